@@ -1,0 +1,81 @@
+"""Validation of the arguments that must be known at compile time."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .dtypes import is_integer
+from .sizes import Dim, Size, hint
+from .tensor import Tensor
+
+
+def static(value: Any, name: str) -> Any:
+    if isinstance(value, Tensor):
+        if value.resolve is None:
+            raise TypeError(
+                f"{name} must be known when the function is traced, but got a traced value; "
+                "list the argument that it comes from in jit's static_argnames"
+            )
+        return value.resolve()
+    return value
+
+
+def integer(value: Any, name: str) -> int:
+    value = static(value, name)
+    if isinstance(value, Size):
+        return int(value)
+    try:
+        if not isinstance(value, bool | np.bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer, got {value!r:.60}")
+
+
+def flag(value: Any, name: str) -> bool:
+    value = static(value, name)
+    if isinstance(value, int | np.bool | np.integer) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, got {value!r:.60}")
+
+
+def dim(value: Any, name: str) -> Dim:
+    return value if isinstance(value, Size) else integer(value, name)
+
+
+def several(value: Any) -> list[Any]:
+    """The items of a sequence, or the value alone."""
+    is_vector = isinstance(value, np.ndarray) and value.ndim > 0
+    return list(value) if is_vector or isinstance(value, list | tuple | range) else [value]
+
+
+def dims(value: Any, name: str) -> list[Dim]:
+    return [dim(item, name) for item in several(value)]
+
+
+def axis(value: Any, ndim: int, name: str = "axis") -> int:
+    """An axis as a position from 0."""
+    position = integer(value, name)
+    if not -ndim <= position < ndim:
+        allowed = f"lie in [{-ndim}, {ndim - 1}]" if ndim else "be None"
+        raise np.exceptions.AxisError(
+            f"{name} must {allowed} for an array of {ndim} dimensions, got {position}"
+        )
+    return position % ndim
+
+
+def axes(value: Any, ndim: int, name: str = "axis") -> list[int]:
+    """Distinct axes; None stands for all."""
+    if value is None:
+        return list(range(ndim))
+    positions = [axis(item, ndim, name) for item in several(value)]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{name} must not name an axis twice, got {value!r}")
+    return positions
+
+
+def require_integers(x: Tensor, name: str) -> None:
+    """An empty list is float64 in NumPy, and passes."""
+    if not is_integer(x.dtype) and not (hint(x.size) == 0 and x.size == 0):
+        raise TypeError(f"{name} must hold integers, got {x.dtype}")

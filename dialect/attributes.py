@@ -1,0 +1,28 @@
+"""The names by which the IR tells passes what they may assume. docs/ir.md defines each."""
+
+UNSIGNED = "linfuse.unsigned"
+"""On a function's argument or result, or an operation's result: its integers are unsigned."""
+
+IN_BOUNDS = "linfuse.in_bounds"
+"""On a generic or a reshape: its sizes agree, and its body reads and divides safely."""
+
+SORTED = "linfuse.sorted"
+"""On a reduction over one loop: it adds 1 in its first steps, and 0 in all that follow."""
+
+MAX_SIZE = "linfuse.max_size"
+"""Beside SORTED: the loop has at most this many steps."""
+
+AUXILIARY = "linfuse.auxiliary"
+"""On a generic: it checks or prepares an operand, and is not counted as a kernel."""
+
+SCAN = "linfuse.scan"
+"""On an `scf.for`: it writes the running sums of a vector."""
+
+CHECK = "linfuse.check"
+"""The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
+
+ERROR = "linfuse.error"
+"""On a call of CHECK: the name of the Python exception."""
+
+MESSAGE = "linfuse.message"
+"""On a call of CHECK: its text, in which {0} and {1} stand for the two index operands."""

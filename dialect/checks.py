@@ -1,0 +1,33 @@
+"""Checks that run when the compiled function is called, and raise a Python exception."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from .attributes import CHECK, ERROR, MESSAGE
+from .builder import Expr, Extent, call, constant, index, index_type, int_type
+
+MAX_ELEMENTS = 1 << 56
+"""More than any machine addresses, and small enough that no size in bytes overflows."""
+
+
+class RangeError(OverflowError, ValueError):
+    """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
+
+
+def check(
+    ok: Expr, error: type[Exception], message: str, first: Extent = 0, second: Extent = 0
+) -> None:
+    """Ends the call with `error` unless `ok`. {0} and {1} in `message` show two integers."""
+    details = [index(detail).resize(index_type()) for detail in (first, second)]
+    call(CHECK, [ok, *details], (), **{ERROR: error.__name__, MESSAGE: message})
+
+
+def check_product(sizes: Sequence[Extent], error: type[Exception], message: str) -> None:
+    """Checks that the non-zero sizes multiply to at most MAX_ELEMENTS. Floats cannot wrap."""
+    estimate = constant(1, ir.F64Type.get())
+    for size in sizes:
+        estimate *= (
+            index(size).maximum(1).resize(int_type(64)).convert("arith.sitofp", estimate.type)
+        )
+    check(estimate <= MAX_ELEMENTS, error, message)

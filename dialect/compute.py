@@ -1,0 +1,123 @@
+"""`compute` and `reduce`: a tensor defined element by element, as one `linalg.generic`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlir import ir
+
+from . import shaped, sizes
+from .attributes import IN_BOUNDS, SCAN
+from .builder import Expr, Extent, constant, create, emit, fold
+from .checks import MAX_ELEMENTS
+from .dtypes import DType, element_type
+from .nest import Nest, Operand, innermost
+from .scalars import dtype_of, scalar, typed
+from .sizes import Dim
+from .tensor import Tensor
+
+MAX_RANK = 64
+"""NumPy's limit."""
+
+
+class Index(Expr):
+    """A loop's counter. As a subscript, it becomes part of an affine index map."""
+
+    __slots__ = ("loop",)
+
+    def __init__(self, nest: Nest, loop: int) -> None:
+        super().__init__(nest.index(loop).value)
+        self.loop = loop
+
+
+def extents(shape: Sequence[Dim]) -> list[Extent]:
+    """The sizes of a new tensor. MLIR aborts on a static shape whose product overflows."""
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"an array can have at most {MAX_RANK} dimensions, got {len(shape)}")
+    if math.prod(size or 1 for size in shape if isinstance(size, int)) > MAX_ELEMENTS:
+        raise MemoryError(f"an array of shape {tuple(shape)} cannot fit in memory")
+    return [sizes.extent(size) for size in shape]
+
+
+def element(x: Tensor, *position: Extent) -> Expr:
+    """The element at a computed position, which the caller keeps in bounds."""
+    if x.literal is not None:
+        return scalar(x.literal, x.dtype)
+    return typed(shaped.extract(x.value, position).value, x.dtype)
+
+
+def read(x: Tensor, position: Sequence[Extent]) -> Expr:
+    """`x[position]`: an operand with an index map where that can say it, else `element`."""
+    if len(position) != x.ndim:
+        raise IndexError(f"an element of this array needs {x.ndim} subscripts, got {len(position)}")
+    nest = innermost()
+    mapped = all(isinstance(at, Index) or (isinstance(at, int) and at == 0) for at in position)
+    if nest is None or x.literal is not None or not mapped:
+        return element(x, *position)
+    loops = tuple(at.loop if isinstance(at, Index) else None for at in position)
+    return typed(nest.read(x.value, loops).value, x.dtype)
+
+
+def broadcast_at(
+    x: Tensor, position: Sequence[Extent], axes: int | None = None
+) -> tuple[Extent, ...]:
+    """Where `x` (or its first `axes` axes) is read for `position` of what it is broadcast to."""
+    shape = x.shape[:axes]
+    trailing = position[len(position) - len(shape) :]
+    return tuple(0 if sizes.is_one(size) else at for size, at in zip(shape, trailing, strict=True))
+
+
+def compute(shape: Sequence[Dim], body: Callable[..., Expr], **attributes: Any) -> Tensor:
+    """The tensor whose element at each position is `body(*position)`."""
+    loops = tuple(range(len(shape)))
+    with Nest(extents(shape)) as nest:
+        value = body(*(Index(nest, loop) for loop in loops))
+        dtype = dtype_of(value)
+        with nest.outside:
+            output = shaped.empty(nest.sizes, value.type)
+        nest.write([Operand(output, loops)])
+        op = nest.finish([value], **{IN_BOUNDS: True}, **attributes)
+    return Tensor(op.result, dtype, shape)
+
+
+def reduce(
+    shape: Sequence[Dim],
+    over: Sequence[Dim],
+    body: Callable[..., Expr],
+    combine: Callable[[Expr, Expr], Expr],
+    start: float,
+    **attributes: Any,
+) -> Tensor:
+    """Like `compute`, but combines `body(*position, *step)` over all steps of the sizes `over`."""
+    loops = tuple(range(len(shape) + len(over)))
+    kept = loops[: len(shape)]
+    with Nest([*extents(shape), *extents(over)], loops[len(shape) :]) as nest:
+        value = body(*(Index(nest, loop) for loop in loops))
+        dtype = dtype_of(value)
+        with nest.outside:
+            initial = compute(shape, lambda *_: scalar(start, dtype))
+        [so_far] = nest.write([Operand(initial.value, kept)])
+        op = nest.finish(
+            [combine(typed(so_far.value, dtype), value)], **{IN_BOUNDS: True}, **attributes
+        )
+    return Tensor(op.result, dtype, shape)
+
+
+def running_sum(x: Tensor, dtype: DType) -> Tensor:
+    """The sums of each prefix of an integer vector, which no `linalg.generic` can express."""
+    [length], type = extents(x.shape), element_type(dtype)
+
+    def step(i: Expr, carried: list[Expr]) -> list[Expr]:
+        total = carried[0] + element(x, i).resize(type)
+        return [total, emit("tensor.insert", carried[1].type, total, carried[1], i)]
+
+    initial = [constant(0, type), Expr(shaped.empty([length], type))]
+    _, sums = fold(0, length, 1, initial, step, **{SCAN: True})
+    return Tensor(sums.value, dtype, x.shape)
+
+
+def from_elements(values: Sequence[Expr], shape: Sequence[int]) -> Tensor:
+    type = ir.RankedTensorType.get(list(shape), values[0].type)
+    return Tensor(create("tensor.from_elements", values, [type]).result, dtype_of(values[0]), shape)

@@ -1,0 +1,145 @@
+"""Turns what users pass to an operator into tensors: MLIR values, arrays, lists, numbers, sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from mlir import ir
+from numpy.typing import NDArray
+
+from . import scope, shaped
+from .attributes import UNSIGNED
+from .builder import create, defining_op, int_type
+from .checks import RangeError
+from .compute import compute, element, from_elements
+from .dtypes import BOOL, FLOAT64, INT64, UINT64, as_dtype, dtype_of, element_type
+from .scalars import cast, typed
+from .sizes import Size, symbol
+from .tensor import Tensor
+
+MAX_CONSTANT_BYTES = 1 << 16
+"""A larger array that a traced function closes over becomes a hidden argument, so that its
+size does not show in the compile time or in printed IR."""
+
+
+def as_tensor(value: Any, name: str) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Size):
+        return size_as_tensor(value)
+    if isinstance(value, ir.Value | ir.OpView | ir.Operation):
+        return _from_ir(value, name)
+    if isinstance(value, int | float) and not isinstance(value, np.generic):
+        return _from_number(value, name)
+    if isinstance(value, list | tuple) and holds_traced(value):
+        return _from_traced_list(value, name)
+    tracing = scope.current()
+    array = tracing.as_array(value, name) if tracing else np.asarray(value)
+    return _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
+
+
+def size_as_tensor(size: Size) -> Tensor:
+    number = from_elements([size.expr().resize(int_type(64))], ())
+    return Tensor(number.value, INT64, (), weak=True, resolve=lambda: int(size))
+
+
+def _from_number(value: float, name: str) -> Tensor:
+    if isinstance(value, bool):
+        return Tensor(None, BOOL, (), literal=value)
+    if isinstance(value, float):
+        return Tensor(None, FLOAT64, (), weak=True, literal=value)
+    if not -(1 << 63) <= value < 1 << 64:
+        raise RangeError(
+            f"{name} must fit in 64 bits, got an int of {value.bit_length()} bits; pass a float"
+        )
+    return Tensor(None, INT64 if value < 1 << 63 else UINT64, (), weak=True, literal=value)
+
+
+def _from_array(array: NDArray[Any]) -> Tensor:
+    if array.ndim == 0:
+        return Tensor(None, array.dtype, (), literal=array.item())
+    tracing = scope.current()
+    if tracing and array.nbytes > MAX_CONSTANT_BYTES:
+        return Tensor(tracing.capture(array), array.dtype, array.shape)
+    if array.size == 0:
+        return Tensor(
+            shaped.empty(array.shape, element_type(array.dtype)), array.dtype, array.shape
+        )
+    if array.dtype == BOOL:  # MLIR packs bools into bits.
+        stored = _from_array(array.astype(np.int8))
+        return compute(array.shape, lambda *i: stored[i] != 0)
+    type = ir.RankedTensorType.get(list(array.shape), element_type(array.dtype))
+    bits = np.ascontiguousarray(array).view(f"u{array.itemsize}")
+    value = create(
+        "arith.constant", [], [type], value=ir.DenseElementsAttr.get(bits, type=type)
+    ).result
+    return Tensor(value, array.dtype, array.shape)
+
+
+def holds_traced(items: Any) -> bool:
+    if isinstance(items, list | tuple):
+        return any(map(holds_traced, items))
+    return isinstance(items, Tensor | Size | ir.Value)
+
+
+def _flatten(items: Any, name: str) -> tuple[list[Tensor], tuple[int, ...]]:
+    if not isinstance(items, list | tuple):
+        item = as_tensor(items, name)
+        if item.ndim:
+            raise TypeError(
+                f"{name} must be an array or a list of numbers, got a list of traced arrays"
+            )
+        return [item], ()
+    rows = [_flatten(item, name) for item in items]
+    if len({shape for _, shape in rows}) != 1:
+        raise ValueError(f"the rows of {name} must all have the same, non-zero length")
+    return [leaf for leaves, _ in rows for leaf in leaves], (len(rows), *rows[0][1])
+
+
+def _from_traced_list(items: Any, name: str) -> Tensor:
+    """A list that was an argument of the jitted function arrives as a list of traced numbers."""
+    leaves, shape = _flatten(items, name)
+    dtype = as_dtype(np.result_type(*{leaf.dtype for leaf in leaves}), f"the dtype of {name}")
+    return from_elements([cast(element(leaf), dtype) for leaf in leaves], shape)
+
+
+def _is_unsigned(value: ir.Value) -> bool:
+    if op := defining_op(value):
+        return UNSIGNED in op.attributes
+    function = value.owner.owner.operation
+    if "arg_attrs" not in function.attributes:
+        return False
+    return UNSIGNED in function.attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
+
+
+def _from_ir(value: Any, name: str) -> Tensor:
+    if not isinstance(value, ir.Value):
+        if len(value.results) != 1:
+            raise TypeError(
+                f"{name} must be one value, got an operation with {len(value.results)} results"
+            )
+        value = value.result
+    if value.context != ir.Context.current:
+        raise ValueError(f"{name} must belong to the current MLIR context, but belongs to another")
+    is_tensor = isinstance(value.type, ir.RankedTensorType)
+    dtype = dtype_of(value.type, _is_unsigned(value))
+    if dtype is None or (isinstance(value.type, ir.ShapedType) and not is_tensor):
+        raise TypeError(
+            f"{name} must be a scalar or ranked tensor of signless integers or floats, got {value.type}"
+        )
+    if not is_tensor:
+        return from_elements([cast(typed(value, dtype), dtype)], ())
+    shape = [size if isinstance(size, int) else symbol(size) for size in shaped.sizes_of(value)]
+    tensor = Tensor(value, dtype, shape)
+    if isinstance(value.type.element_type, ir.IndexType):
+        return compute(shape, lambda *i: cast(tensor[i], dtype))
+    return tensor
+
+
+def to_ir(tensor: Tensor) -> ir.Value:
+    """The value of an operator's result, marked so that the next operator knows its sign."""
+    value = tensor.value
+    if tensor.dtype.kind == "u" and (op := defining_op(value)):
+        op.attributes[UNSIGNED] = ir.UnitAttr.get()
+    return value

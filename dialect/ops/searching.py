@@ -1,0 +1,156 @@
+"""`bucketize` and `searchsorted`: counts of the boundaries that lie below each value."""
+
+import numpy as np
+
+from .. import arguments, sizes
+from ..attributes import AUXILIARY, MAX_SIZE, SORTED
+from ..builder import Expr, index_type, select
+from ..checks import check
+from ..compute import compute, element, reduce
+from ..dtypes import INT32, INT64, UINT64, DType
+from ..promotion import agree
+from ..registry import Array, operator
+from ..scalars import cast, sorts_before
+from ..sizes import Dim
+from ..tensor import Tensor
+
+SIZE_CLASSES = (7, 15, 31, 63, 127, 255, 511, 1023, 1 << 30)
+"""A traced search is compiled for the first of these that bounds its boundaries. Each of the
+small ones adds a level to the search tree; up to the last, positions are safe in 32 bits."""
+
+_NOWHERE = np.iinfo(INT64).max
+
+
+@operator
+def bucketize(
+    x: Array,
+    sorted_sequence: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The bucket of each value, given the sorted boundaries `b` between the buckets.
+
+    Bucket i holds `b[i-1] < x <= b[i]`, or with `right`, `b[i-1] <= x < b[i]`. NaN sorts last,
+    and different dtypes compare exactly. `name` is accepted as in Paddle, and has no effect.
+
+    >>> lf.bucketize(np.array([0, 2, 5, 99]), [2, 4, 8])
+    array([0, 0, 2, 3])
+    """
+    if sorted_sequence.ndim != 1:
+        raise ValueError(
+            f"sorted_sequence must have 1 dimension, got shape {sorted_sequence.shape}"
+        )
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be a string or None, got {name!r:.60}")
+    right, dtype = arguments.flag(right, "right"), _position_dtype(sorted_sequence, out_int32)
+    _check_sorted(sorted_sequence)
+    return count_below(sorted_sequence, x, right, dtype)
+
+
+@operator
+def searchsorted(
+    sorted_sequence: Tensor,
+    values: Tensor,
+    side: str = "left",
+    sorter: Tensor | None = None,
+    out_int32: bool = False,
+) -> Tensor:
+    """Where each value would be inserted into a sorted sequence, whose order is not checked.
+
+    A sequence of shape `[..., k]` is searched row by row for values of shape `[..., n]`.
+    `sorter` holds the positions that put each row in order.
+
+    >>> lf.searchsorted([[1, 3, 5], [2, 4, 6]], [[3, 6], [3, 6]], side="right")
+    array([[2, 3],
+           [1, 3]])
+    """
+    sequence, side = sorted_sequence, arguments.static(side, "side")
+    if not isinstance(side, str) or side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', got {side!r:.60}")
+    if sequence.ndim == 0:
+        raise ValueError("sorted_sequence must have at least 1 dimension, got shape ()")
+    if sequence.ndim > 1:
+        _check_same("values", "all but the last axis", values, sequence, sequence.ndim - 1)
+    dtype = _position_dtype(sequence, out_int32)
+    if sorter is not None:
+        sequence = _in_order(sequence, sorter)
+    return count_below(sequence, values, side == "right", dtype)
+
+
+def count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
+    """States the search as a count. The marks let a pass find it with fewer comparisons."""
+
+    def is_below(*i: Expr) -> Expr:
+        boundary, value = sequence[(*i[: sequence.ndim - 1], i[-1])], values[i[:-1]]
+        return cast(
+            ~sorts_before(value, boundary) if or_equal else sorts_before(boundary, value), dtype
+        )
+
+    length = sequence.shape[-1]
+    bound = _size_class(length)
+    marks = {SORTED: True} if bound is None else {SORTED: True, MAX_SIZE: bound}
+    return reduce(values.shape, [length], is_below, Expr.__add__, 0, **marks)
+
+
+def _size_class(length: Dim) -> int | None:
+    if isinstance(length, int):
+        return length
+    if sizes.hint(length) is None:
+        return None
+    return next((bound for bound in SIZE_CLASSES if length <= bound), None)
+
+
+def _position_dtype(sequence: Tensor, out_int32: bool) -> DType:
+    if not arguments.flag(out_int32, "out_int32"):
+        return INT64
+    message = "with out_int32, sorted_sequence can have at most {1} boundaries, got {0}"
+    sizes.require(sequence.shape[-1], "<=", np.iinfo(INT32).max, ValueError, message)
+    return INT32
+
+
+def _check_sorted(sequence: Tensor) -> None:
+    def misplaced(i: Expr) -> Expr:
+        descends = sorts_before(element(sequence, i + 1), element(sequence, i))
+        return select(descends, cast(i + 1, INT64), _NOWHERE)
+
+    pairs = sizes.at_least(sequence.shape[0] - 1, 0)
+    first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **{AUXILIARY: True}))
+    message = "sorted_sequence must be in ascending order, with NaN last, but position {0} is below the one before"
+    check(first == _NOWHERE, ValueError, message, first)
+
+
+def _check_same(name: str, where: str, x: Tensor, sequence: Tensor, axes: int) -> None:
+    rule = f"{name} must match sorted_sequence on {where}"
+    if x.ndim != sequence.ndim:
+        raise ValueError(f"{rule}, so it needs {sequence.ndim} dimensions, got {x.ndim}")
+    for axis in range(axes):
+        agree(
+            x.shape[axis],
+            sequence.shape[axis],
+            f"{rule}, but axis {axis} has size {{0}}, not {{1}}",
+        )
+
+
+def _in_order(sequence: Tensor, sorter: Tensor) -> Tensor:
+    arguments.require_integers(sorter, "sorter")
+    _check_same("sorter", "every axis", sorter, sequence, sequence.ndim)
+    marks = {AUXILIARY: True}
+    # As unsigned, a negative entry is larger than any valid one.
+    largest = element(
+        reduce([], sorter.shape, lambda *i: cast(sorter[i], UINT64), Expr.maximum, 0, **marks)
+    )
+    length = sizes.extent(sizes.at_least(sequence.shape[-1], 1))
+    position = Expr(largest.resize(index_type()).value, unsigned=True)
+    check(
+        position < length,
+        ValueError,
+        "sorter must hold positions in [0, {1}), got {0}",
+        largest,
+        length,
+    )
+    return compute(
+        sequence.shape,
+        lambda *i: element(sequence, *i[:-1], cast(sorter[i], INT64).resize(index_type())),
+        **marks,
+    )

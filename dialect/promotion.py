@@ -1,0 +1,105 @@
+"""NumPy's rules for combining operands: broadcasting, and the promotion of dtypes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import sizes
+from .builder import Expr
+from .checks import RangeError, check
+from .compute import broadcast_at, compute, element
+from .dtypes import DType, as_dtype, is_float, is_integer
+from .scalars import cast, scalar, sorts_before
+from .sizes import Dim
+from .tensor import Tensor
+
+
+def agree(a: Dim, b: Dim, message: str) -> Dim:
+    """The common value of two sizes that must be equal; the static one, if either is."""
+    sizes.require(a, "==", b, ValueError, message)
+    return b if isinstance(b, int) else a
+
+
+def broadcast_shapes(name: str, *shapes: Sequence[Dim]) -> list[Dim]:
+    rank = max(map(len, shapes))
+    result: list[Dim] = []
+    for axis in range(-rank, 0):
+        present = [shape[axis] for shape in shapes if -axis <= len(shape)]
+        common = present[0]
+        for size in present[1:]:
+            if sizes.identical(size, common) or sizes.is_one(size):
+                continue
+            message = (
+                f"{name}: the operands cannot be broadcast together: "
+                f"their sizes on axis {axis} must be equal or 1, got {{0}} and {{1}}"
+            )
+            common = size if sizes.is_one(common) else agree(common, size, message)
+        result.append(common)
+    return result
+
+
+def _for_promotion(x: Tensor) -> Any:
+    if not x.weak or x.dtype.kind == "b":
+        return x.dtype
+    return float if is_float(x.dtype) else int
+
+
+def loop_dtypes(ufunc: np.ufunc, *operands: Tensor) -> list[DType]:
+    """The dtypes to which `ufunc` casts its operands."""
+    given = [_for_promotion(x) for x in operands]
+    if all(x.weak for x in operands):
+        given = [x.dtype for x in operands]
+    try:
+        return [as_dtype(dtype, "") for dtype in ufunc.resolve_dtypes((*given, None))[:-1]]
+    except TypeError:
+        names = " and ".join(x.dtype.name for x in operands)
+        raise TypeError(
+            f"{ufunc.__name__} is not defined for {names}; convert with astype first"
+        ) from None
+
+
+def result_dtype(name: str, *operands: Tensor) -> DType:
+    samples = [
+        kind if isinstance(kind, np.dtype) else kind() for kind in map(_for_promotion, operands)
+    ]
+    try:
+        return as_dtype(np.result_type(*samples), "")
+    except TypeError:
+        names = " and ".join(x.dtype.name for x in operands)
+        raise TypeError(
+            f"{name}: {names} have no common dtype; convert with astype first"
+        ) from None
+
+
+def _check_range(name: str, x: Tensor, dtype: DType) -> None:
+    """NumPy refuses to wrap a Python int into the other operand's dtype."""
+    if not (x.weak and is_integer(x.dtype) and is_integer(dtype)) or x.dtype == dtype:
+        return
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    message = f"{name}: a Python int used with {dtype} must lie in [{low}, {high}], got "
+    if x.literal is not None:
+        if not low <= x.literal <= high:
+            raise RangeError(message + str(x.literal))
+        return
+    number = element(x)
+    outside = sorts_before(number, scalar(low, dtype)) | sorts_before(scalar(high, dtype), number)
+    check(~outside, RangeError, message + ("a larger one" if number.unsigned else "{0}"), number)
+
+
+def map_elements(
+    name: str, function: Callable[..., Expr], operands: Sequence[Tensor], dtypes: Sequence[DType]
+) -> Tensor:
+    """Broadcasts the operands, casts them to `dtypes`, and applies `function` to their elements."""
+    shape = broadcast_shapes(name, *(x.shape for x in operands))
+    pairs = list(zip(operands, dtypes, strict=True))
+    for x, dtype in pairs:
+        _check_range(name, x, dtype)
+    return compute(
+        shape, lambda *i: function(*(cast(x[broadcast_at(x, i)], dtype) for x, dtype in pairs))
+    )
+
+
+def elementwise(ufunc: np.ufunc, function: Callable[..., Expr], *operands: Tensor) -> Tensor:
+    """Applies `function` with the broadcasting and the promotion of NumPy's `ufunc`."""
+    return map_elements(ufunc.__name__, function, operands, loop_dtypes(ufunc, *operands))

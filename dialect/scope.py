@@ -1,0 +1,66 @@
+"""The trace that is in progress on this thread, as far as operators need to know it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from mlir import ir
+from numpy.typing import NDArray
+
+_DIALECTS = ("arith", "cf", "func", "linalg", "llvm", "math", "memref", "scf", "tensor", "vector")
+
+
+class Scope(Protocol):
+    def guard(self, condition: str) -> None:
+        """Makes the traced code valid only for sizes that meet a Python expression."""
+
+    def as_array(self, value: Any, name: str) -> NDArray[Any]:
+        """Converts what the traced function closes over."""
+
+    def capture(self, array: NDArray[Any]) -> ir.Value:
+        """A tensor that holds a copy of a large array, without putting it in the IR."""
+
+
+class _State(threading.local):
+    scope: Scope | None = None
+
+
+_state = _State()
+
+
+def current() -> Scope | None:
+    return _state.scope
+
+
+@contextmanager
+def entered(scope: Scope) -> Iterator[None]:
+    outer, _state.scope = _state.scope, scope
+    try:
+        yield
+    finally:
+        _state.scope = outer
+
+
+def require_current(scope: Scope | None) -> None:
+    """Using a value of a finished function would build broken IR, on which MLIR aborts."""
+    if scope is not _state.scope:
+        raise TypeError(
+            "a traced value was used outside the jit call that made it; "
+            "return it from the function, or pass it as an argument, instead of storing it"
+        )
+
+
+def new_context() -> ir.Context:
+    """A context with only the dialects that linfuse builds: loading all of them takes 25 ms."""
+    context = ir.Context(load_on_create_dialects=[])
+    context.enable_multithreading(False)
+    load_dialects(context)
+    return context
+
+
+def load_dialects(context: ir.Context) -> None:
+    for name in _DIALECTS:
+        context.get_dialect_descriptor(name)

@@ -1,0 +1,174 @@
+"""Builders for tensor and memref values: their sizes, new ones, and reshapes."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from mlir import ir
+
+from .builder import (
+    DYNAMIC,
+    Expr,
+    Extent,
+    create,
+    defining_op,
+    emit,
+    index,
+    index_type,
+    product,
+    static_value,
+)
+
+
+def dialect_of(value: ir.Value) -> str:
+    return "memref" if isinstance(value.type, ir.MemRefType) else "tensor"
+
+
+def static_part(extents: Sequence[Extent]) -> list[int]:
+    return [extent if isinstance(extent, int) else DYNAMIC for extent in extents]
+
+
+def dynamic_part(extents: Sequence[Extent]) -> list[Expr]:
+    return [extent for extent in extents if isinstance(extent, Expr)]
+
+
+def groups_of(reshape: ir.Operation) -> list[list[int]]:
+    """For each collapsed axis of a reshape, the expanded axes that make it up."""
+    return [[axis.value for axis in group] for group in reshape.attributes["reassociation"]]
+
+
+def _nth_dynamic(op: ir.Operation, first_operand: int, axis: int) -> Extent:
+    value = op.operands[first_operand + list(op.result.type.shape)[:axis].count(DYNAMIC)]
+    known = static_value(value)
+    return Expr(value) if known is None or known < 0 else known
+
+
+def size_of(value: ir.Value, axis: int) -> Extent:
+    """The size of an axis, traced to where it was given, so that asking keeps nothing alive."""
+    if (static := value.type.shape[axis]) != DYNAMIC:
+        return int(static)
+    op = defining_op(value)
+    name = op and op.name.split(".")[1]
+    if op and name in ("empty", "alloc", "alloca"):
+        return _nth_dynamic(op, 0, axis)
+    if op and name in ("cast", "unrealized_conversion_cast"):
+        if isinstance(op.operands[0].type, ir.RankedTensorType | ir.MemRefType):
+            return size_of(op.operands[0], axis)
+    if op and name == "generic":
+        outputs = list(op.operands)[-len(op.results) :]
+        return size_of(outputs[list(op.results).index(value)], axis)
+    if op and name == "collapse_shape":
+        return product([size_of(op.operands[0], part) for part in groups_of(op)[axis]])
+    if op and name == "expand_shape" and op.attributes["static_output_shape"][axis] == DYNAMIC:
+        return Expr(
+            op.operands[1 + list(op.attributes["static_output_shape"])[:axis].count(DYNAMIC)]
+        )
+    if op and name in ("subview", "reinterpret_cast"):
+        if len(op.attributes["static_sizes"]) == value.type.rank:
+            return _nth_dynamic(op, 1 + op.attributes["operandSegmentSizes"][1], axis)
+    return emit(f"{dialect_of(value)}.dim", index_type(), value, index(axis))
+
+
+def sizes_of(value: ir.Value) -> list[Extent]:
+    return [size_of(value, axis) for axis in range(value.type.rank)]
+
+
+def empty(sizes: Sequence[Extent], element: ir.Type) -> ir.Value:
+    type = ir.RankedTensorType.get(static_part(sizes), element)
+    return create("tensor.empty", dynamic_part(sizes), [type]).result
+
+
+def allocate(sizes: Sequence[Extent], element: ir.Type, name: str = "memref.alloc") -> ir.Value:
+    type, dynamic = ir.MemRefType.get(static_part(sizes), element), dynamic_part(sizes)
+    return create(name, dynamic, [type], segments=[len(dynamic), 0], alignment=64).result
+
+
+def extract(source: ir.Value, indices: Sequence[Extent]) -> Expr:
+    """One element of a tensor or memref."""
+    name = "memref.load" if dialect_of(source) == "memref" else "tensor.extract"
+    return emit(name, source.type.element_type, source, *map(index, indices))
+
+
+def view(
+    name: str,
+    source: ir.Value,
+    type: ir.Type,
+    offsets: Sequence[Extent],
+    sizes: Sequence[Extent],
+    strides: Sequence[Extent],
+) -> ir.Value:
+    """An operation with offsets, sizes and strides, such as `memref.subview`."""
+    parts = {"offsets": offsets, "sizes": sizes, "strides": strides}
+    dynamic = [dynamic_part(part) for part in parts.values()]
+    static = {
+        f"static_{key}": ir.DenseI64ArrayAttr.get(static_part(part)) for key, part in parts.items()
+    }
+    operands = [source, *(value for part in dynamic for value in part)]
+    return create(name, operands, [type], 0, [1, *map(len, dynamic)], **static).result
+
+
+def reinterpret(buffer: ir.Value, type: ir.Type, sizes: Sequence[Extent]) -> ir.Value:
+    """The start of a buffer as a contiguous memref of `type`, which has the given sizes."""
+
+    def as_declared(extents: Sequence[Extent], declared: Sequence[int]) -> list[Extent]:
+        return [
+            index(extent) if n == DYNAMIC else n
+            for extent, n in zip(extents, declared, strict=True)
+        ]
+
+    strides = as_declared(contiguous_strides(sizes), type.get_strides_and_offset()[0])
+    return view(
+        "memref.reinterpret_cast", buffer, type, [0], as_declared(sizes, type.shape), strides
+    )
+
+
+def contiguous_strides(sizes: Sequence[Extent]) -> list[Extent]:
+    return [product(sizes[axis + 1 :]) for axis in range(len(sizes))]
+
+
+def _type_like(value: ir.Value, shape: Sequence[int]) -> ir.Type:
+    kind = ir.MemRefType if dialect_of(value) == "memref" else ir.RankedTensorType
+    return kind.get(list(shape), value.type.element_type)
+
+
+def cast_shape(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """The same value, with more or fewer of its sizes static."""
+    if list(value.type.shape) == list(shape):
+        return value
+    return create(f"{dialect_of(value)}.cast", [value], [_type_like(value, shape)]).result
+
+
+def _grouped(shape: Sequence[int], lengths: Sequence[int]) -> tuple[list[list[int]], list[Any]]:
+    """The reassociation for runs of `lengths` axes, and the collapsed shape."""
+    ends = accumulate(lengths)
+    groups = [list(range(end - length, end)) for end, length in zip(ends, lengths, strict=True)]
+    parts = [[shape[axis] for axis in group] for group in groups]
+    return groups, [DYNAMIC if DYNAMIC in part else product(part) for part in parts]
+
+
+def collapse(value: ir.Value, lengths: Sequence[int]) -> ir.Value:
+    """Merges runs of `lengths` axes of a tensor or a contiguous memref."""
+    if len(lengths) == value.type.rank:
+        return value
+    groups, shape = _grouped(value.type.shape, lengths)
+    name = f"{dialect_of(value)}.collapse_shape"
+    return create(name, [value], [_type_like(value, shape)], reassociation=groups).result
+
+
+def expand(value: ir.Value, parts: Sequence[Sequence[Extent]], **attributes: Any) -> ir.Value:
+    """Splits each axis of a tensor into axes of the sizes in its entry of `parts`."""
+    sizes = [size for part in parts for size in part]
+    if len(sizes) == len(parts):
+        return value
+    shape = static_part(sizes)
+    groups, collapsed = _grouped(shape, [len(part) for part in parts])
+    # Two static sizes that differ make an invalid cast, though a check may keep it from running.
+    agreed = [a if a == b else DYNAMIC for a, b in zip(value.type.shape, collapsed, strict=True)]
+    return create(
+        "tensor.expand_shape",
+        [cast_shape(cast_shape(value, agreed), collapsed), *dynamic_part(sizes)],
+        [_type_like(value, shape)],
+        reassociation=groups,
+        static_output_shape=ir.DenseI64ArrayAttr.get(shape),
+        **attributes,
+    ).result

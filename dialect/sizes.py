@@ -1,0 +1,290 @@
+"""Symbolic sizes: polynomials over the sizes that are known only when the function is called."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from . import scope
+from .builder import Expr, Extent, index, product
+from .checks import check
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@dataclass(frozen=True, order=True)
+class _Symbol:
+    value: Expr = field(compare=False)
+    hint: int | None = field(compare=False)
+    source: str = field(compare=False)
+    may_be_one: bool = field(compare=False)
+    made_in: scope.Scope | None = field(default_factory=scope.current, compare=False)
+    number: int = field(default_factory=itertools.count().__next__)
+
+
+_Terms: TypeAlias = dict[tuple[_Symbol, ...], int]
+
+
+def symbol(value: Expr, hint: int | None = None, source: str = "", may_be_one: bool = True) -> Size:
+    """A new size. One that follows from the arguments' shapes has a `hint`, its value in the
+    call being traced, and a `source`, a Python expression that computes it for a later call."""
+    return Size({(_Symbol(value, hint, source, may_be_one),): 1})
+
+
+def _terms(size: Dim) -> _Terms:
+    return size.terms if isinstance(size, Size) else {(): size} if size else {}
+
+
+def _from_terms(terms: _Terms) -> Dim:
+    terms = {factors: count for factors, count in terms.items() if count}
+    return Size(terms) if any(terms) else terms.get((), 0)
+
+
+def _add(a: Dim, b: Dim) -> Dim:
+    total = Counter(_terms(a))
+    total.update(_terms(b))
+    return _from_terms(total)
+
+
+def _multiply(a: Dim, b: Dim) -> Dim:
+    total: _Terms = Counter()
+    for (left, m), (right, n) in itertools.product(_terms(a).items(), _terms(b).items()):
+        total[tuple(sorted(left + right))] += m * n
+    return _from_terms(total)
+
+
+def _exact_quotient(a: Dim, b: Dim) -> Dim | None:
+    if len(_terms(b)) != 1:
+        return None
+    [(divisor, scale)] = _terms(b).items()
+    quotient = {}
+    for factors, count in _terms(a).items():
+        if count % scale or not Counter(divisor) <= Counter(factors):
+            return None
+        quotient[tuple(sorted((Counter(factors) - Counter(divisor)).elements()))] = count // scale
+    return _from_terms(quotient)
+
+
+def _floor_divide(a: Dim, b: Dim) -> Dim:
+    require(b, "!=", 0, ValueError, "a size is divided by zero")
+    exact = _exact_quotient(a, b)
+    if exact is not None:
+        return exact
+    return _derived(
+        index(extent(a)).apply("arith.floordivsi", extent(b)), operator.floordiv, "{} // {}", a, b
+    )
+
+
+def _derived(value: Expr, function: Callable[[int, int], int], source: str, a: Dim, b: Dim) -> Size:
+    left, right = hint(a), hint(b)
+    if left is None or right is None:
+        return symbol(value)
+    return symbol(value, function(left, right), f"({source.format(_source(a), _source(b))})")
+
+
+def at_least(a: Dim, b: int) -> Dim:
+    return (
+        max(a, b) if isinstance(a, int) else _derived(a.expr().maximum(b), max, "max({}, {})", a, b)
+    )
+
+
+def _source(size: Dim) -> str:
+    terms = (
+        "*".join([str(n), *(s.source for s in factors)]) for factors, n in _terms(size).items()
+    )
+    return f"({' + '.join(terms) or 0})"
+
+
+def hint(size: Dim) -> int | None:
+    """The size in the call being traced; None if it depends on data, or nothing is traced."""
+    total = 0
+    for factors, count in _terms(size).items():
+        hints = [s.hint for s in factors if s.hint is not None]
+        if len(hints) < len(factors):
+            return None
+        total += count * math.prod(hints)
+    return total
+
+
+def extent(size: Dim) -> Extent:
+    return size.expr() if isinstance(size, Size) else size
+
+
+def identical(a: Dim, b: Dim) -> bool:
+    """Whether two sizes are equal in every call. Unlike `==`, this specializes nothing."""
+    return _terms(a) == _terms(b)
+
+
+def is_one(size: Dim) -> bool:
+    """Whether an axis is broadcast. One whose size depends on data never is."""
+    if isinstance(size, int):
+        return size == 1
+    if len(size.terms) == 1 and any(not s.may_be_one for factors in size.terms for s in factors):
+        return False  # Saves a guard on each call.
+    return hint(size) is not None and bool(size == 1)
+
+
+def total(sizes: Sequence[Dim]) -> Dim:
+    result: Dim = 1
+    for size in sizes:
+        result = _multiply(result, size)
+    return result
+
+
+def require(a: Dim, relation: str, b: Dim, error: type[Exception], message: str) -> None:
+    """Raises `error` unless `a relation b`: now if that is known, else on each call."""
+    holds, left, right = _RELATIONS[relation], hint(a), hint(b)
+    difference = _add(a, _multiply(b, -1))
+    if isinstance(difference, int) and holds(difference, 0):
+        return
+    if left is not None and right is not None and not holds(left, right):
+        raise error(message.replace("{0}", str(left)).replace("{1}", str(right)))
+    x, y = index(extent(a)), index(extent(b))
+    check(holds(x, y), error, message, x, y)
+
+
+def _as_dim(value: Any) -> Dim | None:
+    if isinstance(value, Size):
+        return value
+    return int(value) if isinstance(value, int | np.integer) else None
+
+
+def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None = None) -> tuple[Any, Any]:
+    """A method and its reflection. What is not a size again is a traced Python number."""
+
+    def method(reflected: bool) -> Callable[[Size, Any], Any]:
+        def apply(self: Size, other: Any) -> Any:
+            size = _as_dim(other)
+            if size is None or on_sizes is None:
+                return getattr(self.as_tensor(), f"__{'r' * reflected}{name}__")(other)
+            return on_sizes(size, self) if reflected else on_sizes(self, size)
+
+        return apply
+
+    return method(False), method(True)
+
+
+def _comparison(relation: str) -> Any:
+    def compare(self: Size, other: Any) -> Any:
+        holds, size = _RELATIONS[relation], _as_dim(other)
+        if size is None:
+            numeric = isinstance(other, float) or hasattr(other, "dtype")
+            return holds(self.as_tensor(), other) if numeric else NotImplemented
+        difference = self - size
+        if isinstance(difference, int):
+            return holds(difference, 0)
+        if hint(difference) is None:
+            return holds(self.as_tensor(), other)
+        outcome = holds(hint(difference), 0)
+        difference.guard(f"({_source(difference)} {relation} 0) is {outcome}")
+        return outcome
+
+    return compare
+
+
+class Size:
+    """A size inside `jit`, such as `x.shape[0]`. It computes like a Python int.
+
+    A comparison specializes the function on its outcome, and `int(size)` on the value.
+    """
+
+    def __init__(self, terms: _Terms) -> None:
+        self.terms = terms
+
+    def check_scope(self) -> None:
+        for factors in self.terms:
+            for factor in factors:
+                scope.require_current(factor.made_in)
+
+    def expr(self) -> Expr:
+        self.check_scope()
+        result: Extent = 0
+        for factors, count in self.terms.items():
+            if abs(count) >= 1 << 63:
+                raise MemoryError(f"a size of {count} or more does not fit in 64 bits")
+            result = result + product([*(s.value for s in factors), count])
+        return index(result)
+
+    def guard(self, condition: str) -> None:
+        self.check_scope()
+        tracing = scope.current()
+        assert tracing is not None, "only a trace gives hints"
+        tracing.guard(condition)
+
+    def as_tensor(self) -> Tensor:
+        from .conversion import size_as_tensor  # A tensor's shape holds sizes.
+
+        return size_as_tensor(self)
+
+    def __index__(self) -> int:
+        value = hint(self)
+        if value is None:
+            raise TypeError(
+                "this size depends on the data, so Python cannot have it as a number; "
+                "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
+            )
+        self.guard(f"{_source(self)} == {value}")
+        return value
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __hash__(self) -> int:
+        return hash(int(self))
+
+    def __repr__(self) -> str:
+        return "?" if hint(self) is None else str(hint(self))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(int(self), dtype)
+
+    __array_priority__ = 100  # NumPy's operators defer to ours, so that the size stays symbolic.
+
+    def __neg__(self) -> Dim:
+        return _multiply(self, -1)
+
+    def __pos__(self) -> Size:
+        return self
+
+    def __abs__(self) -> Dim:
+        return self if self >= 0 else -self
+
+    __add__, __radd__ = _arithmetic("add", _add)
+    __sub__, __rsub__ = _arithmetic("sub", lambda a, b: _add(a, _multiply(b, -1)))
+    __mul__, __rmul__ = _arithmetic("mul", _multiply)
+    __floordiv__, __rfloordiv__ = _arithmetic("floordiv", _floor_divide)
+    __mod__, __rmod__ = _arithmetic("mod", lambda a, b: a - _multiply(_floor_divide(a, b), b))
+    __truediv__, __rtruediv__ = _arithmetic("truediv")
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, _RELATIONS)
+
+    def __pow__(self, other: Any) -> Any:
+        if isinstance(other, int):
+            return total([self] * other) if other >= 0 else self.as_tensor() ** float(other)
+        return self.as_tensor() ** other
+
+    def __rpow__(self, other: Any) -> Any:
+        return other ** int(self)
+
+
+Dim: TypeAlias = Size | int
+Shape: TypeAlias = Dim | Sequence[Dim]

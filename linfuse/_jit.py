@@ -1,0 +1,174 @@
+"""`jit`: compiles a Python function of arrays."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, overload
+
+from ._cache import Cache, CacheInfo, static_key
+from ._lowering import Lowered
+from ._settings import target_named
+from ._trees import flatten, leaf_names, unflatten
+from .dialect import scope
+from .dialect.conversion import as_tensor
+from .dialect.tensor import Tensor
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class _Call:
+    def __init__(self, jitted: "Jitted", args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self._jitted, self._count = jitted, len(args)
+        self._given: dict[Any, Any] = dict(enumerate(args))
+        self._given.update(kwargs)
+        self.leaves: list[Any] = []
+        static = jitted._static
+        self._parts = [
+            (
+                place,
+                _hashable(value, jitted._name_of(place))
+                if place in static
+                else flatten(value, self.leaves),
+            )
+            for place, value in self._given.items()
+        ]
+        self.key: Hashable = tuple(self._parts)
+
+    def names(self) -> list[str]:
+        traced = ((place, part) for place, part in self._parts if place not in self._jitted._static)
+        names = (
+            name
+            for place, structure in traced
+            for name in leaf_names(structure, self._jitted._name_of(place))
+        )
+        return [f"{name} (which is not in static_argnames)" for name in names]
+
+    def apply(self, tensors: list[Tensor]) -> Any:
+        remaining, static = iter(tensors), self._jitted._static
+        given = {
+            place: self._given[place] if place in static else unflatten(part, remaining)
+            for place, part in self._parts
+        }
+        args = [given.pop(position) for position in range(self._count)]
+        return self._jitted._function(*args, **given)
+
+
+def _hashable(value: Any, name: str) -> Hashable:
+    key = static_key(value)
+    try:
+        hash(key)
+    except TypeError:
+        raise TypeError(
+            f"{name} is in static_argnames, so it must be hashable, got {type(value).__name__}"
+        ) from None
+    return key
+
+
+class Jitted:
+    """What `jit` returns. Call it like the function, with `out=` to write into given arrays."""
+
+    def __init__(
+        self, function: Callable[..., Any], target: str | None, static_argnames: Sequence[str]
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._cache = Cache(getattr(function, "__name__", type(function).__name__), target)
+        try:
+            parameters = dict(inspect.signature(function).parameters)
+        except ValueError:
+            parameters = {}
+        self._positional = [
+            name for name, parameter in parameters.items() if parameter.kind in _POSITIONAL
+        ]
+        self._has_own_out = "out" in parameters and not hasattr(function, "_is_operator")
+        takes_any = any(
+            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+        )
+        for name in static_argnames:
+            if name not in parameters and not takes_any:
+                raise ValueError(
+                    f"static_argnames must name parameters among {list(parameters)}, got {name!r}"
+                )
+        self._static = {
+            *static_argnames,
+            *(k for k, name in enumerate(self._positional) if name in static_argnames),
+        }
+
+    def _name_of(self, place: int | str) -> str:
+        if isinstance(place, str):
+            return place
+        return self._positional[place] if place < len(self._positional) else f"argument {place}"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
+        call = _Call(self, args, kwargs)
+        if scope.current() is None:
+            return self._cache.run(call, out)
+        refuse_out(out)
+        return call.apply(
+            list(map(as_tensor, call.leaves, call.names()))
+        )  # One function, one trace.
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Traces the function for these arguments, to read its IR. Nothing runs."""
+        return self._cache.lower(_Call(self, args, kwargs))
+
+    def cache_info(self) -> CacheInfo:
+        """How often the function was compiled, and how many calls found compiled code."""
+        return self._cache.info()
+
+    def __repr__(self) -> str:
+        return f"<jitted {self._function!r}>"
+
+
+def refuse_out(out: Any) -> None:
+    if out is not None:
+        raise TypeError(
+            "out= cannot be used inside jit: return the result, and pass out= to the jitted function"
+        )
+
+
+@overload
+def jit(
+    fn: Callable[..., Any], *, target: str | None = None, static_argnames: str | Iterable[str] = ()
+) -> Jitted: ...
+@overload
+def jit(
+    fn: None = None, *, target: str | None = None, static_argnames: str | Iterable[str] = ()
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    target: str | None = None,
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Compiles `fn` on its first call, fusing its operators. Later calls may have other sizes.
+
+    Arguments are arrays, Python numbers, and tuples, lists and dicts of them. Those named in
+    `static_argnames` reach `fn` as they are, and each new value of one compiles again.
+
+    >>> @lf.jit
+    ... def encode(x, edges):
+    ...     return lf.one_hot(lf.bucketize(x * 0.5, edges), 3, dtype="int8")
+    >>> encode(np.array([1.0, 3.0, 9.0]), np.array([1.0, 2.0]))
+    array([[1, 0, 0],
+           [0, 1, 0],
+           [0, 0, 1]], dtype=int8)
+    """
+    if target is not None:
+        target_named(target)
+    is_several = isinstance(static_argnames, Iterable) and not isinstance(static_argnames, str)
+    names: list[Any] = list(static_argnames) if is_several else [static_argnames]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"static_argnames must be a name or several names, got {static_argnames!r:.60}"
+        )
+    if fn is None:
+        return functools.partial(jit, target=target, static_argnames=names)
+    if not callable(fn):
+        raise TypeError(f"fn must be a function, got {type(fn).__name__}")
+    return Jitted(fn, target, names)

@@ -1,0 +1,98 @@
+"""From linalg to machine code: `Lowered`, whose stages can be read, and `compile`."""
+
+import functools
+from typing import Any
+
+from mlir import ir
+
+from ._settings import debug_level, report, target_named
+from .dialect.scope import new_context
+from .passes import driver
+from .passes.kernels import kernels
+from .passes.pipelines import PIPELINES
+from .runtime import Executable
+from .runtime.llvm import assembly
+
+
+def build(module: ir.Module, target: str) -> Executable:
+    """Lowers `module` in place, and compiles it."""
+    level, original = debug_level(), driver.snapshot(module.operation)
+
+    def show(step: str) -> None:
+        report(f"IR after {step}\n{module}")
+
+    if level >= 2:
+        show("tracing")
+    for stage in PIPELINES[target] if level >= 2 else [None]:
+        driver.run_passes(module.operation, target, stage, show if level >= 3 else None)
+        if stage and level == 2:
+            show(f"the stage {stage}")
+    try:
+        return Executable(module)
+    except RuntimeError as error:
+        raise driver.fault(str(error), original, target) from error
+
+
+class Lowered:
+    """A traced function, for reading what the compiler makes of it. `jit(f).lower(...)` gives one."""
+
+    def __init__(self, module: ir.Module, target: str) -> None:
+        self._source = driver.snapshot(module.operation)
+        self._target = target
+
+    def _after(self, stage: str) -> ir.Module:
+        with new_context():
+            module = driver.parse(self._source)
+        if stage != "linalg":
+            driver.run_passes(module.operation, self._target, stage)
+        return module
+
+    def ir(self, stage: str = "linalg") -> str:
+        """The text after a stage: "linalg" (as traced), "fused", "vector", "llvm" or "asm"."""
+        stages = ["linalg", *PIPELINES[self._target], "asm"]
+        if not isinstance(stage, str) or stage not in stages:
+            raise ValueError(
+                f"stage must be one of {', '.join(map(repr, stages))}, got {stage!r:.60}"
+            )
+        return assembly(self._after("llvm")) if stage == "asm" else str(self._after(stage))
+
+    @functools.cached_property
+    def kernels(self) -> tuple[str, ...]:
+        """The IR of each loop nest left after fusion. Checking or preparing boundaries is not one."""
+        module = self._after("fused")
+        with module.context:
+            return tuple(kernels(module.operation))
+
+    def __str__(self) -> str:
+        return self.ir()
+
+    def __repr__(self) -> str:
+        return f"<Lowered for {self._target}, {len(self.kernels)} kernels>"
+
+
+def compile(module: Any, target: str | None = None) -> Executable:
+    """Compiles linalg on tensors, given as text or as an `mlir.ir.Module`, which stays as it is.
+
+    The entry is the function `main`, or else the only public one. IR that is invalid or not
+    supported is a ValueError that names the line.
+
+    >>> square = lf.compile('''
+    ...     func.func @main(%x: tensor<?xi64>) -> tensor<?xi64> {
+    ...       %y = arith.muli %x, %x : tensor<?xi64>
+    ...       return %y : tensor<?xi64>
+    ...     }''')
+    >>> square(np.arange(4))
+    array([0, 1, 4, 9])
+    """
+    target = target_named(target)
+    if isinstance(module, ir.Module):
+        driver.verify(module.operation)
+        source: str | bytes = driver.snapshot(module.operation)
+    elif isinstance(module, str):
+        source = module.encode(errors="replace")
+    else:
+        raise TypeError(
+            f"module must be MLIR text or an mlir.ir.Module, got {type(module).__name__}"
+        )
+    with new_context():
+        return build(driver.parse(source), target)

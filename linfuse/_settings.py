@@ -1,0 +1,28 @@
+"""The environment variables that the front doors read."""
+
+import os
+import sys
+
+from .passes.pipelines import PIPELINES
+
+
+def target_named(target: object) -> str:
+    """`target`, or for None the one in LINFUSE_TARGET."""
+    source = "target"
+    if target is None:
+        source, target = "LINFUSE_TARGET", os.environ.get("LINFUSE_TARGET") or "cpu"
+    if not isinstance(target, str) or target not in PIPELINES:
+        raise ValueError(
+            f"{source} must be one of {', '.join(map(repr, PIPELINES))}, got {target!r:.60}"
+        )
+    return target
+
+
+def debug_level() -> int:
+    """LINFUSE_DEBUG: 1 reports each compilation, 2 adds the IR of each stage, 3 of each pass."""
+    text = os.environ.get("LINFUSE_DEBUG", "").strip() or "0"
+    return int(text) if text.isascii() and text.isdigit() else 1
+
+
+def report(text: str) -> None:
+    print(f"linfuse: {text}", file=sys.stderr)

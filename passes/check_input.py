@@ -1,0 +1,143 @@
+"""`check-input`: brings a module to one function of generics, or says what it cannot compile.
+
+Private functions are inlined, named linalg operations and arithmetic on tensors become
+generics, and the entry's scalar arguments and results become 0-d tensors:
+
+    func.func @main(%s: f32)     ->     func.func @main(%t: tensor<f32>) {
+                                          %s = tensor.extract %t[]
+"""
+
+import math
+
+from mlir import ir
+
+from ..dialect import shaped
+from ..dialect.attributes import CHECK, ERROR, MESSAGE
+from ..dialect.builder import attribute, create, index_type, int_type
+from ..dialect.checks import MAX_ELEMENTS
+from ..dialect.compute import MAX_RANK
+from ..dialect.dtypes import dtype_of
+from .errors import InvalidIR
+from .registry import register, upstream
+from .rewriting import (
+    ancestors,
+    before,
+    body_of,
+    entry_of,
+    functions,
+    is_check,
+    retype,
+    terminator,
+    walk,
+)
+
+_DIALECTS = ("arith.", "math.", "linalg.")
+_OPERATIONS = {
+    "affine": "apply max min",
+    "cf": "assert",
+    "func": "call func return",
+    "scf": "condition for if while yield",
+    "tensor": "cast collapse_shape concat dim empty expand_shape extract extract_slice from_elements "
+    "generate insert insert_slice pad rank splat yield",
+}
+_SUPPORTED = {
+    f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
+}
+_ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
+
+
+@register
+def check_input(module: ir.Operation) -> None:
+    entry = entry_of(module)
+    for op in walk(module)[1:]:
+        _check_operation(op)
+    for function in functions(module):
+        function.attributes["sym_visibility"] = attribute("private")
+    del entry.attributes["sym_visibility"]
+    if len(functions(module)) > 1:
+        upstream(module, "inline{default-pipeline=}")
+    upstream(
+        module,
+        "symbol-dce",
+        "convert-elementwise-to-linalg",
+        "linalg-generalize-named-ops",
+        "lower-affine",
+    )
+    for op in walk(entry):
+        _check_lowered(op)
+    _box_scalars(entry)
+
+
+def _check_operation(op: ir.Operation) -> None:
+    if op.name not in _SUPPORTED and not op.name.startswith(_DIALECTS):
+        raise InvalidIR(
+            f"{op.name} is not supported; write linalg on tensors, with arith, math, scf and tensor",
+            op.location,
+        )
+    arguments = [a for region in op.regions for block in region for a in block.arguments]
+    for value in (*op.results, *arguments):
+        if problem := _problem_with(value.type):
+            raise InvalidIR(f"the type {value.type} is not supported: {problem}", op.location)
+
+
+def _problem_with(type: ir.Type) -> str | None:
+    if isinstance(type, ir.ShapedType):
+        if not isinstance(type, ir.RankedTensorType) or type.encoding is not None:
+            return "arrays must be ranked tensors without an encoding"
+        if type.rank > MAX_RANK or math.prod(max(size, 1) for size in type.shape) > MAX_ELEMENTS:
+            return f"a tensor can have {MAX_RANK} dimensions and 2**56 elements"
+    if dtype_of(type) is None:
+        return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64"
+    return None
+
+
+def _check_lowered(op: ir.Operation) -> None:
+    if op.name == "func.call" and not is_check(op):
+        raise InvalidIR(
+            f"{op.attributes['callee']} is external or recursive, and cannot be inlined",
+            op.location,
+        )
+    if is_check(op):
+        types = [operand.type for operand in op.operands]
+        named = all(
+            key in op.attributes and isinstance(op.attributes[key], ir.StringAttr)
+            for key in (ERROR, MESSAGE)
+        )
+        if types != [int_type(1), index_type(), index_type()] or len(op.results) or not named:
+            raise InvalidIR(
+                f"@{CHECK} takes (i1, index, index) and the strings {ERROR} and {MESSAGE}",
+                op.location,
+            )
+    if op.name.startswith("linalg.") and op.name not in (
+        "linalg.generic",
+        "linalg.index",
+        "linalg.yield",
+    ):
+        raise InvalidIR(
+            f"{op.name} is not supported, as it has no form as a linalg.generic", op.location
+        )
+    if any(isinstance(result.type, ir.ShapedType) for result in op.results):
+        if any(outer.name in _ELEMENT_REGIONS for outer in ancestors(op.parent)):
+            raise InvalidIR(
+                f"{op.name} makes a tensor inside a body, which can only compute scalars",
+                op.location,
+            )
+
+
+def _box_scalars(entry: ir.Operation) -> None:
+    block = body_of(entry)
+    for argument in block.arguments:
+        if not isinstance(argument.type, ir.ShapedType):
+            with ir.InsertionPoint.at_block_begin(block):
+                argument.set_type(ir.RankedTensorType.get([], argument.type))
+                scalar = shaped.extract(argument, []).value
+            argument.replace_all_uses_except(scalar, scalar.owner.operation)
+    end = terminator(block)
+    for position, value in enumerate(end.operands):
+        if not isinstance(value.type, ir.ShapedType):
+            with before(end):
+                boxed = create(
+                    "tensor.from_elements", [value], [ir.RankedTensorType.get([], value.type)]
+                )
+            end.operands[position] = boxed.result
+    retype(entry, [value.type for value in end.operands])

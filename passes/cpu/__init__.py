@@ -1,0 +1,1 @@
+"""The passes that take fused linalg to the LLVM dialect."""

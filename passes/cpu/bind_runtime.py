@@ -1,0 +1,264 @@
+"""`bind-runtime`: gives the entry the runtime's calling convention, which docs/runtime.md defines.
+
+    func.func @main(%x: memref<?xf32>) -> memref<?xi64>       func.func @linfuse_main(%call: ptr) -> i32 {
+      %r = memref.alloc(%n)                            ->       %x = call @linfuse_argument(%call, 0)
+      scf.parallel { call @task }                               %r = call @linfuse_result(%call, 0, 1, [%n])
+      return %r                                                 call @linfuse_parallel(%call, @task, ...)
+
+A function returns 0, or 1 as soon as a check or an allocation fails. The code reaches the
+runtime by these names only, and so holds no address. The module's `linfuse.signature` describes
+the arguments, the results and the failures.
+"""
+
+from typing import Any
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.attributes import ERROR, MESSAGE, UNSIGNED
+from ...dialect.builder import (
+    DYNAMIC,
+    Expr,
+    Extent,
+    attribute,
+    call,
+    constant,
+    create,
+    defining_op,
+    emit,
+    index_type,
+    int_type,
+    larger,
+    product,
+    when,
+)
+from ...dialect.checks import check_product
+from ...dialect.dtypes import DType, dtype_of
+from ..errors import InvalidIR
+from ..registry import register, upstream
+from ..rewriting import (
+    before,
+    body_of,
+    entry_of,
+    functions,
+    is_check,
+    operations,
+    replace,
+    retype,
+    terminator,
+    walk,
+)
+from . import llvm
+from .parallelize import TASK
+
+ENTRY, SIGNATURE, ABI_VERSION = "linfuse_main", "linfuse.signature", 1
+
+
+@register
+def bind_runtime(module: ir.Operation) -> None:
+    entry = entry_of(module)
+    tasks = [function for function in functions(module) if TASK in function.attributes]
+    results = list(terminator(body_of(entry)).operands)
+    signature = {
+        "version": ABI_VERSION,
+        "arguments": _describe(entry, "arg_attrs", list(body_of(entry).arguments)),
+        "results": _describe(entry, "res_attrs", results),
+    }
+    handle = _bind_arguments(entry)
+    _bind_buffers(entry, handle, results)
+    for launch in walk(entry, "scf.parallel"):
+        _bind_launch(launch, handle, body_of(entry))
+    failures: list[dict[str, Any]] = []
+    for function, its_handle in [(entry, handle), *((task, _bind_task(task)) for task in tasks)]:
+        _bind_checks(function, its_handle, failures)
+        _return_status(function)
+    entry.attributes["sym_name"] = attribute(ENTRY)
+    module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
+    upstream(module, "symbol-dce")
+
+
+def _dtype(type: ir.Type, unsigned: bool = False) -> DType:
+    dtype = dtype_of(type, unsigned)
+    assert dtype is not None
+    return dtype
+
+
+def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dict[str, Any]]:
+    """The dtype, shape and strides of each array, with -1 for what is dynamic."""
+    marks = list(entry.attributes[key]) if key in entry.attributes else [{}] * len(values)
+    described = []
+    for value, mark in zip(values, marks, strict=True):
+        type = value.type
+        if not isinstance(type, ir.MemRefType):
+            raise InvalidIR(
+                f"bind-runtime takes memrefs, got {type}; run check-input and bufferize first",
+                entry.location,
+            )
+        spec = {
+            "dtype": _dtype(type, UNSIGNED in mark).name,
+            "shape": [max(size, -1) for size in type.shape],
+        }
+        if isinstance(type.layout, ir.StridedLayoutAttr):
+            if not set(type.layout.strides) <= {1, DYNAMIC} or type.layout.offset not in (
+                0,
+                DYNAMIC,
+            ):
+                raise InvalidIR(
+                    f"each stride of an argument must be 1 or ?, got {type}", entry.location
+                )
+            spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
+        described.append(spec)
+    return described
+
+
+def _replace_arguments(function: ir.Operation, count: int, values: list[Expr]) -> None:
+    block = body_of(function)
+    for argument, value in zip(block.arguments[:count], values, strict=True):
+        argument.replace_all_uses_with(value.value)
+    for _ in range(count):
+        block.erase_argument(0)
+
+
+def _bind_arguments(entry: ir.Operation) -> Expr:
+    block, pointer = body_of(entry), llvm.pointer_type()
+    types = [argument.type for argument in block.arguments]
+    handle = Expr(block.add_argument(pointer, entry.location))
+    header = llvm.struct_type([pointer, int_type(32), pointer, pointer])
+    memrefs = []
+    with ir.InsertionPoint.at_block_begin(block):
+        for number, type in enumerate(types):
+            view = llvm.load(
+                header,
+                Expr(call("linfuse_argument", [handle, llvm.word(number)], [pointer]).result),
+            )
+            sizes = _read_extents(llvm.field(view, pointer, 2), type.shape)
+            strides = shaped.contiguous_strides(sizes)
+            if isinstance(type.layout, ir.StridedLayoutAttr):
+                given = _read_extents(llvm.field(view, pointer, 3), type.layout.strides)
+                strides = [s if isinstance(s, int) else s // _dtype(type).itemsize for s in given]
+            memrefs.append(llvm.memref_at(llvm.field(view, pointer, 0), type, sizes, strides))
+    _replace_arguments(entry, len(types), memrefs)
+    return handle
+
+
+def _read_extents(address: Expr, declared: list[int]) -> list[Extent]:
+    if DYNAMIC not in declared:
+        return list(declared)
+    words = llvm.load(llvm.struct_type([int_type(64)] * len(declared)), address)
+    return [
+        llvm.field(words, int_type(64), k).resize(index_type()) if n == DYNAMIC else n
+        for k, n in enumerate(declared)
+    ]
+
+
+def _return_unless(ok: Expr) -> None:
+    """Marks an early return, which `lower-to-llvm` makes a branch once there are no regions."""
+    create("cf.assert", [ok], msg="")
+
+
+def _bind_buffers(entry: ir.Operation, handle: Expr, results: list[ir.Value]) -> None:
+    pointer, numbers = llvm.pointer_type(), {}
+    for number, value in enumerate(results):
+        while cast := defining_op(value, "memref.cast"):
+            value = cast.operands[0]
+        if not defining_op(value, "memref.alloc") or value in numbers:
+            raise InvalidIR(
+                "each result must be a memref.alloc of its own; run bufferize first", entry.location
+            )
+        numbers[value] = number
+    for op in walk(entry, "memref.alloc"):
+        type, number = op.result.type, numbers.pop(op.result, None)
+        with before(op):
+            sizes = shaped.sizes_of(op.result)
+            check_product(sizes, MemoryError, "an array has too many elements to fit in memory")
+            length = llvm.word(
+                product([*(larger(size, 0) for size in sizes), _dtype(type).itemsize])
+            )
+            if number is None:
+                data = call("linfuse_allocate", [handle, length], [pointer])
+            else:
+                shape = llvm.spill([llvm.word(size) for size in sizes], body_of(entry))
+                data = call(
+                    "linfuse_result",
+                    [handle, llvm.word(number), llvm.word(len(sizes)), shape, length],
+                    [pointer],
+                )
+            _return_unless(~llvm.is_null(Expr(data.result)))
+            replace(
+                op,
+                [llvm.memref_at(Expr(data.result), type, sizes, shaped.contiguous_strides(sizes))],
+            )
+    for op in walk(entry, "memref.dealloc"):
+        with before(op):
+            descriptor = llvm.bridge(op.operands[0], llvm.converted(op.operands[0].type))
+            call("linfuse_free", [handle, llvm.field(descriptor, pointer, 0)])
+        op.erase()
+
+
+def _task_type() -> ir.Type:
+    return ir.FunctionType.get(
+        [llvm.pointer_type(), llvm.pointer_type(), int_type(64)], [int_type(32)]
+    )
+
+
+def _bind_launch(launch: ir.Operation, handle: Expr, function_body: ir.Block) -> None:
+    inner = operations(body_of(launch))[0]
+    if inner.name != "func.call" or is_check(inner):
+        raise InvalidIR("scf.parallel must call a task; run parallelize first", launch.location)
+    with before(launch):
+        passed = llvm.spill(
+            [llvm.bridge(value, llvm.converted(value.type)) for value in inner.operands[1:]],
+            function_body,
+        )
+        task = llvm.bridge(
+            emit("func.constant", _task_type(), value=inner.attributes["callee"]),
+            llvm.pointer_type(),
+        )
+        status = call(
+            "linfuse_parallel",
+            [handle, task, passed, llvm.word(Expr(launch.operands[1]))],
+            [int_type(32)],
+        )
+        _return_unless(Expr(status.result) == 0)
+    launch.erase()
+
+
+def _bind_task(task: ir.Operation) -> Expr:
+    block = body_of(task)
+    types = [argument.type for argument in block.arguments]
+    handle, passed, number = (
+        Expr(block.add_argument(type, task.location)) for type in _task_type().inputs
+    )
+    fields = [llvm.converted(type) for type in types[1:]]
+    with ir.InsertionPoint.at_block_begin(block):
+        record = llvm.load(llvm.struct_type(fields), passed)
+        values = [
+            llvm.bridge(llvm.field(record, fields[k], k), type) for k, type in enumerate(types[1:])
+        ]
+        _replace_arguments(task, len(types), [number.resize(index_type()), *values])
+    return handle
+
+
+def _bind_checks(function: ir.Operation, handle: Expr, failures: list[dict[str, Any]]) -> None:
+    for op in walk(function, "func.call"):
+        if is_check(op):
+            ok, *details = map(Expr, op.operands)
+            failures.append({"error": op.attributes[ERROR], "message": op.attributes[MESSAGE]})
+            with before(op):
+                with when(~ok):
+                    call(
+                        "linfuse_fail", [handle, llvm.word(len(failures)), *map(llvm.word, details)]
+                    )
+                _return_unless(ok)
+            op.erase()
+
+
+def _return_status(function: ir.Operation) -> None:
+    end = terminator(body_of(function))
+    with before(end):
+        create("func.return", [constant(0, int_type(32))])
+    end.erase()
+    retype(function, [int_type(32)])
+    for key in ("arg_attrs", "res_attrs"):
+        if key in function.attributes:
+            del function.attributes[key]

@@ -1,0 +1,156 @@
+"""`bufferize`: gives each tensor a buffer, with upstream's One-Shot Bufferize.
+
+Arguments are never written. Each result is an allocation of its own, in its final shape, so
+that the runtime can put the user's `out=` in its place:
+
+    %a = tensor.empty (n, 3)                  %r = memref.alloc (3n)
+    %b = generic outs(%a)              ->     %a = memref.reinterpret_cast %r to (n, 3)
+    %r = collapse_shape %b                    generic outs(%a)
+    return %r                                 return %r
+
+Temporaries are freed after their last use, and small ones go on the stack.
+"""
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import attribute, create, defining_op
+from ...dialect.nest import Nest, Operand
+from ..generic import Generic
+from ..normalize import normalize
+from ..registry import CANONICALIZE, clean_up, register, upstream
+from ..rewriting import before, body_of, entry_of, replace, terminator, users, walk
+
+STACK_BYTES = 8192
+"""The largest buffer on the stack: a search tree of 64-bit boundaries."""
+
+_RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
+
+
+@register
+def bufferize(module: ir.Operation) -> None:
+    entry = entry_of(module)
+    _protect_arguments(entry)
+    for reshape in walk(entry, "tensor.collapse_shape", "tensor.expand_shape"):
+        _drop_if_empty(reshape)
+    for generic in map(Generic, walk(entry, "linalg.generic")):
+        _keep_unwritten_elements(generic)
+    upstream(
+        module,
+        "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
+        "function-boundary-type-conversion=identity-layout-map}",
+        "linalg-generalize-named-ops",
+        "lower-affine",
+    )
+    clean_up(module)
+    _allocate_results(entry)
+    upstream(
+        module,
+        f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BYTES} max-rank-of-allocated-memref=0}})",
+        "ownership-based-buffer-deallocation",
+        CANONICALIZE,
+        "buffer-deallocation-simplification",
+        "bufferization-lower-deallocations",
+        "convert-bufferization-to-memref",
+        "cse",
+        CANONICALIZE,
+        "func.func(optimize-allocation-liveness)",
+    )
+    for op in walk(entry, "memref.copy"):
+        with before(op):
+            _copy(*op.operands)
+        op.erase()
+    normalize(module)
+
+
+def _protect_arguments(entry: ir.Operation) -> None:
+    count = len(body_of(entry).arguments)
+    given = list(entry.attributes["arg_attrs"]) if "arg_attrs" in entry.attributes else [[]] * count
+    read_only = {"bufferization.writable": ir.BoolAttr.get(False)}
+    entry.attributes["arg_attrs"] = attribute(
+        [{named.name: named.attr for named in old} | read_only for old in given]
+    )
+
+
+def _drop_if_empty(reshape: ir.Operation) -> None:
+    """Upstream takes 0 times a dynamic size to be static, and then rejects its own memref type."""
+    if 0 in reshape.operands[0].type.shape or 0 in reshape.result.type.shape:
+        with before(reshape):
+            type = reshape.result.type
+            replace(
+                reshape,
+                [
+                    shaped.cast_shape(
+                        shaped.empty(shaped.sizes_of(reshape.result), type.element_type), type.shape
+                    )
+                ],
+            )
+
+
+def _keep_unwritten_elements(generic: Generic) -> None:
+    """Upstream takes an output that the body does not read to be overwritten everywhere."""
+    if generic.has_plain_outputs and not generic.reductions:
+        return
+    for position, so_far in enumerate(generic.accumulators, generic.input_count):
+        if not users(so_far):
+            initial = generic.op.operands[position]
+            with before(generic.op):
+                copy = create(
+                    "bufferization.alloc_tensor", [initial], [initial.type], segments=[0, 1, 0]
+                )
+            generic.op.operands[position] = copy.result
+
+
+def _copy(source: ir.Value, target: ir.Value) -> None:
+    loops = tuple(range(source.type.rank))
+    with Nest(shaped.sizes_of(source)) as nest:
+        element = nest.read(source, loops)
+        nest.write([Operand(target, loops)])
+        nest.finish([element])
+
+
+def _allocate_results(entry: ir.Operation) -> None:
+    end, taken = terminator(body_of(entry)), set()
+    for position in range(len(end.operands)):
+        value = end.operands[position]
+        with before(end):
+            sizes = shaped.sizes_of(value)
+            buffer = shaped.allocate(sizes, value.type.element_type)
+        source = value
+        while reshape := defining_op(source, *_RESHAPES):
+            source = reshape.operands[0]
+        allocation = defining_op(source, "memref.alloc")
+        if allocation and source not in taken and _hoist(buffer.owner.operation, allocation):
+            with before(allocation):
+                same = source.type == buffer.type and source == value
+                replace(
+                    allocation,
+                    [
+                        buffer
+                        if same
+                        else shaped.reinterpret(buffer, source.type, shaped.sizes_of(source))
+                    ],
+                )
+        else:
+            with before(end):
+                _copy(value, buffer)
+        taken.add(buffer)
+        with before(end):
+            end.operands[position] = shaped.cast_shape(buffer, end.operands[position].type.shape)
+
+
+def _hoist(op: ir.Operation, target: ir.Operation) -> bool:
+    """Moves `op` and the arithmetic that it needs in front of `target`, if nothing forbids it."""
+    for operand in op.operands:
+        source = defining_op(operand)
+        if source is None or source.is_before_in_block(target):
+            continue
+        may_trap = "div" in source.name or "rem" in source.name
+        if (
+            may_trap
+            or not source.name.startswith(("arith.", "memref.dim"))
+            or not _hoist(source, target)
+        ):
+            return False
+    op.move_before(target)
+    return True

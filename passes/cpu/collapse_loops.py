@@ -1,0 +1,101 @@
+"""`collapse-loops`: merges loops that run over contiguous memory, and drops those of size 1.
+
+Vectors then cross the ends of short rows:
+
+    generic (i, j) ins(%x : memref<?x3xf32>)     ->     %flat = memref.collapse_shape %x
+                                                        generic (i) ins(%flat : memref<?xf32>)
+"""
+
+from itertools import pairwise
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import Expr, index, product
+from ...dialect.nest import Nest, Operand
+from ..generic import Generic, generics, used_loops
+from ..registry import register
+from ..rewriting import before, users
+
+
+@register
+def collapse_loops(module: ir.Operation) -> None:
+    for generic in generics(module):
+        if any(generic.static_size(loop) == 0 for loop in range(generic.rank)):
+            generic.op.erase()
+        elif len(runs := _runs(generic)) < generic.rank:
+            with before(generic.op):
+                _collapse(generic, runs)
+            generic.op.erase()
+
+
+def _live_operands(generic: Generic) -> list[Operand]:
+    return [
+        x for x, element in zip(generic.inputs, generic.arguments, strict=False) if users(element)
+    ] + generic.outputs
+
+
+def _runs(generic: Generic) -> list[list[int]]:
+    """The loops that remain, in runs that can each become one."""
+    kept = [loop for loop in range(generic.rank) if generic.static_size(loop) != 1]
+    orders = [
+        (operand.value.type, [loop for loop in used_loops(operand.loops) if loop in kept])
+        for operand in _live_operands(generic)
+    ]
+
+    def merges(outer: int, inner: int) -> bool:
+        return generic.indexed.isdisjoint((outer, inner)) and all(
+            (outer not in loops and inner not in loops)
+            or (
+                _is_contiguous(type)
+                and len(set(loops)) == len(loops)
+                and (outer, inner) in pairwise(loops)
+            )
+            for type, loops in orders
+        )
+
+    following = {
+        outer: inner for outer in kept for inner in kept if outer != inner and merges(outer, inner)
+    }
+    runs, seen = [], set()
+    for loop in sorted(kept, key=lambda loop: loop in following.values()):
+        run: list[int] = []
+        while loop is not None and loop not in seen:
+            seen.add(loop)
+            run.append(loop)
+            loop = following.get(loop)
+        runs += [run] if run else []
+    return sorted(runs)
+
+
+def _is_contiguous(type: ir.Type) -> bool:
+    return bool(type == ir.MemRefType.get(type.shape, type.element_type))
+
+
+def _collapse(generic: Generic, runs: list[list[int]]) -> None:
+    sizes = generic.sizes()
+    new_loop = {loop: number for number, run in enumerate(runs) for loop in run}
+
+    def collapsed(operand: Operand) -> Operand:
+        loops: list[int | None] = []
+        lengths: list[int] = []
+        unfinished = False  # Axes of size 1 may lie inside a run.
+        for loop in operand.loops:
+            if unfinished:
+                lengths[-1] += 1
+            else:
+                loops.append(None if loop is None else new_loop.get(loop))
+                lengths.append(1)
+            if loop in new_loop:
+                unfinished = loop != runs[new_loop[loop]][-1]
+        return Operand(shaped.collapse(operand.value, lengths), tuple(loops))
+
+    operands = {operand: collapsed(operand) for operand in _live_operands(generic)}
+    reductions = {new_loop[loop] for loop in generic.reductions if loop in new_loop}
+    with Nest([product([sizes[loop] for loop in run]) for run in runs], reductions) as nest:
+
+        def counter(loop: int) -> Expr:
+            return nest.index(new_loop[loop]) if loop in new_loop else index(0)
+
+        outputs = [operands[output] for output in generic.outputs]
+        generic.rebuild(nest, lambda k: nest.read(*operands[generic.inputs[k]]), outputs, counter)

@@ -1,0 +1,160 @@
+"""`legalize-types`: stores bools as bytes, and 16-bit floats as their bits.
+
+LLVM packs a vector of `i1` into bits, where NumPy has a byte for each. For `f16` and `bf16` it
+calls helpers that a process may not have, and AVX-512's `bf16` conversion flushes subnormals.
+So each operation computes in `f32` and rounds, as NumPy's does:
+
+    %c = arith.addf %a, %b : f16     ->     %c = narrow(arith.addf widen(%a), widen(%b)) : i16
+"""
+
+import numpy as np
+from mlir import ir
+
+from ...dialect.builder import Expr, constant, create, emit, int_type, select
+from ...dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType, dtype_of
+from ..generic import Generic
+from ..registry import register
+from ..rewriting import before, replace, terminator, walk
+from .select_cpu import Cpu, cpu_of
+
+_MOVES = ("arith.select", "arith.bitcast")
+
+
+@register
+def legalize_types(module: ir.Operation) -> None:
+    ops = walk(module)
+    values = (
+        v
+        for op in ops
+        for v in (*op.results, *(a for r in op.regions for b in r for a in b.arguments))
+    )
+    halves = {
+        value: dtype_of(value.type)
+        for value in values
+        if isinstance(value.type, ir.F16Type | ir.BF16Type)
+    }
+    for op in ops:
+        if op.name in ("linalg.generic", "memref.load", "memref.store"):
+            with before(op):
+                _view_as_storage(op)
+    for value in halves:
+        value.set_type(int_type(16))
+    cpu = cpu_of(module)
+    for op in ops if halves else ():
+        computes = op.name.startswith(("arith.", "math.")) and op.name not in _MOVES
+        if computes and any(value in halves for value in (*op.operands, *op.results)):
+            with before(op):
+                result = _in_float32(
+                    op, [halves.get(value) for value in op.operands], halves.get(op.result), cpu
+                )
+            if op.result in halves:
+                halves[result.value] = halves.pop(op.result)
+            replace(op, [result])
+
+
+def _view_as_storage(op: ir.Operation) -> None:
+    """Makes `op` read and write integers. To LLVM a pointer has no type, so the views are free."""
+    for position, buffer in enumerate(op.operands):
+        dtype = dtype_of(buffer.type)
+        if not isinstance(buffer.type, ir.MemRefType) or dtype not in (BOOL, FLOAT16, BFLOAT16):
+            continue
+        type = ir.MemRefType.get(
+            buffer.type.shape, int_type(8 * dtype.itemsize), buffer.type.layout
+        )
+        op.operands[position] = emit("builtin.unrealized_conversion_cast", type, buffer).value
+        if dtype != BOOL:
+            continue
+        if op.name == "memref.store":
+            _store_byte(op, 0)
+        elif op.name == "memref.load":
+            _load_byte(op.result, ir.InsertionPoint.after(op))
+        else:
+            generic = Generic(op)
+            _load_byte(generic.arguments[position], ir.InsertionPoint.at_block_begin(generic.body))
+            if position >= generic.input_count:
+                _store_byte(terminator(generic.body), position - generic.input_count)
+
+
+def _load_byte(value: ir.Value, where: ir.InsertionPoint) -> None:
+    value.set_type(int_type(8))
+    with where:
+        truth = (Expr(value) != 0).value
+    value.replace_all_uses_except(truth, truth.owner.operation)
+
+
+def _store_byte(op: ir.Operation, position: int) -> None:
+    with before(op):
+        op.operands[position] = Expr(op.operands[position]).resize(int_type(8)).value
+
+
+def _in_float32(op: ir.Operation, given: list[DType | None], half: DType | None, cpu: Cpu) -> Expr:
+    if op.name == "arith.constant":
+        return constant(
+            int(np.array(op.attributes["value"].value, half).view(np.uint16)), int_type(16)
+        )
+    operands = [
+        Expr(v) if kind is None else _widen(Expr(v), kind, cpu)
+        for v, kind in zip(op.operands, given, strict=True)
+    ]
+    if op.name == "arith.extf":
+        return operands[0].convert("arith.extf", op.result.type)
+    if op.name == "arith.truncf":
+        [x] = operands
+        # NumPy rounds float64 to float16 once; ml_dtypes goes to bfloat16 through float32.
+        result = (
+            _round_to_odd(x)
+            if x.bits == 64 and half == FLOAT16
+            else x.convert(op.name, ir.F32Type.get())
+        )
+    else:
+        kept = {"predicate": op.attributes["predicate"]} if "predicate" in op.attributes else {}
+        type = op.result.type if half is None else ir.F32Type.get()
+        result = Expr(create(op.name, operands, [type], **kept).result)
+    return result if half is None else _narrow(result, half, cpu)
+
+
+def _bits(x: Expr) -> Expr:
+    return Expr(x.convert("arith.bitcast", int_type(32)).value, unsigned=True)
+
+
+def _float(bits: Expr) -> Expr:
+    return bits.convert("arith.bitcast", ir.F32Type.get())
+
+
+def _round_to_odd(x: Expr) -> Expr:
+    """float64 to a float32 that rounds to float16 as `x` itself would."""
+    nearest = x.convert("arith.truncf", ir.F32Type.get())
+    back, bits = nearest.convert("arith.extf", x.type), _bits(nearest)
+    towards_zero = select(back.apply("math.absf") > x.apply("math.absf"), bits - 1, bits)
+    return _float(select(back.compare("one", x), towards_zero | 1, bits))
+
+
+def _widen(half: Expr, kind: DType, cpu: Cpu) -> Expr:
+    if kind == FLOAT16 and cpu.converts_float16:
+        return half.convert("arith.bitcast", ir.F16Type.get()).convert(
+            "arith.extf", ir.F32Type.get()
+        )
+    bits = half.convert("arith.extui", int_type(32))
+    if kind == BFLOAT16:
+        return _float(bits << 16)
+    magnitude = (bits & 0x7FFF) << 13
+    finite = _bits(_float(magnitude) * 2.0**112)  # Moves the exponent's bias, for subnormals too.
+    return _float(
+        select(magnitude >= 0x7C00 << 13, magnitude | 0x7F800000, finite) | (bits & 0x8000) << 16
+    )
+
+
+def _narrow(x: Expr, kind: DType, cpu: Cpu) -> Expr:
+    """Rounds to nearest, ties to even."""
+    if kind == FLOAT16 and cpu.converts_float16:
+        return x.convert("arith.truncf", ir.F16Type.get()).convert("arith.bitcast", int_type(16))
+    bits = _bits(x)
+    if kind == BFLOAT16:
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return select(x.is_nan(), bits >> 16 | 0x40, rounded).resize(int_type(16))
+    size = x.apply("math.absf")
+    magnitude = _bits(size)
+    normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13
+    subnormal = _bits(size + 0.5) - 0x3F000000  # The sum's last place is float16's smallest step.
+    result = select(size < 2.0**-14, subnormal, select(size < 2.0**16, normal, 0x7C00))
+    return (select(x.is_nan(), 0x7E00, result) | bits >> 16 & 0x8000).resize(int_type(16))

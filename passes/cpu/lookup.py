@@ -1,0 +1,97 @@
+"""Reads a small table at a different position in each lane, with permutes instead of a gather."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from mlir import ir
+
+from ...dialect.builder import Expr, bits_of, create, element_of, emit, int_type, select
+from .select_cpu import Cpu
+from .vectors import join, split, vector_type
+
+Part = TypeVar("Part")
+
+MAX_PERMUTES = 8
+"""Each permute reads one or two registers of the table, and a blend picks between two permutes.
+Beyond 8 permutes and 7 blends, a gather is faster."""
+
+
+def _permute_words(cpu: Cpu) -> int | None:
+    """How many 32-bit words of a table one permute reads."""
+    return 32 if "avx512f" in cpu.features else 8 if "avx2" in cpu.features else None
+
+
+def fits_registers(length: int, element: ir.Type, cpu: Cpu) -> bool:
+    words = _permute_words(cpu)
+    if words is None or isinstance(element, ir.IndexType):
+        return length <= MAX_PERMUTES
+    return length * max(bits_of(element), 32) <= 32 * words * MAX_PERMUTES
+
+
+def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:
+    """`table[positions]`, for vectors. A position out of range gives any value."""
+    element, lanes, words = element_of(table.type), positions.lanes or 1, _permute_words(cpu)
+    if words is None or isinstance(element, ir.IndexType):
+        entries = [
+            emit("vector.extract", element, table, static_position=ir.DenseI64ArrayAttr.get([k]))
+            for k in range(table.lanes or 1)
+        ]
+        return _blend(entries, lambda entry: entry.splat(lanes), positions.resize(int_type(32)), 1)
+
+    bits = max(table.bits, 32)
+    entries_type, register = int_type(bits), cpu.vector_bits // 32
+    table_words = _as(table.convert("arith.bitcast", int_type(table.bits)).resize(entries_type), 32)
+    positions = positions.resize(int_type(32))
+    if bits == 64:  # An entry is the words 2p and 2p + 1.
+        positions = _as(
+            positions.convert("arith.extui", entries_type) * (2 + (2 << 32)) + (1 << 32), 32
+        )
+    registers, group = split(table_words, register), words // register
+    groups = [registers[at : at + group] for at in range(0, len(registers), group)]
+    pieces = [
+        _blend(groups, lambda part, at=piece: _permute(part, at), piece, words)
+        for piece in split(positions, register)
+    ]
+    found = _as(join(pieces, lanes * bits // 32), bits)
+    return found.resize(int_type(table.bits)).convert("arith.bitcast", element)
+
+
+def _as(vector: Expr, bits: int) -> Expr:
+    """The same bytes as integers of another width."""
+    if vector.bits == bits:
+        return vector
+    return emit(
+        "vector.bitcast",
+        vector_type((vector.lanes or 1) * vector.bits // bits, int_type(bits)),
+        vector,
+    )
+
+
+def _blend(parts: Sequence[Part], read: Callable[[Part], Expr], positions: Expr, span: int) -> Expr:
+    """Reads each part, of `span` positions, and keeps in each lane the one that it lies in."""
+    found = [read(part) for part in parts]
+    while len(found) > 1:
+        upper = (positions & span) != 0
+        pairs = [found[at : at + 2] for at in range(0, len(found), 2)]
+        found = [select(upper, pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]
+        span *= 2
+    return found[0]
+
+
+def _permute(registers: Sequence[Expr], positions: Expr) -> Expr:
+    if len(registers) == 2:
+        name, operands = "avx512.vpermi2var.d.512", [registers[0], positions, registers[1]]
+    else:
+        name, operands = (
+            "avx512.permvar.si.512" if positions.lanes == 16 else "avx2.permd",
+            [registers[0], positions],
+        )
+    op = create(
+        "llvm.call_intrinsic",
+        operands,
+        [positions.type],
+        segments=[len(operands), 0],
+        intrin=f"llvm.x86.{name}",
+        op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
+    )
+    return Expr(op.result)

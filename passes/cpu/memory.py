@@ -1,0 +1,130 @@
+"""Loads and stores for all lanes at once. The form of the addresses picks the instruction."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import (
+    DYNAMIC,
+    Expr,
+    Extent,
+    constant,
+    create,
+    emit,
+    index,
+    index_type,
+    int_type,
+)
+from .lookup import fits_registers, lookup
+from .select_cpu import Cpu
+from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, to_vector, vector_type
+
+MAX_SPAN = 4
+"""Lanes that lie within this many times their number are one load and a shuffle."""
+
+
+class Buffer:
+    """A memref of any layout, as a flat one and a stride for each axis.
+
+    The vector dialect needs a last axis of stride 1. A position in the flat memref is negative
+    where a stride is, which its lowering allows.
+    """
+
+    def __init__(self, memref: ir.Value, cpu: Cpu) -> None:
+        self.cpu, self.type = cpu, memref.type
+        self.element, rank = self.type.element_type, self.type.rank
+        results = [ir.MemRefType.get([], self.element), *[index_type()] * (1 + 2 * rank)]
+        base, offset, *rest = create("memref.extract_strided_metadata", [memref], results).results
+        static = self.type.get_strides_and_offset()[0]
+        self.strides: list[Extent] = [
+            Expr(s) if n == DYNAMIC else n for s, n in zip(rest[rank:], static, strict=True)
+        ]
+        flat = ir.MemRefType.get([DYNAMIC], self.element, ir.StridedLayoutAttr.get(DYNAMIC, [1]))
+        span = (
+            sum(Expr(size) * stride for size, stride in zip(rest, self.strides, strict=False))
+            if rank
+            else 1
+        )
+        self.flat = shaped.view(
+            "memref.reinterpret_cast", base, flat, [Expr(offset)], [index(span)], [1]
+        )
+
+    def _address(self, position: Sequence[Lane]) -> tuple[Expr, Lane | None]:
+        """The part of the address that all lanes share, and the part that they do not."""
+        shared, varying = index(0), None
+        for at, stride in zip(position, self.strides, strict=True):
+            if isinstance(at, Ramp):
+                shared += at.base * stride
+                at = Ramp(index(0), at.offsets)
+            elif is_uniform(at):
+                shared += at * stride
+                continue
+            term = scale(at, stride) if isinstance(stride, int) else to_vector(at, None) * stride
+            varying = term if varying is None else add(varying, term)
+        return shared, varying
+
+    def _load_run(self, start: Extent, length: int) -> Expr:
+        return emit("vector.load", vector_type(length, self.element), self.flat, index(start))
+
+    def load(self, position: Sequence[Lane], lanes: int | None, mask: Expr | None) -> Expr:
+        start, offsets = self._address(position)
+        if offsets is None or (isinstance(offsets, Ramp) and not any(offsets.offsets)):
+            return shaped.extract(self.flat, [start])
+        assert lanes
+        type = vector_type(lanes, self.element)
+        if _is_contiguous(offsets):
+            if mask is None:
+                return self._load_run(start, lanes)
+            return emit("vector.maskedload", type, self.flat, start, mask, constant(0, type))
+        if isinstance(offsets, Ramp) and mask is None:
+            low, high = min(offsets.offsets), max(offsets.offsets)
+            if high - low < MAX_SPAN * lanes:
+                return shuffle(
+                    self._load_run(start + low, high - low + 1),
+                    [at - low for at in offsets.offsets],
+                )
+        length = self.type.shape[0]
+        is_table = (
+            self.type.rank == 1
+            and isinstance(self.strides[0], int)
+            and self.strides[0] == 1
+            and length > 0
+        )
+        if is_table and fits_registers(length, self.element, self.cpu):
+            return lookup(self._load_run(0, length), to_vector(position[0], lanes), self.cpu)
+        addresses = to_vector(offsets, lanes)
+        return emit(
+            "vector.gather",
+            type,
+            self.flat,
+            start,
+            addresses,
+            _or_all(mask, lanes),
+            constant(0, type),
+        )
+
+    def store(
+        self, value: Lane, position: Sequence[Lane], lanes: int | None, mask: Expr | None
+    ) -> None:
+        start, offsets = self._address(position)
+        stored = to_vector(value, lanes)
+        if offsets is None:
+            create("memref.store", [stored, self.flat, start])
+        elif not _is_contiguous(offsets):
+            create(
+                "vector.scatter",
+                [self.flat, start, to_vector(offsets, lanes), _or_all(mask, lanes), stored],
+            )
+        elif mask is None:
+            create("vector.store", [stored, self.flat, start])
+        else:
+            create("vector.maskedstore", [self.flat, start, mask, stored])
+
+
+def _is_contiguous(offsets: Lane) -> bool:
+    return isinstance(offsets, Ramp) and offsets.offsets == tuple(range(len(offsets.offsets)))
+
+
+def _or_all(mask: Expr | None, lanes: int | None) -> Expr:
+    return constant(1, vector_type(lanes, int_type(1))) if mask is None else mask

@@ -1,0 +1,87 @@
+"""`parallelize`: makes the body of each `scf.parallel` a function that runs one numbered task.
+
+    scf.parallel (%i, %j) step (%a, %b) {     ->     scf.parallel (%task) = (0) to (%count) {
+      ...                                              func.call @task0(%task, <what it uses>)
+    }                                                }
+
+`bind-runtime` then hands that function to the thread pool.
+"""
+
+from mlir import ir
+
+from ...dialect.builder import Expr, create, defining_op, index, index_type, product
+from ..registry import register
+from ..rewriting import (
+    Mapping,
+    before,
+    body_of,
+    clone,
+    entry_of,
+    inputs_of,
+    operations,
+    symbol_name,
+    walk,
+)
+
+TASK = "linfuse.task"
+"""On a function: its first argument is a task's number, and its calls may run at the same time."""
+
+
+@register
+def parallelize(module: ir.Operation) -> None:
+    entry = entry_of(module)
+    for number, loop in enumerate(walk(entry, "scf.parallel")):
+        with before(loop):
+            _outline(loop, f"{symbol_name(entry)}.task{number}", entry)
+        loop.erase()
+
+
+def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:
+    counters = list(body_of(loop).arguments)
+    starts, stops, steps = (
+        list(map(Expr, loop.operands))[k * len(counters) :][: len(counters)] for k in range(3)
+    )
+    counts = [
+        ((stop - start).maximum(0) + (step - 1)) // step
+        for start, stop, step in zip(starts, stops, steps, strict=True)
+    ]
+    used = list(dict.fromkeys([*inputs_of(loop), *(count.value for count in counts[1:])]))
+    constants = [op for value in used if (op := defining_op(value, "arith.constant"))]
+    passed = [value for value in used if not defining_op(value, "arith.constant")]
+
+    types = [index_type(), *(value.type for value in passed)]
+    with ir.InsertionPoint(entry):
+        signature = ir.FunctionType.get(types, [])
+        task = create(
+            "func.func",
+            regions=1,
+            sym_name=name,
+            function_type=signature,
+            sym_visibility="private",
+            **{TASK: True},
+        )
+    block = task.regions[0].blocks.append(*types)
+    with ir.InsertionPoint(block):
+        mapping: Mapping = dict(zip(passed, block.arguments[1:], strict=True))
+        for op in constants:
+            clone(op, mapping)
+        rest = Expr(block.arguments[0])
+        for k in reversed(range(len(counters))):
+            position = rest
+            if k:
+                count = Expr(mapping[counts[k].value])
+                position, rest = rest % count, rest // count
+            mapping[counters[k]] = (
+                position * Expr(mapping[steps[k].value]) + Expr(mapping[starts[k].value])
+            ).value
+        for op in operations(body_of(loop))[:-1]:
+            clone(op, mapping)
+        create("func.return")
+
+    launch = create(
+        "scf.parallel", list(map(index, (0, product(counts), 1))), regions=1, segments=[1, 1, 1, 0]
+    )
+    block = launch.regions[0].blocks.append(index_type())
+    with ir.InsertionPoint(block):
+        create("func.call", [block.arguments[0], *passed], callee=ir.FlatSymbolRefAttr.get(name))
+        create("scf.reduce")

@@ -1,0 +1,105 @@
+"""How a reduction accumulates when its steps are spread over lanes.
+
+A float sum is kept in about twice its precision. Its error then does not grow with the length,
+and is below that of NumPy's pairwise sum.
+"""
+
+import math
+from dataclasses import dataclass
+
+from mlir import ir
+
+from ...dialect.builder import Expr, bits_of, constant, defining_op, element_of, select
+from ..generic import Generic
+from ..rewriting import users
+
+
+def _identity(combiner: str, type: ir.Type) -> float | None:
+    sign = 1 << (bits_of(type) - 1)
+    return {
+        "addf": -0.0,
+        "addi": 0,
+        "andi": -1,
+        "maximumf": -math.inf,
+        "maxnumf": math.nan,
+        "maxsi": -sign,
+        "maxui": 0,
+        "minimumf": math.inf,
+        "minnumf": math.nan,
+        "minsi": sign - 1,
+        "minui": -1,
+        "muli": 1,
+        "ori": 0,
+        "xori": 0,
+    }.get(combiner.removeprefix("arith."))
+
+
+@dataclass(frozen=True)
+class Total:
+    """Combines terms with an associative operation. A state is a list of scalars or vectors."""
+
+    term: ir.Value
+    combiner: str
+    identity: float
+
+    def start(self, type: ir.Type) -> list[Expr]:
+        return [constant(self.identity, type)]
+
+    def add(self, state: list[Expr], term: Expr) -> list[Expr]:
+        return [state[0].apply(self.combiner, term)]
+
+    def merge(self, a: list[Expr], b: list[Expr]) -> list[Expr]:
+        return [a[0].apply(self.combiner, b[0])]
+
+    def result(self, state: list[Expr]) -> Expr:
+        return state[0]
+
+
+class _Float32Sum(Total):
+    """Sums in float64."""
+
+    def start(self, type: ir.Type) -> list[Expr]:
+        return [constant(self.identity, type).convert("arith.extf", ir.F64Type.get())]
+
+    def add(self, state: list[Expr], term: Expr) -> list[Expr]:
+        return [state[0] + term.convert("arith.extf", ir.F64Type.get())]
+
+    def result(self, state: list[Expr]) -> Expr:
+        return state[0].convert("arith.truncf", element_of(self.term.type))
+
+
+class _Float64Sum(Total):
+    """Keeps the sum of the rounding errors beside the sum, by Knuth's two-sum."""
+
+    def start(self, type: ir.Type) -> list[Expr]:
+        return [constant(self.identity, type)] * 2
+
+    def add(self, state: list[Expr], term: Expr) -> list[Expr]:
+        total = state[0] + term
+        taken = total - state[0]
+        return [total, state[1] + ((state[0] - (total - taken)) + (term - taken))]
+
+    def merge(self, a: list[Expr], b: list[Expr]) -> list[Expr]:
+        return self.add([a[0], a[1] + b[1]], b[0])
+
+    def result(self, state: list[Expr]) -> Expr:
+        total, error = state  # The error is NaN once the total is infinite.
+        return select(error.compare("one", 0), total + error, total)
+
+
+def total_for(generic: Generic) -> Total | None:
+    """Recognizes a body that ends in `combiner(accumulator, term)`."""
+    if not generic.reductions or len(generic.outputs) != 1:
+        return None
+    [so_far], [result] = generic.accumulators, generic.yields
+    op = defining_op(result)
+    if op is None or users(so_far) != [op] or len(users(result)) != 1:
+        return None
+    identity = _identity(op.name, result.type)
+    if identity is None:
+        return None
+    [term] = (operand for operand in op.operands if operand != so_far)
+    kinds: dict[int, type[Total]] = (
+        {32: _Float32Sum, 64: _Float64Sum} if op.name == "arith.addf" else {}
+    )
+    return kinds.get(bits_of(result.type), Total)(term, op.name, identity)

@@ -1,0 +1,128 @@
+"""Runs pipelines and passes by name, and turns a failure into the right exception."""
+
+import io
+import re
+import shlex
+from collections.abc import Callable, Iterator
+
+from mlir import ir
+from mlir.passmanager import PassManager
+
+from ..dialect import scope
+from ..dialect.builder import attribute
+from .errors import CompilerError, InvalidIR, UnknownCpu
+from .pipelines import PIPELINES
+from .registry import PASSES, Pass, upstream
+
+STAGE = "linfuse.stage"
+"""On a module: the last stage that it has been through. A pipeline continues after it."""
+
+_NAMES = {function: name for name, function in PASSES.items()}
+
+
+def invalid(error: ir.MLIRError) -> InvalidIR:
+    """The first diagnostic of a parser's or verifier's error."""
+    first = next(iter(error.error_diagnostics), None)
+    return InvalidIR(first.message, first.location) if first else InvalidIR(error.message)
+
+
+def parse(text: str | bytes) -> ir.Module:
+    try:
+        return ir.Module.parse(text)
+    except ir.MLIRError as error:
+        raise invalid(error) from None
+
+
+def verify(module: ir.Operation) -> None:
+    try:
+        module.verify()
+    except ir.MLIRError as error:
+        raise invalid(error) from None
+
+
+def snapshot(module: ir.Operation) -> bytes:
+    """The module as bytecode, which `parse` reads."""
+    stream = io.BytesIO()
+    module.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def _split(pipeline: str) -> list[str]:
+    """Splits at the commas that are outside all brackets."""
+    parts, depth = [""], 0
+    for character in pipeline:
+        depth += (character in "({") - (character in ")}")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _resolve(pipeline: str) -> Iterator[str]:
+    for name in _split(pipeline):
+        if nested := re.fullmatch(r"builtin\.module\((.*)\)", name, re.DOTALL):
+            yield from _resolve(nested[1])
+            continue
+        if name not in PIPELINES and name not in PASSES:
+            try:
+                PassManager.parse(f"builtin.module({name})")
+            except ValueError:
+                raise ValueError(
+                    f"pipeline must name a pipeline ({', '.join(PIPELINES)}), passes of linfuse "
+                    f"({', '.join(PASSES)}) or passes of MLIR; got {name!r}"
+                ) from None
+        yield name
+
+
+def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple[str, Pass]]:
+    if name in PASSES:
+        yield name, PASSES[name]
+    elif name not in PIPELINES:
+        yield name, lambda op: upstream(op, name)
+    else:
+        stages = list(PIPELINES[name])
+        done = (
+            getattr(module.attributes[STAGE], "value", "") if STAGE in module.attributes else None
+        )
+        if done is not None and done not in stages:
+            raise InvalidIR(
+                f"{STAGE} must be one of {', '.join(stages)}, got {done!r}", module.location
+            )
+        first = 0 if done is None else stages.index(done) + 1
+        for stage in stages[first : stages.index(until) + 1 if until else None]:
+            yield from ((_NAMES[function], function) for function in PIPELINES[name][stage])
+            module.attributes[STAGE] = attribute(stage)
+
+
+def run_passes(
+    module: ir.Operation,
+    pipeline: str,
+    until: str | None = None,
+    after: Callable[[str], None] | None = None,
+) -> None:
+    """Runs `pipeline` up to the stage `until`, and calls `after` with each pass's name."""
+    with module.context, ir.Location.unknown():
+        scope.load_dialects(module.context)
+        names = list(_resolve(pipeline))
+        verify(module)
+        original = snapshot(module)
+        for name in names:
+            for step, function in _steps(module, name, until):
+                try:
+                    function(module)
+                    module.verify()
+                except (InvalidIR, UnknownCpu, MemoryError):
+                    raise
+                except Exception as error:
+                    raise fault(f"the pass {step} failed: {error}", original, pipeline) from error
+                if after:
+                    after(step)
+
+
+def fault(message: str, original: bytes, pipeline: str) -> CompilerError:
+    with scope.new_context():
+        text = str(ir.Module.parse(original))
+    command = f"// linfuse-opt --pass-pipeline={shlex.quote(' '.join(pipeline.split()))}"
+    advice = "This is a fault in linfuse; the exception's `reproducer` has IR that shows it."
+    return CompilerError(f"{message}\n{advice}", f"{command}\n{text}")

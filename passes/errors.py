@@ -1,0 +1,24 @@
+"""What can go wrong in a pass: the input's fault, or the compiler's."""
+
+from mlir import ir
+
+
+class InvalidIR(ValueError):
+    """The module is not valid, or uses something that linfuse does not compile."""
+
+    def __init__(self, message: str, location: ir.Location | None = None) -> None:
+        self.message = message
+        self.line = int(location.start_line) if location is not None and location.is_a_file() else 0
+        super().__init__(f"line {self.line}: {message}" if self.line else message)
+
+
+class CompilerError(RuntimeError):
+    """A fault in linfuse. `reproducer` is IR that shows it, under a comment with the command."""
+
+    def __init__(self, message: str, reproducer: str = "") -> None:
+        super().__init__(message)
+        self.reproducer = reproducer
+
+
+class UnknownCpu(ValueError):
+    """LINFUSE_CPU names no CPU that code can be generated for."""

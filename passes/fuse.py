@@ -1,0 +1,156 @@
+"""`fuse`: computes an elementwise generic inside the generics that read it.
+
+    %a = generic ins(%x) { x * 2 }        ->     %b = generic ins(%x) { x * 2 + 1 }
+    %b = generic ins(%a) { a + 1 }
+
+Upstream's pass has no cost model that Python can set: it would repeat a search for each column
+of a matmul, and stops at any value that is used twice. This one decides for the whole graph,
+and then builds each kernel once, so its time is linear in the program.
+"""
+
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from ..dialect.builder import Expr, index
+from ..dialect.nest import Loops, Nest
+from .generic import Generic, generics, used_loops
+from .registry import clean_up, register
+from .rewriting import before
+
+RECOMPUTE_COST = 8
+"""Work on one element that may be repeated to save a temporary: about a store and a load."""
+
+
+@dataclass(eq=False)
+class _Node:
+    generic: Generic
+    places: dict[tuple["_Node", Loops], None] = field(default_factory=dict)
+    """Each kernel that computes this generic, with the kernel's loop for each of its own."""
+    repeated_cost: int = 0
+    """The cost from here to the kernel, if it is paid more than once for each element."""
+    producers: dict[int, tuple["_Node", int]] = field(default_factory=dict)
+    """For each input that is fused, its producer and the number of the result."""
+    members: list[tuple["_Node", Loops]] = field(default_factory=list)
+    """For a kernel, all that is fused into it, consumers first."""
+
+
+@register
+def fuse(module: ir.Operation) -> None:
+    nodes = {generic.op: _Node(generic) for generic in generics(module)}
+    for node in reversed(nodes.values()):
+        _place(node, nodes)
+    # Consumers first: a kernel must be built while its members' operands still exist.
+    for node in reversed(nodes.values()):
+        if node.members:
+            with before(node.generic.op):
+                for old, new in zip(node.generic.op.results, _build(node).results, strict=True):
+                    old.replace_all_uses_with(new)
+    for node in reversed(nodes.values()):
+        if node.members or not any(kernel is node for kernel, _ in node.places):
+            _erase_with_casts(node.generic.op)
+    clean_up(module)
+
+
+def _erase_with_casts(op: ir.Operation) -> None:
+    for result in op.results:
+        for use in list(result.uses):
+            _erase_with_casts(use.owner.operation)
+    op.erase()
+
+
+def _uses(value: ir.Value) -> list[tuple[ir.Operation, int]]:
+    uses = [(use.owner.operation, use.operand_number) for use in value.uses]
+    return [
+        final
+        for op, k in uses
+        for final in (_uses(op.result) if op.name == "tensor.cast" else [(op, k)])
+    ]
+
+
+def _producer_loops(producer: Generic, result: int, read_with: Loops, place: Loops) -> Loops:
+    by_axis = dict(zip(producer.outputs[result].loops, read_with, strict=True))
+    return tuple(
+        None if (loop := by_axis[own]) is None else place[loop] for own in range(producer.rank)
+    )
+
+
+def _is_repeated(kernel: Generic, loops: Loops, member: Generic) -> bool:
+    """Whether each element of a member would be computed several times in this kernel.
+
+    What varies along parallel loops only is computed once for each tile, by the `tile` pass.
+    """
+    along = set(used_loops(loops))
+    if all(loop in along or kernel.static_size(loop) == 1 for loop in range(kernel.rank)):
+        return False
+    return not along <= set(kernel.parallel) or bool(member.effects or kernel.effects)
+
+
+def _place(node: _Node, nodes: dict[ir.Operation, _Node]) -> None:
+    """Decides where a generic is computed, given the decisions for all that follow it."""
+    generic = node.generic
+    readers: list[tuple[_Node, int, int]] = []
+    elementwise = not generic.reductions and not any(list(a.uses) for a in generic.accumulators)
+    stored = not elementwise or not len(generic.op.results)
+    for result, value in enumerate(generic.op.results):
+        for op, position in _uses(value):
+            reader = nodes.get(op)
+            if (
+                elementwise
+                and reader
+                and position < reader.generic.input_count
+                and op.block == generic.op.block
+            ):
+                readers.append((reader, position, result))
+            else:
+                stored = True
+    places = {
+        (
+            kernel,
+            _producer_loops(generic, result, reader.generic.inputs[position].loops, place),
+        ): None
+        for reader, position, result in readers
+        for kernel, place in reader.places
+    }
+    if len(places) > 1 or any(
+        _is_repeated(kernel.generic, loops, generic) for kernel, loops in places
+    ):
+        node.repeated_cost = generic.cost + max(reader.repeated_cost for reader, _, _ in readers)
+    if readers and (generic.cost == 0 if stored else node.repeated_cost <= RECOMPUTE_COST):
+        node.places = places
+        for kernel, loops in places:
+            kernel.members.append((node, loops))
+        for reader, position, result in readers:
+            reader.producers[position] = (node, result)
+    else:
+        stored, node.repeated_cost = True, 0
+    if stored:
+        node.places[node, tuple(range(generic.rank))] = None
+
+
+def _build(kernel: _Node) -> ir.Operation:
+    computed: dict[tuple[_Node, Loops], list[Expr]] = {}
+    with Nest(kernel.generic.sizes(), kernel.generic.reductions) as nest:
+
+        def read(node: _Node, place: Loops, position: int) -> Expr:
+            value, loops = node.generic.op.operands[position], node.generic.inputs[position].loops
+            if position in node.producers:
+                producer, result = node.producers[position]
+                return computed[producer, _producer_loops(producer.generic, result, loops, place)][
+                    result
+                ]
+            return nest.read(value, tuple(None if loop is None else place[loop] for loop in loops))
+
+        def compute(node: _Node, place: Loops) -> list[Expr]:
+            def counter(loop: int) -> Expr:
+                outer = place[loop]
+                return index(0) if outer is None else nest.index(outer)
+
+            return node.generic.copy_body(lambda position: read(node, place, position), counter)
+
+        for member in reversed(kernel.members):
+            computed[member] = compute(*member)
+        own = tuple(range(kernel.generic.rank))
+        return kernel.generic.rebuild(
+            nest, lambda position: read(kernel, own, position), kernel.generic.outputs
+        )

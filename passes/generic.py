@@ -1,0 +1,241 @@
+"""A `linalg.generic` as the passes see it: loops, operands, and a body that can be copied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from mlir import ir
+
+from ..dialect import shaped
+from ..dialect.attributes import SORTED
+from ..dialect.builder import Expr, Extent, defining_op
+from ..dialect.nest import Loops, Nest, Operand
+from .rewriting import Mapping, body_of, clone, inputs_of, operations, terminator, walk
+
+# Rough costs of one element, in vector instructions. Fusing and tiling need only their order.
+MEMORY_COST = 4
+_LOOP_COST = 64
+_MATH_COST = 24
+_DIVISION_COST = 10
+_FREE = (
+    "arith.constant",
+    "arith.index_cast",
+    "arith.ext",
+    "arith.trunci",
+    "arith.bitcast",
+    "linalg.",
+    "scf.yield",
+)
+_CHEAP_MATH = ("math.absf", "math.absi", "math.copysign", "math.floor", "math.ceil", "math.fma")
+
+
+def cost_of(op: ir.Operation) -> int:
+    name = op.name
+    if name.startswith(_FREE):
+        return 0
+    if len(op.regions):
+        inside = sum(
+            cost_of(inner)
+            for region in op.regions
+            for block in region
+            for inner in operations(block)
+        )
+        return inside + (
+            1 if name == "scf.if" else 2 * _LOOP_COST if SORTED in op.attributes else _LOOP_COST
+        )
+    if name in ("tensor.extract", "memref.load"):
+        return MEMORY_COST
+    if name.startswith("math.") and name not in _CHEAP_MATH:
+        return _MATH_COST
+    return _DIVISION_COST if "div" in name or "rem" in name else 1
+
+
+def plain_loops(map: ir.AffineMap, type: ir.Type) -> Loops | None:
+    """The map as loop numbers, if it only permutes, repeats and drops loops."""
+    loops: list[int | None] = []
+    for axis, result in enumerate(map.results):
+        if isinstance(result, ir.AffineDimExpr):
+            loops.append(result.position)
+        elif (
+            isinstance(result, ir.AffineConstantExpr)
+            and result.value == 0
+            and type.shape[axis] == 1
+        ):
+            loops.append(None)
+        else:
+            return None
+    return tuple(loops)
+
+
+def used_loops(loops: Loops) -> list[int]:
+    return [loop for loop in loops if loop is not None]
+
+
+class Generic:
+    """`inputs` and `outputs` hold the operands whose maps are plain; `is_plain` says that all are.
+
+    A loop is a reduction if the outputs do not depend on it, whatever its iterator type says.
+    """
+
+    def __init__(self, op: ir.Operation) -> None:
+        self.op = op
+        self.body = body_of(op)
+        self.maps: list[ir.AffineMap] = [map.value for map in op.attributes["indexing_maps"]]
+        self.rank: int = self.maps[0].n_dims
+        self.input_count: int = op.attributes["operandSegmentSizes"][0]
+        self.operands: list[Operand | None] = []
+        for value, map in zip(op.operands, self.maps, strict=True):
+            loops = plain_loops(map, value.type)
+            self.operands.append(None if loops is None else Operand(value, loops))
+        self.inputs = list(filter(None, self.operands[: self.input_count]))
+        self.outputs = list(filter(None, self.operands[self.input_count :]))
+        written = [sorted(used_loops(output.loops)) for output in self.outputs]
+        self.parallel = used_loops(self.outputs[0].loops) if self.outputs else []
+        """The loops that are not reductions, in the first output's order."""
+        self.reductions = [loop for loop in range(self.rank) if loop not in self.parallel]
+        self.has_plain_outputs = (
+            all(self.operands[self.input_count :])
+            and bool(written)
+            and all(loops == sorted(set(self.parallel)) for loops in written)
+        )
+        self.is_plain = self.has_plain_outputs and all(self.operands)
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        """linfuse's attributes, which a rewritten generic inherits."""
+        attributes = self.op.attributes
+        names = (attributes[k].name for k in range(len(attributes)))
+        return {name: attributes[name] for name in names if name.startswith("linfuse.")}
+
+    def axes_of(self, loop: int) -> list[tuple[ir.Value, int]]:
+        """Each operand and axis that the loop runs over, static ones first."""
+        axes = [
+            (value, axis)
+            for value, map in zip(self.op.operands, self.maps, strict=True)
+            for axis, result in enumerate(map.results)
+            if isinstance(result, ir.AffineDimExpr) and result.position == loop
+        ]
+        return sorted(axes, key=lambda found: found[0].type.is_dynamic_dim(found[1]))
+
+    def static_size(self, loop: int) -> int | None:
+        value, axis = self.axes_of(loop)[0]
+        return None if value.type.is_dynamic_dim(axis) else int(value.type.shape[axis])
+
+    def sizes(self) -> list[Extent]:
+        """The loops' sizes, computed at the insertion point."""
+        return [shaped.size_of(*self.axes_of(loop)[0]) for loop in range(self.rank)]
+
+    @cached_property
+    def ops(self) -> list[ir.Operation]:
+        """The body without its yield. Any `linalg.index` is brought to its top level."""
+        for op in walk(self.op, "linalg.index"):
+            if op.parent != self.op:
+                op.move_before(self.body.operations[0])
+        return operations(self.body)[:-1]
+
+    @cached_property
+    def arguments(self) -> list[ir.Value]:
+        return list(self.body.arguments)
+
+    @property
+    def accumulators(self) -> list[ir.Value]:
+        return self.arguments[self.input_count :]
+
+    @property
+    def yields(self) -> list[ir.Value]:
+        return list(terminator(self.body).operands)
+
+    @cached_property
+    def effects(self) -> list[ir.Operation]:
+        """The operations of the body that hold a check, and so must run and stay in order."""
+        return [
+            op
+            for op in self.ops
+            if op.name == "func.call" or (len(op.regions) and walk(op, "func.call"))
+        ]
+
+    @cached_property
+    def cost(self) -> int:
+        return sum(map(cost_of, self.ops))
+
+    @cached_property
+    def indexed(self) -> set[int]:
+        """The loops whose counters the body reads."""
+        return {op.attributes["dim"].value for op in self.ops if op.name == "linalg.index"}
+
+    @cached_property
+    def dependence(self) -> dict[ir.Value, frozenset[int]]:
+        """For each value of a plain generic's body, the loops along which it changes."""
+        loops = {
+            a: frozenset(used_loops(x.loops))
+            for a, x in zip(self.arguments, self.inputs, strict=False)
+        }
+        loops.update(dict.fromkeys(self.accumulators, frozenset(range(self.rank))))
+        for op in self.ops:
+            own = [op.attributes["dim"].value] if op.name == "linalg.index" else []
+            varies = frozenset(own).union(*(loops.get(value, ()) for value in inputs_of(op)))
+            loops.update(dict.fromkeys(op.results, varies))
+        return loops
+
+    def needed(
+        self, wanted: Iterable[ir.Value], known: Collection[ir.Value] = ()
+    ) -> tuple[list[ir.Operation], set[ir.Value]]:
+        """The body's operations that give `wanted` from `known`, and all values that they use."""
+        values, ops = {value for value in wanted if value not in known}, []
+        for op in reversed(self.ops):
+            if any(result in values for result in op.results) or op in self.effects:
+                ops.append(op)
+                values.update(value for value in inputs_of(op) if value not in known)
+        return ops[::-1], values
+
+    def copy_body(
+        self,
+        argument: Callable[[int], Expr],
+        index: Callable[[int], Expr],
+        wanted: Sequence[ir.Value] | None = None,
+        known: Mapping | None = None,
+    ) -> list[Expr]:
+        """Computes the yields, or `wanted`, at the insertion point.
+
+        `argument(k)` gives the element of operand k, and `index(loop)` a loop's counter. Only
+        those that are needed are asked for, in order.
+        """
+        wanted = self.yields if wanted is None else wanted
+        mapping = dict(known or {})
+        ops, used = self.needed(wanted, mapping)
+        mapping.update({a: argument(k).value for k, a in enumerate(self.arguments) if a in used})
+        for op in ops:
+            if op.name == "linalg.index":
+                mapping[op.result] = index(op.attributes["dim"].value).value
+            else:
+                clone(op, mapping)
+        return [Expr(mapping.get(value, value)) for value in wanted]
+
+    def rebuild(
+        self,
+        nest: Nest,
+        read: Callable[[int], Expr],
+        outputs: Sequence[Operand],
+        index: Callable[[int], Expr] | None = None,
+        known: Mapping | None = None,
+    ) -> ir.Operation:
+        """Finishes `nest` with this body. `read(k)` gives the element of input k."""
+        _, used = self.needed(self.yields, known or ())
+        elements = {k: read(k) for k in range(self.input_count) if self.arguments[k] in used}
+        elements.update(enumerate(nest.write(outputs), self.input_count))
+        return nest.finish(
+            self.copy_body(elements.__getitem__, index or nest.index, known=known), **self.marks
+        )
+
+
+def generics(root: ir.Operation) -> list[Generic]:
+    """The plain generics below `root`, in order. The others stay as they are, and run as loops."""
+    return [generic for generic in map(Generic, walk(root, "linalg.generic")) if generic.is_plain]
+
+
+def through_casts(value: ir.Value) -> ir.Value:
+    while cast := defining_op(value, "tensor.cast"):
+        value = cast.operands[0]
+    return value

@@ -1,0 +1,229 @@
+"""`insert-checks`: makes undefined behaviour in hand-written IR an exception.
+
+Sizes that a generic, slice or reshape needs to agree, the bounds of reads and writes, and
+integer divisions are checked where no `linfuse.in_bounds` vouches for them:
+
+    %v = tensor.extract %t[%i]     ->     %ok = arith.cmpi ult, %i, %size
+                                          call @linfuse.check(%ok, %i, %size) {IndexError}
+                                          %v = tensor.extract %t[%i]
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from mlir import ir
+
+from ..dialect.attributes import IN_BOUNDS, SCAN
+from ..dialect.builder import DYNAMIC, Expr, Extent, attribute, index, product, static_value
+from ..dialect.checks import check, check_product
+from ..dialect.shaped import groups_of, size_of, sizes_of
+from .generic import Generic
+from .normalize import evaluate_map
+from .registry import register
+from .rewriting import ancestors, before, walk
+
+
+@register
+def insert_checks(module: ir.Operation) -> None:
+    unchecked = [
+        op
+        for op in walk(module, *_CHECKS)
+        if not any(
+            IN_BOUNDS in outer.attributes or SCAN in outer.attributes for outer in ancestors(op)
+        )
+    ]
+    for op in unchecked:
+        with before(op):
+            _CHECKS[op.name](op)
+        if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
+            op.attributes[IN_BOUNDS] = attribute(True)
+    for op in walk(module, "cf.assert"):
+        with before(op):
+            check(Expr(op.operands[0]), ValueError, op.attributes["msg"].value)
+        op.erase()
+
+
+def _name(op: ir.Operation) -> str:
+    return (
+        f"{op.name} on line {op.location.start_line}" if op.location.is_a_file() else str(op.name)
+    )
+
+
+def _equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:
+    if not (isinstance(a, int) and isinstance(b, int) and a == b):
+        check(
+            index(a) == b,
+            ValueError,
+            f"{_name(op)}: {what} must be equal, got {{0}} and {{1}}",
+            a,
+            b,
+        )
+
+
+def _within(op: ir.Operation, tensor: ir.Value, position: Sequence[Expr]) -> None:
+    for axis, at in enumerate(position):
+        size = size_of(tensor, axis)
+        message = f"{_name(op)}: index {{0}} is out of range for axis {axis}, of size {{1}}"
+        check(at.compare("ult", size), IndexError, message, at, size)
+
+
+def _generic(op: ir.Operation) -> None:
+    generic = Generic(op)
+    for loop in range(generic.rank):
+        first, *others = generic.axes_of(loop)
+        for other in others:
+            _equal(op, f"the operands' sizes along loop {loop}", size_of(*first), size_of(*other))
+    with ir.InsertionPoint.at_block_begin(generic.body):
+        for value, map, plain in zip(op.operands, generic.maps, generic.operands, strict=True):
+            if plain is None:
+                _within(op, value, evaluate_map(map))
+
+
+def _mixed(op: ir.Operation, name: str, dynamic: Iterator[ir.Value]) -> list[Expr]:
+    return [
+        Expr(next(dynamic)) if n == DYNAMIC else index(n) for n in op.attributes[f"static_{name}"]
+    ]
+
+
+def _slice(op: ir.Operation) -> None:
+    whole = 1 if op.name == "tensor.insert_slice" else 0
+    dynamic = iter(list(op.operands)[whole + 1 :])
+    offsets, sizes, strides = (
+        _mixed(op, name, dynamic) for name in ("offsets", "sizes", "strides")
+    )
+    for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
+        limit = size_of(op.operands[whole], axis)
+        steps = index(limit) // stride.maximum(-stride).maximum(
+            1
+        )  # Keeps the product from wrapping.
+        last = offset + (size - 1) * stride
+        inside = (
+            offset.compare("ult", limit)
+            & last.compare("ult", limit)
+            & (size - 1).compare("ule", steps)
+        )
+        message = (
+            f"{_name(op)}: the slice ends at {{0}}, and must lie within axis {axis}, of size {{1}}"
+        )
+        check(inside | (size == 0), IndexError, message, last, limit)
+    if whole:  # Only axes of static size 1 can be dropped, so the dynamic sizes pair up.
+        source = op.operands[0]
+        given = [
+            size_of(source, axis)
+            for axis in range(source.type.rank)
+            if source.type.is_dynamic_dim(axis)
+        ]
+        wanted = [
+            size
+            for size, n in zip(sizes, op.attributes["static_sizes"], strict=True)
+            if n == DYNAMIC
+        ]
+        for a, b in zip(given, wanted, strict=False):
+            _equal(op, "the sizes of the source and the slice", a, b)
+
+
+def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
+    for value in values:
+        check(
+            index(value) >= 0,
+            ValueError,
+            f"{_name(op)}: a size must not be negative, got {{0}}",
+            value,
+        )
+
+
+def _expand(op: ir.Operation) -> None:
+    sizes = _mixed(op, "output_shape", iter(list(op.operands)[1:]))
+    _not_negative(op, sizes)
+    check_product(
+        sizes, ValueError, f"{_name(op)}: the shape holds more elements than any array can"
+    )
+    for axis, group in enumerate(groups_of(op)):
+        expanded = product([sizes[part] for part in group])
+        _equal(
+            op, "the number of elements before and after", size_of(op.operands[0], axis), expanded
+        )
+
+
+def _collapse(op: ir.Operation) -> None:
+    check_product(
+        sizes_of(op.operands[0]), MemoryError, "the result has too many elements to fit in memory"
+    )
+
+
+def _cast(op: ir.Operation) -> None:
+    for axis, size in enumerate(op.result.type.shape):
+        if size != DYNAMIC:
+            _equal(op, f"the sizes of axis {axis}", size_of(op.operands[0], axis), size)
+
+
+def _concat(op: ir.Operation) -> None:
+    along, shape = op.attributes["dim"].value, op.result.type.shape
+    for axis, declared in enumerate(shape):
+        sizes = [size_of(value, axis) for value in op.operands]
+        if axis == along:
+            sizes = [sum(sizes)]
+        for size in sizes:
+            _equal(
+                op, f"the sizes of axis {axis}", size, sizes[0] if declared == DYNAMIC else declared
+            )
+
+
+def _pad(op: ir.Operation) -> None:
+    dynamic = iter(list(op.operands)[1:])
+    low, high = (_mixed(op, side, dynamic) for side in ("low", "high"))
+    for axis, declared in enumerate(op.result.type.shape):
+        _not_negative(op, [low[axis], high[axis]])
+        check_product(
+            [low[axis] | high[axis]], MemoryError, f"{_name(op)}: the padding cannot fit in memory"
+        )
+        if declared != DYNAMIC:
+            _equal(
+                op,
+                f"the sizes of axis {axis}",
+                low[axis] + size_of(op.operands[0], axis) + high[axis],
+                declared,
+            )
+
+
+def _dim(op: ir.Operation) -> None:
+    axis, rank = Expr(op.operands[1]), op.operands[0].type.rank
+    if static_value(axis.value) not in range(rank):
+        check(
+            axis.compare("ult", rank),
+            IndexError,
+            f"{_name(op)}: axis {{0}} must be below {rank}",
+            axis,
+        )
+
+
+def _division(op: ir.Operation) -> None:
+    dividend, divisor = map(Expr, op.operands)
+    if static_value(divisor.value) in (None, 0, -1):
+        traps = divisor == 0
+        if op.name.endswith("si"):
+            traps |= (divisor == -1) & (dividend == 1 << (dividend.bits - 1))
+        check(~traps, ValueError, f"{_name(op)}: cannot divide {{0}} by {{1}}", dividend, divisor)
+
+
+def _step(op: ir.Operation) -> None:
+    step = Expr(op.operands[2])
+    if (static_value(step.value) or 0) < 1:
+        check(step > 0, ValueError, f"{_name(op)}: the step must be positive, got {{0}}", step)
+
+
+_DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
+_CHECKS: dict[str, Callable[[ir.Operation], None]] = {
+    "linalg.generic": _generic,
+    "scf.for": _step,
+    "tensor.cast": _cast,
+    "tensor.collapse_shape": _collapse,
+    "tensor.concat": _concat,
+    "tensor.dim": _dim,
+    "tensor.expand_shape": _expand,
+    "tensor.extract": lambda op: _within(op, op.operands[0], list(map(Expr, op.operands[1:]))),
+    "tensor.extract_slice": _slice,
+    "tensor.insert": lambda op: _within(op, op.operands[1], list(map(Expr, op.operands[2:]))),
+    "tensor.insert_slice": _slice,
+    "tensor.pad": _pad,
+    **{f"arith.{name}": _division for name in _DIVISIONS},
+}

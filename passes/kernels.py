@@ -1,0 +1,24 @@
+"""Lists the loop nests of a fused module."""
+
+from mlir import ir
+
+from ..dialect.attributes import AUXILIARY, SCAN
+from .generic import Generic
+from .rewriting import users, walk
+
+
+def kernels(module: ir.Operation) -> list[str]:
+    """The IR of each loop nest, but those that check or prepare an operand, or start a reduction."""
+    return [
+        str(op)
+        for op in walk(module, "linalg.generic", "scf.for")
+        if SCAN in op.attributes or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
+    ]
+
+
+def _is_kernel(generic: Generic) -> bool:
+    if generic.rank == 0 or AUXILIARY in generic.op.attributes:
+        return False
+    readers = [op for result in generic.op.results for op in users(result)]
+    only_fills = not generic.input_count and not generic.cost and not generic.indexed
+    return not (only_fills and all(op.name == "linalg.generic" for op in readers))

@@ -1,0 +1,138 @@
+"""Small tools for reading and changing IR, which the bindings lack."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from mlir import ir
+
+from ..dialect.attributes import CHECK
+from ..dialect.builder import Expr, attribute
+from .errors import InvalidIR
+
+Mapping: TypeAlias = dict[ir.Value, ir.Value]
+
+
+def walk(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """`root` and all below it, outer ones first; only those with one of `names`, if given."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if not names or op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def body_of(op: ir.Operation) -> ir.Block:
+    return op.regions[0].blocks[0]
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [op.operation for op in block]
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    return block.operations[len(block.operations) - 1].operation
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in value.uses]
+
+
+def ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
+    while op is not None:
+        yield op
+        op = op.parent
+
+
+def symbol_name(op: ir.Operation) -> str:
+    return str(op.attributes["sym_name"].value)
+
+
+def functions(module: ir.Operation) -> list[ir.Operation]:
+    """The functions that have a body."""
+    return [
+        op
+        for op in operations(body_of(module))
+        if op.name == "func.func" and len(op.regions[0].blocks)
+    ]
+
+
+def is_public(function: ir.Operation) -> bool:
+    attributes = function.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
+def entry_of(module: ir.Operation) -> ir.Operation:
+    defined = functions(module)
+    found = [f for f in defined if symbol_name(f) == "main"] or list(filter(is_public, defined))
+    if len(found) != 1:
+        raise InvalidIR(
+            f"the module needs a function named main, or exactly one public function, but has {len(found)}",
+            module.location,
+        )
+    return found[0]
+
+
+def retype(function: ir.Operation, results: Sequence[ir.Type]) -> None:
+    """Makes a function's type follow its block's arguments."""
+    inputs = [argument.type for argument in body_of(function).arguments]
+    function.attributes["function_type"] = attribute(ir.FunctionType.get(inputs, list(results)))
+
+
+def is_check(op: ir.Operation) -> bool:
+    return bool(op.name == "func.call" and op.attributes["callee"].value == CHECK)
+
+
+@contextmanager
+def before(op: ir.Operation) -> Iterator[None]:
+    """New operations go in front of `op`, and take its location."""
+    with ir.InsertionPoint(op), op.location:
+        yield
+
+
+def replace(op: ir.Operation, values: Sequence[Expr | ir.Value]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value.value if isinstance(value, Expr) else value)
+    op.erase()
+
+
+def inputs_of(op: ir.Operation) -> list[ir.Value]:
+    """The operands of `op`, and the values from outside that its regions use."""
+    if not len(op.regions):
+        return list(op.operands)
+    inside = walk(op)
+    own = {result for inner in inside for result in inner.results}
+    own.update(
+        a
+        for inner in inside
+        for region in inner.regions
+        for block in region
+        for a in block.arguments
+    )
+    return list(
+        dict.fromkeys(value for inner in inside for value in inner.operands if value not in own)
+    )
+
+
+def clone(op: ir.Operation, mapping: Mapping) -> ir.Operation:
+    """Copies `op` to the insertion point with its inputs mapped, and maps its results."""
+    copy = op.clone(ir.InsertionPoint.current).operation
+    for inner in walk(copy) if len(copy.regions) else [copy]:
+        for position, operand in enumerate(inner.operands):
+            if operand in mapping:
+                inner.operands[position] = mapping[operand]
+    mapping.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
+def clone_block(block: ir.Block, mapping: Mapping) -> list[Expr]:
+    """Copies the operations whose results are not yet mapped, and gives what the block yields."""
+    *ops, end = operations(block)
+    for op in ops:
+        if not len(op.results) or op.results[0] not in mapping:
+            clone(op, mapping)
+    return [Expr(mapping.get(value, value)) for value in end.operands]

@@ -1,0 +1,171 @@
+// The allocator of large arrays, as a NumPy memory handler (NEP 49).
+//
+// Writing a fresh array costs more in page faults than in stores. So blocks are aligned for
+// huge pages, and the last ones that were freed are kept for reuse. NumPy frees a block only
+// when its array and all views of it are gone, and calls us with the GIL held.
+//
+// A block starts with a header of 64 bytes, which holds the block's size.
+
+llvm.func @posix_memalign(!llvm.ptr, i64, i64) -> i32
+llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
+llvm.func @free(!llvm.ptr)
+
+// The freed blocks, oldest first, and how many blocks and bytes those are.
+llvm.mlir.global internal @spare(dense<0> : tensor<32xi64>) : !llvm.array<32 x i64>
+llvm.mlir.global internal @spare_blocks(0 : i64) : i64
+llvm.mlir.global internal @spare_bytes(0 : i64) : i64
+llvm.mlir.global internal @spare_limit(0 : i64) : i64
+llvm.mlir.global internal @huge_page_advice(0 : i32) : i32
+
+llvm.func @set_up_memory(%limit: i64, %advice: i32) {
+  %limit_at = llvm.mlir.addressof @spare_limit : !llvm.ptr
+  %advice_at = llvm.mlir.addressof @huge_page_advice : !llvm.ptr
+  llvm.store %limit, %limit_at : i64, !llvm.ptr
+  llvm.store %advice, %advice_at : i32, !llvm.ptr
+  llvm.return
+}
+
+// Removes the spare block at `position`, and returns it.
+llvm.func internal @take_spare(%position: i64) -> !llvm.ptr {
+  %one = arith.constant 1 : i64
+  %eight = arith.constant 8 : i64
+  %spare = llvm.mlir.addressof @spare : !llvm.ptr
+  %blocks_at = llvm.mlir.addressof @spare_blocks : !llvm.ptr
+  %bytes_at = llvm.mlir.addressof @spare_bytes : !llvm.ptr
+  %slot = llvm.getelementptr %spare[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+  %block = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %size = llvm.load %block : !llvm.ptr -> i64
+  llvm.atomicrmw sub %bytes_at, %size monotonic : !llvm.ptr, i64
+  %blocks = llvm.atomicrmw sub %blocks_at, %one monotonic : !llvm.ptr, i64
+  %past = arith.addi %position, %one : i64
+  %later = arith.subi %blocks, %past : i64
+  %length = arith.muli %later, %eight : i64
+  %following = llvm.getelementptr %slot[1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr
+  "llvm.intr.memmove"(%slot, %following, %length) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  llvm.return %block : !llvm.ptr
+}
+
+llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %four = arith.constant 4 : i64
+  %header = arith.constant 64 : i64
+  %page = arith.constant 4096 : i64
+  %huge_page = arith.constant 2097152 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %fresh_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
+  %spare = llvm.mlir.addressof @spare : !llvm.ptr
+  %blocks_at = llvm.mlir.addressof @spare_blocks : !llvm.ptr
+  %blocks = llvm.load %blocks_at : !llvm.ptr -> i64
+  %needed = arith.addi %bytes, %header : i64
+  %tolerated = arith.divui %needed, %four : i64
+  llvm.br ^search(%blocks : i64)
+^search(%past: i64):  // The newest first, as it may still be in the cache.
+  %any = arith.cmpi sgt, %past, %zero : i64
+  llvm.cond_br %any, ^try, ^fresh
+^try:
+  %position = arith.subi %past, %one : i64
+  %slot = llvm.getelementptr %spare[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+  %candidate = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %size = llvm.load %candidate : !llvm.ptr -> i64
+  %wasted = arith.subi %size, %needed : i64
+  %fits = arith.cmpi ule, %wasted, %tolerated : i64
+  llvm.cond_br %fits, ^reuse, ^search(%position : i64)
+^reuse:
+  %taken = llvm.call @take_spare(%position) : (i64) -> !llvm.ptr
+  llvm.br ^found(%taken : !llvm.ptr)
+^fresh:
+  %is_huge = arith.cmpi uge, %needed, %huge_page : i64
+  %alignment = arith.select %is_huge, %huge_page, %page : i64
+  %error = llvm.call @posix_memalign(%fresh_at, %alignment, %needed) : (!llvm.ptr, i64, i64) -> i32
+  %ok = arith.constant 0 : i32
+  %succeeded = arith.cmpi eq, %error, %ok : i32
+  llvm.cond_br %succeeded, ^advise, ^failed
+^advise:
+  %new = llvm.load %fresh_at : !llvm.ptr -> !llvm.ptr
+  scf.if %is_huge {
+    %advice_at = llvm.mlir.addressof @huge_page_advice : !llvm.ptr
+    %advice = llvm.load %advice_at : !llvm.ptr -> i32
+    llvm.call @madvise(%new, %needed, %advice) : (!llvm.ptr, i64, i32) -> i32
+  }
+  llvm.store %needed, %new : i64, !llvm.ptr
+  llvm.br ^found(%new : !llvm.ptr)
+^found(%block: !llvm.ptr):
+  %data = llvm.getelementptr %block[64] : (!llvm.ptr) -> !llvm.ptr, i8
+  llvm.return %data : !llvm.ptr
+^failed:
+  llvm.return %null : !llvm.ptr
+}
+
+llvm.func @pool_free(%context: !llvm.ptr, %data: !llvm.ptr, %unreliable_size: i64) {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %slots = arith.constant 32 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %spare = llvm.mlir.addressof @spare : !llvm.ptr
+  %blocks_at = llvm.mlir.addressof @spare_blocks : !llvm.ptr
+  %bytes_at = llvm.mlir.addressof @spare_bytes : !llvm.ptr
+  %limit_at = llvm.mlir.addressof @spare_limit : !llvm.ptr
+  %is_null = llvm.icmp "eq" %data, %null : !llvm.ptr
+  llvm.cond_br %is_null, ^done, ^measure
+^measure:
+  %block = llvm.getelementptr %data[-64] : (!llvm.ptr) -> !llvm.ptr, i8
+  %size = llvm.load %block : !llvm.ptr -> i64
+  %limit = llvm.load %limit_at : !llvm.ptr -> i64
+  %too_large = arith.cmpi ugt, %size, %limit : i64
+  llvm.cond_br %too_large, ^release, ^make_room
+^release:
+  llvm.call @free(%block) : (!llvm.ptr) -> ()
+  llvm.br ^done
+^make_room:
+  %blocks = llvm.load %blocks_at : !llvm.ptr -> i64
+  %bytes = llvm.load %bytes_at : !llvm.ptr -> i64
+  %with_block = arith.addi %bytes, %size : i64
+  %over_limit = arith.cmpi ugt, %with_block, %limit : i64
+  %no_slot = arith.cmpi eq, %blocks, %slots : i64
+  %full = arith.ori %over_limit, %no_slot : i1
+  llvm.cond_br %full, ^evict, ^keep
+^evict:
+  %oldest = llvm.call @take_spare(%zero) : (i64) -> !llvm.ptr
+  llvm.call @free(%oldest) : (!llvm.ptr) -> ()
+  llvm.br ^make_room
+^keep:
+  %slot = llvm.getelementptr %spare[%blocks] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+  llvm.store %block, %slot : !llvm.ptr, !llvm.ptr
+  llvm.atomicrmw add %blocks_at, %one monotonic : !llvm.ptr, i64
+  llvm.store %with_block, %bytes_at : i64, !llvm.ptr
+  llvm.br ^done
+^done:
+  llvm.return
+}
+
+llvm.func @pool_calloc(%context: !llvm.ptr, %count: i64, %item: i64) -> !llvm.ptr {
+  %zero = arith.constant 0 : i8
+  %null = llvm.mlir.zero : !llvm.ptr
+  %bytes = arith.muli %count, %item : i64
+  %data = llvm.call @pool_malloc(%context, %bytes) : (!llvm.ptr, i64) -> !llvm.ptr
+  %succeeded = llvm.icmp "ne" %data, %null : !llvm.ptr
+  scf.if %succeeded {
+    "llvm.intr.memset"(%data, %zero, %bytes) {isVolatile = false} : (!llvm.ptr, i8, i64) -> ()
+  }
+  llvm.return %data : !llvm.ptr
+}
+
+// For `ndarray.resize`.
+llvm.func @pool_realloc(%context: !llvm.ptr, %old: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+  %header = arith.constant 64 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %new = llvm.call @pool_malloc(%context, %bytes) : (!llvm.ptr, i64) -> !llvm.ptr
+  %succeeded = llvm.icmp "ne" %new, %null : !llvm.ptr
+  %has_old = llvm.icmp "ne" %old, %null : !llvm.ptr
+  %moves = arith.andi %succeeded, %has_old : i1
+  scf.if %moves {
+    %block = llvm.getelementptr %old[-64] : (!llvm.ptr) -> !llvm.ptr, i8
+    %size = llvm.load %block : !llvm.ptr -> i64
+    %held = arith.subi %size, %header : i64
+    %kept = arith.minui %held, %bytes : i64
+    "llvm.intr.memcpy"(%new, %old, %kept) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
+    llvm.call @pool_free(%context, %old, %held) : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  }
+  llvm.return %new : !llvm.ptr
+}

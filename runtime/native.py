@@ -1,0 +1,112 @@
+"""Compiles the runtime's own machine code, the three `.mlir` files here, once for each process."""
+
+import ctypes
+import mmap
+import os
+import threading
+from collections.abc import Callable
+from ctypes import c_char_p, c_int32, c_int64, c_void_p, py_object
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from mlir import ir
+from mlir.execution_engine import ExecutionEngine
+from mlir.passmanager import PassManager
+
+from .llvm import address_of, python_api
+from .threads import thread_count
+
+SERVICES = tuple(
+    f"linfuse_{name}" for name in ("argument", "result", "allocate", "free", "fail", "parallel")
+)
+"""What compiled code may call."""
+
+POOLED_BYTES = 128 << 10
+"""Arrays from this size come from the pool. It is where glibc's malloc turns to fresh pages."""
+
+SPARE_BYTES = 256 << 20
+"""The most that the pool keeps of freed arrays: a few outputs of a large batch."""
+
+# Positions in NumPy's table of C functions, which are part of its stable ABI.
+_ARRAY_TYPE, _NEW_FROM_DESCR, _SET_HANDLER = 2, 94, 304
+
+
+class _Handler(ctypes.Structure):
+    """NumPy's PyDataMem_Handler."""
+
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        *((name, c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free")),
+    )
+
+
+class Native:
+    def __init__(self) -> None:
+        threads = thread_count()
+        files = resources.files(__package__)
+        text = "".join(
+            files.joinpath(f"{name}.mlir").read_text("utf-8")
+            for name in ("call", "memory", "threads")
+        )
+        with ir.Context(load_on_create_dialects=[]) as context:
+            context.enable_multithreading(False)
+            module = ir.Module.parse(text)
+            PassManager.parse("builtin.module(convert-scf-to-cf,convert-to-llvm)").run(
+                module.operation
+            )
+            self._engine = ExecutionEngine(
+                module, opt_level=0
+            )  # It runs once for each kernel, not element.
+        self.services = {name: address_of(self._engine, name) for name in SERVICES}
+        self.run = self._function("run", py_object, c_void_p, py_object, py_object, py_object)
+
+        self._function("set_up_memory", None, c_int64, c_int32)(
+            SPARE_BYTES, getattr(mmap, "MADV_HUGEPAGE", 0)
+        )
+        self._connect_to_numpy()
+        reset_threads = self._function("reset_threads", None, c_int64)
+        reset_threads(threads)
+        os.register_at_fork(after_in_child=lambda: reset_threads(threads))
+        # Workers and live arrays use this code until the process ends, so it is never freed.
+        python_api("Py_IncRef", None, py_object)(self)
+
+    def _function(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+        return ctypes.PYFUNCTYPE(result, *arguments)(address_of(self._engine, name))
+
+    def _connect_to_numpy(self) -> None:
+        allocator = (
+            address_of(self._engine, f"pool_{name}")
+            for name in ("malloc", "calloc", "realloc", "free")
+        )
+        self._handler, self._handler_name = (
+            _Handler(b"linfuse", 1, None, *allocator),
+            b"mem_handler",
+        )
+        new_capsule = python_api("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
+        self._capsule = new_capsule(ctypes.addressof(self._handler), self._handler_name, None)
+        open_capsule = python_api(
+            "PyCapsule_GetPointer", ctypes.POINTER(c_void_p), py_object, c_char_p
+        )
+        table = open_capsule(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+        (c_int64 * 8).from_address(address_of(self._engine, "python"))[:] = [
+            object.__basicsize__,
+            id(None),
+            id(np.dtype(np.uint8)),
+            *(table[position] for position in (_ARRAY_TYPE, _NEW_FROM_DESCR, _SET_HANDLER)),
+            id(self._capsule),
+            POOLED_BYTES,
+        ]
+
+
+_lock = threading.Lock()
+_native: Native | None = None
+
+
+def native() -> Native:
+    global _native
+    if _native is None:
+        with _lock:
+            _native = _native or Native()
+    return _native

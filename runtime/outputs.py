@@ -1,0 +1,63 @@
+"""`out=`: lets compiled code write its results into the user's arrays."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .signature import ArraySpec
+
+
+class Outputs:
+    """The kernels write straight into an array that is C-contiguous and overlaps no argument.
+    For any other they write a new one, which is copied at the end."""
+
+    def __init__(
+        self, given: Sequence[Any], specs: Sequence[ArraySpec], arguments: Sequence[Array]
+    ) -> None:
+        if len(given) != len(specs):
+            raise ValueError(
+                f"out must hold one array for each of the {len(specs)} results, got {len(given)}"
+            )
+        self._given, self._specs, self._arguments = given, specs, arguments
+        for number, (array, spec) in enumerate(zip(given, specs, strict=True)):
+            name = self._name(number)
+            if not isinstance(array, np.ndarray):
+                raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
+            if array.dtype != spec.dtype and array.dtype.name != spec.dtype.name:
+                raise TypeError(
+                    f"{name} must have the result's dtype {spec.dtype}, got {array.dtype}"
+                )
+            if not array.flags.writeable:
+                raise ValueError(f"{name} must be writable, got a read-only array")
+            if any(np.shares_memory(array, earlier) for earlier in given[:number]):
+                raise ValueError(f"{name} must not overlap the array for another result")
+
+    def _name(self, number: int) -> str:
+        return f"out[{number}]" if len(self._given) > 1 else "out"
+
+    def provide(self, number: int, rank: int, sizes_address: int) -> Array:
+        """Called by `linfuse_result`, once the result's shape is known."""
+        array: Array = self._given[number]
+        shape, dtype = (
+            tuple((ctypes.c_int64 * rank).from_address(sizes_address)),
+            self._specs[number].dtype,
+        )
+        if array.shape != shape:
+            raise ValueError(
+                f"{self._name(number)} must have the result's shape {shape}, got {array.shape}"
+            )
+        is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
+        if is_direct and not any(
+            np.may_share_memory(array, argument) for argument in self._arguments
+        ):
+            return array
+        return np.empty(shape, dtype)
+
+    def finish(self, results: Sequence[Array]) -> list[Array]:
+        for array, result in zip(self._given, results, strict=True):
+            if array is not result:
+                np.copyto(array, result)
+        return list(self._given)

@@ -1,0 +1,115 @@
+"""What a lowered module says of its arguments, results and failures, and checks against that."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from .arrays import DTYPES, Array, RangeError, as_array
+
+ABI_VERSION = 1
+_DYNAMIC = -1
+_ERRORS = {
+    error.__name__: error for error in (IndexError, MemoryError, RangeError, TypeError, ValueError)
+}
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    """In elements; None for C order."""
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join('?' if size == _DYNAMIC else str(size) for size in self.shape)}]"
+
+    def accept(self, value: Any, name: str) -> Array:
+        """`value` as the compiled code reads it. Only a layout that it cannot read is copied."""
+        array = as_array(value, name)
+        if isinstance(value, int | float | list | tuple) and not isinstance(value, np.generic):
+            array = self._from_python(array, name)
+        if array.dtype != self.dtype:
+            raise TypeError(
+                f"{name} must be {self}, got dtype {array.dtype}; convert it with astype"
+            )
+        sizes = zip(self.shape, array.shape, strict=False)
+        if array.ndim != len(self.shape) or any(
+            wanted not in (_DYNAMIC, size) for wanted, size in sizes
+        ):
+            raise ValueError(f"{name} must be {self}, got shape {array.shape}")
+        if self.strides is None:
+            return np.asarray(array, order="C")
+        for axis, wanted in enumerate(self.strides):
+            if (
+                wanted != _DYNAMIC
+                and array.shape[axis] > 1
+                and array.strides[axis] != array.itemsize
+            ):
+                return self._with_unit_stride(array, axis, name)
+        return array
+
+    def _from_python(self, array: Array, name: str) -> Array:
+        """Python numbers take the argument's dtype, unless that would change an integer."""
+        with np.errstate(all="ignore"):
+            converted = array.astype(self.dtype)
+        if self.dtype.kind in "biu" and not np.array_equal(converted, array):
+            raise RangeError(f"{name} must be {self}, which cannot hold {array.tolist()!r:.60}")
+        return converted
+
+    def _with_unit_stride(self, array: Array, axis: int, name: str) -> Array:
+        others = [
+            k for k, stride in enumerate(self.strides or ()) if stride != _DYNAMIC and k != axis
+        ]
+        if any(array.shape[k] > 1 for k in others):
+            raise ValueError(
+                f"{name} must have the strides {self.strides}, in elements, got {array.strides} in bytes"
+            )
+        return np.moveaxis(np.moveaxis(array, axis, -1).copy(), -1, axis)
+
+
+@dataclass(frozen=True)
+class Signature:
+    arguments: tuple[ArraySpec, ...]
+    results: tuple[ArraySpec, ...]
+    failures: tuple[tuple[str, str], ...]
+    """The exception's name and message for each check, from number 1."""
+
+    def error(self, failure: int, first: int, second: int) -> Exception:
+        name, message = self.failures[failure - 1]
+        return _ERRORS.get(name, ValueError)(
+            message.replace("{0}", str(first)).replace("{1}", str(second))
+        )
+
+
+def _spec(described: ir.Attribute) -> ArraySpec:
+    strides = (
+        tuple(stride.value for stride in described["strides"]) if "strides" in described else None
+    )
+    return ArraySpec(
+        DTYPES[described["dtype"].value], tuple(size.value for size in described["shape"]), strides
+    )
+
+
+def read_signature(module: ir.Operation) -> Signature:
+    if "linfuse.signature" not in module.attributes:
+        raise ValueError(
+            "module must be lowered first, with passes.run(module, 'cpu'); or use linfuse.compile"
+        )
+    described = module.attributes["linfuse.signature"]
+    try:
+        if (version := described["version"].value) != ABI_VERSION:
+            raise ValueError(
+                f"module was lowered for version {version} of the runtime, but this is {ABI_VERSION}"
+            )
+        return Signature(
+            tuple(map(_spec, described["arguments"])),
+            tuple(map(_spec, described["results"])),
+            tuple(
+                (failure["error"].value, failure["message"].value)
+                for failure in described["failures"]
+            ),
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"the module's linfuse.signature is malformed: {error}") from error

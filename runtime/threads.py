@@ -1,0 +1,46 @@
+"""How many threads the pool may use."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+MAX_THREADS = 1024
+
+
+def thread_count() -> int:
+    """LINFUSE_NUM_THREADS, or else the CPUs that this process may run on and is given time for."""
+    if text := os.environ.get("LINFUSE_NUM_THREADS", "").strip():
+        if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MAX_THREADS):
+            raise ValueError(
+                f"LINFUSE_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, got {text!r}"
+            )
+        return int(text)
+    allowed = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min([allowed, *(math.ceil(quota) for quota in cpu_quotas(Path("/")))])
+
+
+def _words(*paths: Path) -> list[str]:
+    try:
+        return [word for path in paths for word in path.read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def cpu_quotas(root: Path) -> Iterator[float]:
+    """The quota, in CPUs, of each control group (v1 or v2) that holds this process and has one."""
+    for line in _words(root / "proc/self/cgroup"):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # A container may see its own group as the root, so look at every level.
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
+            words = _words(folder / "cpu.max") or _words(
+                folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
+            )
+            if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
+                yield int(words[0]) / int(words[1])
