@@ -126,7 +126,8 @@ def _from_ir(value: Any, name: str) -> Tensor:
     dtype = dtype_of(value.type, _is_unsigned(value))
     if dtype is None or (isinstance(value.type, ir.ShapedType) and not is_tensor):
         raise TypeError(
-            f"{name} must be a scalar or ranked tensor of signless integers or floats, got {value.type}"
+            f"{name} must be a scalar or ranked tensor of signless "
+            f"integers or floats, got {value.type}"
         )
     if not is_tensor:
         return from_elements([cast(typed(value, dtype), dtype)], ())

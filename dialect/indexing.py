@@ -22,7 +22,8 @@ def subscript(x: Tensor, key: Any) -> Tensor | Expr:
     for item in items:
         if item is not None and item is not Ellipsis and not _is_whole(item):
             raise TypeError(
-                f"a subscript of a traced array must be made of `:`, `None` and `...`, got {item!r:.60}; "
+                "a subscript of a traced array must be made of `:`, "
+                f"`None` and `...`, got {item!r:.60}; "
                 "slice the array before it is passed in"
             )
     named, ellipses = sum(map(_is_whole, items)), sum(item is Ellipsis for item in items)

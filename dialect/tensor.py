@@ -174,13 +174,17 @@ class Tensor:
     def _number(self, use: str, advice: str) -> Any:
         if self.resolve is None:
             raise TypeError(
-                f"{use} needs the value of a traced array, which is not known inside jit. {advice}, "
+                f"{use} needs the value of a traced array, which is "
+                f"not known inside jit. {advice}, "
                 "or, if it comes from a Python number, list that argument in static_argnames"
             )
         return self.resolve()
 
     def __bool__(self) -> bool:
-        advice = "Use lf.where(condition, a, b) in place of `if`, and &, | and ~ for `and`, `or` and `not`"
+        advice = (
+            "Use lf.where(condition, a, b) in place of `if`, and &, "
+            "| and ~ for `and`, `or` and `not`"
+        )
         return bool(self._number("A condition", advice))
 
     def __int__(self) -> int:
@@ -200,7 +204,8 @@ class Tensor:
 
     def __iter__(self) -> NoReturn:
         raise TypeError(
-            "a traced array cannot be iterated over: compute with the whole array, as in lf.sum(x, axis=0)"
+            "a traced array cannot be iterated over: compute with the "
+            "whole array, as in lf.sum(x, axis=0)"
         )
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:

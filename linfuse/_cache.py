@@ -40,7 +40,7 @@ class Call(Protocol):
         """Calls the function with tensors in place of the leaves."""
 
 
-def static_key(value: Any) -> Hashable:
+def static_key(value: Any) -> tuple[Any, ...]:
     """Tells apart what Python's == does not: 1, 1.0 and True, and the two zeros."""
     if isinstance(value, tuple | list):
         return type(value), *map(static_key, value)
@@ -128,6 +128,7 @@ class Cache:
             given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
             valid = f", valid while {new.guards}" if new.guards else ""
             report(
-                f"compiled {self._name}({given}) in {1e3 * (time.perf_counter() - start):.0f} ms{valid}"
+                f"compiled {self._name}({given}) in "
+                f"{1e3 * (time.perf_counter() - start):.0f} ms{valid}"
             )
         return new

@@ -22,7 +22,7 @@ ones are symbolic, so that `reshape(x, (n, 3))` does not compile again for each 
 
 
 def _is_symbolic(size: Any) -> bool:
-    return isinstance(size, int | np.integer) and MAX_STATIC_SIZE < size < 1 << 62
+    return isinstance(size, int | np.integer) and MAX_STATIC_SIZE < int(size) < 1 << 62
 
 
 class _Call:

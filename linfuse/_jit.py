@@ -128,7 +128,8 @@ class Jitted:
 def refuse_out(out: Any) -> None:
     if out is not None:
         raise TypeError(
-            "out= cannot be used inside jit: return the result, and pass out= to the jitted function"
+            "out= cannot be used inside jit: return the result, "
+            "and pass out= to the jitted function"
         )
 
 

@@ -34,7 +34,7 @@ def build(module: ir.Module, target: str) -> Executable:
 
 
 class Lowered:
-    """A traced function, for reading what the compiler makes of it. `jit(f).lower(...)` gives one."""
+    """What the compiler makes of a traced function. `jit(f).lower(...)` gives one."""
 
     def __init__(self, module: ir.Module, target: str) -> None:
         self._source = driver.snapshot(module.operation)
@@ -58,7 +58,7 @@ class Lowered:
 
     @functools.cached_property
     def kernels(self) -> tuple[str, ...]:
-        """The IR of each loop nest left after fusion. Checking or preparing boundaries is not one."""
+        """The IR of each loop nest left after fusion. Checks and search trees do not count."""
         module = self._after("fused")
         with module.context:
             return tuple(kernels(module.operation))

@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="linfuse-opt",
         description="Runs passes on MLIR text, in the order of their flags, and prints the result.",
-        epilog=f"pipelines:\n  {', '.join(f'--{name}' for name in PIPELINES)}\n\npasses:\n{listing}\n\n"
+        epilog=f"pipelines:\n  --{', --'.join(PIPELINES)}\n\npasses:\n{listing}\n\n"
         "MLIR's own passes are flags too, such as --cse.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -1,9 +1,9 @@
 """Tuples, lists and dicts as containers of arrays."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-Structure: TypeAlias = Hashable
+Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
 """None for a leaf; else the container's type, its keys if it is a dict, and its children."""
 
 _NOTHING = (type(None), None, ())

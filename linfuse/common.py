@@ -7,8 +7,17 @@ import numpy as np
 from .dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType
 
 __all__ = [
-    "BFloat16", "Bool", "DefaultHostTarget", "DefaultNVGPUTarget", "Float", "Float16", "Int", "Target", "Type", "UInt",
-]  # fmt: skip
+    "BFloat16",
+    "Bool",
+    "DefaultHostTarget",
+    "DefaultNVGPUTarget",
+    "Float",
+    "Float16",
+    "Int",
+    "Target",
+    "Type",
+    "UInt",
+]
 
 
 @dataclass(frozen=True, repr=False)

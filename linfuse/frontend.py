@@ -218,7 +218,7 @@ class Program:
         input_data: Sequence[Any],
         outputs: Sequence[Variable],
     ) -> list[Tensor]:
-        """Compiles the program on first use, runs it on one array for each input, and gives the outputs."""
+        """Runs the program on one array for each input. The first call compiles it."""
         if not isinstance(target, Target):
             raise TypeError(
                 f"target must be a common.Target, such as DefaultHostTarget(), got {target!r:.60}"
@@ -236,7 +236,8 @@ class Program:
             raise TypeError(f"input_data must be a list of arrays, got {type(input_data).__name__}")
         if len(input_data) != len(inputs):
             raise ValueError(
-                f"input_data must hold an array for each of the {len(inputs)} inputs, got {len(input_data)}"
+                "input_data must hold an array for each of the "
+                f"{len(inputs)} inputs, got {len(input_data)}"
             )
         key = (target, tuple(inputs), tuple(outputs))
         if key not in self._compiled:

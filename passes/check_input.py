@@ -37,8 +37,8 @@ _OPERATIONS = {
     "cf": "assert",
     "func": "call func return",
     "scf": "condition for if while yield",
-    "tensor": "cast collapse_shape concat dim empty expand_shape extract extract_slice from_elements "
-    "generate insert insert_slice pad rank splat yield",
+    "tensor": "cast collapse_shape concat dim empty expand_shape extract extract_slice "
+    "from_elements generate insert insert_slice pad rank splat yield",
 }
 _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
@@ -71,7 +71,8 @@ def check_input(module: ir.Operation) -> None:
 def _check_operation(op: ir.Operation) -> None:
     if op.name not in _SUPPORTED and not op.name.startswith(_DIALECTS):
         raise InvalidIR(
-            f"{op.name} is not supported; write linalg on tensors, with arith, math, scf and tensor",
+            f"{op.name} is not supported; write linalg on tensors, "
+            "with arith, math, scf and tensor",
             op.location,
         )
     arguments = [a for region in op.regions for block in region for a in block.arguments]

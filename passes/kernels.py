@@ -8,7 +8,7 @@ from .rewriting import users, walk
 
 
 def kernels(module: ir.Operation) -> list[str]:
-    """The IR of each loop nest, but those that check or prepare an operand, or start a reduction."""
+    """The IR of each, but of those that check or prepare an operand, or start a reduction."""
     return [
         str(op)
         for op in walk(module, "linalg.generic", "scf.for")

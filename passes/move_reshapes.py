@@ -54,7 +54,7 @@ def _splits(
 
 
 def _sink_collapse(generic: Generic) -> ir.Operation | None:
-    """Splits the loops for the first collapsed input that gains by it, and gives the new generic."""
+    """Splits the loops for the first collapsed input that gains by it. Gives the new generic."""
     for value, loops in generic.inputs:
         collapse = defining_op(through_casts(value), "tensor.collapse_shape")
         if collapse is None or not _would_be_copied(through_casts(collapse.operands[0])):

@@ -71,7 +71,8 @@ def entry_of(module: ir.Operation) -> ir.Operation:
     found = [f for f in defined if symbol_name(f) == "main"] or list(filter(is_public, defined))
     if len(found) != 1:
         raise InvalidIR(
-            f"the module needs a function named main, or exactly one public function, but has {len(found)}",
+            "the module needs a function named main, or exactly one "
+            f"public function, but has {len(found)}",
             module.location,
         )
     return found[0]

@@ -19,7 +19,7 @@ from .rewriting import before, is_check, replace, walk
 def simplify(module: ir.Operation) -> None:
     for op in walk(module, "tensor.dim"):  # Asking for a size must not keep its producer alive.
         axis = static_value(op.operands[1])
-        if axis in range(op.operands[0].type.rank):
+        if axis is not None and axis in range(op.operands[0].type.rank):
             with before(op):
                 replace(op, [index(shaped.size_of(op.operands[0], axis))])
     upstream(module, "lower-affine")

@@ -1,4 +1,4 @@
-"""Turns what users pass into NumPy arrays that compiled code can read, without copying if it can."""
+"""Turns what users pass into NumPy arrays that compiled code can read, if possible in place."""
 
 from typing import Any, TypeAlias
 

@@ -40,7 +40,8 @@ def _check_runnable(module: ir.Operation) -> None:
     for op in (op.operation for op in module.regions[0].blocks[0]):
         if not op.name.startswith("llvm."):
             raise ValueError(
-                f"module must be in the LLVM dialect, but holds {op.name}; run passes.run(module, 'cpu')"
+                "module must be in the LLVM dialect, but holds "
+                f"{op.name}; run passes.run(module, 'cpu')"
             )
         if op.name == "llvm.func":
             name, has_body = op.attributes["sym_name"].value, len(op.regions[0].blocks)
@@ -76,7 +77,8 @@ class Executable:
         specs = self._signature.arguments
         if len(arguments) != len(specs):
             raise TypeError(
-                f"the function takes {len(specs)} arguments ({', '.join(map(str, specs))}), got {len(arguments)}"
+                f"the function takes {len(specs)} arguments "
+                f"({', '.join(map(str, specs))}), got {len(arguments)}"
             )
         arrays = self._accept(arguments, [f"argument {k}" for k in range(len(specs))])
         results = self._launch(

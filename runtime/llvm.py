@@ -1,4 +1,4 @@
-"""What MLIR's bindings lack, from the C APIs below them: addresses, the host's features, assembly."""
+"""What MLIR's bindings lack, from the C APIs below them: addresses, host features, assembly."""
 
 import ctypes
 import functools

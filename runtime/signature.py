@@ -23,7 +23,8 @@ class ArraySpec:
     """In elements; None for C order."""
 
     def __str__(self) -> str:
-        return f"{self.dtype}[{', '.join('?' if size == _DYNAMIC else str(size) for size in self.shape)}]"
+        sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
+        return f"{self.dtype}[{', '.join(sizes)}]"
 
     def accept(self, value: Any, name: str) -> Array:
         """`value` as the compiled code reads it. Only a layout that it cannot read is copied."""
@@ -64,7 +65,8 @@ class ArraySpec:
         ]
         if any(array.shape[k] > 1 for k in others):
             raise ValueError(
-                f"{name} must have the strides {self.strides}, in elements, got {array.strides} in bytes"
+                f"{name} must have the strides {self.strides}, in "
+                f"elements, got {array.strides} in bytes"
             )
         return np.moveaxis(np.moveaxis(array, axis, -1).copy(), -1, axis)
 
@@ -101,7 +103,8 @@ def read_signature(module: ir.Operation) -> Signature:
     try:
         if (version := described["version"].value) != ABI_VERSION:
             raise ValueError(
-                f"module was lowered for version {version} of the runtime, but this is {ABI_VERSION}"
+                f"module was lowered for version {version} of the "
+                f"runtime, but this is {ABI_VERSION}"
             )
         return Signature(
             tuple(map(_spec, described["arguments"])),

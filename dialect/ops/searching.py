@@ -116,7 +116,10 @@ def _check_sorted(sequence: Tensor) -> None:
 
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
     first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **{AUXILIARY: True}))
-    message = "sorted_sequence must be in ascending order, with NaN last, but position {0} is below the one before"
+    message = (
+        "sorted_sequence must be in ascending order, with NaN last, "
+        "but position {0} is below the one before"
+    )
     check(first == _NOWHERE, ValueError, message, first)
 
 

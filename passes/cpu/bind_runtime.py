@@ -1,9 +1,9 @@
 """`bind-runtime`: gives the entry the runtime's calling convention, which docs/runtime.md defines.
 
-    func.func @main(%x: memref<?xf32>) -> memref<?xi64>       func.func @linfuse_main(%call: ptr) -> i32 {
-      %r = memref.alloc(%n)                            ->       %x = call @linfuse_argument(%call, 0)
-      scf.parallel { call @task }                               %r = call @linfuse_result(%call, 0, 1, [%n])
-      return %r                                                 call @linfuse_parallel(%call, @task, ...)
+    func.func @main(%x) -> memref<?xi64> {       func.func @linfuse_main(%call) -> i32 {
+      %r = memref.alloc(%n)                 ->     %x = call @linfuse_argument(%call, 0)
+      scf.parallel { call @task }                  %r = call @linfuse_result(%call, 0, ...)
+      return %r                                    call @linfuse_parallel(%call, @task, ...)
 
 A function returns 0, or 1 as soon as a check or an allocation fails. The code reaches the
 runtime by these names only, and so holds no address. The module's `linfuse.signature` describes
@@ -158,14 +158,14 @@ def _return_unless(ok: Expr) -> None:
 
 def _bind_buffers(entry: ir.Operation, handle: Expr, results: list[ir.Value]) -> None:
     pointer, numbers = llvm.pointer_type(), {}
-    for number, value in enumerate(results):
+    for position, value in enumerate(results):
         while cast := defining_op(value, "memref.cast"):
             value = cast.operands[0]
         if not defining_op(value, "memref.alloc") or value in numbers:
             raise InvalidIR(
                 "each result must be a memref.alloc of its own; run bufferize first", entry.location
             )
-        numbers[value] = number
+        numbers[value] = position
     for op in walk(entry, "memref.alloc"):
         type, number = op.result.type, numbers.pop(op.result, None)
         with before(op):

@@ -46,7 +46,8 @@ def bufferize(module: ir.Operation) -> None:
     _allocate_results(entry)
     upstream(
         module,
-        f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BYTES} max-rank-of-allocated-memref=0}})",
+        f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BYTES} "
+        "max-rank-of-allocated-memref=0})",
         "ownership-based-buffer-deallocation",
         CANONICALIZE,
         "buffer-deallocation-simplification",

@@ -58,8 +58,9 @@ def _runs(generic: Generic) -> list[list[int]]:
         outer: inner for outer in kept for inner in kept if outer != inner and merges(outer, inner)
     }
     runs, seen = [], set()
-    for loop in sorted(kept, key=lambda loop: loop in following.values()):
+    for first in sorted(kept, key=lambda loop: loop in following.values()):
         run: list[int] = []
+        loop: int | None = first
         while loop is not None and loop not in seen:
             seen.add(loop)
             run.append(loop)

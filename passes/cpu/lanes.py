@@ -101,9 +101,7 @@ class Lanes:
         """Emits `ops`, and adds their results to `values`."""
         for op in ops:
             inputs = {value: values[value] for value in inputs_of(op) if value in values}
-            operands = [
-                values.get(value) if value in values else Expr(value) for value in op.operands
-            ]
+            operands = [values[value] if value in values else Expr(value) for value in op.operands]
             results: Sequence[Lane]
             if op.name == "memref.load" and op.operands[0] in self.buffers:
                 results = [self.load(op.operands[0], operands[1:])]

@@ -36,7 +36,9 @@ def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:
             emit("vector.extract", element, table, static_position=ir.DenseI64ArrayAttr.get([k]))
             for k in range(table.lanes or 1)
         ]
-        return _blend(entries, lambda entry: entry.splat(lanes), positions.resize(int_type(32)), 1)
+        return _blend(
+            entries, lambda entry, _: entry.splat(lanes), positions.resize(int_type(32)), 1
+        )
 
     bits = max(table.bits, 32)
     entries_type, register = int_type(bits), cpu.vector_bits // 32
@@ -48,10 +50,7 @@ def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:
         )
     registers, group = split(table_words, register), words // register
     groups = [registers[at : at + group] for at in range(0, len(registers), group)]
-    pieces = [
-        _blend(groups, lambda part, at=piece: _permute(part, at), piece, words)
-        for piece in split(positions, register)
-    ]
+    pieces = [_blend(groups, _permute, piece, words) for piece in split(positions, register)]
     found = _as(join(pieces, lanes * bits // 32), bits)
     return found.resize(int_type(table.bits)).convert("arith.bitcast", element)
 
@@ -67,9 +66,11 @@ def _as(vector: Expr, bits: int) -> Expr:
     )
 
 
-def _blend(parts: Sequence[Part], read: Callable[[Part], Expr], positions: Expr, span: int) -> Expr:
+def _blend(
+    parts: Sequence[Part], read: Callable[[Part, Expr], Expr], positions: Expr, span: int
+) -> Expr:
     """Reads each part, of `span` positions, and keeps in each lane the one that it lies in."""
-    found = [read(part) for part in parts]
+    found = [read(part, positions) for part in parts]
     while len(found) > 1:
         upper = (positions & span) != 0
         pairs = [found[at : at + 2] for at in range(0, len(found), 2)]

@@ -9,7 +9,7 @@
 
 from mlir import ir
 
-from ...dialect.builder import Expr, create, defining_op, index, index_type, product
+from ...dialect.builder import Expr, attribute, create, defining_op, index, index_type, product
 from ..registry import register
 from ..rewriting import (
     Mapping,
@@ -58,8 +58,8 @@ def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:
             sym_name=name,
             function_type=signature,
             sym_visibility="private",
-            **{TASK: True},
         )
+    task.attributes[TASK] = attribute(True)
     block = task.regions[0].blocks.append(*types)
     with ir.InsertionPoint(block):
         mapping: Mapping = dict(zip(passed, block.arguments[1:], strict=True))

@@ -1,6 +1,6 @@
 """`select-cpu`: records the CPU to compile for, unless the module names one already.
 
-    module {}     ->     module attributes {linfuse.cpu = "znver4", linfuse.features = "+avx2,..."} {}
+    module     ->     module attributes {linfuse.cpu = "znver4", linfuse.features = "+avx2,..."}
 
 The CPU is LINFUSE_CPU, or else the host's.
 """
@@ -92,6 +92,7 @@ def _features_of(name: str) -> str:
     # LLVM only warns of a name that it does not know, and aborts later, as for a 32-bit CPU.
     if "+64bit" not in features and "+neon" not in features:
         raise UnknownCpu(
-            f"LINFUSE_CPU must be LLVM's name of a 64-bit CPU of this architecture, such as x86-64-v3; got {name!r}"
+            "LINFUSE_CPU must be LLVM's name of a 64-bit CPU of this "
+            f"architecture, such as x86-64-v3; got {name!r}"
         )
     return ",".join(features)

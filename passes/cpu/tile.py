@@ -142,9 +142,8 @@ def _task_steps(
     )
     budget = TASK_COST // cost // larger(product([sizes[loop] for loop in generic.reductions]), 1)
     steps = {}
-    for loop in sorted(
-        reversed(generic.parallel), key=lambda loop: any(loop in loops for loops in stages)
-    ):
+    inner_first = generic.parallel[::-1]
+    for loop in sorted(inner_first, key=lambda loop: any(loop in loops for loops in stages)):
         unit = multiple.get(loop, 1)
         step = (larger(budget, 1) + (unit - 1)) // unit * unit
         if not _covers(unit, sizes[loop]) and not _covers(step, sizes[loop]):

@@ -18,7 +18,6 @@ from mlir import ir
 
 from ...dialect.builder import (
     Expr,
-    Extent,
     constant,
     defining_op,
     fold,
@@ -301,8 +300,8 @@ class _Kernel:
                     for row in rows
                 ]
                 return [
-                    self._multiply_add(*map(lanes.vector, pair), s)
-                    for pair, s in zip(factors, sums, strict=True)
+                    self._multiply_add(lanes.vector(a), lanes.vector(b), s)
+                    for (a, b), s in zip(factors, sums, strict=True)
                 ]
 
             def block(first: Expr, carried: State) -> State:
