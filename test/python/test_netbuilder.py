@@ -1,0 +1,158 @@
+"""The RFCs' NetBuilder: CINN's names and conventions on linfuse's operators."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import linfuse as lf
+from linfuse import common, frontend
+
+HOST = common.DefaultHostTarget()
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def b():
+    return frontend.NetBuilder(name="test")
+
+
+@pytest.fixture
+def x(b):
+    return b.create_input(type=common.Float(32), shape=(2, 3), id_hint="A")
+
+
+def run(builder, data, *outputs):
+    results = builder.build().build_and_get_output(HOST, list(data), list(data.values()), outputs)
+    return [result.numpy(HOST) for result in results]
+
+
+def check(builder, data, output, expected):
+    """What the builder infers agrees with what the program gives, and both with `expected`."""
+    assert output.shape() == list(expected.shape)
+    assert str(output.type()) == expected.dtype.name
+    assert_array_equal(*run(builder, data, output), expected, strict=True)
+
+
+@pytest.mark.parametrize(("axis", "scalar"), [(-1, ()), (0, (1,)), (1, ()), (2, (1,))])
+def test_one_hot(b, x, axis, scalar):
+    on, off = (b.create_input(common.Float(32), scalar, name) for name in "BC")
+    y = b.one_hot(x, on, off, depth=5, axis=axis, dtype="float32")
+    data = {x: X, on: np.full(scalar, 2, "f4"), off: np.full(scalar, -np.inf, "f4")}
+    expected = np.where(X[..., None] == np.arange(5), 2, -np.inf).astype("f4")
+    check(b, data, y, np.moveaxis(expected, -1, axis))
+
+
+def test_one_hot_with_numbers_and_a_type(b, x):
+    y = b.one_hot(x, 1, 0, 6, dtype=common.Int(8))
+    check(b, {x: X}, y, np.eye(6, dtype="i1").reshape(2, 3, 6))
+
+
+@pytest.mark.parametrize(("count", "axis"), [(2, 0), (3, 1), (1, -2), (2, None)])
+def test_repeat(b, x, count, axis):
+    check(b, {x: X}, b.repeat(x, count, axis), X.repeat(count, axis))
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_bucketize(b, x, right):
+    edges, values = b.create_input(common.Int(64), [2]), np.array([1, 4])
+    y = b.bucketize(x, edges, out_int32=True, right=right)
+    expected = values.searchsorted(X, "right" if right else "left").astype("i4")
+    check(b, {x: X, edges: values}, y, expected)
+    with pytest.raises(ValueError, match="position 1"):
+        run(b, {x: X, edges: values[::-1]}, y)
+
+
+@pytest.mark.parametrize(
+    ("type", "dtype"),
+    [
+        (common.Bool(), bool),
+        (common.Int(16), np.int16),
+        (common.UInt(64), np.uint64),
+        (common.Float16(), np.float16),
+        (common.BFloat16(), ml_dtypes.bfloat16),
+        (common.Float(64), np.float64),
+    ],
+    ids=str,
+)
+def test_types(b, type, dtype):
+    x = b.create_input(type, X.shape)
+    check(b, {x: X.astype(dtype)}, b.tile(x, 2), np.tile(X.astype(dtype), 2))
+
+
+def test_every_operator_is_a_method(b):
+    assert set(lf.dialect.__all__) <= set(dir(b))
+    with pytest.raises(AttributeError, match="no operator 'conv9d'"):
+        b.conv9d  # noqa: B018
+
+
+def test_outputs_come_in_the_order_asked_for(b, x):
+    doubled = b.add(x, x)
+    total = b.sum(doubled, axis=0)
+    b.exp(b.create_input(common.Float(32), [4]))  # No output needs this input.
+    results = run(b, {x: X}, total, x, doubled)
+    for got, expected in zip(results, [2 * X.sum(0), X, 2 * X], strict=True):
+        assert_array_equal(got, expected, strict=True)
+        assert not np.shares_memory(got, X)
+
+
+def test_a_program_runs_again_with_inputs_in_any_order(b, x):
+    y = b.create_input(common.Float(32), [2, 3])
+    z, program = b.subtract(x, y), b.build()
+    for inputs, scale, expected in [([x, y], 3, -2 * X), ([x, y], 5, -4 * X), ([y, x], 3, 2 * X)]:
+        [result] = program.build_and_get_output(HOST, inputs, [X, scale * X], [z])
+        assert_array_equal(result.numpy(HOST), expected)
+
+
+@pytest.mark.parametrize("size", [4, 100_000])
+def test_an_array_argument_is_copied_when_it_is_given(b, x, size):
+    edges = np.arange(float(size))
+    y = b.bucketize(x, edges)
+    expected = edges.searchsorted(X)
+    edges += 100
+    check(b, {x: X}, y, expected)
+
+
+def test_names(b, x):
+    assert (b.name(), x.name()) == ("test", "A")
+    assert b.exp(x).name() != b.exp(x).name()
+
+
+@pytest.mark.parametrize(
+    ("add", "message"),
+    [
+        (lambda b, x: b.repeat(x, 0, 0), "at least 1"),
+        (lambda b, x: b.repeat(x, 2, 2), "axis"),
+        (lambda b, x: b.one_hot(x, 1, 0, depth=0), "depth"),
+        (lambda b, x: b.one_hot(x, 1, 0, depth=2, axis=3), "axis"),
+        (lambda b, x: b.one_hot(x, 1, 0, depth=2, axis=-2), "axis"),
+        (lambda b, x: b.one_hot(x, x, 0, depth=2), "on_value must be a scalar"),
+        (lambda b, x: b.bucketize(x, x), "1 dimension"),
+        (lambda b, x: b.matmul(x, x), r"3.*2"),
+        (lambda b, x: b.create_input(common.Float(32), [-1]), "shape"),
+        (lambda b, x: frontend.NetBuilder().exp(x), "another"),
+    ],
+)
+def test_a_mistake_is_reported_where_it_is_made(b, x, add, message):
+    with pytest.raises(ValueError, match=message):
+        add(b, x)
+
+
+def test_mistakes_when_running(b, x):
+    y, program = b.negative(x), b.build()
+    later = b.negative(y)
+    for inputs, data, outputs, error, message in [
+        ([], [], [y], ValueError, "must include.*'A'"),
+        ([x], [], [y], ValueError, "each of the 1 inputs"),
+        ([x, x], [X, X], [y], ValueError, "once"),
+        ([x], [X], [later], ValueError, "of this program"),
+        ([x], [X.T], [y], ValueError, r"'A' must be float32\[2, 3\], got shape \(3, 2\)"),
+        ([x], [X.astype("f8")], [y], TypeError, "'A'.*float64"),
+    ]:
+        with pytest.raises(error, match=message):
+            program.build_and_get_output(HOST, inputs, data, outputs)
+
+
+def test_the_gpu_target_is_a_device_error(b, x):
+    with pytest.raises(lf.DeviceError):
+        b.build().build_and_get_output(common.DefaultNVGPUTarget(), [x], [X], [x])
