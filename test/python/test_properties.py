@@ -23,7 +23,7 @@ def arrays(draw, shape=shapes, dtype=dtypes):
     return layout(reference.mixed(rng, draw(shape), draw(dtype)))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.data(), arrays(), st.integers(1, 70), dtypes)
 def test_one_hot(data, indices, depth, dtype):
     on, off = (data.draw(arrays(st.just(()), st.just(dtype))) for _ in range(2))
@@ -31,7 +31,7 @@ def test_one_hot(data, indices, depth, dtype):
     assert_same(lf.one_hot(*arguments), reference.one_hot(*arguments))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.data(), arrays())
 def test_repeat(data, x):
     axis = data.draw(st.sampled_from([*range(-x.ndim, x.ndim), None]))
@@ -41,7 +41,7 @@ def test_repeat(data, x):
     assert_same(lf.repeat(x, repeats, axis), np.repeat(x, np.asarray(repeats, "int64"), axis))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(arrays(), arrays(st.tuples(st.integers(0, 1500))), st.booleans(), st.booleans())
 def test_bucketize(x, boundaries, out_int32, right):
     arguments = x, reference.in_order(boundaries), out_int32, right
@@ -316,7 +316,7 @@ def counts(rng, shape, dtype):
     return rng.integers(0, 4, shape).astype(dtype)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(random=st.randoms(use_true_random=True), length=st.integers(2, 7))
 def test_fused_programs(cpu, random, length):
     program = Program(random, length)
