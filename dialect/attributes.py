@@ -3,6 +3,9 @@
 UNSIGNED = "linfuse.unsigned"
 """On a function's argument or result, or an operation's result: its integers are unsigned."""
 
+LAYOUT = "bufferization.buffer_layout"
+"""Upstream's, on an argument that need not be in C order: which of its strides are 1."""
+
 IN_BOUNDS = "linfuse.in_bounds"
 """On a generic or a reshape: its sizes agree, and its body reads and divides safely."""
 

@@ -23,11 +23,13 @@ def check(
     call(CHECK, [ok, *details], (), **{ERROR: error.__name__, MESSAGE: message})
 
 
-def check_product(sizes: Sequence[Extent], error: type[Exception], message: str) -> None:
-    """Checks that the non-zero sizes multiply to at most MAX_ELEMENTS. Floats cannot wrap."""
+def check_product(
+    sizes: Sequence[Extent], error: type[Exception], message: str, limit: int = MAX_ELEMENTS
+) -> None:
+    """Checks that the non-zero sizes multiply to at most `limit`. Floats cannot wrap."""
     estimate = constant(1, ir.F64Type.get())
     for size in sizes:
         estimate *= (
             index(size).maximum(1).resize(int_type(64)).convert("arith.sitofp", estimate.type)
         )
-    check(estimate <= MAX_ELEMENTS, error, message)
+    check(estimate <= limit, error, message)

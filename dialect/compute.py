@@ -14,7 +14,7 @@ from .builder import Expr, Extent, constant, create, emit, fold
 from .checks import MAX_ELEMENTS
 from .dtypes import DType, element_type
 from .nest import Nest, Operand, innermost
-from .scalars import dtype_of, scalar, typed
+from .scalars import cast, dtype_of, scalar, typed
 from .sizes import Dim
 from .tensor import Tensor
 
@@ -110,7 +110,7 @@ def running_sum(x: Tensor, dtype: DType) -> Tensor:
     [length], type = extents(x.shape), element_type(dtype)
 
     def step(i: Expr, carried: list[Expr]) -> list[Expr]:
-        total = carried[0] + element(x, i).resize(type)
+        total = carried[0] + cast(element(x, i), dtype)
         return [total, emit("tensor.insert", carried[1].type, total, carried[1], i)]
 
     initial = [constant(0, type), Expr(shaped.empty([length], type))]

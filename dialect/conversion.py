@@ -12,7 +12,7 @@ from . import scope, shaped
 from .attributes import UNSIGNED
 from .builder import create, defining_op, int_type
 from .checks import RangeError
-from .compute import compute, element, from_elements
+from .compute import MAX_RANK, compute, element, from_elements
 from .dtypes import BOOL, FLOAT64, INT64, UINT64, as_dtype, dtype_of, element_type
 from .scalars import cast, typed
 from .sizes import Size, symbol
@@ -46,7 +46,7 @@ def size_as_tensor(size: Size) -> Tensor:
 
 def _from_number(value: float, name: str) -> Tensor:
     if isinstance(value, bool):
-        return Tensor(None, BOOL, (), literal=value)
+        return Tensor(None, BOOL, (), weak=True, literal=value)
     if isinstance(value, float):
         return Tensor(None, FLOAT64, (), weak=True, literal=value)
     if not -(1 << 63) <= value < 1 << 64:
@@ -77,9 +77,11 @@ def _from_array(array: NDArray[Any]) -> Tensor:
     return Tensor(value, array.dtype, array.shape)
 
 
-def holds_traced(items: Any) -> bool:
+def holds_traced(items: Any, depth: int = 0) -> bool:
     if isinstance(items, list | tuple):
-        return any(map(holds_traced, items))
+        if depth > MAX_RANK:
+            raise ValueError(f"lists can be nested {MAX_RANK} deep, got one that is deeper")
+        return any(holds_traced(item, depth + 1) for item in items)
     return isinstance(items, Tensor | Size | ir.Value)
 
 
@@ -107,10 +109,7 @@ def _from_traced_list(items: Any, name: str) -> Tensor:
 def _is_unsigned(value: ir.Value) -> bool:
     if op := defining_op(value):
         return UNSIGNED in op.attributes
-    function = value.owner.owner.operation
-    if "arg_attrs" not in function.attributes:
-        return False
-    return UNSIGNED in function.attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
+    return shaped.argument_attribute(value, UNSIGNED) is not None
 
 
 def _from_ir(value: Any, name: str) -> Tensor:

@@ -103,9 +103,9 @@ class Nest:
 
     def finish(self, results: Sequence[Expr], **attributes: Any) -> ir.Operation:
         create("linalg.yield", results)
-        for position in self._indices.values():
-            if next(iter(position.value.uses), None) is None:
-                position.value.owner.erase()
+        for op in [op.operation for op in self._block]:
+            if op.name in ("linalg.index", "arith.constant") and not list(op.result.uses):
+                op.erase()
         rank, operands = len(self.sizes), [*self._inputs, *self._outputs]
         kinds = ["reduction" if loop in self.reductions else "parallel" for loop in range(rank)]
         with self.outside:

@@ -9,7 +9,7 @@ from . import sizes
 from .builder import Expr
 from .checks import RangeError, check
 from .compute import broadcast_at, compute, element
-from .dtypes import DType, as_dtype, is_float, is_integer
+from .dtypes import FLOAT64, DType, as_dtype, is_float, is_integer
 from .scalars import cast, scalar, sorts_before
 from .sizes import Dim
 from .tensor import Tensor
@@ -95,9 +95,13 @@ def map_elements(
     pairs = list(zip(operands, dtypes, strict=True))
     for x, dtype in pairs:
         _check_range(name, x, dtype)
-    return compute(
-        shape, lambda *i: function(*(cast(x[broadcast_at(x, i)], dtype) for x, dtype in pairs))
-    )
+
+    def operand(x: Tensor, dtype: DType, position: Sequence[Expr]) -> Expr:
+        value = x[broadcast_at(x, position)]
+        # NumPy makes a Python int a float64 before it rounds it further.
+        return cast(cast(value, FLOAT64) if x.weak and is_float(dtype) else value, dtype)
+
+    return compute(shape, lambda *i: function(*(operand(x, dtype, i) for x, dtype in pairs)))
 
 
 def elementwise(ufunc: np.ufunc, function: Callable[..., Expr], *operands: Tensor) -> Tensor:

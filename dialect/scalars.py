@@ -1,10 +1,13 @@
 """What NumPy's dtypes mean for single elements: casts, and exact comparison across dtypes."""
 
+from typing import Any
+
 import numpy as np
 from mlir import ir
+from numpy.typing import NDArray
 
 from . import dtypes
-from .builder import Expr, constant, int_type, select
+from .builder import Expr, constant, defining_op, int_type, select
 from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, element_type, is_float
 
 
@@ -27,6 +30,9 @@ def cast(x: Expr, dtype: DType) -> Expr:
     target = element_type(dtype)
     if x.type == target:
         result = x
+    elif is_float(dtype) and (known := _constant_value(x)) is not None:
+        with np.errstate(over="ignore"):  # Upstream folds only what converts exactly.
+            result = scalar(float(known.astype(dtype)), dtype)
     elif dtype == BOOL:
         result = x != 0
     elif not x.is_float and not is_float(dtype):
@@ -41,6 +47,11 @@ def cast(x: Expr, dtype: DType) -> Expr:
     else:
         result = x.convert("arith.extf" if x.bits < target.width else "arith.truncf", target)
     return typed(result.value, dtype)
+
+
+def _constant_value(x: Expr) -> NDArray[Any] | None:
+    op = defining_op(x.value, "arith.constant")
+    return None if op is None else np.array(op.attributes["value"].value).astype(dtype_of(x))
 
 
 def _float_to_integer(x: Expr, dtype: DType) -> Expr:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from mlir import ir
 from numpy.typing import NDArray
 
-_DIALECTS = ("arith", "cf", "func", "linalg", "llvm", "math", "memref", "scf", "tensor", "vector")
+_DIALECTS = "affine arith bufferization cf func linalg llvm math memref scf tensor vector".split()
 
 
 class Scope(Protocol):

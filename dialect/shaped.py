@@ -24,6 +24,14 @@ def dialect_of(value: ir.Value) -> str:
     return "memref" if isinstance(value.type, ir.MemRefType) else "tensor"
 
 
+def argument_attribute(value: ir.Value, name: str) -> ir.Attribute | None:
+    """An attribute of a function's argument; None if it has none, or `value` is no argument."""
+    if not isinstance(value.owner, ir.Block) or "arg_attrs" not in value.owner.owner.attributes:
+        return None
+    attributes = value.owner.owner.attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
+    return attributes[name] if name in attributes else None
+
+
 def static_part(extents: Sequence[Extent]) -> list[int]:
     return [extent if isinstance(extent, int) else DYNAMIC for extent in extents]
 
@@ -107,18 +115,37 @@ def view(
     return create(name, operands, [type], 0, [1, *map(len, dynamic)], **static).result
 
 
-def reinterpret(buffer: ir.Value, type: ir.Type, sizes: Sequence[Extent]) -> ir.Value:
-    """The start of a buffer as a contiguous memref of `type`, which has the given sizes."""
+def layout_of(memref: ir.Value) -> tuple[ir.Value, Extent, list[Expr], list[Extent]]:
+    """The base buffer, the offset, the sizes and the strides."""
+    type = memref.type
+    results = [ir.MemRefType.get([], type.element_type), *[index_type()] * (1 + 2 * type.rank)]
+    base, offset, *rest = create("memref.extract_strided_metadata", [memref], results).results
+    declared = zip(rest[type.rank :], type.get_strides_and_offset()[0], strict=True)
+    strides = [Expr(value) if static == DYNAMIC else static for value, static in declared]
+    return base, Expr(offset), list(map(Expr, rest[: type.rank])), strides
+
+
+def reinterpret(
+    buffer: ir.Value,
+    type: ir.Type,
+    sizes: Sequence[Extent],
+    strides: Sequence[Extent] | None = None,
+    offset: Extent = 0,
+) -> ir.Value:
+    """A buffer as a memref of `type`, by default a contiguous one at its start."""
 
     def as_declared(extents: Sequence[Extent], declared: Sequence[int]) -> list[Extent]:
-        return [
-            index(extent) if n == DYNAMIC else n
-            for extent, n in zip(extents, declared, strict=True)
-        ]
+        pairs = zip(extents, declared, strict=True)
+        return [index(extent) if static == DYNAMIC else static for extent, static in pairs]
 
-    strides = as_declared(contiguous_strides(sizes), type.get_strides_and_offset()[0])
+    static_strides, static_offset = type.get_strides_and_offset()
     return view(
-        "memref.reinterpret_cast", buffer, type, [0], as_declared(sizes, type.shape), strides
+        "memref.reinterpret_cast",
+        buffer,
+        type,
+        as_declared([offset], [static_offset]),
+        as_declared(sizes, type.shape),
+        as_declared(contiguous_strides(sizes) if strides is None else strides, static_strides),
     )
 
 

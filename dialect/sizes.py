@@ -14,10 +14,13 @@ import numpy as np
 
 from . import scope
 from .builder import Expr, Extent, index, product
-from .checks import check
+from .checks import check, check_product
 
 if TYPE_CHECKING:
     from .tensor import Tensor
+
+_LARGEST = 1 << 61
+_TOO_LARGE = "a size is too large: arithmetic on sizes must stay below 2**61"
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -181,6 +184,13 @@ def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None = None) ->
     return method(False), method(True)
 
 
+def _on_the_value(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """A method and its reflection that specialize the size."""
+    return lambda size, other: function(int(size), other), lambda size, other: function(
+        other, int(size)
+    )
+
+
 def _comparison(relation: str) -> Any:
     def compare(self: Size, other: Any) -> Any:
         holds, size = _RELATIONS[relation], _as_dim(other)
@@ -217,9 +227,12 @@ class Size:
         self.check_scope()
         result: Extent = 0
         for factors, count in self.terms.items():
-            if abs(count) >= 1 << 63:
-                raise MemoryError(f"a size of {count} or more does not fit in 64 bits")
-            result = result + product([*(s.value for s in factors), count])
+            parts: list[Extent] = [s.value for s in factors]
+            if abs(count) > _LARGEST:
+                raise MemoryError(_TOO_LARGE)
+            if len(parts) > 1 or (parts and abs(count) > 1):
+                check_product([*parts, abs(count)], MemoryError, _TOO_LARGE, _LARGEST)
+            result = result + product([*parts, count])
         return index(result)
 
     def guard(self, condition: str) -> None:
@@ -282,8 +295,19 @@ class Size:
             return total([self] * other) if other >= 0 else self.as_tensor() ** float(other)
         return self.as_tensor() ** other
 
-    def __rpow__(self, other: Any) -> Any:
-        return other ** int(self)
+    def __format__(self, spec: str) -> str:
+        return format(int(self), spec) if spec else repr(self)
+
+    def __round__(self, digits: int | None = None) -> Dim:
+        return self if not digits else round(int(self), digits)
+
+    __rpow__ = _on_the_value(operator.pow)[1]
+    __and__, __rand__ = _on_the_value(operator.and_)
+    __or__, __ror__ = _on_the_value(operator.or_)
+    __xor__, __rxor__ = _on_the_value(operator.xor)
+    __lshift__, __rlshift__ = _on_the_value(operator.lshift)
+    __rshift__, __rrshift__ = _on_the_value(operator.rshift)
+    __divmod__, __rdivmod__ = _on_the_value(divmod)
 
 
 Dim: TypeAlias = Size | int

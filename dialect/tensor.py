@@ -20,12 +20,6 @@ OPERATORS: dict[str, Any] = {}
 _UFUNC_NAMES = {"absolute": "abs", "power": "pow", "invert": "bitwise_invert"}
 
 
-def _resolver(value: Any) -> Callable[[], Any] | None:
-    if isinstance(value, Tensor):
-        return value.resolve
-    return (lambda: int(value)) if isinstance(value, Size) else (lambda: value)
-
-
 def _is_python_number(value: Any) -> bool:
     return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool, Size)
 
@@ -33,15 +27,12 @@ def _is_python_number(value: Any) -> bool:
 def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) -> Any:
     def method(*operands: Any) -> Tensor:
         operands = operands[::-1] if reflected else operands
+        if all(map(_is_python_number, operands)):
+            from . import numbers  # Which builds tensors.
+
+            return numbers.apply(name, on_numbers, operands)
         result: Tensor = OPERATORS[name](*operands)
-        if not all(map(_is_python_number, operands)):
-            return result
-        # Python numbers give a Python number, which takes the next operand's dtype in turn.
-        known = [resolve for resolve in map(_resolver, operands) if resolve]
-        resolve = (
-            (lambda: on_numbers(*(r() for r in known))) if len(known) == len(operands) else None
-        )
-        return Tensor(result.value, result.dtype, (), weak=True, resolve=resolve)
+        return result
 
     return method
 
@@ -74,7 +65,7 @@ class Tensor:
         self.shape = tuple(shape)
         self.weak = weak
         self.literal = literal
-        self.resolve = resolve
+        self.resolve = resolve if literal is None else lambda: literal
 
     @property
     def value(self) -> ir.Value:
@@ -195,6 +186,9 @@ class Tensor:
 
     def __index__(self) -> int:
         return operator.index(self._number("An index or a range", "Compute with whole arrays"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round()", "Round the result"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._number("NumPy", "Use linfuse's functions on it, or return it"), dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from ._lowering import Lowered, build
 from ._settings import debug_level, report, target_named
 from ._tracing import Traced, trace
-from ._trees import leaves_like, unflatten
+from ._trees import deeper, leaves_like, unflatten
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array, as_array, unit_strides
@@ -40,10 +40,10 @@ class Call(Protocol):
         """Calls the function with tensors in place of the leaves."""
 
 
-def static_key(value: Any) -> tuple[Any, ...]:
+def static_key(value: Any, depth: int = 0) -> tuple[Any, ...]:
     """Tells apart what Python's == does not: 1, 1.0 and True, and the two zeros."""
     if isinstance(value, tuple | list):
-        return type(value), *map(static_key, value)
+        return type(value), *[static_key(item, deeper(depth)) for item in value]
     if isinstance(value, float | complex | np.floating):
         return type(value), repr(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -77,7 +77,7 @@ def _arrays(call: Call) -> list[Array]:
 
 
 def _is_weak(leaf: Any) -> bool:
-    return isinstance(leaf, int | float) and not isinstance(leaf, bool | np.generic)
+    return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
 
 
 class Cache:

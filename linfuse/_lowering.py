@@ -9,24 +9,25 @@ from ._settings import debug_level, report, target_named
 from .dialect.scope import new_context
 from .passes import driver
 from .passes.kernels import kernels
+from .passes.parsing import diagnosed, parse, snapshot, verify
 from .passes.pipelines import PIPELINES
+from .passes.registry import name_of
 from .runtime import Executable
 from .runtime.llvm import assembly
 
 
 def build(module: ir.Module, target: str) -> Executable:
     """Lowers `module` in place, and compiles it."""
-    level, original = debug_level(), driver.snapshot(module.operation)
+    level, original = debug_level(), snapshot(module.operation)
+    stage_ends = {name_of(passes[-1]) for passes in PIPELINES[target].values()}
 
     def show(step: str) -> None:
-        report(f"IR after {step}\n{module}")
+        if level >= 3 or step in stage_ends:
+            report(f"IR after {step}\n{module}")
 
     if level >= 2:
-        show("tracing")
-    for stage in PIPELINES[target] if level >= 2 else [None]:
-        driver.run_passes(module.operation, target, stage, show if level >= 3 else None)
-        if stage and level == 2:
-            show(f"the stage {stage}")
+        report(f"IR as given\n{module}")
+    driver.run_passes(module.operation, target, after=show if level >= 2 else None)
     try:
         return Executable(module)
     except RuntimeError as error:
@@ -37,12 +38,12 @@ class Lowered:
     """What the compiler makes of a traced function. `jit(f).lower(...)` gives one."""
 
     def __init__(self, module: ir.Module, target: str) -> None:
-        self._source = driver.snapshot(module.operation)
+        self._source = snapshot(module.operation)
         self._target = target
 
     def _after(self, stage: str) -> ir.Module:
         with new_context():
-            module = driver.parse(self._source)
+            module = ir.Module.parse(self._source)
         if stage != "linalg":
             driver.run_passes(module.operation, self._target, stage)
         return module
@@ -85,14 +86,14 @@ def compile(module: Any, target: str | None = None) -> Executable:
     array([0, 1, 4, 9])
     """
     target = target_named(target)
-    if isinstance(module, ir.Module):
-        driver.verify(module.operation)
-        source: str | bytes = driver.snapshot(module.operation)
-    elif isinstance(module, str):
-        source = module.encode(errors="replace")
-    else:
+    if not isinstance(module, str | ir.Module):
         raise TypeError(
             f"module must be MLIR text or an mlir.ir.Module, got {type(module).__name__}"
         )
     with new_context():
-        return build(driver.parse(source), target)
+        if isinstance(module, str):
+            return build(parse(module), target)
+        verify(module.operation)
+        with diagnosed(ir.Context.current):
+            copy = ir.Module.parse(snapshot(module.operation))
+        return build(copy, target)

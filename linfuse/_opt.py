@@ -6,11 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlir import ir
-
 from .dialect.scope import new_context
 from .passes import driver
 from .passes.errors import CompilerError, InvalidIR
+from .passes.parsing import parse
 from .passes.pipelines import PIPELINES
 from .passes.registry import PASSES
 
@@ -66,7 +65,7 @@ def _as_pass(flag: str) -> str:
 
 def _transform(text: str, pipeline: str, print_after_all: bool) -> str:
     with new_context():
-        module: ir.Module = driver.parse(text)
+        module = parse(text)
 
     def show(name: str) -> None:
         print(f"// -----// IR Dump After {name} //----- //\n{module}", file=sys.stderr)

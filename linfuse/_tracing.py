@@ -10,7 +10,7 @@ from mlir import ir
 
 from ._trees import Structure, flatten, leaf_names
 from .dialect import scope, shaped, sizes
-from .dialect.attributes import UNSIGNED
+from .dialect.attributes import LAYOUT, UNSIGNED
 from .dialect.builder import DYNAMIC, attribute, create, index
 from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype, element_type
@@ -57,9 +57,7 @@ class Tracer:
         """An argument like `array` in dtype, rank, layout and its sizes of 1."""
         number, dtype, marks = len(self._marks), as_dtype(array.dtype, "dtype"), {}
         if (unit := unit_strides(array)) is not None:
-            marks["bufferization.buffer_layout"] = ir.StridedLayoutAttr.get(
-                0, [1 if one else DYNAMIC for one in unit]
-            )
+            marks[LAYOUT] = ir.StridedLayoutAttr.get(0, [1 if one else DYNAMIC for one in unit])
         value = self._add_argument(
             dtype, [1 if size == 1 else DYNAMIC for size in array.shape], **marks
         )

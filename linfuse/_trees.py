@@ -9,14 +9,29 @@ Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
 _NOTHING = (type(None), None, ())
 
 
-def flatten(tree: Any, leaves: list[Any]) -> Structure:
+MAX_DEPTH = 100
+
+
+def deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise ValueError(
+            f"containers can be nested {MAX_DEPTH} deep; got one that is deeper, or holds itself"
+        )
+    return depth + 1
+
+
+def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
     """Appends the leaves of `tree` to `leaves`. None is a container of nothing."""
     if tree is None:
         return _NOTHING
     if isinstance(tree, tuple | list):
-        return type(tree), None, tuple([flatten(item, leaves) for item in tree])
+        return type(tree), None, tuple([flatten(item, leaves, deeper(depth)) for item in tree])
     if isinstance(tree, dict):
-        return dict, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()])
+        return (
+            dict,
+            tuple(tree),
+            tuple([flatten(item, leaves, deeper(depth)) for item in tree.values()]),
+        )
     leaves.append(tree)
     return None
 
@@ -51,7 +66,7 @@ def leaf_names(structure: Any, name: str) -> Iterator[str]:
 def leaves_like(structure: Any, tree: Any, name: str) -> list[Any]:
     """The leaves of `tree`, which must be built like `structure`. A list may stand for a tuple."""
     if structure is None:
-        return [tree]
+        return list(tree) if isinstance(tree, tuple) and len(tree) == 1 else [tree]
     kind, keys, children = structure
     if kind is dict and isinstance(tree, dict) and set(tree) == set(keys):
         items = [tree[key] for key in keys]

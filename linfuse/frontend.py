@@ -15,8 +15,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._errors import DeviceError
 from ._lowering import build
+from ._settings import target_named
 from ._tracing import tracing
 from .common import Target, Type
 from .dialect import arguments, sizes
@@ -25,7 +25,6 @@ from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype
 from .dialect.tensor import OPERATORS
 from .dialect.tensor import Tensor as _Traced
-from .passes.pipelines import PIPELINES
 from .runtime import Executable
 from .runtime.arrays import Array
 
@@ -223,8 +222,6 @@ class Program:
             raise TypeError(
                 f"target must be a common.Target, such as DefaultHostTarget(), got {target!r:.60}"
             )
-        if target._name not in PIPELINES:
-            raise DeviceError("linfuse has no GPU back end; use common.DefaultHostTarget()")
         for name, variables in (("inputs", inputs), ("outputs", outputs)):
             if not isinstance(variables, list | tuple) or not all(
                 isinstance(v, Variable) for v in variables
@@ -270,4 +267,4 @@ class Program:
                 if variable in needed and variable._recipe:
                     traced[variable] = _apply(variable._recipe, traced)
             program = tracer.finish([traced[variable] for variable in outputs])
-        return build(program.module, target._name), program.captured
+        return build(program.module, target_named(target._name)), program.captured

@@ -12,8 +12,8 @@ import math
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import CHECK, ERROR, MESSAGE
-from ..dialect.builder import attribute, create, index_type, int_type
+from ..dialect.attributes import CHECK, ERROR, LAYOUT, MESSAGE
+from ..dialect.builder import DYNAMIC, attribute, create, index_type, int_type
 from ..dialect.checks import MAX_ELEMENTS
 from ..dialect.compute import MAX_RANK
 from ..dialect.dtypes import dtype_of
@@ -43,6 +43,8 @@ _OPERATIONS = {
 _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
 }
+_UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.sincos")
+_LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 
 
@@ -65,16 +67,21 @@ def check_input(module: ir.Operation) -> None:
     )
     for op in walk(entry):
         _check_lowered(op)
+    _check_layouts(entry)
     _box_scalars(entry)
 
 
 def _check_operation(op: ir.Operation) -> None:
-    if op.name not in _SUPPORTED and not op.name.startswith(_DIALECTS):
+    if op.name in _UNSUPPORTED or not (op.name in _SUPPORTED or op.name.startswith(_DIALECTS)):
         raise InvalidIR(
             f"{op.name} is not supported; write linalg on tensors, "
             "with arith, math, scf and tensor",
             op.location,
         )
+    if "roundingmode" in op.attributes:
+        raise InvalidIR("a rounding mode is not supported; floats round to nearest", op.location)
+    if op.name == "arith.constant" and not isinstance(op.attributes["value"], _LITERALS):
+        raise InvalidIR("a constant must be a number, or written as dense<...>", op.location)
     arguments = [a for region in op.regions for block in region for a in block.arguments]
     for value in (*op.results, *arguments):
         if problem := _problem_with(value.type):
@@ -123,6 +130,19 @@ def _check_lowered(op: ir.Operation) -> None:
                 f"{op.name} makes a tensor inside a body, which can only compute scalars",
                 op.location,
             )
+
+
+def _check_layouts(entry: ir.Operation) -> None:
+    for argument in body_of(entry).arguments:
+        layout = shaped.argument_attribute(argument, LAYOUT)
+        if layout is not None and not (
+            isinstance(layout, ir.StridedLayoutAttr)
+            and len(layout.strides) == getattr(argument.type, "rank", None)
+            and set(layout.strides) <= {1, DYNAMIC}
+            and layout.offset in (0, DYNAMIC)
+        ):
+            rule = "must be strided<[...]>, with a stride of 1 or ? for each axis"
+            raise InvalidIR(f"{LAYOUT} {rule}, got {layout}", entry.location)
 
 
 def _box_scalars(entry: ir.Operation) -> None:

@@ -1,6 +1,5 @@
 """Runs pipelines and passes by name, and turns a failure into the right exception."""
 
-import io
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -11,40 +10,12 @@ from mlir.passmanager import PassManager
 from ..dialect import scope
 from ..dialect.builder import attribute
 from .errors import CompilerError, InvalidIR, UnknownCpu
+from .parsing import snapshot, verify
 from .pipelines import PIPELINES
-from .registry import PASSES, Pass, upstream
+from .registry import PASSES, Pass, name_of, upstream
 
 STAGE = "linfuse.stage"
 """On a module: the last stage that it has been through. A pipeline continues after it."""
-
-_NAMES = {function: name for name, function in PASSES.items()}
-
-
-def invalid(error: ir.MLIRError) -> InvalidIR:
-    """The first diagnostic of a parser's or verifier's error."""
-    first = next(iter(error.error_diagnostics), None)
-    return InvalidIR(first.message, first.location) if first else InvalidIR(error.message)
-
-
-def parse(text: str | bytes) -> ir.Module:
-    try:
-        return ir.Module.parse(text)
-    except ir.MLIRError as error:
-        raise invalid(error) from None
-
-
-def verify(module: ir.Operation) -> None:
-    try:
-        module.verify()
-    except ir.MLIRError as error:
-        raise invalid(error) from None
-
-
-def snapshot(module: ir.Operation) -> bytes:
-    """The module as bytecode, which `parse` reads."""
-    stream = io.BytesIO()
-    module.write_bytecode(stream)
-    return stream.getvalue()
 
 
 def _split(pipeline: str) -> list[str]:
@@ -75,11 +46,18 @@ def _resolve(pipeline: str) -> Iterator[str]:
         yield name
 
 
+def _run_upstream(module: ir.Operation, name: str) -> None:
+    try:
+        upstream(module, name)
+    except RuntimeError as error:
+        raise InvalidIR(f"{name} failed: {error}") from None
+
+
 def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple[str, Pass]]:
     if name in PASSES:
         yield name, PASSES[name]
     elif name not in PIPELINES:
-        yield name, lambda op: upstream(op, name)
+        yield name, lambda op: _run_upstream(op, name)
     else:
         stages = list(PIPELINES[name])
         done = (
@@ -91,8 +69,9 @@ def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple
             )
         first = 0 if done is None else stages.index(done) + 1
         for stage in stages[first : stages.index(until) + 1 if until else None]:
-            yield from ((_NAMES[function], function) for function in PIPELINES[name][stage])
-            module.attributes[STAGE] = attribute(stage)
+            yield from ((name_of(function), function) for function in PIPELINES[name][stage])
+            if stage != stages[0]:  # The first checks its input, and may as well run twice.
+                module.attributes[STAGE] = attribute(stage)
 
 
 def run_passes(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..dialect import shaped
 from ..dialect.attributes import SORTED
 from ..dialect.builder import Expr, Extent, defining_op
 from ..dialect.nest import Loops, Nest, Operand
+from .errors import InvalidIR
 from .rewriting import Mapping, body_of, clone, inputs_of, operations, terminator, walk
 
 # Rough costs of one element, in vector instructions. Fusing and tiling need only their order.
@@ -230,9 +231,19 @@ class Generic:
         )
 
 
-def generics(root: ir.Operation) -> list[Generic]:
-    """The plain generics below `root`, in order. The others stay as they are, and run as loops."""
-    return [generic for generic in map(Generic, walk(root, "linalg.generic")) if generic.is_plain]
+def generics(root: ir.Operation) -> Iterator[Generic]:
+    """The plain generics below `root`, in order. The others stay as they are, and run as loops.
+
+    Each is read when its turn comes, so a pass may replace those before it.
+    """
+    return (generic for generic in map(Generic, walk(root, "linalg.generic")) if generic.is_plain)
+
+
+def buffer_generics(root: ir.Operation) -> Iterator[Generic]:
+    for op in walk(root, "linalg.generic"):
+        if not all(isinstance(value.type, ir.MemRefType) for value in op.operands):
+            raise InvalidIR("this pass takes generics on memrefs; run bufferize first", op.location)
+    return generics(root)
 
 
 def through_casts(value: ir.Value) -> ir.Value:

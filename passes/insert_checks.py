@@ -1,7 +1,8 @@
 """`insert-checks`: makes undefined behaviour in hand-written IR an exception.
 
 Sizes that a generic, slice or reshape needs to agree, the bounds of reads and writes, and
-integer divisions are checked where no `linfuse.in_bounds` vouches for them:
+integer divisions are checked where no `linfuse.in_bounds` vouches for them. A shift or a
+conversion that LLVM leaves undefined gives 0.
 
     %v = tensor.extract %t[%i]     ->     %ok = arith.cmpi ult, %i, %size
                                           call @linfuse.check(%ok, %i, %size) {IndexError}
@@ -12,34 +13,95 @@ from collections.abc import Callable, Iterator, Sequence
 
 from mlir import ir
 
-from ..dialect.attributes import IN_BOUNDS, SCAN
-from ..dialect.builder import DYNAMIC, Expr, Extent, attribute, index, product, static_value
-from ..dialect.checks import check, check_product
+from ..dialect.attributes import ERROR, IN_BOUNDS, MESSAGE, SCAN
+from ..dialect.builder import (
+    DYNAMIC,
+    Expr,
+    Extent,
+    attribute,
+    bits_of,
+    index,
+    product,
+    select,
+    static_value,
+)
+from ..dialect.checks import MAX_ELEMENTS, check, check_product
 from ..dialect.shaped import groups_of, size_of, sizes_of
+from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
-from .registry import register
-from .rewriting import ancestors, before, walk
+from .registry import register, upstream
+from .rewriting import ancestors, before, is_check, walk
 
 
 @register
 def insert_checks(module: ir.Operation) -> None:
     unchecked = [
         op
-        for op in walk(module, *_CHECKS)
-        if not any(
+        for op in walk(module)
+        if (op.name in _CHECKS or op.name.startswith(("arith.", "math.")))
+        and not any(
             IN_BOUNDS in outer.attributes or SCAN in outer.attributes for outer in ancestors(op)
         )
     ]
+    has_shapes = any(op.name.startswith(("tensor.", "linalg.")) for op in unchecked)
     for op in unchecked:
+        _drop_promises(op)
         with before(op):
-            _CHECKS[op.name](op)
+            _CHECKS.get(op.name, lambda _: None)(op)
         if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
             op.attributes[IN_BOUNDS] = attribute(True)
+    if has_shapes:
+        _refuse_sizes_that_never_agree(module)
     for op in walk(module, "cf.assert"):
         with before(op):
-            check(Expr(op.operands[0]), ValueError, op.attributes["msg"].value)
+            message = op.attributes["msg"].value_bytes.decode(errors="replace")
+            check(Expr(op.operands[0]), ValueError, message)
         op.erase()
+
+
+def _refuse_sizes_that_never_agree(module: ir.Operation) -> None:
+    """The canonicalizer would put them into types, and abort on those."""
+    upstream(module, "sccp")
+    for op in filter(is_check, walk(module, "func.call")):
+        is_certain = op.parent.name == "func.func" and static_value(op.operands[0]) == 0
+        if is_certain and op.attributes[ERROR].value == "ValueError":
+            message = op.attributes[MESSAGE].value
+            for k, detail in enumerate(op.operands[1:]):
+                message = message.replace(f"{{{k}}}", str(static_value(detail)))
+            raise InvalidIR(message, op.location)
+
+
+def _drop_promises(op: ir.Operation) -> None:
+    """A broken promise such as `nsw` gives poison, with which LLVM may skip a later check."""
+    for key, none in (
+        ("overflowFlags", "#arith.overflow<none>"),
+        ("fastmath", "#arith.fastmath<none>"),
+    ):
+        if key in op.attributes:
+            op.attributes[key] = ir.Attribute.parse(none)
+    if "isExact" in op.attributes:
+        del op.attributes["isExact"]
+
+
+def _instead_of_poison(op: ir.Operation, is_defined: Expr) -> None:
+    with ir.InsertionPoint.after(op):
+        defined = select(is_defined, Expr(op.result), 0).value
+    op.result.replace_all_uses_except(defined, defined.owner.operation)
+
+
+def _shift(op: ir.Operation) -> None:
+    amount = Expr(op.operands[1], unsigned=True)
+    if static_value(amount.value) not in range(amount.bits):
+        _instead_of_poison(op, amount <= amount.bits - 1)
+
+
+def _to_integer(op: ir.Operation) -> None:
+    x, bits = Expr(op.operands[0]).convert("arith.extf", ir.F64Type.get()), bits_of(op.result.type)
+    low, high = (
+        (0, 2.0**bits) if op.name == "arith.fptoui" else (-(2.0 ** (bits - 1)), 2.0 ** (bits - 1))
+    )
+    _instead_of_poison(op, ((x >= low) | (x > low - 1)) & (x < high))
 
 
 def _name(op: ir.Operation) -> str:
@@ -92,9 +154,11 @@ def _slice(op: ir.Operation) -> None:
     )
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
         limit = size_of(op.operands[whole], axis)
-        steps = index(limit) // stride.maximum(-stride).maximum(
-            1
-        )  # Keeps the product from wrapping.
+        # Bounding the steps keeps their product with the stride from wrapping.
+        distance = Expr(stride.maximum(-stride).value, unsigned=True)
+        steps = select(
+            stride == 0, MAX_ELEMENTS, index(limit).apply("arith.divui", distance.maximum(1))
+        )
         last = offset + (size - 1) * stride
         inside = (
             offset.compare("ult", limit)
@@ -225,5 +289,7 @@ _CHECKS: dict[str, Callable[[ir.Operation], None]] = {
     "tensor.insert": lambda op: _within(op, op.operands[1], list(map(Expr, op.operands[2:]))),
     "tensor.insert_slice": _slice,
     "tensor.pad": _pad,
+    **{f"arith.{name}": _shift for name in ("shli", "shrsi", "shrui")},
+    **{f"arith.{name}": _to_integer for name in ("fptosi", "fptoui")},
     **{f"arith.{name}": _division for name in _DIVISIONS},
 }

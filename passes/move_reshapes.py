@@ -13,7 +13,7 @@ from itertools import accumulate
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import IN_BOUNDS
+from ..dialect.attributes import IN_BOUNDS, LAYOUT
 from ..dialect.builder import Expr, Extent, defining_op, index
 from ..dialect.compute import MAX_RANK
 from ..dialect.nest import Loops, Nest, Operand
@@ -78,13 +78,7 @@ def _would_be_copied(value: ir.Value) -> bool:
     """Whether collapsing `value` needs it in a buffer of its own."""
     if op := defining_op(value):
         return op.name == "linalg.generic" and not Generic(op).reductions
-    function = value.owner.owner.operation
-    if "arg_attrs" not in function.attributes:
-        return False
-    return (
-        "bufferization.buffer_layout"
-        in function.attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
-    )
+    return shaped.argument_attribute(value, LAYOUT) is not None
 
 
 def _hoist_expand(generic: Generic) -> None:

@@ -41,16 +41,19 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     """
     new = _resolved(arguments.dims(shape, "shape"), x.size)
     old = list(x.shape)
-    # Axes that stay as they are stay apart, so that loops over them can still be fused.
+    if any(sizes.identical(size, 0) for size in (*old, *new)):
+        return Tensor(shaped.empty(extents(new), x.value.type.element_type), x.dtype, new)
+    # Axes that stay as they are stay apart, so that loops over them can still be fused. But if
+    # one of those is empty, the others need not hold as many elements before as after.
     head = _common_start(old, new)
     tail = _common_start(old[head:][::-1], new[head:][::-1])
+    if not sizes.identical(sizes.total(old), sizes.total(new)):
+        head = tail = 0
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     if not before and not after:
         return Tensor(x.value, x.dtype, new)
-    if not before or not after:
-        if sizes.hint(x.size) != 0 or x.size != 0:  # The axes that come or go have size 1.
-            return compute(new, lambda *i: x[(*i[:head], *[0] * len(before), *i[len(i) - tail :])])
-        return _of_shape(shaped.empty(extents(new), x.value.type.element_type), x, new)
+    if not before or not after:  # The axes that come or go have size 1.
+        return compute(new, lambda *i: x[(*i[:head], *[0] * len(before), *i[len(i) - tail :])])
     merged = merge_axes(x, [1] * head + [len(before)] + [1] * tail)
     parts = [[size] for size in new[:head]] + [after] + [[size] for size in new[len(new) - tail :]]
     return _of_shape(

@@ -64,8 +64,9 @@ def bind_runtime(module: ir.Operation) -> None:
         "arguments": _describe(entry, "arg_attrs", list(body_of(entry).arguments)),
         "results": _describe(entry, "res_attrs", results),
     }
+    numbers = _result_numbers(entry, results)
     handle = _bind_arguments(entry)
-    _bind_buffers(entry, handle, results)
+    _bind_buffers(entry, handle, numbers)
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
     failures: list[dict[str, Any]] = []
@@ -99,13 +100,6 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
             "shape": [max(size, -1) for size in type.shape],
         }
         if isinstance(type.layout, ir.StridedLayoutAttr):
-            if not set(type.layout.strides) <= {1, DYNAMIC} or type.layout.offset not in (
-                0,
-                DYNAMIC,
-            ):
-                raise InvalidIR(
-                    f"each stride of an argument must be 1 or ?, got {type}", entry.location
-                )
             spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
         described.append(spec)
     return described
@@ -156,8 +150,8 @@ def _return_unless(ok: Expr) -> None:
     create("cf.assert", [ok], msg="")
 
 
-def _bind_buffers(entry: ir.Operation, handle: Expr, results: list[ir.Value]) -> None:
-    pointer, numbers = llvm.pointer_type(), {}
+def _result_numbers(entry: ir.Operation, results: list[ir.Value]) -> dict[ir.Value, int]:
+    numbers = {}
     for position, value in enumerate(results):
         while cast := defining_op(value, "memref.cast"):
             value = cast.operands[0]
@@ -166,6 +160,11 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, results: list[ir.Value]) ->
                 "each result must be a memref.alloc of its own; run bufferize first", entry.location
             )
         numbers[value] = position
+    return numbers
+
+
+def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int]) -> None:
+    pointer = llvm.pointer_type()
     for op in walk(entry, "memref.alloc"):
         type, number = op.result.type, numbers.pop(op.result, None)
         with before(op):
@@ -243,11 +242,14 @@ def _bind_checks(function: ir.Operation, handle: Expr, failures: list[dict[str, 
     for op in walk(function, "func.call"):
         if is_check(op):
             ok, *details = map(Expr, op.operands)
-            failures.append({"error": op.attributes[ERROR], "message": op.attributes[MESSAGE]})
+            failure = {"error": op.attributes[ERROR], "message": op.attributes[MESSAGE]}
+            if failure not in failures:
+                failures.append(failure)
             with before(op):
                 with when(~ok):
                     call(
-                        "linfuse_fail", [handle, llvm.word(len(failures)), *map(llvm.word, details)]
+                        "linfuse_fail",
+                        [handle, llvm.word(failures.index(failure) + 1), *map(llvm.word, details)],
                     )
                 _return_unless(ok)
             op.erase()

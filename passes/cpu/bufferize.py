@@ -15,6 +15,7 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.builder import attribute, create, defining_op
+from ...dialect.checks import check_product
 from ...dialect.nest import Nest, Operand
 from ..generic import Generic
 from ..normalize import normalize
@@ -122,22 +123,24 @@ def _allocate_results(entry: ir.Operation) -> None:
             source = reshape.operands[0]
         allocation = defining_op(source, "memref.alloc")
         if allocation and source not in taken and _hoist(buffer.owner.operation, allocation):
-            with before(allocation):
-                same = source.type == buffer.type and source == value
-                replace(
-                    allocation,
-                    [
-                        buffer
-                        if same
-                        else shaped.reinterpret(buffer, source.type, shaped.sizes_of(source))
-                    ],
-                )
+            _take_place_of(allocation, buffer, source != value or source.type != buffer.type)
         else:
             with before(end):
                 _copy(value, buffer)
         taken.add(buffer)
         with before(end):
             end.operands[position] = shaped.cast_shape(buffer, end.operands[position].type.shape)
+
+
+def _take_place_of(allocation: ir.Operation, buffer: ir.Value, is_reshaped: bool) -> None:
+    old = allocation.result
+    if is_reshaped:
+        with before(allocation):
+            sizes = shaped.sizes_of(old)
+            # The buffer's own sizes are products of these, and may have wrapped around.
+            check_product(sizes, MemoryError, "the result has too many elements to fit in memory")
+            buffer = shaped.reinterpret(buffer, old.type, sizes)
+    replace(allocation, [buffer])
 
 
 def _hoist(op: ir.Operation, target: ir.Operation) -> bool:

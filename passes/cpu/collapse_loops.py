@@ -13,14 +13,14 @@ from mlir import ir
 from ...dialect import shaped
 from ...dialect.builder import Expr, index, product
 from ...dialect.nest import Nest, Operand
-from ..generic import Generic, generics, used_loops
+from ..generic import Generic, buffer_generics, used_loops
 from ..registry import register
 from ..rewriting import before, users
 
 
 @register
 def collapse_loops(module: ir.Operation) -> None:
-    for generic in generics(module):
+    for generic in buffer_generics(module):
         if any(generic.static_size(loop) == 0 for loop in range(generic.rank)):
             generic.op.erase()
         elif len(runs := _runs(generic)) < generic.rank:

@@ -73,7 +73,6 @@ _WIDENED = (
     "scf.if",
     "scf.yield",
     "func.call",
-    "builtin.unrealized_conversion_cast",
 )
 
 

@@ -14,7 +14,7 @@ from ...dialect.builder import Expr, constant, create, emit, int_type, select
 from ...dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType, dtype_of
 from ..generic import Generic
 from ..registry import register
-from ..rewriting import before, replace, terminator, walk
+from ..rewriting import ancestors, before, replace, terminator, users, walk
 from .select_cpu import Cpu, cpu_of
 
 _MOVES = ("arith.select", "arith.bitcast")
@@ -35,8 +35,7 @@ def legalize_types(module: ir.Operation) -> None:
     }
     for op in ops:
         if op.name in ("linalg.generic", "memref.load", "memref.store"):
-            with before(op):
-                _view_as_storage(op)
+            _view_as_storage(op)
     for value in halves:
         value.set_type(int_type(16))
     cpu = cpu_of(module)
@@ -61,7 +60,9 @@ def _view_as_storage(op: ir.Operation) -> None:
         type = ir.MemRefType.get(
             buffer.type.shape, int_type(8 * dtype.itemsize), buffer.type.layout
         )
-        op.operands[position] = emit("builtin.unrealized_conversion_cast", type, buffer).value
+        kernel = next((outer for outer in ancestors(op) if outer.name == "linalg.generic"), op)
+        with before(kernel):
+            op.operands[position] = emit("builtin.unrealized_conversion_cast", type, buffer).value
         if dtype != BOOL:
             continue
         if op.name == "memref.store":
@@ -77,6 +78,8 @@ def _view_as_storage(op: ir.Operation) -> None:
 
 def _load_byte(value: ir.Value, where: ir.InsertionPoint) -> None:
     value.set_type(int_type(8))
+    if not users(value):
+        return
     with where:
         truth = (Expr(value) != 0).value
     value.replace_all_uses_except(truth, truth.owner.operation)

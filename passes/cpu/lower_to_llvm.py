@@ -10,12 +10,14 @@ from mlir import ir
 from ...dialect.builder import attribute, constant, create, int_type
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, body_of, functions, operations, walk
+from .addressing import lower_strided_views
 from .select_cpu import CPU, FEATURES, cpu_of
 
 
 @register
 def lower_to_llvm(module: ir.Operation) -> None:
     cpu_of(module)
+    lower_strided_views(module)
     upstream(module, "expand-strided-metadata", "lower-affine")
     clean_up(module)
     for function in functions(module):
@@ -28,6 +30,7 @@ def lower_to_llvm(module: ir.Operation) -> None:
     upstream(
         module,
         "arith-expand",
+        "math-expand-ops{ops=clampf}",
         "convert-math-to-funcs",
         "convert-math-to-llvm",
         "convert-math-to-libm",
@@ -36,10 +39,8 @@ def lower_to_llvm(module: ir.Operation) -> None:
         "convert-to-llvm",
         "reconcile-unrealized-casts",
     )
-    for op in walk(module, "llvm.func", "llvm.getelementptr", "llvm.mul", "llvm.add"):
-        if op.name != "llvm.func":
-            _allow_negative_offsets(op)
-        elif len(op.regions[0].blocks):
+    for op in walk(module, "llvm.func"):
+        if len(op.regions[0].blocks):
             # The ExecutionEngine wraps each function, and would compile it again in its wrapper.
             op.attributes["no_inline"] = attribute(True)
             op.attributes["passthrough"] = attribute(
@@ -67,10 +68,3 @@ def _assertions_to_returns(function: ir.Operation) -> None:
                 "cf.cond_br", [], [op.operands[0]], segments, successors=[rest, failed]
             )
         op.erase()
-
-
-def _allow_negative_offsets(op: ir.Operation) -> None:
-    """Upstream marks a load's address as never wrapping, but a reversed array's strides do."""
-    key = "noWrapFlags" if op.name == "llvm.getelementptr" else "overflowFlags"
-    if key in op.attributes:
-        del op.attributes[key]

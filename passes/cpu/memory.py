@@ -13,7 +13,6 @@ from ...dialect.builder import (
     create,
     emit,
     index,
-    index_type,
     int_type,
 )
 from .lookup import fits_registers, lookup
@@ -33,22 +32,11 @@ class Buffer:
 
     def __init__(self, memref: ir.Value, cpu: Cpu) -> None:
         self.cpu, self.type = cpu, memref.type
-        self.element, rank = self.type.element_type, self.type.rank
-        results = [ir.MemRefType.get([], self.element), *[index_type()] * (1 + 2 * rank)]
-        base, offset, *rest = create("memref.extract_strided_metadata", [memref], results).results
-        static = self.type.get_strides_and_offset()[0]
-        self.strides: list[Extent] = [
-            Expr(s) if n == DYNAMIC else n for s, n in zip(rest[rank:], static, strict=True)
-        ]
+        self.element = self.type.element_type
+        base, offset, sizes, self.strides = shaped.layout_of(memref)
+        span = sum((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
         flat = ir.MemRefType.get([DYNAMIC], self.element, ir.StridedLayoutAttr.get(DYNAMIC, [1]))
-        span = (
-            sum(Expr(size) * stride for size, stride in zip(rest, self.strides, strict=False))
-            if rank
-            else 1
-        )
-        self.flat = shaped.view(
-            "memref.reinterpret_cast", base, flat, [Expr(offset)], [index(span)], [1]
-        )
+        self.flat = shaped.reinterpret(base, flat, [span + 1], [1], offset)
 
     def _address(self, position: Sequence[Lane]) -> tuple[Expr, Lane | None]:
         """The part of the address that all lanes share, and the part that they do not."""

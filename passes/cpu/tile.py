@@ -33,7 +33,7 @@ from ...dialect.builder import (
 )
 from ...dialect.nest import Nest, Operand
 from ..fuse import RECOMPUTE_COST
-from ..generic import MEMORY_COST, Generic, cost_of, generics
+from ..generic import MEMORY_COST, Generic, buffer_generics, cost_of
 from ..registry import register
 from ..rewriting import before, inputs_of
 from .schedule import CONTRACTION_ROWS, OVERLAP, schedule_for
@@ -77,7 +77,7 @@ class _Window:
 @register
 def tile(module: ir.Operation) -> None:
     cpu = cpu_of(module)
-    for generic in generics(module):
+    for generic in buffer_generics(module):
         with before(generic.op), ExitStack() as loops:
             stages, window = _stages(generic), _Window(generic.sizes())
             steps = _task_steps(generic, window.sizes, stages, cpu)

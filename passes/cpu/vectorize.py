@@ -28,7 +28,7 @@ from ...dialect.builder import (
     when,
 )
 from ...dialect.nest import Operand
-from ..generic import Generic, generics
+from ..generic import Generic, buffer_generics
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, inputs_of
 from .lanes import Lanes, Values
@@ -49,7 +49,7 @@ State = list[Expr]
 @register
 def vectorize(module: ir.Operation) -> None:
     cpu = cpu_of(module)
-    for generic in generics(module):
+    for generic in buffer_generics(module):
         with before(generic.op):
             _Kernel(generic, schedule_for(generic, cpu), cpu).emit()
         generic.op.erase()

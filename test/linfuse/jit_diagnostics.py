@@ -1,0 +1,33 @@
+# RUN: %python %s | FileCheck %s
+# A mistake inside jit says what to do instead.
+import numpy as np
+from printing import refused
+
+import linfuse as lf
+
+x = np.float32([1, -2, 3])
+
+# CHECK:      TypeError: A condition needs the value of a traced array
+# CHECK-SAME: Use lf.where(condition, a, b)
+refused(lf.jit(lambda x: x if x > 0 else -x), x)
+# CHECK-NEXT: TypeError: depth must be known when the function is traced{{.*}}static_argnames
+refused(lf.jit(lambda x, depth: lf.one_hot(x, depth)), x, 4)
+# CHECK-NEXT: TypeError: float() needs the value of a traced array{{.*}}x.astype('float64')
+refused(lf.jit(lambda x: float(lf.sum(x))), x)
+# CHECK-NEXT: TypeError: numpy.sum cannot take a traced array{{.*}}use lf.sum
+refused(lf.jit(np.sum), x)
+# CHECK-NEXT: TypeError: a traced array cannot be iterated over
+refused(lf.jit(lambda x: [2 * value for value in x]), x)
+# CHECK-NEXT: TypeError: a traced array cannot be changed in place: use x = lf.where(
+refused(lf.jit(lambda x: x.__setitem__(x < 0, 0)), x)
+# CHECK-NEXT: TypeError: this size depends on the data{{.*}}use x.shape[0]
+refused(lf.jit(lambda x, n: len(lf.repeat(x, n))), x, np.arange(3))
+# CHECK-NEXT: TypeError: out= cannot be used inside jit
+refused(lf.jit(lambda y: lf.exp(y, out=x)), x)
+# CHECK-NEXT: TypeError: mode (which is not in static_argnames) must hold numbers{{.*}}'fast'
+refused(lf.jit(lambda x, mode: x), x, "fast")
+
+kept = []
+lf.jit(kept.append)(x)
+# CHECK-NEXT: TypeError: a traced value was used outside the jit call that made it; return it
+refused(lf.exp, kept[0])

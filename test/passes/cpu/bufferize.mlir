@@ -1,0 +1,43 @@
+// RUN: linfuse-opt %s --check-input --bufferize --split-input-file | FileCheck %s
+
+// The argument is not written, and the result is allocated in its final shape.
+// CHECK-LABEL: @reshaped_result(
+// CHECK-SAME:    %[[X:.+]]: memref<?x3xf32>)
+// CHECK:         %[[RESULT:.+]] = memref.alloc(%{{.+}}) {{.*}} : memref<?xf32>
+// CHECK:         %[[VIEW:.+]] = memref.reinterpret_cast %[[RESULT]]
+// CHECK:         ins(%[[X]] : {{.*}}) outs(%[[VIEW]] :
+// CHECK-NOT:     linalg.generic
+// CHECK:         return %[[RESULT]]
+func.func @reshaped_result(%x: tensor<?x3xf32>) -> tensor<?xf32> {
+  %y = math.exp %x : tensor<?x3xf32>
+  %flat = tensor.collapse_shape %y [[0, 1]] : tensor<?x3xf32> into tensor<?xf32>
+  return %flat : tensor<?xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @each_result_is_new(
+// CHECK-SAME:    %[[X:.+]]: memref<4xf32>)
+// CHECK:         %[[FIRST:.+]] = memref.alloc()
+// CHECK:         ins(%[[X]] : {{.*}}) outs(%[[FIRST]] :
+// CHECK:         %[[SECOND:.+]] = memref.alloc()
+// CHECK:         ins(%[[X]] : {{.*}}) outs(%[[SECOND]] :
+// CHECK:         return %[[FIRST]], %[[SECOND]]
+func.func @each_result_is_new(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  return %x, %x : tensor<4xf32>, tensor<4xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @temporaries(
+// CHECK:         %[[LARGE:.+]] = memref.alloc(%{{.+}}) {{.*}} : memref<?xf32>
+// CHECK:         memref.load %[[LARGE]]
+// CHECK-NEXT:    memref.dealloc %[[LARGE]]
+// CHECK:         memref.alloca() {{.*}} : memref<4xf32>
+func.func @temporaries(%x: tensor<?xf32>, %y: tensor<4xf32>, %i: index) -> (f32, f32) {
+  %large = math.exp %x : tensor<?xf32>
+  %a = tensor.extract %large[%i] : tensor<?xf32>
+  %small = math.exp %y : tensor<4xf32>
+  %b = tensor.extract %small[%i] : tensor<4xf32>
+  return %a, %b : f32, f32
+}
