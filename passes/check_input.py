@@ -124,12 +124,25 @@ def _check_lowered(op: ir.Operation) -> None:
         raise InvalidIR(
             f"{op.name} is not supported, as it has no form as a linalg.generic", op.location
         )
+    if op.name == "linalg.generic":
+        for map in op.attributes["indexing_maps"]:
+            if any(_divides_badly(result) for result in map.value.results):
+                raise InvalidIR(f"a divisor in a map must be positive, got {map}", op.location)
     if any(isinstance(result.type, ir.ShapedType) for result in op.results):
         if any(outer.name in _ELEMENT_REGIONS for outer in ancestors(op.parent)):
             raise InvalidIR(
                 f"{op.name} makes a tensor inside a body, which can only compute scalars",
                 op.location,
             )
+
+
+def _divides_badly(expression: ir.AffineExpr) -> bool:
+    if not isinstance(expression, ir.AffineBinaryExpr):
+        return False
+    divides = not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
+    if divides and getattr(expression.rhs, "value", 0) < 1:
+        return True
+    return _divides_badly(expression.lhs) or _divides_badly(expression.rhs)
 
 
 def _check_layouts(entry: ir.Operation) -> None:

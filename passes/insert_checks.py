@@ -31,7 +31,7 @@ from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, is_check, walk
+from .rewriting import ancestors, before, is_check, users, walk
 
 
 @register
@@ -195,6 +195,12 @@ def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
         )
 
 
+def _new_tensor(op: ir.Operation) -> None:
+    vouched = (IN_BOUNDS in user.attributes or SCAN in user.attributes for user in users(op.result))
+    if not all(vouched):
+        _not_negative(op, list(map(Expr, op.operands)))
+
+
 def _expand(op: ir.Operation) -> None:
     sizes = _mixed(op, "output_shape", iter(list(op.operands)[1:]))
     _not_negative(op, sizes)
@@ -283,7 +289,9 @@ _CHECKS: dict[str, Callable[[ir.Operation], None]] = {
     "tensor.collapse_shape": _collapse,
     "tensor.concat": _concat,
     "tensor.dim": _dim,
+    "tensor.empty": _new_tensor,
     "tensor.expand_shape": _expand,
+    "tensor.generate": _new_tensor,
     "tensor.extract": lambda op: _within(op, op.operands[0], list(map(Expr, op.operands[1:]))),
     "tensor.extract_slice": _slice,
     "tensor.insert": lambda op: _within(op, op.operands[1], list(map(Expr, op.operands[2:]))),

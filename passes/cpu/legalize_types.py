@@ -102,13 +102,9 @@ def _in_float32(op: ir.Operation, given: list[DType | None], half: DType | None,
     if op.name == "arith.extf":
         return operands[0].convert("arith.extf", op.result.type)
     if op.name == "arith.truncf":
-        [x] = operands
-        # NumPy rounds float64 to float16 once; ml_dtypes goes to bfloat16 through float32.
-        result = (
-            _round_to_odd(x)
-            if x.bits == 64 and half == FLOAT16
-            else x.convert(op.name, ir.F32Type.get())
-        )
+        result = _round_to_odd(operands[0])
+    elif op.name in ("arith.sitofp", "arith.uitofp") and half == BFLOAT16:
+        result = _round_to_odd(_to_float64(Expr(op.operands[0], op.name == "arith.uitofp")))
     else:
         kept = {"predicate": op.attributes["predicate"]} if "predicate" in op.attributes else {}
         type = op.result.type if half is None else ir.F32Type.get()
@@ -124,8 +120,20 @@ def _float(bits: Expr) -> Expr:
     return bits.convert("arith.bitcast", ir.F32Type.get())
 
 
+def _to_float64(n: Expr) -> Expr:
+    """Rounds to odd, by folding the bits that float64 may lack into the last one that it has."""
+    name = "arith.uitofp" if n.unsigned else "arith.sitofp"
+    rounded = n.convert(name, ir.F64Type.get())
+    if n.bits < 64:
+        return rounded
+    sticky = (n | (n & 0x7FF) + 0x7FF) & ~0x7FF
+    return select(rounded.apply("math.absf") < 2.0**53, rounded, sticky.convert(name, rounded.type))
+
+
 def _round_to_odd(x: Expr) -> Expr:
-    """float64 to a float32 that rounds to float16 as `x` itself would."""
+    """A float32 that rounds to 16 bits as `x` itself would, with no error from rounding twice."""
+    if x.bits == 32:
+        return x
     nearest = x.convert("arith.truncf", ir.F32Type.get())
     back, bits = nearest.convert("arith.extf", x.type), _bits(nearest)
     towards_zero = select(back.apply("math.absf") > x.apply("math.absf"), bits - 1, bits)

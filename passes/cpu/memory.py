@@ -34,7 +34,8 @@ class Buffer:
         self.cpu, self.type = cpu, memref.type
         self.element = self.type.element_type
         base, offset, sizes, self.strides = shaped.layout_of(memref)
-        span = sum((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
+        reaches = ((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
+        span = sum(reach.maximum(-reach) for reach in reaches)
         flat = ir.MemRefType.get([DYNAMIC], self.element, ir.StridedLayoutAttr.get(DYNAMIC, [1]))
         self.flat = shaped.reinterpret(base, flat, [span + 1], [1], offset)
 

@@ -28,4 +28,5 @@ print("allocations:", lowered.ir("vector").count("memref.alloc("))
 # AVX2:       vperm{{ps|d}} {{.*}}%ymm
 # SSE:        {{[[:space:]]}}mulps {{.*}}%xmm
 # CHECK-NOT:  {{vfmadd|gather}}
+# CHECK:      linfuse_main:
 print(lowered.ir("asm"))

@@ -637,3 +637,12 @@ class TestCompilerError:
         monkeypatch.undo()
         assert_array_equal(lf.compile(reproducer)(whole(3)), -whole(3))
         assert_array_equal(f(whole(3)), -whole(3))
+
+
+def test_a_constant_slice_may_reverse():
+    reverse = lf.compile("""
+    func.func @main(%x: tensor<9xi64>) -> tensor<4xi64> {
+      %y = tensor.extract_slice %x[3] [4] [-1] : tensor<9xi64> to tensor<4xi64>
+      return %y : tensor<4xi64>
+    }""")
+    assert reverse(np.arange(9)).tolist() == [3, 2, 1, 0]
