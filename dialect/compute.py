@@ -9,12 +9,11 @@ from typing import Any
 from mlir import ir
 
 from . import shaped, sizes
-from .attributes import IN_BOUNDS, SCAN
-from .builder import Expr, Extent, constant, create, emit, fold
+from .attributes import IN_BOUNDS
+from .builder import Expr, Extent, create
 from .checks import MAX_ELEMENTS
-from .dtypes import DType, element_type
 from .nest import Nest, Operand, innermost
-from .scalars import cast, dtype_of, scalar, typed
+from .scalars import dtype_of, scalar, typed
 from .sizes import Dim
 from .tensor import Tensor
 
@@ -103,19 +102,6 @@ def reduce(
             [combine(typed(so_far.value, dtype), value)], **{IN_BOUNDS: True}, **attributes
         )
     return Tensor(op.result, dtype, shape)
-
-
-def running_sum(x: Tensor, dtype: DType) -> Tensor:
-    """The sums of each prefix of an integer vector, which no `linalg.generic` can express."""
-    [length], type = extents(x.shape), element_type(dtype)
-
-    def step(i: Expr, carried: list[Expr]) -> list[Expr]:
-        total = carried[0] + cast(element(x, i), dtype)
-        return [total, emit("tensor.insert", carried[1].type, total, carried[1], i)]
-
-    initial = [constant(0, type), Expr(shaped.empty([length], type))]
-    _, sums = fold(0, length, 1, initial, step, **{SCAN: True})
-    return Tensor(sums.value, dtype, x.shape)
 
 
 def from_elements(values: Sequence[Expr], shape: Sequence[int]) -> Tensor:

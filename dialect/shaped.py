@@ -71,7 +71,7 @@ def size_of(value: ir.Value, axis: int) -> Extent:
         return Expr(
             op.operands[1 + list(op.attributes["static_output_shape"])[:axis].count(DYNAMIC)]
         )
-    if op and name in ("subview", "reinterpret_cast"):
+    if op and name in ("subview", "reinterpret_cast", "extract_slice"):
         if len(op.attributes["static_sizes"]) == value.type.rank:
             return _nth_dynamic(op, 1 + op.attributes["operandSegmentSizes"][1], axis)
     return emit(f"{dialect_of(value)}.dim", index_type(), value, index(axis))
@@ -99,20 +99,21 @@ def extract(source: ir.Value, indices: Sequence[Extent]) -> Expr:
 
 def view(
     name: str,
-    source: ir.Value,
-    type: ir.Type,
+    operands: Sequence[ir.Value],
+    type: ir.Type | None,
     offsets: Sequence[Extent],
     sizes: Sequence[Extent],
     strides: Sequence[Extent],
-) -> ir.Value:
+) -> ir.Operation:
     """An operation with offsets, sizes and strides, such as `memref.subview`."""
     parts = {"offsets": offsets, "sizes": sizes, "strides": strides}
     dynamic = [dynamic_part(part) for part in parts.values()]
     static = {
         f"static_{key}": ir.DenseI64ArrayAttr.get(static_part(part)) for key, part in parts.items()
     }
-    operands = [source, *(value for part in dynamic for value in part)]
-    return create(name, operands, [type], 0, [1, *map(len, dynamic)], **static).result
+    segments = [*[1] * len(operands), *map(len, dynamic)]
+    values = [*operands, *(value for part in dynamic for value in part)]
+    return create(name, values, [] if type is None else [type], 0, segments, **static)
 
 
 def layout_of(memref: ir.Value) -> tuple[ir.Value, Extent, list[Expr], list[Extent]]:
@@ -141,12 +142,12 @@ def reinterpret(
     static_strides, static_offset = type.get_strides_and_offset()
     return view(
         "memref.reinterpret_cast",
-        buffer,
+        [buffer],
         type,
         as_declared([offset], [static_offset]),
         as_declared(sizes, type.shape),
         as_declared(contiguous_strides(sizes) if strides is None else strides, static_strides),
-    )
+    ).result
 
 
 def contiguous_strides(sizes: Sequence[Extent]) -> list[Extent]:

@@ -12,7 +12,7 @@ import math
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import CHECK, ERROR, LAYOUT, MESSAGE
+from ..dialect.attributes import CHECK, ERROR, IN_BOUNDS, LAYOUT, MESSAGE
 from ..dialect.builder import DYNAMIC, attribute, create, index_type, int_type
 from ..dialect.checks import MAX_ELEMENTS
 from ..dialect.compute import MAX_RANK
@@ -43,6 +43,7 @@ _OPERATIONS = {
 _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
 }
+_RUNS = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.sincos")
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
@@ -72,7 +73,10 @@ def check_input(module: ir.Operation) -> None:
 
 
 def _check_operation(op: ir.Operation) -> None:
-    if op.name in _UNSUPPORTED or not (op.name in _SUPPORTED or op.name.startswith(_DIALECTS)):
+    is_known = op.name in _SUPPORTED or op.name.startswith(_DIALECTS)
+    if op.name in _RUNS:  # No check could show that its steps write apart.
+        is_known = any(IN_BOUNDS in outer.attributes for outer in ancestors(op))
+    if op.name in _UNSUPPORTED or not is_known:
         raise InvalidIR(
             f"{op.name} is not supported; write linalg on tensors, "
             "with arith, math, scf and tensor",

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from mlir import ir
 
-from ..dialect.attributes import ERROR, IN_BOUNDS, MESSAGE, SCAN
+from ..dialect.attributes import ERROR, IN_BOUNDS, MESSAGE
 from ..dialect.builder import (
     DYNAMIC,
     Expr,
@@ -40,9 +40,7 @@ def insert_checks(module: ir.Operation) -> None:
         op
         for op in walk(module)
         if (op.name in _CHECKS or op.name.startswith(("arith.", "math.")))
-        and not any(
-            IN_BOUNDS in outer.attributes or SCAN in outer.attributes for outer in ancestors(op)
-        )
+        and not any(IN_BOUNDS in outer.attributes for outer in ancestors(op))
     ]
     has_shapes = any(op.name.startswith(("tensor.", "linalg.")) for op in unchecked)
     for op in unchecked:
@@ -196,7 +194,7 @@ def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
 
 
 def _new_tensor(op: ir.Operation) -> None:
-    vouched = (IN_BOUNDS in user.attributes or SCAN in user.attributes for user in users(op.result))
+    vouched = (IN_BOUNDS in user.attributes for user in users(op.result))
     if not all(vouched):
         _not_negative(op, list(map(Expr, op.operands)))
 

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from .. import arguments, sizes
 from ..builder import Expr, select
 from ..compute import compute
-from ..dtypes import INT32, INT64, UINT64, DType, accumulator, as_dtype
+from ..dtypes import UINT64, DType, accumulator, as_dtype
 from ..registry import Scalar, operator
 from ..scalars import cast, dtype_of
+from ..sizes import Dim
 from ..tensor import Tensor
 
 
@@ -35,13 +38,20 @@ def one_hot(
     if not -1 <= axis <= indices.ndim:
         raise ValueError(f"axis must lie in [-1, {indices.ndim}], the rank of indices, got {axis}")
     axis %= indices.ndim + 1
-    counter = INT32 if isinstance(length, int) and length < 1 << 31 else INT64
+    counter = _counter_dtype(length, dtype)
 
     def body(*i: Expr) -> Expr:
         hot = _position(indices[i[:axis] + i[axis + 1 :]], counter) == cast(i[axis], counter)
         return select(hot, cast(on_value[()], dtype), cast(off_value[()], dtype))
 
     return compute([*indices.shape[:axis], length, *indices.shape[axis:]], body)
+
+
+def _counter_dtype(depth: Dim, result: DType) -> DType:
+    """As narrow as the result where the depth allows, so that a register compares as many."""
+    widths = [size for size in (1, 2, 4) if size >= min(result.itemsize, 4)]
+    fitting = (size for size in widths if isinstance(depth, int) and depth < 1 << 8 * size - 1)
+    return np.dtype(f"i{next(fitting, 8)}")
 
 
 def _position(index: Expr, counter: DType) -> Expr:
@@ -51,5 +61,5 @@ def _position(index: Expr, counter: DType) -> Expr:
         position = cast(index, counter)
         return select(cast(position, dtype_of(index)) == index, position, -1)
     if index.bits > 8 * counter.itemsize:
-        return select(cast(index, UINT64) < 1 << 31, cast(index, counter), -1)
+        return select(cast(index, UINT64) <= np.iinfo(counter).max, cast(index, counter), -1)
     return cast(index, counter)

@@ -8,15 +8,15 @@ from .. import arguments, sizes
 from ..attributes import AUXILIARY
 from ..builder import Expr, index_type
 from ..checks import check
-from ..compute import compute, element, reduce, running_sum
+from ..compute import compute, element, reduce
 from ..dtypes import BOOL, FLOAT64, INT64
 from ..promotion import agree
 from ..registry import operator
+from ..runs import runs
 from ..scalars import cast
 from ..sizes import Dim, Shape
 from ..tensor import Tensor
 from .reshaping import merge_axes, reshape
-from .searching import count_below
 
 _NEGATIVE = "repeats must not be negative, got {0}"
 
@@ -64,7 +64,6 @@ def _single_count(repeats: Tensor) -> Dim:
 
 
 def _repeat_each(x: Tensor, counts: Tensor, axis: int) -> Tensor:
-    """Position j of the result comes from the element whose run ends first after j."""
     message = (
         f"repeats must have one count for each of the {{1}} elements of axis {axis}, got {{0}}"
     )
@@ -80,8 +79,9 @@ def _repeat_each(x: Tensor, counts: Tensor, axis: int) -> Tensor:
     check(total < 2.0**53, MemoryError, "the sum of repeats is too large to fit in memory")
     length = sizes.symbol(cast(total, INT64).resize(index_type()))
 
-    ends = running_sum(counts, INT64)
-    source = count_below(ends, compute([length], lambda j: cast(j, INT64)), True, INT64)
+    if x.ndim == 1:
+        return runs(counts, length, lambda i: element(x, i), x.dtype)
+    source = runs(counts, length, lambda i: cast(i, INT64), INT64)
     return compute(
         [*x.shape[:axis], length, *x.shape[axis + 1 :]],
         lambda *i: element(x, *i[:axis], source[i[axis]].resize(index_type()), *i[axis + 1 :]),

@@ -45,7 +45,7 @@ def bucketize(
         raise TypeError(f"name must be a string or None, got {name!r:.60}")
     right, dtype = arguments.flag(right, "right"), _position_dtype(sorted_sequence, out_int32)
     _check_sorted(sorted_sequence)
-    return count_below(sorted_sequence, x, right, dtype)
+    return _count_below(sorted_sequence, x, right, dtype)
 
 
 @operator
@@ -75,10 +75,10 @@ def searchsorted(
     dtype = _position_dtype(sequence, out_int32)
     if sorter is not None:
         sequence = _in_order(sequence, sorter)
-    return count_below(sequence, values, side == "right", dtype)
+    return _count_below(sequence, values, side == "right", dtype)
 
 
-def count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
+def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
     """States the search as a count. The marks let a pass find it with fewer comparisons."""
 
     def is_below(*i: Expr) -> Expr:

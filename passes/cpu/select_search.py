@@ -148,11 +148,11 @@ def _tree(sequence: ir.Value, length: Expr, spacing: Expr, levels: int) -> list[
     return [
         shaped.view(
             "tensor.extract_slice",
-            table,
+            [table],
             ir.RankedTensorType.get([size], element),
             [size],
             [size],
             [1],
-        )
+        ).result
         for size in sizes
     ]

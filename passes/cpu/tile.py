@@ -32,16 +32,20 @@ from ...dialect.builder import (
     smaller,
 )
 from ...dialect.nest import Nest, Operand
+from ..errors import InvalidIR
 from ..fuse import RECOMPUTE_COST
 from ..generic import MEMORY_COST, Generic, buffer_generics, cost_of
 from ..registry import register
-from ..rewriting import before, inputs_of
+from ..rewriting import ancestors, before, body_of, clone, inputs_of, operations, walk
 from .schedule import CONTRACTION_ROWS, OVERLAP, schedule_for
 from .select_cpu import Cpu, cpu_of
 
 TASK_COST = 1 << 21
 """The work in one task, in the units of `cost_of`: some 30 µs, a few times what it takes to
 wake a thread. A call that has only one task never touches the thread pool."""
+
+RUN_COST = 200
+"""What it costs to start a run of unknown length: mostly a mispredicted branch."""
 
 STRIP = 1024
 """Elements of one staged value in scratch memory, which stays in the L1 cache."""
@@ -70,7 +74,8 @@ class _Window:
         layout = ir.StridedLayoutAttr.get(DYNAMIC, value.type.get_strides_and_offset()[0])
         type = ir.MemRefType.get(shaped.static_part(sizes), value.type.element_type, layout)
         return Operand(
-            shaped.view("memref.subview", value, type, offsets, sizes, [1] * len(loops)), loops
+            shaped.view("memref.subview", [value], type, offsets, sizes, [1] * len(loops)).result,
+            loops,
         )
 
 
@@ -78,6 +83,8 @@ class _Window:
 def tile(module: ir.Operation) -> None:
     cpu = cpu_of(module)
     for generic in buffer_generics(module):
+        if any(outer.name == "scf.forall" for outer in ancestors(generic.op)):
+            continue
         with before(generic.op), ExitStack() as loops:
             stages, window = _stages(generic), _Window(generic.sizes())
             steps = _task_steps(generic, window.sizes, stages, cpu)
@@ -91,6 +98,33 @@ def tile(module: ir.Operation) -> None:
                 )
             _emit(generic, window, stages)
         generic.op.erase()
+    for loop in walk(module, "scf.forall"):
+        with before(loop):
+            _tile_runs(loop)
+        loop.erase()
+
+
+def _tile_runs(loop: ir.Operation) -> None:
+    """Groups the steps of a loop that fills runs, by what a step costs on average."""
+    bounds = [list(loop.attributes[f"static{name}"]) for name in ("LowerBound", "Step")]
+    if bounds != [[0], [1]] or len(loop.results):
+        raise InvalidIR(
+            "scf.forall must have one loop, from 0 in steps of 1, on memrefs", loop.location
+        )
+    count = (
+        Expr(loop.operands[0])
+        if len(loop.operands)
+        else index(loop.attributes["staticUpperBound"][0])
+    )
+    written = sum(
+        product(shaped.sizes_of(view.operands[0])) for view in walk(loop, "memref.subview")[:1]
+    )
+    step = index(TASK_COST // (RUN_COST + written * MEMORY_COST // count.maximum(1))).maximum(1)
+    window = _Window([count])
+    with _tasks(window, {0: step}), for_range(0, window.sizes[0]) as i:
+        mapping = {body_of(loop).arguments[0]: (i + window.offsets[0]).value}
+        for op in operations(body_of(loop))[:-1]:
+            clone(op, mapping)
 
 
 def _stages(generic: Generic) -> Stages:

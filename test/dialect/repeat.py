@@ -31,16 +31,19 @@ def run_time_count(x, count):
     return dialect.repeat(x, count)
 
 
-# A count for each element: checks, a scan, a search for each position's source, and a read.
+# A count for each element: checks, a scan, and a slice that each element fills.
 # CHECK-LABEL: @count_each(
 # CHECK-SAME:    %[[X:.+]]: tensor<?xf32>, %{{.+}}: tensor<?xi32>)
 # CHECK:       @linfuse.check({{.*}}one count for each
 # CHECK:       @linfuse.check({{.*}}must not be negative
 # CHECK:       @linfuse.check({{.*}}MemoryError
 # CHECK:       %[[ENDS:.+]]:2 = scf.for
-# CHECK:       {linfuse.scan}
-# CHECK:       ins(%[[ENDS]]#1, {{.*}}linfuse.sorted
-# CHECK:       tensor.extract %[[X]][
+# CHECK:       linfuse.scan}
+# CHECK:       scf.forall (%[[I:.+]]) in
+# CHECK:         tensor.extract %[[ENDS]]#1[%[[I]]]
+# CHECK:         %[[VALUE:.+]] = tensor.extract %[[X]][%[[I]]]
+# CHECK:           linalg.yield %[[VALUE]]
+# CHECK:         tensor.parallel_insert_slice
 @show("tensor<?xf32>", "tensor<?xi32>")
 def count_each(x, counts):
     return dialect.repeat(x, counts)

@@ -55,3 +55,22 @@ func.func @small(%x: memref<100xf32>, %y: memref<100xf32>) {
   linalg.exp ins(%x : memref<100xf32>) outs(%y : memref<100xf32>)
   return
 }
+
+// Steps that fill runs are grouped into tasks, and their short fills are left whole.
+// CHECK-LABEL: @runs(
+// CHECK:         scf.parallel
+// CHECK:           scf.for
+// CHECK-NOT:         scf.parallel
+// CHECK:             linalg.generic
+func.func @runs(%n: index, %starts: memref<?xindex>, %y: memref<?xindex>) {
+  scf.forall (%i) in (%n) {
+    %start = memref.load %starts[%i] : memref<?xindex>
+    %run = memref.subview %y[%start] [%i] [1] : memref<?xindex> to memref<?xindex, strided<[1], offset: ?>>
+    linalg.generic {indexing_maps = [affine_map<(j) -> (j)>], iterator_types = ["parallel"]}
+        outs(%run : memref<?xindex, strided<[1], offset: ?>>) {
+    ^bb0(%unused: index):
+      linalg.yield %i : index
+    }
+  }
+  return
+}
