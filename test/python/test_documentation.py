@@ -48,10 +48,10 @@ def test_docstring(test):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_a_pages_code_runs_and_prints_what_it_says(page, tmp_path):
-    """Its Python blocks are one program. A line that starts with `#>` shows output."""
+    """Its Python blocks are one program. A line that starts with `# >` shows output."""
     code = "\n".join(blocks(page, "python"))
     (tmp_path / "page.py").write_text(code, "utf-8")
-    shown = re.findall(r"^#> ?(.*)$", code, re.M)
+    shown = re.findall(r"^# > (.*)$", code, re.M)
     assert run_python("page.py", cwd=tmp_path).splitlines() == shown
 
 
