@@ -20,6 +20,9 @@ from .tensor import Tensor
 MAX_RANK = 64
 """NumPy's limit."""
 
+MAX_INNER_RANK = 2 * MAX_RANK
+"""Of a tensor between two operations: `tile` first gives each axis a second one."""
+
 
 class Index(Expr):
     """A loop's counter. As a subscript, it becomes part of an affine index map."""
@@ -31,10 +34,14 @@ class Index(Expr):
         self.loop = loop
 
 
+def check_rank(rank: int, limit: int = MAX_RANK) -> None:
+    if rank > limit:
+        raise ValueError(f"an array can have at most {MAX_RANK} dimensions, got {rank}")
+
+
 def extents(shape: Sequence[Dim]) -> list[Extent]:
     """The sizes of a new tensor. MLIR aborts on a static shape whose product overflows."""
-    if len(shape) > MAX_RANK:
-        raise ValueError(f"an array can have at most {MAX_RANK} dimensions, got {len(shape)}")
+    check_rank(len(shape), MAX_INNER_RANK)
     if math.prod(size or 1 for size in shape if isinstance(size, int)) > MAX_ELEMENTS:
         raise MemoryError(f"an array of shape {tuple(shape)} cannot fit in memory")
     return [sizes.extent(size) for size in shape]

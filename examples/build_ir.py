@@ -1,4 +1,4 @@
-"""Builds a function with MLIR's Python API, runs passes on it one by one, and calls it."""
+"""Builds a function with MLIR's Python API, lowers it in two steps, and calls it."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ with ir.Context(), ir.Location.unknown():
         func.func(ir.Type.parse("tensor<?xi64>"))(stretched_codes)
 
 print(f"As built:\n{module}")
-passes.run(module, "simplify,fuse")
+passes.run(module, "fused")
 print(f"Fused:\n{module}")
 passes.run(module, "cpu")
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import __version__
 from .dialect.scope import new_context
 from .passes import driver
 from .passes.errors import CompilerError, InvalidIR
@@ -25,6 +26,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="linfuse-opt",
         description="Runs passes on MLIR text, in the order of their flags, and prints the result.",
         epilog=f"pipelines:\n  --{', --'.join(PIPELINES)}\n\npasses:\n{listing}\n\n"
+        "A stage's name, such as --fused, runs a pipeline up to there.\n"
         "MLIR's own passes are flags too, such as --cse.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -51,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--mlir-print-ir-after-all", action="store_true", help="print the IR after each pass"
     )
+    parser.add_argument("--version", action="version", version=f"linfuse-opt {__version__}")
     return parser
 
 
@@ -115,10 +118,8 @@ def _run(options: argparse.Namespace, pipeline: str) -> int:
         elif error:
             problems.append((error.line, error.message))
     for line, message in problems:
-        print(
-            f"{'<stdin>' if from_stdin else options.input}:{line}: error: {message}",
-            file=sys.stderr,
-        )
+        place = ("<stdin>" if from_stdin else options.input) + (f":{line}" if line else "")
+        print(f"{place}: error: {message}", file=sys.stderr)
     result = f"\n{_SEPARATOR}\n".join(outputs)
     if options.output == "-":
         sys.stdout.write(result)

@@ -13,8 +13,9 @@ __all__ = ["run"]
 def run(module: ir.Module, pipeline: str) -> None:
     """Transforms `module` in place.
 
-    `pipeline` is a pipeline's name, such as "cpu", or names of passes with commas between. MLIR's
-    own passes may stand among them. IR that is invalid or not supported is a ValueError.
+    `pipeline` is a pipeline's name, such as "cpu", a stage's, such as "fused", or names of passes
+    with commas between. MLIR's own passes may stand among them. IR that is invalid or not supported
+    is a ValueError.
     """
     if not isinstance(module, ir.Module):
         raise TypeError(f"module must be an mlir.ir.Module, got {type(module).__name__}")

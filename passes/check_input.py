@@ -12,10 +12,29 @@ import math
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import CHECK, ERROR, IN_BOUNDS, LAYOUT, MESSAGE
-from ..dialect.builder import DYNAMIC, attribute, create, index_type, int_type
+from ..dialect.attributes import (
+    AUXILIARY,
+    CHECK,
+    ERROR,
+    IN_BOUNDS,
+    LAYOUT,
+    MAX_SIZE,
+    MESSAGE,
+    SCAN,
+    SORTED,
+    UNSIGNED,
+)
+from ..dialect.builder import (
+    DYNAMIC,
+    attribute,
+    create,
+    defining_op,
+    element_of,
+    index_type,
+    int_type,
+)
 from ..dialect.checks import MAX_ELEMENTS
-from ..dialect.compute import MAX_RANK
+from ..dialect.compute import MAX_INNER_RANK, MAX_RANK
 from ..dialect.dtypes import dtype_of
 from .errors import InvalidIR
 from .registry import register, upstream
@@ -44,7 +63,8 @@ _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
 }
 _RUNS = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
-_UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.sincos")
+_UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "math.sincos")
+_FLAGS = (AUXILIARY, IN_BOUNDS, SCAN, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 
@@ -56,6 +76,9 @@ def check_input(module: ir.Operation) -> None:
         _check_operation(op)
     for function in functions(module):
         function.attributes["sym_visibility"] = attribute("private")
+    for op in walk(module, "func.func", "func.call"):
+        if "no_inline" in op.attributes:
+            del op.attributes["no_inline"]
     del entry.attributes["sym_visibility"]
     if len(functions(module)) > 1:
         upstream(module, "inline{default-pipeline=}")
@@ -69,6 +92,7 @@ def check_input(module: ir.Operation) -> None:
     for op in walk(entry):
         _check_lowered(op)
     _check_layouts(entry)
+    _mark_unsigned_results(entry)
     _box_scalars(entry)
 
 
@@ -86,17 +110,42 @@ def _check_operation(op: ir.Operation) -> None:
         raise InvalidIR("a rounding mode is not supported; floats round to nearest", op.location)
     if op.name == "arith.constant" and not isinstance(op.attributes["value"], _LITERALS):
         raise InvalidIR("a constant must be a number, or written as dense<...>", op.location)
+    if op.name == "math.ipowi" and isinstance(element_of(op.result.type), ir.IndexType):
+        raise InvalidIR("math.ipowi is not supported for index; cast to i64", op.location)
+    _check_marks(op)
+    _check_divisors(op)
+    is_inner = op.name not in ("func.func", "func.return")
     arguments = [a for region in op.regions for block in region for a in block.arguments]
-    for value in (*op.results, *arguments):
-        if problem := _problem_with(value.type):
+    for value in (*op.operands, *op.results, *arguments):
+        if problem := _problem_with(value.type, MAX_INNER_RANK if is_inner else MAX_RANK):
             raise InvalidIR(f"the type {value.type} is not supported: {problem}", op.location)
 
 
-def _problem_with(type: ir.Type) -> str | None:
+def _check_marks(op: ir.Operation) -> None:
+    """A flag counts by being there, so `linfuse.in_bounds = false` would turn checks off."""
+    of_values = (op.attributes[key] for key in ("arg_attrs", "res_attrs") if key in op.attributes)
+    for marks in (op.attributes, *(marks for group in of_values for marks in group)):
+        for flag in _FLAGS:
+            if flag in marks and str(marks[flag]) not in ("unit", "true"):
+                raise InvalidIR(f"{flag} takes no value, got {marks[flag]}", op.location)
+    if MAX_SIZE in op.attributes:
+        bound = op.attributes[MAX_SIZE]
+        if not isinstance(bound, ir.IntegerAttr) or bound.value < 0:
+            raise InvalidIR(f"{MAX_SIZE} must be an integer from 0, got {bound}", op.location)
+
+
+def _check_divisors(op: ir.Operation) -> None:
+    maps = list(op.attributes["indexing_maps"]) if op.name == "linalg.generic" else []
+    for map in [op.attributes["map"]] if op.name.startswith("affine.") else maps:
+        if any(_divides_badly(result) for result in map.value.results):
+            raise InvalidIR(f"a divisor in a map must be positive, got {map}", op.location)
+
+
+def _problem_with(type: ir.Type, max_rank: int) -> str | None:
     if isinstance(type, ir.ShapedType):
         if not isinstance(type, ir.RankedTensorType) or type.encoding is not None:
             return "arrays must be ranked tensors without an encoding"
-        if type.rank > MAX_RANK or math.prod(max(size, 1) for size in type.shape) > MAX_ELEMENTS:
+        if type.rank > max_rank or math.prod(max(size, 1) for size in type.shape) > MAX_ELEMENTS:
             return f"a tensor can have {MAX_RANK} dimensions and 2**56 elements"
     if dtype_of(type) is None:
         return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64"
@@ -128,10 +177,7 @@ def _check_lowered(op: ir.Operation) -> None:
         raise InvalidIR(
             f"{op.name} is not supported, as it has no form as a linalg.generic", op.location
         )
-    if op.name == "linalg.generic":
-        for map in op.attributes["indexing_maps"]:
-            if any(_divides_badly(result) for result in map.value.results):
-                raise InvalidIR(f"a divisor in a map must be positive, got {map}", op.location)
+    _check_divisors(op)
     if any(isinstance(result.type, ir.ShapedType) for result in op.results):
         if any(outer.name in _ELEMENT_REGIONS for outer in ancestors(op.parent)):
             raise InvalidIR(
@@ -144,7 +190,8 @@ def _divides_badly(expression: ir.AffineExpr) -> bool:
     if not isinstance(expression, ir.AffineBinaryExpr):
         return False
     divides = not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
-    if divides and getattr(expression.rhs, "value", 0) < 1:
+    by_symbol = isinstance(expression.rhs, ir.AffineSymbolExpr)
+    if divides and not by_symbol and getattr(expression.rhs, "value", 0) < 1:
         return True
     return _divides_badly(expression.lhs) or _divides_badly(expression.rhs)
 
@@ -160,6 +207,17 @@ def _check_layouts(entry: ir.Operation) -> None:
         ):
             rule = "must be strided<[...]>, with a stride of 1 or ? for each axis"
             raise InvalidIR(f"{LAYOUT} {rule}, got {layout}", entry.location)
+
+
+def _mark_unsigned_results(entry: ir.Operation) -> None:
+    """An operator marks its operation, as it cannot know that its value will be returned."""
+    values = terminator(body_of(entry)).operands
+    given = entry.attributes["res_attrs"] if "res_attrs" in entry.attributes else [[]] * len(values)
+    marks = [{named.name: named.attr for named in old} for old in given]
+    for value, mark in zip(values, marks, strict=True):
+        if (op := defining_op(value)) and UNSIGNED in op.attributes:
+            mark[UNSIGNED] = True
+            entry.attributes["res_attrs"] = attribute(marks)
 
 
 def _box_scalars(entry: ir.Operation) -> None:

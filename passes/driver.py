@@ -1,7 +1,9 @@
 """Runs pipelines and passes by name, and turns a failure into the right exception."""
 
+import os
 import re
 import shlex
+import threading
 from collections.abc import Callable, Iterator
 
 from mlir import ir
@@ -16,6 +18,16 @@ from .registry import PASSES, Pass, name_of, upstream
 
 STAGE = "linfuse.stage"
 """On a module: the last stage that it has been through. A pipeline continues after it."""
+
+# A fork waits for the passes: they take locks, such as `cached_property`'s, that a child would
+# inherit. They hold the GIL throughout, so running one at a time loses nothing.
+_running = threading.RLock()
+os.register_at_fork(
+    before=_running.acquire, after_in_parent=_running.release, after_in_child=_running.release
+)
+
+_PIPELINE_OF = {stage: name for name in reversed(PIPELINES) for stage in PIPELINES[name]}
+"""A stage's name runs its pipeline up to there."""
 
 
 def _split(pipeline: str) -> list[str]:
@@ -35,12 +47,13 @@ def _resolve(pipeline: str) -> Iterator[str]:
         if nested := re.fullmatch(r"builtin\.module\((.*)\)", name, re.DOTALL):
             yield from _resolve(nested[1])
             continue
-        if name not in PIPELINES and name not in PASSES:
+        if name not in {*PIPELINES, *_PIPELINE_OF, *PASSES}:
             try:
                 PassManager.parse(f"builtin.module({name})")
             except ValueError:
                 raise ValueError(
-                    f"pipeline must name a pipeline ({', '.join(PIPELINES)}), passes of linfuse "
+                    f"pipeline must name a pipeline ({', '.join(PIPELINES)}), a stage "
+                    f"({', '.join(_PIPELINE_OF)}), passes of linfuse "
                     f"({', '.join(PASSES)}) or passes of MLIR; got {name!r}"
                 ) from None
         yield name
@@ -56,6 +69,8 @@ def _run_upstream(module: ir.Operation, name: str) -> None:
 def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple[str, Pass]]:
     if name in PASSES:
         yield name, PASSES[name]
+    elif name in _PIPELINE_OF:
+        yield from _steps(module, _PIPELINE_OF[name], name)
     elif name not in PIPELINES:
         yield name, lambda op: _run_upstream(op, name)
     else:
@@ -81,7 +96,7 @@ def run_passes(
     after: Callable[[str], None] | None = None,
 ) -> None:
     """Runs `pipeline` up to the stage `until`, and calls `after` with each pass's name."""
-    with module.context, ir.Location.unknown():
+    with _running, module.context, ir.Location.unknown():
         scope.load_dialects(module.context)
         names = list(_resolve(pipeline))
         verify(module)

@@ -29,6 +29,7 @@ _FREE = (
     "linalg.",
     "scf.yield",
 )
+_EFFECTS = ("func.call", "cf.assert")
 _CHEAP_MATH = ("math.absf", "math.absi", "math.copysign", "math.floor", "math.ceil", "math.fma")
 
 
@@ -154,7 +155,7 @@ class Generic:
         return [
             op
             for op in self.ops
-            if op.name == "func.call" or (len(op.regions) and walk(op, "func.call"))
+            if op.name in _EFFECTS or (len(op.regions) and walk(op, *_EFFECTS))
         ]
 
     @cached_property

@@ -20,18 +20,19 @@ from ..dialect.builder import (
     Extent,
     attribute,
     bits_of,
+    constant,
     index,
     product,
     select,
     static_value,
 )
 from ..dialect.checks import MAX_ELEMENTS, check, check_product
-from ..dialect.shaped import groups_of, size_of, sizes_of
+from ..dialect.shaped import empty, groups_of, size_of, sizes_of
 from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, is_check, users, walk
+from .rewriting import ancestors, before, operations, users, walk
 
 
 @register
@@ -50,7 +51,7 @@ def insert_checks(module: ir.Operation) -> None:
         if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
             op.attributes[IN_BOUNDS] = attribute(True)
     if has_shapes:
-        _refuse_sizes_that_never_agree(module)
+        _settle_certain_failures(module)
     for op in walk(module, "cf.assert"):
         with before(op):
             message = op.attributes["msg"].value_bytes.decode(errors="replace")
@@ -58,16 +59,34 @@ def insert_checks(module: ir.Operation) -> None:
         op.erase()
 
 
-def _refuse_sizes_that_never_agree(module: ir.Operation) -> None:
-    """The canonicalizer would put them into types, and abort on those."""
+def _settle_certain_failures(module: ir.Operation) -> None:
+    """The canonicalizer would put sizes that never agree into types, and abort on those."""
     upstream(module, "sccp")
-    for op in filter(is_check, walk(module, "func.call")):
-        is_certain = op.parent.name == "func.func" and static_value(op.operands[0]) == 0
-        if is_certain and op.attributes[ERROR].value == "ValueError":
+    failing = [op for op in walk(module, "func.call") if static_value(op.operands[0]) == 0]
+    for op in failing:
+        if op.parent.name == "func.func" and op.attributes[ERROR].value == "ValueError":
             message = op.attributes[MESSAGE].value
             for k, detail in enumerate(op.operands[1:]):
                 message = message.replace(f"{{{k}}}", str(static_value(detail)))
             raise InvalidIR(message, op.location)
+    for op in reversed(failing):
+        if op.parent.name in ("func.func", "scf.if", "scf.for", "scf.while"):
+            _drop_what_follows(op)
+
+
+def _drop_what_follows(failure: ir.Operation) -> None:
+    *ops, end = operations(failure.block)
+    with before(failure):
+        for position, value in enumerate(end.operands):
+            end.operands[position] = _anything(value.type)
+    for op in reversed(ops[ops.index(failure) + 1 :]):
+        op.erase()
+
+
+def _anything(type: ir.Type) -> ir.Value:
+    if not isinstance(type, ir.ShapedType):
+        return constant(0, type).value
+    return empty([index(0) if size == DYNAMIC else size for size in type.shape], type.element_type)
 
 
 def _drop_promises(op: ir.Operation) -> None:
@@ -132,10 +151,23 @@ def _generic(op: ir.Operation) -> None:
         first, *others = generic.axes_of(loop)
         for other in others:
             _equal(op, f"the operands' sizes along loop {loop}", size_of(*first), size_of(*other))
+    if not generic.is_plain:
+        _last_step(generic)
     with ir.InsertionPoint.at_block_begin(generic.body):
         for value, map, plain in zip(op.operands, generic.maps, generic.operands, strict=True):
             if plain is None:
                 _within(op, value, evaluate_map(map))
+
+
+def _last_step(generic: Generic) -> None:
+    """Upstream verifies the first and last step once all sizes are static, so settle them now."""
+    sizes = generic.sizes()
+    static = [size for size in sizes if isinstance(size, int) and size > 0]
+    if len(static) < len(sizes):
+        return
+    for corner in ([0] * len(static), [size - 1 for size in static]):
+        for value, map in zip(generic.op.operands, generic.maps, strict=True):
+            _within(generic.op, value, evaluate_map(map, corner))
 
 
 def _mixed(op: ir.Operation, name: str, dynamic: Iterator[ir.Value]) -> list[Expr]:

@@ -9,14 +9,18 @@ upstream gets silently wrong for `floordiv`:
 
 Also, scalar operands move into the body, splats become generics, and an elementwise generic
 that reads its output reads it as an input, so that all of these fuse like anything else.
+A slice keeps its rank, and a generic drops or adds the axes of size 1: on buffers, upstream
+guesses from the strides which axes a slice dropped, and reads the wrong ones or aborts.
 """
+
+from collections.abc import Sequence
 
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import Expr, emit, index_type
-from ..dialect.nest import Nest, Operand
-from .generic import Generic
+from ..dialect.builder import Expr, emit, index, index_type
+from ..dialect.nest import Loops, Nest, Operand
+from .generic import Generic, used_loops
 from .registry import register
 from .rewriting import before, replace, users, walk
 
@@ -26,15 +30,23 @@ def normalize(module: ir.Operation) -> None:
     for op in walk(module, "arith.constant", "tensor.splat"):
         with before(op):
             _splat_to_generic(op)
+    for op in walk(module, "tensor.extract_slice", "tensor.insert_slice"):
+        with before(op):
+            _keep_rank(op)
     for generic in map(Generic, walk(module, "linalg.generic")):
-        if generic.has_plain_outputs and not _is_normal(generic):
-            with before(generic.op):
+        with before(generic.op):
+            if not generic.has_plain_outputs:
+                _box_scalars(generic.op)
+            elif not _is_normal(generic):
                 replace(generic.op, _normalized(generic).results)
 
 
-def evaluate_map(map: ir.AffineMap) -> list[Expr]:
-    """The position that a map gives for the current iteration, inside a generic's body."""
-    counters = [emit("linalg.index", index_type(), dim=loop) for loop in range(map.n_dims)]
+def evaluate_map(map: ir.AffineMap, step: Sequence[int] | None = None) -> list[Expr]:
+    """The position that a map gives for `step`, or in a generic's body for the current one."""
+    counters = [
+        emit("linalg.index", index_type(), dim=loop) if step is None else index(step[loop])
+        for loop in range(map.n_dims)
+    ]
     parts = (ir.AffineMapAttr.get(map.get_submap([axis])) for axis in range(len(map.results)))
     return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
 
@@ -61,6 +73,45 @@ def _splat_to_generic(op: ir.Operation) -> None:
         nest.write([Operand(output, tuple(range(type.rank)))])
         filled = nest.finish([value])
     replace(op, filled.results)
+
+
+def _keep_rank(op: ir.Operation) -> None:
+    is_read = op.name == "tensor.extract_slice"
+    part, full = op.result if is_read else op.operands[0], list(op.attributes["static_sizes"])
+    shape, element = list(part.type.shape), part.type.element_type
+    if len(shape) == len(full):
+        return
+    axes: list[int | None] = []  # For each axis of the full slice, the one that the part has.
+    for size in full:
+        at = len(used_loops(tuple(axes)))
+        axes.append(at if shape[at : at + 1] == [size] else None)
+    own = tuple(range(len(shape)))
+    if is_read:
+        whole = op.clone(ir.InsertionPoint.current).result
+        whole.set_type(ir.RankedTensorType.get(full, element))
+        replace(op, [shaped.cast_shape(_copy(Operand(whole, tuple(axes)), own), shape)])
+    else:
+        op.operands[0] = shaped.cast_shape(_copy(Operand(part, own), tuple(axes)), full)
+
+
+def _copy(source: Operand, loops: Loops) -> ir.Value:
+    """A new tensor whose axes are `loops`, with the elements of `source`."""
+    pairs = zip(source.loops, shaped.sizes_of(source.value), strict=True)
+    sizes = [size for loop, size in pairs if loop is not None]
+    shape = [1 if loop is None else sizes[loop] for loop in loops]
+    output = shaped.empty(shape, source.value.type.element_type)
+    with Nest(sizes) as nest:
+        element = nest.read(*source)
+        nest.write([Operand(output, loops)])
+        return nest.finish([element]).result
+
+
+def _box_scalars(generic: ir.Operation) -> None:
+    on_tensors = len(generic.results) > 0
+    for position, value in enumerate(generic.operands):
+        if on_tensors and not isinstance(value.type, ir.ShapedType):
+            type = ir.RankedTensorType.get([], value.type)
+            generic.operands[position] = emit("tensor.from_elements", type, value).value
 
 
 def _reads_own_output(generic: Generic) -> bool:

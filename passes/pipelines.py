@@ -1,6 +1,15 @@
 """The order of the passes. Each stage ends in IR that can be printed, parsed and continued."""
 
-from . import check_input, fuse, inline_search, insert_checks, move_reshapes, normalize, simplify
+from . import (
+    check_input,
+    fuse,
+    inline_search,
+    insert_checks,
+    move_reshapes,
+    normalize,
+    simplify,
+    widen_sums,
+)
 from .cpu import (
     bind_runtime,
     bufferize,
@@ -20,6 +29,7 @@ _FUSED: list[Pass] = [
     check_input.check_input,
     normalize.normalize,
     insert_checks.insert_checks,
+    widen_sums.widen_sums,
     inline_search.inline_search,
     simplify.simplify,
     move_reshapes.move_reshapes,

@@ -14,7 +14,7 @@ Temporaries are freed after their last use, and small ones go on the stack.
 from mlir import ir
 
 from ...dialect import shaped
-from ...dialect.builder import attribute, create, defining_op
+from ...dialect.builder import DYNAMIC, attribute, create, defining_op
 from ...dialect.checks import check_product
 from ...dialect.nest import Nest, Operand
 from ..generic import Generic
@@ -34,6 +34,8 @@ def bufferize(module: ir.Operation) -> None:
     _protect_arguments(entry)
     for reshape in walk(entry, "tensor.collapse_shape", "tensor.expand_shape"):
         _drop_if_empty(reshape)
+    for op in walk(entry, "tensor.concat", "tensor.pad"):
+        _hide_empty_operands(op)
     for generic in map(Generic, walk(entry, "linalg.generic")):
         _keep_unwritten_elements(generic)
     upstream(
@@ -87,6 +89,20 @@ def _drop_if_empty(reshape: ir.Operation) -> None:
                     )
                 ],
             )
+
+
+def _hide_empty_operands(op: ir.Operation) -> None:
+    """Upstream rejects its own slice of static size 0 at the end of a buffer of static size."""
+    tensors = [k for k, x in enumerate(op.operands) if isinstance(x.type, ir.ShapedType)]
+    if not any(0 in op.operands[k].type.shape for k in tensors):
+        return
+    shape, unknown = op.result.type.shape, [DYNAMIC] * op.result.type.rank
+    with before(op):
+        for k in tensors:
+            op.operands[k] = shaped.cast_shape(op.operands[k], unknown)
+        loose = op.clone(ir.InsertionPoint.current).result
+        loose.set_type(ir.RankedTensorType.get(unknown, loose.type.element_type))
+        replace(op, [shaped.cast_shape(loose, shape)])
 
 
 def _keep_unwritten_elements(generic: Generic) -> None:

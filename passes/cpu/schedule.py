@@ -7,9 +7,9 @@ from ...dialect.builder import DYNAMIC, bits_of
 from ...dialect.nest import Operand
 from ..generic import Generic
 from ..rewriting import users, walk
+from ..totals import Total, total_for
 from .lanes import can_widen
 from .select_cpu import Cpu
-from .totals import Total, total_for
 
 MAX_PACKED_LANES = 256
 """Short rows are packed into vectors up to this long: any row below 16 elements fits."""

@@ -31,11 +31,11 @@ from ...dialect.nest import Operand
 from ..generic import Generic, buffer_generics
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, inputs_of
+from ..totals import Total
 from .lanes import Lanes, Values
 from .memory import Buffer
 from .schedule import CONTRACTION_ROWS, Schedule, schedule_for
 from .select_cpu import Cpu, cpu_of
-from .totals import Total
 from .vectors import Lane, Ramp, integers, lane_of, split, vector_type
 
 CONTRACTION_BLOCK = 128

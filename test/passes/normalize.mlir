@@ -41,3 +41,11 @@ func.func @splat() -> tensor<1000000xi8> {
   %sevens = arith.constant dense<7> : tensor<1000000xi8>
   return %sevens : tensor<1000000xi8>
 }
+
+// CHECK-LABEL: @a_slice_keeps_its_rank(
+// CHECK:         %[[ROW:.+]] = tensor.extract_slice {{.*}} to tensor<1x4xi8>
+// CHECK:         linalg.generic {{.*}} ins(%[[ROW]] : tensor<1x4xi8>) outs(%{{.+}} : tensor<4xi8>)
+func.func @a_slice_keeps_its_rank(%x: tensor<3x4xi8>) -> tensor<4xi8> {
+  %row = tensor.extract_slice %x[1, 0] [1, 4] [1, 1] : tensor<3x4xi8> to tensor<4xi8>
+  return %row : tensor<4xi8>
+}

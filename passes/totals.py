@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from ...dialect.builder import Expr, bits_of, constant, defining_op, element_of, select
-from ..generic import Generic
-from ..rewriting import users
+from ..dialect.builder import Expr, bits_of, constant, defining_op, element_of, select
+from .generic import Generic
+from .rewriting import users
 
 
 def _identity(combiner: str, type: ir.Type) -> float | None:
