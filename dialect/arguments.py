@@ -41,7 +41,7 @@ def flag(value: Any, name: str) -> bool:
 
 
 def dim(value: Any, name: str) -> Dim:
-    return value if isinstance(value, Size) else integer(value, name)
+    return Size(value.terms) if isinstance(value, Size) else integer(value, name)
 
 
 def several(value: Any) -> list[Any]:

@@ -40,8 +40,9 @@ def as_tensor(value: Any, name: str) -> Tensor:
 
 
 def size_as_tensor(size: Size) -> Tensor:
-    number = from_elements([size.expr().resize(int_type(64))], ())
-    return Tensor(number.value, INT64, (), weak=True, resolve=lambda: int(size))
+    weak, dtype = size.numpy_dtype is None, INT64 if size.numpy_dtype is None else size.numpy_dtype
+    number = from_elements([cast(size.expr().resize(int_type(64)), dtype)], ())
+    return Tensor(number.value, dtype, (), weak=weak, resolve=lambda: int(size))
 
 
 def _from_number(value: float, name: str) -> Tensor:

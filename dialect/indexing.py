@@ -3,7 +3,7 @@
 from typing import Any
 
 from .builder import Expr
-from .compute import compute, read
+from .compute import check_rank, compute, read
 from .nest import innermost
 from .tensor import Tensor
 
@@ -36,6 +36,7 @@ def subscript(x: Tensor, key: Any) -> Tensor | Expr:
         is_new += [False] * (x.ndim - named) if item is Ellipsis else [item is None]
     old = iter(x.shape)
     shape = [1 if new else next(old) for new in is_new]
+    check_rank(len(shape))
     return compute(
         shape, lambda *i: read(x, [at for at, new in zip(i, is_new, strict=True) if not new])
-    )
+    ).as_view_of(x)

@@ -30,9 +30,12 @@ def broadcast_shapes(name: str, *shapes: Sequence[Dim]) -> list[Dim]:
         for size in present[1:]:
             if sizes.identical(size, common) or sizes.is_one(size):
                 continue
+            rule = "must be equal or 1, got {0} and {1}"
+            if sizes.hint(size) is None or sizes.hint(common) is None:
+                rule = "are {0} and {1}, and one that is unknown when compiling never broadcasts"
             message = (
                 f"{name}: the operands cannot be broadcast together: "
-                f"their sizes on axis {axis} must be equal or 1, got {{0}} and {{1}}"
+                f"their sizes on axis {axis} {rule}"
             )
             common = size if sizes.is_one(common) else agree(common, size, message)
         result.append(common)

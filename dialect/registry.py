@@ -11,6 +11,7 @@ import numpy as np
 from mlir import ir
 
 from . import scope
+from .compute import check_rank
 from .conversion import as_tensor, to_ir
 from .sizes import Dim, Shape, Size
 from .tensor import OPERATORS, Tensor
@@ -42,10 +43,7 @@ _KINDS = {
 class Parameter:
     name: str
     annotation: Any
-
-    @functools.cached_property
-    def kind(self) -> Kind:
-        return _KINDS.get(self.annotation, Kind.STATIC)
+    kind: Kind
 
     def is_array(self, value: Any) -> bool:
         """Whether `value` is passed as an array."""
@@ -69,7 +67,10 @@ class Parameter:
 
 def parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     declared = inspect.signature(function, eval_str=True).parameters
-    return {name: Parameter(name, parameter.annotation) for name, parameter in declared.items()}
+    return {
+        name: Parameter(name, p.annotation, _KINDS.get(p.annotation, Kind.STATIC))
+        for name, p in declared.items()
+    }
 
 
 def _require_function_body(name: str) -> None:
@@ -115,6 +116,7 @@ def operator(define: Callable[..., Tensor]) -> Callable[..., Any]:
             result = define(
                 **{name: declared[name].convert(value) for name, value in given.items()}
             )
+            check_rank(result.ndim)
             return to_ir(result) if on_ir else result
 
     OPERATORS[define.__name__] = apply

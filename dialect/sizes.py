@@ -15,6 +15,7 @@ import numpy as np
 from . import scope
 from .builder import Expr, Extent, index, product
 from .checks import check, check_product
+from .dtypes import DType
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -95,6 +96,10 @@ def _floor_divide(a: Dim, b: Dim) -> Dim:
     )
 
 
+def _remainder(a: Dim, b: Dim) -> Dim:
+    return _add(a, _multiply(_floor_divide(a, b), _multiply(b, -1)))
+
+
 def _derived(value: Expr, function: Callable[[int, int], int], source: str, a: Dim, b: Dim) -> Size:
     left, right = hint(a), hint(b)
     if left is None or right is None:
@@ -144,6 +149,12 @@ def is_one(size: Dim) -> bool:
     return hint(size) is not None and bool(size == 1)
 
 
+def is_minus_one(size: Dim) -> bool:
+    """Specializes only on a size that has a difference in it, as no other can be negative."""
+    has_difference = any(count < 0 for count in _terms(size).values())
+    return has_difference and hint(size) is not None and bool(size == -1)
+
+
 def total(sizes: Sequence[Dim]) -> Dim:
     result: Dim = 1
     for size in sizes:
@@ -169,15 +180,28 @@ def _as_dim(value: Any) -> Dim | None:
     return int(value) if isinstance(value, int | np.integer) else None
 
 
+def _numpy_dtype(*operands: Any) -> DType | None:
+    """The dtype that NumPy's integers among `operands` give the result of arithmetic."""
+    dtypes = [x.dtype for x in operands if isinstance(x, np.integer)]
+    dtypes += [x.numpy_dtype for x in operands if getattr(x, "numpy_dtype", None) is not None]
+    return np.result_type(*dtypes) if dtypes else None
+
+
+def _typed(size: Dim, dtype: DType | None) -> Any:
+    if dtype is None:
+        return size
+    return Size(size.terms, dtype) if isinstance(size, Size) else dtype.type(size)
+
+
 def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None = None) -> tuple[Any, Any]:
     """A method and its reflection. What is not a size again is a traced Python number."""
 
     def method(reflected: bool) -> Callable[[Size, Any], Any]:
         def apply(self: Size, other: Any) -> Any:
-            size = _as_dim(other)
-            if size is None or on_sizes is None:
+            size, dtype = _as_dim(other), _numpy_dtype(self, other)
+            if size is None or on_sizes is None or (dtype is not None and dtype.kind == "f"):
                 return getattr(self.as_tensor(), f"__{'r' * reflected}{name}__")(other)
-            return on_sizes(size, self) if reflected else on_sizes(self, size)
+            return _typed(on_sizes(size, self) if reflected else on_sizes(self, size), dtype)
 
         return apply
 
@@ -197,7 +221,7 @@ def _comparison(relation: str) -> Any:
         if size is None:
             numeric = isinstance(other, float) or hasattr(other, "dtype")
             return holds(self.as_tensor(), other) if numeric else NotImplemented
-        difference = self - size
+        difference = _add(self, _multiply(size, -1))
         if isinstance(difference, int):
             return holds(difference, 0)
         if hint(difference) is None:
@@ -212,11 +236,13 @@ def _comparison(relation: str) -> Any:
 class Size:
     """A size inside `jit`, such as `x.shape[0]`. It computes like a Python int.
 
-    A comparison specializes the function on its outcome, and `int(size)` on the value.
+    A comparison specializes the function on its outcome, and `int(size)` or `str(size)` on the
+    value. After arithmetic with one of NumPy's integers it is one too, of `numpy_dtype`.
     """
 
-    def __init__(self, terms: _Terms) -> None:
+    def __init__(self, terms: _Terms, numpy_dtype: DType | None = None) -> None:
         self.terms = terms
+        self.numpy_dtype = numpy_dtype
 
     def check_scope(self) -> None:
         for factors in self.terms:
@@ -266,33 +292,36 @@ class Size:
         return hash(int(self))
 
     def __repr__(self) -> str:
-        return "?" if hint(self) is None else str(hint(self))
+        if hint(self) is None:
+            return "?"
+        is_live = all(s.made_in is scope.current() for factors in self.terms for s in factors)
+        return str(int(self) if is_live else hint(self))  # The text may decide what is computed.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(int(self), dtype)
+        return np.array(int(self), self.numpy_dtype if dtype is None else dtype)
 
     __array_priority__ = 100  # NumPy's operators defer to ours, so that the size stays symbolic.
 
-    def __neg__(self) -> Dim:
-        return _multiply(self, -1)
+    def __neg__(self) -> Any:
+        return self * -1
 
     def __pos__(self) -> Size:
         return self
 
-    def __abs__(self) -> Dim:
+    def __abs__(self) -> Any:
         return self if self >= 0 else -self
 
     __add__, __radd__ = _arithmetic("add", _add)
     __sub__, __rsub__ = _arithmetic("sub", lambda a, b: _add(a, _multiply(b, -1)))
     __mul__, __rmul__ = _arithmetic("mul", _multiply)
     __floordiv__, __rfloordiv__ = _arithmetic("floordiv", _floor_divide)
-    __mod__, __rmod__ = _arithmetic("mod", lambda a, b: a - _multiply(_floor_divide(a, b), b))
+    __mod__, __rmod__ = _arithmetic("mod", _remainder)
     __truediv__, __rtruediv__ = _arithmetic("truediv")
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, _RELATIONS)
 
     def __pow__(self, other: Any) -> Any:
-        if isinstance(other, int):
-            return total([self] * other) if other >= 0 else self.as_tensor() ** float(other)
+        if isinstance(other, int) and other >= 0:
+            return _typed(total([self] * other), self.numpy_dtype)
         return self.as_tensor() ** other
 
     def __format__(self, spec: str) -> str:

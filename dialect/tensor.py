@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -21,7 +22,9 @@ _UFUNC_NAMES = {"absolute": "abs", "power": "pow", "invert": "bitwise_invert"}
 
 
 def _is_python_number(value: Any) -> bool:
-    return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool, Size)
+    if isinstance(value, Size):
+        return value.numpy_dtype is None
+    return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
 def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) -> Any:
@@ -39,6 +42,19 @@ def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) 
 
 def _methods(name: str, on_numbers: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return _method(name, on_numbers), _method(name, on_numbers, reflected=True)
+
+
+def _in_place(name: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
+    anew = _method(name, on_numbers)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        from .in_place import updated  # Which builds tensors.
+
+        result: Tensor = anew(self, other)
+        # NumPy gives a scalar where this has a 0-d array, and a scalar never changes.
+        return self._become(updated(name, self, result)) if self.ndim else result
+
+    return method
 
 
 class Tensor:
@@ -66,6 +82,8 @@ class Tensor:
         self.weak = weak
         self.literal = literal
         self.resolve = resolve if literal is None else lambda: literal
+        self._updates = [0]  # Counts changes in place, for all that would share memory in NumPy.
+        self._updates_seen = 0
 
     @property
     def value(self) -> ir.Value:
@@ -78,6 +96,29 @@ class Tensor:
 
     def check_scope(self) -> None:
         scope.require_current(self._scope)
+        if self._updates_seen != self._updates[0]:
+            raise TypeError(
+                "this array shares memory, in NumPy, with one that was changed in place, which "
+                "jit cannot follow: write a = a + b in place of a += b"
+            )
+
+    def as_view_of(self, other: Tensor) -> Tensor:
+        """Marks this new tensor as what NumPy gives as a view of `other`."""
+        self._updates, self._updates_seen = other._updates, other._updates_seen
+        return self
+
+    def detached(self) -> Tensor:
+        """The same values, which changes in place keep apart from these."""
+        self.check_scope()
+        twin = copy.copy(self)
+        twin._updates, twin._updates_seen = [0], 0
+        return twin
+
+    def _become(self, new: Tensor) -> Tensor:
+        self._value, self.shape = new.value, new.shape
+        self._updates[0] += 1
+        self._updates_seen += 1
+        return self
 
     @property
     def ndim(self) -> int:
@@ -139,6 +180,17 @@ class Tensor:
     __xor__, __rxor__ = _methods("bitwise_xor", operator.xor)
     __lt__, __gt__ = _methods("less", operator.lt)
     __le__, __ge__ = _methods("less_equal", operator.le)
+    __iadd__ = _in_place("add", operator.add)
+    __isub__ = _in_place("subtract", operator.sub)
+    __imul__ = _in_place("multiply", operator.mul)
+    __itruediv__ = _in_place("divide", operator.truediv)
+    __ifloordiv__ = _in_place("floor_divide", operator.floordiv)
+    __imod__ = _in_place("remainder", operator.mod)
+    __ipow__ = _in_place("pow", operator.pow)
+    __imatmul__ = _in_place("matmul", operator.matmul)
+    __iand__ = _in_place("bitwise_and", operator.and_)
+    __ior__ = _in_place("bitwise_or", operator.or_)
+    __ixor__ = _in_place("bitwise_xor", operator.xor)
     __eq__ = _method("equal", operator.eq)
     __ne__ = _method("not_equal", operator.ne)
     __neg__ = _method("negative", operator.neg)
@@ -204,7 +256,7 @@ class Tensor:
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(
-            "a traced array cannot be changed in place: use x = lf.where(condition, new, x)"
+            "the elements of a traced array cannot be assigned: use x = lf.where(condition, new, x)"
         )
 
 

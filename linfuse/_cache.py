@@ -1,5 +1,6 @@
 """The compiled specializations of one function, and the choice among them on each call."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from ._lowering import Lowered, build
 from ._settings import debug_level, report, target_named
 from ._tracing import Traced, trace
-from ._trees import deeper, leaves_like, unflatten
+from ._trees import leaves_like, unflatten
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array, as_array, unit_strides
@@ -38,17 +39,6 @@ class Call(Protocol):
 
     def apply(self, tensors: list[Tensor]) -> Any:
         """Calls the function with tensors in place of the leaves."""
-
-
-def static_key(value: Any, depth: int = 0) -> tuple[Any, ...]:
-    """Tells apart what Python's == does not: 1, 1.0 and True, and the two zeros."""
-    if isinstance(value, tuple | list):
-        return type(value), *[static_key(item, deeper(depth)) for item in value]
-    if isinstance(value, float | complex | np.floating):
-        return type(value), repr(value)
-    if isinstance(value, np.ndarray) and value.dtype != object:
-        return value.dtype, value.shape, value.tobytes()
-    return type(value), value
 
 
 class _Specialization:
@@ -84,7 +74,8 @@ class Cache:
     def __init__(self, name: str, target: str | None) -> None:
         self._name, self._target = name, target
         self._by_key: dict[Hashable, list[_Specialization]] = {}
-        self._lock = threading.RLock()
+        # One for each process: the child of a fork may inherit a lock that is held.
+        self._locks: dict[int, threading.RLock] = {}
         self._compiles = self._hits = 0
 
     def info(self) -> CacheInfo:
@@ -99,7 +90,7 @@ class Cache:
             key += array.dtype, ones, unit_strides(array), leaf is not array and _is_weak(leaf)
         found = self._find(tuple(key), arrays)
         if found is None:
-            with self._lock:
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
                 found = self._find(tuple(key), arrays) or self._compile(tuple(key), call, arrays)
         return found(arrays, out)
 

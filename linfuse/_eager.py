@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from ._cache import Cache, static_key
+from ._cache import Cache
 from ._jit import refuse_out
+from ._trees import static_key
 from .dialect import scope
 from .dialect.arguments import several
 from .dialect.conversion import holds_traced

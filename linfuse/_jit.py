@@ -2,14 +2,15 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
-from ._cache import Cache, CacheInfo, static_key
+from ._cache import Cache, CacheInfo
 from ._lowering import Lowered
 from ._settings import target_named
-from ._trees import flatten, leaf_names, unflatten
+from ._trees import flatten, leaf_names, static_key, unflatten
 from .dialect import scope
 from .dialect.conversion import as_tensor
 from .dialect.tensor import Tensor
@@ -72,7 +73,7 @@ class Jitted:
         self, function: Callable[..., Any], target: str | None, static_argnames: Sequence[str]
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._options = function, (target, static_argnames)
         self._cache = Cache(getattr(function, "__name__", type(function).__name__), target)
         try:
             parameters = dict(inspect.signature(function).parameters)
@@ -106,9 +107,8 @@ class Jitted:
         if scope.current() is None:
             return self._cache.run(call, out)
         refuse_out(out)
-        return call.apply(
-            list(map(as_tensor, call.leaves, call.names()))
-        )  # One function, one trace.
+        # Inside another function it joins that one's trace, and still changes no argument.
+        return call.apply([x.detached() for x in map(as_tensor, call.leaves, call.names())])
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -120,6 +120,14 @@ class Jitted:
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, and how many calls found compiled code."""
         return self._cache.info()
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it has taken its function's, else by its function. Code is not carried."""
+        found: Any = sys.modules.get(self.__module__)
+        name: str = getattr(self, "__qualname__", "")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Jitted, (self._function, *self._options))
 
     def __repr__(self) -> str:
         return f"<jitted {self._function!r}>"

@@ -1,10 +1,13 @@
-"""Tuples, lists and dicts as containers of arrays."""
+"""Tuples, lists and dicts as containers of arrays, and as parts of a cache's key."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
-"""None for a leaf; else the container's type, its keys if it is a dict, and its children."""
+"""None for a leaf; else the container's type, its `_Keys` if it is a dict, and its children."""
 
 _NOTHING = (type(None), None, ())
 
@@ -20,6 +23,39 @@ def deeper(depth: int) -> int:
     return depth + 1
 
 
+def static_key(value: Any, depth: int = 0) -> tuple[Any, ...]:
+    """Tells apart what Python's == does not: 1, 1.0 and True, and the two zeros."""
+    if value is None or type(value) in (int, str, bool):
+        return type(value), value
+    if isinstance(value, tuple | list):
+        return type(value), *[static_key(item, deeper(depth)) for item in value]
+    if isinstance(value, frozenset):
+        return type(value), frozenset([static_key(item, deeper(depth)) for item in value])
+    if isinstance(value, float | complex | np.floating):
+        return type(value), repr(value)
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.dtype, value.shape, value.tobytes()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and _hashes_fields(value):
+        hashed = (f.name for f in dataclasses.fields(value) if f.compare and f.hash is not False)
+        return value, *[static_key(getattr(value, name), deeper(depth)) for name in hashed]
+    return type(value), value
+
+
+def _hashes_fields(value: Any) -> bool:
+    method: Any = type(value).__hash__
+    return method is not None and method is not object.__hash__
+
+
+class _Keys(tuple[Any, ...]):
+    """The keys of a dict, which the traced function may compute with."""
+
+    def __eq__(self, other: object) -> bool:
+        return static_key(self) == static_key(other)
+
+    def __hash__(self) -> int:
+        return tuple.__hash__(self)
+
+
 def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
     """Appends the leaves of `tree` to `leaves`. None is a container of nothing."""
     if tree is None:
@@ -29,7 +65,7 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
     if isinstance(tree, dict):
         return (
             dict,
-            tuple(tree),
+            _Keys(tree),
             tuple([flatten(item, leaves, deeper(depth)) for item in tree.values()]),
         )
     leaves.append(tree)

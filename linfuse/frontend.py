@@ -20,7 +20,7 @@ from ._settings import target_named
 from ._tracing import tracing
 from .common import Target, Type
 from .dialect import arguments, sizes
-from .dialect.compute import extents
+from .dialect.compute import check_rank, extents
 from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype
 from .dialect.tensor import OPERATORS
@@ -142,6 +142,7 @@ class NetBuilder:
             raise ValueError(f"shape must hold sizes from 0, got {shape!r}")
         if not isinstance(id_hint, str):
             raise TypeError(f"id_hint must be a string, got {id_hint!r:.60}")
+        check_rank(len(lengths))
         extents(lengths)
         return self._add(id_hint, dtype, lengths)
 

@@ -101,6 +101,9 @@ class Native:
 
 
 _lock = threading.Lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _native: Native | None = None
 
 

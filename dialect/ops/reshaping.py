@@ -28,7 +28,7 @@ def permute_dims(x: Tensor, axes: Sequence[int]) -> Tensor:
     return compute(
         [x.shape[axis] for axis in order],
         lambda *i: x[tuple(i[order.index(a)] for a in range(x.ndim))],
-    )
+    ).as_view_of(x)
 
 
 @operator
@@ -39,7 +39,10 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     array([[1, 2],
            [3, 4]])
     """
-    new = _resolved(arguments.dims(shape, "shape"), x.size)
+    return _reshaped(x, _resolved(arguments.dims(shape, "shape"), x.size)).as_view_of(x)
+
+
+def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
     old = list(x.shape)
     if any(sizes.identical(size, 0) for size in (*old, *new)):
         return Tensor(shaped.empty(extents(new), x.value.type.element_type), x.dtype, new)
@@ -80,7 +83,7 @@ def _common_start(a: Sequence[Dim], b: Sequence[Dim]) -> int:
 
 def _resolved(shape: list[Dim], count: Dim) -> list[Dim]:
     """The shape with its -1 replaced, checked to hold `count` elements."""
-    unknown = [axis for axis, size in enumerate(shape) if sizes.identical(size, -1)]
+    unknown = [axis for axis, size in enumerate(shape) if sizes.is_minus_one(size)]
     if len(unknown) > 1:
         raise ValueError(f"shape can hold one -1, got {tuple(shape)}")
     given = [size for axis, size in enumerate(shape) if axis not in unknown]

@@ -18,7 +18,7 @@ refused(lf.jit(lambda x: float(lf.sum(x))), x)
 refused(lf.jit(np.sum), x)
 # CHECK-NEXT: TypeError: a traced array cannot be iterated over
 refused(lf.jit(lambda x: [2 * value for value in x]), x)
-# CHECK-NEXT: TypeError: a traced array cannot be changed in place: use x = lf.where(
+# CHECK-NEXT: TypeError: the elements of a traced array cannot be assigned: use x = lf.where(
 refused(lf.jit(lambda x: x.__setitem__(x < 0, 0)), x)
 # CHECK-NEXT: TypeError: this size depends on the data{{.*}}use x.shape[0]
 refused(lf.jit(lambda x, n: len(lf.repeat(x, n))), x, np.arange(3))
