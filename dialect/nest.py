@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, NamedTuple, TypeAlias
@@ -127,3 +127,14 @@ class Nest:
             )
         self._block.append_to(op.regions[0])
         return op
+
+
+def copy_elements(
+    source: Operand, target: Operand, convert: Callable[[Expr], Expr] = lambda x: x
+) -> ir.Operation:
+    """A generic that writes each element of `source`, whose loops are in order, to `target`."""
+    pairs = zip(source.loops, shaped.sizes_of(source.value), strict=True)
+    with Nest([size for loop, size in pairs if loop is not None]) as nest:
+        element = nest.read(*source)
+        nest.write([target])
+        return nest.finish([convert(element)])

@@ -19,7 +19,7 @@ def apply(name: str, on_numbers: Callable[..., Any], operands: Sequence[Any]) ->
     known = [number.resolve for number in numbers if number.resolve]
     if name in _ARITHMETIC:  # In Python, True + True is 2.
         numbers = [x.astype(INT64) if x.dtype == BOOL else x for x in numbers]
-    if name == "pow" and (as_tensor(operands[1], "an operand").literal or 0) < 0:  # 2**-1 is 0.5.
+    if name == "pow" and (numbers[1].literal or 0) < 0:  # 2**-1 is 0.5.
         numbers = [x.astype(FLOAT64) for x in numbers]
     result: Tensor = OPERATORS[name](*numbers)
     if name in _MAY_OVERFLOW and is_integer(result.dtype):  # Python's ints do not wrap.

@@ -86,6 +86,13 @@ def empty(sizes: Sequence[Extent], element: ir.Type) -> ir.Value:
     return create("tensor.empty", dynamic_part(sizes), [type]).result
 
 
+def boxed(scalar: ir.Value) -> ir.Value:
+    """The 0-d tensor that holds a scalar."""
+    return create(
+        "tensor.from_elements", [scalar], [ir.RankedTensorType.get([], scalar.type)]
+    ).result
+
+
 def allocate(sizes: Sequence[Extent], element: ir.Type, name: str = "memref.alloc") -> ir.Value:
     type, dynamic = ir.MemRefType.get(static_part(sizes), element), dynamic_part(sizes)
     return create(name, dynamic, [type], segments=[len(dynamic), 0], alignment=64).result

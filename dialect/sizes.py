@@ -74,6 +74,10 @@ def _multiply(a: Dim, b: Dim) -> Dim:
     return _from_terms(total)
 
 
+def _subtract(a: Dim, b: Dim) -> Dim:
+    return _add(a, _multiply(b, -1))
+
+
 def _exact_quotient(a: Dim, b: Dim) -> Dim | None:
     if len(_terms(b)) != 1:
         return None
@@ -97,7 +101,7 @@ def _floor_divide(a: Dim, b: Dim) -> Dim:
 
 
 def _remainder(a: Dim, b: Dim) -> Dim:
-    return _add(a, _multiply(_floor_divide(a, b), _multiply(b, -1)))
+    return _subtract(a, _multiply(_floor_divide(a, b), b))
 
 
 def _derived(value: Expr, function: Callable[[int, int], int], source: str, a: Dim, b: Dim) -> Size:
@@ -165,7 +169,7 @@ def total(sizes: Sequence[Dim]) -> Dim:
 def require(a: Dim, relation: str, b: Dim, error: type[Exception], message: str) -> None:
     """Raises `error` unless `a relation b`: now if that is known, else on each call."""
     holds, left, right = _RELATIONS[relation], hint(a), hint(b)
-    difference = _add(a, _multiply(b, -1))
+    difference = _subtract(a, b)
     if isinstance(difference, int) and holds(difference, 0):
         return
     if left is not None and right is not None and not holds(left, right):
@@ -221,7 +225,7 @@ def _comparison(relation: str) -> Any:
         if size is None:
             numeric = isinstance(other, float) or hasattr(other, "dtype")
             return holds(self.as_tensor(), other) if numeric else NotImplemented
-        difference = _add(self, _multiply(size, -1))
+        difference = _subtract(self, size)
         if isinstance(difference, int):
             return holds(difference, 0)
         if hint(difference) is None:
@@ -312,7 +316,7 @@ class Size:
         return self if self >= 0 else -self
 
     __add__, __radd__ = _arithmetic("add", _add)
-    __sub__, __rsub__ = _arithmetic("sub", lambda a, b: _add(a, _multiply(b, -1)))
+    __sub__, __rsub__ = _arithmetic("sub", _subtract)
     __mul__, __rmul__ = _arithmetic("mul", _multiply)
     __floordiv__, __rfloordiv__ = _arithmetic("floordiv", _floor_divide)
     __mod__, __rmod__ = _arithmetic("mod", _remainder)

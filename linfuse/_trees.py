@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
-"""None for a leaf; else the container's type, its `_Keys` if it is a dict, and its children."""
+"""None for a leaf; else the container's type, its keys if it is a dict, and its children."""
 
 _NOTHING = (type(None), None, ())
 
@@ -63,11 +63,9 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
     if isinstance(tree, tuple | list):
         return type(tree), None, tuple([flatten(item, leaves, deeper(depth)) for item in tree])
     if isinstance(tree, dict):
-        return (
-            dict,
-            _Keys(tree),
-            tuple([flatten(item, leaves, deeper(depth)) for item in tree.values()]),
-        )
+        # Strings are equal only to strings, and a plain tuple compares without Python code.
+        keys = tuple(tree) if set(map(type, tree)) <= {str} else _Keys(tree)
+        return dict, keys, tuple([flatten(item, leaves, deeper(depth)) for item in tree.values()])
     leaves.append(tree)
     return None
 

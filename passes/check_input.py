@@ -27,7 +27,6 @@ from ..dialect.attributes import (
 from ..dialect.builder import (
     DYNAMIC,
     attribute,
-    create,
     defining_op,
     element_of,
     index_type,
@@ -45,6 +44,7 @@ from .rewriting import (
     entry_of,
     functions,
     is_check,
+    marks_of,
     retype,
     terminator,
     walk,
@@ -116,7 +116,8 @@ def _check_operation(op: ir.Operation) -> None:
     _check_divisors(op)
     is_inner = op.name not in ("func.func", "func.return")
     arguments = [a for region in op.regions for block in region for a in block.arguments]
-    for value in (*op.operands, *op.results, *arguments):
+    returned = op.operands if op.name == "func.return" else ()
+    for value in (*returned, *op.results, *arguments):
         if problem := _problem_with(value.type, MAX_INNER_RANK if is_inner else MAX_RANK):
             raise InvalidIR(f"the type {value.type} is not supported: {problem}", op.location)
 
@@ -212,8 +213,7 @@ def _check_layouts(entry: ir.Operation) -> None:
 def _mark_unsigned_results(entry: ir.Operation) -> None:
     """An operator marks its operation, as it cannot know that its value will be returned."""
     values = terminator(body_of(entry)).operands
-    given = entry.attributes["res_attrs"] if "res_attrs" in entry.attributes else [[]] * len(values)
-    marks = [{named.name: named.attr for named in old} for old in given]
+    marks = marks_of(entry, "res_attrs", len(values))
     for value, mark in zip(values, marks, strict=True):
         if (op := defining_op(value)) and UNSIGNED in op.attributes:
             mark[UNSIGNED] = True
@@ -232,8 +232,5 @@ def _box_scalars(entry: ir.Operation) -> None:
     for position, value in enumerate(end.operands):
         if not isinstance(value.type, ir.ShapedType):
             with before(end):
-                boxed = create(
-                    "tensor.from_elements", [value], [ir.RankedTensorType.get([], value.type)]
-                )
-            end.operands[position] = boxed.result
+                end.operands[position] = shaped.boxed(value)
     retype(entry, [value.type for value in end.operands])

@@ -13,7 +13,7 @@ from ..dialect.attributes import SORTED
 from ..dialect.builder import Expr, Extent, defining_op
 from ..dialect.nest import Loops, Nest, Operand
 from .errors import InvalidIR
-from .rewriting import Mapping, body_of, clone, inputs_of, operations, terminator, walk
+from .rewriting import Mapping, body_of, clone, inputs_of, operations, terminator, users, walk
 
 # Rough costs of one element, in vector instructions. Fusing and tiling need only their order.
 MEMORY_COST = 4
@@ -140,6 +140,13 @@ class Generic:
     @cached_property
     def arguments(self) -> list[ir.Value]:
         return list(self.body.arguments)
+
+    @property
+    def live_inputs(self) -> list[Operand]:
+        """The inputs of a plain generic whose elements the body uses."""
+        return [
+            x for x, element in zip(self.inputs, self.arguments, strict=False) if users(element)
+        ]
 
     @property
     def accumulators(self) -> list[ir.Value]:

@@ -32,7 +32,7 @@ from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, operations, users, walk
+from .rewriting import ancestors, before, is_check, operations, users, walk
 
 
 @register
@@ -62,7 +62,8 @@ def insert_checks(module: ir.Operation) -> None:
 def _settle_certain_failures(module: ir.Operation) -> None:
     """The canonicalizer would put sizes that never agree into types, and abort on those."""
     upstream(module, "sccp")
-    failing = [op for op in walk(module, "func.call") if static_value(op.operands[0]) == 0]
+    checks = filter(is_check, walk(module, "func.call"))
+    failing = [op for op in checks if static_value(op.operands[0]) == 0]
     for op in failing:
         if op.parent.name == "func.func" and op.attributes[ERROR].value == "ValueError":
             message = op.attributes[MESSAGE].value
@@ -152,14 +153,14 @@ def _generic(op: ir.Operation) -> None:
         for other in others:
             _equal(op, f"the operands' sizes along loop {loop}", size_of(*first), size_of(*other))
     if not generic.is_plain:
-        _last_step(generic)
+        _corners(generic)
     with ir.InsertionPoint.at_block_begin(generic.body):
         for value, map, plain in zip(op.operands, generic.maps, generic.operands, strict=True):
             if plain is None:
                 _within(op, value, evaluate_map(map))
 
 
-def _last_step(generic: Generic) -> None:
+def _corners(generic: Generic) -> None:
     """Upstream verifies the first and last step once all sizes are static, so settle them now."""
     sizes = generic.sizes()
     static = [size for size in sizes if isinstance(size, int) and size > 0]

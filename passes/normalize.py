@@ -19,7 +19,7 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.builder import Expr, emit, index, index_type
-from ..dialect.nest import Loops, Nest, Operand
+from ..dialect.nest import Loops, Nest, Operand, copy_elements
 from .generic import Generic, used_loops
 from .registry import register
 from .rewriting import before, replace, users, walk
@@ -96,22 +96,17 @@ def _keep_rank(op: ir.Operation) -> None:
 
 def _copy(source: Operand, loops: Loops) -> ir.Value:
     """A new tensor whose axes are `loops`, with the elements of `source`."""
-    pairs = zip(source.loops, shaped.sizes_of(source.value), strict=True)
-    sizes = [size for loop, size in pairs if loop is not None]
-    shape = [1 if loop is None else sizes[loop] for loop in loops]
+    size_along = dict(zip(source.loops, shaped.sizes_of(source.value), strict=True))
+    shape = [1 if loop is None else size_along[loop] for loop in loops]
     output = shaped.empty(shape, source.value.type.element_type)
-    with Nest(sizes) as nest:
-        element = nest.read(*source)
-        nest.write([Operand(output, loops)])
-        return nest.finish([element]).result
+    return copy_elements(source, Operand(output, loops)).result
 
 
 def _box_scalars(generic: ir.Operation) -> None:
     on_tensors = len(generic.results) > 0
     for position, value in enumerate(generic.operands):
         if on_tensors and not isinstance(value.type, ir.ShapedType):
-            type = ir.RankedTensorType.get([], value.type)
-            generic.operands[position] = emit("tensor.from_elements", type, value).value
+            generic.operands[position] = shaped.boxed(value)
 
 
 def _reads_own_output(generic: Generic) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from mlir import ir
 
@@ -82,6 +82,12 @@ def retype(function: ir.Operation, results: Sequence[ir.Type]) -> None:
     """Makes a function's type follow its block's arguments."""
     inputs = [argument.type for argument in body_of(function).arguments]
     function.attributes["function_type"] = attribute(ir.FunctionType.get(inputs, list(results)))
+
+
+def marks_of(function: ir.Operation, key: str, count: int) -> list[dict[str, Any]]:
+    """The attributes of each of `count` arguments ("arg_attrs") or results ("res_attrs")."""
+    given = function.attributes[key] if key in function.attributes else [[]] * count
+    return [{named.name: named.attr for named in marks} for marks in given]
 
 
 def is_check(op: ir.Operation) -> bool:

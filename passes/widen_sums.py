@@ -10,7 +10,7 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.builder import Expr, defining_op
-from ..dialect.nest import Nest, Operand
+from ..dialect.nest import Nest, Operand, copy_elements
 from .generic import Generic, generics
 from .registry import register
 from .rewriting import before, replace
@@ -34,10 +34,8 @@ def _convert(x: Expr, type: ir.Type) -> Expr:
 def _converted(tensor: ir.Value, type: ir.Type) -> ir.Value:
     sizes, loops = shaped.sizes_of(tensor), tuple(range(tensor.type.rank))
     output = shaped.empty(sizes, type)
-    with Nest(sizes) as nest:
-        element = nest.read(tensor, loops)
-        nest.write([Operand(output, loops)])
-        return nest.finish([_convert(element, type)]).result
+    source, target = Operand(tensor, loops), Operand(output, loops)
+    return copy_elements(source, target, lambda x: _convert(x, type)).result
 
 
 def _in_float32(generic: Generic, term: ir.Value) -> ir.Value:

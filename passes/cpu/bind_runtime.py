@@ -42,6 +42,7 @@ from ..rewriting import (
     entry_of,
     functions,
     is_check,
+    marks_of,
     operations,
     replace,
     retype,
@@ -86,9 +87,8 @@ def _dtype(type: ir.Type, unsigned: bool = False) -> DType:
 
 def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dict[str, Any]]:
     """The dtype, shape and strides of each array, with -1 for what is dynamic."""
-    marks = list(entry.attributes[key]) if key in entry.attributes else [{}] * len(values)
     described = []
-    for value, mark in zip(values, marks, strict=True):
+    for value, mark in zip(values, marks_of(entry, key, len(values)), strict=True):
         type = value.type
         if not isinstance(type, ir.MemRefType):
             raise InvalidIR(

@@ -16,11 +16,11 @@ from mlir import ir
 from ...dialect import shaped
 from ...dialect.builder import DYNAMIC, attribute, create, defining_op
 from ...dialect.checks import check_product
-from ...dialect.nest import Nest, Operand
+from ...dialect.nest import Operand, copy_elements
 from ..generic import Generic
 from ..normalize import normalize
 from ..registry import CANONICALIZE, clean_up, register, upstream
-from ..rewriting import before, body_of, entry_of, replace, terminator, users, walk
+from ..rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
 
 STACK_BYTES = 8192
 """The largest buffer on the stack: a search tree of 64-bit boundaries."""
@@ -68,12 +68,9 @@ def bufferize(module: ir.Operation) -> None:
 
 
 def _protect_arguments(entry: ir.Operation) -> None:
-    count = len(body_of(entry).arguments)
-    given = list(entry.attributes["arg_attrs"]) if "arg_attrs" in entry.attributes else [[]] * count
+    given = marks_of(entry, "arg_attrs", len(body_of(entry).arguments))
     read_only = {"bufferization.writable": ir.BoolAttr.get(False)}
-    entry.attributes["arg_attrs"] = attribute(
-        [{named.name: named.attr for named in old} | read_only for old in given]
-    )
+    entry.attributes["arg_attrs"] = attribute([marks | read_only for marks in given])
 
 
 def _drop_if_empty(reshape: ir.Operation) -> None:
@@ -121,10 +118,7 @@ def _keep_unwritten_elements(generic: Generic) -> None:
 
 def _copy(source: ir.Value, target: ir.Value) -> None:
     loops = tuple(range(source.type.rank))
-    with Nest(shaped.sizes_of(source)) as nest:
-        element = nest.read(source, loops)
-        nest.write([Operand(target, loops)])
-        nest.finish([element])
+    copy_elements(Operand(source, loops), Operand(target, loops))
 
 
 def _allocate_results(entry: ir.Operation) -> None:

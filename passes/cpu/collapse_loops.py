@@ -15,7 +15,7 @@ from ...dialect.builder import Expr, index, product
 from ...dialect.nest import Nest, Operand
 from ..generic import Generic, buffer_generics, used_loops
 from ..registry import register
-from ..rewriting import before, users
+from ..rewriting import before
 
 
 @register
@@ -29,18 +29,12 @@ def collapse_loops(module: ir.Operation) -> None:
             generic.op.erase()
 
 
-def _live_operands(generic: Generic) -> list[Operand]:
-    return [
-        x for x, element in zip(generic.inputs, generic.arguments, strict=False) if users(element)
-    ] + generic.outputs
-
-
 def _runs(generic: Generic) -> list[list[int]]:
     """The loops that remain, in runs that can each become one."""
     kept = [loop for loop in range(generic.rank) if generic.static_size(loop) != 1]
     orders = [
         (operand.value.type, [loop for loop in used_loops(operand.loops) if loop in kept])
-        for operand in _live_operands(generic)
+        for operand in generic.live_inputs + generic.outputs
     ]
 
     def merges(outer: int, inner: int) -> bool:
@@ -91,7 +85,7 @@ def _collapse(generic: Generic, runs: list[list[int]]) -> None:
                 unfinished = loop != runs[new_loop[loop]][-1]
         return Operand(shaped.collapse(operand.value, lengths), tuple(loops))
 
-    operands = {operand: collapsed(operand) for operand in _live_operands(generic)}
+    operands = {operand: collapsed(operand) for operand in generic.live_inputs + generic.outputs}
     reductions = {new_loop[loop] for loop in generic.reductions if loop in new_loop}
     with Nest([product([sizes[loop] for loop in run]) for run in runs], reductions) as nest:
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...dialect.builder import DYNAMIC, bits_of
 from ...dialect.nest import Operand
 from ..generic import Generic
-from ..rewriting import users, walk
+from ..rewriting import walk
 from ..totals import Total, total_for
 from .lanes import can_widen
 from .select_cpu import Cpu
@@ -44,9 +44,7 @@ def stride_along(operand: Operand, loop: int) -> int | None:
 
 
 def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
-    inputs = [
-        x for x, element in zip(generic.inputs, generic.arguments, strict=False) if users(element)
-    ]
+    inputs = generic.live_inputs
     total = total_for(generic)
     candidates = generic.parallel[-1:] + (generic.reductions[::-1] if total else [])
     candidates = [loop for loop in candidates if can_widen(generic, loop)]

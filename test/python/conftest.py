@@ -43,3 +43,9 @@ def cpu(request, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def quiet_numpy():
+    with np.errstate(all="ignore"):
+        yield

@@ -144,6 +144,10 @@ def random_bits(rng, shape, dtype):
     return rng.integers(0, 256**dtype.itemsize, shape, f"u{dtype.itemsize}").view(dtype)
 
 
+def numbered(*shape):
+    return np.arange(np.prod(shape, dtype=int), dtype="int32").reshape(shape)
+
+
 def small(rng, shape, dtype, limit=8):
     """Whole numbers up to `limit`, which are often equal and can be added in any order."""
     dtype = np.dtype(dtype)

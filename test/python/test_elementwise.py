@@ -1,4 +1,3 @@
-import functools
 import operator
 
 import ml_dtypes
@@ -17,6 +16,7 @@ from reference import (
     assert_same,
     is_float,
 )
+from running import compiled
 
 import linfuse as lf
 
@@ -26,14 +26,7 @@ BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 UNARY = ["negative", "positive", "abs", "sqrt", "bitwise_invert"]
 
 
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
-
-
-def compiled(function):
-    return lf.jit(functools.partial(function, lf))
+pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 
 def check(function, *args):

@@ -1,6 +1,5 @@
 """`sum`, `max`, `min` and `matmul`. Small whole numbers add up exactly in any order."""
 
-import functools
 import itertools
 import math
 
@@ -18,18 +17,11 @@ from reference import (
     is_float,
     small,
 )
+from running import compiled
 
 import linfuse as lf
 
-
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
-
-
-def compiled(function):
-    return lf.jit(functools.partial(function, lf))
+pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 
 def reductions(names, axes, **options):

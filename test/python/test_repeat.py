@@ -5,15 +5,11 @@ import functools
 import numpy as np
 import pytest
 import reference
-from reference import DTYPES, INTEGERS, LAYOUTS, LENGTHS, assert_all_same, assert_same
+from reference import DTYPES, INTEGERS, LAYOUTS, LENGTHS, assert_all_same, assert_same, numbered
 
 import linfuse as lf
 
 GRID = np.int16([[5, 6, 7], [8, 9, 0]])
-
-
-def numbered(*shape):
-    return np.arange(np.prod(shape, dtype=int), dtype="int32").reshape(shape)
 
 
 def test_no_axis_flattens():

@@ -1,12 +1,11 @@
 """`bucketize` and `searchsorted`."""
 
-import functools
-
 import numpy as np
 import pytest
 import reference
 from numpy import inf, nan
 from reference import DTYPES, FLOATS, INTEGERS, LAYOUTS, LENGTHS, assert_all_same, assert_same
+from running import compiled
 
 import linfuse as lf
 
@@ -19,10 +18,6 @@ def both_sides(library, x, boundaries):
         "left": library.bucketize(x, boundaries),
         "right": library.bucketize(x, boundaries, out_int32=True, right=True),
     }
-
-
-def compiled(function):
-    return lf.jit(functools.partial(function, lf))
 
 
 def test_defaults_are_left_and_int64():

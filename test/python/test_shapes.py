@@ -6,13 +6,9 @@ import itertools
 import numpy as np
 import pytest
 import reference
-from reference import DTYPES, LAYOUTS, assert_all_same, assert_same
+from reference import DTYPES, LAYOUTS, assert_all_same, assert_same, numbered
 
 import linfuse as lf
-
-
-def numbered(*shape):
-    return np.arange(np.prod(shape, dtype=int), dtype="int32").reshape(shape)
 
 
 def check(function, *arrays):
