@@ -21,6 +21,9 @@ AUXILIARY = "linfuse.auxiliary"
 SCAN = "linfuse.scan"
 """On an `scf.for`: it writes the running sums of a vector."""
 
+RUNS = "linfuse.runs"
+"""On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""
+
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
 

@@ -11,8 +11,8 @@ from mlir import ir
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
 
 # The predicate numbers of arith.cmpi and arith.cmpf.
-_CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_CMPF = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
+CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+CMPF = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
 
 
 def index_type() -> ir.Type:
@@ -183,7 +183,7 @@ class Expr:
 
     def compare(self, predicate: str, other: Number) -> Expr:
         """Compares by one of MLIR's predicates, such as `ult`."""
-        name, table = ("arith.cmpf", _CMPF) if self.is_float else ("arith.cmpi", _CMPI)
+        name, table = ("arith.cmpf", CMPF) if self.is_float else ("arith.cmpi", CMPI)
         left, right = _matched(self, other)
         return emit(name, left.shaped(int_type(1)), left, right, predicate=table.index(predicate))
 
@@ -311,6 +311,11 @@ def product(extents: Sequence[Extent]) -> Extent:
     for extent in extents:
         result = result * extent
     return result
+
+
+def ceil_divide(count: Extent, part: Extent) -> Extent:
+    """Of a count from 0 and a part from 1."""
+    return (count + (part - 1)) // part
 
 
 def fold(

@@ -1,18 +1,30 @@
 """The two structured forms that `linalg.generic` cannot express: a scan, and runs of copies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from mlir import ir
 
 from . import shaped
-from .attributes import IN_BOUNDS, SCAN
-from .builder import DYNAMIC, Expr, constant, create, emit, fold, index_type
+from .attributes import IN_BOUNDS, RUNS, SCAN
+from .builder import DYNAMIC, Expr, Extent, constant, create, emit, fold, index_type
 from .compute import element, extents
 from .dtypes import INT64, DType, element_type
 from .nest import Nest, Operand
 from .scalars import cast
 from .sizes import Dim
 from .tensor import Tensor
+
+
+def forall(steps: Extent, outputs: Sequence[ir.Value], **attributes: Any) -> ir.Operation:
+    """An `scf.forall` from 0 to `steps`, whose block is still empty."""
+    dynamic, types = shaped.dynamic_part([steps]), [output.type for output in outputs]
+    bounds = {"LowerBound": [0], "UpperBound": shaped.static_part([steps]), "Step": [1]}
+    static = {f"static{name}": ir.DenseI64ArrayAttr.get(bound) for name, bound in bounds.items()}
+    segments = [0, len(dynamic), 0, len(outputs)]
+    loop = create("scf.forall", [*dynamic, *outputs], types, 1, segments, **static, **attributes)
+    loop.regions[0].blocks.append(index_type(), *types)
+    return loop
 
 
 def running_sum(x: Tensor) -> Tensor:
@@ -34,18 +46,9 @@ def runs(counts: Tensor, length: Dim, value: Callable[[Expr], Expr], dtype: DTyp
     It is an `scf.forall` in which each step fills its own slice.
     """
     ends, type = running_sum(counts), element_type(dtype)
-    steps, output = extents(counts.shape), shaped.empty(extents([length]), type)
-    bounds = {"LowerBound": [0], "UpperBound": shaped.static_part(steps), "Step": [1]}
-    loop = create(
-        "scf.forall",
-        [*shaped.dynamic_part(steps), output],
-        [output.type],
-        1,
-        [0, len(shaped.dynamic_part(steps)), 0, 1],
-        **{f"static{name}": ir.DenseI64ArrayAttr.get(bound) for name, bound in bounds.items()},
-    )
-    loop.attributes[IN_BOUNDS] = ir.UnitAttr.get()
-    block = loop.regions[0].blocks.append(index_type(), output.type)
+    [steps], output = extents(counts.shape), shaped.empty(extents([length]), type)
+    loop = forall(steps, [output], **{IN_BOUNDS: True, RUNS: True})
+    block = loop.regions[0].blocks[0]
     with ir.InsertionPoint(block):
         i, whole = Expr(block.arguments[0]), block.arguments[1]
         count = cast(element(counts, i), INT64).resize(index_type())

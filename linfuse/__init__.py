@@ -9,11 +9,11 @@ from typing import Any as _Any
 
 from . import dialect, passes, runtime
 from ._eager import eager as _operator_function
-from ._errors import DeviceError
 from ._jit import jit
 from ._lowering import compile
 from .dialect.tensor import OPERATORS as _OPERATORS
 from .passes.errors import CompilerError
+from .runtime.gpu.driver import DeviceError
 
 __version__ = "0.1.0"
 __all__ = ["CompilerError", "DeviceError", "compile", "dialect", "jit", "passes", "runtime"]

@@ -15,6 +15,7 @@ from ._trees import leaves_like, unflatten
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array, as_array, unit_strides
+from .runtime.gpu.importing import as_any_array
 
 MAX_SPECIALIZATIONS = 512
 """For each function. Beyond it the oldest is dropped, so that a static argument with ever new
@@ -46,24 +47,25 @@ class _Specialization:
         self.guards = " and ".join(traced.guards)
         # The guards are made of integers and operators alone: see dialect/sizes.py.
         self.applies: Callable[[Sequence[Array]], bool] = eval(f"lambda a: {self.guards or True}")
-        self._captured, self._results = traced.captured, traced.results
-        self._launch = build(traced.module, target)._launch
+        self._results = traced.results
+        self._launch = build(traced.module, target, traced.captured)._launch
 
     def __call__(self, arrays: list[Array], out: Any) -> Any:
         outputs = None if out is None else leaves_like(self._results, out, "out")
-        results = self._launch((*arrays, *self._captured), outputs)
+        results = self._launch(arrays, outputs)
         return results[0] if self._results is None else unflatten(self._results, iter(results))
 
 
-def _arrays(call: Call) -> list[Array]:
+def _arrays(call: Call, target: str) -> list[Any]:
+    convert = as_array if target == "cpu" else as_any_array
     try:
-        return [as_array(leaf, "") for leaf in call.leaves]
+        return [convert(leaf, "") for leaf in call.leaves]
     except (TypeError, ValueError):
         pass  # Names are slow to make, so they are made only for a message.
     for leaf in call.leaves:
         if isinstance(leaf, Tensor | Size):
             leaf.check_scope()
-    return list(map(as_array, call.leaves, call.names()))
+    return list(map(convert, call.leaves, call.names()))
 
 
 def _is_weak(leaf: Any) -> bool:
@@ -82,8 +84,9 @@ class Cache:
         return CacheInfo(self._compiles, self._hits)
 
     def run(self, call: Call, out: Any) -> Any:
-        arrays = _arrays(call)
-        key: list[Any] = [call.key]
+        target = self._target or target_named(None)
+        arrays = _arrays(call, target)
+        key: list[Any] = [call.key, target]
         for leaf, array in zip(call.leaves, arrays, strict=True):
             shape = array.shape
             ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
@@ -91,12 +94,15 @@ class Cache:
         found = self._find(tuple(key), arrays)
         if found is None:
             with self._locks.setdefault(os.getpid(), threading.RLock()):
-                found = self._find(tuple(key), arrays) or self._compile(tuple(key), call, arrays)
+                found = self._find(tuple(key), arrays) or self._compile(
+                    tuple(key), call, arrays, target
+                )
         return found(arrays, out)
 
     def lower(self, call: Call) -> Lowered:
-        traced = trace(call.apply, _arrays(call), list(map(_is_weak, call.leaves)))
-        return Lowered(traced.module, target_named(self._target))
+        target = target_named(self._target)
+        traced = trace(call.apply, _arrays(call, target), list(map(_is_weak, call.leaves)))
+        return Lowered(traced.module, target)
 
     def _find(self, key: Hashable, arrays: list[Array]) -> _Specialization | None:
         for specialization in self._by_key.get(key, ()):
@@ -105,8 +111,10 @@ class Cache:
                 return specialization
         return None
 
-    def _compile(self, key: Hashable, call: Call, arrays: list[Array]) -> _Specialization:
-        start, target = time.perf_counter(), target_named(self._target)
+    def _compile(
+        self, key: Hashable, call: Call, arrays: list[Array], target: str
+    ) -> _Specialization:
+        start = time.perf_counter()
         new = _Specialization(trace(call.apply, arrays, list(map(_is_weak, call.leaves))), target)
         self._by_key[key] = [new, *self._by_key.pop(key, ())]
         self._compiles += 1

@@ -1,6 +1,7 @@
 """From linalg to machine code: `Lowered`, whose stages can be read, and `compile`."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from mlir import ir
@@ -8,16 +9,19 @@ from mlir import ir
 from ._settings import debug_level, report, target_named
 from .dialect.scope import new_context
 from .passes import driver
+from .passes.gpu.emit_ptx import PTX
+from .passes.gpu.write_plan import PLAN
 from .passes.kernels import kernels
 from .passes.parsing import diagnosed, parse, snapshot, verify
 from .passes.pipelines import PIPELINES
 from .passes.registry import name_of
 from .runtime import Executable
+from .runtime.arrays import Array
 from .runtime.llvm import assembly
 
 
-def build(module: ir.Module, target: str) -> Executable:
-    """Lowers `module` in place, and compiles it."""
+def build(module: ir.Module, target: str, captured: Sequence[Array] = ()) -> Executable:
+    """Lowers `module` in place, and compiles it. `captured` are its last arguments."""
     level, original = debug_level(), snapshot(module.operation)
     stage_ends = {name_of(passes[-1]) for passes in PIPELINES[target].values()}
 
@@ -29,7 +33,7 @@ def build(module: ir.Module, target: str) -> Executable:
         report(f"IR as given\n{module}")
     driver.run_passes(module.operation, target, after=show if level >= 2 else None)
     try:
-        return Executable(module)
+        return Executable(module, _captured=captured)
     except RuntimeError as error:
         raise driver.fault(str(error), original, target) from error
 
@@ -45,22 +49,33 @@ class Lowered:
         with new_context():
             module = ir.Module.parse(self._source)
         if stage != "linalg":
-            driver.run_passes(module.operation, self._target, stage)
+            driver.run_passes(module.operation, "cuda" if stage == "ptx" else self._target, stage)
         return module
 
     def ir(self, stage: str = "linalg") -> str:
-        """The text after a stage: "linalg" (as traced), "fused", "vector", "llvm" or "asm"."""
-        stages = ["linalg", *PIPELINES[self._target], "asm"]
+        """The text after a stage: "linalg" (as traced) or "fused", and then by the target.
+
+        For the CPU there are "vector", "llvm" and "asm". For a GPU there are "gpu", "nvvm", "ptx"
+        and "plan", the launch plan as JSON.
+        """
+        on_cpu = self._target == "cpu"
+        stages = ["linalg", *PIPELINES["cpu" if on_cpu else "cuda"], "asm" if on_cpu else "plan"]
         if not isinstance(stage, str) or stage not in stages:
             raise ValueError(
                 f"stage must be one of {', '.join(map(repr, stages))}, got {stage!r:.60}"
             )
-        return assembly(self._after("llvm")) if stage == "asm" else str(self._after(stage))
+        module = self._after({"asm": "llvm", "plan": "nvvm"}.get(stage, stage))
+        if stage in ("ptx", "plan"):
+            return str(module.operation.attributes[PTX if stage == "ptx" else PLAN].value)
+        return assembly(module) if stage == "asm" else str(module)
 
     @functools.cached_property
     def kernels(self) -> tuple[str, ...]:
-        """The IR of each loop nest left after fusion. Checks and search trees do not count."""
-        module = self._after("fused")
+        """The IR of each loop nest left after fusion, or of each kernel for a GPU.
+
+        Checks, search trees and the merging of partial sums do not count.
+        """
+        module = self._after("fused" if self._target == "cpu" else "gpu")
         with module.context:
             return tuple(kernels(module.operation))
 

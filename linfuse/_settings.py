@@ -3,7 +3,6 @@
 import os
 import sys
 
-from ._errors import DeviceError
 from .passes.pipelines import PIPELINES
 
 
@@ -12,8 +11,6 @@ def target_named(target: object) -> str:
     source = "target"
     if target is None:
         source, target = "LINFUSE_TARGET", os.environ.get("LINFUSE_TARGET") or "cpu"
-    if isinstance(target, str) and target in ("cuda", "cuda-sim"):
-        raise DeviceError(f"{source} is {target!r}, but linfuse has no GPU back end; use the CPU")
     if not isinstance(target, str) or target not in PIPELINES:
         raise ValueError(
             f"{source} must be one of {', '.join(map(repr, PIPELINES))}, got {target!r:.60}"

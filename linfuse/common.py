@@ -1,5 +1,6 @@
 """Element types and targets for `frontend.NetBuilder`, under the names of CINN's `common`."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,5 +79,5 @@ def DefaultHostTarget() -> Target:
 
 
 def DefaultNVGPUTarget() -> Target:
-    """An NVIDIA GPU. linfuse has no back end for it, so running on it is a DeviceError."""
-    return Target("cuda")
+    """An NVIDIA GPU, or its simulator if LINFUSE_TARGET is `cuda-sim`."""
+    return Target("cuda-sim" if os.environ.get("LINFUSE_TARGET") == "cuda-sim" else "cuda")

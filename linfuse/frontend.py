@@ -15,6 +15,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ._lowering import build
 from ._settings import target_named
 from ._tracing import tracing
@@ -73,7 +75,7 @@ class Tensor:
         self._array = array
 
     def numpy(self, target: Target | None = None) -> Array:
-        return self._array
+        return np.asarray(self._array)
 
     def shape(self) -> list[int]:
         return list(self._array.shape)
@@ -209,7 +211,7 @@ class Program:
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self._variables = dict.fromkeys(variables)
-        self._compiled: dict[Any, tuple[Executable, tuple[Array, ...]]] = {}
+        self._compiled: dict[Any, Executable] = {}
 
     def build_and_get_output(
         self,
@@ -240,15 +242,13 @@ class Program:
         key = (target, tuple(inputs), tuple(outputs))
         if key not in self._compiled:
             self._compiled[key] = self._compile(target, inputs, outputs)
-        executable, captured = self._compiled[key]
+        executable = self._compiled[key]
         names = [f"the data for input {variable._name!r}" for variable in inputs]
-        return list(
-            map(Tensor, executable._launch((*executable._accept(input_data, names), *captured)))
-        )
+        return list(map(Tensor, executable._launch(executable._accept(input_data, names), None)))
 
     def _compile(
         self, target: Target, inputs: Sequence[Variable], outputs: Sequence[Variable]
-    ) -> tuple[Executable, tuple[Array, ...]]:
+    ) -> Executable:
         if len(set(inputs)) < len(inputs):
             raise ValueError("inputs must name each Variable once")
         needed = set(outputs) - set(inputs)
@@ -268,4 +268,4 @@ class Program:
                 if variable in needed and variable._recipe:
                     traced[variable] = _apply(variable._recipe, traced)
             program = tracer.finish([traced[variable] for variable in outputs])
-        return build(program.module, target_named(target._name)), program.captured
+        return build(program.module, target_named(target._name), program.captured)

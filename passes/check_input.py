@@ -20,6 +20,7 @@ from ..dialect.attributes import (
     LAYOUT,
     MAX_SIZE,
     MESSAGE,
+    RUNS,
     SCAN,
     SORTED,
     UNSIGNED,
@@ -62,9 +63,9 @@ _OPERATIONS = {
 _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
 }
-_RUNS = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
+_FORALL = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "math.sincos")
-_FLAGS = (AUXILIARY, IN_BOUNDS, SCAN, SORTED, UNSIGNED)
+_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 
@@ -98,7 +99,7 @@ def check_input(module: ir.Operation) -> None:
 
 def _check_operation(op: ir.Operation) -> None:
     is_known = op.name in _SUPPORTED or op.name.startswith(_DIALECTS)
-    if op.name in _RUNS:  # No check could show that its steps write apart.
+    if op.name in _FORALL:  # No check could show that its steps write apart.
         is_known = any(IN_BOUNDS in outer.attributes for outer in ancestors(op))
     if op.name in _UNSUPPORTED or not is_known:
         raise InvalidIR(

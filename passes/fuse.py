@@ -37,9 +37,14 @@ class _Node:
 
 @register
 def fuse(module: ir.Operation) -> None:
+    fuse_generics(module, RECOMPUTE_COST)
+
+
+def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
+    """`shared_cost` is the most work on one element that several kernels may each repeat."""
     nodes = {generic.op: _Node(generic) for generic in generics(module)}
     for node in reversed(nodes.values()):
-        _place(node, nodes)
+        _place(node, nodes, shared_cost)
     # Consumers first: a kernel must be built while its members' operands still exist.
     for node in reversed(nodes.values()):
         if node.members:
@@ -86,7 +91,7 @@ def _is_repeated(kernel: Generic, loops: Loops, member: Generic) -> bool:
     return not along <= set(kernel.parallel) or bool(member.effects or kernel.effects)
 
 
-def _place(node: _Node, nodes: dict[ir.Operation, _Node]) -> None:
+def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> None:
     """Decides where a generic is computed, given the decisions for all that follow it."""
     generic = node.generic
     readers: list[tuple[_Node, int, int]] = []
@@ -112,11 +117,11 @@ def _place(node: _Node, nodes: dict[ir.Operation, _Node]) -> None:
         for reader, position, result in readers
         for kernel, place in reader.places
     }
-    if len(places) > 1 or any(
-        _is_repeated(kernel.generic, loops, generic) for kernel, loops in places
-    ):
+    is_repeated = any(_is_repeated(kernel.generic, loops, generic) for kernel, loops in places)
+    limit = RECOMPUTE_COST if is_repeated else shared_cost
+    if is_repeated or len(places) > 1:
         node.repeated_cost = generic.cost + max(reader.repeated_cost for reader, _, _ in readers)
-    if readers and (generic.cost == 0 if stored else node.repeated_cost <= RECOMPUTE_COST):
+    if readers and (generic.cost == 0 if stored else node.repeated_cost <= limit):
         node.places = places
         for kernel, loops in places:
             kernel.members.append((node, loops))

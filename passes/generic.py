@@ -10,10 +10,20 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.attributes import SORTED
-from ..dialect.builder import Expr, Extent, defining_op
+from ..dialect.builder import DYNAMIC, Expr, Extent, defining_op
 from ..dialect.nest import Loops, Nest, Operand
 from .errors import InvalidIR
-from .rewriting import Mapping, body_of, clone, inputs_of, operations, terminator, users, walk
+from .rewriting import (
+    Mapping,
+    body_of,
+    clone,
+    inputs_of,
+    marks_on,
+    operations,
+    terminator,
+    users,
+    walk,
+)
 
 # Rough costs of one element, in vector instructions. Fusing and tiling need only their order.
 MEMORY_COST = 4
@@ -75,6 +85,13 @@ def used_loops(loops: Loops) -> list[int]:
     return [loop for loop in loops if loop is not None]
 
 
+def stride_along(operand: Operand, loop: int) -> int | None:
+    """The distance in elements between two steps of a loop, if it is static."""
+    strides = operand.value.type.get_strides_and_offset()[0]
+    along = [stride for stride, at in zip(strides, operand.loops, strict=True) if at == loop]
+    return None if DYNAMIC in along else sum(along)
+
+
 class Generic:
     """`inputs` and `outputs` hold the operands whose maps are plain; `is_plain` says that all are.
 
@@ -107,9 +124,7 @@ class Generic:
     @property
     def marks(self) -> dict[str, Any]:
         """linfuse's attributes, which a rewritten generic inherits."""
-        attributes = self.op.attributes
-        names = (attributes[k].name for k in range(len(attributes)))
-        return {name: attributes[name] for name in names if name.startswith("linfuse.")}
+        return marks_on(self.op)
 
     def axes_of(self, loop: int) -> list[tuple[ir.Value, int]]:
         """Each operand and axis that the loop runs over, static ones first."""

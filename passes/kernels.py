@@ -1,14 +1,18 @@
-"""Lists the loop nests of a fused module."""
+"""Lists the loop nests of a fused module, or the kernels of one that is lowered for a GPU."""
 
 from mlir import ir
 
 from ..dialect.attributes import AUXILIARY, SCAN
 from .generic import Generic
-from .rewriting import users, walk
+from .gpu.outline_kernels import kernel_of
+from .rewriting import symbol_name, users, walk
 
 
 def kernels(module: ir.Operation) -> list[str]:
     """The IR of each, but of those that check or prepare an operand, or start a reduction."""
+    if launches := walk(module, "gpu.launch_func"):
+        functions = {symbol_name(op): op for op in walk(module, "gpu.func")}
+        return [str(functions[kernel_of(op)]) for op in launches if AUXILIARY not in op.attributes]
     return [
         str(op)
         for op in walk(module, "linalg.generic", "scf.for")

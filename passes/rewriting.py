@@ -90,6 +90,16 @@ def marks_of(function: ir.Operation, key: str, count: int) -> list[dict[str, Any
     return [{named.name: named.attr for named in marks} for marks in given]
 
 
+def marks_on(op: ir.Operation) -> dict[str, Any]:
+    """linfuse's own attributes."""
+    names = (op.attributes[k].name for k in range(len(op.attributes)))
+    return {name: op.attributes[name] for name in names if name.startswith("linfuse.")}
+
+
+def has_checks(op: ir.Operation) -> bool:
+    return any(map(is_check, walk(op, "func.call")))
+
+
 def is_check(op: ir.Operation) -> bool:
     return bool(op.name == "func.call" and op.attributes["callee"].value == CHECK)
 
@@ -105,6 +115,14 @@ def replace(op: ir.Operation, values: Sequence[Expr | ir.Value]) -> None:
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value.value if isinstance(value, Expr) else value)
     op.erase()
+
+
+def split_after(op: ir.Operation) -> ir.Block:
+    """Moves what follows `op` to a new block. The old one is left without a terminator."""
+    ops, rest = operations(op.block), op.block.create_after()
+    for later in ops[ops.index(op) + 1 :]:
+        rest.append(later)
+    return rest
 
 
 def inputs_of(op: ir.Operation) -> list[ir.Value]:

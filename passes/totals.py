@@ -13,6 +13,10 @@ from ..dialect.builder import Expr, bits_of, constant, defining_op, element_of, 
 from .generic import Generic
 from .rewriting import users
 
+CONTRACTION_BLOCK = 128
+"""Products summed in the result's own precision before they go to the wider total. OpenBLAS's
+blocks are longer, so the error stays below NumPy's, and the totals cost a few percent."""
+
 
 def _identity(combiner: str, type: ir.Type) -> float | None:
     sign = 1 << (bits_of(type) - 1)
@@ -92,8 +96,12 @@ def total_for(generic: Generic) -> Total | None:
     if not generic.reductions or len(generic.outputs) != 1:
         return None
     [so_far], [result] = generic.accumulators, generic.yields
+    return total_of(so_far, result) if len(users(result)) == 1 else None
+
+
+def total_of(so_far: ir.Value, result: ir.Value) -> Total | None:
     op = defining_op(result)
-    if op is None or users(so_far) != [op] or len(users(result)) != 1:
+    if op is None or users(so_far) != [op]:
         return None
     identity = _identity(op.name, result.type)
     if identity is None:

@@ -1,6 +1,8 @@
 """Turns what users pass into NumPy arrays that compiled code can read, if possible in place."""
 
-from typing import Any, TypeAlias
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +15,22 @@ DTYPES = {dtype.name: dtype for dtype in map(np.dtype, [*_NAMES.split(), ml_dtyp
 _SUPPORTED = frozenset(DTYPES.values())
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
+_ON_CPU = "and must be on the CPU, unless it is on an NVIDIA GPU and an argument for target='cuda'"
+
+
+class Strided(Protocol):
+    """What NumPy's arrays and those on a device have in common."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def itemsize(self) -> int: ...
+    @property
+    def flags(self) -> Any: ...
 
 
 class RangeError(OverflowError, ValueError):
@@ -47,11 +65,11 @@ def _convert(value: Any, name: str) -> Array:
         return np.asarray(value)
     try:
         if not hasattr(value, "__dlpack__"):
+            if hasattr(value, "__cuda_array_interface__"):
+                raise TypeError(f"it is on a GPU, {_ON_CPU}")
             return np.asarray(value)
         if (device := value.__dlpack_device__()[0]) not in (_DLPACK_CPU, _DLPACK_PINNED):
-            raise TypeError(
-                f"it is on a device of DLPack type {int(device)}, and must be on the CPU"
-            )
+            raise TypeError(f"it is on a device of DLPack type {int(device)}, {_ON_CPU}")
         return _from_dlpack(value)
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
@@ -68,7 +86,19 @@ def _from_dlpack(value: Any) -> Array:
         return np.asarray(value)  # NumPy's DLPack has no bfloat16.
 
 
-def unit_strides(array: Array) -> tuple[bool, ...] | None:
+def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def span_of(array: Strided) -> tuple[int, int]:
+    """The bytes that an array lies in: their start, from its first element, and their number."""
+    if 0 in array.shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.itemsize
+
+
+def unit_strides(array: Strided) -> tuple[bool, ...] | None:
     """Which axes have a stride of one element; None if the array is C-contiguous."""
     if array.flags.c_contiguous:
         return None

@@ -1,77 +1,32 @@
-"""A lowered module, compiled by MLIR's ExecutionEngine and called on arrays."""
+"""A lowered module as a function of arrays, whichever its target."""
 
-import ctypes
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from mlir import ir
-from mlir.execution_engine import ExecutionEngine
 
-from .arrays import Array
-from .llvm import OPT_LEVEL, address_of, missing_host_features
-from .native import SERVICES, native
-from .outputs import Outputs
-from .signature import ArraySpec, read_signature
-
-_ENTRY = "linfuse_main"
-
-# The features whose instructions LLVM uses unasked. Others, like `pku`, a CPU may safely lack.
-_INSTRUCTION_SETS = re.compile(
-    r"avx.*|s?sse.*|fma4?|xop|f16c|bmi2?|tbm|lzcnt|popcnt|movbe|gfni|egpr|ndd|nf|ccmp|cf|zu|ppx|push2pop2"
-    r"|neon|sve2?|fullfp16|dotprod|i8mm|bf16|lse"
-)
-
-
-def _check_runnable(module: ir.Operation) -> None:
-    """An unknown instruction or symbol would end the process."""
-    features = (
-        module.attributes["linfuse.features"].value
-        if "linfuse.features" in module.attributes
-        else ""
-    )
-    lacking = [name for name in missing_host_features() if f"+{name}" in features.split(",")]
-    if lacking := sorted(filter(_INSTRUCTION_SETS.fullmatch, lacking)):
-        raise ValueError(
-            f"the code is for the CPU {module.attributes['linfuse.cpu']}, but this one lacks "
-            f"{', '.join(lacking)}; unset LINFUSE_CPU, or name an older CPU"
-        )
-    defined = False
-    for op in (op.operation for op in module.regions[0].blocks[0]):
-        if not op.name.startswith("llvm."):
-            raise ValueError(
-                "module must be in the LLVM dialect, but holds "
-                f"{op.name}; run passes.run(module, 'cpu')"
-            )
-        if op.name == "llvm.func":
-            name, has_body = op.attributes["sym_name"].value, len(op.regions[0].blocks)
-            defined |= bool(has_body and name == _ENTRY)
-            if not has_body and name not in SERVICES and not hasattr(ctypes.CDLL(None), name):
-                raise ValueError(f"module calls {name!r}, which this process does not have")
-    if not defined:
-        raise ValueError(f"module must define {_ENTRY}, as passes.run(module, 'cpu') does")
+from .arrays import Array, as_array
+from .gpu.importing import as_any_array
+from .gpu.program import DeviceProgram, is_for_gpu
+from .host import HostProgram
+from .signature import read_signature
 
 
 class Executable:
-    """Machine code for a module that `passes.run(module, "cpu")` has lowered.
+    """The code for a module that `passes.run` has lowered with "cpu", "cuda" or "cuda-sim".
 
     It is called with one array for each argument of the module's entry, and gives an array, or a
     tuple if the entry has other than one result. `out=` takes arrays to write the results into.
     """
 
-    def __init__(self, module: ir.Module) -> None:
+    def __init__(self, module: ir.Module, *, _captured: Sequence[Array] = ()) -> None:
         if not isinstance(module, ir.Module):
             raise TypeError(f"module must be an mlir.ir.Module, got {type(module).__name__}")
-        self._signature = read_signature(module.operation)
-        _check_runnable(module.operation)
-        self._dtypes = tuple(spec.dtype for spec in self._signature.results)
-        self._run = native().run
-        self._engine = ExecutionEngine(module, opt_level=OPT_LEVEL)
-        for name, address in native().services.items():
-            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
-        self._entry = address_of(self._engine, _ENTRY)
-        if not self._entry:
-            raise RuntimeError("the ExecutionEngine could not compile the module")
+        self._signature, on_gpu = read_signature(module.operation), is_for_gpu(module.operation)
+        self._as_array = as_any_array if on_gpu else as_array
+        program = (DeviceProgram if on_gpu else HostProgram)(module, self._signature, _captured)
+        self._launch = program.launch
+        """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         specs = self._signature.arguments
@@ -86,18 +41,11 @@ class Executable:
         )
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _accept(self, values: Sequence[Any], names: Sequence[str]) -> tuple[Array, ...]:
-        return tuple(map(ArraySpec.accept, self._signature.arguments, values, names))
-
-    def _launch(self, arrays: tuple[Array, ...], out: Sequence[Any] | None = None) -> list[Array]:
-        """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
-        outputs = None if out is None else Outputs(out, self._signature.results, arrays)
-        outcome: list[Array] | tuple[int, int, int] = self._run(
-            self._entry, arrays, self._dtypes, outputs and outputs.provide
-        )
-        if isinstance(outcome, tuple):
-            raise self._signature.error(*outcome)
-        return outcome if outputs is None else outputs.finish(outcome)
+    def _accept(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
+        return [
+            spec.accept(self._as_array(value, name), value, name)
+            for spec, value, name in zip(self._signature.arguments, values, names, strict=False)
+        ]
 
     def __repr__(self) -> str:
         arguments, results = (

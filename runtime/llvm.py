@@ -2,12 +2,15 @@
 
 import ctypes
 import functools
+from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p, py_object
+from importlib import resources
 from typing import Any
 
 from mlir import ir
 from mlir._mlir_libs import _mlir
 from mlir.execution_engine import ExecutionEngine
+from mlir.passmanager import PassManager
 
 OPT_LEVEL = 2
 
@@ -33,6 +36,18 @@ def address_of(engine: ExecutionEngine, name: str) -> int:
         ("mlirExecutionEngineLookup", _library)
     )
     return int(look_up(handle, _StringRef(name.encode(), len(name))) or 0)
+
+
+def compile_files(package: str, names: Sequence[str], opt_level: int) -> ExecutionEngine:
+    """Compiles `.mlir` files of the runtime, as one module."""
+    files = resources.files(package)
+    text = "".join(files.joinpath(f"{name}.mlir").read_text("utf-8") for name in names)
+    passes = "arith-expand,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
+    with ir.Context(load_on_create_dialects=[]) as context:
+        context.enable_multithreading(False)
+        module = ir.Module.parse(text)
+        PassManager.parse(f"builtin.module({passes})").run(module.operation)
+        return ExecutionEngine(module, opt_level=opt_level)
 
 
 def _call(name: str, result: Any, *arguments: Any) -> Any:

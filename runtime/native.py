@@ -6,15 +6,11 @@ import os
 import threading
 from collections.abc import Callable
 from ctypes import c_char_p, c_int32, c_int64, c_void_p, py_object
-from importlib import resources
 from typing import Any
 
 import numpy as np
-from mlir import ir
-from mlir.execution_engine import ExecutionEngine
-from mlir.passmanager import PassManager
 
-from .llvm import address_of, python_api
+from .llvm import address_of, compile_files, python_api
 from .threads import thread_count
 
 SERVICES = tuple(
@@ -45,20 +41,8 @@ class _Handler(ctypes.Structure):
 class Native:
     def __init__(self) -> None:
         threads = thread_count()
-        files = resources.files(__package__)
-        text = "".join(
-            files.joinpath(f"{name}.mlir").read_text("utf-8")
-            for name in ("call", "memory", "threads")
-        )
-        with ir.Context(load_on_create_dialects=[]) as context:
-            context.enable_multithreading(False)
-            module = ir.Module.parse(text)
-            PassManager.parse("builtin.module(convert-scf-to-cf,convert-to-llvm)").run(
-                module.operation
-            )
-            self._engine = ExecutionEngine(
-                module, opt_level=0
-            )  # It runs once for each kernel, not element.
+        # It runs once for each kernel, not element, so it is not worth optimizing.
+        self._engine = compile_files(__package__, ["call", "memory", "threads"], opt_level=0)
         self.services = {name: address_of(self._engine, name) for name in SERVICES}
         self.run = self._function("run", py_object, c_void_p, py_object, py_object, py_object)
 

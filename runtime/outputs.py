@@ -14,6 +14,8 @@ class Outputs:
     """The kernels write straight into an array that is C-contiguous and overlaps no argument.
     For any other they write a new one, which is copied at the end."""
 
+    _TYPES: tuple[type, ...] = (np.ndarray,)
+
     def __init__(
         self, given: Sequence[Any], specs: Sequence[ArraySpec], arguments: Sequence[Array]
     ) -> None:
@@ -24,7 +26,7 @@ class Outputs:
         self._given, self._specs, self._arguments = given, specs, arguments
         for number, (array, spec) in enumerate(zip(given, specs, strict=True)):
             name = self._name(number)
-            if not isinstance(array, np.ndarray):
+            if not issubclass(type(array), self._TYPES):
                 raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
             if array.dtype != spec.dtype and array.dtype.name != spec.dtype.name:
                 raise TypeError(
@@ -32,23 +34,29 @@ class Outputs:
                 )
             if not array.flags.writeable:
                 raise ValueError(f"{name} must be writable, got a read-only array")
-            if any(np.shares_memory(array, earlier) for earlier in given[:number]):
+            if any(self._overlap(array, earlier) for earlier in given[:number]):
                 raise ValueError(f"{name} must not overlap the array for another result")
 
     def _name(self, number: int) -> str:
         return f"out[{number}]" if len(self._given) > 1 else "out"
 
-    def provide(self, number: int, rank: int, sizes_address: int) -> Array:
-        """Called by `linfuse_result`, once the result's shape is known."""
-        array: Array = self._given[number]
-        shape, dtype = (
-            tuple((ctypes.c_int64 * rank).from_address(sizes_address)),
-            self._specs[number].dtype,
-        )
+    @staticmethod
+    def _overlap(a: Any, b: Any) -> bool:
+        return bool(np.shares_memory(a, b))
+
+    def _of_shape(self, number: int, shape: tuple[int, ...]) -> Any:
+        array = self._given[number]
         if array.shape != shape:
             raise ValueError(
                 f"{self._name(number)} must have the result's shape {shape}, got {array.shape}"
             )
+        return array
+
+    def provide(self, number: int, rank: int, sizes_address: int) -> Array:
+        """Called by `linfuse_result`, once the result's shape is known."""
+        shape = tuple((ctypes.c_int64 * rank).from_address(sizes_address))
+        array: Array = self._of_shape(number, shape)
+        dtype = self._specs[number].dtype
         is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
         if is_direct and not any(
             np.may_share_memory(array, argument) for argument in self._arguments

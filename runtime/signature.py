@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .arrays import DTYPES, Array, RangeError, as_array
+from .arrays import DTYPES, Array, RangeError, Strided
 
 ABI_VERSION = 1
 _DYNAMIC = -1
@@ -26,9 +26,8 @@ class ArraySpec:
         sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
         return f"{self.dtype}[{', '.join(sizes)}]"
 
-    def accept(self, value: Any, name: str) -> Array:
-        """`value` as the compiled code reads it. Only a layout that it cannot read is copied."""
-        array = as_array(value, name)
+    def accept(self, array: Any, value: Any, name: str) -> Any:
+        """The `array` that `value` gave, as the code reads it: copied if the layout needs it."""
         if isinstance(value, int | float | list | tuple) and not isinstance(value, np.generic):
             array = self._from_python(array, name)
         if array.dtype != self.dtype:
@@ -40,16 +39,32 @@ class ArraySpec:
             wanted not in (_DYNAMIC, size) for wanted, size in sizes
         ):
             raise ValueError(f"{name} must be {self}, got shape {array.shape}")
+        if self.reads(array):
+            return array
+        if not isinstance(array, np.ndarray):
+            wanted = "be C-contiguous" if self.strides is None else f"have strides {self.strides}"
+            raise ValueError(
+                f"{name} is on the device, so it must {wanted}; got {array.strides} in bytes"
+            )
         if self.strides is None:
             return np.asarray(array, order="C")
-        for axis, wanted in enumerate(self.strides):
-            if (
-                wanted != _DYNAMIC
-                and array.shape[axis] > 1
-                and array.strides[axis] != array.itemsize
-            ):
-                return self._with_unit_stride(array, axis, name)
-        return array
+        return self._with_unit_stride(array, self._misplaced(array)[0], name)
+
+    def reads(self, array: Strided) -> bool:
+        """Whether the compiled code can read this layout."""
+        return (
+            bool(array.flags.c_contiguous) if self.strides is None else not self._misplaced(array)
+        )
+
+    def _misplaced(self, array: Strided) -> list[int]:
+        return [
+            axis
+            for axis, wanted in enumerate(self.strides or ())
+            if wanted != _DYNAMIC
+            and array.shape[axis] > 1
+            and array.strides[axis] != array.itemsize
+            and 0 not in array.shape
+        ]
 
     def _from_python(self, array: Array, name: str) -> Array:
         """Python numbers take the argument's dtype, unless that would change an integer."""

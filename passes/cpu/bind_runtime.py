@@ -10,12 +10,9 @@ runtime by these names only, and so holds no address. The module's `linfuse.sign
 the arguments, the results and the failures.
 """
 
-from typing import Any
-
 from mlir import ir
 
 from ...dialect import shaped
-from ...dialect.attributes import ERROR, MESSAGE, UNSIGNED
 from ...dialect.builder import (
     DYNAMIC,
     Expr,
@@ -24,7 +21,6 @@ from ...dialect.builder import (
     call,
     constant,
     create,
-    defining_op,
     emit,
     index_type,
     int_type,
@@ -33,7 +29,7 @@ from ...dialect.builder import (
     when,
 )
 from ...dialect.checks import check_product
-from ...dialect.dtypes import DType, dtype_of
+from .. import llvm
 from ..errors import InvalidIR
 from ..registry import register, upstream
 from ..rewriting import (
@@ -42,67 +38,34 @@ from ..rewriting import (
     entry_of,
     functions,
     is_check,
-    marks_of,
     operations,
     replace,
     retype,
     terminator,
     walk,
 )
-from . import llvm
+from ..signature import SIGNATURE, Failures, failure_number, item_size, result_numbers, signature_of
 from .parallelize import TASK
 
-ENTRY, SIGNATURE, ABI_VERSION = "linfuse_main", "linfuse.signature", 1
+ENTRY = "linfuse_main"
 
 
 @register
 def bind_runtime(module: ir.Operation) -> None:
     entry = entry_of(module)
     tasks = [function for function in functions(module) if TASK in function.attributes]
-    results = list(terminator(body_of(entry)).operands)
-    signature = {
-        "version": ABI_VERSION,
-        "arguments": _describe(entry, "arg_attrs", list(body_of(entry).arguments)),
-        "results": _describe(entry, "res_attrs", results),
-    }
-    numbers = _result_numbers(entry, results)
+    signature, numbers = signature_of(entry), result_numbers(entry)
     handle = _bind_arguments(entry)
     _bind_buffers(entry, handle, numbers)
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
-    failures: list[dict[str, Any]] = []
+    failures: Failures = []
     for function, its_handle in [(entry, handle), *((task, _bind_task(task)) for task in tasks)]:
         _bind_checks(function, its_handle, failures)
         _return_status(function)
     entry.attributes["sym_name"] = attribute(ENTRY)
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
     upstream(module, "symbol-dce")
-
-
-def _dtype(type: ir.Type, unsigned: bool = False) -> DType:
-    dtype = dtype_of(type, unsigned)
-    assert dtype is not None
-    return dtype
-
-
-def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dict[str, Any]]:
-    """The dtype, shape and strides of each array, with -1 for what is dynamic."""
-    described = []
-    for value, mark in zip(values, marks_of(entry, key, len(values)), strict=True):
-        type = value.type
-        if not isinstance(type, ir.MemRefType):
-            raise InvalidIR(
-                f"bind-runtime takes memrefs, got {type}; run check-input and bufferize first",
-                entry.location,
-            )
-        spec = {
-            "dtype": _dtype(type, UNSIGNED in mark).name,
-            "shape": [max(size, -1) for size in type.shape],
-        }
-        if isinstance(type.layout, ir.StridedLayoutAttr):
-            spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
-        described.append(spec)
-    return described
 
 
 def _replace_arguments(function: ir.Operation, count: int, values: list[Expr]) -> None:
@@ -129,7 +92,7 @@ def _bind_arguments(entry: ir.Operation) -> Expr:
             strides = shaped.contiguous_strides(sizes)
             if isinstance(type.layout, ir.StridedLayoutAttr):
                 given = _read_extents(llvm.field(view, pointer, 3), type.layout.strides)
-                strides = [s if isinstance(s, int) else s // _dtype(type).itemsize for s in given]
+                strides = [s if isinstance(s, int) else s // item_size(type) for s in given]
             memrefs.append(llvm.memref_at(llvm.field(view, pointer, 0), type, sizes, strides))
     _replace_arguments(entry, len(types), memrefs)
     return handle
@@ -150,19 +113,6 @@ def _return_unless(ok: Expr) -> None:
     create("cf.assert", [ok], msg="")
 
 
-def _result_numbers(entry: ir.Operation, results: list[ir.Value]) -> dict[ir.Value, int]:
-    numbers = {}
-    for position, value in enumerate(results):
-        while cast := defining_op(value, "memref.cast"):
-            value = cast.operands[0]
-        if not defining_op(value, "memref.alloc") or value in numbers:
-            raise InvalidIR(
-                "each result must be a memref.alloc of its own; run bufferize first", entry.location
-            )
-        numbers[value] = position
-    return numbers
-
-
 def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int]) -> None:
     pointer = llvm.pointer_type()
     for op in walk(entry, "memref.alloc"):
@@ -170,9 +120,7 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
         with before(op):
             sizes = shaped.sizes_of(op.result)
             check_product(sizes, MemoryError, "an array has too many elements to fit in memory")
-            length = llvm.word(
-                product([*(larger(size, 0) for size in sizes), _dtype(type).itemsize])
-            )
+            length = llvm.word(product([*(larger(size, 0) for size in sizes), item_size(type)]))
             if number is None:
                 data = call("linfuse_allocate", [handle, length], [pointer])
             else:
@@ -238,19 +186,14 @@ def _bind_task(task: ir.Operation) -> Expr:
     return handle
 
 
-def _bind_checks(function: ir.Operation, handle: Expr, failures: list[dict[str, Any]]) -> None:
+def _bind_checks(function: ir.Operation, handle: Expr, failures: Failures) -> None:
     for op in walk(function, "func.call"):
         if is_check(op):
             ok, *details = map(Expr, op.operands)
-            failure = {"error": op.attributes[ERROR], "message": op.attributes[MESSAGE]}
-            if failure not in failures:
-                failures.append(failure)
+            number = failure_number(op, failures)
             with before(op):
                 with when(~ok):
-                    call(
-                        "linfuse_fail",
-                        [handle, llvm.word(failures.index(failure) + 1), *map(llvm.word, details)],
-                    )
+                    call("linfuse_fail", [handle, llvm.word(number), *map(llvm.word, details)])
                 _return_unless(ok)
             op.erase()
 

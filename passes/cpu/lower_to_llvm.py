@@ -8,9 +8,9 @@ The assertions that `bind-runtime` leaves become early returns, where upstream's
 from mlir import ir
 
 from ...dialect.builder import attribute, constant, create, int_type
+from ..addressing import lower_strided_views
 from ..registry import clean_up, register, upstream
-from ..rewriting import before, body_of, functions, operations, walk
-from .addressing import lower_strided_views
+from ..rewriting import before, body_of, functions, split_after, walk
 from .select_cpu import CPU, FEATURES, cpu_of
 
 
@@ -59,9 +59,7 @@ def _assertions_to_returns(function: ir.Operation) -> None:
     with ir.InsertionPoint(failed):
         create("func.return", [constant(1, int_type(32))])
     for op in reversed(assertions):
-        ops, rest = operations(op.block), op.block.create_after()
-        for later in ops[ops.index(op) + 1 :]:
-            rest.append(later)
+        rest = split_after(op)
         with before(op):
             segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
             ir.Operation.create(

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ...dialect.builder import DYNAMIC, bits_of
-from ...dialect.nest import Operand
-from ..generic import Generic
+from ...dialect.builder import bits_of
+from ..generic import Generic, stride_along
 from ..rewriting import walk
 from ..totals import Total, total_for
 from .lanes import can_widen
@@ -34,13 +33,6 @@ class Schedule:
     """The loop around the lanes that is packed, or for a contraction, unrolled."""
     total: Total | None = None
     """How a reduction accumulates, if its steps may be reordered."""
-
-
-def stride_along(operand: Operand, loop: int) -> int | None:
-    """The distance in elements between two steps of a loop, if it is static."""
-    strides = operand.value.type.get_strides_and_offset()[0]
-    along = [stride for stride, at in zip(strides, operand.loops, strict=True) if at == loop]
-    return None if DYNAMIC in along else sum(along)
 
 
 def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:

@@ -33,10 +33,11 @@ from ...dialect.builder import (
 )
 from ...dialect.nest import Nest, Operand
 from ..errors import InvalidIR
-from ..fuse import RECOMPUTE_COST
+from ..forall import steps_of
 from ..generic import MEMORY_COST, Generic, buffer_generics, cost_of
 from ..registry import register
 from ..rewriting import ancestors, before, body_of, clone, inputs_of, operations, walk
+from ..staging import Stages, stages_of
 from .schedule import CONTRACTION_ROWS, OVERLAP, schedule_for
 from .select_cpu import Cpu, cpu_of
 
@@ -49,9 +50,6 @@ RUN_COST = 200
 
 STRIP = 1024
 """Elements of one staged value in scratch memory, which stays in the L1 cache."""
-
-Stages = dict[frozenset[int], list[ir.Value]]
-"""The staged values of a body, by the loops along which they vary."""
 
 
 @dataclass
@@ -86,7 +84,7 @@ def tile(module: ir.Operation) -> None:
         if any(outer.name == "scf.forall" for outer in ancestors(generic.op)):
             continue
         with before(generic.op), ExitStack() as loops:
-            stages, window = _stages(generic), _Window(generic.sizes())
+            stages, window = stages_of(generic), _Window(generic.sizes())
             steps = _task_steps(generic, window.sizes, stages, cpu)
             if not steps and not stages:
                 continue
@@ -106,16 +104,9 @@ def tile(module: ir.Operation) -> None:
 
 def _tile_runs(loop: ir.Operation) -> None:
     """Groups the steps of a loop that fills runs, by what a step costs on average."""
-    bounds = [list(loop.attributes[f"static{name}"]) for name in ("LowerBound", "Step")]
-    if bounds != [[0], [1]] or len(loop.results):
-        raise InvalidIR(
-            "scf.forall must have one loop, from 0 in steps of 1, on memrefs", loop.location
-        )
-    count = (
-        Expr(loop.operands[0])
-        if len(loop.operands)
-        else index(loop.attributes["staticUpperBound"][0])
-    )
+    if len(loop.results):
+        raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
+    count = steps_of(loop)
     written = sum(
         product(shaped.sizes_of(view.operands[0])) for view in walk(loop, "memref.subview")[:1]
     )
@@ -125,27 +116,6 @@ def _tile_runs(loop: ir.Operation) -> None:
         mapping = {body_of(loop).arguments[0]: (i + window.offsets[0]).value}
         for op in operations(body_of(loop))[:-1]:
             clone(op, mapping)
-
-
-def _stages(generic: Generic) -> Stages:
-    """The costly values that are used where more loops vary, those of fewer loops first."""
-    if generic.effects:
-        return {}
-    varies, everything = generic.dependence, frozenset(range(generic.rank))
-    frontier = dict.fromkeys(
-        value for value in generic.yields if varies.get(value, everything) < everything
-    )
-    for op in generic.ops:
-        along = varies[op.results[0]] if len(op.results) else everything
-        frontier.update(
-            dict.fromkeys(value for value in inputs_of(op) if varies.get(value, along) < along)
-        )
-    stages: Stages = {}
-    for value in sorted(frontier, key=lambda value: len(varies[value])):
-        ops, _ = generic.needed([value], {known for values in stages.values() for known in values})
-        if varies[value] <= set(generic.parallel) and sum(map(cost_of, ops)) > RECOMPUTE_COST:
-            stages.setdefault(varies[value], []).append(value)
-    return stages
 
 
 def _covers(step: Extent, size: Extent) -> bool:

@@ -31,16 +31,12 @@ from ...dialect.nest import Operand
 from ..generic import Generic, buffer_generics
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, inputs_of
-from ..totals import Total
+from ..totals import CONTRACTION_BLOCK, Total
 from .lanes import Lanes, Values
 from .memory import Buffer
 from .schedule import CONTRACTION_ROWS, Schedule, schedule_for
 from .select_cpu import Cpu, cpu_of
 from .vectors import Lane, Ramp, integers, lane_of, split, vector_type
-
-CONTRACTION_BLOCK = 128
-"""Products summed in the result's own precision before they go to the wider total. OpenBLAS's
-blocks are longer, so the error stays below NumPy's, and the totals cost a few percent."""
 
 Position = dict[int, Lane]
 State = list[Expr]

@@ -2,15 +2,19 @@
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import DYNAMIC, Expr, index, product
-from ..rewriting import before, replace, walk
+from ..dialect import shaped
+from ..dialect.builder import DYNAMIC, Expr, index, product
+from .rewriting import before, replace, walk
 
 
-def lower_strided_views(module: ir.Operation) -> None:
+def lower_expansions(module: ir.Operation) -> None:
     for op in walk(module, "memref.expand_shape"):
         with before(op):
             replace(op, [_expanded(op)])
+
+
+def lower_strided_views(module: ir.Operation) -> None:
+    lower_expansions(module)
     for op in walk(module, "memref.load", "memref.store"):
         with before(op):
             _address_by_offset(op, 1 if op.name == "memref.store" else 0)

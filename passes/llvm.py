@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from ...dialect.builder import Expr, Extent, constant, create, emit, index, int_type
+from ..dialect.builder import Expr, Extent, constant, create, emit, index, int_type
 
 
 def pointer_type() -> ir.Type:

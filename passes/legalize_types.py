@@ -10,12 +10,12 @@ So each operation computes in `f32` and rounds, as NumPy's does:
 import numpy as np
 from mlir import ir
 
-from ...dialect.builder import Expr, constant, create, emit, int_type, select
-from ...dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType, dtype_of
-from ..generic import Generic
-from ..registry import register
-from ..rewriting import ancestors, before, replace, terminator, users, walk
-from .select_cpu import Cpu, cpu_of
+from ..dialect.builder import Expr, constant, create, emit, int_type, select
+from ..dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType, dtype_of
+from .generic import Generic
+from .machine import Machine, machine_of
+from .registry import register
+from .rewriting import ancestors, before, replace, terminator, users, walk
 
 _MOVES = ("arith.select", "arith.bitcast")
 
@@ -38,13 +38,13 @@ def legalize_types(module: ir.Operation) -> None:
             _view_as_storage(op)
     for value in halves:
         value.set_type(int_type(16))
-    cpu = cpu_of(module)
+    machine = machine_of(module)
     for op in ops if halves else ():
         computes = op.name.startswith(("arith.", "math.")) and op.name not in _MOVES
         if computes and any(value in halves for value in (*op.operands, *op.results)):
             with before(op):
                 result = _in_float32(
-                    op, [halves.get(value) for value in op.operands], halves.get(op.result), cpu
+                    op, [halves.get(value) for value in op.operands], halves.get(op.result), machine
                 )
             if op.result in halves:
                 halves[result.value] = halves.pop(op.result)
@@ -90,13 +90,15 @@ def _store_byte(op: ir.Operation, position: int) -> None:
         op.operands[position] = Expr(op.operands[position]).resize(int_type(8)).value
 
 
-def _in_float32(op: ir.Operation, given: list[DType | None], half: DType | None, cpu: Cpu) -> Expr:
+def _in_float32(
+    op: ir.Operation, given: list[DType | None], half: DType | None, machine: Machine
+) -> Expr:
     if op.name == "arith.constant":
         return constant(
             int(np.array(op.attributes["value"].value, half).view(np.uint16)), int_type(16)
         )
     operands = [
-        Expr(v) if kind is None else _widen(Expr(v), kind, cpu)
+        Expr(v) if kind is None else _widen(Expr(v), kind, machine)
         for v, kind in zip(op.operands, given, strict=True)
     ]
     if op.name == "arith.extf":
@@ -109,7 +111,7 @@ def _in_float32(op: ir.Operation, given: list[DType | None], half: DType | None,
         kept = {"predicate": op.attributes["predicate"]} if "predicate" in op.attributes else {}
         type = op.result.type if half is None else ir.F32Type.get()
         result = Expr(create(op.name, operands, [type], **kept).result)
-    return result if half is None else _narrow(result, half, cpu)
+    return result if half is None else _narrow(result, half, machine)
 
 
 def _bits(x: Expr) -> Expr:
@@ -140,8 +142,8 @@ def _round_to_odd(x: Expr) -> Expr:
     return _float(select(back.compare("one", x), towards_zero | 1, bits))
 
 
-def _widen(half: Expr, kind: DType, cpu: Cpu) -> Expr:
-    if kind == FLOAT16 and cpu.converts_float16:
+def _widen(half: Expr, kind: DType, machine: Machine) -> Expr:
+    if kind == FLOAT16 and machine.converts_float16:
         return half.convert("arith.bitcast", ir.F16Type.get()).convert(
             "arith.extf", ir.F32Type.get()
         )
@@ -155,9 +157,9 @@ def _widen(half: Expr, kind: DType, cpu: Cpu) -> Expr:
     )
 
 
-def _narrow(x: Expr, kind: DType, cpu: Cpu) -> Expr:
+def _narrow(x: Expr, kind: DType, machine: Machine) -> Expr:
     """Rounds to nearest, ties to even."""
-    if kind == FLOAT16 and cpu.converts_float16:
+    if kind == FLOAT16 and machine.converts_float16:
         return x.convert("arith.truncf", ir.F16Type.get()).convert("arith.bitcast", int_type(16))
     bits = _bits(x)
     if kind == BFLOAT16:

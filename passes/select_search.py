@@ -18,9 +18,9 @@ from dataclasses import dataclass
 import numpy as np
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import AUXILIARY, IN_BOUNDS, MAX_SIZE, SORTED
-from ...dialect.builder import (
+from ..dialect import shaped
+from ..dialect.attributes import AUXILIARY, IN_BOUNDS, MAX_SIZE, SORTED
+from ..dialect.builder import (
     Expr,
     constant,
     create,
@@ -32,9 +32,9 @@ from ...dialect.builder import (
     select,
     static_value,
 )
-from ...dialect.nest import Nest, Operand
-from ..registry import clean_up, register
-from ..rewriting import before, body_of, clone_block, replace, users, walk
+from ..dialect.nest import Nest, Operand
+from .registry import clean_up, register
+from .rewriting import before, body_of, clone_block, replace, users, walk
 
 TREE_LEVELS = 10
 """A tree of 1,024 entries stays in the L1 cache, and takes about a microsecond to build."""

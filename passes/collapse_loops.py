@@ -10,12 +10,12 @@ from itertools import pairwise
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, index, product
-from ...dialect.nest import Nest, Operand
-from ..generic import Generic, buffer_generics, used_loops
-from ..registry import register
-from ..rewriting import before
+from ..dialect import shaped
+from ..dialect.builder import Expr, index, product
+from ..dialect.nest import Nest, Operand
+from .generic import Generic, buffer_generics, used_loops
+from .registry import register
+from .rewriting import before
 
 
 @register

@@ -12,10 +12,10 @@ from fractions import Fraction
 
 from mlir import ir
 
-from ...dialect.builder import Expr, Number, int_type, select
-from ..registry import register
-from ..rewriting import before, replace, walk
-from .select_cpu import cpu_of
+from ..dialect.builder import Expr, Number, int_type, select
+from .machine import machine_of
+from .registry import register
+from .rewriting import before, replace, walk
 
 _LN2 = Fraction("0.693147180559945309417232121458176568")
 
@@ -48,7 +48,7 @@ class _Format:
 
 @register
 def expand_math(module: ir.Operation) -> None:
-    fused = cpu_of(module).has_fma
+    fused = machine_of(module).has_fma
     formats = {32: _Format(23, 127, 7, 4, fused), 64: _Format(52, 1023, 13, 10, fused)}
     for op in walk(module, "math.exp", "math.log"):
         x = Expr(op.operands[0])

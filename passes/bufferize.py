@@ -7,23 +7,18 @@ that the runtime can put the user's `out=` in its place:
     %b = generic outs(%a)              ->     %a = memref.reinterpret_cast %r to (n, 3)
     %r = collapse_shape %b                    generic outs(%a)
     return %r                                 return %r
-
-Temporaries are freed after their last use, and small ones go on the stack.
 """
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import DYNAMIC, attribute, create, defining_op
-from ...dialect.checks import check_product
-from ...dialect.nest import Operand, copy_elements
-from ..generic import Generic
-from ..normalize import normalize
-from ..registry import CANONICALIZE, clean_up, register, upstream
-from ..rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
-
-STACK_BYTES = 8192
-"""The largest buffer on the stack: a search tree of 64-bit boundaries."""
+from ..dialect import shaped
+from ..dialect.builder import DYNAMIC, attribute, create, defining_op
+from ..dialect.checks import check_product
+from ..dialect.nest import Operand, copy_elements
+from .generic import Generic
+from .normalize import normalize
+from .registry import clean_up, register, upstream
+from .rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
 
 _RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
 
@@ -47,20 +42,13 @@ def bufferize(module: ir.Operation) -> None:
     )
     clean_up(module)
     _allocate_results(entry)
-    upstream(
-        module,
-        f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BYTES} "
-        "max-rank-of-allocated-memref=0})",
-        "ownership-based-buffer-deallocation",
-        CANONICALIZE,
-        "buffer-deallocation-simplification",
-        "bufferization-lower-deallocations",
-        "convert-bufferization-to-memref",
-        "cse",
-        CANONICALIZE,
-        "func.func(optimize-allocation-liveness)",
-    )
-    for op in walk(entry, "memref.copy"):
+    clean_up(module)
+    expand_copies(module)
+
+
+def expand_copies(module: ir.Operation) -> None:
+    """Makes each `memref.copy` a generic, which is then as fast as any other."""
+    for op in walk(module, "memref.copy"):
         with before(op):
             _copy(*op.operands)
         op.erase()

@@ -26,18 +26,3 @@ func.func @reshaped_result(%x: tensor<?x3xf32>) -> tensor<?xf32> {
 func.func @each_result_is_new(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
   return %x, %x : tensor<4xf32>, tensor<4xf32>
 }
-
-// -----
-
-// CHECK-LABEL: @temporaries(
-// CHECK:         %[[LARGE:.+]] = memref.alloc(%{{.+}}) {{.*}} : memref<?xf32>
-// CHECK:         memref.load %[[LARGE]]
-// CHECK-NEXT:    memref.dealloc %[[LARGE]]
-// CHECK:         memref.alloca() {{.*}} : memref<4xf32>
-func.func @temporaries(%x: tensor<?xf32>, %y: tensor<4xf32>, %i: index) -> (f32, f32) {
-  %large = math.exp %x : tensor<?xf32>
-  %a = tensor.extract %large[%i] : tensor<?xf32>
-  %small = math.exp %y : tensor<4xf32>
-  %b = tensor.extract %small[%i] : tensor<4xf32>
-  return %a, %b : f32, f32
-}

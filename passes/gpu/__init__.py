@@ -1,0 +1,1 @@
+"""The passes that take fused linalg to PTX and a launch plan."""

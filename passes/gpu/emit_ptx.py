@@ -1,0 +1,28 @@
+"""`emit-ptx`: compiles the kernels with LLVM's NVPTX back end, which links libdevice in.
+
+gpu.module @kernels { llvm.func ... }     ->     module attributes {linfuse.ptx = "..."}
+"""
+
+from mlir import ir
+from mlir._mlir_libs._mlirDialectsGPU import ObjectAttr
+
+from ...dialect.builder import attribute
+from ..registry import register, upstream
+from ..rewriting import walk
+from .select_gpu import OLDEST_CHIP, PTX_VERSION
+
+PTX = "linfuse.ptx"
+
+
+@register
+def emit_ptx(module: ir.Operation) -> None:
+    upstream(
+        module,
+        f"nvvm-attach-target{{chip={OLDEST_CHIP} features=+{PTX_VERSION} O=3}}",
+        "gpu-module-to-binary{format=isa}",
+    )
+    text = ""  # A program of empty arrays has no kernel.
+    for binary in walk(module, "gpu.binary"):
+        text += ObjectAttr(binary.attributes["objects"][0]).object.decode().rstrip("\0")
+        binary.erase()
+    module.attributes[PTX] = attribute(text)

@@ -1,0 +1,50 @@
+"""`fold-starts`: lets a reduction start from a constant, which saves the kernel that fills it in.
+
+%zeros = generic { 0 }                   %empty = tensor.empty
+generic outs(%zeros) { sum + x }   ->    generic outs(%empty) { sum + x } {linfuse.start = 0}
+"""
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import bits_of, defining_op
+from ..generic import Generic, generics, through_casts
+from ..registry import clean_up, register
+from ..rewriting import before
+from ..totals import total_for
+
+START = "linfuse.start"
+"""On a reduction: the constant that it starts from, in place of what its output holds."""
+
+
+@register
+def fold_starts(module: ir.Operation) -> None:
+    for generic in generics(module):
+        if len(generic.op.results) and _stays_a_total(generic):
+            output = generic.outputs[0].value
+            if start := _filled_with(output):
+                generic.op.attributes[START] = start.attributes["value"]
+                with before(generic.op):
+                    blank = shaped.empty(shaped.sizes_of(output), output.type.element_type)
+                    blank = shaped.cast_shape(blank, output.type.shape)
+                generic.op.operands[generic.input_count] = blank
+    clean_up(module)
+
+
+def _stays_a_total(generic: Generic) -> bool:
+    """Later passes drop loops of static size 0 and 1, and change bools and 16-bit floats."""
+    total = total_for(generic)
+    if total is None or any(generic.static_size(loop) in (0, 1) for loop in generic.reductions):
+        return False
+    type = total.term.type
+    nested = generic.op.parent.name == "scf.forall"
+    return not nested and bits_of(type) >= (32 if isinstance(type, ir.FloatType) else 8)
+
+
+def _filled_with(tensor: ir.Value) -> ir.Operation | None:
+    op = defining_op(through_casts(tensor), "linalg.generic")
+    if op is None or len(op.results) != 1:
+        return None
+    fill = Generic(op)
+    is_total = fill.is_plain and not fill.reductions
+    return defining_op(fill.yields[0], "arith.constant") if is_total else None

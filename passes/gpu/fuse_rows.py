@@ -1,0 +1,176 @@
+"""`fuse-rows`: puts generics that pass results on within each row into one loop over the rows.
+
+That loop becomes one kernel, in which a team of threads keeps its row in cache:
+
+    generic (i, j) { m[i] = max(x[i, j]) }             scf.forall (%i) {
+    generic (i, j) { y[i, j] = x[i, j] - m[i] }   ->     generic (j) { m[i] = max(x[i, j]) }
+                                                         generic (j) { y[i, j] = x[i, j] - m[i] }
+                                                       } {linfuse.rows}
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.attributes import AUXILIARY
+from ...dialect.builder import DYNAMIC, Expr, create, defining_op
+from ...dialect.nest import Nest, Operand
+from ...dialect.runs import forall
+from ..generic import Generic, buffer_generics, stride_along
+from ..registry import clean_up, register
+from ..rewriting import before, body_of, inputs_of, operations
+from ..staging import stages_of
+from ..totals import total_for
+from .strips import Position, count_of, position_of
+
+ROWS = "linfuse.rows"
+"""On an `scf.forall`: it holds generics whose sizes are the same in all its steps."""
+
+MAX_MEMBERS = 16
+"""A longer chain starts a new kernel, which bounds the registers and parameters of each."""
+
+_VIEWS = ("cast", "collapse_shape", "expand_shape", "reinterpret_cast", "subview")
+_IGNORING_MEMORY = ("arith.", "math.", "func.call", "memref.alloc", "memref.dim", "memref.get_g")
+
+
+@dataclass(frozen=True)
+class _Access:
+    memref: ir.Value
+    axes: tuple[int, ...] | None
+    """The axes that the row's loops run over, or None if it reaches beyond the row."""
+    writes: bool
+
+    def clashes_with(self, other: "_Access") -> bool:
+        in_row = self.memref == other.memref and self.axes is not None and self.axes == other.axes
+        return (
+            (self.writes or other.writes) and not in_row and _may_alias(self.memref, other.memref)
+        )
+
+
+@dataclass(frozen=True)
+class _Member:
+    generic: Generic
+    rows: list[int]
+
+    @property
+    def inner(self) -> list[int]:
+        return [loop for loop in range(self.generic.rank) if loop not in self.rows]
+
+    def accesses(self) -> Iterator[_Access]:
+        generic = self.generic
+        for k, (memref, loops) in enumerate(generic.live_inputs + generic.outputs):
+            axes = tuple(loops.index(loop) for loop in self.rows if loop in loops)
+            writes = k >= len(generic.live_inputs)
+            yield _Access(memref, axes if len(axes) == len(self.rows) else None, writes)
+        for value in {value for op in generic.ops for value in inputs_of(op)}:
+            if isinstance(value.type, ir.MemRefType):
+                yield _Access(value, None, False)
+
+    def suits_a_team(self) -> bool:
+        """Its rows lie along memory, and it has no work that a kernel of its own would share."""
+        generic = self.generic
+        if generic.effects or AUXILIARY in generic.op.attributes or stages_of(generic):
+            return False
+        if not self.rows or not set(self.rows) <= set(generic.parallel):
+            return False
+        if generic.reductions and (self.inner != generic.reductions or not total_for(generic)):
+            return False
+        if not self.inner:
+            return True
+        swept = [x for x in generic.live_inputs + generic.outputs if self.inner[-1] in x.loops]
+        # A factor that all rows share is a contraction's, which tiles would reuse.
+        is_shared = any(set(x.loops) & set(self.rows) not in (set(), set(self.rows)) for x in swept)
+        return not is_shared and all(stride_along(x, self.inner[-1]) == 1 for x in swept)
+
+
+@register
+def fuse_rows(module: ir.Operation) -> None:
+    groups: list[list[_Member]] = []
+    for generic in buffer_generics(module):
+        if groups and (member := _joining(groups[-1], generic)):
+            groups[-1].append(member)
+        elif generic.reductions and generic.op.parent.name != "scf.forall":
+            first = _Member(generic, generic.parallel)
+            groups += [[first]] if first.suits_a_team() else []
+    # One pass over the data gains nothing, and would lose the splitting of long rows.
+    groups = [group for group in groups if sum(bool(member.inner) for member in group) > 1]
+    for group in groups:
+        with before(group[-1].generic.op):
+            _loop_over_rows(group)
+        for member in group:
+            member.generic.op.erase()
+    if groups:
+        clean_up(module)
+
+
+def _joining(group: list[_Member], generic: Generic) -> _Member | None:
+    last = group[-1].generic.op
+    if len(group) == MAX_MEMBERS or last.block != generic.op.block:
+        return None
+    ops = operations(last.block)
+    for op in ops[ops.index(last) + 1 : ops.index(generic.op)]:
+        if not op.name.startswith(_IGNORING_MEMORY) and not _is_view(op):
+            return None
+    earlier = [access for member in group for access in member.accesses()]
+    for memref, loops in generic.live_inputs:
+        for axes in {access.axes for access in earlier if access.memref == memref} - {None}:
+            rows = [loop for axis in axes or () if (loop := loops[axis]) is not None]
+            member = _Member(generic, rows)
+            if len(set(rows)) == len(group[0].rows) and member.suits_a_team():
+                if not any(a.clashes_with(b) for a in member.accesses() for b in earlier):
+                    return member
+    return None
+
+
+def _is_view(op: ir.Operation) -> bool:
+    return op.name.removeprefix("memref.") in _VIEWS
+
+
+def _may_alias(a: ir.Value, b: ir.Value) -> bool:
+    def root(value: ir.Value) -> ir.Value | None:
+        while (op := defining_op(value)) and _is_view(op):
+            value = op.operands[0]
+        if op is None:
+            return value if value.owner.owner.operation.name == "func.func" else None
+        return value if op.name in ("memref.alloc", "memref.get_global") else None
+
+    first, second = root(a), root(b)
+    return first is None or second is None or first == second
+
+
+def _loop_over_rows(group: list[_Member]) -> None:
+    sizes = [member.generic.sizes() for member in group]
+    loop = forall(count_of(group[0].rows, sizes[0]), [], **{ROWS: True})
+    with ir.InsertionPoint(body_of(loop)):
+        row = position_of(Expr(body_of(loop).arguments[0]), group[0].rows, sizes[0])
+        for member, own in zip(group, sizes, strict=True):
+            at = dict(zip(member.rows, (row[k] for k in group[0].rows), strict=True))
+            _one_row(member, own, at)
+        create("scf.forall.in_parallel", regions=1).regions[0].blocks.append()
+
+
+def _one_row(member: _Member, sizes: list[Expr | int], at: Position) -> None:
+    generic, inner = member.generic, member.inner
+
+    def part_of(operand: Operand) -> Operand:
+        memref, loops = operand
+        shape = [sizes[loop] if loop in inner else 1 for loop in loops]
+        if not at.keys().isdisjoint(loops):
+            layout = ir.StridedLayoutAttr.get(DYNAMIC, memref.type.get_strides_and_offset()[0])
+            type = ir.MemRefType.get(shaped.static_part(shape), memref.type.element_type, layout)
+            offsets = [at[loop] if loop in at else 0 for loop in loops]
+            memref = shaped.view(
+                "memref.subview", [memref], type, offsets, shape, [1] * len(loops)
+            ).result
+        return Operand(memref, tuple(inner.index(k) if k in inner else None for k in loops))
+
+    parts = {operand: part_of(operand) for operand in generic.live_inputs + generic.outputs}
+    with Nest([sizes[k] for k in inner], [inner.index(k) for k in generic.reductions]) as nest:
+        generic.rebuild(
+            nest,
+            lambda k: nest.read(*parts[generic.inputs[k]]),
+            [parts[output] for output in generic.outputs],
+            lambda loop: at[loop] if loop in at else nest.index(inner.index(loop)),
+        )

@@ -1,0 +1,80 @@
+"""`map-to-threads`: turns each generic, scan and loop over rows into `gpu.launch`es.
+
+    generic (i) { y[i] = x[i] * 2 }     ->     gpu.launch blocks(min(n / 1024, 4096)) threads(256) {
+                                                 scf.for %i = 4 * id to %n step 4 * all threads {
+                                                   y[i : i + 4] = x[i : i + 4] * 2
+
+Four floats are one access where they are aligned. Upstream's mapping of parallel loops leaves a
+full sum on the host without a word, and has no shared memory.
+"""
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import Expr, index, when
+from ...dialect.nest import Operand
+from ..forall import steps_of
+from ..generic import Generic, buffer_generics
+from ..registry import clean_up, register, upstream
+from ..rewriting import before, body_of, entry_of
+from ..staging import stages_of
+from ..totals import total_for
+from . import contractions, elementwise, reductions, rows, scans
+from .fuse_rows import ROWS
+from .host import host_operations, is_parallel
+from .strips import Body, count_of
+
+
+@register
+def map_to_threads(module: ir.Operation) -> None:
+    buffer_generics(module)
+    for op in list(filter(is_parallel, host_operations(body_of(entry_of(module))))):
+        with before(op):
+            if op.name == "linalg.generic":
+                body = Body(Generic(op))
+                with when(index(count_of(body.generic.parallel, body.sizes)) > 0):
+                    _map_generic(body)
+            elif total := scans.scan_total(op):
+                with when(Expr(op.operands[1]) > 0):
+                    scans.scan(op, total)
+            else:
+                with when(steps_of(op) > 0):
+                    (rows.by_teams if ROWS in op.attributes else rows.by_steps)(op)
+        op.erase()
+    upstream(module, "convert-linalg-to-loops", "lower-affine")  # What one thread runs alone.
+    clean_up(module)
+
+
+def _map_generic(body: Body) -> None:
+    generic, stages = body.generic, stages_of(body.generic)
+    loops = generic.parallel
+    depths = [
+        depth
+        for depth in range(1, 0 if generic.reductions else len(loops))
+        if 0 < len(stages.get(frozenset(loops[:depth]), ())) <= elementwise.MAX_STAGED_VALUES
+    ]
+    staged = stages.pop(frozenset(loops[: depths[-1]])) if depths else []
+    for along, values in stages.items():
+        _compute_ahead(body, [loop for loop in loops if loop in along], values)
+    if staged:
+        elementwise.with_staged_rows(body, depths[-1], staged)
+    elif not generic.reductions:
+        if crossed := elementwise.transposed_reads(body):
+            elementwise.transposing(body, *crossed)
+        else:
+            elementwise.plain(body, loops, body.outputs)
+    elif not (total := total_for(generic)):
+        reductions.in_order(body)
+    elif factors := contractions.factors_of(body, total):
+        contractions.tiled(body, total, *factors)
+    else:
+        reductions.in_teams(body, total)
+
+
+def _compute_ahead(body: Body, loops: list[int], values: list[ir.Value]) -> None:
+    """Costly values that vary along other loops than the first get a kernel of their own."""
+    sizes = [body.sizes[loop] for loop in loops]
+    targets = [(x, Operand(shaped.allocate(sizes, x.type), tuple(loops))) for x in values]
+    with when(index(count_of(body.generic.reductions, body.sizes)) > 0):
+        elementwise.plain(body, loops, targets)
+    body.stored.update(targets)

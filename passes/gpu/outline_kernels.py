@@ -1,0 +1,106 @@
+"""`outline-kernels`: makes each launch a function of one `gpu.module`, on pointers and scalars.
+
+    gpu.launch {                   gpu.launch_func @kernels::@elementwise_0 args(%base, %size)
+      memref.load %x[%i]    ->     gpu.func @elementwise_0(%base: memref<f32>, %size: index) {
+    }                                %x = memref.reinterpret_cast %base to sizes: [%size]
+
+A memref itself would be passed as its whole descriptor, with two pointers and every stride.
+"""
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import attribute, defining_op
+from ..registry import clean_up, register, upstream
+from ..rewriting import (
+    ancestors,
+    before,
+    body_of,
+    inputs_of,
+    marks_on,
+    operations,
+    symbol_name,
+    walk,
+)
+from .threads import KERNEL_NAME
+
+KERNELS = "kernels"
+
+
+@register
+def outline_kernels(module: ir.Operation) -> None:
+    launches = walk(module, "gpu.launch")
+    marks = list(map(marks_on, launches))
+    for number, (launch, given) in enumerate(zip(launches, marks, strict=True)):
+        name = f"{given.pop(KERNEL_NAME).value if KERNEL_NAME in given else 'kernel'}_{number}"
+        launch.attributes["function"] = ir.FlatSymbolRefAttr.get(name)
+        launch.attributes["module"] = ir.FlatSymbolRefAttr.get(f"{KERNELS}{number}")
+        for value in inputs_of(launch):
+            if isinstance(value.type, ir.MemRefType):
+                _pass_by_pointer(value, launch)
+    # The canonicalizer would undo the views, so it has to wait until they are in the kernels.
+    upstream(module, "convert-math-to-funcs")
+    _sink_constants(module)
+    upstream(module, "gpu-kernel-outlining")
+    _merge_modules(module)
+    for call, given in zip(walk(module, "gpu.launch_func"), marks, strict=True):
+        for key, value in given.items():
+            call.attributes[key] = value
+    upstream(module, "symbol-dce")
+    clean_up(module)
+
+
+def _pass_by_pointer(memref: ir.Value, launch: ir.Operation) -> None:
+    uses = [(use.owner.operation, use.operand_number) for use in memref.uses]
+    with before(launch):
+        base, offset, sizes, strides = shaped.layout_of(memref)
+    with ir.InsertionPoint.at_block_begin(body_of(launch)):
+        shape = [size if memref.type.is_dynamic_dim(k) else 0 for k, size in enumerate(sizes)]
+        declared = None if _is_contiguous(memref.type) else strides
+        static = [
+            n if isinstance(size, int) else size
+            for size, n in zip(shape, memref.type.shape, strict=True)
+        ]
+        view = shaped.reinterpret(base, memref.type, static, declared, offset)
+    for user, number in uses:
+        if launch in ancestors(user):
+            user.operands[number] = view
+
+
+def _is_contiguous(type: ir.Type) -> bool:
+    return not isinstance(type.layout, ir.StridedLayoutAttr)
+
+
+def _sink_constants(module: ir.Operation) -> None:
+    """Upstream's pass for this also sinks comparisons and `memref.dim`, with the whole memref."""
+    for launch in walk(module, "gpu.launch"):
+        inside = walk(launch)[1:]
+        with ir.InsertionPoint.at_block_begin(body_of(launch)):
+            copies = {
+                value: op.clone(ir.InsertionPoint.current).result
+                for value in inputs_of(launch)
+                if (op := defining_op(value, "arith.constant"))
+            }
+        for op in inside:
+            for position, operand in enumerate(op.operands):
+                if operand in copies:
+                    op.operands[position] = copies[operand]
+
+
+def _merge_modules(module: ir.Operation) -> None:
+    """One module is one PTX text, which the driver compiles and loads at once."""
+    parts = walk(module, "gpu.module")
+    for part in parts[1:]:
+        present = set(map(symbol_name, operations(body_of(parts[0]))))
+        for function in operations(body_of(part)):
+            if symbol_name(function) not in present:
+                body_of(parts[0]).append(function)
+        part.erase()
+    for part in parts[:1]:
+        part.attributes["sym_name"] = attribute(KERNELS)
+    for call in walk(module, "gpu.launch_func"):
+        call.attributes["kernel"] = ir.SymbolRefAttr.get([KERNELS, kernel_of(call)])
+
+
+def kernel_of(call: ir.Operation) -> str:
+    return str(ir.SymbolRefAttr(call.attributes["kernel"]).value[-1])

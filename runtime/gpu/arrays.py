@@ -1,0 +1,125 @@
+"""Arrays in device memory: the results that stay there, and views of other libraries' arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, c_strides
+from .dlpack import CUDA, capsule_for
+from .driver import Buffer, Driver
+
+
+class DeviceArray:
+    """An array on a GPU. PyTorch, CuPy and JAX take it without a copy, by their `from_dlpack`.
+
+    It has `shape`, `dtype`, `ndim` and `size`. `numpy.asarray` copies it to the host.
+    """
+
+    def __init__(
+        self,
+        address: int,
+        shape: Sequence[int],
+        dtype: np.dtype[Any],
+        strides: Sequence[int] | None = None,
+        *,
+        driver: Driver | None = None,
+        origin: Origin | None = None,
+    ) -> None:
+        self._address, self._driver, self._origin = address, driver, origin
+        self.shape, self.dtype = tuple(shape), dtype
+        self.ndim, self.size, self.itemsize = len(shape), math.prod(shape), dtype.itemsize
+        dense = c_strides(self.shape, dtype.itemsize)
+        self.strides = dense if strides is None or not self.size else tuple(strides)
+        axes = zip(self.shape, self.strides, dense, strict=True)
+        self.flags = SimpleNamespace(
+            c_contiguous=all(size == 1 or stride == own for size, stride, own in axes),
+            writeable=origin is None or origin.is_writable,
+        )
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no len()")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a DeviceArray cannot be pickled or copied; numpy.asarray makes a copy")
+
+    def _own_driver(self) -> Driver:
+        assert self._driver is not None, "only results reach users"
+        return self._driver
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
+        with self._own_driver().in_use():
+            array = download(self, self._own_driver())
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def _exported(self) -> int:
+        if isinstance(self._address, Buffer):
+            self._address.is_exported = True
+        return int(self._address)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        # A call has waited for its kernels, so there is no stream for a consumer to wait for.
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "data": (self._exported(), False),
+            "strides": None,
+            "stream": None,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._own_driver().dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        driver, source = self._own_driver(), self
+        if dl_device is not None and tuple(dl_device) != driver.dlpack_device:
+            if dl_device[0] == CUDA or copy is False:
+                raise BufferError(f"the array is on {driver.dlpack_device}, not {dl_device}")
+            host = np.asarray(self)
+            return capsule_for(host.ctypes.data, host, (int(dl_device[0]), 0), max_version)
+        if copy and self.size:
+            with driver.in_use():
+                buffer = driver.allocate(self.size * self.itemsize)
+                driver.copy(buffer, self._address, self.size * self.itemsize)
+            source = DeviceArray(buffer, self.shape, self.dtype, driver=driver)
+        return capsule_for(source._exported(), source, driver.dlpack_device, max_version)
+
+
+class Origin(NamedTuple):
+    """What keeps the memory of a view alive, and what its owner has said of it."""
+
+    owner: Any
+    is_writable: bool
+    ordinal: int | None = None
+    stream: int | None = None
+
+
+def download(array: DeviceArray, driver: Driver) -> Array:
+    """Of a result, which is C-contiguous."""
+    copy = np.empty(array.shape, array.dtype)
+    if copy.size:
+        driver.download(copy.ctypes.data, array._address, copy.nbytes)
+    return copy

@@ -1,0 +1,204 @@
+"""The CUDA driver, through NVIDIA's `cuda-bindings`.
+
+It works in a device's primary context, which PyTorch, CuPy and JAX use too, and in the legacy
+default stream. Nothing here is imported or initialized before the first call on a GPU.
+"""
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .driver import Buffer, DeviceError, owned
+
+OLDEST_CAPABILITY, OLDEST_DRIVER = 8, 12010
+"""The kernels are PTX 8.1, which came with CUDA 12.1, for sm_80."""
+
+SPARE_SHARE = 8
+"""Freed memory is kept for reuse up to this part of the device's: `cuMemAlloc` and `cuMemFree`
+each take longer than most kernels, and the latter waits for the whole device."""
+
+LEGACY_STREAM = 1
+_DLPACK_CUDA = 2
+
+
+@functools.cache
+def _api() -> Any:
+    try:
+        api = importlib.import_module("cuda.bindings.driver")
+    except ImportError as error:
+        raise DeviceError(
+            "the target 'cuda' needs the package cuda-bindings: pip install 'linfuse[cuda]'. "
+            "The target 'cuda-sim' runs without it"
+        ) from error
+    try:
+        _checked(api, "cuInit", 0)
+    except (RuntimeError, OSError) as error:  # Without a driver, there is no status to return.
+        raise DeviceError(
+            "the target 'cuda' needs an NVIDIA driver and a GPU, and starting the driver failed: "
+            f"{error}. The target 'cuda-sim' runs without them"
+        ) from error
+    if (version := _checked(api, "cuDriverGetVersion")) < OLDEST_DRIVER:
+        raise DeviceError(
+            "the NVIDIA driver must support CUDA 12.1, "
+            f"but supports {version // 1000}.{version % 1000 // 10}"
+        )
+    return api
+
+
+def _checked(api: Any, name: str, *arguments: Any) -> Any:
+    status, *results = getattr(api, name)(*arguments)
+    if status == api.CUresult.CUDA_SUCCESS:
+        return results[0] if results else None
+    failure = MemoryError if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
+    raise failure(f"{name} gave {getattr(status, 'name', status)}")
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    return _checked(_api(), name, *arguments)
+
+
+def ordinal_at(address: int) -> int:
+    """The device that holds an address."""
+    wanted = _api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    try:
+        return int(_call("cuPointerGetAttribute", wanted, address))
+    except DeviceError as error:
+        raise ValueError(f"its address {address:#x} is not device memory: {error}") from None
+
+
+def _rounded(length: int) -> int:
+    """Eight sizes for each power of two, so that a batch of nearly the same size finds a block."""
+    step = max(512, 1 << max(length.bit_length() - 4, 0))
+    return -(-length // step) * step
+
+
+class Cuda:
+    def __init__(self, ordinal: int) -> None:
+        if ordinal >= (count := _call("cuDeviceGetCount")):
+            raise DeviceError(f"there is no GPU number {ordinal}: the driver has {count}")
+        device, attributes = _call("cuDeviceGet", ordinal), _api().CUdevice_attribute
+        wanted = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        if (major := _call("cuDeviceGetAttribute", wanted, device)) < OLDEST_CAPABILITY:
+            raise DeviceError(
+                f"the GPU must have compute capability {OLDEST_CAPABILITY}.0 or later, "
+                f"but number {ordinal} has {major}.x"
+            )
+        self.dlpack_device = (_DLPACK_CUDA, ordinal)
+        self.name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+        self._context = _call("cuDevicePrimaryCtxRetain", device)
+        self._spare_limit = _call("cuDeviceTotalMem", device) // SPARE_SHARE
+        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lengths: dict[int, int] = {}
+        self._spare: dict[int, list[int]] = {}
+        self._spare_bytes = 0
+        self._freed: deque[tuple[int, bool]] = deque()
+        self._unloaded: deque[Any] = deque()
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        if self._process != os.getpid():
+            raise DeviceError("CUDA cannot be used in the child of a fork; start it with 'spawn'")
+        with self._lock:
+            _call("cuCtxPushCurrent", self._context)
+            try:
+                while self._unloaded:
+                    _call("cuModuleUnload", self._unloaded.popleft())
+                yield
+            finally:
+                try:
+                    _call("cuStreamSynchronize", LEGACY_STREAM)
+                finally:
+                    _call("cuCtxPopCurrent")
+
+    def load(self, code: str, names: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+        module = _call("cuModuleLoadData", code.encode() + b"\0")
+        return module, {name: _call("cuModuleGetFunction", module, name.encode()) for name in names}
+
+    def unload(self, module: Any) -> None:
+        self._unloaded.append(module)
+
+    def launch(
+        self, kernel: Any, grid: Sequence[int], block: Sequence[int], parameters: Sequence[int]
+    ) -> None:
+        # The driver takes a pointer to each parameter, and reads as many low bytes as that has.
+        count = len(parameters)
+        words = (ctypes.c_uint64 * (2 * count))(*parameters)
+        start = ctypes.addressof(words)
+        words[count:] = range(start, start + 8 * count, 8)
+        pointers = start + 8 * count if count else 0
+        _call("cuLaunchKernel", kernel, *grid, *block, 0, LEGACY_STREAM, pointers, 0)
+
+    def allocate(self, length: int) -> Buffer:
+        self._take_back()
+        length = _rounded(length)
+        if self._spare.get(length):
+            self._spare_bytes -= length
+            return owned(self._spare[length].pop(), self)
+        try:
+            address = self._new(length)
+        except MemoryError:
+            self._trim(0)
+            address = self._new(length)
+        self._lengths[address] = length
+        return owned(address, self)
+
+    def _new(self, length: int) -> int:
+        with contextlib.suppress(MemoryError):
+            if length < 1 << 63:
+                return int(_call("cuMemAlloc", length))
+        raise MemoryError(f"{length} bytes cannot fit in the GPU's free memory")
+
+    def free(self, address: int, is_exported: bool) -> None:
+        self._freed.append((address, is_exported))
+
+    def _take_back(self) -> None:
+        """Our own stream is in order, so only what another library had needs waiting for."""
+        freed = [self._freed.popleft() for _ in range(len(self._freed))]
+        if any(is_exported for _, is_exported in freed):
+            _call("cuCtxSynchronize")
+        for address, _ in freed:
+            length = self._lengths[address]
+            self._spare[length] = [*self._spare.pop(length, ()), address]
+            self._spare_bytes += length
+        self._trim(self._spare_limit)
+
+    def _trim(self, limit: int) -> None:
+        """Frees the sizes that have gone unused for longest."""
+        if self._spare_bytes > limit:
+            _call("cuStreamSynchronize", LEGACY_STREAM)
+        while self._spare_bytes > limit:
+            for address in self._spare.pop(next(iter(self._spare))):
+                self._spare_bytes -= self._lengths.pop(address)
+                _call("cuMemFree", address)
+
+    def borrow(self, address: int, length: int, stream: int | None) -> None:
+        if stream not in (None, LEGACY_STREAM):
+            _call("cuStreamSynchronize", stream)
+
+    def upload(self, address: int, source: int, length: int) -> None:
+        _call("cuMemcpyHtoD", address, source, length)
+
+    def download(self, target: int, address: int, length: int) -> None:
+        _call("cuMemcpyDtoH", target, address, length)
+
+    def copy(self, address: int, source: int, length: int) -> None:
+        _call("cuMemcpyDtoDAsync", address, source, length, LEGACY_STREAM)
+
+    def zero(self, address: int, length: int) -> None:
+        _call("cuMemsetD8Async", address, 0, length, LEGACY_STREAM)
+
+
+_devices: dict[int, Cuda] = {}
+
+
+def cuda(ordinal: int | None = None) -> Cuda:
+    """A GPU's driver: by default, that of this thread's current context, or else the first."""
+    if ordinal is None:
+        ordinal = int(_call("cuCtxGetDevice")) if int(_call("cuCtxGetCurrent")) else 0
+    return _devices.get(ordinal) or _devices.setdefault(ordinal, Cuda(ordinal))

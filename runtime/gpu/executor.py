@@ -1,0 +1,201 @@
+"""Runs a launch plan through a driver. docs/runtime.md defines the plan."""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .arithmetic import function_for, signed
+from .driver import Driver
+
+PLAN_VERSION = 1
+
+_WORD = (1 << 64) - 1
+_STATUS_WORDS = 4
+
+Step = dict[str, Any]
+Provide = Callable[[int, tuple[int, ...]], int | None]
+"""Given a result's number and shape, the address to write it to, or None for a new buffer."""
+
+
+class View(NamedTuple):
+    """An argument on the device. The strides are in elements."""
+
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+
+class CheckFailed(Exception):
+    """Its arguments are the failure's number, from 1, and the two integers for its message."""
+
+
+class _Call:
+    """The state of one run."""
+
+    def __init__(self, registers: list[int], provide: Provide | None) -> None:
+        self.registers, self.provide = registers, provide
+        self.status = 0
+        self.may_have_failed = False
+
+
+Action = Callable[[_Call], None]
+
+
+class Executor:
+    """A plan and its code, loaded on one device. Make and run it within the driver's `in_use`."""
+
+    def __init__(self, plan: dict[str, Any], code: Any, driver: Driver) -> None:
+        if (version := plan.get("version")) != PLAN_VERSION:
+            raise ValueError(f"the plan must have version {PLAN_VERSION}, got {version!r}")
+        self._plan, self._kernels = plan, dict[str, Any]()
+        if plan["kernels"]:
+            module, self._kernels = driver.load(code, plan["kernels"])
+            weakref.finalize(self, driver.unload, module).atexit = False
+        self._registers: list[int] = list(plan["registers"])
+        for constant in plan["constants"]:
+            if data := bytearray.fromhex(constant["hex"]):
+                buffer = self._registers[constant["buffer"]] = driver.allocate(len(data))
+                driver.upload(buffer, ctypes.addressof(ctypes.c_char.from_buffer(data)), len(data))
+        self._steps = _Steps(driver, self._kernels)
+        self._run = self._steps.sequence(plan["steps"])
+
+    def run(
+        self, arguments: Sequence[View], provide: Provide | None = None
+    ) -> list[tuple[int, tuple[int, ...]]]:
+        """The buffer and the shape of each result. An empty one has the address 0."""
+        call = _Call(self._registers.copy(), provide)
+        registers = call.registers
+        for places, view in zip(self._plan["arguments"], arguments, strict=True):
+            registers[places["buffer"]] = view.address
+            numbers = (*view.shape, *view.strides)
+            for register, number in zip(places["sizes"] + places["strides"], numbers, strict=True):
+                registers[register] = number & _WORD
+        try:
+            try:
+                self._run(call)
+            finally:  # A kernel's failure came before whatever the host has met since.
+                self._steps.settle(call)
+            return [
+                (registers[result["buffer"]], _shape(registers, result["sizes"]))
+                for result in self._plan["results"]
+            ]
+        finally:
+            registers.clear()  # A traceback must not hold device memory.
+
+
+def _shape(registers: list[int], sizes: Sequence[int]) -> tuple[int, ...]:
+    return tuple([max(signed(registers[size]), 0) for size in sizes])
+
+
+class _Steps:
+    """Makes each step a function once, so that a run spends no time on reading the plan."""
+
+    def __init__(self, driver: Driver, kernels: dict[str, Any]) -> None:
+        self._driver, self._kernels = driver, kernels
+
+    def sequence(self, steps: Sequence[Step]) -> Action:
+        actions = [getattr(self, f"_{step['do']}", self._compute)(step) for step in steps]
+
+        def run(call: _Call) -> None:
+            for action in actions:
+                action(call)
+
+        return run
+
+    def settle(self, call: _Call) -> None:
+        """Raises the failure of a kernel, if any has had one."""
+        if call.may_have_failed:
+            call.may_have_failed, words = False, (ctypes.c_int64 * _STATUS_WORDS)()
+            self._driver.download(ctypes.addressof(words), call.status, ctypes.sizeof(words))
+            if words[0]:
+                raise CheckFailed(*words[1:]) from None
+
+    def _compute(self, step: Step) -> Action:
+        function, to, operands = function_for(step["do"], step["bits"]), step["to"], step["of"]
+        mask = (1 << step.get("result_bits", step["bits"])) - 1
+
+        def run(call: _Call) -> None:
+            registers = call.registers
+            registers[to] = function(*[registers[operand] for operand in operands]) & mask
+
+        return run
+
+    def _move(self, step: Step) -> Action:
+        def run(call: _Call) -> None:
+            values = [call.registers[source] for source in step["of"]]
+            for target, value in zip(step["to"], values, strict=True):
+                call.registers[target] = value
+
+        return run
+
+    def _if(self, step: Step) -> Action:
+        [condition], then, otherwise = step["of"], *map(self.sequence, (step["then"], step["else"]))
+        return lambda call: (then if call.registers[condition] else otherwise)(call)
+
+    def _while(self, step: Step) -> Action:
+        [condition], test, body = step["of"], *map(self.sequence, (step["test"], step["body"]))
+
+        def run(call: _Call) -> None:
+            test(call)
+            while call.registers[condition]:
+                body(call)
+                test(call)
+
+        return run
+
+    def _check(self, step: Step) -> Action:
+        ok, *details = step["of"]
+
+        def run(call: _Call) -> None:
+            if not call.registers[ok]:
+                raise CheckFailed(step["failure"], *(signed(call.registers[k]) for k in details))
+
+        return run
+
+    def _allocate(self, step: Step) -> Action:
+        def run(call: _Call) -> None:
+            shape, address = _shape(call.registers, step["of"]), None
+            if call.provide and "result" in step:
+                address = call.provide(step["result"], shape)
+            if address is None:
+                length = math.prod(shape) * step["bytes"]
+                address = self._driver.allocate(length) if length else 0
+            call.registers[step["to"]] = address
+
+        return run
+
+    def _drop(self, step: Step) -> Action:
+        def run(call: _Call) -> None:
+            for register in step["of"]:
+                call.registers[register] = 0
+
+        return run
+
+    def _status(self, step: Step) -> Action:
+        def run(call: _Call) -> None:
+            call.status = call.registers[step["to"]] = self._driver.allocate(8 * _STATUS_WORDS)
+            self._driver.zero(call.status, 8 * _STATUS_WORDS)
+
+        return run
+
+    def _launch(self, step: Step) -> Action:
+        kernel, places = self._kernels[step["kernel"]], step["grid"] + step["block"] + step["of"]
+
+        def run(call: _Call) -> None:
+            registers = call.registers
+            values = [registers[place] for place in places]
+            self._driver.launch(kernel, values[:3], values[3:6], values[6:])
+            call.may_have_failed |= step["may_fail"]
+
+        return run
+
+    def _read(self, step: Step) -> Action:
+        def run(call: _Call) -> None:
+            self.settle(call)
+            word, [buffer] = ctypes.c_uint64(), step["of"]
+            self._driver.download(ctypes.addressof(word), call.registers[buffer], step["bytes"])
+            call.registers[step["to"]] = word.value
+
+        return run

@@ -1,0 +1,84 @@
+"""Takes another library's device array where it is, by DLPack or `__cuda_array_interface__`."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..arrays import DTYPES, Array, as_array, span_of
+from .arrays import DeviceArray, Origin
+from .cuda import LEGACY_STREAM
+from .dlpack import CUDA, CUDA_MANAGED, describe
+
+MAX_RANK = 64
+
+
+def as_any_array(value: Any, name: str) -> Array | DeviceArray:
+    """As `as_array`, but an array on a GPU stays there."""
+    array = as_device_array(value, name)
+    return as_array(value, name) if array is None else array
+
+
+def as_device_array(value: Any, name: str) -> DeviceArray | None:
+    if isinstance(value, np.ndarray | np.generic | int | float | list | tuple):
+        return None
+    try:
+        return value if isinstance(value, DeviceArray) else _imported(value)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as a device array: {error}") from error
+    except (TypeError, RuntimeError, BufferError, AttributeError, LookupError) as error:
+        raise TypeError(f"{name} cannot be read as a device array: {error}") from error
+
+
+def _imported(value: Any) -> DeviceArray | None:
+    has_dlpack = hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
+    if has_dlpack and (device := value.__dlpack_device__())[0] in (CUDA, CUDA_MANAGED):
+        return _checked(_by_dlpack(value, int(device[1])))
+    interface = getattr(value, "__cuda_array_interface__", None)
+    return None if interface is None else _checked(_by_interface(value, interface))
+
+
+def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
+    """The producer makes our stream wait for its own."""
+    try:
+        capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
+    except TypeError:  # It is from before DLPack 1.0.
+        capsule = value.__dlpack__(stream=LEGACY_STREAM)
+    address, shape, dtype, strides, is_writable = describe(capsule)
+    return DeviceArray(address, shape, dtype, strides, origin=Origin(capsule, is_writable, ordinal))
+
+
+def _by_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
+    dtype, (address, is_read_only) = np.dtype(interface["typestr"]), interface["data"]
+    if dtype not in DTYPES.values():
+        raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {dtype.str}")
+    if interface.get("mask") is not None:
+        raise TypeError("it has a mask, which would be lost")
+    stream = interface.get("stream")
+    if stream is not None and not 0 < operator.index(stream) < 1 << 64:
+        raise ValueError(f"its stream must be None or above 0, got {stream}")
+    shape, strides = (
+        None if given is None else tuple(map(operator.index, given))
+        for given in (interface["shape"], interface.get("strides"))
+    )
+    if (
+        shape is None
+        or min(shape, default=0) < 0
+        or len(shape if strides is None else strides) != len(shape)
+    ):
+        raise ValueError(f"its shape {shape} and strides {strides} are not an array's")
+    origin = Origin(value, not is_read_only, stream=stream)
+    return DeviceArray(operator.index(address or 0), shape, dtype, strides, origin=origin)
+
+
+def _checked(array: DeviceArray) -> DeviceArray:
+    """A GPU cannot read a misaligned element, and the attempt would spoil its whole context."""
+    if array.ndim > MAX_RANK:
+        raise ValueError(f"it can have {MAX_RANK} dimensions, got {array.ndim}")
+    steps = [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
+    if array.size and any(number % array.itemsize for number in (array._address, *steps)):
+        raise ValueError(f"its address and strides must be multiples of {array.itemsize} bytes")
+    low, length = span_of(array)
+    if length and not 0 < array._address + low <= (1 << 63) - length:
+        raise ValueError(f"its address {array._address:#x} cannot hold it")
+    return array

@@ -1,0 +1,78 @@
+"""A module that was lowered for the CPU, compiled by MLIR's ExecutionEngine."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mlir import ir
+from mlir.execution_engine import ExecutionEngine
+
+from .arrays import Array
+from .llvm import OPT_LEVEL, address_of, missing_host_features
+from .native import SERVICES, native
+from .outputs import Outputs
+from .signature import Signature
+
+_ENTRY = "linfuse_main"
+
+# The features whose instructions LLVM uses unasked. Others, like `pku`, a CPU may safely lack.
+_INSTRUCTION_SETS = re.compile(
+    r"avx.*|s?sse.*|fma4?|xop|f16c|bmi2?|tbm|lzcnt|popcnt|movbe|gfni|egpr|ndd|nf|ccmp|cf|zu|ppx|push2pop2"
+    r"|neon|sve2?|fullfp16|dotprod|i8mm|bf16|lse"
+)
+
+
+def _check_runnable(module: ir.Operation) -> None:
+    """An unknown instruction or symbol would end the process."""
+    features = (
+        module.attributes["linfuse.features"].value
+        if "linfuse.features" in module.attributes
+        else ""
+    )
+    lacking = [name for name in missing_host_features() if f"+{name}" in features.split(",")]
+    if lacking := sorted(filter(_INSTRUCTION_SETS.fullmatch, lacking)):
+        raise ValueError(
+            f"the code is for the CPU {module.attributes['linfuse.cpu']}, but this one lacks "
+            f"{', '.join(lacking)}; unset LINFUSE_CPU, or name an older CPU"
+        )
+    defined = False
+    for op in (op.operation for op in module.regions[0].blocks[0]):
+        if not op.name.startswith("llvm."):
+            raise ValueError(
+                "module must be in the LLVM dialect, but holds "
+                f"{op.name}; run passes.run(module, 'cpu')"
+            )
+        if op.name == "llvm.func":
+            name, has_body = op.attributes["sym_name"].value, len(op.regions[0].blocks)
+            defined |= bool(has_body and name == _ENTRY)
+            if not has_body and name not in SERVICES and not hasattr(ctypes.CDLL(None), name):
+                raise ValueError(f"module calls {name!r}, which this process does not have")
+    if not defined:
+        raise ValueError(f"module must define {_ENTRY}, as passes.run(module, 'cpu') does")
+
+
+class HostProgram:
+    """`captured` are the last arguments of every call."""
+
+    def __init__(self, module: ir.Module, signature: Signature, captured: Sequence[Array]) -> None:
+        _check_runnable(module.operation)
+        self._signature, self._captured = signature, captured
+        self._dtypes = tuple(spec.dtype for spec in signature.results)
+        self._run = native().run
+        self._engine = ExecutionEngine(module, opt_level=OPT_LEVEL)
+        for name, address in native().services.items():
+            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
+        self._entry = address_of(self._engine, _ENTRY)
+        if not self._entry:
+            raise RuntimeError("the ExecutionEngine could not compile the module")
+
+    def launch(self, given: Sequence[Array], out: Sequence[Any] | None) -> list[Array]:
+        arrays = (*given, *self._captured)
+        outputs = None if out is None else Outputs(out, self._signature.results, arrays)
+        outcome: list[Array] | tuple[int, int, int] = self._run(
+            self._entry, arrays, self._dtypes, outputs and outputs.provide
+        )
+        if isinstance(outcome, tuple):
+            raise self._signature.error(*outcome)
+        return outcome if outputs is None else outputs.finish(outcome)
