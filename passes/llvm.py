@@ -1,4 +1,4 @@
-"""Builders for the little of the LLVM dialect that the runtime's interface needs."""
+"""Builders for the little of the LLVM dialect that passes write themselves."""
 
 from collections.abc import Sequence
 
@@ -74,6 +74,21 @@ def memref_at(
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         descriptor = insert(insert(descriptor, word(size), 3, axis), word(stride), 4, axis)
     return bridge(descriptor, type)
+
+
+def intrinsic(name: str, operands: Sequence[Expr | ir.Value], type: ir.Type) -> Expr:
+    no_bundles = ir.DenseI32ArrayAttr.get([])
+    segments = [len(operands), 0]
+    op = create(
+        "llvm.call_intrinsic",
+        operands,
+        [type],
+        0,
+        segments,
+        intrin=name,
+        op_bundle_sizes=no_bundles,
+    )
+    return Expr(op.result)
 
 
 def is_null(address: Expr) -> Expr:

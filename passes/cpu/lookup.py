@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from mlir import ir
 
-from ...dialect.builder import Expr, bits_of, create, element_of, emit, int_type, select
+from ...dialect.builder import Expr, bits_of, element_of, emit, int_type, select
+from ..llvm import intrinsic
 from .select_cpu import Cpu
 from .vectors import join, split, vector_type
 
@@ -87,12 +88,4 @@ def _permute(registers: Sequence[Expr], positions: Expr) -> Expr:
             "avx512.permvar.si.512" if positions.lanes == 16 else "avx2.permd",
             [registers[0], positions],
         )
-    op = create(
-        "llvm.call_intrinsic",
-        operands,
-        [positions.type],
-        segments=[len(operands), 0],
-        intrin=f"llvm.x86.{name}",
-        op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
-    )
-    return Expr(op.result)
+    return intrinsic(f"llvm.x86.{name}", operands, positions.type)

@@ -18,7 +18,17 @@ from ..totals import CONTRACTION_BLOCK, Total
 from .elementwise import is_auxiliary
 from .reductions import Results, splits_for
 from .strips import Body, Position, Strip, count_of, position_of
-from .threads import BLOCK, Block, State, barrier, launch, load_vector, store, store_vector
+from .threads import (
+    BLOCK,
+    Block,
+    State,
+    barrier,
+    launch,
+    load_vector,
+    store,
+    store_vector,
+    unpacked,
+)
 
 TILE, DEPTH, OWN = 64, 16, 4
 """A block computes 64 by 64 outputs in steps of 16 terms, and a thread 4 by 4 of them. With
@@ -81,7 +91,9 @@ def tiled(body: Body, total: Total, left: Factor, right: Factor) -> None:
             firsts = [corner[1] * TILE, corner[2] * TILE]
 
             def products(k: Expr, sums: State) -> State:
-                a, b = (load_vector(arrays[n], k * PITCH + own[n] * OWN, OWN) for n in (0, 1))
+                a, b = (
+                    unpacked(load_vector(arrays[n], k * PITCH + own[n] * OWN, OWN)) for n in (0, 1)
+                )
                 pairs = ((x, y) for x in a for y in b)
                 return [
                     x.apply("math.fma", y, sum) if sum.is_float else x * y + sum

@@ -3,7 +3,7 @@
 What IEEE 754 defines exactly becomes an intrinsic first. Upstream would call NVIDIA's libdevice,
 whose `sqrtf` is then only an approximation:
 
-    math.sqrt %x     ->     llvm.intr.sqrt(%x)
+    math.sqrt %x     ->     llvm.call_intrinsic "llvm.sqrt"(%x)
     math.sin %x      ->     llvm.call @__nv_sinf(%x)
 """
 
@@ -11,21 +11,23 @@ import math
 
 from mlir import ir
 
-from ...dialect.builder import Expr, attribute, emit
+from ...dialect.builder import Expr, attribute
+from .. import llvm
 from ..addressing import lower_strided_views
 from ..registry import CANONICALIZE, clean_up, register, upstream
 from ..rewriting import before, replace, walk
+from ..signature import item_size
 from .select_gpu import load_gpu_dialects
 from .threads import WIDEST_ACCESS
 
 _INTRINSICS = {
-    f"math.{name}": f"llvm.intr.{'fabs' if name == 'absf' else name}"
+    f"math.{name}": f"llvm.{'fabs' if name == 'absf' else name}"
     for name in "absf ceil copysign floor fma round roundeven sqrt trunc".split()
 }
 
 _CLASSES = {
-    "math.isfinite": lambda x: x.apply("llvm.intr.fabs") < math.inf,
-    "math.isinf": lambda x: x.apply("llvm.intr.fabs") == math.inf,
+    "math.isfinite": lambda x: llvm.intrinsic("llvm.fabs", [x], x.type) < math.inf,
+    "math.isinf": lambda x: llvm.intrinsic("llvm.fabs", [x], x.type) == math.inf,
     "math.isnan": Expr.is_nan,
 }
 
@@ -42,11 +44,18 @@ def lower_to_nvvm(module: ir.Operation) -> None:
             if op.name in _CLASSES:
                 replace(op, [_CLASSES[op.name](Expr(op.operands[0]))])
             else:
-                replace(op, [emit(_INTRINSICS[op.name], op.result.type, *op.operands)])
+                replace(
+                    op, [llvm.intrinsic(_INTRINSICS[op.name], list(op.operands), op.result.type)]
+                )
     upstream(
         module,
         "gpu.module(convert-scf-to-cf,convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv},"
         f"reconcile-unrealized-casts,{CANONICALIZE},cse)",
     )
+    # Upstream takes a 64-bit integer to be aligned to 4 bytes, and would access it in halves.
+    for op in walk(module, "llvm.load", "llvm.store"):
+        if "alignment" not in op.attributes:
+            type = op.result.type if op.name == "llvm.load" else op.operands[0].type
+            op.attributes["alignment"] = attribute(item_size(type))
     for shared in walk(module, "llvm.mlir.global"):  # Upstream aligns one for a single element.
         shared.attributes["alignment"] = attribute(WIDEST_ACCESS)

@@ -98,9 +98,13 @@ def scan(loop: ir.Operation, total: Total) -> None:
 
 def _running(block: Block, total: Total, state: State, before: State) -> tuple[State, State]:
     """The total up to this thread, and that up to the block's last one."""
-    for bit in range(WARP_BITS):
-        earlier = [shuffle(part, "up", 1 << bit) for part in state]
-        state = choose(block.thread & WARP - 1 >= 1 << bit, total.merge(earlier, state), state)
+
+    def within_warp(bit: Expr, own: State) -> State:
+        distance = index(1) << bit
+        earlier = [shuffle(part, "up", distance) for part in own]
+        return choose(block.thread & WARP - 1 >= distance, total.merge(earlier, own), own)
+
+    state = fold(0, WARP_BITS, 1, state, within_warp)
     read = block.publish(state, block.thread)
     barrier()
 

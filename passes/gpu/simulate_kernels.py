@@ -38,6 +38,8 @@ SIMULATED = "linfuse.simulated"
 _EXITED, _BARRIER, _SHUFFLE = 3, 4, 5
 """Why a thread stops, as simulator.mlir numbers it."""
 
+_WAITS = ("nvvm.barrier0", "nvvm.shfl.sync")
+
 _READ, _WRITE, _ATOMIC = 0, 1, 2
 _ACCESSES = {"llvm.load": (_READ, 0), "llvm.store": (_WRITE, 1), "llvm.atomicrmw": (_ATOMIC, 0)}
 """The kind of each access, and which operand is its address."""
@@ -79,7 +81,7 @@ def _on_host(function: ir.Operation, shared: dict[str, ir.Operation]) -> dict[st
         if key.startswith(("nvvm.", "gpu.")) or key == "arg_attrs":
             del function.attributes[key]
     ops, arrays = walk(function), dict[str, tuple[int, int]]()
-    suspended = _as_coroutine(function)
+    suspended = _as_coroutine(function, any(op.name in _WAITS for op in ops))
     for site, op in enumerate(reversed(ops)):  # From the end, so that each split moves little.
         with before(op):
             if op.name in _ACCESSES:
@@ -106,35 +108,34 @@ def _branch(name: str, operands: list[ir.Value], targets: list[ir.Block]) -> Non
     ir.Operation.create(name, [], operands, segments, successors=targets)
 
 
-def _as_coroutine(function: ir.Operation) -> ir.Block:
-    """Gives the function the type `(parameters) -> handle`. Returns the block that leaves it."""
-    entry, pointer = body_of(function), llvm.pointer_type()
+def _as_coroutine(function: ir.Operation, waits: bool) -> ir.Block:
+    """Gives the function the type `(parameters) -> handle`. Returns the block that leaves it.
+
+    A kernel that never waits stays a plain function, which compiles and runs faster.
+    """
+    entry, pointer, word = body_of(function), llvm.pointer_type(), int_type(64)
     parameters, token = list(entry.arguments), ir.Type.parse("!llvm.token")
     slots = Expr(entry.add_argument(pointer, function.location))
     with ir.InsertionPoint.at_block_begin(entry):
-        null = emit("llvm.mlir.zero", pointer)
-        identity = emit("llvm.intr.coro.id", token, constant(64, int_type(32)), null, null, null)
-        frame = _service("frame", [emit("llvm.intr.coro.size", int_type(64))], pointer)
-        handle = emit("llvm.intr.coro.begin", pointer, identity, frame)
+        handle = null = emit("llvm.mlir.zero", pointer)
+        if waits:
+            function.attributes["passthrough"] = attribute(["presplitcoroutine"])
+            own = emit("llvm.intr.coro.id", token, constant(64, int_type(32)), null, null, null)
+            frame = _service("frame", [emit("llvm.intr.coro.size", word)], pointer)
+            handle = emit("llvm.intr.coro.begin", pointer, own, frame)
         for number, parameter in enumerate(parameters):
-            at = emit("llvm.ptrtoint", int_type(64), slots) + 8 * number
-            value = llvm.load(parameter.type, emit("llvm.inttoptr", pointer, at))
-            parameter.replace_all_uses_with(value.value)
+            at = emit("llvm.inttoptr", pointer, emit("llvm.ptrtoint", word, slots) + 8 * number)
+            parameter.replace_all_uses_with(llvm.load(parameter.type, at).value)
     for _ in parameters:
         entry.erase_argument(0)
     function.attributes["function_type"] = attribute(ir.Type.parse("!llvm.func<ptr (ptr)>"))
-    function.attributes["passthrough"] = attribute(["presplitcoroutine"])
-    suspended = function.regions[0].blocks.append()
-    with ir.InsertionPoint(suspended):
-        emit(
-            "llvm.intr.coro.end",
-            int_type(1),
-            handle,
-            constant(0, int_type(1)),
-            emit("llvm.mlir.none", token),
-        )
+    leave = function.regions[0].blocks.append()
+    with ir.InsertionPoint(leave):
+        if waits:
+            none = emit("llvm.mlir.none", token)
+            emit("llvm.intr.coro.end", int_type(1), handle, constant(0, int_type(1)), none)
         create("llvm.return", [handle])
-    return suspended
+    return leave
 
 
 def _bytes_of(type: ir.Type) -> int:
@@ -184,6 +185,10 @@ def _replace_intrinsic(op: ir.Operation, site: int, suspended: ir.Block) -> None
     else:
         raise InvalidIR(f"the simulator does not have {op.name}", op.location)
     rest = split_after(op)
+    if op.name not in _WAITS:
+        _branch("llvm.br", [], [suspended])
+        op.erase()
+        return
     none = emit("llvm.mlir.none", ir.Type.parse("!llvm.token"))
     outcome = emit("llvm.intr.coro.suspend", int_type(8), none, constant(0, int_type(1)))
     _branch("llvm.cond_br", [(outcome == 0).value], [rest, suspended])

@@ -23,7 +23,7 @@ from ...dialect.nest import Operand
 from ..generic import Generic, stride_along, used_loops
 from ..rewriting import inputs_of, walk
 from ..signature import item_size
-from .threads import WIDEST_ACCESS, access_bytes, load_vector, store, store_vector
+from .threads import WIDEST_ACCESS, access_bytes, load_vector, packed, store, store_vector, unpacked
 
 Position = dict[int, Expr]
 """The counter of each loop."""
@@ -120,8 +120,12 @@ class Strip:
         if not (vector := self._as_vector(operand)):
             return one_by_one()
         fits, view = vector
-        types = [view.type.element_type] * self.width
-        return if_else(fits, types, lambda: load_vector(view, 0, self.width), one_by_one)
+        # Both branches give a vector: LLVM splits a load whose only users take it apart.
+        type = ir.VectorType.get([self.width], view.type.element_type)
+        [loaded] = if_else(
+            fits, [type], lambda: [load_vector(view, 0, self.width)], lambda: [packed(one_by_one())]
+        )
+        return unpacked(loaded)
 
     def store(self, values: Sequence[Expr], operand: Operand) -> None:
         def one_by_one() -> list[Expr]:

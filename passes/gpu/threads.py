@@ -41,6 +41,9 @@ MAX_BLOCKS = 4 * RESIDENT_THREADS // BLOCK
 MAX_SHARED_BYTES = 48 << 10
 """What a kernel may declare on every GPU."""
 
+WIDEST_ACCESS = 16
+"""The bytes that one thread can load or store at once."""
+
 KERNEL_NAME = "linfuse.kernel"
 """On a launch: what its kernel does, in a word."""
 
@@ -91,8 +94,14 @@ class Block:
 
         Every thread of the block must come here.
         """
-        for bit in range(WARP_BITS):
-            state = _only_if(team_bits & 1 << bit, state, _merge_with_lane(total, 1 << bit))
+
+        def within_warp(bit: Expr, state: State) -> State:
+            distance = index(1) << bit
+            return _only_if(
+                team_bits & distance,
+                state,
+                lambda own: total.merge(own, [shuffle(part, "xor", distance) for part in own]),
+            )
 
         def across_warps(state: State) -> State:
             read = self.publish(state, self.thread)
@@ -107,11 +116,8 @@ class Block:
             barrier()
             return state
 
+        state = fold(0, WARP_BITS, 1, state, within_warp)
         return _only_if(team_bits >> WARP_BITS, state, across_warps)
-
-
-def _merge_with_lane(total: Total, distance: int) -> Callable[[State], State]:
-    return lambda state: total.merge(state, [shuffle(part, "xor", distance) for part in state])
 
 
 def _only_if(bits: Expr, state: State, change: Callable[[State], State]) -> State:
@@ -140,14 +146,14 @@ def barrier() -> None:
     create("gpu.barrier")
 
 
-def shuffle(value: Expr, mode: str, distance: int) -> Expr:
+def shuffle(value: Expr, mode: str, distance: Expr) -> Expr:
     """The value of another lane of the warp. The hardware moves 32 bits at a time."""
     word, whole = int_type(32), int_type(value.bits)
     kind = ir.Attribute.parse(f"#gpu<shuffle_mode {mode}>")
     bits = value.convert("arith.bitcast", whole) if value.is_float else value.resize(whole)
 
     def moved(part: Expr) -> Expr:
-        operands = [part.resize(word), constant(distance, word), constant(WARP, word)]
+        operands = [part.resize(word), distance.resize(word), constant(WARP, word)]
         op = create("gpu.shuffle", operands, [word, int_type(1)], mode=kind)
         return Expr(op.results[0], unsigned=True).resize(whole)
 
@@ -159,24 +165,28 @@ def store(value: Expr, memref: ir.Value, position: Sequence[Extent]) -> None:
     create("memref.store", [value, memref, *map(index, position)])
 
 
-def load_vector(memref: ir.Value, at: Extent, width: int) -> list[Expr]:
-    """`width` elements in one access, from an address that is aligned for it."""
-    element = element_of(memref.type)
-    type = ir.VectorType.get([width], element)
-    vector = emit("vector.load", type, memref, index(at), alignment=access_bytes(element, width))
+def packed(values: Sequence[Expr]) -> Expr:
+    return emit("vector.from_elements", ir.VectorType.get([len(values)], values[0].type), *values)
+
+
+def unpacked(vector: Expr) -> list[Expr]:
+    element, places = element_of(vector.type), range(vector.lanes or 1)
     return [
         emit("vector.extract", element, vector, static_position=ir.DenseI64ArrayAttr.get([k]))
-        for k in range(width)
+        for k in places
     ]
 
 
+def load_vector(memref: ir.Value, at: Extent, width: int) -> Expr:
+    """`width` elements in one access, from an address that is aligned for it."""
+    element = element_of(memref.type)
+    type = ir.VectorType.get([width], element)
+    return emit("vector.load", type, memref, index(at), alignment=access_bytes(element, width))
+
+
 def store_vector(values: Sequence[Expr], memref: ir.Value, at: Extent) -> None:
-    element, width = values[0].type, len(values)
-    vector = emit("vector.from_elements", ir.VectorType.get([width], element), *values)
-    create("vector.store", [vector, memref, index(at)], alignment=access_bytes(element, width))
-
-
-WIDEST_ACCESS = 16
+    alignment = access_bytes(values[0].type, len(values))
+    create("vector.store", [packed(values), memref, index(at)], alignment=alignment)
 
 
 def access_bytes(element: ir.Type, width: int) -> int:

@@ -32,7 +32,7 @@ func.func @main(%x: memref<?x2xi8, strided<[1, ?]>> {linfuse.unsigned}, %flag: m
 
 // -----
 
-// expected-error @below {{bind-runtime takes memrefs}}
+// expected-error @below {{the entry must be on memrefs}}
 func.func @main(%x: tensor<4xf32>) { return }
 
 // -----
