@@ -80,6 +80,8 @@ def _on_host(function: ir.Operation, shared: dict[str, ir.Operation]) -> dict[st
     for key in [function.attributes[k].name for k in range(len(function.attributes))]:
         if key.startswith(("nvvm.", "gpu.")) or key == "arg_attrs":
             del function.attributes[key]
+    # The ExecutionEngine's code generator optimizes whatever it is told, unless a function objects.
+    function.attributes["optimize_none"] = function.attributes["no_inline"] = attribute(True)
     ops, arrays = walk(function), dict[str, tuple[int, int]]()
     suspended = _as_coroutine(function, any(op.name in _WAITS for op in ops))
     for site, op in enumerate(reversed(ops)):  # From the end, so that each split moves little.
