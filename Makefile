@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,10 @@ lint: .venv/has-dev
 
 bench: .venv/has-demo
 	$(BIN)/python benchmarks/run.py
+
+gpu-kit: .venv/has-demo
+	rm -rf build/gpu-kit
+	$(BIN)/python benchmarks/gpu_kit.py build/gpu-kit
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -57,11 +57,12 @@ def _softmax(xp: Any, logits: Any) -> Any:
     return powers / xp.sum(powers, axis=1)[:, None]
 
 
-def workloads(seed: int) -> dict[str, Workload]:
-    """A seed other than 0 also moves the batch sizes, by up to 30%."""
+def workloads(seed: int, shrink: int = 1) -> dict[str, Workload]:
+    """A seed other than 0 also moves the batch sizes, by up to 30%. `shrink` divides them."""
     rng = np.random.default_rng(seed)
 
     def about(size: int) -> int:
+        size = max(size // shrink, 2)
         return round(size * rng.uniform(0.7, 1.3)) if seed else size
 
     def floats(*shape: int) -> Array:

@@ -13,10 +13,13 @@ SORTED = "linfuse.sorted"
 """On a reduction over one loop: it adds 1 in its first steps, and 0 in all that follow."""
 
 MAX_SIZE = "linfuse.max_size"
-"""Beside SORTED: the loop has at most this many steps."""
+"""On a reduction over one loop: it has at most this many steps."""
 
 AUXILIARY = "linfuse.auxiliary"
 """On a generic: it checks or prepares an operand, and is not counted as a kernel."""
+
+START = "linfuse.start"
+"""On a reduction: the constant that it starts from, in place of what its output holds."""
 
 SCAN = "linfuse.scan"
 """On an `scf.for`: it writes the running sums of a vector."""

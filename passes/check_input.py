@@ -23,6 +23,7 @@ from ..dialect.attributes import (
     RUNS,
     SCAN,
     SORTED,
+    START,
     UNSIGNED,
 )
 from ..dialect.builder import (
@@ -130,6 +131,8 @@ def _check_marks(op: ir.Operation) -> None:
         for flag in _FLAGS:
             if flag in marks and str(marks[flag]) not in ("unit", "true"):
                 raise InvalidIR(f"{flag} takes no value, got {marks[flag]}", op.location)
+    if START in op.attributes:
+        raise InvalidIR(f"{START} is for linfuse's own passes; fill the output", op.location)
     if MAX_SIZE in op.attributes:
         bound = op.attributes[MAX_SIZE]
         if not isinstance(bound, ir.IntegerAttr) or bound.value < 0:

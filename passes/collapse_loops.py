@@ -11,6 +11,7 @@ from itertools import pairwise
 from mlir import ir
 
 from ..dialect import shaped
+from ..dialect.attributes import START
 from ..dialect.builder import Expr, index, product
 from ..dialect.nest import Nest, Operand
 from .generic import Generic, buffer_generics, used_loops
@@ -21,6 +22,9 @@ from .rewriting import before
 @register
 def collapse_loops(module: ir.Operation) -> None:
     for generic in buffer_generics(module):
+        is_trivial = any(generic.static_size(loop) in (0, 1) for loop in generic.reductions)
+        if is_trivial and START in generic.op.attributes:
+            continue  # It must stay a reduction, to write its start.
         if any(generic.static_size(loop) == 0 for loop in range(generic.rank)):
             generic.op.erase()
         elif len(runs := _runs(generic)) < generic.rank:

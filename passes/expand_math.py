@@ -55,6 +55,11 @@ def expand_math(module: ir.Operation) -> None:
         if x.bits in formats and not isinstance(x.type, ir.ShapedType):
             with before(op):
                 replace(op, [(_exp if op.name == "math.exp" else _log)(x, formats[x.bits])])
+    for op in walk(module, "math.isinf", "math.isfinite", "math.isnan"):  # Upstream lacks some.
+        with before(op):
+            size = Expr(op.operands[0]).apply("math.absf")
+            relation = {"math.isinf": "oeq", "math.isfinite": "olt", "math.isnan": "uno"}[op.name]
+            replace(op, [size.compare(relation, math.inf)])
 
 
 def _bits(x: Expr) -> Expr:

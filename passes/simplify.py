@@ -10,9 +10,10 @@ Beyond upstream's canonicalizer and CSE, it drops checks that hold or were made 
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import index, static_value
+from ..dialect.builder import defining_op, index, static_value
+from .generic import Generic, generics
 from .registry import clean_up, register, upstream
-from .rewriting import before, is_check, replace, walk
+from .rewriting import before, is_check, replace, users, walk
 
 
 @register
@@ -22,6 +23,9 @@ def simplify(module: ir.Operation) -> None:
         if axis is not None and axis in range(op.operands[0].type.rank):
             with before(op):
                 replace(op, [index(shaped.size_of(op.operands[0], axis))])
+    for generic in generics(module):
+        with before(generic.op):
+            _forget_overwritten(generic)
     upstream(module, "lower-affine")
     clean_up(module)
     made = set()
@@ -31,3 +35,13 @@ def simplify(module: ir.Operation) -> None:
             op.erase()
         made.add(condition)
     clean_up(module)
+
+
+def _forget_overwritten(generic: Generic) -> None:
+    """Upstream writes `a + b` over `a`, which would then have to be stored, and could not fuse."""
+    for position, unused in enumerate(generic.accumulators, generic.input_count):
+        old = generic.op.operands[position]
+        is_overwritten = len(generic.op.results) and not generic.reductions and not users(unused)
+        if is_overwritten and defining_op(old, "linalg.generic"):
+            blank = shaped.empty(shaped.sizes_of(old), old.type.element_type)
+            generic.op.operands[position] = shaped.cast_shape(blank, old.type.shape)

@@ -88,9 +88,13 @@ def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType)
         )
 
     length = sequence.shape[-1]
-    bound = _size_class(length)
-    marks = {SORTED: True} if bound is None else {SORTED: True, MAX_SIZE: bound}
+    marks = {SORTED: True} | _bound_on(length)
     return reduce(values.shape, [length], is_below, Expr.__add__, 0, **marks)
+
+
+def _bound_on(length: Dim) -> dict[str, int]:
+    bound = _size_class(length)
+    return {} if bound is None else {MAX_SIZE: bound}
 
 
 def _size_class(length: Dim) -> int | None:
@@ -115,7 +119,8 @@ def _check_sorted(sequence: Tensor) -> None:
         return select(descends, cast(i + 1, INT64), _NOWHERE)
 
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
-    first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **{AUXILIARY: True}))
+    marks = {AUXILIARY: True} | _bound_on(sequence.shape[0])
+    first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **marks))
     message = (
         "sorted_sequence must be in ascending order, with NaN last, "
         "but position {0} is below the one before"

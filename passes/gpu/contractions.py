@@ -79,7 +79,7 @@ def tiled(body: Body, total: Total, left: Factor, right: Factor) -> None:
     grid += [ceil_divide(count_of(factor.loops, sizes), TILE) for factor in (left, right)]
     # A tile keeps a multiprocessor about as busy as four blocks of another kernel.
     busy = count_of(range(3), grid) * 4 * BLOCK
-    results = Results(body, total, splits_for(depth, 8 * CONTRACTION_BLOCK, busy))
+    results = Results(body, total, splits_for(body, 8 * CONTRACTION_BLOCK, busy))
     grid.append(results.splits)
     tiles = count_of(range(4), grid)
     with launch("contract", tiles, auxiliary=is_auxiliary(body)) as block:

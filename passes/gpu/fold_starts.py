@@ -7,20 +7,18 @@ generic outs(%zeros) { sum + x }   ->    generic outs(%empty) { sum + x } {linfu
 from mlir import ir
 
 from ...dialect import shaped
+from ...dialect.attributes import START
 from ...dialect.builder import bits_of, defining_op
 from ..generic import Generic, generics, through_casts
 from ..registry import clean_up, register
 from ..rewriting import before
 from ..totals import total_for
 
-START = "linfuse.start"
-"""On a reduction: the constant that it starts from, in place of what its output holds."""
-
 
 @register
 def fold_starts(module: ir.Operation) -> None:
     for generic in generics(module):
-        if len(generic.op.results) and _stays_a_total(generic):
+        if len(generic.op.results) and _can_hold_start(generic):
             output = generic.outputs[0].value
             if start := _filled_with(output):
                 generic.op.attributes[START] = start.attributes["value"]
@@ -31,8 +29,8 @@ def fold_starts(module: ir.Operation) -> None:
     clean_up(module)
 
 
-def _stays_a_total(generic: Generic) -> bool:
-    """Later passes drop loops of static size 0 and 1, and change bools and 16-bit floats."""
+def _can_hold_start(generic: Generic) -> bool:
+    """Not if its loops are better dropped, or `legalize-types` will change its type."""
     total = total_for(generic)
     if total is None or any(generic.static_size(loop) in (0, 1) for loop in generic.reductions):
         return False

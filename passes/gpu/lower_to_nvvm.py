@@ -7,11 +7,11 @@ whose `sqrtf` is then only an approximation:
     math.sin %x      ->     llvm.call @__nv_sinf(%x)
 """
 
-import math
+from collections.abc import Callable
 
 from mlir import ir
 
-from ...dialect.builder import Expr, attribute
+from ...dialect.builder import Expr, attribute, constant, int_type
 from .. import llvm
 from ..addressing import lower_strided_views
 from ..registry import CANONICALIZE, clean_up, register, upstream
@@ -20,15 +20,24 @@ from ..signature import item_size
 from .select_gpu import load_gpu_dialects
 from .threads import WIDEST_ACCESS
 
-_INTRINSICS = {
-    f"math.{name}": f"llvm.{'fabs' if name == 'absf' else name}"
-    for name in "absf ceil copysign floor fma round roundeven sqrt trunc".split()
-}
+_Lowering = Callable[..., Expr]
 
-_CLASSES = {
-    "math.isfinite": lambda x: llvm.intrinsic("llvm.fabs", [x], x.type) < math.inf,
-    "math.isinf": lambda x: llvm.intrinsic("llvm.fabs", [x], x.type) == math.inf,
-    "math.isnan": Expr.is_nan,
+
+def _intrinsic(name: str, *flags: int) -> _Lowering:
+    def lowered(*operands: Expr) -> Expr:
+        extra = [constant(flag, int_type(1)) for flag in flags]
+        return llvm.intrinsic(f"llvm.{name}", [*operands, *extra], operands[0].type)
+
+    return lowered
+
+
+_SAME_NAME = "ceil copysign ctpop floor fma round roundeven sqrt trunc".split()
+_EXACT: dict[str, _Lowering] = {
+    **{f"math.{name}": _intrinsic(name) for name in _SAME_NAME},
+    "math.absf": _intrinsic("fabs"),
+    "math.absi": _intrinsic("abs", 0),  # The flag would make the extreme input poison.
+    "math.ctlz": _intrinsic("ctlz", 0),
+    "math.cttz": _intrinsic("cttz", 0),
 }
 
 
@@ -39,14 +48,11 @@ def lower_to_nvvm(module: ir.Operation) -> None:
     upstream(module, "expand-strided-metadata", "lower-affine")
     clean_up(module)
     upstream(module, "arith-expand", "math-expand-ops{ops=clampf,rsqrt}")
-    for op in walk(module, *_INTRINSICS, *_CLASSES):
+    for op in walk(module, *_EXACT):
         with before(op):
-            if op.name in _CLASSES:
-                replace(op, [_CLASSES[op.name](Expr(op.operands[0]))])
-            else:
-                replace(
-                    op, [llvm.intrinsic(_INTRINSICS[op.name], list(op.operands), op.result.type)]
-                )
+            operands = [_as_word(Expr(value)) for value in op.operands]
+            result = _EXACT[op.name](*operands)
+            replace(op, [result if result.is_float else result.resize(op.result.type)])
     upstream(
         module,
         "gpu.module(convert-scf-to-cf,convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv},"
@@ -59,3 +65,7 @@ def lower_to_nvvm(module: ir.Operation) -> None:
             op.attributes["alignment"] = attribute(item_size(type))
     for shared in walk(module, "llvm.mlir.global"):  # Upstream aligns one for a single element.
         shared.attributes["alignment"] = attribute(WIDEST_ACCESS)
+
+
+def _as_word(x: Expr) -> Expr:
+    return x.resize(int_type(64)) if isinstance(x.type, ir.IndexType) else x

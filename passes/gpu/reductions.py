@@ -7,6 +7,7 @@ bits on every run and GPU.
 from collections.abc import Callable, Sequence
 
 from ...dialect import shaped
+from ...dialect.attributes import MAX_SIZE, START
 from ...dialect.builder import (
     Expr,
     Extent,
@@ -19,10 +20,9 @@ from ...dialect.builder import (
     when,
 )
 from ...dialect.nest import Operand
-from ..generic import stride_along
+from ..generic import Generic, stride_along
 from ..totals import Total
 from .elementwise import is_auxiliary
-from .fold_starts import START
 from .strips import Body, Position, Strip, count_of, position_of
 from .threads import (
     BLOCK,
@@ -37,8 +37,21 @@ from .threads import (
 MAX_SPLITS = 1024
 """One block merges an output's partial totals, with a few for each thread."""
 
+SHORT_REDUCTION = 1024
+"""One that is known to have at most this many steps is compiled without a second kernel."""
+
+NO_LANE = 1 << 58
+"""Past the last strip of any loop, and small enough to be multiplied by a strip's width."""
+
 STRIPS_FOR_EACH_SPLIT = 8
 """The least work for a thread that is worth a second kernel."""
+
+
+def _starts(generic: Generic, strip: Strip, output: Operand) -> list[Expr]:
+    if START not in generic.op.attributes:
+        return strip.load(output)
+    start = generic.op.attributes[START]
+    return [emit("arith.constant", start.type, value=start)] * strip.width
 
 
 class Results:
@@ -74,11 +87,7 @@ class Results:
 
     def write(self, strip: Strip, states: Sequence[State]) -> None:
         total, generic = self._total, self._body.generic
-        if START in generic.op.attributes:
-            start = emit("arith.constant", total.term.type, value=generic.op.attributes[START])
-            starts = [start] * strip.width
-        else:
-            starts = strip.load(generic.outputs[0])
+        starts = _starts(generic, strip, generic.outputs[0])
         results = [total.result(total.add(*pair)) for pair in zip(states, starts, strict=True)]
         strip.store(results, generic.outputs[0])
 
@@ -100,9 +109,11 @@ class Results:
             _teams("merge_splits", body, total, Results(body, total), bits, True, merged)
 
 
-def splits_for(steps: Extent, steps_each: Extent, threads: Extent) -> Extent:
+def splits_for(body: Body, steps_each: Extent, threads: Extent) -> Extent:
     """Into how many parts of at least `steps_each` to cut, where one part takes `threads`."""
-    if isinstance(steps, int) and steps <= BLOCK:
+    steps, marks = count_of(body.generic.reductions, body.sizes), body.generic.marks
+    most = marks[MAX_SIZE].value if MAX_SIZE in marks else steps
+    if isinstance(most, int) and most <= SHORT_REDUCTION:
         return 1
     idle = RESIDENT_THREADS // index(threads)
     return idle.minimum(steps // index(steps_each)).minimum(MAX_SPLITS).maximum(1)
@@ -158,7 +169,7 @@ def in_teams(body: Body, total: Total) -> None:
     terms, outputs = Terms(body, total), count_of(body.generic.parallel, body.sizes)
     bits = team_bits(outputs, ceil_divide(terms.count, terms.width), terms.is_along)
     steps_each = index(terms.width * STRIPS_FOR_EACH_SPLIT) << bits
-    results = Results(body, total, splits_for(terms.count, steps_each, index(outputs) << bits))
+    results = Results(body, total, splits_for(body, steps_each, index(outputs) << bits))
     _teams("reduce", body, total, results, bits, terms.is_along, terms.accumulate)
     results.finish()
 
@@ -191,10 +202,6 @@ def _teams(
                 results.put(strip, part[1], [state])
 
 
-NO_LANE = 1 << 58
-"""Past the last strip of any loop, and small enough to be multiplied by a strip's width."""
-
-
 def in_order(body: Body) -> None:
     """A thread for each output, as the steps may not be reordered."""
     loops = body.generic.parallel
@@ -214,7 +221,7 @@ def one_in_order(body: Body, output: Strip) -> None:
         known = {old: [new] for old, new in zip(generic.accumulators, state, strict=True)}
         return [values[0] for values in body.evaluate(strip, generic.yields, known)]
 
-    start = [output.load(operand)[0] for operand in generic.outputs]
+    start = [_starts(generic, output, operand)[0] for operand in generic.outputs]
     results = fold(0, count_of(generic.reductions, body.sizes), 1, start, step)
     for result, operand in zip(results, generic.outputs, strict=True):
         output.store([result], operand)

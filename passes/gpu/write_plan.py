@@ -107,9 +107,11 @@ class _Writer:
             self._held[value] = self._fresh(2 + 2 * value.type.rank if is_memref else 1)
         return self._all(values)
 
-    def _compute(self, name: str, operands: list[int], bits: int = 64, **more: Any) -> int:
-        self._steps.append({"do": name, "to": self._new(), "of": operands, "bits": bits, **more})
-        return len(self._initial) - 1
+    def _compute(
+        self, name: str, operands: list[int], bits: int = 64, result_bits: int = 64
+    ) -> int:
+        self._steps.append(_computing(name, to := self._new(), operands, bits, result_bits))
+        return to
 
     def _block(self, block: ir.Block) -> tuple[list[Step], list[ir.Value]]:
         """A block's steps, and the operands of its terminator."""
@@ -235,8 +237,8 @@ class _Writer:
         )
         bits, goes_on = bits_of(op.operands[0].type), self._new()
         below = "cmpi_ult" if "unsignedCmp" in op.attributes else "cmpi_slt"
-        test = [{"do": below, "to": goes_on, "of": [counter, stop], "bits": bits}]
-        advance = {"do": "addi", "to": counter, "of": [counter, stride], "bits": bits}
+        test = [_computing(below, goes_on, [counter, stop], bits, 1)]
+        advance = _computing("addi", counter, [counter, stride], bits, bits)
         body = [*self._yielding(body_of(op), carried), advance]
         self._steps += _move([counter, *carried], [start, *initial])
         self._steps.append({"do": "while", "test": test, "of": [goes_on], "body": body})
@@ -251,6 +253,10 @@ class _Writer:
         test, body = self._yielding(first, [goes_on, *passed]), self._yielding(second, carried)
         self._steps += _move(carried, self._all(op.operands))
         self._steps.append({"do": "while", "test": test, "of": [goes_on], "body": body})
+
+
+def _computing(name: str, to: int, operands: list[int], bits: int, result_bits: int) -> Step:
+    return {"do": name, "to": to, "of": operands, "bits": bits, "result_bits": result_bits}
 
 
 def _move(targets: list[int], sources: list[int]) -> list[Step]:

@@ -59,7 +59,8 @@ def _checked(api: Any, name: str, *arguments: Any) -> Any:
     raise failure(f"{name} gave {getattr(status, 'name', status)}")
 
 
-def _call(name: str, *arguments: Any) -> Any:
+def call(name: str, *arguments: Any) -> Any:
+    """Calls a function of the driver, and raises unless its status is success."""
     return _checked(_api(), name, *arguments)
 
 
@@ -67,7 +68,7 @@ def ordinal_at(address: int) -> int:
     """The device that holds an address."""
     wanted = _api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     try:
-        return int(_call("cuPointerGetAttribute", wanted, address))
+        return int(call("cuPointerGetAttribute", wanted, address))
     except DeviceError as error:
         raise ValueError(f"its address {address:#x} is not device memory: {error}") from None
 
@@ -80,19 +81,19 @@ def _rounded(length: int) -> int:
 
 class Cuda:
     def __init__(self, ordinal: int) -> None:
-        if ordinal >= (count := _call("cuDeviceGetCount")):
+        if ordinal >= (count := call("cuDeviceGetCount")):
             raise DeviceError(f"there is no GPU number {ordinal}: the driver has {count}")
-        device, attributes = _call("cuDeviceGet", ordinal), _api().CUdevice_attribute
+        device, attributes = call("cuDeviceGet", ordinal), _api().CUdevice_attribute
         wanted = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-        if (major := _call("cuDeviceGetAttribute", wanted, device)) < OLDEST_CAPABILITY:
+        if (major := call("cuDeviceGetAttribute", wanted, device)) < OLDEST_CAPABILITY:
             raise DeviceError(
                 f"the GPU must have compute capability {OLDEST_CAPABILITY}.0 or later, "
                 f"but number {ordinal} has {major}.x"
             )
         self.dlpack_device = (_DLPACK_CUDA, ordinal)
-        self.name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
-        self._context = _call("cuDevicePrimaryCtxRetain", device)
-        self._spare_limit = _call("cuDeviceTotalMem", device) // SPARE_SHARE
+        self.name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+        self._context = call("cuDevicePrimaryCtxRetain", device)
+        self._spare_limit = call("cuDeviceTotalMem", device) // SPARE_SHARE
         self._lock, self._process = threading.RLock(), os.getpid()
         self._lengths: dict[int, int] = {}
         self._spare: dict[int, list[int]] = {}
@@ -105,20 +106,20 @@ class Cuda:
         if self._process != os.getpid():
             raise DeviceError("CUDA cannot be used in the child of a fork; start it with 'spawn'")
         with self._lock:
-            _call("cuCtxPushCurrent", self._context)
+            call("cuCtxPushCurrent", self._context)
             try:
                 while self._unloaded:
-                    _call("cuModuleUnload", self._unloaded.popleft())
+                    call("cuModuleUnload", self._unloaded.popleft())
                 yield
             finally:
                 try:
-                    _call("cuStreamSynchronize", LEGACY_STREAM)
+                    call("cuStreamSynchronize", LEGACY_STREAM)
                 finally:
-                    _call("cuCtxPopCurrent")
+                    call("cuCtxPopCurrent")
 
     def load(self, code: str, names: Sequence[str]) -> tuple[Any, dict[str, Any]]:
-        module = _call("cuModuleLoadData", code.encode() + b"\0")
-        return module, {name: _call("cuModuleGetFunction", module, name.encode()) for name in names}
+        module = call("cuModuleLoadData", code.encode() + b"\0")
+        return module, {name: call("cuModuleGetFunction", module, name.encode()) for name in names}
 
     def unload(self, module: Any) -> None:
         self._unloaded.append(module)
@@ -130,9 +131,9 @@ class Cuda:
         count = len(parameters)
         words = (ctypes.c_uint64 * (2 * count))(*parameters)
         start = ctypes.addressof(words)
-        words[count:] = range(start, start + 8 * count, 8)
+        words[count:] = list(range(start, start + 8 * count, 8))
         pointers = start + 8 * count if count else 0
-        _call("cuLaunchKernel", kernel, *grid, *block, 0, LEGACY_STREAM, pointers, 0)
+        call("cuLaunchKernel", kernel, *grid, *block, 0, LEGACY_STREAM, pointers, 0)
 
     def allocate(self, length: int) -> Buffer:
         self._take_back()
@@ -151,7 +152,7 @@ class Cuda:
     def _new(self, length: int) -> int:
         with contextlib.suppress(MemoryError):
             if length < 1 << 63:
-                return int(_call("cuMemAlloc", length))
+                return int(call("cuMemAlloc", length))
         raise MemoryError(f"{length} bytes cannot fit in the GPU's free memory")
 
     def free(self, address: int, is_exported: bool) -> None:
@@ -161,7 +162,7 @@ class Cuda:
         """Our own stream is in order, so only what another library had needs waiting for."""
         freed = [self._freed.popleft() for _ in range(len(self._freed))]
         if any(is_exported for _, is_exported in freed):
-            _call("cuCtxSynchronize")
+            call("cuCtxSynchronize")
         for address, _ in freed:
             length = self._lengths[address]
             self._spare[length] = [*self._spare.pop(length, ()), address]
@@ -171,27 +172,27 @@ class Cuda:
     def _trim(self, limit: int) -> None:
         """Frees the sizes that have gone unused for longest."""
         if self._spare_bytes > limit:
-            _call("cuStreamSynchronize", LEGACY_STREAM)
+            call("cuStreamSynchronize", LEGACY_STREAM)
         while self._spare_bytes > limit:
             for address in self._spare.pop(next(iter(self._spare))):
                 self._spare_bytes -= self._lengths.pop(address)
-                _call("cuMemFree", address)
+                call("cuMemFree", address)
 
     def borrow(self, address: int, length: int, stream: int | None) -> None:
         if stream not in (None, LEGACY_STREAM):
-            _call("cuStreamSynchronize", stream)
+            call("cuStreamSynchronize", stream)
 
     def upload(self, address: int, source: int, length: int) -> None:
-        _call("cuMemcpyHtoD", address, source, length)
+        call("cuMemcpyHtoD", address, source, length)
 
     def download(self, target: int, address: int, length: int) -> None:
-        _call("cuMemcpyDtoH", target, address, length)
+        call("cuMemcpyDtoH", target, address, length)
 
     def copy(self, address: int, source: int, length: int) -> None:
-        _call("cuMemcpyDtoDAsync", address, source, length, LEGACY_STREAM)
+        call("cuMemcpyDtoDAsync", address, source, length, LEGACY_STREAM)
 
     def zero(self, address: int, length: int) -> None:
-        _call("cuMemsetD8Async", address, 0, length, LEGACY_STREAM)
+        call("cuMemsetD8Async", address, 0, length, LEGACY_STREAM)
 
 
 _devices: dict[int, Cuda] = {}
@@ -200,5 +201,5 @@ _devices: dict[int, Cuda] = {}
 def cuda(ordinal: int | None = None) -> Cuda:
     """A GPU's driver: by default, that of this thread's current context, or else the first."""
     if ordinal is None:
-        ordinal = int(_call("cuCtxGetDevice")) if int(_call("cuCtxGetCurrent")) else 0
+        ordinal = int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0
     return _devices.get(ordinal) or _devices.setdefault(ordinal, Cuda(ordinal))

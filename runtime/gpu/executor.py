@@ -49,16 +49,16 @@ class Executor:
     def __init__(self, plan: dict[str, Any], code: Any, driver: Driver) -> None:
         if (version := plan.get("version")) != PLAN_VERSION:
             raise ValueError(f"the plan must have version {PLAN_VERSION}, got {version!r}")
-        self._plan, self._kernels = plan, dict[str, Any]()
+        self._plan, self.kernels = plan, dict[str, Any]()
         if plan["kernels"]:
-            module, self._kernels = driver.load(code, plan["kernels"])
+            module, self.kernels = driver.load(code, plan["kernels"])
             weakref.finalize(self, driver.unload, module).atexit = False
         self._registers: list[int] = list(plan["registers"])
         for constant in plan["constants"]:
             if data := bytearray.fromhex(constant["hex"]):
                 buffer = self._registers[constant["buffer"]] = driver.allocate(len(data))
                 driver.upload(buffer, ctypes.addressof(ctypes.c_char.from_buffer(data)), len(data))
-        self._steps = _Steps(driver, self._kernels)
+        self._steps = _Steps(driver, self.kernels)
         self._run = self._steps.sequence(plan["steps"])
 
     def run(
@@ -114,7 +114,7 @@ class _Steps:
 
     def _compute(self, step: Step) -> Action:
         function, to, operands = function_for(step["do"], step["bits"]), step["to"], step["of"]
-        mask = (1 << step.get("result_bits", step["bits"])) - 1
+        mask = (1 << step["result_bits"]) - 1
 
         def run(call: _Call) -> None:
             registers = call.registers

@@ -83,7 +83,7 @@ class DeviceProgram:
             )
         if is_simulated:
             return simulator.simulator()
-        ordinals = {_ordinal_of(array) for array in arrays if array.size}
+        ordinals = {number for number in map(_ordinal_of, arrays) if number is not None}
         if len(ordinals) > 1:
             raise ValueError(
                 f"the arrays must be on one GPU, got those numbered {sorted(ordinals)}"
@@ -97,11 +97,11 @@ class DeviceProgram:
         return self._loaded[driver]
 
 
-def _ordinal_of(array: DeviceArray) -> int:
+def _ordinal_of(array: DeviceArray) -> int | None:
     if array._origin is None:
         return array.__dlpack_device__()[1]
     known = array._origin.ordinal
-    return cuda.ordinal_at(array._address) if known is None else known
+    return cuda.ordinal_at(array._address) if known is None and array.size else known
 
 
 def _view(array: DeviceArray) -> View:

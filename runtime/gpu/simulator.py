@@ -109,7 +109,7 @@ class Simulator:
 
     def _global(self, name: str, *shape: int) -> Array:
         words = (c_int64 * math.prod(shape)).from_address(address_of(self._engine, name))
-        return np.frombuffer(words, np.int64).reshape(shape)
+        return np.asarray(words).reshape(shape)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

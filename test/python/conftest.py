@@ -1,11 +1,17 @@
+import contextlib
+import importlib
 import platform
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from numpy._core._multiarray_umath import __cpu_features__
 
-pytest.register_assert_rewrite("reference")
+from linfuse.passes.pipelines import PIPELINES
+from linfuse.runtime.gpu import cuda
+
+pytest.register_assert_rewrite("gpu_support", "reference")
 
 # An example may compile, which is slow, and every run must try the same ones.
 settings.register_profile(
@@ -38,6 +44,47 @@ def cpu(request, monkeypatch):
     if request.param != "host":
         monkeypatch.setenv("LINFUSE_CPU", request.param)
     return request.param
+
+
+@pytest.fixture
+def simulator(monkeypatch):
+    """Runs a test on `cuda-sim` in both thread orders, and assembles the PTX of its programs."""
+    importlib.import_module("gpu_support").simulate(monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "cuda-sim"])
+def target(request, monkeypatch):
+    """Runs a test on the CPU and, unless it is marked `cpu_only`, on the simulator."""
+    monkeypatch.setenv("LINFUSE_TARGET", request.param)
+    if request.param == "cuda-sim":
+        request.getfixturevalue("simulator")
+    return request.param
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        is_for_cpu = given.get("cpu", "host") != "host" or item.get_closest_marker("cpu_only")
+        return given.get("target") != "cuda-sim" or not is_for_cpu
+
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture
+def fake_cuda(monkeypatch):
+    """Puts a stand-in for NVIDIA's driver behind the target `cuda`."""
+    real = pytest.importorskip("cuda.bindings.driver")
+    with contextlib.suppress(RuntimeError):
+        real.cuInit(0)
+        pytest.skip("the stand-in's handles would reach the real driver")
+    fake = importlib.import_module("fake_cuda").FakeCuda()
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", fake)
+    monkeypatch.setitem(PIPELINES["cuda"], "ptx", [fake.emit_ptx])
+    monkeypatch.setattr(cuda, "_devices", {})
+    cuda._api.cache_clear()
+    yield fake
+    cuda._api.cache_clear()
+    assert fake.stack == [], "a context was left current"
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ import linfuse as lf
 from linfuse import dialect, passes, runtime
 from linfuse.passes import pipelines
 
+pytestmark = pytest.mark.usefixtures("target")
+
 PRELUDE = """
 !v = tensor<?xf32>
 !m = tensor<?x?xf32>
@@ -611,6 +613,7 @@ class TestModules:
             dialect.exp(whole(3))
 
 
+@pytest.mark.cpu_only
 class TestCompilerError:
     @pytest.fixture(params=["raises", "breaks the IR"])
     def fault(self, request, monkeypatch):

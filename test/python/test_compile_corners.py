@@ -9,6 +9,8 @@ from test_compile import built, generic, main, parsed, whole
 import linfuse as lf
 from linfuse import dialect, passes, runtime
 
+pytestmark = pytest.mark.usefixtures("target")
+
 CUBE = np.arange(75, dtype=np.int32).reshape(5, 5, 3)
 
 

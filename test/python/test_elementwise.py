@@ -20,6 +20,8 @@ from running import compiled
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 ARITHMETIC = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]

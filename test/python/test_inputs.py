@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 EDGES = np.float32([-5, 0, 0.5, 7])
 
 
@@ -109,6 +111,7 @@ def test_any_byte_but_zero_is_true():
 
 
 @pytest.mark.parametrize("layout", READ_IN_PLACE)
+@pytest.mark.cpu_only
 def test_inputs_are_not_copied(layout):
     x = READ_IN_PLACE[layout](np.ones((1000, 1000), np.float32))
     assert peak_of(lf.sum, x, 1) < x.nbytes / 10
@@ -120,12 +123,14 @@ def test_the_measure_sees_copies_and_results():
     assert peak_of(lf.negative, x) >= x.nbytes
 
 
+@pytest.mark.cpu_only
 def test_a_fused_encoding_needs_only_its_result():
     f = lf.jit(lambda x, edges: lf.one_hot(lf.bucketize(x * 2 + 1, edges), 5, dtype="int8"))
     x = np.ones(1_000_000, np.float32)
     assert 5 * x.size <= peak_of(f, x, EDGES) <= 1.1 * 5 * x.size
 
 
+@pytest.mark.cpu_only
 def test_pandas():
     pandas = pytest.importorskip("pandas")
     values = np.linspace(-9, 9, 200_000)
@@ -140,6 +145,7 @@ def test_pandas():
         lf.exp(pandas.Series(["a", "b"]))
 
 
+@pytest.mark.cpu_only
 def test_dlpack():
     x = np.arange(1e6, dtype=np.float32).reshape(1000, 1000)
     assert_array_equal(lf.bucketize(DLPackOnly(x.T), DLPackOnly(EDGES)), EDGES.searchsorted(x.T))

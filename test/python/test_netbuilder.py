@@ -153,6 +153,14 @@ def test_mistakes_when_running(b, x):
             program.build_and_get_output(HOST, inputs, data, outputs)
 
 
-def test_the_gpu_target_is_a_device_error(b, x):
-    with pytest.raises(lf.DeviceError):
-        b.build().build_and_get_output(common.DefaultNVGPUTarget(), [x], [X], [x])
+def test_the_gpu_target(b, x, fake_cuda):
+    y, target = b.repeat(x, 2, 0), common.DefaultNVGPUTarget()
+    [result] = b.build().build_and_get_output(target, [x], [X], [y])
+    np.testing.assert_array_equal(result.numpy(target), np.repeat(X, 2, 0))
+    assert fake_cuda.count("cuLaunchKernel") == 1
+
+
+def test_the_gpu_target_is_simulated_where_that_is_the_default(b, x, simulator):
+    y, target = b.repeat(x, 2, 0), common.DefaultNVGPUTarget()
+    [result] = b.build().build_and_get_output(target, [x], [X], [y])
+    np.testing.assert_array_equal(result.numpy(target), np.repeat(X, 2, 0))

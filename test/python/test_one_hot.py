@@ -8,6 +8,8 @@ from reference import DTYPES, FLOATS, LAYOUTS, LENGTHS, assert_all_same, assert_
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 
 def test_defaults_are_float32_ones_on_a_new_last_axis():
     assert_same(lf.one_hot([3, 0], 4), np.float32([[0, 0, 0, 1], [1, 0, 0, 0]]))

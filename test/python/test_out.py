@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 X = np.arange(35.0).reshape(5, 7)
 NEGATE = """
 func.func @main(%x: tensor<?x?xf64>) -> tensor<?x?xf64> {
@@ -29,6 +31,7 @@ def test_out_is_filled_and_returned(negate):
     assert_array_equal(out, -X)
 
 
+@pytest.mark.cpu_only
 def test_no_temporary_is_made(negate):
     x, out = np.ones((1000, 1000)), np.empty((1000, 1000))
     negate(x, out=out)

@@ -5,12 +5,15 @@ import operator
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 import reference
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from reference import DTYPES, INTEGERS, LAYOUTS, assert_same, is_float
 
 import linfuse as lf
+
+pytestmark = pytest.mark.usefixtures("target")
 
 dtypes = st.sampled_from(DTYPES)
 shapes = st.lists(st.sampled_from([2, 3, 17, 1, 5, 0]), max_size=4).map(tuple)

@@ -21,6 +21,8 @@ from running import compiled
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 

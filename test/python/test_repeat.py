@@ -9,6 +9,8 @@ from reference import DTYPES, INTEGERS, LAYOUTS, LENGTHS, assert_all_same, asser
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 GRID = np.int16([[5, 6, 7], [8, 9, 0]])
 
 

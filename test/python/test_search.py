@@ -9,6 +9,8 @@ from running import compiled
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 BOUNDARIES = np.float32([-3, 1, 5, 5, 20])
 X = np.float32([[-7, -3, 0], [5, 20, 21]])
 

@@ -10,6 +10,8 @@ from reference import DTYPES, LAYOUTS, assert_all_same, assert_same, numbered
 
 import linfuse as lf
 
+pytestmark = pytest.mark.usefixtures("target")
+
 
 def check(function, *arrays):
     """`function` takes a library and one array, and returns a dict of arrays."""
