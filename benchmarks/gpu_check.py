@@ -26,7 +26,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 KIT_VERSION = 1
 
 
-class Watched(cuda.Cuda):
+class Watched(cuda.Cuda):  # type: ignore[misc]
     """Notes which kernels are launched, and while `events` is a list, when each starts and ends."""
 
     def __init__(self, ordinal: int) -> None:
@@ -39,7 +39,7 @@ class Watched(cuda.Cuda):
             self.events.append(cuda.call("cuEventCreate", 0))
             cuda.call("cuEventRecord", self.events[-1], cuda.LEGACY_STREAM)
 
-    def launch(self, kernel: Any, *arguments: Any) -> None:  # type: ignore[override]
+    def launch(self, kernel: Any, *arguments: Any) -> None:
         self.launched.add(int(kernel))
         self.mark()
         super().launch(kernel, *arguments)

@@ -72,7 +72,7 @@ def checks() -> Iterator[tuple[str, Workload]]:
     yield case("max-rows", lambda xp, x: xp.max(x, axis=1), floats(3, 20_001))
     yield case("matmul-deep", lambda xp, a: a.T @ a, floats(2501, 9), tolerance=1e-6)
     yield case("matmul-bool", lambda xp, a: (a > 2) @ (a.T > 1), floats(33, 21))
-    yield case(UNSORTED, lambda xp, x, b: xp.bucketize(x, b), x, np.float32([1, 5, 3]))
+    yield case(UNSORTED, lambda xp, x, b: xp.bucketize(x, b), x, np.array([1, 5, 3], "float32"))
 
 
 def write_program(folder: Path, name: str, workload: Workload, timed: Workload | None) -> None:
