@@ -63,6 +63,9 @@ def lower_to_nvvm(module: ir.Operation) -> None:
         if "alignment" not in op.attributes:
             type = op.result.type if op.name == "llvm.load" else op.operands[0].type
             op.attributes["alignment"] = attribute(item_size(type))
+    # Left to itself, ptxas spills a few registers to fit one more block on a multiprocessor.
+    for kernel in (op for op in walk(module, "llvm.func") if "nvvm.kernel" in op.attributes):
+        kernel.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(int_type(32), 1)
     for shared in walk(module, "llvm.mlir.global"):  # Upstream aligns one for a single element.
         shared.attributes["alignment"] = attribute(WIDEST_ACCESS)
 

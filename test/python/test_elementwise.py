@@ -20,15 +20,13 @@ from running import compiled
 
 import linfuse as lf
 
-pytestmark = pytest.mark.usefixtures("target")
-
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 ARITHMETIC = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 UNARY = ["negative", "positive", "abs", "sqrt", "bitwise_invert"]
 
 
-pytestmark = pytest.mark.usefixtures("quiet_numpy")
+pytestmark = pytest.mark.usefixtures("quiet_numpy", "target")
 
 
 def check(function, *args):

@@ -21,9 +21,7 @@ from running import compiled
 
 import linfuse as lf
 
-pytestmark = pytest.mark.usefixtures("target")
-
-pytestmark = pytest.mark.usefixtures("quiet_numpy")
+pytestmark = pytest.mark.usefixtures("quiet_numpy", "target")
 
 
 def reductions(names, axes, **options):
