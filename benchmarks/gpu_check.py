@@ -8,6 +8,8 @@ import argparse
 import functools
 import importlib
 import json
+import math
+import re
 import statistics
 import sys
 import timeit
@@ -31,8 +33,16 @@ class Watched(cuda.Cuda):  # type: ignore[misc]
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)
+        self.spoils = False
+        """Whether new buffers get garbage. A reused one may hold the right answer already."""
         self.launched: set[int] = set()
         self.events: list[Any] | None = None
+
+    def allocate(self, length: int) -> Any:
+        buffer = super().allocate(length)
+        if self.spoils:
+            cuda.call("cuMemsetD8Async", buffer, 0xCB, length, cuda.LEGACY_STREAM)
+        return buffer
 
     def mark(self) -> None:
         if self.events is not None:
@@ -67,6 +77,11 @@ class Program:
         ptx = (PROGRAMS / f"{name}.ptx").read_text("utf-8")
         with driver.in_use():
             self.executor = Executor(self.described["plan"], ptx, driver)
+        self.texts = {
+            kernel: re.sub(rf"{kernel}|\$L__BB\d+", "", text)
+            for kernel, text in re.findall(r"\.entry (\w+)(.*?)^}$", ptx, re.DOTALL | re.MULTILINE)
+        }
+        """Each kernel's PTX without its name: programs share kernels."""
         self._buffers: list[int] = []
 
     def placed(self, arrays: Sequence[Array], shift: int = 0) -> list[View]:
@@ -82,11 +97,19 @@ class Program:
                 )
         return views
 
-    def result(self, views: Sequence[View], dtype: np.dtype[Any]) -> Array:
-        with self._driver.in_use():
-            [(buffer, shape)] = self.executor.run(views)
-            array = np.empty(shape, dtype)
-            self._driver.download(array.ctypes.data, buffer, array.nbytes)
+    def result(self, views: Sequence[View], dtype: np.dtype[Any], shift: int = 0) -> Array:
+        def provide(number: int, shape: tuple[int, ...]) -> int:
+            self._buffers.append(self._driver.allocate((math.prod(shape) + 2) * dtype.itemsize))
+            return self._buffers[-1] + shift * dtype.itemsize
+
+        self._driver.spoils = True
+        try:
+            with self._driver.in_use():
+                [(buffer, shape)] = self.executor.run(views, provide)
+                array = np.empty(shape, dtype)
+                self._driver.download(array.ctypes.data, buffer, array.nbytes)
+        finally:
+            self._driver.spoils = False
         return array
 
     def passes(self) -> bool:
@@ -95,7 +118,7 @@ class Program:
         wanted, failure = stored.pop("wanted"), self.described["failure"]
         for shift in (0, 1):
             try:
-                got = self.result(self.placed(list(stored.values()), shift), wanted.dtype)
+                got = self.result(self.placed(list(stored.values()), shift), wanted.dtype, shift)
             except CheckFailed as error:
                 if list(error.args) != failure:
                     return False
@@ -193,17 +216,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DeviceError as error:
         print(error, file=sys.stderr)
         return 2
-    programs = {path.stem: Program(path.stem, driver) for path in sorted(PROGRAMS.glob("*.json"))}
-    wrong = [name for name, program in programs.items() if not program.passes()]
-    print(f"{driver.name}: {len(programs) - len(wrong)} of {len(programs)} programs are right.")
-    idle = [
-        f"{name}:{kernel}"
+    programs, wrong = {}, []
+    for name in sorted(path.stem for path in PROGRAMS.glob("*.json")):
+        try:
+            programs[name] = Program(name, driver)
+            verdict = "right" if programs[name].passes() else "WRONG"
+        except (DeviceError, MemoryError) as error:
+            verdict = f"FAILED: {error}"
+        print(f"{name}: {verdict}", flush=True)
+        wrong += [] if verdict == "right" else [name]
+    kernels = [
+        (f"{name}:{kernel}", program.texts[kernel], int(handle) in driver.launched)
         for name, program in programs.items()
         for kernel, handle in program.executor.kernels.items()
-        if int(handle) not in driver.launched
     ]
-    print("Kernels that these sizes did not need:", " ".join(idle) or "none")
-    if options.rounds:
+    checked = {text for _, text, was_launched in kernels if was_launched}
+    wrong += [f"{name} (never launched)" for name, text, _ in kernels if text not in checked]
+    print(f"{driver.name}: {len(checked)} different kernels were checked.")
+    if options.rounds and not wrong:
         print("\n| program | result | call, µs | kernels, µs | PyTorch / call | copy / kernels |")
         print("|---|---|--:|--:|--:|--:|")
         for name, workload in workloads(0, options.shrink).items():

@@ -80,6 +80,12 @@ class Tensor:
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
+    def __getattr__(self, name: str) -> Any:
+        """Other libraries take the output where it is, on the device too."""
+        if name not in ("__cuda_array_interface__", "__dlpack__", "__dlpack_device__"):
+            raise AttributeError(f"Tensor has no attribute {name!r}")
+        return getattr(self._array, name)
+
 
 def _operands(recipe: _Recipe) -> list[Variable]:
     return [value for value in (*recipe[1], *recipe[2].values()) if isinstance(value, Variable)]

@@ -9,7 +9,7 @@ from ...dialect.attributes import AUXILIARY
 from ...dialect.builder import Expr, Extent, ceil_divide, for_range, index, when
 from ...dialect.nest import Operand
 from ..generic import stride_along
-from .strips import Body, Position, Strip, count_of, position_of
+from .strips import Body, Position, Strip, count_of, position_of, stored_type, to_stored
 from .threads import BLOCK, WARP_BITS, barrier, bits_for, launch, store
 
 Targets = Sequence[tuple[ir.Value, Operand]]
@@ -65,7 +65,7 @@ def with_staged_rows(body: Body, depth: int, staged: Sequence[ir.Value]) -> None
     length = (row.minimum(BLOCK) * STAGED_ROWS).minimum(BLOCK * width * STRIPS_FOR_EACH_BARRIER)
     tiles = ceil_divide(count, length)
     with launch("staged_rows", tiles, auxiliary=is_auxiliary(body)) as block:
-        arrays = [block.shared(STAGED_ROWS + 1, value.type) for value in staged]
+        arrays = [block.shared(STAGED_ROWS + 1, stored_type(value)) for value in staged]
         with block.tiles(tiles) as tile:
             first = Expr((tile * length).value, unsigned=True)
             stop = (first + length).minimum(count)
@@ -73,7 +73,7 @@ def with_staged_rows(body: Body, depth: int, staged: Sequence[ir.Value]) -> None
             with for_range(first_row + block.thread, (stop - 1) // row + 1, BLOCK) as number:
                 values = body.evaluate(Strip({}, loops[:depth], sizes, number), staged)
                 for [value], array in zip(values, arrays, strict=True):
-                    store(value, array, [number - first_row])
+                    store(to_stored(value), array, [number - first_row])
             barrier()
             with for_range(first + block.thread * width, stop, BLOCK * width) as start:
                 strip = Strip({}, loops, sizes, start, width)
@@ -138,7 +138,7 @@ def _through_tiles(
     tiles = count_of(loops, grid)
     with launch("transpose", tiles, auxiliary=is_auxiliary(body)) as block:
         # A row has one more element, so that a column lies in different banks.
-        arrays = {value: block.shared(2 << TILE_BITS, value.type) for value in reads}
+        arrays = {value: block.shared(2 << TILE_BITS, stored_type(value)) for value in reads}
         with block.tiles(tiles) as tile:
             corner = position_of(tile, loops, grid)
 

@@ -12,7 +12,7 @@ from ...dialect.builder import bits_of, defining_op
 from ..generic import Generic, generics, through_casts
 from ..registry import clean_up, register
 from ..rewriting import before
-from ..totals import total_for
+from ..totals import Total, total_for
 
 
 @register
@@ -30,13 +30,17 @@ def fold_starts(module: ir.Operation) -> None:
 
 
 def _can_hold_start(generic: Generic) -> bool:
-    """Not if its loops are better dropped, or `legalize-types` will change its type."""
+    """Not if its loops are better dropped."""
     total = total_for(generic)
     if total is None or any(generic.static_size(loop) in (0, 1) for loop in generic.reductions):
         return False
+    return generic.op.parent.name != "scf.forall" and keeps_its_type(total)
+
+
+def keeps_its_type(total: Total) -> bool:
+    """`legalize-types` changes bools and 16-bit floats."""
     type = total.term.type
-    nested = generic.op.parent.name == "scf.forall"
-    return not nested and bits_of(type) >= (32 if isinstance(type, ir.FloatType) else 8)
+    return bits_of(type) >= (32 if isinstance(type, ir.FloatType) else 8)
 
 
 def _filled_with(tensor: ir.Value) -> ir.Operation | None:

@@ -66,17 +66,8 @@ def is_host_control(op: ir.Operation) -> bool:
     )
 
 
-def host_blocks(block: ir.Block) -> Iterator[ir.Block]:
-    """A block of the entry, and those within it that the host runs, outer ones first."""
-    yield block
-    for op in filter(is_host_control, operations(block)):
-        for region in op.regions:
-            for inner in region.blocks:
-                yield from host_blocks(inner)
-
-
 def host_operations(block: ir.Block) -> Iterator[ir.Operation]:
-    """The operations of those blocks, each after all whose results it uses."""
+    """The operations of a block and of the host's blocks within it, in order."""
     for op in operations(block):
         yield op
         if is_host_control(op):

@@ -22,12 +22,12 @@ from ..totals import total_for
 from . import contractions, elementwise, reductions, rows, scans
 from .fuse_rows import ROWS
 from .host import host_operations, is_parallel
-from .strips import Body, count_of
+from .strips import Body, count_of, stored_type
 
 
 @register
 def map_to_threads(module: ir.Operation) -> None:
-    buffer_generics(module)
+    buffer_generics(module)  # Refuses tensors.
     for op in list(filter(is_parallel, host_operations(body_of(entry_of(module))))):
         with before(op):
             if op.name == "linalg.generic":
@@ -74,7 +74,7 @@ def _map_generic(body: Body) -> None:
 def _compute_ahead(body: Body, loops: list[int], values: list[ir.Value]) -> None:
     """Costly values that vary along other loops than the first get a kernel of their own."""
     sizes = [body.sizes[loop] for loop in loops]
-    targets = [(x, Operand(shaped.allocate(sizes, x.type), tuple(loops))) for x in values]
+    targets = [(x, Operand(shaped.allocate(sizes, stored_type(x)), tuple(loops))) for x in values]
     with when(index(count_of(body.generic.reductions, body.sizes)) > 0):
         elementwise.plain(body, loops, targets)
     body.stored.update(targets)

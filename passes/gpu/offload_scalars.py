@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from ...dialect import shaped
-from ...dialect.builder import Expr, attribute, defining_op, index, index_type, select, static_value
+from ...dialect.builder import Expr, defining_op, emit, index, index_type, select, static_value
 from ..registry import register
 from ..rewriting import (
     ancestors,
@@ -29,7 +29,6 @@ from ..rewriting import (
 from .host import (
     CONTROL,
     READ_BACK,
-    host_blocks,
     host_operations,
     is_bookkeeping,
     is_host_control,
@@ -44,7 +43,8 @@ def offload_scalars(module: ir.Operation) -> None:
     entry = entry_of(module)
     body = body_of(entry)
     for op in walk(entry, "memref.get_global"):
-        op.move_before(body.operations[0]) if op != body.operations[0].operation else None
+        if op.parent != entry:  # A kernel gets a constant array as a parameter.
+            op.move_before(body.operations[0])
     for op in walk(entry, "memref.dim"):
         if static_value(op.operands[1]) is None:
             with before(op):
@@ -53,7 +53,7 @@ def offload_scalars(module: ir.Operation) -> None:
     fixed = {op for op in ops if is_bookkeeping(op) or is_parallel(op) or is_host_control(op)}
     read_back = _needed_by_host(fixed, _on_device(ops, fixed, set()))
     on_device = _on_device(ops, fixed, read_back)
-    for block in list(host_blocks(body)):
+    for block in dict.fromkeys(op.block for op in ops):
         _launch_runs(block, on_device)
     for kernel in walk(entry, "gpu.launch"):
         for op in operations(body_of(kernel)):
@@ -135,19 +135,19 @@ def _pass_on(value: ir.Value, kernel: ir.Operation) -> None:
     with before(terminator(body_of(kernel))):
         store(Expr(value).resize(index_type()) if is_condition else Expr(value), cell, [])
 
-    def fetched(**marks: bool) -> ir.Value:
-        held = shaped.extract(cell, [])
-        for name in marks:
-            held.value.owner.attributes[name] = attribute(True)
+    def fetched(by_host: bool) -> ir.Value:
+        held = emit(
+            "memref.load", cell.type.element_type, cell, **{READ_BACK: True} if by_host else {}
+        )
         return (held != 0 if is_condition else held).value
 
     on_host = None
     if not all(_is_in_kernel(user) for user, _ in uses):
         with ir.InsertionPoint.after(kernel):
-            on_host = fetched(**{READ_BACK: True})
+            on_host = fetched(by_host=True)
     for user, number in uses:
         with before(user):
-            user.operands[number] = fetched() if on_host is None else on_host
+            user.operands[number] = fetched(by_host=False) if on_host is None else on_host
 
 
 def _is_in_kernel(op: ir.Operation) -> bool:

@@ -39,7 +39,7 @@ def outline_kernels(module: ir.Operation) -> None:
             if isinstance(value.type, ir.MemRefType):
                 _pass_by_pointer(value, launch)
     # The canonicalizer would undo the views, so it has to wait until they are in the kernels.
-    upstream(module, "convert-math-to-funcs")
+    upstream(module, "convert-math-to-funcs")  # Outlining copies these functions with a kernel.
     _sink_constants(module)
     upstream(module, "gpu-kernel-outlining")
     _merge_modules(module)
@@ -55,20 +55,11 @@ def _pass_by_pointer(memref: ir.Value, launch: ir.Operation) -> None:
     with before(launch):
         base, offset, sizes, strides = shaped.layout_of(memref)
     with ir.InsertionPoint.at_block_begin(body_of(launch)):
-        shape = [size if memref.type.is_dynamic_dim(k) else 0 for k, size in enumerate(sizes)]
-        declared = None if _is_contiguous(memref.type) else strides
-        static = [
-            n if isinstance(size, int) else size
-            for size, n in zip(shape, memref.type.shape, strict=True)
-        ]
-        view = shaped.reinterpret(base, memref.type, static, declared, offset)
+        is_strided = isinstance(memref.type.layout, ir.StridedLayoutAttr)
+        view = shaped.reinterpret(base, memref.type, sizes, strides if is_strided else None, offset)
     for user, number in uses:
         if launch in ancestors(user):
             user.operands[number] = view
-
-
-def _is_contiguous(type: ir.Type) -> bool:
-    return not isinstance(type.layout, ir.StridedLayoutAttr)
 
 
 def _sink_constants(module: ir.Operation) -> None:

@@ -25,6 +25,7 @@ from ..rewriting import (
     walk,
 )
 from ..totals import Total, total_of
+from .fold_starts import keeps_its_type
 from .reductions import MAX_SPLITS, STRIPS_FOR_EACH_SPLIT
 from .threads import BLOCK, WARP, WARP_BITS, Block, State, barrier, choose, launch, shuffle, store
 
@@ -40,8 +41,9 @@ def scan_total(loop: ir.Operation) -> Total | None:
         return None
     body = body_of(loop)
     total = total_of(body.arguments[1], terminator(body).operands[0])
-    is_half = total and isinstance(total.term.type, ir.F16Type | ir.BF16Type)
-    return total if defining_op(start, "arith.constant") and not is_half else None
+    return (
+        total if total and defining_op(start, "arith.constant") and keeps_its_type(total) else None
+    )
 
 
 def scan(loop: ir.Operation, total: Total) -> None:

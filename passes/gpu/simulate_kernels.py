@@ -40,6 +40,8 @@ _EXITED, _BARRIER, _SHUFFLE = 3, 4, 5
 
 _WAITS = ("nvvm.barrier0", "nvvm.shfl.sync")
 
+_DIVISIONS = ("llvm.sdiv", "llvm.srem", "llvm.udiv", "llvm.urem")
+
 _READ, _WRITE, _ATOMIC = 0, 1, 2
 _ACCESSES = {"llvm.load": (_READ, 0), "llvm.store": (_WRITE, 1), "llvm.atomicrmw": (_ATOMIC, 0)}
 """The kind of each access, and which operand is its address."""
@@ -88,6 +90,8 @@ def _on_host(function: ir.Operation, shared: dict[str, ir.Operation]) -> dict[st
         with before(op):
             if op.name in _ACCESSES:
                 _check_access(op)
+            elif op.name in _DIVISIONS:
+                _keep_from_trapping(op)
             elif op.name == "llvm.mlir.addressof":
                 _place_in_shared(op, shared, arrays)
             elif op.name == "llvm.return":
@@ -154,6 +158,15 @@ def _check_access(op: ir.Operation) -> None:
     _service("access", [address, length, alignment, kind])
 
 
+def _keep_from_trapping(op: ir.Operation) -> None:
+    """A GPU gives some value where a CPU would end the process."""
+    dividend, divisor = map(Expr, op.operands)
+    traps = divisor == 0
+    if op.name.startswith("llvm.s"):
+        traps |= (divisor == -1) & (dividend == 1 << (dividend.bits - 1))
+    op.operands[1] = select(traps, 1, divisor).value
+
+
 def _place_in_shared(
     op: ir.Operation, shared: dict[str, ir.Operation], arrays: dict[str, tuple[int, int]]
 ) -> None:
@@ -163,7 +176,9 @@ def _place_in_shared(
             r"!llvm.array<(\d+) x (\w+)>", str(shared[name].attributes["global_type"].value)
         )
         if found is None or shared[name].attributes["addr_space"].value != 3:
-            raise InvalidIR(f"the simulator has no global such as {name}", op.location)
+            raise InvalidIR(
+                f"the simulator has no printf, assert or global, as {name} needs", op.location
+            )
         end = max((start + length for start, length in arrays.values()), default=0)
         arrays[name] = (end // _GAP + 2) * _GAP, int(found[1]) * _bytes_of(ir.Type.parse(found[2]))
     address = _service("shared", [arrays[name][0]], int_type(64))

@@ -10,11 +10,11 @@ from ...dialect.builder import (
     Expr,
     Extent,
     bits_of,
-    create,
     emit,
     if_else,
     index,
     index_type,
+    int_type,
     product,
     select,
     when,
@@ -138,17 +138,26 @@ class Strip:
             one_by_one()
             return
         fits, view = vector
-        branches = create("scf.if", [fits], regions=2).regions
-        with ir.InsertionPoint(branches[0].blocks.append()):
+
+        def at_once() -> list[Expr]:
             store_vector(values, view, 0)
-            create("scf.yield")
-        with ir.InsertionPoint(branches[1].blocks.append()):
-            create("scf.yield", one_by_one())
+            return []
+
+        if_else(fits, [], at_once, one_by_one)
 
 
 def is_streamed(operand: Operand, loop: int) -> bool:
     """Whether the loop's steps are neighbours in memory. A vector of `i1` would be bits."""
     return stride_along(operand, loop) == 1 and bits_of(operand.value.type) > 1
+
+
+def stored_type(value: ir.Value) -> ir.Type:
+    """A bool is kept as a byte, as `legalize-types` does for the program's own buffers."""
+    return int_type(8) if Expr(value).is_bool else value.type
+
+
+def to_stored(x: Expr) -> Expr:
+    return x.resize(int_type(8)) if x.is_bool else x
 
 
 class Body:
@@ -184,6 +193,9 @@ class Body:
         given = dict(known or {})
         given |= {value: strip.load(x) for value, x in self.reads(wanted, list(given)).items()}
 
+        for value, held in given.items():
+            given[value] = [x if x.type == value.type else x != 0 for x in held]
+
         def unreachable(position: int) -> Expr:
             raise AssertionError(f"operand {position} was not loaded")
 
@@ -204,7 +216,8 @@ class Body:
         """Computes values of the body, and stores each in its operand."""
         results = self.evaluate(strip, [value for value, _ in targets], known)
         for values, (_, operand) in zip(results, targets, strict=True):
-            strip.store(values, operand)
+            is_bits = bits_of(operand.value.type) == 1
+            strip.store(values if is_bits else list(map(to_stored, values)), operand)
 
     @property
     def outputs(self) -> list[tuple[ir.Value, Operand]]:

@@ -162,15 +162,11 @@ class _Writer:
         return [self._held[next(dynamic)][0] if n == DYNAMIC else self._number(n) for n in static]
 
     def _contiguous(self, memref: ir.Value, buffer: int, sizes: list[int]) -> None:
-        strides: list[int] = []
-        for size, static in zip(
-            [*sizes, 0][:0:-1], memref.type.get_strides_and_offset()[0][::-1], strict=True
-        ):
-            is_known = static != DYNAMIC
-            strides.append(
-                self._number(static) if is_known else self._compute("muli", [strides[-1], size])
-            )
-        self._held[memref] = [buffer, self._number(0), *sizes, *strides[::-1]]
+        strides = [self._number(n) for n in memref.type.get_strides_and_offset()[0]]
+        for axis in reversed(range(len(sizes) - 1)):
+            if DYNAMIC in memref.type.shape[axis + 1 :]:
+                strides[axis] = self._compute("muli", [strides[axis + 1], sizes[axis + 1]])
+        self._held[memref] = [buffer, self._number(0), *sizes, *strides]
 
     def _memref_alloc(self, op: ir.Operation) -> None:
         buffer, sizes = self._new(), self._mixed(op.result.type.shape, iter(op.operands))

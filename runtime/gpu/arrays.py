@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, c_strides
-from .dlpack import CUDA, capsule_for
+from .dlpack import CPU, capsule_for
 from .driver import Buffer, Driver
 
 
@@ -52,11 +52,23 @@ class DeviceArray:
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
 
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("a DeviceArray has no operators: use lf.equal, or numpy.asarray it first")
+
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> Any:
         raise TypeError("a DeviceArray cannot be pickled or copied; numpy.asarray makes a copy")
 
     def _own_driver(self) -> Driver:
-        assert self._driver is not None, "only results reach users"
+        if self._driver is None:
+            raise TypeError("a DeviceArray must come from a compiled function, not be made by hand")
         return self._driver
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -96,16 +108,21 @@ class DeviceArray:
     ) -> Any:
         driver, source = self._own_driver(), self
         if dl_device is not None and tuple(dl_device) != driver.dlpack_device:
-            if dl_device[0] == CUDA or copy is False:
-                raise BufferError(f"the array is on {driver.dlpack_device}, not {dl_device}")
+            if tuple(dl_device) != (CPU, 0) or copy is False:
+                raise BufferError(
+                    f"the array is on the device {driver.dlpack_device}, and can only be copied "
+                    f"to the CPU; got {dl_device}"
+                )
             host = np.asarray(self)
-            return capsule_for(host.ctypes.data, host, (int(dl_device[0]), 0), max_version)
+            return capsule_for(host.ctypes.data, host, (CPU, 0), max_version, is_copy=True)
         if copy and self.size:
             with driver.in_use():
                 buffer = driver.allocate(self.size * self.itemsize)
                 driver.copy(buffer, self._address, self.size * self.itemsize)
             source = DeviceArray(buffer, self.shape, self.dtype, driver=driver)
-        return capsule_for(source._exported(), source, driver.dlpack_device, max_version)
+        return capsule_for(
+            source._exported(), source, driver.dlpack_device, max_version, bool(copy)
+        )
 
 
 class Origin(NamedTuple):

@@ -9,6 +9,7 @@ import ctypes
 import functools
 import importlib
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -38,7 +39,7 @@ def _api() -> Any:
         ) from error
     try:
         _checked(api, "cuInit", 0)
-    except (RuntimeError, OSError) as error:  # Without a driver, there is no status to return.
+    except DeviceError as error:
         raise DeviceError(
             "the target 'cuda' needs an NVIDIA driver and a GPU, and starting the driver failed: "
             f"{error}. The target 'cuda-sim' runs without them"
@@ -52,7 +53,10 @@ def _api() -> Any:
 
 
 def _checked(api: Any, name: str, *arguments: Any) -> Any:
-    status, *results = getattr(api, name)(*arguments)
+    try:
+        status, *results = getattr(api, name)(*arguments)
+    except (RuntimeError, OSError) as error:  # The driver, or this function of it, is missing.
+        raise DeviceError(f"{name} cannot be called: {error}") from error
     if status == api.CUresult.CUDA_SUCCESS:
         return results[0] if results else None
     failure = MemoryError if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
@@ -61,7 +65,20 @@ def _checked(api: Any, name: str, *arguments: Any) -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """Calls a function of the driver, and raises unless its status is success."""
+    if _is_inherited:
+        raise DeviceError("CUDA cannot be used in the child of a fork; start it with 'spawn'")
     return _checked(_api(), name, *arguments)
+
+
+_is_inherited = False
+
+
+def _after_fork() -> None:
+    global _is_inherited
+    _is_inherited = bool(_api.cache_info().currsize)
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def ordinal_at(address: int) -> int:
@@ -94,7 +111,7 @@ class Cuda:
         self.name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         self._context = call("cuDevicePrimaryCtxRetain", device)
         self._spare_limit = call("cuDeviceTotalMem", device) // SPARE_SHARE
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lock, self._depth = threading.RLock(), 0
         self._lengths: dict[int, int] = {}
         self._spare: dict[int, list[int]] = {}
         self._spare_bytes = 0
@@ -102,23 +119,34 @@ class Cuda:
         self._unloaded: deque[Any] = deque()
 
     @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            call("cuCtxPopCurrent")
+
+    @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        if self._process != os.getpid():
-            raise DeviceError("CUDA cannot be used in the child of a fork; start it with 'spawn'")
-        with self._lock:
-            call("cuCtxPushCurrent", self._context)
+        with self.current(), self._lock:
+            self._depth += 1
             try:
                 while self._unloaded:
                     call("cuModuleUnload", self._unloaded.popleft())
                 yield
+                self._take_back()
             finally:
-                try:
-                    call("cuStreamSynchronize", LEGACY_STREAM)
-                finally:
-                    call("cuCtxPopCurrent")
+                self._depth -= 1
+                call("cuStreamSynchronize", LEGACY_STREAM)
 
     def load(self, code: str, names: Sequence[str]) -> tuple[Any, dict[str, Any]]:
-        module = call("cuModuleLoadData", code.encode() + b"\0")
+        log, option = bytearray(4096), _api().CUjit_option
+        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        try:
+            module = call("cuModuleLoadDataEx", code.encode() + b"\0", 2, options, [log, len(log)])
+        except DeviceError as error:
+            text = log.partition(b"\0")[0].decode(errors="replace")
+            raise DeviceError(f"{error}\n{text}".strip()) from None
         return module, {name: call("cuModuleGetFunction", module, name.encode()) for name in names}
 
     def unload(self, module: Any) -> None:
@@ -156,7 +184,18 @@ class Cuda:
         raise MemoryError(f"{length} bytes cannot fit in the GPU's free memory")
 
     def free(self, address: int, is_exported: bool) -> None:
+        """Queues the block. Beyond the limit it is released now, unless a call is under way."""
         self._freed.append((address, is_exported))
+        if not sys.is_finalizing() and self._lock.acquire(blocking=False):
+            try:
+                if not self._depth and self._unused_bytes() > self._spare_limit:
+                    with contextlib.suppress(DeviceError), self.in_use():
+                        pass
+            finally:
+                self._lock.release()
+
+    def _unused_bytes(self) -> int:
+        return self._spare_bytes + sum(self._lengths[address] for address, _ in list(self._freed))
 
     def _take_back(self) -> None:
         """Our own stream is in order, so only what another library had needs waiting for."""

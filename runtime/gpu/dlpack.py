@@ -21,10 +21,10 @@ import numpy as np
 from ..arrays import DTYPES
 from ..llvm import python_api
 
-CUDA, CUDA_MANAGED = 2, 13
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPY = 1, 2
 
 
 class _Tensor(ctypes.Structure):
@@ -62,22 +62,22 @@ class Described(NamedTuple):
     is_writable: bool
 
 
-def _opened(capsule: Any) -> tuple[_Tensor, int]:
-    """The tensor and its flags. The capsule stays unused, so dropping it calls the deleter."""
+def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
+    """The tensor and its header. The capsule stays unused, so dropping it calls the deleter."""
     is_named = python_api("PyCapsule_IsValid", c_int32, py_object, c_char_p)
     pointer_in = python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
     if is_named(capsule, b"dltensor"):
-        return _Tensor.from_address(pointer_in(capsule, b"dltensor")), 0
+        return _Tensor.from_address(pointer_in(capsule, b"dltensor")), None
     if not is_named(capsule, b"dltensor_versioned"):
         raise TypeError(f"__dlpack__ must give an unused DLPack capsule, got {capsule!r:.60}")
     managed = _Versioned.from_address(pointer_in(capsule, b"dltensor_versioned"))
     if managed.major != 1:
         raise TypeError(f"its DLPack version must be 1, got {managed.major}")
-    return managed.tensor, managed.flags
+    return managed.tensor, managed
 
 
 def describe(capsule: Any) -> Described:
-    tensor, flags = _opened(capsule)
+    tensor, header = _opened(capsule)
     kind = _KINDS.get(tensor.code, f"DLPack's code {tensor.code}, of bits: ")
     name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
     if name not in DTYPES or tensor.lanes != 1:
@@ -88,12 +88,16 @@ def describe(capsule: Any) -> Described:
         tuple(tensor.shape[axis] for axis in axes),
         dtype,
         tuple(tensor.strides[axis] * dtype.itemsize for axis in axes) if tensor.strides else None,
-        not flags & _READ_ONLY,
+        header is None or not header.flags & _READ_ONLY,
     )
 
 
 def capsule_for(
-    address: int, array: Any, device: tuple[int, int], max_version: tuple[int, int] | None
+    address: int,
+    array: Any,
+    device: tuple[int, int],
+    max_version: tuple[int, int] | None,
+    is_copy: bool,
 ) -> Any:
     """For a C-contiguous array, which the capsule's consumer then keeps alive.
 
@@ -109,7 +113,9 @@ def capsule_for(
     }
     view = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
     capsule = view.__dlpack__(max_version=max_version)
-    tensor, _ = _opened(capsule)
+    tensor, header = _opened(capsule)
+    if header is not None and is_copy:
+        header.flags |= _IS_COPY
     tensor.data, (tensor.device_type, tensor.device_id) = address, device
     if is_bfloat16:
         tensor.code = 4

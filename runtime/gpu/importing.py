@@ -1,5 +1,7 @@
 """Takes another library's device array where it is, by DLPack or `__cuda_array_interface__`."""
 
+import contextlib
+import math
 import operator
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 
 from ..arrays import DTYPES, Array, as_array, span_of
 from .arrays import DeviceArray, Origin
-from .cuda import LEGACY_STREAM
+from .cuda import LEGACY_STREAM, cuda
 from .dlpack import CUDA, CUDA_MANAGED, describe
+from .driver import DeviceError
 
 MAX_RANK = 64
 
@@ -39,11 +42,16 @@ def _imported(value: Any) -> DeviceArray | None:
 
 
 def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
-    """The producer makes our stream wait for its own."""
-    try:
-        capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
-    except TypeError:  # It is from before DLPack 1.0.
-        capsule = value.__dlpack__(stream=LEGACY_STREAM)
+    """The producer makes our stream wait for its own. PyTorch needs its device to be current."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(
+            DeviceError
+        ):  # The simulator needs no driver, and a call will say.
+            stack.enter_context(cuda(ordinal).current())
+        try:
+            capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
+        except TypeError:  # It is from before DLPack 1.0.
+            capsule = value.__dlpack__(stream=LEGACY_STREAM)
     address, shape, dtype, strides, is_writable = describe(capsule)
     return DeviceArray(address, shape, dtype, strides, origin=Origin(capsule, is_writable, ordinal))
 
@@ -75,6 +83,11 @@ def _checked(array: DeviceArray) -> DeviceArray:
     """A GPU cannot read a misaligned element, and the attempt would spoil its whole context."""
     if array.ndim > MAX_RANK:
         raise ValueError(f"it can have {MAX_RANK} dimensions, got {array.ndim}")
+    if (
+        math.prod(max(size, 1) for size in array.shape) >= 1 << 63
+        or min(array.shape, default=0) < 0
+    ):
+        raise ValueError(f"its shape {array.shape} is not an array's")
     steps = [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
     if array.size and any(number % array.itemsize for number in (array._address, *steps)):
         raise ValueError(f"its address and strides must be multiples of {array.itemsize} bytes")

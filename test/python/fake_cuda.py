@@ -28,7 +28,7 @@ class Refused(Exception):
 
 class FakeCuda:
     def __init__(self):
-        self.calls, self.failing = [], {}
+        self.calls, self.failing, self.log = [], {}, b""
         self.devices, self.capability, self.version, self.memory = 2, 9, 12040, 1 << 30
         self.buffers, self.modules = {}, {}
         self._sources, self._kernels, self._numbers = {}, {}, itertools.count(1000)
@@ -137,11 +137,14 @@ class FakeCuda:
         self._simulator.copy(target, source, length)
 
     def _cuMemsetD8Async(self, address, byte, length, stream):
-        assert byte == 0
         self._simulator.zero(address, length)
+        ctypes.memset(address, byte, length)
 
-    def _cuModuleLoadData(self, image):
-        assert image.endswith(b"\0")
+    def _cuModuleLoadDataEx(self, image, count, options, values):
+        assert image.endswith(b"\0") and count == len(options) == len(values)
+        if self.log:
+            values[0][: len(self.log)] = self.log
+            raise Refused(STATUS.CUDA_ERROR_INVALID_PTX)
         ptx, number = image[:-1].decode(), next(self._numbers)
         with ir.Context(), ir.Location.unknown():
             module = ir.Module.parse(self._sources[ptx])

@@ -51,6 +51,8 @@ class Producer:
     def __dlpack__(self, stream, **options):
         if self.is_old and options:
             raise TypeError("unexpected keyword")
+        if int(cuda.call("cuCtxGetDevice")) != self.ordinal:  # As PyTorch does.
+            raise BufferError("another device is current")
         self.streams.append(stream)
         return self.array.__dlpack__(**options)
 
@@ -91,7 +93,7 @@ def test_a_gpu_that_will_not_do(double, fake_cuda, setting, value, message):
 
 @pytest.mark.parametrize(
     "name",
-    "cuInit cuDevicePrimaryCtxRetain cuCtxPushCurrent cuModuleLoadData cuModuleGetFunction "
+    "cuInit cuDevicePrimaryCtxRetain cuCtxPushCurrent cuModuleLoadDataEx cuModuleGetFunction "
     "cuMemAlloc cuMemcpyHtoD cuMemsetD8Async cuLaunchKernel cuMemcpyDtoH "
     "cuStreamSynchronize".split(),
 )
@@ -107,7 +109,7 @@ def test_every_status_is_checked(fake_cuda, name):
 def test_numpy_arrays_are_copied_in_and_out_through_memory_that_is_reused(double, fake_cuda):
     for rows in (1000, 1001, 999):
         assert_same(double(np.ones((rows, 2))), np.full((rows, 2), 2.0))
-    counts = [fake_cuda.count(name) for name in ("cuMemAlloc", "cuMemFree", "cuModuleLoadData")]
+    counts = [fake_cuda.count(name) for name in ("cuMemAlloc", "cuMemFree", "cuModuleLoadDataEx")]
     assert counts == [2, 0, 1]
     assert fake_cuda.count("cuDevicePrimaryCtxRetain") == 1
 
@@ -120,6 +122,28 @@ def test_spare_memory_is_bounded_and_gives_way_to_a_large_array(double, fake_cud
     assert double(np.ones(1 << 17, "float32")).sum() == 1 << 18
     with pytest.raises(MemoryError, match="cannot fit in the GPU"):
         double(np.ones(1 << 18, "float32"))
+
+
+def test_dropped_results_are_released_without_another_call(double, fake_cuda):
+    fake_cuda.memory = 1 << 20
+    x = OnDevice(on_gpu(np.ones(10_000)))
+    results = [double(x) for _ in range(9)]
+    del results
+    assert sum(held[1] for held in fake_cuda.buffers.values()) <= (1 << 17) + 81_920
+
+
+def test_ptx_that_the_driver_refuses_comes_with_its_log(double, fake_cuda):
+    fake_cuda.log = b"line 7; fatal"
+    with pytest.raises(lf.DeviceError, match=r"INVALID_PTX\nline 7; fatal$"):
+        double(X)
+
+
+def test_the_child_of_a_fork_is_told_to_spawn(double, monkeypatch):
+    double(X)
+    monkeypatch.setattr(cuda, "_is_inherited", False)
+    cuda._after_fork()
+    with pytest.raises(lf.DeviceError, match="spawn"):
+        double(X)
 
 
 def test_a_captured_array_is_copied_once(fake_cuda):
@@ -217,8 +241,12 @@ def test_a_result_exports_the_array_interface(double):
     assert_same(np.asarray(double(OnDevice(X, **interface))), 4 * X)
     assert_same(np.from_dlpack(result, device="cpu"), 2 * X)
     assert dlpack.describe(result.__dlpack__(copy=True)).address != interface["data"][0]
-    with pytest.raises(TypeError, match=r"numpy\.asarray"):
-        pickle.dumps(result)
+    with pytest.raises(BufferError):
+        result.__dlpack__(dl_device=(dlpack.CUDA_MANAGED, 0))
+    for refused in (pickle.dumps, lambda x: x == 0, lambda x: x != 0):
+        with pytest.raises(TypeError, match=r"numpy\.asarray"):
+            refused(result)
+    assert float(lf.jit(lf.sum, target="cuda")(result)) == 2 * X.sum()
 
 
 def test_numpy_reads_a_simulated_result_in_place():
@@ -252,6 +280,7 @@ def test_out_on_the_device(fake_cuda):
         ({"mask": X}, TypeError, "mask"),
         ({"stream": 0}, ValueError, "stream must be"),
         ({"shape": (-1, 4)}, ValueError, "not an array's"),
+        ({"shape": (1 << 70, 0)}, ValueError, "not an array's"),
         ({"strides": (4,)}, ValueError, "not an array's"),
         ({"strides": (16, 2)}, ValueError, "multiples of 4"),
         ({"data": (0, False)}, ValueError, "cannot hold"),
@@ -300,12 +329,18 @@ def test_the_hardware_check(fake_cuda, tmp_path, monkeypatch, capsys):
     check = runpy.run_path(str(tmp_path / "check.py"))["main"]
     assert check(["--rounds=1", "--shrink=200"]) == 0
     printed = capsys.readouterr().out
-    assert "need: fused-embed:merge_splits_1 matmul-1024:merge_splits_1\n" in printed
     assert printed.count("| right |") == 14
 
     for path in (tmp_path / "programs").glob("*.json"):
         if path.stem != "sum-all":
             path.unlink()
+    launch = type(fake_cuda)._cuLaunchKernel
+    with monkeypatch.context() as patch:  # The second run, on misaligned arrays, writes nothing.
+        turns = iter([launch, launch])
+        patch.setattr(
+            type(fake_cuda), "_cuLaunchKernel", lambda *a: next(turns, lambda *_: None)(*a)
+        )
+        assert check(["--rounds=0"]) == 1
     stored = dict(np.load(tmp_path / "programs/sum-all.npz"))
     np.savez(tmp_path / "programs/sum-all.npz", **stored | {"wanted": stored["wanted"] + 1e-9})
     assert check(["--rounds=0"]) == 1

@@ -142,6 +142,21 @@ def test_costly_values_along_rows_and_columns(rng):
     assert kinds(lf.jit(table), a, b, edges) == ["elementwise", "staged_rows"]
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda xp, x: xp.exp(x) > 2,
+        lambda xp, x: (xp.exp(x) > 2)[:, None],
+        lambda xp, x: xp.exp(xp.max(x)) > 2,
+    ],
+)
+def test_a_costly_bool_that_is_broadcast(condition):
+    x, y = whole(9), whole(9, 9)
+    for z in (y, y.T):
+        got = lf.jit(lambda x, z: lf.where(condition(lf, x), z, 0))(x, z)
+        assert_same(got, np.where(condition(np, x), z, 0))
+
+
 def test_more_search_trees_than_fit_in_shared_memory(rng):
     x, edges = rng.standard_normal(300), [np.sort(rng.standard_normal(1000)) for _ in range(7)]
     total = lf.jit(lambda x, edges: sum(lf.searchsorted(b, x) for b in edges))

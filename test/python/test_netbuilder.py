@@ -157,6 +157,7 @@ def test_the_gpu_target(b, x, fake_cuda):
     y, target = b.repeat(x, 2, 0), common.DefaultNVGPUTarget()
     [result] = b.build().build_and_get_output(target, [x], [X], [y])
     np.testing.assert_array_equal(result.numpy(target), np.repeat(X, 2, 0))
+    np.testing.assert_array_equal(np.from_dlpack(result), np.repeat(X, 2, 0))
     assert fake_cuda.count("cuLaunchKernel") == 1
 
 

@@ -153,6 +153,13 @@ def test_a_misaligned_access():
         kernel(body)()
 
 
+def test_a_division_by_zero_gives_some_value_as_on_a_gpu():
+    body = """%many = arith.constant 64 : i32
+        %v = arith.divsi %many, %n : i32
+        memref.store %v, %out[%t] : memref<64xi32>"""
+    assert_same(kernel(body)()[1:], 64 // np.arange(1, 64, dtype="int32"))
+
+
 def test_a_fault_leaves_the_simulator_working():
     with pytest.raises(lf.DeviceError):
         kernel("memref.store %n, %out[%c64] : memref<64xi32>")()
