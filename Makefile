@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-kit
+.PHONY: demo test test-full lint bench gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -10,6 +10,10 @@ demo: .venv/has-demo
 test: .venv/has-dev
 	$(BIN)/lit --verbose --succinct test
 	$(BIN)/python -m pytest --quiet --numprocesses=auto
+
+test-full: .venv/has-dev
+	$(BIN)/lit --verbose --succinct test
+	$(BIN)/python -m pytest --quiet --numprocesses=auto --full test/python
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -1,8 +1,8 @@
 """NumPy's dtypes and the MLIR types that stand for them."""
 
+import importlib
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from mlir import ir
 
@@ -12,31 +12,43 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
-_FLOATS: dict[DType, Any] = {
-    FLOAT16: ir.F16Type,
-    BFLOAT16: ir.BF16Type,
-    FLOAT32: ir.F32Type,
-    FLOAT64: ir.F64Type,
+_FLOATS = {
+    "float16": ir.F16Type,
+    "bfloat16": ir.BF16Type,
+    "float32": ir.F32Type,
+    "float64": ir.F64Type,
 }
-_INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
-_BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, *_FLOATS)}
+_NAMES = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)), *_FLOATS)
+
+
+def named(name: str) -> DType:
+    if name == "bfloat16":  # Loading ml_dtypes takes longer than loading all else.
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
+    return np.dtype(name)
 
 
 def as_dtype(spec: Any, name: str) -> DType:
     """The supported dtype, in native byte order, that the argument `name` asks for."""
     try:
-        dtype = None if spec is None else _BY_NAME.get(np.dtype(spec).name)
+        found = spec is not None and (named(spec) if isinstance(spec, str) else np.dtype(spec)).name
     except (TypeError, ValueError, SyntaxError):
-        dtype = None
-    if dtype is None:
-        raise TypeError(f"{name} must be one of {', '.join(_BY_NAME)}; got {spec!r}")
-    return dtype
+        found = False
+    if not isinstance(found, str) or found not in _NAMES:
+        raise TypeError(f"{name} must be one of {', '.join(_NAMES)}; got {spec!r}")
+    return named(found)
+
+
+def is_bfloat16(dtype: DType | None) -> bool:
+    return dtype is not None and dtype.type.__name__ == "bfloat16"
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype in _FLOATS  # bfloat16's `kind` is "V"
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def is_half(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize == 2
 
 
 def is_integer(dtype: DType) -> bool:
@@ -45,7 +57,7 @@ def is_integer(dtype: DType) -> bool:
 
 def element_type(dtype: DType) -> ir.Type:
     if is_float(dtype):
-        return _FLOATS[dtype].get()
+        return _FLOATS[dtype.name].get()
     return int_type(1 if dtype == BOOL else 8 * dtype.itemsize)
 
 
@@ -55,10 +67,11 @@ def dtype_of(type: ir.Type, unsigned: bool = False) -> DType | None:
     if isinstance(element, ir.IndexType):
         return UINT64 if unsigned else INT64
     if isinstance(element, ir.IntegerType) and element.is_signless:
-        return BOOL if element.width == 1 else _BY_NAME.get(f"{'u' * unsigned}int{element.width}")
-    return next((dtype for dtype, kind in _FLOATS.items() if isinstance(element, kind)), None)
+        name = "bool" if element.width == 1 else f"{'u' * unsigned}int{element.width}"
+        return np.dtype(name) if name in _NAMES else None
+    return next((named(name) for name, kind in _FLOATS.items() if isinstance(element, kind)), None)
 
 
 def accumulator(dtype: DType) -> DType:
     """The dtype in which values of `dtype` are summed."""
-    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
+    return FLOAT32 if is_half(dtype) else dtype

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType
+from .dialect.dtypes import BOOL, FLOAT16, DType, named
 
 __all__ = [
     "BFloat16",
@@ -70,7 +70,7 @@ def Float16() -> Type:
 
 
 def BFloat16() -> Type:
-    return Type(BFLOAT16)
+    return Type(named("bfloat16"))
 
 
 def DefaultHostTarget() -> Target:

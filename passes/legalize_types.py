@@ -11,7 +11,7 @@ import numpy as np
 from mlir import ir
 
 from ..dialect.builder import Expr, constant, create, emit, int_type, select
-from ..dialect.dtypes import BFLOAT16, BOOL, FLOAT16, DType, dtype_of
+from ..dialect.dtypes import BOOL, FLOAT16, DType, dtype_of, is_bfloat16, is_half
 from .generic import Generic
 from .machine import Machine, machine_of
 from .registry import register
@@ -55,7 +55,9 @@ def _view_as_storage(op: ir.Operation) -> None:
     """Makes `op` read and write integers. To LLVM a pointer has no type, so the views are free."""
     for position, buffer in enumerate(op.operands):
         dtype = dtype_of(buffer.type)
-        if not isinstance(buffer.type, ir.MemRefType) or dtype not in (BOOL, FLOAT16, BFLOAT16):
+        if not isinstance(buffer.type, ir.MemRefType) or not (
+            dtype is not None and (dtype == BOOL or is_half(dtype))
+        ):
             continue
         type = ir.MemRefType.get(
             buffer.type.shape, int_type(8 * dtype.itemsize), buffer.type.layout
@@ -105,7 +107,7 @@ def _in_float32(
         return operands[0].convert("arith.extf", op.result.type)
     if op.name == "arith.truncf":
         result = _round_to_odd(operands[0])
-    elif op.name in ("arith.sitofp", "arith.uitofp") and half == BFLOAT16:
+    elif op.name in ("arith.sitofp", "arith.uitofp") and is_bfloat16(half):
         result = _round_to_odd(_to_float64(Expr(op.operands[0], op.name == "arith.uitofp")))
     else:
         kept = {"predicate": op.attributes["predicate"]} if "predicate" in op.attributes else {}
@@ -148,7 +150,7 @@ def _widen(half: Expr, kind: DType, machine: Machine) -> Expr:
             "arith.extf", ir.F32Type.get()
         )
     bits = half.convert("arith.extui", int_type(32))
-    if kind == BFLOAT16:
+    if is_bfloat16(kind):
         return _float(bits << 16)
     magnitude = (bits & 0x7FFF) << 13
     finite = _bits(_float(magnitude) * 2.0**112)  # Moves the exponent's bias, for subnormals too.
@@ -162,7 +164,7 @@ def _narrow(x: Expr, kind: DType, machine: Machine) -> Expr:
     if kind == FLOAT16 and machine.converts_float16:
         return x.convert("arith.truncf", ir.F16Type.get()).convert("arith.bitcast", int_type(16))
     bits = _bits(x)
-    if kind == BFLOAT16:
+    if is_bfloat16(kind):
         rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         return select(x.is_nan(), bits >> 16 | 0x40, rounded).resize(int_type(16))
     size = x.apply("math.absf")

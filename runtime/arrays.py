@@ -1,18 +1,20 @@
 """Turns what users pass into NumPy arrays that compiled code can read, if possible in place."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-DTYPES = {dtype.name: dtype for dtype in map(np.dtype, [*_NAMES.split(), ml_dtypes.bfloat16])}
-_SUPPORTED = frozenset(DTYPES.values())
+DTYPES = (
+    *"bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split(),
+    "bfloat16",
+)
+_SUPPORTED = set(map(np.dtype, DTYPES[:-1]))
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _ON_CPU = "and must be on the CPU, unless it is on an NVIDIA GPU and an argument for target='cuda'"
@@ -37,6 +39,16 @@ class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """For one of DTYPES. ml_dtypes is loaded only here, as that takes half a second."""
+    if name not in DTYPES:
+        raise KeyError(name)
+    kind = importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
+    dtype: np.dtype[Any] = np.dtype(kind)
+    _SUPPORTED.add(dtype)
+    return dtype
+
+
 def as_array(value: Any, name: str) -> Array:
     """An aligned array of a supported dtype, in native byte order and with any strides."""
     array = value if type(value) is np.ndarray else _convert(value, name)
@@ -47,7 +59,8 @@ def as_array(value: Any, name: str) -> Array:
         raise TypeError(
             f"{name} must hold numbers of one of the dtypes {', '.join(DTYPES)}; got {got}"
         )
-    return array.astype(DTYPES[array.dtype.name], order="C")
+    dtype = dtype_named(array.dtype.name)
+    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype, order="C")
 
 
 def _convert(value: Any, name: str) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .arrays import DTYPES, Array, RangeError, Strided
+from .arrays import Array, RangeError, Strided, dtype_named
 
 ABI_VERSION = 1
 _DYNAMIC = -1
@@ -105,7 +105,9 @@ def _spec(described: ir.Attribute) -> ArraySpec:
         tuple(stride.value for stride in described["strides"]) if "strides" in described else None
     )
     return ArraySpec(
-        DTYPES[described["dtype"].value], tuple(size.value for size in described["shape"]), strides
+        dtype_named(described["dtype"].value),
+        tuple(size.value for size in described["shape"]),
+        strides,
     )
 
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import DTYPES
+from ..arrays import DTYPES, dtype_named
 from ..llvm import python_api
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
@@ -82,7 +82,7 @@ def describe(capsule: Any) -> Described:
     name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
     if name not in DTYPES or tensor.lanes != 1:
         raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {name}")
-    dtype, axes = DTYPES[name], range(tensor.ndim)
+    dtype, axes = dtype_named(name), range(tensor.ndim)
     return Described(
         (tensor.data or 0) + tensor.byte_offset,
         tuple(tensor.shape[axis] for axis in axes),

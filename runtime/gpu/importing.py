@@ -58,7 +58,7 @@ def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
 
 def _by_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
     dtype, (address, is_read_only) = np.dtype(interface["typestr"]), interface["data"]
-    if dtype not in DTYPES.values():
+    if dtype.name not in DTYPES or not dtype.isnative:
         raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {dtype.str}")
     if interface.get("mask") is not None:
         raise TypeError("it has a mask, which would be lost")

@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import importlib
 import platform
@@ -61,11 +62,22 @@ def target(request, monkeypatch):
     return request.param
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run each test for every older CPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --full, the cases of a test take turns at the older CPUs."""
+    turns = collections.Counter()
+
     def applies(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        is_for_cpu = given.get("cpu", "host") != "host" or item.get_closest_marker("cpu_only")
-        return given.get("target") != "cuda-sim" or not is_for_cpu
+        level = CPUS.index(given.get("cpu", "host"))
+        if given.get("target") == "cuda-sim":
+            return not level and not item.get_closest_marker("cpu_only")
+        turns[item.originalname, level] += 1
+        has_turn = (turns[item.originalname, level] + level) % max(len(CPUS) - 1, 1) == 0
+        return not level or has_turn or config.getoption("full")
 
     items[:] = filter(applies, items)
 

@@ -1,6 +1,7 @@
 """Which of the four top-level folders may import which, and what they need from outside."""
 
 import ast
+import subprocess
 import sys
 from importlib.util import resolve_name
 from pathlib import Path
@@ -66,6 +67,12 @@ def test_a_layer_imports_only_declared_dependencies(layer):
 def test_passes_know_no_operator():
     operators = tuple(f"linfuse.dialect.{name}" for name in ("ops", "registry", "tensor"))
     assert [entry for entry in imports_of("passes") if entry[1].startswith(operators)] == []
+
+
+def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
+    code = "import linfuse, sys; print({'ml_dtypes', 'cuda'} & set(sys.modules))"
+    code += "; print(linfuse.one_hot([0], 1, dtype='bfloat16').dtype)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nbfloat16\n"
 
 
 @pytest.mark.parametrize("layer", ["dialect", "passes", "runtime"])
