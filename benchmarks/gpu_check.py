@@ -22,7 +22,7 @@ import numpy as np
 from launching import cuda
 from launching.driver import DeviceError
 from launching.executor import CheckFailed, Executor, View
-from workloads import NUMPY, Array, Workload, workloads
+from workloads import NUMPY, Array, Workload, is_within, workloads
 
 PROGRAMS = Path(__file__).parent / "programs"
 KIT_VERSION = 1
@@ -130,7 +130,7 @@ class Program:
 
 def agree(got: Array, wanted: Array, tolerance: float) -> bool:
     if tolerance:
-        return Workload(print, tuple, tolerance).agrees(got, wanted)
+        return is_within(got, wanted, tolerance)
     if got.shape != wanted.shape or wanted.dtype.kind != "f":
         return bool(np.array_equal(got, wanted))
     same = (got == wanted) & (np.signbit(got) == np.signbit(wanted))
@@ -150,7 +150,7 @@ def torch_seconds(workload: Workload, inputs: Sequence[Array], rounds: int) -> f
         return None
 
     def one_hot(ids: Any, depth: int) -> Any:
-        """Faster than `functional.one_hot`, which checks the indices and gives int64."""
+        """`functional.one_hot` gives int64, which would need a second pass to convert."""
         return torch.zeros((len(ids), depth), device=ids.device).scatter_(1, ids[:, None], 1.0)
 
     xp = SimpleNamespace(

@@ -19,9 +19,13 @@ class Workload:
     """The error allowed, as a part of the result's largest magnitude. Sums may be reordered."""
 
     def agrees(self, got: Array, wanted: Array) -> bool:
-        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
-            return False
-        return bool(np.abs(got - wanted).max() <= self.tolerance * np.abs(wanted).max())
+        return is_within(got, wanted, self.tolerance)
+
+
+def is_within(got: Array, wanted: Array, tolerance: float) -> bool:
+    if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+        return False
+    return bool(np.abs(got - wanted).max() <= tolerance * np.abs(wanted).max())
 
 
 def _scattered_one_hot(indices: Array, depth: int) -> Array:

@@ -298,6 +298,24 @@ def select(condition: Expr, on_true: Number, on_false: Number) -> Expr:
     return Expr(emit("arith.select", yes.type, condition, yes, no).value, model.unsigned)
 
 
+def packed(values: Sequence[Expr]) -> Expr:
+    return emit("vector.from_elements", ir.VectorType.get([len(values)], values[0].type), *values)
+
+
+def unpacked(vector: Expr) -> list[Expr]:
+    element, places = element_of(vector.type), range(vector.lanes or 1)
+    return [
+        emit("vector.extract", element, vector, static_position=ir.DenseI64ArrayAttr.get([k]))
+        for k in places
+    ]
+
+
+def division_traps(dividend: Expr, divisor: Expr, is_signed: bool) -> Expr:
+    """Whether an integer division is undefined, and on a CPU ends the process."""
+    traps = divisor == 0
+    return traps | (divisor == -1) & (dividend == 1 << (dividend.bits - 1)) if is_signed else traps
+
+
 def smaller(a: Extent, b: Extent) -> Extent:
     return min(a, b) if isinstance(a, int) and isinstance(b, int) else index(a).minimum(b)
 

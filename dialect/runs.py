@@ -1,30 +1,18 @@
 """The two structured forms that `linalg.generic` cannot express: a scan, and runs of copies."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from mlir import ir
 
 from . import shaped
 from .attributes import IN_BOUNDS, RUNS, SCAN
-from .builder import DYNAMIC, Expr, Extent, constant, create, emit, fold, index_type
+from .builder import DYNAMIC, Expr, constant, create, emit, fold, index_type
 from .compute import element, extents
 from .dtypes import INT64, DType, element_type
 from .nest import Nest, Operand
 from .scalars import cast
 from .sizes import Dim
 from .tensor import Tensor
-
-
-def forall(steps: Extent, outputs: Sequence[ir.Value], **attributes: Any) -> ir.Operation:
-    """An `scf.forall` from 0 to `steps`, whose block is still empty."""
-    dynamic, types = shaped.dynamic_part([steps]), [output.type for output in outputs]
-    bounds = {"LowerBound": [0], "UpperBound": shaped.static_part([steps]), "Step": [1]}
-    static = {f"static{name}": ir.DenseI64ArrayAttr.get(bound) for name, bound in bounds.items()}
-    segments = [0, len(dynamic), 0, len(outputs)]
-    loop = create("scf.forall", [*dynamic, *outputs], types, 1, segments, **static, **attributes)
-    loop.regions[0].blocks.append(index_type(), *types)
-    return loop
 
 
 def running_sum(x: Tensor) -> Tensor:
@@ -47,7 +35,7 @@ def runs(counts: Tensor, length: Dim, value: Callable[[Expr], Expr], dtype: DTyp
     """
     ends, type = running_sum(counts), element_type(dtype)
     [steps], output = extents(counts.shape), shaped.empty(extents([length]), type)
-    loop = forall(steps, [output], **{IN_BOUNDS: True, RUNS: True})
+    loop = shaped.forall(steps, [output], **{IN_BOUNDS: True, RUNS: True})
     block = loop.regions[0].blocks[0]
     with ir.InsertionPoint(block):
         i, whole = Expr(block.arguments[0]), block.arguments[1]

@@ -86,6 +86,11 @@ def empty(sizes: Sequence[Extent], element: ir.Type) -> ir.Value:
     return create("tensor.empty", dynamic_part(sizes), [type]).result
 
 
+def empty_like(tensor: ir.Value) -> ir.Value:
+    """A new tensor with the sizes and the exact type of another."""
+    return cast_shape(empty(sizes_of(tensor), tensor.type.element_type), tensor.type.shape)
+
+
 def boxed(scalar: ir.Value) -> ir.Value:
     """The 0-d tensor that holds a scalar."""
     return create(
@@ -121,6 +126,28 @@ def view(
     segments = [*[1] * len(operands), *map(len, dynamic)]
     values = [*operands, *(value for part in dynamic for value in part)]
     return create(name, values, [] if type is None else [type], 0, segments, **static)
+
+
+def subview(memref: ir.Value, offsets: Sequence[Extent], sizes: Sequence[Extent]) -> ir.Value:
+    """A block of a memref, of the same rank."""
+    layout = ir.StridedLayoutAttr.get(DYNAMIC, memref.type.get_strides_and_offset()[0])
+    type = ir.MemRefType.get(static_part(sizes), memref.type.element_type, layout)
+    return view("memref.subview", [memref], type, offsets, sizes, [1] * len(sizes)).result
+
+
+def is_contiguous(type: ir.Type) -> bool:
+    return bool(type == ir.MemRefType.get(type.shape, type.element_type))
+
+
+def forall(steps: Extent, outputs: Sequence[ir.Value], **attributes: Any) -> ir.Operation:
+    """An `scf.forall` from 0 to `steps`, whose block is still empty."""
+    dynamic, types = dynamic_part([steps]), [output.type for output in outputs]
+    bounds = {"LowerBound": [0], "UpperBound": static_part([steps]), "Step": [1]}
+    static = {f"static{name}": ir.DenseI64ArrayAttr.get(bound) for name, bound in bounds.items()}
+    segments = [0, len(dynamic), 0, len(outputs)]
+    loop = create("scf.forall", [*dynamic, *outputs], types, 1, segments, **static, **attributes)
+    loop.regions[0].blocks.append(index_type(), *types)
+    return loop
 
 
 def layout_of(memref: ir.Value) -> tuple[ir.Value, Extent, list[Expr], list[Extent]]:

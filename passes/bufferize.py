@@ -65,15 +65,7 @@ def _drop_if_empty(reshape: ir.Operation) -> None:
     """Upstream takes 0 times a dynamic size to be static, and then rejects its own memref type."""
     if 0 in reshape.operands[0].type.shape or 0 in reshape.result.type.shape:
         with before(reshape):
-            type = reshape.result.type
-            replace(
-                reshape,
-                [
-                    shaped.cast_shape(
-                        shaped.empty(shaped.sizes_of(reshape.result), type.element_type), type.shape
-                    )
-                ],
-            )
+            replace(reshape, [shaped.empty_like(reshape.result)])
 
 
 def _hide_empty_operands(op: ir.Operation) -> None:

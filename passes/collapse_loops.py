@@ -45,7 +45,7 @@ def _runs(generic: Generic) -> list[list[int]]:
         return generic.indexed.isdisjoint((outer, inner)) and all(
             (outer not in loops and inner not in loops)
             or (
-                _is_contiguous(type)
+                shaped.is_contiguous(type)
                 and len(set(loops)) == len(loops)
                 and (outer, inner) in pairwise(loops)
             )
@@ -65,10 +65,6 @@ def _runs(generic: Generic) -> list[list[int]]:
             loop = following.get(loop)
         runs += [run] if run else []
     return sorted(runs)
-
-
-def _is_contiguous(type: ir.Type) -> bool:
-    return bool(type == ir.MemRefType.get(type.shape, type.element_type))
 
 
 def _collapse(generic: Generic, runs: list[list[int]]) -> None:

@@ -1,4 +1,4 @@
-"""The one kind of `scf.forall` that the passes take: a single loop from 0, on memrefs."""
+"""The one kind of `scf.forall` that the passes take: a single loop from 0."""
 
 from mlir import ir
 

@@ -21,6 +21,7 @@ from ..dialect.builder import (
     attribute,
     bits_of,
     constant,
+    division_traps,
     index,
     product,
     select,
@@ -32,7 +33,7 @@ from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, is_check, operations, users, walk
+from .rewriting import ancestors, before, checks_in, operations, users, walk
 
 
 @register
@@ -62,8 +63,7 @@ def insert_checks(module: ir.Operation) -> None:
 def _settle_certain_failures(module: ir.Operation) -> None:
     """The canonicalizer would put sizes that never agree into types, and abort on those."""
     upstream(module, "sccp")
-    checks = filter(is_check, walk(module, "func.call"))
-    failing = [op for op in checks if static_value(op.operands[0]) == 0]
+    failing = [op for op in checks_in(module) if static_value(op.operands[0]) == 0]
     for op in failing:
         if op.parent.name == "func.func" and op.attributes[ERROR].value == "ValueError":
             message = op.attributes[MESSAGE].value
@@ -300,9 +300,7 @@ def _dim(op: ir.Operation) -> None:
 def _division(op: ir.Operation) -> None:
     dividend, divisor = map(Expr, op.operands)
     if static_value(divisor.value) in (None, 0, -1):
-        traps = divisor == 0
-        if op.name.endswith("si"):
-            traps |= (divisor == -1) & (dividend == 1 << (dividend.bits - 1))
+        traps = division_traps(dividend, divisor, op.name.endswith("si"))
         check(~traps, ValueError, f"{_name(op)}: cannot divide {{0}} by {{1}}", dividend, divisor)
 
 

@@ -55,9 +55,9 @@ def _view_as_storage(op: ir.Operation) -> None:
     """Makes `op` read and write integers. To LLVM a pointer has no type, so the views are free."""
     for position, buffer in enumerate(op.operands):
         dtype = dtype_of(buffer.type)
-        if not isinstance(buffer.type, ir.MemRefType) or not (
-            dtype is not None and (dtype == BOOL or is_half(dtype))
-        ):
+        if not isinstance(buffer.type, ir.MemRefType) or dtype is None:
+            continue
+        if dtype != BOOL and not is_half(dtype):
             continue
         type = ir.MemRefType.get(
             buffer.type.shape, int_type(8 * dtype.itemsize), buffer.type.layout

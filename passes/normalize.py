@@ -122,13 +122,7 @@ def _is_normal(generic: Generic) -> bool:
 def _normalized(generic: Generic) -> ir.Operation:
     outputs, fresh = generic.outputs, _reads_own_output(generic)
     if fresh:
-        blanks = (
-            shaped.empty(shaped.sizes_of(out.value), out.value.type.element_type) for out in outputs
-        )
-        outputs = [
-            Operand(shaped.cast_shape(blank, out.value.type.shape), out.loops)
-            for blank, out in zip(blanks, outputs, strict=True)
-        ]
+        outputs = [Operand(shaped.empty_like(out.value), out.loops) for out in outputs]
     with Nest(generic.sizes(), generic.reductions) as nest:
         # Unused inputs stay as well: their sizes have yet to be checked.
         count = len(generic.operands) if fresh else generic.input_count

@@ -90,14 +90,18 @@ def marks_of(function: ir.Operation, key: str, count: int) -> list[dict[str, Any
     return [{named.name: named.attr for named in marks} for marks in given]
 
 
+def attributes_of(op: ir.Operation) -> dict[str, Any]:
+    entries = (op.attributes[k] for k in range(len(op.attributes)))
+    return {named.name: named.attr for named in entries}
+
+
 def marks_on(op: ir.Operation) -> dict[str, Any]:
     """linfuse's own attributes."""
-    names = (op.attributes[k].name for k in range(len(op.attributes)))
-    return {name: op.attributes[name] for name in names if name.startswith("linfuse.")}
+    return {name: mark for name, mark in attributes_of(op).items() if name.startswith("linfuse.")}
 
 
-def has_checks(op: ir.Operation) -> bool:
-    return any(map(is_check, walk(op, "func.call")))
+def checks_in(root: ir.Operation) -> list[ir.Operation]:
+    return list(filter(is_check, walk(root, "func.call")))
 
 
 def is_check(op: ir.Operation) -> bool:
@@ -123,6 +127,15 @@ def split_after(op: ir.Operation) -> ir.Block:
     for later in ops[ops.index(op) + 1 :]:
         rest.append(later)
     return rest
+
+
+def branch(name: str, targets: list[ir.Block], condition: ir.Value | None = None) -> None:
+    """Ends a block with a jump of the `cf` or `llvm` dialect that passes no values."""
+    operands, attributes = [], {}
+    if condition is not None:
+        operands = [condition]
+        attributes = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
+    ir.Operation.create(name, [], operands, attributes, successors=targets)
 
 
 def inputs_of(op: ir.Operation) -> list[ir.Value]:

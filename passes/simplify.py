@@ -13,7 +13,7 @@ from ..dialect import shaped
 from ..dialect.builder import defining_op, index, static_value
 from .generic import Generic, generics
 from .registry import clean_up, register, upstream
-from .rewriting import before, is_check, replace, users, walk
+from .rewriting import before, checks_in, replace, users, walk
 
 
 @register
@@ -29,7 +29,7 @@ def simplify(module: ir.Operation) -> None:
     upstream(module, "lower-affine")
     clean_up(module)
     made = set()
-    for op in filter(is_check, walk(module, "func.call")):
+    for op in checks_in(module):
         condition = (op.operands[0], op.block)
         if static_value(op.operands[0]) or condition in made:
             op.erase()
@@ -43,5 +43,4 @@ def _forget_overwritten(generic: Generic) -> None:
         old = generic.op.operands[position]
         is_overwritten = len(generic.op.results) and not generic.reductions and not users(unused)
         if is_overwritten and defining_op(old, "linalg.generic"):
-            blank = shaped.empty(shaped.sizes_of(old), old.type.element_type)
-            generic.op.operands[position] = shaped.cast_shape(blank, old.type.shape)
+            generic.op.operands[position] = shaped.empty_like(old)

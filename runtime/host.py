@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlir import ir
-from mlir.execution_engine import ExecutionEngine
 
 from .arrays import Array
-from .llvm import OPT_LEVEL, address_of, missing_host_features
+from .llvm import OPT_LEVEL, address_of, linked, missing_host_features
 from .native import SERVICES, native
 from .outputs import Outputs
 from .signature import Signature
@@ -60,9 +59,7 @@ class HostProgram:
         self._signature, self._captured = signature, captured
         self._dtypes = tuple(spec.dtype for spec in signature.results)
         self._run = native().run
-        self._engine = ExecutionEngine(module, opt_level=OPT_LEVEL)
-        for name, address in native().services.items():
-            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
+        self._engine = linked(module, OPT_LEVEL, native().services)
         self._entry = address_of(self._engine, _ENTRY)
         if not self._entry:
             raise RuntimeError("the ExecutionEngine could not compile the module")

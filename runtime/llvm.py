@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p, py_object
 from importlib import resources
 from typing import Any
@@ -36,6 +36,14 @@ def address_of(engine: ExecutionEngine, name: str) -> int:
         ("mlirExecutionEngineLookup", _library)
     )
     return int(look_up(handle, _StringRef(name.encode(), len(name))) or 0)
+
+
+def linked(module: ir.Module, opt_level: int, services: Mapping[str, int]) -> ExecutionEngine:
+    """An engine for a module that calls the runtime's functions at these addresses."""
+    engine = ExecutionEngine(module, opt_level=opt_level)
+    for name, address in services.items():
+        engine.raw_register_runtime(name, c_void_p(address))
+    return engine
 
 
 def compile_files(package: str, names: Sequence[str], opt_level: int) -> ExecutionEngine:

@@ -14,7 +14,7 @@ class Outputs:
     """The kernels write straight into an array that is C-contiguous and overlaps no argument.
     For any other they write a new one, which is copied at the end."""
 
-    _TYPES: tuple[type, ...] = (np.ndarray,)
+    _TYPES: tuple[type[Any], ...] = (np.ndarray,)
 
     def __init__(
         self, given: Sequence[Any], specs: Sequence[ArraySpec], arguments: Sequence[Array]
@@ -26,7 +26,7 @@ class Outputs:
         self._given, self._specs, self._arguments = given, specs, arguments
         for number, (array, spec) in enumerate(zip(given, specs, strict=True)):
             name = self._name(number)
-            if not issubclass(type(array), self._TYPES):
+            if not isinstance(array, self._TYPES):
                 raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
             if array.dtype != spec.dtype and array.dtype.name != spec.dtype.name:
                 raise TypeError(

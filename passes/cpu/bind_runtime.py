@@ -35,6 +35,7 @@ from ..registry import register, upstream
 from ..rewriting import (
     before,
     body_of,
+    checks_in,
     entry_of,
     functions,
     is_check,
@@ -187,15 +188,14 @@ def _bind_task(task: ir.Operation) -> Expr:
 
 
 def _bind_checks(function: ir.Operation, handle: Expr, failures: Failures) -> None:
-    for op in walk(function, "func.call"):
-        if is_check(op):
-            ok, *details = map(Expr, op.operands)
-            number = failure_number(op, failures)
-            with before(op):
-                with when(~ok):
-                    call("linfuse_fail", [handle, llvm.word(number), *map(llvm.word, details)])
-                _return_unless(ok)
-            op.erase()
+    for op in checks_in(function):
+        ok, *details = map(Expr, op.operands)
+        number = failure_number(op, failures)
+        with before(op):
+            with when(~ok):
+                call("linfuse_fail", [handle, llvm.word(number), *map(llvm.word, details)])
+            _return_unless(ok)
+        op.erase()
 
 
 def _return_status(function: ir.Operation) -> None:

@@ -24,7 +24,7 @@ from ...dialect.builder import (
     when,
 )
 from ..generic import Generic
-from ..rewriting import body_of, clone, inputs_of, is_check, operations, walk
+from ..rewriting import attributes_of, body_of, clone, inputs_of, is_check, operations, walk
 from .memory import Buffer
 from .vectors import (
     Lane,
@@ -139,10 +139,7 @@ class Lanes:
         vectors = [self.vector(operand) for operand in operands]
         if self.mask is not None and op.name.endswith(_DIVISIONS):  # An idle lane must not trap.
             vectors[1] = select(self.mask, vectors[1], 1)
-        attributes = {
-            named.name: named.attr
-            for named in (op.attributes[k] for k in range(len(op.attributes)))
-        }
+        attributes = attributes_of(op)
         types = [self.type_of(result.type) for result in op.results]
         return [Expr(result) for result in create(op.name, vectors, types, **attributes).results]
 

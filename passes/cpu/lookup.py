@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from mlir import ir
 
-from ...dialect.builder import Expr, bits_of, element_of, emit, int_type, select
+from ...dialect.builder import Expr, bits_of, element_of, emit, int_type, select, unpacked
 from ..llvm import intrinsic
 from .select_cpu import Cpu
 from .vectors import join, split, vector_type
@@ -33,10 +33,7 @@ def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:
     """`table[positions]`, for vectors. A position out of range gives any value."""
     element, lanes, words = element_of(table.type), positions.lanes or 1, _permute_words(cpu)
     if words is None or isinstance(element, ir.IndexType):
-        entries = [
-            emit("vector.extract", element, table, static_position=ir.DenseI64ArrayAttr.get([k]))
-            for k in range(table.lanes or 1)
-        ]
+        entries = unpacked(table)
         return _blend(
             entries, lambda entry, _: entry.splat(lanes), positions.resize(int_type(32)), 1
         )

@@ -10,7 +10,7 @@ from mlir import ir
 from ...dialect.builder import attribute, constant, create, int_type
 from ..addressing import lower_strided_views
 from ..registry import clean_up, register, upstream
-from ..rewriting import before, body_of, functions, split_after, walk
+from ..rewriting import before, body_of, branch, functions, split_after, walk
 from .select_cpu import CPU, FEATURES, cpu_of
 
 
@@ -61,8 +61,5 @@ def _assertions_to_returns(function: ir.Operation) -> None:
     for op in reversed(assertions):
         rest = split_after(op)
         with before(op):
-            segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
-            ir.Operation.create(
-                "cf.cond_br", [], [op.operands[0]], segments, successors=[rest, failed]
-            )
+            branch("cf.cond_br", [rest, failed], op.operands[0])
         op.erase()

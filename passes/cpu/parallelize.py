@@ -9,7 +9,16 @@
 
 from mlir import ir
 
-from ...dialect.builder import Expr, attribute, create, defining_op, index, index_type, product
+from ...dialect.builder import (
+    Expr,
+    attribute,
+    ceil_divide,
+    create,
+    defining_op,
+    index,
+    index_type,
+    product,
+)
 from ..registry import register
 from ..rewriting import (
     Mapping,
@@ -42,7 +51,7 @@ def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:
         list(map(Expr, loop.operands))[k * len(counters) :][: len(counters)] for k in range(3)
     )
     counts = [
-        ((stop - start).maximum(0) + (step - 1)) // step
+        index(ceil_divide((stop - start).maximum(0), step))
         for start, stop, step in zip(starts, stops, steps, strict=True)
     ]
     used = list(dict.fromkeys([*inputs_of(loop), *(count.value for count in counts[1:])]))

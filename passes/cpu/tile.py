@@ -20,9 +20,9 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.builder import (
-    DYNAMIC,
     Expr,
     Extent,
+    ceil_divide,
     create,
     for_range,
     index,
@@ -36,7 +36,7 @@ from ..errors import InvalidIR
 from ..forall import steps_of
 from ..generic import MEMORY_COST, Generic, buffer_generics, cost_of
 from ..registry import register
-from ..rewriting import ancestors, before, body_of, clone, inputs_of, operations, walk
+from ..rewriting import ancestors, before, body_of, clone_block, inputs_of, walk
 from ..staging import Stages, stages_of
 from .schedule import CONTRACTION_ROWS, OVERLAP, schedule_for
 from .select_cpu import Cpu, cpu_of
@@ -69,12 +69,7 @@ class _Window:
             return operand
         sizes = [1 if loop is None else self.sizes[loop] for loop in loops]
         offsets = [self.offsets[loop] if loop in self.offsets else 0 for loop in loops]
-        layout = ir.StridedLayoutAttr.get(DYNAMIC, value.type.get_strides_and_offset()[0])
-        type = ir.MemRefType.get(shaped.static_part(sizes), value.type.element_type, layout)
-        return Operand(
-            shaped.view("memref.subview", [value], type, offsets, sizes, [1] * len(loops)).result,
-            loops,
-        )
+        return Operand(shaped.subview(value, offsets, sizes), loops)
 
 
 @register
@@ -113,9 +108,7 @@ def _tile_runs(loop: ir.Operation) -> None:
     step = index(TASK_COST // (RUN_COST + written * MEMORY_COST // count.maximum(1))).maximum(1)
     window = _Window([count])
     with _tasks(window, {0: step}), for_range(0, window.sizes[0]) as i:
-        mapping = {body_of(loop).arguments[0]: (i + window.offsets[0]).value}
-        for op in operations(body_of(loop))[:-1]:
-            clone(op, mapping)
+        clone_block(body_of(loop), {body_of(loop).arguments[0]: (i + window.offsets[0]).value})
 
 
 def _covers(step: Extent, size: Extent) -> bool:
@@ -149,7 +142,7 @@ def _task_steps(
     inner_first = generic.parallel[::-1]
     for loop in sorted(inner_first, key=lambda loop: any(loop in loops for loops in stages)):
         unit = multiple.get(loop, 1)
-        step = (larger(budget, 1) + (unit - 1)) // unit * unit
+        step = ceil_divide(larger(budget, 1), unit) * unit
         if not _covers(unit, sizes[loop]) and not _covers(step, sizes[loop]):
             steps[loop] = step
         budget = budget // larger(smaller(step, sizes[loop]), 1)

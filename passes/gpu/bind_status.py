@@ -14,7 +14,7 @@ from mlir import ir
 from ...dialect import shaped
 from ...dialect.builder import Expr, attribute, create, emit, index, int_type, when
 from ..registry import register
-from ..rewriting import ancestors, before, body_of, entry_of, has_checks, is_check, walk
+from ..rewriting import ancestors, before, body_of, checks_in, entry_of, walk
 from ..signature import SIGNATURE, Failures, failure_number, signature_of
 from .select_gpu import load_gpu_dialects
 from .threads import store
@@ -31,11 +31,11 @@ def bind_status(module: ir.Operation) -> None:
     load_gpu_dialects()
     entry, failures = entry_of(module), Failures()
     signature = signature_of(entry)
-    for op in filter(is_check, walk(entry, "func.call")):
+    for op in checks_in(entry):
         op.attributes[FAILURE] = attribute(failure_number(op, failures))
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
     kernels = walk(entry, "gpu.launch")
-    checking = list(filter(has_checks, kernels))
+    checking = list(filter(checks_in, kernels))
     if not checking:
         return
     with ir.InsertionPoint.at_block_begin(body_of(entry)):
@@ -43,7 +43,7 @@ def bind_status(module: ir.Operation) -> None:
         status.owner.attributes[STATUS] = attribute(True)
     for kernel in checking:
         kernel.attributes[STATUS] = attribute(True)
-        for op in filter(is_check, walk(kernel, "func.call")):
+        for op in checks_in(kernel):
             with before(op):
                 _report(op, status)
             op.erase()

@@ -23,9 +23,7 @@ def fold_starts(module: ir.Operation) -> None:
             if start := _filled_with(output):
                 generic.op.attributes[START] = start.attributes["value"]
                 with before(generic.op):
-                    blank = shaped.empty(shaped.sizes_of(output), output.type.element_type)
-                    blank = shaped.cast_shape(blank, output.type.shape)
-                generic.op.operands[generic.input_count] = blank
+                    generic.op.operands[generic.input_count] = shaped.empty_like(output)
     clean_up(module)
 
 
@@ -48,5 +46,5 @@ def _filled_with(tensor: ir.Value) -> ir.Operation | None:
     if op is None or len(op.results) != 1:
         return None
     fill = Generic(op)
-    is_total = fill.is_plain and not fill.reductions
-    return defining_op(fill.yields[0], "arith.constant") if is_total else None
+    fills_all = fill.is_plain and not fill.reductions
+    return defining_op(fill.yields[0], "arith.constant") if fills_all else None

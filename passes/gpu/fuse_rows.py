@@ -15,9 +15,8 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import DYNAMIC, Expr, create, defining_op
+from ...dialect.builder import Expr, create, defining_op
 from ...dialect.nest import Nest, Operand
-from ...dialect.runs import forall
 from ..generic import Generic, buffer_generics, stride_along
 from ..registry import clean_up, register
 from ..rewriting import before, body_of, inputs_of, operations
@@ -142,7 +141,7 @@ def _may_alias(a: ir.Value, b: ir.Value) -> bool:
 
 def _loop_over_rows(group: list[_Member]) -> None:
     sizes = [member.generic.sizes() for member in group]
-    loop = forall(count_of(group[0].rows, sizes[0]), [], **{ROWS: True})
+    loop = shaped.forall(count_of(group[0].rows, sizes[0]), [], **{ROWS: True})
     with ir.InsertionPoint(body_of(loop)):
         row = position_of(Expr(body_of(loop).arguments[0]), group[0].rows, sizes[0])
         for member, own in zip(group, sizes, strict=True):
@@ -158,12 +157,7 @@ def _one_row(member: _Member, sizes: list[Expr | int], at: Position) -> None:
         memref, loops = operand
         shape = [sizes[loop] if loop in inner else 1 for loop in loops]
         if not at.keys().isdisjoint(loops):
-            layout = ir.StridedLayoutAttr.get(DYNAMIC, memref.type.get_strides_and_offset()[0])
-            type = ir.MemRefType.get(shaped.static_part(shape), memref.type.element_type, layout)
-            offsets = [at[loop] if loop in at else 0 for loop in loops]
-            memref = shaped.view(
-                "memref.subview", [memref], type, offsets, shape, [1] * len(loops)
-            ).result
+            memref = shaped.subview(memref, [at[k] if k in at else 0 for k in loops], shape)
         return Operand(memref, tuple(inner.index(k) if k in inner else None for k in loops))
 
     parts = {operand: part_of(operand) for operand in generic.live_inputs + generic.outputs}

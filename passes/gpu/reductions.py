@@ -14,7 +14,6 @@ from ...dialect.builder import (
     ceil_divide,
     emit,
     fold,
-    for_range,
     index,
     select,
     when,
@@ -208,8 +207,7 @@ def in_order(body: Body) -> None:
     outputs = count_of(loops, body.sizes)
     tiles = ceil_divide(outputs, BLOCK)
     with launch("reduce_in_order", tiles, auxiliary=is_auxiliary(body)) as block:
-        first = block.number * BLOCK + block.thread
-        with for_range(first, outputs, block.blocks * BLOCK) as number:
+        with block.steps(outputs) as number:
             one_in_order(body, Strip({}, loops, body.sizes, number))
 
 

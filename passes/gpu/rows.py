@@ -2,10 +2,10 @@
 
 from mlir import ir
 
-from ...dialect.builder import Expr, ceil_divide, for_range, index, select, when
+from ...dialect.builder import Expr, ceil_divide, index, select, when
 from ..forall import steps_of
 from ..generic import Generic
-from ..rewriting import body_of, clone, operations
+from ..rewriting import body_of, clone, clone_block, operations
 from ..totals import total_for
 from .elementwise import sweep
 from .reductions import NO_LANE, Results, Terms, one_in_order, team_bits
@@ -18,11 +18,8 @@ TYPICAL_WIDTH = 4
 
 def by_steps(loop: ir.Operation) -> None:
     steps = steps_of(loop)
-    with launch("steps", ceil_divide(steps, BLOCK)) as block:
-        with for_range(block.number * BLOCK + block.thread, steps, block.blocks * BLOCK) as step:
-            mapping = {body_of(loop).arguments[0]: step.value}
-            for op in operations(body_of(loop))[:-1]:
-                clone(op, mapping)
+    with launch("steps", ceil_divide(steps, BLOCK)) as block, block.steps(steps) as step:
+        clone_block(body_of(loop), {body_of(loop).arguments[0]: step.value})
 
 
 def by_teams(loop: ir.Operation) -> None:

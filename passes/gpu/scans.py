@@ -16,9 +16,9 @@ from ...dialect.builder import (
 )
 from ..rewriting import (
     body_of,
+    checks_in,
     clone,
     clone_block,
-    has_checks,
     operations,
     terminator,
     users,
@@ -37,7 +37,7 @@ def scan_total(loop: ir.Operation) -> Total | None:
     lower, _, step, start = loop.operands
     is_simple = (static_value(lower), static_value(step)) == (0, 1) and not users(loop.result)
     is_simple &= all(store.parent == loop for store in walk(loop, "memref.store"))
-    if not is_simple or has_checks(loop) or walk(loop, "linalg.generic", "memref.alloc"):
+    if not is_simple or checks_in(loop) or walk(loop, "linalg.generic", "memref.alloc"):
         return None
     body = body_of(loop)
     total = total_of(body.arguments[1], terminator(body).operands[0])

@@ -12,7 +12,7 @@ from mlir import ir
 from ...dialect import shaped
 from ...dialect.builder import DYNAMIC, Expr, defining_op, for_range, static_value
 from ..registry import register
-from ..rewriting import ancestors, before, has_checks, replace, walk
+from ..rewriting import ancestors, before, checks_in, replace, walk
 from ..signature import item_size
 from .threads import BLOCK, MAX_SHARED_BYTES, Block, barrier, store
 
@@ -25,7 +25,7 @@ than it saves."""
 def share_tables(module: ir.Operation) -> None:
     for kernel in walk(module, "gpu.launch"):
         # A thread that fails leaves at once, and would leave its part of the table unwritten.
-        if static_value(kernel.operands[3]) == BLOCK and not has_checks(kernel):
+        if static_value(kernel.operands[3]) == BLOCK and not checks_in(kernel):
             with ir.InsertionPoint.at_block_begin(Block(kernel).body), kernel.location:
                 _share(Block(kernel))
 

@@ -23,6 +23,7 @@ from ...dialect.builder import (
     call,
     constant,
     create,
+    division_traps,
     emit,
     int_type,
     select,
@@ -30,7 +31,17 @@ from ...dialect.builder import (
 from .. import llvm
 from ..errors import InvalidIR
 from ..registry import register, upstream
-from ..rewriting import before, body_of, operations, replace, split_after, symbol_name, walk
+from ..rewriting import (
+    attributes_of,
+    before,
+    body_of,
+    branch,
+    operations,
+    replace,
+    split_after,
+    symbol_name,
+    walk,
+)
 from .threads import WARP
 
 SIMULATED = "linfuse.simulated"
@@ -79,7 +90,7 @@ def _on_host(function: ir.Operation, shared: dict[str, ir.Operation]) -> dict[st
         return {}
     limit = function.attributes["nvvm.maxntid"] if "nvvm.maxntid" in function.attributes else None
     parameters = len(body_of(function).arguments)
-    for key in [function.attributes[k].name for k in range(len(function.attributes))]:
+    for key in attributes_of(function):
         if key.startswith(("nvvm.", "gpu.")) or key == "arg_attrs":
             del function.attributes[key]
     # The ExecutionEngine's code generator optimizes whatever it is told, unless a function objects.
@@ -95,7 +106,7 @@ def _on_host(function: ir.Operation, shared: dict[str, ir.Operation]) -> dict[st
             elif op.name == "llvm.mlir.addressof":
                 _place_in_shared(op, shared, arrays)
             elif op.name == "llvm.return":
-                _branch("llvm.br", [], [suspended])
+                branch("llvm.br", [suspended])
                 op.erase()
             elif op.name.startswith("nvvm."):
                 _replace_intrinsic(op, site, suspended)
@@ -107,11 +118,6 @@ def _service(name: str, arguments: Sequence[Expr | int], result: ir.Type | None 
     words = [constant(x, int_type(64)) if isinstance(x, int) else x for x in arguments]
     op = call(f"sim_{name}", words, [] if result is None else [result])
     return result and Expr(op.result)
-
-
-def _branch(name: str, operands: list[ir.Value], targets: list[ir.Block]) -> None:
-    segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])} if operands else {}
-    ir.Operation.create(name, [], operands, segments, successors=targets)
 
 
 def _as_coroutine(function: ir.Operation, waits: bool) -> ir.Block:
@@ -161,9 +167,7 @@ def _check_access(op: ir.Operation) -> None:
 def _keep_from_trapping(op: ir.Operation) -> None:
     """A GPU gives some value where a CPU would end the process."""
     dividend, divisor = map(Expr, op.operands)
-    traps = divisor == 0
-    if op.name.startswith("llvm.s"):
-        traps |= (divisor == -1) & (dividend == 1 << (dividend.bits - 1))
+    traps = division_traps(dividend, divisor, op.name.startswith("llvm.s"))
     op.operands[1] = select(traps, 1, divisor).value
 
 
@@ -203,12 +207,12 @@ def _replace_intrinsic(op: ir.Operation, site: int, suspended: ir.Block) -> None
         raise InvalidIR(f"the simulator does not have {op.name}", op.location)
     rest = split_after(op)
     if op.name not in _WAITS:
-        _branch("llvm.br", [], [suspended])
+        branch("llvm.br", [suspended])
         op.erase()
         return
     none = emit("llvm.mlir.none", ir.Type.parse("!llvm.token"))
     outcome = emit("llvm.intr.coro.suspend", int_type(8), none, constant(0, int_type(1)))
-    _branch("llvm.cond_br", [(outcome == 0).value], [rest, suspended])
+    branch("llvm.cond_br", [rest, suspended], (outcome == 0).value)
     if op.name == "nvvm.shfl.sync":
         with ir.InsertionPoint.at_block_begin(rest):
             value = _service("received", [], word).resize(int_type(32))

@@ -15,15 +15,17 @@ from ...dialect.builder import (
     index,
     index_type,
     int_type,
+    packed,
     product,
     select,
+    unpacked,
     when,
 )
 from ...dialect.nest import Operand
 from ..generic import Generic, stride_along, used_loops
 from ..rewriting import inputs_of, walk
 from ..signature import item_size
-from .threads import WIDEST_ACCESS, access_bytes, load_vector, packed, store, store_vector, unpacked
+from .threads import WIDEST_ACCESS, access_bytes, load_vector, store, store_vector
 
 Position = dict[int, Expr]
 """The counter of each loop."""
@@ -97,10 +99,9 @@ class Strip:
         if self.width == 1 or not is_streamed(operand, self.loops[-1]):
             return None
         memref, element = operand.value, operand.value.type.element_type
-        has_no_gaps = used_loops(operand.loops)[-len(self.loops) :] == self.loops and (
-            memref.type == ir.MemRefType.get(memref.type.shape, element)
-            and len(set(used_loops(operand.loops))) == len(used_loops(operand.loops))
-        )
+        own = used_loops(operand.loops)
+        ends_in_strip = own[-len(self.loops) :] == self.loops and len(set(own)) == len(own)
+        has_no_gaps = ends_in_strip and shaped.is_contiguous(memref.type)
         base, offset, _, strides = shaped.layout_of(memref)
         subscripts = _subscripts(operand, self.steps[0])
         offset += sum(at * stride for at, stride in zip(subscripts, strides, strict=True))

@@ -21,6 +21,7 @@ from ...dialect.builder import (
     index,
     index_type,
     int_type,
+    packed,
     select,
 )
 from ..rewriting import body_of
@@ -78,6 +79,10 @@ class Block:
     def tiles(self, count: Extent) -> AbstractContextManager[Expr]:
         """A loop over this block's share of `count` tiles, which all its threads run in step."""
         return for_range(self.number, count, self.blocks)
+
+    def steps(self, count: Extent) -> AbstractContextManager[Expr]:
+        """A loop over this thread's share of `count` steps, among all threads of the grid."""
+        return for_range(self.number * BLOCK + self.thread, count, self.blocks * BLOCK)
 
     def publish(self, state: State, at: Expr) -> Callable[[Expr], State]:
         """Puts a state in shared memory, and gives a reader. The caller sets the barriers."""
@@ -163,18 +168,6 @@ def shuffle(value: Expr, mode: str, distance: Expr) -> Expr:
 
 def store(value: Expr, memref: ir.Value, position: Sequence[Extent]) -> None:
     create("memref.store", [value, memref, *map(index, position)])
-
-
-def packed(values: Sequence[Expr]) -> Expr:
-    return emit("vector.from_elements", ir.VectorType.get([len(values)], values[0].type), *values)
-
-
-def unpacked(vector: Expr) -> list[Expr]:
-    element, places = element_of(vector.type), range(vector.lanes or 1)
-    return [
-        emit("vector.extract", element, vector, static_position=ir.DenseI64ArrayAttr.get([k]))
-        for k in places
-    ]
 
 
 def load_vector(memref: ir.Value, at: Extent, width: int) -> Expr:

@@ -1,6 +1,6 @@
 """`write-plan`: replaces the entry by its launch plan, as JSON in the attribute `linfuse.plan`.
 
-    %n = memref.dim %x, 0                      {"do": "allocate", "to": 3, "sizes": [1], ...}
+    %n = memref.dim %x, 0                      {"do": "allocate", "to": 3, "of": [1], ...}
     %y = memref.alloc(%n)               ->     {"do": "launch", "kernel": "elementwise_0", ...}
     gpu.launch_func @elementwise_0
 

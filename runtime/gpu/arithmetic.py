@@ -81,8 +81,8 @@ def signed(value: int, bits: int = 64) -> int:
 def function_for(name: str, bits: int) -> Function:
     """The operation of MLIR's `arith` on operands of `bits`. The caller wraps its result."""
     if name in _SIGNED:
-        function, sign = _SIGNED[name], 1 << (bits - 1)
-        return lambda *operands: function(*[(value ^ sign) - sign for value in operands])
+        function = _SIGNED[name]
+        return lambda *operands: function(*[signed(value, bits) for value in operands])
     if name == "ctlz":
         return lambda value: bits - value.bit_length()
     if name == "mulf":

@@ -114,7 +114,7 @@ class Cuda:
         self._lock, self._depth = threading.RLock(), 0
         self._lengths: dict[int, int] = {}
         self._spare: dict[int, list[int]] = {}
-        self._spare_bytes = 0
+        self._spare_bytes = self._freed_bytes = 0
         self._freed: deque[tuple[int, bool]] = deque()
         self._unloaded: deque[Any] = deque()
 
@@ -185,20 +185,19 @@ class Cuda:
 
     def free(self, address: int, is_exported: bool) -> None:
         """Queues the block. Beyond the limit it is released now, unless a call is under way."""
+        self._freed_bytes += self._lengths[address]
         self._freed.append((address, is_exported))
         if not sys.is_finalizing() and self._lock.acquire(blocking=False):
             try:
-                if not self._depth and self._unused_bytes() > self._spare_limit:
+                if not self._depth and self._spare_bytes + self._freed_bytes > self._spare_limit:
                     with contextlib.suppress(DeviceError), self.in_use():
                         pass
             finally:
                 self._lock.release()
 
-    def _unused_bytes(self) -> int:
-        return self._spare_bytes + sum(self._lengths[address] for address, _ in list(self._freed))
-
     def _take_back(self) -> None:
         """Our own stream is in order, so only what another library had needs waiting for."""
+        self._freed_bytes = 0
         freed = [self._freed.popleft() for _ in range(len(self._freed))]
         if any(is_exported for _, is_exported in freed):
             call("cuCtxSynchronize")

@@ -26,6 +26,9 @@ CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
 _READ_ONLY, _IS_COPY = 1, 2
 
+_is_named = python_api("PyCapsule_IsValid", c_int32, py_object, c_char_p)
+_pointer_in = python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
+
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
@@ -64,13 +67,11 @@ class Described(NamedTuple):
 
 def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
     """The tensor and its header. The capsule stays unused, so dropping it calls the deleter."""
-    is_named = python_api("PyCapsule_IsValid", c_int32, py_object, c_char_p)
-    pointer_in = python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
-    if is_named(capsule, b"dltensor"):
-        return _Tensor.from_address(pointer_in(capsule, b"dltensor")), None
-    if not is_named(capsule, b"dltensor_versioned"):
+    if _is_named(capsule, b"dltensor"):
+        return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), None
+    if not _is_named(capsule, b"dltensor_versioned"):
         raise TypeError(f"__dlpack__ must give an unused DLPack capsule, got {capsule!r:.60}")
-    managed = _Versioned.from_address(pointer_in(capsule, b"dltensor_versioned"))
+    managed = _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
     if managed.major != 1:
         raise TypeError(f"its DLPack version must be 1, got {managed.major}")
     return managed.tensor, managed

@@ -44,9 +44,8 @@ def _imported(value: Any) -> DeviceArray | None:
 def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
     """The producer makes our stream wait for its own. PyTorch needs its device to be current."""
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(
-            DeviceError
-        ):  # The simulator needs no driver, and a call will say.
+        # The simulator needs no driver, and a call for a GPU will say what is missing.
+        with contextlib.suppress(DeviceError):
             stack.enter_context(cuda(ordinal).current())
         try:
             capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
@@ -69,11 +68,7 @@ def _by_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
         None if given is None else tuple(map(operator.index, given))
         for given in (interface["shape"], interface.get("strides"))
     )
-    if (
-        shape is None
-        or min(shape, default=0) < 0
-        or len(shape if strides is None else strides) != len(shape)
-    ):
+    if shape is None or len(shape if strides is None else strides) != len(shape):
         raise ValueError(f"its shape {shape} and strides {strides} are not an array's")
     origin = Origin(value, not is_read_only, stream=stream)
     return DeviceArray(operator.index(address or 0), shape, dtype, strides, origin=origin)

@@ -40,7 +40,7 @@ class DeviceOutputs(Outputs):
     def _overlap(a: Any, b: Any) -> bool:
         if type(a) is DeviceArray or type(b) is DeviceArray:
             return type(a) is type(b) and _overlap(a, b)
-        return bool(np.shares_memory(a, b))
+        return Outputs._overlap(a, b)
 
     def address_for(
         self, arguments: Sequence[DeviceArray], number: int, shape: tuple[int, ...]

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 from mlir import ir
-from mlir.execution_engine import ExecutionEngine
 
 from ..arrays import Array
-from ..llvm import OPT_LEVEL, address_of, compile_files
+from ..llvm import OPT_LEVEL, address_of, compile_files, linked
+from . import dlpack
 from .driver import Buffer, DeviceError, owned
 
 SERVICES = tuple(
@@ -37,7 +37,6 @@ MAX_SHARED_BYTES, MAX_PARAMETER_BYTES = 48 << 10, 32764
 
 _SHARED_ARENA, _MAX_RANGES = 131072, 8192  # As in simulator.mlir.
 _ORDERS = ("forward", "backward")
-_DLPACK_CPU = 1
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,7 @@ class Code:
 
     def __init__(self, module: ir.Module) -> None:
         # Most programs are simulated on small arrays, where compiling takes longer than running.
-        self._engine = ExecutionEngine(module, opt_level=0)
-        for name, address in simulator().services.items():
-            self._engine.raw_register_runtime(name, c_void_p(address))
+        self._engine = linked(module, 0, simulator().services)
         described = json.loads(module.operation.attributes["linfuse.simulated"].value)
         self.kernels = {
             name: _Kernel(name, address_of(self._engine, name), **described[name])
@@ -88,7 +85,7 @@ def _is_readable(address: int) -> bool:
 
 
 class Simulator:
-    dlpack_device = (_DLPACK_CPU, 0)
+    dlpack_device = (dlpack.CPU, 0)
     """Its memory is the host's, and a library that took it for a GPU's would crash."""
 
     def __init__(self) -> None:

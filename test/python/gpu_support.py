@@ -33,14 +33,14 @@ def ptxas():
     return next((path for top in folders for path in Path(top).glob("*/bin/ptxas")), None)
 
 
-def assemble(ptx, *options):
+def assemble(ptx):
     """Fails if ptxas does, or if it spills a register."""
     if ptxas() is None:
         pytest.skip("NVIDIA's ptxas is not installed")
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "kernels.ptx").write_text(ptx)
         for chip in CHIPS:
-            command = [ptxas(), "--verbose", f"--gpu-name={chip}", *options, "kernels.ptx"]
+            command = [ptxas(), "--verbose", f"--gpu-name={chip}", "kernels.ptx"]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             spills = re.findall(r"(\d+) bytes spill", done.stderr)
