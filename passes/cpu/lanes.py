@@ -166,6 +166,8 @@ class Lanes:
             return lanes._block(region.blocks[0], dict(values)) if len(region.blocks) else []
 
         def under(taken: Expr, region: ir.Region) -> list[Expr]:
+            if len(region.blocks) and len(region.blocks[0].operations) == 1:  # It only yields.
+                return branch(self, region)
             # Skipped if no lane takes it: what the lanes share is computed without a mask.
             mask = taken if self.mask is None else taken & self.mask
             return if_else(

@@ -113,3 +113,26 @@ func.func @overlapping_writes(%x: memref<?xf32>, %y: memref<?xf32>) {
   }
   return
 }
+
+// A branch is skipped if no lane takes it, which is not worth testing for one that only yields.
+// CHECK-LABEL: @rare_branch(
+// CHECK:         %[[ANY:.+]] = vector.reduction <or>
+// CHECK-NEXT:    scf.if %[[ANY]]
+// CHECK-NEXT:      arith.divf
+// CHECK-NOT:     vector.reduction
+// CHECK:         vector.store
+func.func @rare_branch(%x: memref<64xf32>, %y: memref<64xf32>) {
+  linalg.generic #each ins(%x : memref<64xf32>) outs(%y : memref<64xf32>) {
+  ^bb0(%a: f32, %_: f32):
+    %limit = arith.constant 9.0 : f32
+    %is_large = arith.cmpf ogt, %a, %limit : f32
+    %b = scf.if %is_large -> f32 {
+      %ratio = arith.divf %limit, %a : f32
+      scf.yield %ratio : f32
+    } else {
+      scf.yield %a : f32
+    }
+    linalg.yield %b : f32
+  }
+  return
+}
