@@ -3,8 +3,8 @@
 What IEEE 754 defines exactly becomes an intrinsic first. Upstream would call NVIDIA's libdevice,
 whose `sqrtf` is then only an approximation:
 
-    math.sqrt %x     ->     llvm.call_intrinsic "llvm.sqrt"(%x)
-    math.sin %x      ->     llvm.call @__nv_sinf(%x)
+    math.sqrt %x          ->     llvm.call_intrinsic "llvm.sqrt"(%x)
+    arith.remf %x, %y     ->     llvm.call @__nv_fmodf(%x, %y)
 """
 
 from collections.abc import Callable
