@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint bench gpu-kit
+.PHONY: demo test test-full lint bench accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,10 +19,13 @@ lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy benchmarks examples
+	$(BIN)/mypy benchmarks examples tools
 
 bench: .venv/has-demo
 	$(BIN)/python benchmarks/run.py
+
+accuracy: .venv/has-demo
+	$(BIN)/python benchmarks/accuracy.py
 
 gpu-kit: .venv/has-demo
 	rm -rf build/gpu-kit
