@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .checks import RangeError
+from .compute import check_rank, element
 from .dtypes import is_integer
-from .sizes import Dim, Size, hint
+from .sizes import Dim, Size, from_data, hint, require
 from .tensor import Tensor
 
 
@@ -44,10 +46,48 @@ def dim(value: Any, name: str) -> Dim:
     return Size(value.terms) if isinstance(value, Size) else integer(value, name)
 
 
+def size(value: Any, name: str) -> Dim:
+    """As `dim`, but a traced integer will do too, and gives a size that depends on the data."""
+    if isinstance(value, Tensor) and value.resolve is None:
+        if value.ndim or not is_integer(value.dtype):
+            raise TypeError(f"{name} must be an integer, got {value!r:.60}")
+        return from_data(element(value))
+    number = dim(value, name)
+    if isinstance(number, int) and not -(1 << 63) <= number < 1 << 63:
+        raise RangeError(f"{name} must fit in int64, got an int of {number.bit_length()} bits")
+    return number
+
+
+def length(value: Any, name: str) -> Dim:
+    """A `size` from 0."""
+    number = size(value, name)
+    require(number, ">=", 0, ValueError, f"{name} must not be negative, got {{0}}")
+    return number
+
+
+def shape(value: Any, name: str = "shape") -> list[Dim]:
+    lengths = [length(item, name) for item in several(value)]
+    check_rank(len(lengths))
+    return lengths
+
+
+def choice(value: Any, name: str, *allowed: str) -> str:
+    value = static(value, name)
+    if not isinstance(value, str) or value not in allowed:
+        *others, last = map(repr, allowed)
+        raise ValueError(f"{name} must be {', '.join(others)} or {last}, got {value!r:.60}")
+    return value
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (
+        isinstance(value, np.ndarray) and value.ndim > 0
+    )
+
+
 def several(value: Any) -> list[Any]:
     """The items of a sequence, or the value alone."""
-    is_vector = isinstance(value, np.ndarray) and value.ndim > 0
-    return list(value) if is_vector or isinstance(value, list | tuple | range) else [value]
+    return list(value) if is_sequence(value) else [value]
 
 
 def dims(value: Any, name: str) -> list[Dim]:
@@ -73,6 +113,12 @@ def axes(value: Any, ndim: int, name: str = "axis") -> list[int]:
     if len(set(positions)) < len(positions):
         raise ValueError(f"{name} must not name an axis twice, got {value!r}")
     return positions
+
+
+def require_rank(x: Tensor, name: str, least: int, most: int | None = None) -> None:
+    if x.ndim < least or (most is not None and x.ndim > most):
+        count = f"{'at least ' * (most != least)}{least} dimension{'s' * (least != 1)}"
+        raise ValueError(f"{name} must have {count}, got shape {x.shape}")
 
 
 def require_integers(x: Tensor, name: str) -> None:

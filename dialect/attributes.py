@@ -27,6 +27,9 @@ SCAN = "linfuse.scan"
 RUNS = "linfuse.runs"
 """On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""
 
+SCATTER = "linfuse.scatter"
+"""On a reduction: a step changes only the row that it compares the output's first counter to."""
+
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
 

@@ -336,6 +336,24 @@ def ceil_divide(count: Extent, part: Extent) -> Extent:
     return (count + (part - 1)) // part
 
 
+def ravel(position: Sequence[Extent], sizes: Sequence[Extent]) -> Expr:
+    """The number of a position, in C order."""
+    flat: Extent = position[0] if position else 0
+    for at, size in zip(position[1:], sizes[1:], strict=True):
+        flat = flat * size + at
+    return index(flat)
+
+
+def unravel(flat: Expr, sizes: Sequence[Extent]) -> list[Expr]:
+    """The position that has the number `flat`, in C order."""
+    position, flat = [], Expr(flat.value, unsigned=True)
+    for size in reversed(sizes[1:]):
+        quotient = flat // (max(size, 1) if isinstance(size, int) else size)
+        position.append(Expr((flat - quotient * size).value))
+        flat = quotient
+    return [Expr(flat.value), *reversed(position)][: len(sizes)]
+
+
 def fold(
     start: Extent,
     stop: Extent,

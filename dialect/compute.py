@@ -10,8 +10,9 @@ from mlir import ir
 
 from . import shaped, sizes
 from .attributes import IN_BOUNDS
-from .builder import Expr, Extent, create
+from .builder import Expr, Extent, create, index_type
 from .checks import MAX_ELEMENTS
+from .dtypes import DType
 from .nest import Nest, Operand, innermost
 from .scalars import dtype_of, scalar, typed
 from .sizes import Dim
@@ -54,6 +55,11 @@ def element(x: Tensor, *position: Extent) -> Expr:
     return typed(shaped.extract(x.value, position).value, x.dtype)
 
 
+def as_position(number: Expr) -> Expr:
+    """An integer element as a subscript."""
+    return number.resize(index_type())
+
+
 def read(x: Tensor, position: Sequence[Extent]) -> Expr:
     """`x[position]`: an operand with an index map where that can say it, else `element`."""
     if len(position) != x.ndim:
@@ -93,7 +99,7 @@ def reduce(
     over: Sequence[Dim],
     body: Callable[..., Expr],
     combine: Callable[[Expr, Expr], Expr],
-    start: float,
+    start: float | Tensor,
     **attributes: Any,
 ) -> Tensor:
     """Like `compute`, but combines `body(*position, *step)` over all steps of the sizes `over`."""
@@ -103,12 +109,16 @@ def reduce(
         value = body(*(Index(nest, loop) for loop in loops))
         dtype = dtype_of(value)
         with nest.outside:
-            initial = compute(shape, lambda *_: scalar(start, dtype))
+            initial = start if isinstance(start, Tensor) else filled(shape, start, dtype)
         [so_far] = nest.write([Operand(initial.value, kept)])
         op = nest.finish(
             [combine(typed(so_far.value, dtype), value)], **{IN_BOUNDS: True}, **attributes
         )
     return Tensor(op.result, dtype, shape)
+
+
+def filled(shape: Sequence[Dim], value: float, dtype: DType) -> Tensor:
+    return compute(shape, lambda *_: scalar(value, dtype))
 
 
 def from_elements(values: Sequence[Expr], shape: Sequence[int]) -> Tensor:

@@ -16,7 +16,7 @@ from .compute import MAX_RANK, compute, element, from_elements
 from .dtypes import BOOL, FLOAT64, INT64, UINT64, as_dtype, dtype_of, element_type
 from .scalars import cast, typed
 from .sizes import Size, symbol
-from .tensor import Tensor
+from .tensor import OPERATORS, Tensor
 
 MAX_CONSTANT_BYTES = 1 << 16
 """A larger array that a traced function closes over becomes a hidden argument, so that its
@@ -62,7 +62,8 @@ def _from_array(array: NDArray[Any]) -> Tensor:
         return Tensor(None, array.dtype, (), literal=array.item())
     tracing = scope.current()
     if tracing and array.nbytes > MAX_CONSTANT_BYTES:
-        return Tensor(tracing.capture(array), array.dtype, array.shape)
+        if (captured := tracing.capture(array)) is not None:
+            return Tensor(captured, array.dtype, array.shape)
     if array.size == 0:
         return Tensor(
             shaped.empty(array.shape, element_type(array.dtype)), array.dtype, array.shape
@@ -88,12 +89,7 @@ def holds_traced(items: Any, depth: int = 0) -> bool:
 
 def _flatten(items: Any, name: str) -> tuple[list[Tensor], tuple[int, ...]]:
     if not isinstance(items, list | tuple):
-        item = as_tensor(items, name)
-        if item.ndim:
-            raise TypeError(
-                f"{name} must be an array or a list of numbers, got a list of traced arrays"
-            )
-        return [item], ()
+        return [as_tensor(items, name)], ()
     rows = [_flatten(item, name) for item in items]
     if len({shape for _, shape in rows}) != 1:
         raise ValueError(f"the rows of {name} must all have the same, non-zero length")
@@ -103,6 +99,9 @@ def _flatten(items: Any, name: str) -> tuple[list[Tensor], tuple[int, ...]]:
 def _from_traced_list(items: Any, name: str) -> Tensor:
     """A list that was an argument of the jitted function arrives as a list of traced numbers."""
     leaves, shape = _flatten(items, name)
+    if any(leaf.ndim for leaf in leaves):
+        stacked: Tensor = OPERATORS["stack"](leaves).reshape(*shape, *leaves[0].shape)
+        return stacked
     dtype = as_dtype(np.result_type(*{leaf.dtype for leaf in leaves}), f"the dtype of {name}")
     return from_elements([cast(element(leaf), dtype) for leaf in leaves], shape)
 

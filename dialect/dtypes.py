@@ -75,3 +75,8 @@ def dtype_of(type: ir.Type, unsigned: bool = False) -> DType | None:
 def accumulator(dtype: DType) -> DType:
     """The dtype in which values of `dtype` are summed."""
     return FLOAT32 if is_half(dtype) else dtype
+
+
+def limits_of(dtype: DType) -> Any:
+    """The `finfo` of a float dtype."""
+    return (importlib.import_module("ml_dtypes") if is_bfloat16(dtype) else np).finfo(dtype)

@@ -3,17 +3,21 @@
 import numpy as np
 
 from . import sizes
-from .dtypes import accumulator
+from .dtypes import DType, accumulator
 from .tensor import OPERATORS, Tensor
+
+
+def require_same_kind(name: str, dtype: DType, x: Tensor) -> None:
+    if not np.can_cast(accumulator(dtype), accumulator(x.dtype), "same_kind"):
+        raise TypeError(
+            f"{name} in place must give the kind of the array's {x.dtype}, got {dtype}; "
+            "assign the result instead, as in x = x / y"
+        )
 
 
 def updated(name: str, x: Tensor, result: Tensor) -> Tensor:
     """The `result` of the operator `name`, as NumPy would store it in `x`."""
-    if not np.can_cast(accumulator(result.dtype), accumulator(x.dtype), "same_kind"):
-        raise TypeError(
-            f"{name} in place must give the kind of the array's {x.dtype}, got {result.dtype}; "
-            "assign the result instead, as in x = x / y"
-        )
+    require_same_kind(name, result.dtype, x)
     rule = f"{name} in place must keep the array's shape"
     if result.ndim != x.ndim:
         raise ValueError(f"{rule} {x.shape}, got {result.shape}")

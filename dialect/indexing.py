@@ -1,42 +1,71 @@
-"""Subscripts of a tensor: an element inside `compute`, or new axes, as in `x[:, None]`."""
+"""`x[key]`: NumPy's subscripts, and the single elements that definitions and formulas read."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from .builder import Expr
-from .compute import check_rank, compute, read
+from . import sizes, windows
+from .builder import Expr, Extent
+from .compute import compute, element, read
+from .elements import Element, as_element, subscripted
 from .nest import innermost
-from .tensor import Tensor
-
-
-def _is_whole(item: Any) -> bool:
-    return isinstance(item, slice) and all(
-        part is None for part in (item.start, item.stop, item.step)
-    )
+from .selection import Selection, check_mask, checked_position, is_mask, items_of
+from .tensor import OPERATORS, Tensor
 
 
 def subscript(x: Tensor, key: Any) -> Tensor | Expr:
     x.check_scope()
-    items = key if isinstance(key, tuple) else (key,)
     if innermost() is not None:
-        return read(x, items)
-    for item in items:
-        if item is not None and item is not Ellipsis and not _is_whole(item):
-            raise TypeError(
-                "a subscript of a traced array must be made of `:`, "
-                f"`None` and `...`, got {item!r:.60}; "
-                "slice the array before it is passed in"
-            )
-    named, ellipses = sum(map(_is_whole, items)), sum(item is Ellipsis for item in items)
-    if named > x.ndim:
-        raise IndexError(f"the subscript names {named} axes, but the array has {x.ndim}")
-    if ellipses > 1:
-        raise IndexError(f"a subscript can hold one `...`, got {ellipses}")
-    is_new: list[bool] = []
-    for item in items if ellipses else (*items, ...):
-        is_new += [False] * (x.ndim - named) if item is Ellipsis else [item is None]
-    old = iter(x.shape)
-    shape = [1 if new else next(old) for new in is_new]
-    check_rank(len(shape))
-    return compute(
-        shape, lambda *i: read(x, [at for at, new in zip(i, is_new, strict=True) if not new])
-    ).as_view_of(x)
+        return read(x, key if isinstance(key, tuple) else (key,))
+    return part(x, key)
+
+
+def part(x: Tensor, key: Any) -> Tensor:
+    items = items_of(key)
+    if any(isinstance(item, Element) for item in items):
+        return _in_formula(x, items)
+    if len(items) == 1 and is_mask(items[0]) and 0 < items[0].ndim <= x.ndim:
+        return _masked(x, items[0])
+    selection = Selection(x, items).locate()
+    source, block = windows.part_of(x, selection.window), len(selection.block)
+    if not selection.arrays and selection.kept == list(range(x.ndim)):
+        source.weak = False
+        return source.as_view_of(x)
+
+    def body(*i: Expr) -> Expr:
+        first, stop = selection.place, selection.place + block
+        kept = zip(selection.kept, i[:first] + i[stop:], strict=True)
+        at: dict[int | None, Extent] = dict(kept)
+        at.update(selection.located(i[first:stop]).items())
+        position = [at.get(axis, 0) for axis in range(x.ndim)]
+        return element(source, *position) if selection.positions else read(source, position)
+
+    result = compute(selection.shape, body)
+    # NumPy gives one element as a scalar, which shares no memory.
+    is_view = not selection.arrays and (result.ndim or any(item is Ellipsis for item in items))
+    is_traced_number = all(at.weak and not is_mask(at) for _, at in selection.arrays)
+    return result.as_view_of(x) if is_view or (is_traced_number and result.ndim) else result
+
+
+def _masked(x: Tensor, mask: Tensor) -> Tensor:
+    """Repeats each row once or never, which needs no array of positions for a vector."""
+    check_mask(mask, x, 0)
+    rows = x.reshape(mask.size, *x.shape[mask.ndim :]) if mask.ndim > 1 else x
+    selected: Tensor = OPERATORS["repeat"](rows, mask.reshape(-1), axis=0)
+    return selected
+
+
+def _in_formula(x: Tensor, items: Sequence[Any]) -> Element:
+    if len(items) != x.ndim or not all(
+        isinstance(item, Tensor | sizes.Size | int) and not is_mask(item) for item in items
+    ):
+        raise IndexError(
+            f"a formula reads one element at a time, so this array needs {x.ndim} integer "
+            f"subscripts; got {tuple(items)!r:.80}"
+        )
+    subscripts = [
+        as_element(item, "a subscript")
+        if isinstance(item, Tensor)
+        else checked_position(item, size, axis)
+        for axis, (item, size) in enumerate(zip(items, x.shape, strict=True))
+    ]
+    return subscripted(x, subscripts)

@@ -21,9 +21,13 @@ class Operand(NamedTuple):
     loops: Loops
 
 
-def _affine_map(rank: int, loops: Loops) -> ir.Attribute:
+def _affine_map(rank: int, loops: Sequence[int | ir.AffineExpr | None]) -> ir.Attribute:
     results = [
-        ir.AffineConstantExpr.get(0) if loop is None else ir.AffineDimExpr.get(loop)
+        ir.AffineConstantExpr.get(0)
+        if loop is None
+        else ir.AffineDimExpr.get(loop)
+        if isinstance(loop, int)
+        else loop
         for loop in loops
     ]
     return ir.AffineMapAttr.get(ir.AffineMap.get(rank, 0, results))
@@ -79,7 +83,8 @@ class Nest:
                 self._indices[loop] = emit("linalg.index", index_type(), dim=loop)
         return self._indices[loop]
 
-    def read(self, value: ir.Value, loops: Loops) -> Expr:
+    def read(self, value: ir.Value, loops: tuple[int | ir.AffineExpr | None, ...]) -> Expr:
+        """An input's element. An axis may have an expression of the loops in place of a loop."""
         if not isinstance(value.type, ir.ShapedType):
             return Expr(value)
         operand = Operand(value, loops)
@@ -91,7 +96,8 @@ class Nest:
     def write(self, outputs: Sequence[Operand]) -> list[Expr]:
         """Names the outputs, and gives the elements that they hold so far."""
         on_buffers = shaped.dialect_of(outputs[0].value) == "memref"
-        covered = {loop for operand in (*self._inputs, *outputs) for loop in operand.loops}
+        maps = (operand.loops for operand in (*self._inputs, *outputs))
+        covered = {loop for loops in maps for loop in loops if isinstance(loop, int)}
         for loop, size in enumerate(self.sizes):
             if loop not in covered:
                 # A loop takes its size from an operand. This one is never read or allocated.

@@ -9,8 +9,8 @@ from .conversion import as_tensor
 from .dtypes import BOOL, FLOAT64, INT64, is_integer
 from .tensor import OPERATORS, Tensor
 
-_MAY_OVERFLOW = ("add", "subtract", "multiply", "floor_divide", "pow", "negative", "abs")
-_ARITHMETIC = (*_MAY_OVERFLOW, "divide", "remainder", "positive")
+_MAY_OVERFLOW = "add subtract multiply floor_divide pow negative abs bitwise_left_shift".split()
+_ARITHMETIC = (*_MAY_OVERFLOW, "divide", "remainder", "positive", "bitwise_right_shift")
 
 
 def apply(name: str, on_numbers: Callable[..., Any], operands: Sequence[Any]) -> Tensor:
@@ -23,7 +23,9 @@ def apply(name: str, on_numbers: Callable[..., Any], operands: Sequence[Any]) ->
         numbers = [x.astype(FLOAT64) for x in numbers]
     result: Tensor = OPERATORS[name](*numbers)
     if name in _MAY_OVERFLOW and is_integer(result.dtype):  # Python's ints do not wrap.
-        estimate = element(OPERATORS[name](*(x.astype(FLOAT64) for x in numbers)))
+        floats = [x.astype(FLOAT64) for x in numbers]
+        is_shift = name == "bitwise_left_shift"
+        estimate = element(floats[0] * 2 ** floats[1] if is_shift else OPERATORS[name](*floats))
         message = f"{name}: the result for Python ints must fit in 64 bits; make one a float"
         check(estimate.apply("math.absf") < 2.0**63, RangeError, message)
 

@@ -10,19 +10,22 @@ from .builder import Expr
 from .checks import RangeError, check
 from .compute import broadcast_at, compute, element
 from .dtypes import FLOAT64, DType, as_dtype, is_float, is_integer
+from .elements import Element, combined
 from .scalars import cast, scalar, sorts_before
 from .sizes import Dim
 from .tensor import Tensor
 
 
-def agree(a: Dim, b: Dim, message: str) -> Dim:
+def agree(a: Dim, b: Dim, message: str, error: type[Exception] = ValueError) -> Dim:
     """The common value of two sizes that must be equal; the static one, if either is."""
-    sizes.require(a, "==", b, ValueError, message)
+    sizes.require(a, "==", b, error, message)
     return b if isinstance(b, int) else a
 
 
-def broadcast_shapes(name: str, *shapes: Sequence[Dim]) -> list[Dim]:
-    rank = max(map(len, shapes))
+def broadcast_shapes(
+    name: str, *shapes: Sequence[Dim], error: type[Exception] = ValueError
+) -> list[Dim]:
+    rank = max(map(len, shapes), default=0)
     result: list[Dim] = []
     for axis in range(-rank, 0):
         present = [shape[axis] for shape in shapes if -axis <= len(shape)]
@@ -37,9 +40,21 @@ def broadcast_shapes(name: str, *shapes: Sequence[Dim]) -> list[Dim]:
                 f"{name}: the operands cannot be broadcast together: "
                 f"their sizes on axis {axis} {rule}"
             )
-            common = size if sizes.is_one(common) else agree(common, size, message)
+            common = size if sizes.is_one(common) else agree(common, size, message, error)
         result.append(common)
     return result
+
+
+def require_broadcasts(x: Tensor, shape: Sequence[Dim], name: str) -> None:
+    """Checks that `x` can be broadcast to `shape`."""
+    if x.ndim > len(shape):
+        raise ValueError(f"{name} can have at most {len(shape)} dimensions, got shape {x.shape}")
+    for axis in range(-x.ndim, 0):
+        if not sizes.identical(x.shape[axis], shape[axis]) and not sizes.is_one(x.shape[axis]):
+            message = (
+                f"{name} cannot be broadcast: axis {axis} must have size 1 or {{1}}, got {{0}}"
+            )
+            agree(x.shape[axis], shape[axis], message)
 
 
 def _for_promotion(x: Tensor) -> Any:
@@ -62,10 +77,10 @@ def loop_dtypes(ufunc: np.ufunc, *operands: Tensor) -> list[DType]:
         ) from None
 
 
-def result_dtype(name: str, *operands: Tensor) -> DType:
-    samples = [
-        kind if isinstance(kind, np.dtype) else kind() for kind in map(_for_promotion, operands)
-    ]
+def result_dtype(name: str, *operands: Tensor, weak: bool = True) -> DType:
+    """Without `weak`, a Python number counts as an array, as where NumPy converts it first."""
+    kinds = [_for_promotion(x) if weak else x.dtype for x in operands]
+    samples = [kind if isinstance(kind, np.dtype) else kind() for kind in kinds]
     try:
         return as_dtype(np.result_type(*samples), "")
     except TypeError:
@@ -75,7 +90,12 @@ def result_dtype(name: str, *operands: Tensor) -> DType:
         ) from None
 
 
-def _check_range(name: str, x: Tensor, dtype: DType) -> None:
+def float_dtype(x: Tensor) -> DType:
+    """The dtype of NumPy's `exp(x)`."""
+    return loop_dtypes(np.exp, x)[0]
+
+
+def check_range(name: str, x: Tensor, dtype: DType, number: Expr | None = None) -> None:
     """NumPy refuses to wrap a Python int into the other operand's dtype."""
     if not (x.weak and is_integer(x.dtype) and is_integer(dtype)) or x.dtype == dtype:
         return
@@ -85,7 +105,7 @@ def _check_range(name: str, x: Tensor, dtype: DType) -> None:
         if not low <= x.literal <= high:
             raise RangeError(message + str(x.literal))
         return
-    number = element(x)
+    number = element(x) if number is None else number
     outside = sorts_before(number, scalar(low, dtype)) | sorts_before(scalar(high, dtype), number)
     check(~outside, RangeError, message + ("a larger one" if number.unsigned else "{0}"), number)
 
@@ -94,17 +114,23 @@ def map_elements(
     name: str, function: Callable[..., Expr], operands: Sequence[Tensor], dtypes: Sequence[DType]
 ) -> Tensor:
     """Broadcasts the operands, casts them to `dtypes`, and applies `function` to their elements."""
-    shape = broadcast_shapes(name, *(x.shape for x in operands))
-    pairs = list(zip(operands, dtypes, strict=True))
-    for x, dtype in pairs:
-        _check_range(name, x, dtype)
+    for x, dtype in zip(operands, dtypes, strict=True):
+        if not isinstance(x, Element):
+            check_range(name, x, dtype)
 
-    def operand(x: Tensor, dtype: DType, position: Sequence[Expr]) -> Expr:
-        value = x[broadcast_at(x, position)]
+    def converted(x: Tensor, dtype: DType, value: Expr) -> Expr:
+        if isinstance(x, Element) and not x.lies_in(dtype):
+            check_range(name, x, dtype, value)
         # NumPy makes a Python int a float64 before it rounds it further.
         return cast(cast(value, FLOAT64) if x.weak and is_float(dtype) else value, dtype)
 
-    return compute(shape, lambda *i: function(*(operand(x, dtype, i) for x, dtype in pairs)))
+    def apply(*values: Expr) -> Expr:
+        return function(*map(converted, operands, dtypes, values))
+
+    if any(isinstance(x, Element) for x in operands):
+        return combined(name, apply, operands)
+    shape = broadcast_shapes(name, *(x.shape for x in operands))
+    return compute(shape, lambda *i: apply(*(x[broadcast_at(x, i)] for x in operands)))
 
 
 def elementwise(ufunc: np.ufunc, function: Callable[..., Expr], *operands: Tensor) -> Tensor:

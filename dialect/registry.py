@@ -3,14 +3,15 @@
 import enum
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from mlir import ir
 
-from . import scope
+from . import elements, scope
 from .compute import check_rank
 from .conversion import as_tensor, to_ir
 from .sizes import Dim, Shape, Size
@@ -18,25 +19,26 @@ from .tensor import OPERATORS, Tensor
 
 Scalar: TypeAlias = Annotated[Any, "a Tensor of shape ()"]
 Array: TypeAlias = Annotated[Tensor, "not from a list"]
+Sizes: TypeAlias = Annotated[Any, "integers that may be symbolic, among other things"]
+Device: TypeAlias = Annotated[Any, "the Array API's device, which the target decides"]
 
 
 class Kind(enum.Enum):
     """How a parameter is passed. Its annotation in the definition decides."""
 
     ARRAY = enum.auto()  # A run-time array, which the definition receives as a Tensor.
+    ARRAYS = enum.auto()  # A list or tuple of those.
     COUNTS = enum.auto()  # As ARRAY, but an integer is passed as SIZES.
     SIZES = enum.auto()  # Integers that may be symbolic.
     STATIC = enum.auto()  # Known at compile time.
 
 
-_KINDS = {
-    Tensor: Kind.ARRAY,
-    Tensor | None: Kind.ARRAY,
-    Array: Kind.ARRAY,
-    Scalar: Kind.ARRAY,
-    Tensor | Dim: Kind.COUNTS,
-    Shape: Kind.SIZES,
-}
+_KINDS = (
+    (Kind.ARRAY, (Tensor, Tensor | None, Array, Scalar)),
+    (Kind.ARRAYS, (Sequence[Tensor], list[Tensor])),
+    (Kind.COUNTS, (Tensor | Dim,)),
+    (Kind.SIZES, (Shape, Sizes)),
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Parameter:
     name: str
     annotation: Any
     kind: Kind
+    is_variadic: bool
 
     def is_array(self, value: Any) -> bool:
         """Whether `value` is passed as an array."""
@@ -56,7 +59,22 @@ class Parameter:
             )
         return self.kind is Kind.ARRAY and (value is not None or self.annotation != Tensor | None)
 
+    def arrays_in(self, value: Any) -> dict[str, Any]:
+        """For a parameter of the kind ARRAYS: its arrays, by name."""
+        if not isinstance(value, list | tuple):
+            raise TypeError(
+                f"{self.name} must be a list or tuple of arrays, got {type(value).__name__}"
+            )
+        return {f"{self.name}[{k}]": item for k, item in enumerate(value)}
+
     def convert(self, value: Any) -> Any:
+        if self.kind is Kind.ARRAYS:
+            return [as_tensor(item, name) for name, item in self.arrays_in(value).items()]
+        if self.annotation is Device and not (value is None or _is_cpu(value)):
+            raise ValueError(
+                f"{self.name} must be None or NumPy's 'cpu', got {value!r:.60}; "
+                "the target decides where arrays are"
+            )
         if not self.is_array(value):
             return value
         tensor = as_tensor(value, self.name)
@@ -65,12 +83,23 @@ class Parameter:
         return tensor
 
 
-def parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
-    declared = inspect.signature(function, eval_str=True).parameters
-    return {
-        name: Parameter(name, p.annotation, _KINDS.get(p.annotation, Kind.STATIC))
-        for name, p in declared.items()
-    }
+def _is_cpu(device: Any) -> bool:
+    return isinstance(device, str) and device == "cpu"
+
+
+def parameters(signature: inspect.Signature) -> dict[str, Parameter]:
+    """One without an annotation is an array, unless it has a default."""
+
+    def described(given: inspect.Parameter) -> Parameter:
+        is_bare = given.annotation is given.empty and given.default is given.empty
+        annotation = Tensor if is_bare else given.annotation
+        kind = next((kind for kind, known in _KINDS if annotation in known), Kind.STATIC)
+        is_variadic = given.kind is given.VAR_POSITIONAL
+        if given.kind is given.VAR_KEYWORD or (is_variadic and kind is not Kind.ARRAY):
+            raise TypeError(f"an operator can take any number of arrays only, but has {given}")
+        return Parameter(given.name, annotation, Kind.ARRAYS if is_variadic else kind, is_variadic)
+
+    return {name: described(given) for name, given in signature.parameters.items()}
 
 
 def _require_function_body(name: str) -> None:
@@ -90,34 +119,68 @@ def _require_function_body(name: str) -> None:
     scope.load_dialects(ir.Context.current)
 
 
-def operator(define: Callable[..., Tensor]) -> Callable[..., Any]:
-    """Makes a function from tensors to a tensor an operator.
+def _each(function: Callable[[Any], Any], result: Any) -> Any:
+    """Applies `function` to an operator's result, or to each of several."""
+    if not isinstance(result, tuple | list):
+        return function(result)
+    parts = list(map(function, result))
+    return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+
+
+def operator(
+    define: Callable[..., Any], *, is_view: bool = False, always_traces: bool = False
+) -> Callable[..., Any]:
+    """Makes a function from tensors to a tensor, or to a tuple of them, an operator.
 
     It is then `linfuse.<name>` (eager and traced), `dialect.<name>` (on MLIR values) and a
     method of NetBuilder. Parameters annotated `Tensor` take anything that is like an array.
     """
-    signature, declared = inspect.signature(define), parameters(define)
+    name, signature = define.__name__, inspect.signature(define, eval_str=True)
+    declared = parameters(signature)
+
+    def finished(result: Any) -> Tensor:
+        tensor = as_tensor(result, f"the result of {name}")
+        check_rank(tensor.ndim)
+        if not is_view:
+            tensor = tensor.detached()
+            tensor.weak = False
+        return tensor
 
     @functools.wraps(define)
     def apply(*args: Any, **kwargs: Any) -> Any:
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{define.__name__}(): {error}") from None
+            raise TypeError(f"{name}(): {error}") from None
         bound.apply_defaults()
         given = bound.arguments
-        traced = [value for value in given.values() if isinstance(value, Tensor | Size)]
-        for value in traced:
-            value.check_scope()
-        on_ir = not traced and scope.current() is None
-        if on_ir:
-            _require_function_body(define.__name__)
-        with ir.Location.current or ir.Location.unknown():
-            result = define(
-                **{name: declared[name].convert(value) for name, value in given.items()}
-            )
-            check_rank(result.ndim)
-            return to_ir(result) if on_ir else result
+        for value in given.values():
+            for item in value if isinstance(value, list | tuple) else (value,):
+                if isinstance(item, Tensor | Size):
+                    item.check_scope()
+        with ExitStack() as entered:
+            if on_ir := scope.current() is None:
+                _require_function_body(name)
+                entered.enter_context(scope.entered(scope.OnIr()))
+            entered.enter_context(ir.Location.current or ir.Location.unknown())
+            given.update({key: declared[key].convert(value) for key, value in given.items()})
+            if elements.names_loops(given.get("axis")):
+                return elements.along_loops(
+                    name, given, lambda: define(*bound.args, **bound.kwargs)
+                )
+            result = _each(finished, define(*bound.args, **bound.kwargs))
+            return _each(to_ir, result) if on_ir else result
 
-    OPERATORS[define.__name__] = apply
+    vars(apply).update(parameters=declared, always_traces=always_traces)
+    OPERATORS[name] = apply
     return apply
+
+
+def view(define: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator whose result may share memory in NumPy, as it says by `Tensor.as_view_of`."""
+    return operator(define, is_view=True)
+
+
+def creator(define: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator that gives a traced array inside `jit` even if none of its arguments is one."""
+    return operator(define, always_traces=True)

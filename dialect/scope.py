@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
@@ -20,8 +21,21 @@ class Scope(Protocol):
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
         """Converts what the traced function closes over."""
 
-    def capture(self, array: NDArray[Any]) -> ir.Value:
+    def capture(self, array: NDArray[Any]) -> ir.Value | None:
         """A tensor that holds a copy of a large array, without putting it in the IR."""
+
+
+class OnIr:
+    """The scope of an operator that is called on MLIR values, in a function of the user's."""
+
+    def guard(self, condition: str) -> None:
+        raise AssertionError("only a trace gives hints")
+
+    def as_array(self, value: Any, name: str) -> NDArray[Any]:
+        return np.asarray(value)
+
+    def capture(self, array: NDArray[Any]) -> None:
+        return None
 
 
 class _State(threading.local):

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlir import ir
 
+from .attributes import IN_BOUNDS
 from .builder import (
     DYNAMIC,
     Expr,
@@ -65,6 +66,8 @@ def size_of(value: ir.Value, axis: int) -> Extent:
     if op and name == "generic":
         outputs = list(op.operands)[-len(op.results) :]
         return size_of(outputs[list(op.results).index(value)], axis)
+    if op and name == "insert_slice":
+        return size_of(op.operands[1], axis)
     if op and name == "collapse_shape":
         return product([size_of(op.operands[0], part) for part in groups_of(op)[axis]])
     if op and name == "expand_shape" and op.attributes["static_output_shape"][axis] == DYNAMIC:
@@ -116,6 +119,7 @@ def view(
     offsets: Sequence[Extent],
     sizes: Sequence[Extent],
     strides: Sequence[Extent],
+    **attributes: Any,
 ) -> ir.Operation:
     """An operation with offsets, sizes and strides, such as `memref.subview`."""
     parts = {"offsets": offsets, "sizes": sizes, "strides": strides}
@@ -125,7 +129,28 @@ def view(
     }
     segments = [*[1] * len(operands), *map(len, dynamic)]
     values = [*operands, *(value for part in dynamic for value in part)]
-    return create(name, values, [] if type is None else [type], 0, segments, **static)
+    return create(name, values, [] if type is None else [type], 0, segments, **static, **attributes)
+
+
+def extract_slice(
+    tensor: ir.Value,
+    offsets: Sequence[Extent],
+    sizes: Sequence[Extent],
+    strides: Sequence[Extent] | None = None,
+) -> ir.Value:
+    """A block of a tensor, of the same rank, which the caller keeps in bounds."""
+    type, steps = _type_like(tensor, static_part(sizes)), strides or [1] * len(sizes)
+    marks = {IN_BOUNDS: True}
+    return view("tensor.extract_slice", [tensor], type, offsets, sizes, steps, **marks).result
+
+
+def slice_of(op: ir.Operation) -> list[list[Extent]]:
+    """The offsets, sizes and strides of an operation that has them."""
+    dynamic = iter(list(op.operands)[len(op.attributes["operandSegmentSizes"]) - 3 :])
+    return [
+        [Expr(next(dynamic)) if n == DYNAMIC else n for n in op.attributes[f"static_{part}"]]
+        for part in ("offsets", "sizes", "strides")
+    ]
 
 
 def subview(memref: ir.Value, offsets: Sequence[Extent], sizes: Sequence[Extent]) -> ir.Value:
@@ -148,6 +173,20 @@ def forall(steps: Extent, outputs: Sequence[ir.Value], **attributes: Any) -> ir.
     loop = create("scf.forall", [*dynamic, *outputs], types, 1, segments, **static, **attributes)
     loop.regions[0].blocks.append(index_type(), *types)
     return loop
+
+
+def end_forall(*slices: tuple[ir.Value, ir.Value, Sequence[Extent], Sequence[Extent]]) -> None:
+    """Ends a step, which writes each part into an output, at offsets and with sizes."""
+    with ir.InsertionPoint(create("scf.forall.in_parallel", regions=1).regions[0].blocks.append()):
+        for part, whole, offsets, sizes in slices:
+            view(
+                "tensor.parallel_insert_slice",
+                [part, whole],
+                None,
+                offsets,
+                sizes,
+                [1] * len(sizes),
+            )
 
 
 def layout_of(memref: ir.Value) -> tuple[ir.Value, Extent, list[Expr], list[Extent]]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from . import scope
-from .builder import Expr, Extent, index, product
+from .builder import Expr, Extent, index, index_type, int_type, product
 from .checks import check, check_product
 from .dtypes import DType
 
@@ -117,6 +117,28 @@ def at_least(a: Dim, b: int) -> Dim:
     )
 
 
+def decided(a: Dim, relation: str, b: Dim) -> bool | None:
+    """Whether `a relation b`, on which the function is specialized; None if the data decide."""
+    difference = _subtract(a, b)
+    return None if hint(difference) is None else bool(_RELATIONS[relation](difference, 0))
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    is_first = decided(a, "<=", b)
+    return symbol(index(extent(a)).minimum(extent(b))) if is_first is None else a if is_first else b
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    is_first = decided(a, ">=", b)
+    return symbol(index(extent(a)).maximum(extent(b))) if is_first is None else a if is_first else b
+
+
+def from_data(number: Expr) -> Size:
+    """The size that an integer element holds. One that no array can have stays too large."""
+    wide = Expr(number.resize(int_type(64)).value, number.unsigned).minimum(_LARGEST // 2)
+    return symbol((wide if wide.unsigned else wide.maximum(-_LARGEST // 2)).resize(index_type()))
+
+
 def _source(size: Dim) -> str:
     terms = (
         "*".join([str(n), *(s.source for s in factors)]) for factors, n in _terms(size).items()
@@ -197,11 +219,18 @@ def _typed(size: Dim, dtype: DType | None) -> Any:
     return Size(size.terms, dtype) if isinstance(size, Size) else dtype.type(size)
 
 
+def _outranks_sizes(other: Any) -> bool:
+    """An element of a formula does the arithmetic itself, to keep `n - 1 - i` affine."""
+    return hasattr(other, "affine")
+
+
 def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None = None) -> tuple[Any, Any]:
     """A method and its reflection. What is not a size again is a traced Python number."""
 
     def method(reflected: bool) -> Callable[[Size, Any], Any]:
         def apply(self: Size, other: Any) -> Any:
+            if _outranks_sizes(other):
+                return NotImplemented
             size, dtype = _as_dim(other), _numpy_dtype(self, other)
             if size is None or on_sizes is None or (dtype is not None and dtype.kind == "f"):
                 return getattr(self.as_tensor(), f"__{'r' * reflected}{name}__")(other)
@@ -221,6 +250,8 @@ def _on_the_value(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
 
 def _comparison(relation: str) -> Any:
     def compare(self: Size, other: Any) -> Any:
+        if _outranks_sizes(other):
+            return NotImplemented
         holds, size = _RELATIONS[relation], _as_dim(other)
         if size is None:
             numeric = isinstance(other, float) or hasattr(other, "dtype")

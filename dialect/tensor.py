@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from mlir import ir
@@ -18,10 +20,14 @@ from .sizes import Dim, Size
 OPERATORS: dict[str, Any] = {}
 """Every operator by name. Filled by `registry.operator`."""
 
-_UFUNC_NAMES = {"absolute": "abs", "power": "pow", "invert": "bitwise_invert"}
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+"""Of the Array API standard."""
+
+MAX_ROWS = 256
+"""That Python may iterate over. Each becomes code of its own."""
 
 
-def _is_python_number(value: Any) -> bool:
+def is_python_number(value: Any) -> bool:
     if isinstance(value, Size):
         return value.numpy_dtype is None
     return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
@@ -30,7 +36,7 @@ def _is_python_number(value: Any) -> bool:
 def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) -> Any:
     def method(*operands: Any) -> Tensor:
         operands = operands[::-1] if reflected else operands
-        if all(map(_is_python_number, operands)):
+        if all(map(is_python_number, operands)):
             from . import numbers  # Which builds tensors.
 
             return numbers.apply(name, on_numbers, operands)
@@ -44,6 +50,20 @@ def _methods(name: str, on_numbers: Callable[[Any, Any], Any]) -> tuple[Any, Any
     return _method(name, on_numbers), _method(name, on_numbers, reflected=True)
 
 
+def _numpy_methods(names: str) -> list[Any]:
+    """Methods that are NumPy's functions of the same names."""
+
+    def method_for(name: str) -> Any:
+        def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+            from .numpy_calls import call  # Which builds tensors.
+
+            return call(name, (self, *args), kwargs)
+
+        return method
+
+    return list(map(method_for, names.split()))
+
+
 def _in_place(name: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
     anew = _method(name, on_numbers)
 
@@ -52,7 +72,7 @@ def _in_place(name: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
 
         result: Tensor = anew(self, other)
         # NumPy gives a scalar where this has a 0-d array, and a scalar never changes.
-        return self._become(updated(name, self, result)) if self.ndim else result
+        return self.become(updated(name, self, result)) if self.ndim else result
 
     return method
 
@@ -84,6 +104,7 @@ class Tensor:
         self.resolve = resolve if literal is None else lambda: literal
         self._updates = [0]  # Counts changes in place, for all that would share memory in NumPy.
         self._updates_seen = 0
+        self._taken: tuple[Tensor, Any] | None = None  # The array and the subscript that gave it.
 
     @property
     def value(self) -> ir.Value:
@@ -111,11 +132,13 @@ class Tensor:
         """The same values, which changes in place keep apart from these."""
         self.check_scope()
         twin = copy.copy(self)
-        twin._updates, twin._updates_seen = [0], 0
+        twin._updates, twin._updates_seen, twin._taken = [0], 0, None
         return twin
 
-    def _become(self, new: Tensor) -> Tensor:
-        self._value, self.shape = new.value, new.shape
+    def become(self, new: Tensor) -> Tensor:
+        """Changes the values in place."""
+        self.check_scope()
+        self._value, self.shape, self.literal, self.resolve = new.value, new.shape, None, None
         self._updates[0] += 1
         self._updates_seen += 1
         return self
@@ -129,35 +152,104 @@ class Tensor:
         return sizes.total(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def device(self) -> None:
+        """A traced array is wherever the target of its function is."""
+
+    @property
     def T(self) -> Tensor:
         return self._apply("permute_dims", range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        return self._apply("matrix_transpose")
+
+    @property
+    def real(self) -> Tensor:
+        return self._apply("real")
+
+    @property
+    def imag(self) -> Tensor:
+        return self._apply("imag")
+
+    @property
+    def at(self) -> Any:
+        """`x.at[key].set(v)` and `x.at[key].add(v)` give a changed copy."""
+        from .updating import At  # Which builds tensors.
+
+        return At(self)
 
     def _apply(self, name: str, *args: Any, **kwargs: Any) -> Tensor:
         result: Tensor = OPERATORS[name](self, *args, **kwargs)
         return result
 
-    def astype(self, dtype: Any) -> Tensor:
-        return self._apply("astype", dtype)
+    def astype(self, dtype: Any, *, copy: bool = True) -> Tensor:
+        return self._apply("astype", dtype, copy=copy)
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return self._apply("reshape", shape[0] if len(shape) == 1 else shape)
+    def view(self, dtype: Any) -> Tensor:
+        return self._apply("bitcast", dtype).as_view_of(self)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
-        return self._apply("repeat", repeats, axis)
+    def to_device(self, device: None, /, *, stream: None = None) -> Tensor:
+        return self._apply("asarray", device=device)
 
-    def sum(self, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
-        return self._apply("sum", axis, dtype, keepdims=keepdims)
+    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+        reshaped: Tensor = self._reshape(shape[0] if len(shape) == 1 else shape, **options)
+        return reshaped
 
-    def max(self, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        return self._apply("max", axis, keepdims=keepdims)
+    def transpose(self, *axes: Any) -> Tensor:
+        transposed: Tensor = self._transpose(axes[0] if len(axes) == 1 else axes or None)
+        return transposed
 
-    def min(self, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        return self._apply("min", axis, keepdims=keepdims)
+    def flatten(self, order: str = "C") -> Tensor:
+        flat: Tensor = self.ravel(order)
+        return flat.detached()
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self.become(self._sort(*args, **kwargs))
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    _reshape, _sort, _transpose = _numpy_methods("reshape sort transpose")
+    all, any, argmax, argmin, argsort = _numpy_methods("all any argmax argmin argsort")
+    clip, conj, copy, cumprod, cumsum = _numpy_methods("clip conj copy cumprod cumsum")
+    diagonal, dot, max, mean, min, nonzero = _numpy_methods("diagonal dot max mean min nonzero")
+    prod, ravel, repeat, round, squeeze = _numpy_methods("prod ravel repeat round squeeze")
+    searchsorted, std, sum, swapaxes = _numpy_methods("searchsorted std sum swapaxes")
+    take, trace, var = _numpy_methods("take trace var")
 
     def __getitem__(self, key: Any) -> Any:
         from .indexing import subscript  # Which builds tensors.
 
-        return subscript(self, key)
+        part = subscript(self, key)
+        if isinstance(part, Tensor):
+            part._taken = self, key
+        return part
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        # In `x[key] += v`, Python changes the view `x[key]`, and then assigns it.
+        if isinstance(value, Tensor) and value._taken and value._updates is self._updates:
+            source, taken_with = value._taken
+            if source is self and taken_with is key and self._updates[0] == self._updates_seen + 1:
+                value.check_scope()
+                self._updates_seen += 1
+        if self.weak:
+            raise TypeError("a Python number has no elements to assign")
+        self.become(self.at[key].set(value))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if len(self) > MAX_ROWS:
+            raise TypeError(
+                f"a traced array can be iterated over if it has at most {MAX_ROWS} rows, got "
+                f"{len(self)}: compute with the whole array, as in lf.sum(x, axis=0)"
+            )
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -178,6 +270,8 @@ class Tensor:
     __and__, __rand__ = _methods("bitwise_and", operator.and_)
     __or__, __ror__ = _methods("bitwise_or", operator.or_)
     __xor__, __rxor__ = _methods("bitwise_xor", operator.xor)
+    __lshift__, __rlshift__ = _methods("bitwise_left_shift", operator.lshift)
+    __rshift__, __rrshift__ = _methods("bitwise_right_shift", operator.rshift)
     __lt__, __gt__ = _methods("less", operator.lt)
     __le__, __ge__ = _methods("less_equal", operator.le)
     __iadd__ = _in_place("add", operator.add)
@@ -191,6 +285,8 @@ class Tensor:
     __iand__ = _in_place("bitwise_and", operator.and_)
     __ior__ = _in_place("bitwise_or", operator.or_)
     __ixor__ = _in_place("bitwise_xor", operator.xor)
+    __ilshift__ = _in_place("bitwise_left_shift", operator.lshift)
+    __irshift__ = _in_place("bitwise_right_shift", operator.rshift)
     __eq__ = _method("equal", operator.eq)
     __ne__ = _method("not_equal", operator.ne)
     __neg__ = _method("negative", operator.neg)
@@ -198,19 +294,28 @@ class Tensor:
     __abs__ = _method("abs", operator.abs)
     __invert__ = _method("bitwise_invert", operator.invert)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        """NumPy comes here for `array + traced`."""
-        name = _UFUNC_NAMES.get(ufunc.__name__, ufunc.__name__)
-        if "out" in kwargs:
-            raise TypeError(
-                "a traced value cannot be written into a NumPy array: use a = a + x, not a += x"
-            )
-        if method != "__call__" or kwargs or name not in OPERATORS:
-            _refuse_numpy(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
-        return OPERATORS[name](*inputs)
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> NoReturn:
-        _refuse_numpy(function.__name__)
+    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from .numpy_ufuncs import call_ufunc  # Which builds tensors.
+
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        from .numpy_calls import call  # Which builds tensors.
+
+        return call(
+            f"{function.__module__}.{function.__name__}".removeprefix("numpy."), args, kwargs
+        )
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(f"api_version must be one of {API_VERSIONS}, got {api_version!r:.60}")
+        return sys.modules[__name__.partition(".")[0]]
 
     # What follows needs the data, which does not exist while a function is traced.
 
@@ -243,23 +348,14 @@ class Tensor:
         return round(self._number("round()", "Round the result"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._number("NumPy", "Use linfuse's functions on it, or return it"), dtype)
+        advice = (
+            "Write lf.asarray(x) for np.asarray(x), and for np.array(x); "
+            "where x subscripts a NumPy array a, write lf.asarray(a)[x]"
+        )
+        return np.array(self._number("NumPy", advice), dtype)
 
     def item(self) -> Any:
         return self._number("item()", "Return the array, and call item() on the result")
 
-    def __iter__(self) -> NoReturn:
-        raise TypeError(
-            "a traced array cannot be iterated over: compute with the "
-            "whole array, as in lf.sum(x, axis=0)"
-        )
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError(
-            "the elements of a traced array cannot be assigned: use x = lf.where(condition, new, x)"
-        )
-
-
-def _refuse_numpy(name: str) -> NoReturn:
-    advice = f"use lf.{name}" if name in OPERATORS else "call it outside the jitted function"
-    raise TypeError(f"numpy.{name} cannot take a traced array in this form: {advice}")
+    def tolist(self) -> Any:
+        return self._number("tolist()", "Return the array, and call tolist() on the result")

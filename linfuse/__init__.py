@@ -1,31 +1,60 @@
 """linfuse: a tensor compiler on MLIR's linalg, for exact and fast feature encoding.
 
-The operators (`one_hot`, `repeat`, `bucketize`, ...) compile and run on NumPy arrays. `jit` fuses
-several into one function, and `compile` takes hand-written IR.
+The operators (`one_hot`, `repeat`, `bucketize`, and the Array API's) compile and run on NumPy
+arrays. `jit` fuses several into one function, `compute` defines new ones, and `compile` takes
+hand-written IR.
 """
 
-from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from . import dialect, passes, runtime
+from . import _array_api, dialect, passes, runtime
+from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
+from ._defining import compute, generic, operator, reduce_axis
 from ._eager import eager as _operator_function
 from ._jit import jit
 from ._lowering import compile
+from .dialect.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.tensor import OPERATORS as _OPERATORS
+from .dialect.tensor import Tensor
 from .passes.errors import CompilerError
 from .runtime.gpu.driver import DeviceError
 
 __version__ = "0.1.0"
-__all__ = ["CompilerError", "DeviceError", "compile", "dialect", "jit", "passes", "runtime"]
-__all__ += sorted(_OPERATORS)
+__array_api_version__ = _API_VERSIONS[-1]
+__array_namespace_info__ = _array_api.Info
+__all__ = [
+    "CompilerError",
+    "DeviceError",
+    "Tensor",
+    "can_cast",
+    "compile",
+    "compute",
+    "dialect",
+    "finfo",
+    "generic",
+    "iinfo",
+    "isdtype",
+    "jit",
+    "operator",
+    "passes",
+    "reduce_axis",
+    "result_type",
+    "runtime",
+]
+__all__ += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 
 
-def __getattr__(name: str) -> _Callable[..., _Any]:
-    if name not in _OPERATORS:
+def __getattr__(name: str) -> _Any:
+    if name in _OPERATORS:
+        globals()[name] = _operator_function(_OPERATORS[name])
+    elif name in _array_api.CONSTANTS:
+        globals()[name] = _array_api.CONSTANTS[name]
+    elif name == "bfloat16":
+        globals()[name] = runtime.arrays.dtype_named(name).type
+    else:
         raise AttributeError(f"module 'linfuse' has no attribute {name!r}")
-    function = globals()[name] = _operator_function(name)
-    return function
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_OPERATORS, "__version__"})
+    return sorted({*__all__, *_OPERATORS, "__version__", "bfloat16"})

@@ -11,11 +11,12 @@ from mlir import ir
 from ._cache import Cache
 from ._jit import refuse_out
 from ._trees import static_key
-from .dialect import scope
-from .dialect.arguments import several
+from .dialect import ops, scope
+from .dialect.arguments import is_sequence, several
 from .dialect.conversion import holds_traced
-from .dialect.registry import Kind, Parameter, parameters
-from .dialect.tensor import OPERATORS, Tensor
+from .dialect.registry import Kind, Parameter
+from .dialect.tensor import Tensor
+from .runtime.arrays import Array
 
 MAX_STATIC_SIZE = 16
 """An eager call is compiled for counts and sizes up to this, as they pick the algorithm. Larger
@@ -26,26 +27,34 @@ def _is_symbolic(size: Any) -> bool:
     return isinstance(size, int | np.integer) and MAX_STATIC_SIZE < int(size) < 1 << 62
 
 
+def _carrier(size: int) -> Array:
+    """An empty array carries a size to the compiled code."""
+    return np.empty((size, 0), np.int8)
+
+
 class _Call:
-    def __init__(self, operator: Callable[..., Any], given: list[tuple[Parameter, Any]]) -> None:
-        self._operator, self._given = operator, given
+    """`given` has the first `count` arguments by position, and the others by name."""
+
+    def __init__(
+        self, operator: Callable[..., Any], given: list[tuple[Parameter, Any]], count: int
+    ) -> None:
+        self._operator, self._given, self._count = operator, given, count
         self.leaves: list[Any] = []
         key: list[Any] = []
         for parameter, value in given:
             key.append(parameter.name)
             if parameter.is_array(value):
                 self.leaves.append(value)
+            elif parameter.kind is Kind.ARRAYS:
+                self.leaves += parameter.arrays_in(value).values()
+                key.append(len(value))
             elif parameter.kind is Kind.STATIC:
                 key.append(static_key(value))
             else:
                 sizes = several(value)
-                key.append(
-                    tuple([None if _is_symbolic(size) else static_key(size) for size in sizes])
-                )
-                # An empty array carries a size to the compiled code.
-                self.leaves += [
-                    np.empty((size, 0), np.int8) for size in sizes if _is_symbolic(size)
-                ]
+                key.append(is_sequence(value))
+                key.append(tuple([None if _is_symbolic(n) else static_key(n) for n in sizes]))
+                self.leaves += [_carrier(size) for size in sizes if _is_symbolic(size)]
         self.key: Hashable = tuple(key)
         try:
             hash(self.key)
@@ -53,43 +62,53 @@ class _Call:
             self.key = object()  # No valid argument is unhashable, and the operator will say why.
 
     def names(self) -> list[str]:
-        return [
-            parameter.name
-            for parameter, value in self._given
-            for leaf in ([value] if parameter.is_array(value) else self._symbolic(parameter, value))
-        ]
-
-    @staticmethod
-    def _symbolic(parameter: Parameter, value: Any) -> list[Any]:
-        return [] if parameter.kind is Kind.STATIC else list(filter(_is_symbolic, several(value)))
-
-    def apply(self, tensors: list[Tensor]) -> Any:
-        remaining, arguments = iter(tensors), {}
+        names: list[str] = []
         for parameter, value in self._given:
             if parameter.is_array(value):
+                names.append(parameter.name)
+            elif parameter.kind is Kind.ARRAYS:
+                names += parameter.arrays_in(value)
+            elif parameter.kind is not Kind.STATIC:
+                names += [parameter.name for size in several(value) if _is_symbolic(size)]
+        return names
+
+    def apply(self, tensors: list[Tensor]) -> Any:
+        remaining, args, kwargs = iter(tensors), list[Any](), {}
+        for number, (parameter, value) in enumerate(self._given):
+            if parameter.is_array(value):
                 value = next(remaining)
-            elif self._symbolic(parameter, value):
-                sizes = [
-                    next(remaining).shape[0] if _is_symbolic(size) else size
-                    for size in several(value)
-                ]
-                value = sizes if parameter.kind is Kind.SIZES else sizes[0]
-            arguments[parameter.name] = value
-        return self._operator(**arguments)
+            elif parameter.kind is Kind.ARRAYS:
+                value = [next(remaining) for _ in value]
+            elif parameter.kind is not Kind.STATIC and any(map(_is_symbolic, several(value))):
+                sizes = [next(remaining).shape[0] if _is_symbolic(n) else n for n in several(value)]
+                value = sizes if is_sequence(value) else sizes[0]
+            if number >= self._count:
+                kwargs[parameter.name] = value
+            else:
+                args += value if parameter.is_variadic else [value]
+        return self._operator(*args, **kwargs)
+
+
+def _holds_ir(value: Any) -> bool:
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, ir.Value)
 
 
 @functools.cache
-def eager(name: str) -> Callable[..., Any]:
+def eager(operator: Any) -> Callable[..., Any]:
     """The public function for an operator."""
-    operator, cache = OPERATORS[name], Cache(name, None)
-    signature, declared = inspect.signature(operator), parameters(operator)
+    name, signature, declared = operator.__name__, inspect.signature(operator), operator.parameters
+    cache, always_traces = Cache(name, None), operator.always_traces
     positional = [
-        declared[p.name] for p in signature.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD
+        declared[key] for key, p in signature.parameters.items() if p.kind <= p.VAR_POSITIONAL
     ]
+    is_variadic = bool(positional) and positional[-1].is_variadic
 
     @functools.wraps(operator, updated=())
     def function(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if scope.current() is not None and holds_traced([*args, *kwargs.values()]):
+        if scope.current() is not None and (
+            always_traces or holds_traced([*args, *kwargs.values()])
+        ):
             refuse_out(out)
             return operator(*args, **kwargs)
         if kwargs or len(args) > len(positional):
@@ -97,18 +116,25 @@ def eager(name: str) -> Callable[..., Any]:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{name}(): {error}") from None
-        if args and isinstance(args[0], ir.Value):
+        if args and type(args[0]) is not np.ndarray and _holds_ir(args[0]):
             return operator(*args, **kwargs)
+        if is_variadic and len(args) >= len(positional):
+            args = (*args[: len(positional) - 1], args[len(positional) - 1 :])
         given = [
             *zip(positional, args, strict=False),
             *((declared[key], value) for key, value in kwargs.items()),
         ]
-        return cache.run(_Call(operator, given), out)
+        return cache.run(_Call(operator, given, len(args)), out)
 
     plain = [
         parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()
     ]
     out = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
     vars(function).update(__signature__=inspect.Signature([*plain, out]), _is_operator=True)
-    function.__module__ = "linfuse"
+    if is_built_in(operator):
+        function.__module__ = "linfuse"
     return function
+
+
+def is_built_in(operator: Callable[..., Any]) -> bool:
+    return operator.__module__.startswith(f"{ops.__name__}.")

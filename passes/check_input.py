@@ -22,6 +22,7 @@ from ..dialect.attributes import (
     MESSAGE,
     RUNS,
     SCAN,
+    SCATTER,
     SORTED,
     START,
     UNSIGNED,
@@ -66,7 +67,7 @@ _SUPPORTED = {
 }
 _FORALL = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "math.sincos")
-_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SORTED, UNSIGNED)
+_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 

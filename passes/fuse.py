@@ -118,7 +118,10 @@ def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> N
         for kernel, place in reader.places
     }
     is_repeated = any(_is_repeated(kernel.generic, loops, generic) for kernel, loops in places)
-    limit = RECOMPUTE_COST if is_repeated else shared_cost
+    # A check runs once for each element, even where a reader has none.
+    limit = (
+        -1 if is_repeated and generic.effects else RECOMPUTE_COST if is_repeated else shared_cost
+    )
     if is_repeated or len(places) > 1:
         node.repeated_cost = generic.cost + max(reader.repeated_cost for reader, _, _ in readers)
     if readers and (generic.cost == 0 if stored else node.repeated_cost <= limit):

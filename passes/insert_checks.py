@@ -28,7 +28,7 @@ from ..dialect.builder import (
     static_value,
 )
 from ..dialect.checks import MAX_ELEMENTS, check, check_product
-from ..dialect.shaped import empty, groups_of, size_of, sizes_of
+from ..dialect.shaped import empty, groups_of, size_of, sizes_of, slice_of
 from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
@@ -179,10 +179,7 @@ def _mixed(op: ir.Operation, name: str, dynamic: Iterator[ir.Value]) -> list[Exp
 
 def _slice(op: ir.Operation) -> None:
     whole = 1 if op.name == "tensor.insert_slice" else 0
-    dynamic = iter(list(op.operands)[whole + 1 :])
-    offsets, sizes, strides = (
-        _mixed(op, name, dynamic) for name in ("offsets", "sizes", "strides")
-    )
+    offsets, sizes, strides = (list(map(index, part)) for part in slice_of(op))
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
         limit = size_of(op.operands[whole], axis)
         # Bounding the steps keeps their product with the stride from wrapping.

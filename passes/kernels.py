@@ -15,8 +15,10 @@ def kernels(module: ir.Operation) -> list[str]:
         return [str(functions[kernel_of(op)]) for op in launches if AUXILIARY not in op.attributes]
     return [
         str(op)
-        for op in walk(module, "linalg.generic", "scf.for")
-        if SCAN in op.attributes or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
+        for op in walk(module, "linalg.generic", "scf.for", "scf.forall")
+        if SCAN in op.attributes
+        or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
+        or (op.name == "scf.forall" and not walk(op, "linalg.generic"))
     ]
 
 

@@ -1,5 +1,12 @@
-"""The operators' definitions. Importing a module registers those in it."""
+"""The operators' definitions. The first line of each module is its heading in the manual."""
 
-from . import elementwise, encoding, reductions, repeating, reshaping, searching
+import importlib
 
-__all__ = ["elementwise", "encoding", "reductions", "repeating", "reshaping", "searching"]
+GROUPS = (
+    "encoding repeating searching arithmetic elementary comparisons bits converting creation "
+    "reshaping joining gathering reductions statistics contractions sorting sets counting softmax"
+).split()
+"""The modules, in the manual's order. Importing one registers its operators."""
+
+for _name in GROUPS:
+    importlib.import_module(f"{__name__}.{_name}")

@@ -1,4 +1,4 @@
-"""`one_hot`."""
+"""Encoding."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`repeat` and `tile`.
+"""Repeating.
 
 Each is a broadcast to a new axis, which is then merged with its neighbour. An index map with
 `floordiv` or `mod` would say the same, but is neither tiled nor vectorized correctly upstream.

@@ -1,7 +1,8 @@
-"""Operators that rearrange elements: `reshape` and `permute_dims`."""
+"""Shapes and axes."""
 
 from collections.abc import Sequence
 from itertools import islice
+from typing import Any
 
 from mlir import ir
 
@@ -9,13 +10,15 @@ from .. import arguments, shaped, sizes
 from ..attributes import IN_BOUNDS
 from ..builder import DYNAMIC
 from ..checks import check_product
-from ..compute import compute, extents
-from ..registry import operator
+from ..compute import broadcast_at, check_rank, compute, extents
+from ..indexing import part
+from ..promotion import broadcast_shapes, require_broadcasts
+from ..registry import view
 from ..sizes import Dim, Shape
 from ..tensor import Tensor
 
 
-@operator
+@view
 def permute_dims(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Reorders the axes: axis k of the result is axis `axes[k]` of `x`.
 
@@ -31,15 +34,79 @@ def permute_dims(x: Tensor, axes: Sequence[int]) -> Tensor:
     ).as_view_of(x)
 
 
-@operator
-def reshape(x: Tensor, shape: Shape) -> Tensor:
+@view
+def matrix_transpose(x: Tensor) -> Tensor:
+    """Swaps the last two axes."""
+    arguments.require_rank(x, "x", 2)
+    return moveaxis(x, -1, -2)
+
+
+@view
+def moveaxis(x: Tensor, source: Any, destination: Any) -> Tensor:
+    """Moves one or several axes to new places, and keeps the others in order."""
+    old = arguments.axes(arguments.several(source), x.ndim, "source")
+    new = arguments.axes(arguments.several(destination), x.ndim, "destination")
+    if len(old) != len(new):
+        raise ValueError(f"destination must name {len(old)} axes, as source does, got {len(new)}")
+    others = (axis for axis in range(x.ndim) if axis not in old)
+    return permute_dims(x, [old[new.index(k)] if k in new else next(others) for k in range(x.ndim)])
+
+
+@view
+def expand_dims(x: Tensor, axis: Any = 0) -> Tensor:
+    """Inserts an axis of size 1 at each position that `axis` names in the result."""
+    named = arguments.several(axis)
+    check_rank(rank := x.ndim + len(named))
+    new = arguments.axes(named, rank)
+    return part(x, (*(None if k in new else slice(None) for k in range(rank)), ...))
+
+
+@view
+def squeeze(x: Tensor, axis: Any = None) -> Tensor:
+    """Drops the axes `axis`, which must have size 1, or else all that have."""
+    gone = arguments.axes(axis, x.ndim)
+    if axis is None:
+        if any(sizes.hint(size) is None for size in x.shape):
+            raise TypeError("axis must be given, as a size of x is not known when compiling")
+        gone = [k for k in gone if sizes.is_one(x.shape[k])]
+    for k in gone:
+        sizes.require(x.shape[k], "==", 1, ValueError, f"axis {k} must have size 1, got {{0}}")
+    return part(x, (*(0 if k in gone else slice(None) for k in range(x.ndim)), ...))
+
+
+@view
+def flip(x: Tensor, axis: Any = None) -> Tensor:
+    """Reverses the order of the elements along `axis`: one, several or all."""
+    axes = arguments.axes(axis, x.ndim)
+    return part(x, tuple(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)))
+
+
+@view
+def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    """Repeats `x` along new axes in front, and along its axes of size 1."""
+    lengths = arguments.shape(shape)
+    require_broadcasts(x, lengths, "x")
+    return compute(lengths, lambda *i: x[broadcast_at(x, i)]).as_view_of(x)
+
+
+@view
+def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
+    """Broadcasts each array to the shape of all."""
+    shape = broadcast_shapes("broadcast_arrays", *(x.shape for x in arrays))
+    return tuple(broadcast_to(x, shape) for x in arrays)
+
+
+@view
+def reshape(x: Tensor, shape: Shape, *, copy: bool | None = None) -> Tensor:
     """The same elements, in C order, in another shape. One size may be -1, and is then inferred.
 
     >>> lf.reshape([1, 2, 3, 4], (-1, 2))
     array([[1, 2],
            [3, 4]])
     """
-    return _reshaped(x, _resolved(arguments.dims(shape, "shape"), x.size)).as_view_of(x)
+    wanted = [arguments.size(size, "shape") for size in arguments.several(shape)]
+    result = _reshaped(x, _resolved(wanted, x.size))
+    return result if copy is not None and arguments.flag(copy, "copy") else result.as_view_of(x)
 
 
 def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
@@ -60,7 +127,7 @@ def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
     merged = merge_axes(x, [1] * head + [len(before)] + [1] * tail)
     parts = [[size] for size in new[:head]] + [after] + [[size] for size in new[len(new) - tail :]]
     return _of_shape(
-        shaped.expand(merged.value, [extents(part) for part in parts], **{IN_BOUNDS: True}), x, new
+        shaped.expand(merged.value, list(map(extents, parts)), **{IN_BOUNDS: True}), x, new
     )
 
 

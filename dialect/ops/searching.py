@@ -1,10 +1,13 @@
-"""`bucketize` and `searchsorted`: counts of the boundaries that lie below each value."""
+"""Searches in sorted boundaries.
+
+Each is a count of the boundaries that lie below a value.
+"""
 
 import numpy as np
 
 from .. import arguments, sizes
 from ..attributes import AUXILIARY, MAX_SIZE, SORTED
-from ..builder import Expr, index_type, select
+from ..builder import Expr, if_else, index, index_type, select
 from ..checks import check
 from ..compute import compute, element, reduce
 from ..dtypes import INT32, INT64, UINT64, DType
@@ -37,15 +40,39 @@ def bucketize(
     >>> lf.bucketize(np.array([0, 2, 5, 99]), [2, 4, 8])
     array([0, 0, 2, 3])
     """
-    if sorted_sequence.ndim != 1:
-        raise ValueError(
-            f"sorted_sequence must have 1 dimension, got shape {sorted_sequence.shape}"
-        )
+    arguments.require_rank(sorted_sequence, "sorted_sequence", 1, 1)
     if not isinstance(name, str | None):
         raise TypeError(f"name must be a string or None, got {name!r:.60}")
     right, dtype = arguments.flag(right, "right"), _position_dtype(sorted_sequence, out_int32)
-    _check_sorted(sorted_sequence)
+    check_sorted(sorted_sequence, "sorted_sequence must be in ascending order, with NaN last")
     return _count_below(sorted_sequence, x, right, dtype)
+
+
+@operator
+def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
+    """The bin of each value, for edges that rise or fall. `right` closes a bin on the right.
+
+    >>> lf.digitize([1, 5, 8], [8, 4, 2])
+    array([3, 1, 0])
+    """
+    arguments.require_rank(bins, "bins", 1, 1)
+    length, is_closed = sizes.extent(bins.shape[0]), arguments.flag(right, "right")
+    last = index(length) - 1
+
+    def falls() -> list[Expr]:
+        return [sorts_before(element(bins, last), element(bins, 0))]
+
+    is_falling = index(0) == 1
+    if not sizes.identical(bins.shape[0], 0):
+        [is_falling] = if_else(last > 0, [is_falling.type], falls, lambda: [is_falling])
+    rising = compute(
+        bins.shape, lambda i: element(bins, select(is_falling, last - i, i)), **{AUXILIARY: True}
+    )
+    check_sorted(rising, "bins must rise or fall throughout; read from the lower end")
+    below = _count_below(rising, x, not is_closed, INT64)
+    return compute(
+        x.shape, lambda *i: select(is_falling, cast(index(length), INT64) - below[i], below[i])
+    )
 
 
 @operator
@@ -65,11 +92,8 @@ def searchsorted(
     array([[2, 3],
            [1, 3]])
     """
-    sequence, side = sorted_sequence, arguments.static(side, "side")
-    if not isinstance(side, str) or side not in ("left", "right"):
-        raise ValueError(f"side must be 'left' or 'right', got {side!r:.60}")
-    if sequence.ndim == 0:
-        raise ValueError("sorted_sequence must have at least 1 dimension, got shape ()")
+    sequence, side = sorted_sequence, arguments.choice(side, "side", "left", "right")
+    arguments.require_rank(sequence, "sorted_sequence", 1)
     if sequence.ndim > 1:
         _check_same("values", "all but the last axis", values, sequence, sequence.ndim - 1)
     dtype = _position_dtype(sequence, out_int32)
@@ -113,7 +137,7 @@ def _position_dtype(sequence: Tensor, out_int32: bool) -> DType:
     return INT32
 
 
-def _check_sorted(sequence: Tensor) -> None:
+def check_sorted(sequence: Tensor, rule: str) -> None:
     def misplaced(i: Expr) -> Expr:
         descends = sorts_before(element(sequence, i + 1), element(sequence, i))
         return select(descends, cast(i + 1, INT64), _NOWHERE)
@@ -121,10 +145,7 @@ def _check_sorted(sequence: Tensor) -> None:
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
     marks = {AUXILIARY: True} | _bound_on(sequence.shape[0])
     first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **marks))
-    message = (
-        "sorted_sequence must be in ascending order, with NaN last, "
-        "but position {0} is below the one before"
-    )
+    message = f"{rule}, but position {{0}} is below the one before"
     check(first == _NOWHERE, ValueError, message, first)
 
 

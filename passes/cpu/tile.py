@@ -98,14 +98,15 @@ def tile(module: ir.Operation) -> None:
 
 
 def _tile_runs(loop: ir.Operation) -> None:
-    """Groups the steps of a loop that fills runs, by what a step costs on average."""
+    """Groups the steps of a loop that fills slices, by what a step costs on average."""
     if len(loop.results):
         raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
     count = steps_of(loop)
     written = sum(
         product(shaped.sizes_of(view.operands[0])) for view in walk(loop, "memref.subview")[:1]
     )
-    step = index(TASK_COST // (RUN_COST + written * MEMORY_COST // count.maximum(1))).maximum(1)
+    each = MEMORY_COST + sum(map(cost_of, walk(loop, "scf.for")[-1:]))
+    step = index(TASK_COST // (RUN_COST + written * each // count.maximum(1))).maximum(1)
     window = _Window([count])
     with _tasks(window, {0: step}), for_range(0, window.sizes[0]) as i:
         clone_block(body_of(loop), {body_of(loop).arguments[0]: (i + window.offsets[0]).value})

@@ -6,7 +6,7 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import Expr, Extent, ceil_divide, for_range, index, when
+from ...dialect.builder import Expr, Extent, ceil_divide, for_range, index, ravel, when
 from ...dialect.nest import Operand
 from ..generic import stride_along
 from .strips import Body, Position, Strip, count_of, position_of, stored_type, to_stored
@@ -87,10 +87,7 @@ def with_staged_rows(body: Body, depth: int, staged: Sequence[ir.Value]) -> None
 
 
 def _flat(at: Position, loops: Sequence[int], sizes: Sequence[Extent]) -> Expr:
-    flat = at[loops[0]]
-    for loop in loops[1:]:
-        flat = flat * sizes[loop] + at[loop]
-    return flat
+    return ravel([at[loop] for loop in loops], [sizes[loop] for loop in loops])
 
 
 def transposed_reads(body: Body) -> tuple[int, dict[ir.Value, Operand]] | None:

@@ -7,7 +7,7 @@ generic outs(%zeros) { sum + x }   ->    generic outs(%empty) { sum + x } {linfu
 from mlir import ir
 
 from ...dialect import shaped
-from ...dialect.attributes import START
+from ...dialect.attributes import SCATTER, START
 from ...dialect.builder import bits_of, defining_op
 from ..generic import Generic, generics, through_casts
 from ..registry import clean_up, register
@@ -32,7 +32,8 @@ def _can_hold_start(generic: Generic) -> bool:
     total = total_for(generic)
     if total is None or any(generic.static_size(loop) in (0, 1) for loop in generic.reductions):
         return False
-    return generic.op.parent.name != "scf.forall" and keeps_its_type(total)
+    writes_all = SCATTER not in generic.op.attributes
+    return writes_all and generic.op.parent.name != "scf.forall" and keeps_its_type(total)
 
 
 def keeps_its_type(total: Total) -> bool:

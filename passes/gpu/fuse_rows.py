@@ -15,7 +15,7 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import Expr, create, defining_op
+from ...dialect.builder import Expr, defining_op
 from ...dialect.nest import Nest, Operand
 from ..generic import Generic, buffer_generics, stride_along
 from ..registry import clean_up, register
@@ -147,7 +147,7 @@ def _loop_over_rows(group: list[_Member]) -> None:
         for member, own in zip(group, sizes, strict=True):
             at = dict(zip(member.rows, (row[k] for k in group[0].rows), strict=True))
             _one_row(member, own, at)
-        create("scf.forall.in_parallel", regions=1).regions[0].blocks.append()
+        shaped.end_forall()
 
 
 def _one_row(member: _Member, sizes: list[Expr | int], at: Position) -> None:

@@ -22,6 +22,9 @@ from .threads import WIDEST_ACCESS
 
 _Lowering = Callable[..., Expr]
 
+_MONOTONIC = 2
+"""LLVM's weakest ordering of an atomic update, which needs no fence."""
+
 
 def _intrinsic(name: str, *flags: int) -> _Lowering:
     def lowered(*operands: Expr) -> Expr:
@@ -63,6 +66,8 @@ def lower_to_nvvm(module: ir.Operation) -> None:
         if "alignment" not in op.attributes:
             type = op.result.type if op.name == "llvm.load" else op.operands[0].type
             op.attributes["alignment"] = attribute(item_size(type))
+    for op in walk(module, "llvm.atomicrmw"):  # Only a later kernel reads what they write.
+        op.attributes["ordering"] = attribute(_MONOTONIC)
     # Left to itself, ptxas spills a few registers to fit one more block on a multiprocessor.
     for kernel in (op for op in walk(module, "llvm.func") if "nvvm.kernel" in op.attributes):
         kernel.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(int_type(32), 1)

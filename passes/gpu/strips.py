@@ -19,6 +19,7 @@ from ...dialect.builder import (
     product,
     select,
     unpacked,
+    unravel,
     when,
 )
 from ...dialect.nest import Operand
@@ -39,11 +40,7 @@ MAX_STRIP_LOOPS = 4
 
 def position_of(flat: Expr, loops: Sequence[int], sizes: Sequence[Extent]) -> Position:
     """Step number `flat` of the loops, of which the last runs fastest."""
-    position, flat = {}, Expr(flat.value, unsigned=True)
-    for loop in reversed(loops[1:]):
-        quotient = flat // sizes[loop]
-        position[loop], flat = Expr((flat - quotient * sizes[loop]).value), quotient
-    return position | dict.fromkeys(loops[:1], Expr(flat.value))
+    return dict(zip(loops, unravel(flat, [sizes[loop] for loop in loops]), strict=True))
 
 
 def count_of(loops: Sequence[int], sizes: Sequence[Extent]) -> Extent:

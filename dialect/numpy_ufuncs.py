@@ -1,0 +1,140 @@
+"""NumPy's ufuncs on traced arrays, through `__array_ufunc__`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .conversion import as_tensor
+from .dtypes import as_dtype
+from .in_place import require_same_kind
+from .promotion import check_range, float_dtype, require_broadcasts
+from .tensor import OPERATORS, Tensor
+
+_RENAMED = {
+    **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    "absolute": "abs",
+    "conjugate": "conj",
+    "invert": "bitwise_invert",
+    "left_shift": "bitwise_left_shift",
+    "power": "pow",
+    "right_shift": "bitwise_right_shift",
+}
+
+_REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_and": "all",
+    "logical_or": "any",
+    "logaddexp": "logsumexp",
+}
+_SCANS = {"add": "cumulative_sum", "multiply": "cumulative_prod"}
+
+
+def _real(x: Tensor) -> Tensor:
+    return x.astype(float_dtype(x))
+
+
+def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
+    where = OPERATORS["where"]
+    return lambda a, b: where(a != a, b, where(b != b, a, OPERATORS[name](a, b)))
+
+
+def _composite(name: str) -> Callable[..., Any] | None:
+    """Those that are no operator of their own. `expit` is SciPy's."""
+    composites: dict[str, Callable[..., Any]] = {
+        "deg2rad": lambda x: _real(x) * (math.pi / 180),
+        "rad2deg": lambda x: _real(x) * (180 / math.pi),
+        "divmod": divmod,
+        "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
+        "fabs": lambda x: abs(_real(x)),
+        "fmax": _ignoring_nan("maximum"),
+        "fmin": _ignoring_nan("minimum"),
+        "rint": lambda x: OPERATORS["round"](_real(x)),
+    }
+    return composites.get({"radians": "deg2rad", "degrees": "rad2deg"}.get(name, name))
+
+
+def refuse(name: str, detail: str = "") -> NoReturn:
+    raise TypeError(
+        f"numpy.{name} is not supported on a traced array{detail}; use linfuse's operators, "
+        "or call it outside the jitted function"
+    )
+
+
+def written(name: str, result: Any, out: Any) -> Any:
+    """The result of a call with `out`, which may be None or a traced array."""
+    if out is None:
+        return result
+    if not isinstance(out, Tensor) or not isinstance(result, Tensor):
+        raise TypeError(
+            f"numpy.{name} cannot write a traced value into a NumPy array: leave out out=, "
+            "and use a = a + x, not a += x"
+        )
+    require_same_kind(name, result.dtype, out)
+    require_broadcasts(result, out.shape, "the result")
+    out[...] = result
+    return out
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    name, options = ufunc.__name__, dict(given)
+    out, *more = options.pop("out", (None,))
+    if method == "reduce" and name in _REDUCTIONS:
+        function = OPERATORS[_REDUCTIONS[name]]
+    elif method == "accumulate" and name in _SCANS:
+        function = OPERATORS[_SCANS[name]]
+    elif method == "at" and name in ("add", "subtract") and isinstance(inputs[0], Tensor):
+        x, key, values = inputs
+        x.become(x.at[key].add(values if name == "add" else np.negative(values)))
+        return None
+    elif method in ("__call__", "outer") and not more:
+        return _elementwise(ufunc, method, inputs, options, out)
+    else:
+        refuse(name if method == "__call__" else f"{name}.{method}")
+    options = {"axis": 0} | {
+        key: value for key, value in options.items() if key != "dtype" or value
+    }
+    if unknown := options.keys() - function.parameters.keys():
+        refuse(f"{name}.{method}", f" with {min(unknown)}=")
+    return written(name, function(*inputs, **options), out)
+
+
+def _elementwise(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any], out: Any
+) -> Any:
+    name = ufunc.__name__
+    # Another library's ufunc may have the name of an operator, and mean something else.
+    is_known = getattr(np, name, None) is ufunc or name in ("erf", "erfc", "expit")
+    function = _composite(name) or OPERATORS.get(_RENAMED.get(name, name))
+    if function is None or not is_known:
+        refuse(name)
+    operands = [as_tensor(x, f"an operand of {name}") for x in inputs]
+    if method == "outer":
+        operands[0] = operands[0][(..., *[None] * operands[1].ndim)]
+    if (dtype := options.pop("dtype", None)) is not None:
+        operands = [_as_loop(ufunc, x, as_dtype(dtype, "dtype")) for x in operands]
+    mask = options.pop("where", True)
+    if mask is not True and out is None:
+        refuse(name, " with where= but without out=")
+    if unknown := options.keys() - ({"axis"} if name == "vecdot" else set()):
+        refuse(name, f" with {min(unknown)}=")
+    result = function(*operands, **options)
+    if dtype is not None and getattr(result, "dtype", None) != as_dtype(dtype, "dtype"):
+        refuse(name, f" with dtype={as_dtype(dtype, 'dtype')}")
+    if mask is not True and isinstance(out, Tensor):
+        require_same_kind(name, result.dtype, out)
+        result = OPERATORS["where"](mask, result.astype(out.dtype), out)
+    return written(name, result, out)
+
+
+def _as_loop(ufunc: np.ufunc, x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    if ufunc.types[0].endswith("?") and ufunc.types[-1].endswith("?"):
+        refuse(ufunc.__name__, " with dtype=")
+    check_range(ufunc.__name__, x, dtype)
+    if not np.can_cast(x.dtype, dtype, "same_kind") and not (x.weak and x.dtype.kind != "f"):
+        raise TypeError(f"numpy.{ufunc.__name__} cannot compute {x.dtype} in dtype={dtype}")
+    return x.astype(dtype)

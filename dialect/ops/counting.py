@@ -1,0 +1,87 @@
+"""Counting."""
+
+from collections.abc import Sequence
+
+from .. import arguments, sizes
+from ..attributes import AUXILIARY
+from ..builder import Expr, index, select
+from ..checks import check
+from ..compute import as_position, compute, element, filled, reduce
+from ..dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from ..promotion import agree
+from ..registry import Sizes, operator
+from ..scalars import cast, scalar, sorts_before
+from ..scatters import scatter, total_dtype
+from ..sizes import Dim
+from ..tensor import Tensor
+from .joining import diff
+from .searching import check_sorted, searchsorted
+
+
+def _totals(bins: Tensor, weights: Tensor | None, length: Dim, dtype: DType) -> Tensor:
+    """The weight in each of `length` bins. Any other bin is left out."""
+    if weights is not None:
+        arguments.require_rank(weights, "weights", bins.ndim, bins.ndim)
+        for axis, pair in enumerate(zip(weights.shape, bins.shape, strict=True)):
+            agree(*pair, f"weights must have the size {{1}} of x on axis {axis}, got {{0}}")
+
+    def update(at: Sequence[Expr], _: Sequence[Expr]) -> tuple[Expr, Expr]:
+        weight = scalar(1, dtype) if weights is None else cast(weights[at], dtype)
+        return as_position(bins[at]), weight
+
+    return scatter(filled([length], 0, dtype), bins.shape, update)
+
+
+@operator
+def bincount(x: Tensor, weights: Tensor | None = None, minlength: Sizes = 0) -> Tensor:
+    """How often each integer from 0 occurs in a vector, or the sum of its `weights` in float64.
+
+    >>> lf.bincount([0, 2, 2])
+    array([1, 0, 2])
+    """
+    arguments.require_rank(x, "x", 1, 1)
+    if x.dtype != BOOL:
+        arguments.require_integers(x, "x")
+    least, marks = arguments.length(minlength, "minlength"), {AUXILIARY: True}
+    bins = x.astype(UINT64 if x.dtype == UINT64 else INT64)
+    # As unsigned, a negative element is larger than any other.
+    largest = element(
+        reduce([], x.shape, lambda i: cast(bins[i], UINT64), Expr.maximum, 0, **marks)
+    )
+    if x.dtype.kind == "i":
+        check(cast(largest, INT64) >= 0, ValueError, "x must not be negative, got {0}", largest)
+    count = select(index(sizes.extent(x.shape[0])) > 0, largest.minimum(1 << 62) + 1, 0)
+    length = sizes.maximum(sizes.from_data(count), least)
+    return _totals(bins, weights, length, INT64 if weights is None else FLOAT64)
+
+
+@operator
+def histogram(
+    x: Tensor, bins: Tensor, *, weights: Tensor | None = None, density: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The count or weight of the elements between given edges, and the edges.
+
+    The last bin holds its right edge too. With `density`, the bins' areas add up to 1.
+
+    >>> lf.histogram([1, 2, 4, 9], [0, 2, 4])
+    (array([1, 2]), array([0, 2, 4]))
+    """
+    if bins.ndim != 1:
+        raise ValueError(
+            f"bins must be a vector of edges, got shape {bins.shape}; for a number of bins, "
+            "pass lf.linspace(low, high, number + 1)"
+        )
+    sizes.require(bins.shape[0], ">", 0, ValueError, "bins must hold at least one edge, got none")
+    check_sorted(bins, "bins must be in ascending order")
+    above, length = searchsorted(bins, x, "right"), bins.shape[0] - 1
+    last = element(bins, sizes.extent(length))
+
+    def bin_of(*i: Expr) -> Expr:
+        is_last = ~sorts_before(x[i], last) & ~sorts_before(last, x[i])
+        return select(is_last, above[i] - 2, above[i] - 1)
+
+    dtype = INT64 if weights is None else weights.dtype
+    totals = _totals(compute(x.shape, bin_of), weights, length, total_dtype(dtype)).astype(dtype)
+    if arguments.flag(density, "density"):
+        totals = totals / diff(bins).astype(FLOAT64) / totals.sum()
+    return totals, bins

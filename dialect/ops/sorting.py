@@ -1,0 +1,82 @@
+"""Sorting.
+
+Every sort is stable, and puts NaN above all else.
+"""
+
+from typing import NamedTuple
+
+from .. import arguments, sizes, windows
+from ..compute import compute
+from ..dtypes import INT64
+from ..merging import sorted_by
+from ..registry import Sizes, operator
+from ..scalars import cast, sorts_before
+from ..sizes import Dim
+from ..tensor import Tensor
+from ..windows import Span
+from .reshaping import moveaxis
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    x = x.reshape(-1) if axis is None else x
+    arguments.require_rank(x, "x", 1)
+    return x, 0 if axis is None else arguments.axis(axis, x.ndim)
+
+
+def in_order(
+    x: Tensor, axis: int, descending: bool, with_positions: bool, count: Dim | None = None
+) -> list[Tensor]:
+    """The sorted values, or the first `count`, and if asked for, where each came from."""
+    arrays = [moveaxis(x, axis, -1)]
+    if with_positions:
+        arrays.append(compute(arrays[0].shape, lambda *i: cast(i[-1], INT64)))
+    arrays = sorted_by(
+        arrays, (lambda a, b: sorts_before(b, a)) if descending else sorts_before, count
+    )
+    if count is not None:
+        arrays = [
+            windows.part_of(y, windows.along(y.shape, x.ndim - 1, Span(0, count))) for y in arrays
+        ]
+    return [moveaxis(y, -1, axis) for y in arrays]
+
+
+@operator
+def sort(
+    x: Tensor, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """The elements in order along `axis`, or flattened if that is None.
+
+    >>> lf.sort([2, np.nan, 1])
+    array([ 1.,  2., nan])
+    """
+    arguments.flag(stable, "stable")
+    return in_order(*_along(x, axis), arguments.flag(descending, "descending"), False)[0]
+
+
+@operator
+def argsort(
+    x: Tensor, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """The positions that put the elements in order. Equal ones keep their order."""
+    arguments.flag(stable, "stable")
+    x = x if x.ndim else x.reshape(1)
+    return in_order(*_along(x, axis), arguments.flag(descending, "descending"), True)[1]
+
+
+@operator
+def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
+    """The `k` `"largest"` or `"smallest"` elements along `axis`, in order, and their positions.
+
+    >>> lf.top_k([3, 9, 5, 9], 3)
+    TopK(values=array([9, 9, 5]), indices=array([1, 3, 2]))
+    """
+    (x, axis), count = _along(x, axis), arguments.length(k, "k")
+    message = "k must be at most {1}, the size of the axis, got {0}"
+    sizes.require(count, "<=", x.shape[axis], ValueError, message)
+    is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"
+    return TopK(*in_order(x, axis, is_largest, True, count))

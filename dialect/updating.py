@@ -1,0 +1,136 @@
+"""`x.at[key].set(v)` and `x.at[key].add(v)`: a copy with some elements changed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from . import sizes, windows
+from .builder import Expr, Extent, if_else, ravel, select, unravel
+from .compute import as_position, broadcast_at, compute, element, extents, filled, read
+from .conversion import as_tensor
+from .dtypes import INT64, element_type
+from .in_place import require_same_kind
+from .promotion import check_range, require_broadcasts, result_dtype
+from .scalars import cast, typed
+from .scatters import scatter, total_dtype
+from .selection import Selection, is_mask, items_of
+from .tensor import OPERATORS, Tensor
+
+
+class At:
+    def __init__(self, x: Tensor) -> None:
+        self._x = x
+
+    def __getitem__(self, key: Any) -> "Update":
+        return Update(self._x, key)
+
+
+class Update:
+    def __init__(self, x: Tensor, key: Any) -> None:
+        self._x, self._key = x, key
+
+    def set(self, values: Any) -> Tensor:
+        """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
+        return _updated(self._x, self._key, as_tensor(values, "values"), False)
+
+    def add(self, values: Any) -> Tensor:
+        """As `np.add.at(x, key, values)` on a copy. Several values for one element all count."""
+        return _updated(self._x, self._key, as_tensor(values, "values"), True)
+
+
+def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
+    x.check_scope()
+    check_range("values", values, x.dtype)
+    if adds:
+        require_same_kind("add", result_dtype("add", x, values), x)
+    selection = Selection(x, items_of(key))
+    part = windows.part_of(x, selection.window)
+    values = values.astype(result_dtype("add", x, values) if adds else x.dtype)
+    mask = _only_mask(selection, values)
+    if mask is None:
+        selection.locate()
+    else:
+        selection.block = [1]
+    while values.ndim > len(selection.shape) and sizes.is_one(values.shape[0]):
+        values = values[0]
+    require_broadcasts(values, selection.shape, "values")
+    if mask is not None or not selection.arrays:
+        changed = _in_place(part, selection, values, adds, mask)
+    else:
+        changed = (_added if adds else _assigned)(part, selection, values)
+    return windows.with_part(x, selection.window, changed)
+
+
+def _only_mask(selection: Selection, values: Tensor) -> tuple[int, Tensor] | None:
+    """The mask, if it is the only array and all its elements get the same values."""
+    if len(selection.arrays) != 1 or not is_mask(selection.arrays[0][1]):
+        return None
+    axis = values.ndim - 1 - (len(selection.kept) - selection.place)
+    return selection.arrays[0] if axis < 0 or sizes.is_one(values.shape[axis]) else None
+
+
+def _in_place(
+    part: Tensor, selection: Selection, values: Tensor, adds: bool, mask: tuple[int, Tensor] | None
+) -> Tensor:
+    """Where no element moves, the change is elementwise."""
+
+    def body(*i: Expr) -> Expr:
+        new = values[broadcast_at(values, selection.arranged([0] * len(selection.block), i))]
+        if adds:
+            old = cast(part[i], values.dtype)
+            new = cast(old | new if old.is_bool else old + new, part.dtype)
+        if mask is None:
+            return new
+        first, chosen = mask
+        return select(chosen[i[first : first + chosen.ndim]], new, part[i])
+
+    return compute(part.shape, body)
+
+
+def _row(selection: Selection, lengths: Sequence[Extent], step: Sequence[Expr]) -> Expr:
+    """The positions that a step names, as one number."""
+    return ravel(list(selection.located(step).values()), lengths)
+
+
+def _added(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
+    named = list(selection.positions)
+    others = [axis for axis in range(part.ndim) if axis not in named]
+    order, dtype = named + others, total_dtype(values.dtype)
+    arranged = OPERATORS["permute_dims"](part.astype(dtype), order)
+    rows = arranged.reshape(
+        sizes.total(arranged.shape[: len(named)]), *arranged.shape[len(named) :]
+    )
+    lengths = extents(arranged.shape[: len(named)])
+
+    def update(step: Sequence[Expr], within: Sequence[Expr]) -> tuple[Expr, Expr]:
+        by_axis = dict(zip(others, within, strict=True))
+        at = selection.arranged(step, [by_axis.get(axis) for axis in range(part.ndim)])
+        return _row(selection, lengths, step), cast(read(values, broadcast_at(values, at)), dtype)
+
+    total = scatter(rows, selection.block, update).reshape(arranged.shape)
+    restored: Tensor = OPERATORS["permute_dims"](total, list(map(order.index, range(part.ndim))))
+    return restored.astype(part.dtype)
+
+
+def _assigned(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
+    """Finds the last step that names each row, so that the result is the same in any order."""
+    named = list(selection.positions)
+    shape = [part.shape[axis] for axis in named]
+    lengths, block = extents(shape), extents(selection.block)
+
+    def update(step: Sequence[Expr], _: Sequence[Expr]) -> tuple[Expr, Expr]:
+        return _row(selection, lengths, step), cast(ravel(step, block), INT64)
+
+    unset = filled([sizes.total(shape)], -1, INT64)
+    last = scatter(unset, selection.block, update, Expr.maximum, -1).reshape(shape)
+
+    def body(*i: Expr) -> Expr:
+        step, old = last[tuple(i[axis] for axis in named)], part[i]
+
+        def new() -> list[Expr]:
+            at = selection.arranged(unravel(as_position(step), block), i)
+            return [element(values, *broadcast_at(values, at))]
+
+        [chosen] = if_else(step >= 0, [element_type(part.dtype)], new, lambda: [old])
+        return typed(chosen.value, part.dtype)
+
+    return compute(part.shape, body)

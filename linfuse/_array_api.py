@@ -1,0 +1,89 @@
+"""The part of the Array API that computes on no array: dtypes, constants and inspection."""
+
+from typing import Any
+
+import numpy as np
+
+from .dialect.compute import MAX_RANK
+from .dialect.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
+from .dialect.numpy_composites import result_type as _result_type
+from .dialect.tensor import Tensor
+from .runtime.arrays import DTYPES
+
+CONSTANTS = {
+    **{name: getattr(np, name) for name in ("e", "inf", "nan", "newaxis", "pi")},
+    **{name: getattr(np, name) for name in DTYPES if name != "bfloat16"},
+}
+"""The dtypes are NumPy's own. `bfloat16` is loaded when it is first asked for."""
+
+
+def _dtype_of(value: Any, name: str) -> DType:
+    is_array = hasattr(value, "dtype") and not isinstance(value, type)
+    return as_dtype(value.dtype if is_array else value, name)
+
+
+def finfo(type: Any) -> Any:
+    """The limits of a float dtype, or of an array's: `bits`, `eps`, `max`, `min` and so on."""
+    dtype = _dtype_of(type, "type")
+    if not is_float(dtype):
+        raise ValueError(f"type must be a float dtype, got {dtype}; use iinfo for integers")
+    return limits_of(dtype)
+
+
+def iinfo(type: Any) -> Any:
+    """The limits of an integer dtype, or of an array's: `bits`, `max` and `min`."""
+    dtype = _dtype_of(type, "type")
+    if not is_integer(dtype):
+        raise ValueError(f"type must be an integer dtype, got {dtype}; use finfo for floats")
+    return np.iinfo(dtype)
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is of a kind such as `"integral"`, is a given dtype, or either of several."""
+    dtype = as_dtype(dtype, "dtype")
+    if isinstance(kind, tuple):
+        return any([isdtype(dtype, each) for each in kind])  # noqa: C419 (each is checked)
+    if not isinstance(kind, str):
+        return bool(dtype == (as_dtype(kind, "kind") if is_bfloat16(dtype) else np.dtype(kind)))
+    return np.isdtype(np.dtype("float32") if is_bfloat16(dtype) else dtype, kind)
+
+
+def can_cast(from_: Any, to: Any) -> bool:
+    """Whether NumPy's promotion can take a dtype, or an array's, to the dtype `to`."""
+    return np.can_cast(_dtype_of(from_, "from_"), as_dtype(to, "to"))
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype to which NumPy's promotion takes arrays, dtypes and Python numbers."""
+    given = [
+        x.dtype if hasattr(x, "shape") and not isinstance(x, Tensor | type | np.dtype) else x
+        for x in arrays_and_dtypes
+    ]
+    return as_dtype(_result_type(*given), "the common dtype")
+
+
+class Info:
+    """What `__array_namespace_info__()` gives. The one device, None, is a function's target."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
+
+    def default_device(self) -> None:
+        return None
+
+    def devices(self) -> list[None]:
+        return [None]
+
+    def default_dtypes(self, *, device: None = None) -> dict[str, Any]:
+        real, whole = np.dtype("float64"), np.dtype("int64")
+        return {
+            "real floating": real,
+            "complex floating": None,
+            "integral": whole,
+            "indexing": whole,
+        }
+
+    def dtypes(self, *, device: None = None, kind: Any = None) -> dict[str, DType]:
+        """The standard's, so without the 16-bit floats."""
+        standard = {name: np.dtype(name) for name in DTYPES if not name.endswith("float16")}
+        return {name: x for name, x in standard.items() if kind is None or isdtype(x, kind)}

@@ -1,0 +1,102 @@
+"""`move-slices`: lets an elementwise generic compute just a slice, or write straight into one.
+
+    %y = generic ins(%x)                     %t = extract_slice %x
+    %s = extract_slice %y             ->     %s = generic ins(%t)
+
+    %y = generic outs(%empty)                %t = extract_slice %whole
+    insert_slice %y into %whole       ->     %y = generic outs(%t)
+                                             insert_slice %y into %whole
+
+The second bufferizes without a copy, so the parts of a `concat` need no memory of their own.
+"""
+
+from mlir import ir
+
+from ..dialect import shaped
+from ..dialect.builder import Expr, Extent, defining_op, index
+from ..dialect.nest import Nest, Operand
+from .generic import Generic
+from .registry import clean_up, register
+from .rewriting import before, replace, users, walk
+
+
+@register
+def move_slices(module: ir.Operation) -> None:
+    waiting, insertions = walk(module, "tensor.extract_slice"), walk(module, "tensor.insert_slice")
+    if not waiting and not insertions:
+        return
+    while waiting:
+        op = waiting.pop()
+        if generic := _source_of(op, with_effects=False):
+            with before(op):
+                waiting += _compute_slice(op, generic)
+    for op in insertions:
+        if generic := _source_of(op, with_effects=True):
+            with before(op):
+                _write_in_place(op, generic)
+    clean_up(module)
+
+
+def _source_of(op: ir.Operation, with_effects: bool) -> Generic | None:
+    """The elementwise generic whose result only `op` reads."""
+    value = op.operands[0]
+    while len(users(value)) == 1 and (cast := defining_op(value, "tensor.cast")):
+        value = cast.operands[0]
+    source = defining_op(value, "linalg.generic")
+    if source is None or len(users(value)) != 1 or len(source.results) != 1:
+        return None
+    generic = Generic(source)
+    keeps_rank = value.type.rank == op.result.type.rank == len(op.attributes["static_sizes"])
+    is_elementwise = (
+        generic.is_plain and not generic.reductions and not users(generic.accumulators[0])
+    )
+    is_movable = source.block == op.block and (with_effects or not generic.effects)
+    return generic if keeps_rank and is_elementwise and is_movable else None
+
+
+def _erase_source(value: ir.Value) -> None:
+    while cast := defining_op(value, "tensor.cast"):
+        value = cast.operands[0]
+        cast.erase()
+    value.owner.operation.erase()
+
+
+def _compute_slice(op: ir.Operation, generic: Generic) -> list[ir.Operation]:
+    """Gives the slices of the generic's inputs, which may move on."""
+    [output], (offsets, sizes, strides) = generic.outputs, shaped.slice_of(op)
+    spans: dict[int | None, tuple[Extent, Extent, Extent]] = {None: (0, 1, 1)}
+    for loop, *span in zip(output.loops, offsets, sizes, strides, strict=True):
+        if loop is None and not (isinstance(span[1], int) and span[1] == 1):
+            return []
+        spans[loop] = (0, 1, 1) if loop is None else (span[0], span[1], span[2])
+    parts = {
+        x: shaped.extract_slice(x.value, *zip(*map(spans.get, x.loops), strict=True))
+        for x in generic.live_inputs
+        if x.loops
+    }
+    blank = shaped.empty(sizes, op.result.type.element_type)
+    with Nest([spans[loop][1] for loop in range(generic.rank)]) as nest:
+
+        def read(k: int) -> Expr:
+            operand = generic.inputs[k]
+            return nest.read(parts.get(operand, operand.value), operand.loops)
+
+        def counter(loop: int) -> Expr:
+            return index(nest.index(loop) * spans[loop][2] + spans[loop][0])
+
+        result = generic.rebuild(nest, read, [Operand(blank, output.loops)], counter).result
+    source = op.operands[0]
+    replace(op, [shaped.cast_shape(result, op.result.type.shape)])
+    _erase_source(source)
+    return [part.owner.operation for part in parts.values()]
+
+
+def _write_in_place(op: ir.Operation, generic: Generic) -> None:
+    source, whole = op.operands[0], op.operands[1]
+    place = shaped.extract_slice(whole, *shaped.slice_of(op))
+    if place.type != generic.op.result.type:
+        return  # Upstream bufferizes in place only if the slices match without a cast.
+    moved = generic.op.clone(ir.InsertionPoint.current).operation
+    moved.operands[generic.input_count] = place
+    op.operands[0] = moved.result
+    _erase_source(source)
