@@ -132,7 +132,7 @@ def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
 
 
 @_numpy
-def diag(v: Tensor, k: int = 0) -> Tensor:
+def diag(v: Tensor, k: int = 0) -> Any:
     arguments.require_rank(v, "v", 1, 2)
     if v.ndim == 2:
         return diagonal(v, k)

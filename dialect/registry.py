@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 from mlir import ir
@@ -16,6 +16,8 @@ from .compute import check_rank
 from .conversion import as_tensor, to_ir
 from .sizes import Dim, Shape, Size
 from .tensor import OPERATORS, Tensor
+
+Result = TypeVar("Result")
 
 Scalar: TypeAlias = Annotated[Any, "a Tensor of shape ()"]
 Array: TypeAlias = Annotated[Tensor, "not from a list"]
@@ -128,8 +130,8 @@ def _each(function: Callable[[Any], Any], result: Any) -> Any:
 
 
 def operator(
-    define: Callable[..., Any], *, is_view: bool = False, always_traces: bool = False
-) -> Callable[..., Any]:
+    define: Callable[..., Result], *, is_view: bool = False, always_traces: bool = False
+) -> Callable[..., Result]:
     """Makes a function from tensors to a tensor, or to a tuple of them, an operator.
 
     It is then `linfuse.<name>` (eager and traced), `dialect.<name>` (on MLIR values) and a
@@ -176,11 +178,16 @@ def operator(
     return apply
 
 
-def view(define: Callable[..., Any]) -> Callable[..., Any]:
+def view(define: Callable[..., Result]) -> Callable[..., Result]:
     """An operator whose result may share memory in NumPy, as it says by `Tensor.as_view_of`."""
     return operator(define, is_view=True)
 
 
-def creator(define: Callable[..., Any]) -> Callable[..., Any]:
+def converter(define: Callable[..., Result]) -> Callable[..., Result]:
+    """Both a `view` and a `creator`."""
+    return operator(define, is_view=True, always_traces=True)
+
+
+def creator(define: Callable[..., Result]) -> Callable[..., Result]:
     """An operator that gives a traced array inside `jit` even if none of its arguments is one."""
     return operator(define, always_traces=True)

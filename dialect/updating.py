@@ -74,7 +74,7 @@ def _in_place(
     """Where no element moves, the change is elementwise."""
 
     def body(*i: Expr) -> Expr:
-        new = values[broadcast_at(values, selection.arranged([0] * len(selection.block), i))]
+        new: Expr = values[broadcast_at(values, selection.arranged([0] * len(selection.block), i))]
         if adds:
             old = cast(part[i], values.dtype)
             new = cast(old | new if old.is_bool else old + new, part.dtype)

@@ -110,9 +110,8 @@ def with_part(x: Tensor, window: Sequence[Span], part: Tensor) -> Tensor:
         return x.detached()
     if _is_whole(x, window):
         return Tensor(shaped.cast_shape(part.value, x.value.type.shape), x.dtype, x.shape)
-    place = _place(x, window)
-    source = shaped.cast_shape(part.value, shaped.static_part(place[1]))
-    op = shaped.view(
-        "tensor.insert_slice", [source, x.value], x.value.type, *place, **{IN_BOUNDS: True}
-    )
+    starts, lengths, steps = _place(x, window)
+    source = shaped.cast_shape(part.value, shaped.static_part(lengths))
+    operands, marks = [source, x.value], {IN_BOUNDS: True}
+    op = shaped.view("tensor.insert_slice", operands, x.value.type, starts, lengths, steps, **marks)
     return Tensor(op.result, x.dtype, x.shape)

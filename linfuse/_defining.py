@@ -157,7 +157,7 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
     """Outside `jit` each call traces, as a formula may use anything. Equal IR compiles once."""
     if scope.current() is not None:
         return define(as_tensor)
-    target, arrays = target_named(None), []
+    target, arrays = target_named(None), list[Any]()
     with tracing() as tracer:
 
         def trace(value: Any, name: str) -> Tensor:

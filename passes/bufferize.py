@@ -15,7 +15,7 @@ from ..dialect import shaped
 from ..dialect.builder import DYNAMIC, attribute, create, defining_op
 from ..dialect.checks import check_product
 from ..dialect.nest import Operand, copy_elements
-from .generic import Generic
+from .generic import Generic, through_casts
 from .normalize import normalize
 from .registry import clean_up, register, upstream
 from .rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
@@ -33,6 +33,8 @@ def bufferize(module: ir.Operation) -> None:
         _hide_empty_operands(op)
     for generic in map(Generic, walk(entry, "linalg.generic")):
         _keep_unwritten_elements(generic)
+    for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
+        _separate_blanks(loop)
     upstream(
         module,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
@@ -94,6 +96,15 @@ def _keep_unwritten_elements(generic: Generic) -> None:
                     "bufferization.alloc_tensor", [initial], [initial.type], segments=[0, 1, 0]
                 )
             generic.op.operands[position] = copy.result
+
+
+def _separate_blanks(loop: ir.Operation) -> None:
+    """Upstream gives one buffer to two tensors that a loop carries, if one `tensor.empty` starts
+    both, as it does after CSE."""
+    for position, value in enumerate(loop.operands):
+        if defining_op(through_casts(value), "tensor.empty"):
+            with before(loop):
+                loop.operands[position] = shaped.empty_like(value)
 
 
 def _copy(source: ir.Value, target: ir.Value) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from .. import arguments
 from ..builder import Expr, fold, if_else, int_type, select
 from ..checks import check
-from ..dtypes import BOOL, FLOAT16, FLOAT64, is_integer
+from ..dtypes import BOOL, FLOAT16, FLOAT64, is_bfloat16, is_integer
 from ..promotion import elementwise, map_elements, result_dtype
 from ..registry import operator, view
 from ..scalars import cast, dtype_of, floor_divmod
@@ -170,6 +170,8 @@ def sign(x: Tensor) -> Tensor:
 
     def signum(a: Expr) -> Expr:
         rest = select(a.is_nan(), a, 0) if a.is_float else a.like(0)
+        if is_bfloat16(dtype_of(a)):  # ml_dtypes keeps the sign of a zero.
+            rest = a
         return select(a > 0, 1, select(a < 0, -1, rest))
 
     return elementwise(np.sign, signum, x)

@@ -12,7 +12,7 @@ from ..compute import broadcast_at, compute, element, filled
 from ..conversion import as_tensor
 from ..dtypes import BOOL, FLOAT64, INT64, DType, accumulator, as_dtype, is_float, is_integer
 from ..promotion import check_range, require_broadcasts, result_dtype
-from ..registry import Device, Scalar, Sizes, creator, operator
+from ..registry import Device, Scalar, Sizes, converter, creator, operator
 from ..scalars import cast, scalar
 from ..sizes import Dim, Shape, Size
 from ..tensor import Tensor
@@ -31,6 +31,7 @@ def _as_array(x: Tensor, dtype: Any, copy: bool | None) -> Tensor:
     return x.astype(dtype, copy=copies)
 
 
+@converter
 def asarray(
     obj: Tensor, dtype: Any = None, *, device: Device = None, copy: bool | None = None
 ) -> Tensor:
@@ -38,13 +39,10 @@ def asarray(
     return _as_array(obj, dtype, copy)
 
 
+@converter
 def from_dlpack(x: Tensor, *, device: Device = None, copy: bool | None = None) -> Tensor:
     """Another library's array, as by `asarray`."""
     return _as_array(x, None, copy)
-
-
-for _define in (asarray, from_dlpack):
-    operator(_define, is_view=True, always_traces=True)
 
 
 @creator

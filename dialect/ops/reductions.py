@@ -32,9 +32,10 @@ def _reduce_axes(
     order = kept + axes
     # Bools are combined as bytes, which is how vectors hold them.
     wide = _BYTE if dtype == BOOL else accumulator(dtype)
-    combine = (
-        {plus: Expr.__or__, times: Expr.__and__}.get(combine, combine) if dtype == BOOL else combine
-    )
+    if dtype == BOOL and combine is plus:
+        combine = Expr.__or__
+    elif dtype == BOOL and combine is times:
+        combine = Expr.__and__
     result = reduce(
         [x.shape[axis] for axis in kept],
         [x.shape[axis] for axis in axes],

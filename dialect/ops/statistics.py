@@ -15,9 +15,9 @@ from .reductions import sum
 def _real_dtype(x: Tensor, dtype: Any) -> DType:
     if dtype is None:
         return x.dtype if is_float(x.dtype) else FLOAT64
-    if not is_float(dtype := as_dtype(dtype, "dtype")):
-        raise TypeError(f"dtype must be a float, got {dtype}")
-    return dtype
+    if not is_float(wanted := as_dtype(dtype, "dtype")):
+        raise TypeError(f"dtype must be a float, got {wanted}")
+    return wanted
 
 
 def _count(x: Tensor, axis: Any) -> Tensor:
