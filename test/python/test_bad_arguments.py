@@ -70,7 +70,7 @@ WRONG = {
     **dict.fromkeys(["dtype", "type"], NOT_NAME | TEXT | {"c8": "c8", "str": str, "pair": "2f4"}),
     **dict.fromkeys(["name", "id_hint"], NOT_NAME),
     **dict.fromkeys(["target", "fn", "static_argnames"], NOT_NAME | TEXT),
-    **dict.fromkeys(["module", "inputs", "input_data", "outputs"], NOT_NAME | TEXT | NONE),
+    **dict.fromkeys(["module", "feed_list", "feed_datas", "fetch_list"], NOT_NAME | TEXT | NONE),
     "out": NOT_NAME | TEXT,
 }
 RIGHT = {
@@ -190,9 +190,9 @@ def doors():
     f, executable = lf.jit(lambda x: x), runtime.Executable(module)
     run = {
         "target": common.DefaultHostTarget(),
-        "inputs": [x],
-        "input_data": [EDGES],
-        "outputs": [x],
+        "feed_list": [x],
+        "feed_datas": [EDGES],
+        "fetch_list": [x],
     }
     hot = {"indices": x, "on_value": 1, "off_value": 0, "depth": 3, "axis": 0, "dtype": "int8"}
     return {

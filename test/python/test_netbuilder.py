@@ -1,4 +1,6 @@
-"""The RFCs' NetBuilder: CINN's names and conventions on linfuse's operators."""
+"""NetBuilder: the RFCs' operators, and how programs are recorded, fed and run."""
+
+import inspect
 
 import ml_dtypes
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 from linfuse import common, frontend
+from linfuse.runtime.gpu import cuda
 
 HOST = common.DefaultHostTarget()
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -30,7 +33,7 @@ def run(builder, data, *outputs):
 def check(builder, data, output, expected):
     """What the builder infers agrees with what the program gives, and both with `expected`."""
     assert output.shape() == list(expected.shape)
-    assert str(output.type()) == expected.dtype.name
+    assert output.type() == expected.dtype.name
     assert_array_equal(*run(builder, data, output), expected, strict=True)
 
 
@@ -88,7 +91,7 @@ def test_every_operator_is_a_method(b):
 
 def test_outputs_come_in_the_order_asked_for(b, x):
     doubled = b.add(x, x)
-    total = b.sum(doubled, axis=0)
+    total = b.reduce_sum(doubled, [0])
     b.exp(b.create_input(common.Float(32), [4]))  # No output needs this input.
     results = run(b, {x: X}, total, x, doubled)
     for got, expected in zip(results, [2 * X.sum(0), X, 2 * X], strict=True):
@@ -115,7 +118,119 @@ def test_an_array_argument_is_copied_when_it_is_given(b, x, size):
 
 def test_names(b, x):
     assert (b.name(), x.name()) == ("test", "A")
+    assert (str(b), str(x), x.id()) == ("test", "A", "A")
     assert b.exp(x).name() != b.exp(x).name()
+
+
+@pytest.mark.parametrize("name", ['a "b" @%{0}\n\0\ud800é'], ids=["odd"])
+def test_names_may_hold_any_text_and_repeat(name):
+    b = frontend.NetBuilder(name)
+    x, y = (b.create_input("float32", X.shape, name) for _ in range(2))
+    one, two = b.constant(1.0, name, "float32"), b.fill_constant([1], 2, name, "float32")
+    assert {b.name(), x.name(), one.name(), two.name()} == {name}
+    check(b, {x: X, y: -X}, b.subtract(b.add(x, one), b.multiply(y, two)), 3 * X + 1)
+
+
+def test_a_nested_list_is_copied_when_it_is_given(b):
+    rows = [[1, 2], [3, 4]]
+    y = b.constant(rows)
+    rows[0][0] = 9
+    check(b, {}, y, np.array([[1, 2], [3, 4]]))
+
+
+def test_linfuses_operators_take_and_give_several_variables(b, x):
+    first, second = b.unstack(b.stack([x, b.negative(x)], axis=1), axis=1)
+    check(b, {x: X}, b.subtract(first, second), 2 * X)
+
+
+def test_a_size_that_depends_on_the_data(b, x):
+    [positions] = b.nonzero(b.reshape(x, [-1]))
+    doubled = b.add(positions, positions)
+    assert doubled.shape() == [-1]
+    assert_array_equal(*run(b, {x: X}, doubled), [2, 4, 6, 8, 10])
+    with pytest.raises(ValueError, match="must not depend on the data"):
+        b.split(positions, [2])
+
+
+def test_one_of_several_results_can_be_fed(b, x):
+    top, bottom = b.split(x, [2])
+    check(b, {x: X, top: -X[:1]}, b.concat([bottom, top]), np.stack([X[1], -X[0]]))
+
+
+def test_data_may_be_flat_or_differ_in_axes_of_size_1(b, x):
+    y, program = b.negative(x), b.build()
+    for data in (X.ravel(), X[:, None]):
+        [result] = program.build_and_get_output(HOST, [x], [data], [y])
+        assert result.shape() == [2, 3]
+        assert_array_equal(result.numpy(HOST), -X)
+
+
+def test_bfloat16_goes_in_and_out_as_uint16(b):
+    x, bits = b.create_input(common.BFloat16(), X.shape), (X.view("u4") >> 16).astype("u2")
+    assert_array_equal(*run(b, {x: bits}, b.negative(x)), bits | 0x8000, strict=True)
+
+
+def test_cinns_keywords(b, x):
+    y, program = b.relu(x=x), b.build(in_reverse=False)
+    [result] = program.build_and_get_output(
+        target=HOST, feed_list=[x], feed_datas=[X], fetch_list=[y], passes=["DCE"], scope=None
+    )
+    assert_array_equal(result.numpy(HOST), X)
+
+
+def test_a_program_shows_its_instructions_and_kernels(b, x):
+    y = b.relu(b.add(x, x))
+    b.exp(b.create_input("float32", [7]))
+    program = b.build()
+    assert (program.size(), program.get_inputs()[0]) == (3, x)
+    assert (program[1].get_op_type(), program[1].get_outputs()) == ("relu", [y])
+    assert str(program).splitlines()[0] == "var_0 = add(A, A)"
+    assert program.apply_pass({str(y)}, HOST, ["Decomposer"]) == 1
+    assert program.apply_pass(set(), HOST) == 2
+    with pytest.raises(ValueError, match=r"fetch_ids must name.*'B'"):
+        program.apply_pass({"B"}, HOST)
+
+
+def test_methods_have_signatures_and_docstrings(b):
+    assert list(inspect.signature(b.add).parameters) == ["x", "y", "axis"]
+    assert inspect.signature(b.split).return_annotation == list[frontend.Variable]
+    assert "sorted_sequence" in inspect.signature(b.bucketize).parameters
+    assert [name for name in dir(b) if name[0] != "_" and not getattr(b, name).__doc__] == []
+
+
+def test_what_types_say_of_themselves():
+    questions = ["is_bool", "is_int", "is_uint", "is_float", "is_float16", "is_bfloat16"]
+    for type, answers in {
+        common.Bool(): ["is_bool", "is_uint"],
+        common.Int(8): ["is_int"],
+        common.UInt(8, lanes=1): ["is_uint"],
+        common.Float(32): ["is_float"],
+        common.Float(16): ["is_float", "is_float16"],
+        common.BFloat16(): ["is_float", "is_bfloat16"],
+    }.items():
+        assert [question for question in questions if getattr(type, question)()] == answers
+    assert common.Int(8).is_int(8)
+    assert not common.Float(32).is_float(64)
+    with pytest.raises(ValueError, match="lanes must be 1, got 4"):
+        common.Float(32, 4)
+
+
+def test_the_default_target_follows_the_environment(target):
+    assert repr(common.DefaultTarget()) == f"Target({target})"
+    assert target == "cpu" or common.is_compiled_with_cuda()
+    assert not common.is_compiled_with_cudnn()
+
+
+def test_the_default_target_is_a_gpu_if_there_is_one(fake_cuda, monkeypatch):
+    def missing():
+        raise lf.DeviceError("no driver")
+
+    monkeypatch.delenv("LINFUSE_TARGET", raising=False)
+    assert common.is_compiled_with_cuda()
+    assert common.DefaultTarget() == common.DefaultNVGPUTarget()
+    monkeypatch.setattr(cuda, "cuda", missing)
+    assert not common.is_compiled_with_cuda()
+    assert common.DefaultTarget() == HOST
 
 
 @pytest.mark.parametrize(
@@ -151,6 +266,9 @@ def test_mistakes_when_running(b, x):
     ]:
         with pytest.raises(error, match=message):
             program.build_and_get_output(HOST, inputs, data, outputs)
+    for option in ({"passes": "DCE"}, {"scope": {}}):
+        with pytest.raises(TypeError, match=f"{next(iter(option))} must be"):
+            program.build_and_get_output(HOST, [x], [X], [y], **option)
 
 
 def test_the_gpu_target(b, x, fake_cuda):
