@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint bench accuracy gpu-kit
+.PHONY: demo test test-full lint bench accuracy gpu-kit docs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,9 @@ bench: .venv/has-demo
 
 accuracy: .venv/has-demo
 	$(BIN)/python benchmarks/accuracy.py
+
+docs: .venv/has-demo
+	$(BIN)/python tools/list_operators.py > docs/operators.md
 
 gpu-kit: .venv/has-demo
 	rm -rf build/gpu-kit

@@ -16,9 +16,11 @@ _RENAMED = {
     **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
     "absolute": "abs",
     "conjugate": "conj",
+    "degrees": "rad2deg",
     "invert": "bitwise_invert",
     "left_shift": "bitwise_left_shift",
     "power": "pow",
+    "radians": "deg2rad",
     "right_shift": "bitwise_right_shift",
 }
 
@@ -43,8 +45,8 @@ def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
     return lambda a, b: where(a != a, b, where(b != b, a, OPERATORS[name](a, b)))
 
 
-def _composite(name: str) -> Callable[..., Any] | None:
-    """Those that are no operator of their own. `expit` is SciPy's."""
+def function_for(name: str) -> Callable[..., Any] | None:
+    """What computes the ufunc `name`. `expit` is SciPy's."""
     composites: dict[str, Callable[..., Any]] = {
         "deg2rad": lambda x: _real(x) * (math.pi / 180),
         "rad2deg": lambda x: _real(x) * (180 / math.pi),
@@ -55,7 +57,8 @@ def _composite(name: str) -> Callable[..., Any] | None:
         "fmin": _ignoring_nan("minimum"),
         "rint": lambda x: OPERATORS["round"](_real(x)),
     }
-    return composites.get({"radians": "deg2rad", "degrees": "rad2deg"}.get(name, name))
+    name = _RENAMED.get(name, name)
+    return composites.get(name) or OPERATORS.get(name)
 
 
 def refuse(name: str, detail: str = "") -> NoReturn:
@@ -109,7 +112,7 @@ def _elementwise(
     name = ufunc.__name__
     # Another library's ufunc may have the name of an operator, and mean something else.
     is_known = getattr(np, name, None) is ufunc or name in ("erf", "erfc", "expit")
-    function = _composite(name) or OPERATORS.get(_RENAMED.get(name, name))
+    function = function_for(name)
     if function is None or not is_known:
         refuse(name)
     operands = [as_tensor(x, f"an operand of {name}") for x in inputs]

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 import linfuse as lf
-from linfuse.dialect.tensor import OPERATORS
 from linfuse.passes.registry import PASSES
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -61,10 +60,14 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize(("page", "names"), [("guide", OPERATORS), ("architecture", PASSES)])
-def test_every_operator_and_pass_is_in_the_manual(page, names):
-    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
-    assert [name for name in names if not re.search(rf"`(lf\.)?{name}[`(]", text)] == []
+def test_every_pass_is_in_the_manual():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    assert [name for name in PASSES if f"`{name}`" not in text] == []
+
+
+def test_the_page_of_operators_is_current(tmp_path):
+    generated = run_python(ROOT / "tools/list_operators.py", cwd=tmp_path)
+    assert (ROOT / "docs/operators.md").read_text("utf-8") == generated, "run make docs"
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -425,10 +425,6 @@ class TestNesting:
         assert_allclose(lf.jit(f)(X), f(X), rtol=1e-6, strict=True)
 
 
-def assign(x):
-    x[0] = 1
-
-
 def accumulate(x):
     total = np.zeros(5, np.float32)
     total += x
@@ -445,14 +441,12 @@ class TestMistakes:
             (lambda x: int(lf.sum(x)), "astype"),
             (lambda x: lf.sum(x).item(), "Return the array"),
             (lambda x: range(lf.sum(x > 0)), "static_argnames"),
-            (lambda x: list(x), "whole array"),
-            (lambda x: np.asarray(x), "linfuse's functions"),
-            (lambda x: np.repeat(x, 2), r"use lf\.repeat"),
+            (lambda x: list(lf.repeat(x, 300)), "whole array"),
+            (lambda x: np.asarray(x), r"lf\.asarray"),
             (lambda x: np.linalg.norm(x), "outside the jitted function"),
             (lambda x: len(lf.repeat(x, x.astype("int64"))), "depends on the data"),
             (lambda x: lf.exp(x, out=X), "pass out= to the jitted function"),
             (lambda x: {"name": "x"}, r"the result\['name'\]"),
-            (assign, r"lf\.where"),
             (accumulate, r"a = a \+ x"),
         ],
     )

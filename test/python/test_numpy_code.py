@@ -1,0 +1,149 @@
+"""Code that was written for NumPy, or for the Array API, under `jit`."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from reference import BFLOAT16, assert_same, numbered
+
+import linfuse as lf
+
+X = numbered(4, 5).astype("float32") - 7
+
+
+def test_an_encoder_in_plain_numpy_is_one_kernel(target):
+    def encode(x, edges):
+        buckets = np.searchsorted(edges, np.abs(np.where(np.isnan(x), 0, x)))
+        return np.repeat(buckets, 2, axis=1).astype(np.int8)
+
+    edges = np.float32([1, 3, 8])
+    assert_same(lf.jit(encode)(X, edges), encode(X, edges))
+    assert len(lf.jit(encode).lower(X, edges).kernels) == 1
+
+
+def test_numpys_ways_to_pass_arguments():
+    def program(x):
+        out = np.empty_like(x, subok=False)
+        np.multiply(x, 2, out=out)
+        np.sqrt(x, out=out, where=x > 0)
+        first, *_, last = x
+        return [
+            out,
+            np.sum(a=x, axis=1, dtype=None, out=None, keepdims=True),
+            np.var(x[:, :2], 1, None, None, 1),
+            np.clip(x, a_min=0, a_max=None),
+            np.add(x, 1, dtype="float64"),
+            np.reshape(x, (5, -1), order="C"),
+            np.sort(-x, axis=None, kind="stable"),
+            np.concatenate((first, last), axis=0),
+            np.stack(x, axis=1),
+            x.transpose(1, 0).dot(x),
+            np.maximum.reduce(x, axis=None),
+            np.float32([1, 2, 3, 4]) @ x,
+            np.sum([first, last], axis=0)
+            if isinstance(x, np.ndarray)
+            else lf.sum([first, last], 0),
+        ]
+
+    for got, want in zip(lf.jit(program)(X), program(X), strict=True):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (np.linalg.norm, "numpy.linalg.norm"),
+        (np.fft.fft, "numpy.fft.fft"),
+        (np.median, "numpy.median"),
+        (np.frexp, "numpy.frexp"),
+        (np.subtract.reduce, "numpy.subtract.reduce"),
+        (lambda x: np.sum(x, where=x > 0), "numpy.sum .* where="),
+        (lambda x: np.max(x, initial=0), "numpy.max .* initial="),
+        (lambda x: np.take(x, [1], mode="wrap"), "numpy.take .* mode="),
+        (lambda x: x.reshape(-1, order="F"), "numpy.reshape .* order="),
+        (lambda x: np.ravel(x, "F"), "numpy.ravel .* order="),
+        (lambda x: np.unique(x, axis=0), "numpy.unique .* axis="),
+        (lambda x: np.stack([x, x], dtype="int8"), "numpy.stack .* dtype="),
+        (lambda x: np.exp(x, where=x > 0), "numpy.exp .* where="),
+        (lambda x: np.exp(x, out=X), "NumPy array"),
+        (lambda x: X[x > 0], r"lf\.asarray\(a\)\[x\]"),
+    ],
+)
+def test_what_is_not_supported_is_named(call, named):
+    with pytest.raises(TypeError, match=named):
+        lf.jit(lambda x: call(x))(X)
+
+
+STANDARD = """
+abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan atan2 atanh
+bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bool
+broadcast_arrays broadcast_to can_cast ceil clip concat conj copysign cos cosh count_nonzero
+cumulative_prod cumulative_sum diff divide e empty empty_like equal exp expand_dims expm1 eye finfo
+flip float32 float64 floor floor_divide from_dlpack full full_like greater greater_equal hypot iinfo
+imag inf int16 int32 int64 int8 isdtype isfinite isinf isnan less less_equal linspace log log10 log1p
+log2 logaddexp logical_and logical_not logical_or logical_xor matmul matrix_transpose max maximum
+mean meshgrid min minimum moveaxis multiply nan negative newaxis nextafter nonzero not_equal ones
+ones_like permute_dims pi positive pow prod real reciprocal remainder repeat reshape result_type roll
+round searchsorted sign signbit sin sinh sort sqrt square squeeze stack std subtract sum take
+take_along_axis tan tanh tensordot tile tril triu trunc uint16 uint32 uint64 uint8 unique_all
+unique_counts unique_inverse unique_values unstack var vecdot where zeros zeros_like
+""".split()
+
+
+def test_the_namespace_of_the_array_api():
+    def program(x):
+        xp = x.__array_namespace__(api_version="2024.12")
+        assert xp is lf and xp.result_type(x, xp.int8, 1.0) == xp.float32
+        with pytest.raises(ValueError, match="api_version"):
+            x.__array_namespace__(api_version="1999.12")
+        ones = xp.ones(3, dtype=x.dtype, device=x.device).to_device(x.device)
+        return ones.at[1].set(xp.finfo(x).eps)
+
+    assert_same(lf.jit(program)(X), np.float32([1, 2**-23, 1]))
+    assert set(STANDARD) <= set(dir(lf)) and lf.__array_api_version__ == "2024.12"
+
+
+def test_the_dtype_functions():
+    assert lf.finfo(lf.bfloat16).eps == 2**-7 and lf.iinfo(np.ones(1, "int8")).min == -128
+    assert lf.isdtype(BFLOAT16, "real floating") and lf.isdtype(lf.uint8, ("bool", "integral"))
+    assert not lf.isdtype(lf.bool, ("numeric", lf.int8))
+    assert lf.can_cast(lf.int8, lf.int16) and not lf.can_cast(X, lf.int64)
+    assert lf.result_type(X, lf.int32) == lf.float64
+    info = lf.__array_namespace_info__()
+    assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
+    assert info.default_dtypes()["indexing"] == lf.argmax(X).dtype
+    for wrong in (lambda: lf.finfo("int8"), lambda: lf.iinfo(X), lambda: lf.isdtype("i1", "odd")):
+        with pytest.raises(ValueError):
+            wrong()
+
+
+LIBRARIES = """
+import numpy as np, sklearn
+from scipy import integrate, special, stats
+from sklearn import preprocessing
+from sklearn.metrics import pairwise
+import linfuse as lf
+
+sklearn.set_config(array_api_dispatch=True, assume_finite=True)
+
+def program(x):
+    return [
+        special.softmax(x, axis=1), special.logsumexp(x, axis=0), stats.zscore(x),
+        integrate.cumulative_trapezoid(x), pairwise.rbf_kernel(x), preprocessing.normalize(x),
+    ]
+
+x = np.random.default_rng(0).random((6, 5))
+for got, want in zip(lf.jit(program)(x), program(x), strict=True):
+    np.testing.assert_allclose(got, want, rtol=1e-12)
+"""
+
+
+def test_scipy_and_scikit_learn():
+    """In a process of its own, as SciPy reads the variable when it is imported."""
+    environment = os.environ | {"SCIPY_ARRAY_API": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", LIBRARIES], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
