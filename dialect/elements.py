@@ -177,7 +177,8 @@ def _mapped(x: Tensor, expressions: Sequence[Callable[..., Any]], counters: Coun
     nest, loops = innermost(), list(counters)
     assert nest is not None
     numbers = {loop: number for number, loop in enumerate(loops)}
-    results = [expression(numbers) for expression in expressions]
+    # A map gives its results their true classes, as for d0 + 0, which MLIR has made d0.
+    results = ir.AffineMap.get(len(loops), 0, [build(numbers) for build in expressions]).results
     along = [at.position if isinstance(at, ir.AffineDimExpr) else at for at in results]
     # In linalg, an axis that a loop runs over has exactly the size of that loop.
     shape = [

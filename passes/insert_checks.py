@@ -21,6 +21,7 @@ from ..dialect.builder import (
     attribute,
     bits_of,
     constant,
+    create,
     division_traps,
     index,
     product,
@@ -33,7 +34,7 @@ from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, checks_in, operations, users, walk
+from .rewriting import ancestors, before, checks_in, operations, replace, users, walk
 
 
 @register
@@ -62,7 +63,7 @@ def insert_checks(module: ir.Operation) -> None:
 
 def _settle_certain_failures(module: ir.Operation) -> None:
     """The canonicalizer would put sizes that never agree into types, and abort on those."""
-    upstream(module, "sccp")
+    _propagate_constants(module)
     failing = [op for op in checks_in(module) if static_value(op.operands[0]) == 0]
     for op in failing:
         if op.parent.name == "func.func" and op.attributes[ERROR].value == "ValueError":
@@ -73,6 +74,19 @@ def _settle_certain_failures(module: ir.Operation) -> None:
     for op in reversed(failing):
         if op.parent.name in ("func.func", "scf.if", "scf.for", "scf.while"):
             _drop_what_follows(op)
+
+
+def _propagate_constants(module: ir.Operation) -> None:
+    """Upstream takes the result of an `scf.forall` as never computed, and then a later sum over it
+    as its start. So it gets to see an unknown value in that place."""
+    stand_ins = {}
+    for result in (result for loop in walk(module, "scf.forall") for result in loop.results):
+        with ir.InsertionPoint.after(result.owner.operation):
+            stand_ins[result] = create("builtin.unrealized_conversion_cast", [], [result.type])
+        result.replace_all_uses_with(stand_ins[result].result)
+    upstream(module, "sccp")
+    for result, stand_in in stand_ins.items():
+        replace(stand_in, [result])
 
 
 def _drop_what_follows(failure: ir.Operation) -> None:

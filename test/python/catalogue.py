@@ -6,7 +6,7 @@ letter for each array:
     x  the dtype and shape under test, with special values     y  another dtype that broadcasts
     s  as x, but small whole numbers, a few NaN and infinities  t  as s, another array
     m  a mask of the same shape                                 r  a mask for the first axis
-    i  indices into the first axis, as a vector                 j  indices into the last, shaped as x
+    i  indices into the first axis, as a vector                 j  indices into the last, like x
     c  small counts, one for each row                           e  sorted edges
 """
 

@@ -1,4 +1,4 @@
-"""Runs the table of catalogue.py against NumPy, over dtypes, ranks, empty arrays and special values.
+"""Runs catalogue.py against NumPy, over dtypes, ranks, empty arrays and special values.
 
 With --full, each entry runs for every dtype and every rank, on the CPU and the simulator. Without,
 a seeded sample of that does.

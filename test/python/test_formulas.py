@@ -125,7 +125,7 @@ def test_outside_jit_it_reads_the_arrays_of_the_moment(target):
     a = A.copy()
     for scale in (1, 2):
         a += 1
-        got = lf.compute((3, 40), lambda i, j, scale=scale: a[i, j // 2] * scale + B[j])
+        got = lf.compute((3, 40), lambda i, j: a[i, j // 2] * scale + B[j])  # noqa: B023
         assert_same(got, np.repeat(a, 2, 1) * scale + B)
 
 

@@ -42,9 +42,7 @@ def test_numpys_ways_to_pass_arguments():
             x.transpose(1, 0).dot(x),
             np.maximum.reduce(x, axis=None),
             np.float32([1, 2, 3, 4]) @ x,
-            np.sum([first, last], axis=0)
-            if isinstance(x, np.ndarray)
-            else lf.sum([first, last], 0),
+            lf.sum([first, last], axis=0),
         ]
 
     for got, want in zip(lf.jit(program)(X), program(X), strict=True):
@@ -81,14 +79,15 @@ abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astyp
 bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bool
 broadcast_arrays broadcast_to can_cast ceil clip concat conj copysign cos cosh count_nonzero
 cumulative_prod cumulative_sum diff divide e empty empty_like equal exp expand_dims expm1 eye finfo
-flip float32 float64 floor floor_divide from_dlpack full full_like greater greater_equal hypot iinfo
-imag inf int16 int32 int64 int8 isdtype isfinite isinf isnan less less_equal linspace log log10 log1p
-log2 logaddexp logical_and logical_not logical_or logical_xor matmul matrix_transpose max maximum
-mean meshgrid min minimum moveaxis multiply nan negative newaxis nextafter nonzero not_equal ones
-ones_like permute_dims pi positive pow prod real reciprocal remainder repeat reshape result_type roll
-round searchsorted sign signbit sin sinh sort sqrt square squeeze stack std subtract sum take
-take_along_axis tan tanh tensordot tile tril triu trunc uint16 uint32 uint64 uint8 unique_all
-unique_counts unique_inverse unique_values unstack var vecdot where zeros zeros_like
+flip float32 float64 floor floor_divide from_dlpack full full_like greater greater_equal hypot
+iinfo imag inf int16 int32 int64 int8 isdtype isfinite isinf isnan less less_equal linspace log
+log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor matmul matrix_transpose
+max maximum mean meshgrid min minimum moveaxis multiply nan negative newaxis nextafter nonzero
+not_equal ones ones_like permute_dims pi positive pow prod real reciprocal remainder repeat reshape
+result_type roll round searchsorted sign signbit sin sinh sort sqrt square squeeze stack std
+subtract sum take take_along_axis tan tanh tensordot tile tril triu trunc uint16 uint32 uint64
+uint8 unique_all unique_counts unique_inverse unique_values unstack var vecdot where zeros
+zeros_like
 """.split()
 
 

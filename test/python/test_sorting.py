@@ -36,3 +36,12 @@ def test_long_running_sums(target, rng):
     got = lf.jit(lambda x: [np.cumsum(x), np.cumsum(x, 0), np.cumsum(x, 1)])(x)
     for totals, axis in zip(got, (None, 0, 1), strict=True):
         assert_same(totals, np.cumsum(x, axis))
+
+
+def test_a_running_sum_of_what_a_parallel_loop_wrote(target):
+    def program(x):
+        return np.cumsum(np.repeat(x[0], x[1])), np.cumsum(np.cumsum(x, 1), 0), np.sort(x).cumsum(1)
+
+    x = np.arange(12).reshape(3, 4)
+    for got, want in zip(lf.jit(program)(x), program(x), strict=True):
+        assert_same(got, want)
