@@ -13,6 +13,7 @@ from ._defining import compute, generic, operator, reduce_axis
 from ._eager import eager as _operator_function
 from ._jit import jit
 from ._lowering import compile
+from ._paddle import load_paddle
 from .dialect.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.tensor import OPERATORS as _OPERATORS
 from .dialect.tensor import Tensor
@@ -35,6 +36,7 @@ __all__ = [
     "iinfo",
     "isdtype",
     "jit",
+    "load_paddle",
     "operator",
     "passes",
     "reduce_axis",
