@@ -28,11 +28,14 @@ def integer(value: Any, name: str) -> int:
     if isinstance(value, Size):
         return int(value)
     try:
-        if not isinstance(value, bool | np.bool):
-            return operator.index(value)
+        number = None if isinstance(value, bool | np.bool) else operator.index(value)
     except TypeError:
-        pass
-    raise TypeError(f"{name} must be an integer, got {value!r:.60}")
+        number = None
+    if number is None:
+        raise TypeError(f"{name} must be an integer, got {value!r:.60}")
+    if not -(1 << 63) <= number < 1 << 63:
+        raise RangeError(f"{name} must fit in int64, got an int of {number.bit_length()} bits")
+    return number
 
 
 def flag(value: Any, name: str) -> bool:
@@ -52,10 +55,7 @@ def size(value: Any, name: str) -> Dim:
         if value.ndim or not is_integer(value.dtype):
             raise TypeError(f"{name} must be an integer, got {value!r:.60}")
         return from_data(element(value))
-    number = dim(value, name)
-    if isinstance(number, int) and not -(1 << 63) <= number < 1 << 63:
-        raise RangeError(f"{name} must fit in int64, got an int of {number.bit_length()} bits")
-    return number
+    return dim(value, name)
 
 
 def length(value: Any, name: str) -> Dim:

@@ -22,7 +22,7 @@ START = "linfuse.start"
 """On a reduction: the constant that it starts from, in place of what its output holds."""
 
 SCAN = "linfuse.scan"
-"""On an `scf.for`: it writes the running sums of a vector."""
+"""On an `scf.for`: it writes the running totals of a vector."""
 
 RUNS = "linfuse.runs"
 """On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""

@@ -176,7 +176,7 @@ def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     if not arguments.is_sequence(cuts):
         count = arguments.integer(cuts, "indices_or_sections")
         if not 1 <= count <= MAX_ROWS:
-            raise ValueError(f"indices_or_sections must lie in [1, {MAX_ROWS}], got {count:.6g}")
+            raise ValueError(f"indices_or_sections must lie in [1, {MAX_ROWS}], got {count}")
         each = ary.shape[axis] // count
         message = f"an axis of size {{0}} cannot be split into {count} equal parts"
         sizes.require(ary.shape[axis], "==", each * count, ValueError, message)

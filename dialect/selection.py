@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments, sizes, windows
+from . import sizes, windows
 from .builder import Expr, Extent, int_type, select
 from .checks import check
 from .compute import as_position, broadcast_at, check_rank, compute, element
@@ -59,7 +59,7 @@ def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if isinstance(item, Size | int | np.integer) and not isinstance(item, bool):
-        return arguments.dim(item, "a subscript")
+        return Size(item.terms) if isinstance(item, Size) else int(item)
     allowed = "integers, slices, `...`, None, and arrays of integers or bools"
     try:
         x = as_tensor(item, "a subscript")

@@ -67,7 +67,8 @@ def pow(x1: Tensor, x2: Tensor) -> Tensor:
             return base * base
         if not base.is_float:
             return _integer_power(base, exponent)
-        return base.apply("math.powf", exponent) if x2.ndim else _by_scalar(base, exponent)
+        is_general = x2.ndim or is_bfloat16(dtype_of(base))
+        return base.apply("math.powf", exponent) if is_general else _by_scalar(base, exponent)
 
     return elementwise(np.power, power, x1, x2)
 
@@ -241,7 +242,7 @@ def round(x: Tensor, decimals: int = 0) -> Tensor:
     """
     places = arguments.integer(decimals, "decimals")
     if not -308 <= places <= 308:
-        raise ValueError(f"decimals must lie in [-308, 308], got {places:.6g}")
+        raise ValueError(f"decimals must lie in [-308, 308], got {places}")
     if is_integer(x.dtype) and places >= 0:
         return x
     if not places:

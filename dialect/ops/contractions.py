@@ -138,7 +138,7 @@ def tensordot(x1: Tensor, x2: Tensor, axes: Any = 2) -> Tensor:
     else:
         count, most = arguments.integer(axes, "axes"), min(x1.ndim, x2.ndim)
         if not 0 <= count <= most:
-            raise ValueError(f"axes must lie in [0, {most}] for these arrays, got {count:.6g}")
+            raise ValueError(f"axes must lie in [0, {most}] for these arrays, got {count}")
         left, right = list(range(x1.ndim - count, x1.ndim)), list(range(count))
     if len(left) != len(right):
         raise ValueError(f"axes must name as many axes of x2 as of x1, got {left} and {right}")

@@ -116,7 +116,7 @@ def diff(
     arguments.require_rank(x, "x", 1)
     times, axis = arguments.integer(n, "n"), arguments.axis(axis, x.ndim)
     if not 0 <= times <= MAX_ROWS:
-        raise ValueError(f"n must lie in [0, {MAX_ROWS}], got {times:.6g}")
+        raise ValueError(f"n must lie in [0, {MAX_ROWS}], got {times}")
     if times and (prepend is not None or append is not None):
         rim = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
         given = [y for y in (prepend, x, append) if y is not None]
@@ -161,7 +161,7 @@ def _widths(given: Any, ndim: int) -> list[tuple[Dim, Dim]]:
     if not any(map(arguments.is_sequence, rows)):
         rows = [rows]
     pairs = [[arguments.length(n, "pad_width") for n in arguments.several(row)] for row in rows]
-    if len(pairs) not in (1, ndim) or any(len(pair) not in (1, 2) for pair in pairs):
+    if len(pairs) not in (1, ndim) or set(map(len, pairs)) not in ({1}, {2}):
         raise ValueError(
             f"pad_width must be a count, a pair, or a pair for each of {ndim} axes; "
             f"got {given!r:.60}"

@@ -24,10 +24,16 @@ Combine = Callable[[Expr, Expr], Expr]
 _BYTE = np.dtype(np.uint8)
 
 
+def _axes(x: Tensor, axis: Any) -> list[int]:
+    """NumPy lets a 0-d array be reduced over the axis 0 or -1."""
+    is_legacy = not x.ndim and type(axis) is int and axis in (0, -1)
+    return [] if is_legacy else arguments.axes(axis, x.ndim)
+
+
 def _reduce_axes(
     x: Tensor, axis: Any, keepdims: bool, dtype: DType, combine: Combine, start: float
 ) -> Tensor:
-    axes = sorted(arguments.axes(axis, x.ndim))
+    axes = sorted(_axes(x, axis))
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     order = kept + axes
     # Bools are combined as bytes, which is how vectors hold them.
@@ -79,7 +85,7 @@ def extremum(x: Tensor, axis: Any, keepdims: bool, is_largest: bool) -> Tensor:
 
 
 def _require_elements(name: str, x: Tensor, axis: Any) -> None:
-    for position in arguments.axes(axis, x.ndim):
+    for position in _axes(x, axis):
         message = f"{name} needs at least one element, but axis {position} of x has size 0"
         sizes.require(x.shape[position], ">", 0, ValueError, message)
 

@@ -102,7 +102,7 @@ add("reciprocal", lambda xp, x: xp.reciprocal(xp.where(x == 0, True, x)), kinds=
 add("reciprocal-floats", lambda xp, x: xp.reciprocal(x), kinds="f")
 add("pow", None, "xy", ulps=4, kinds="f")
 add("pow-integers", lambda xp, x, c: xp.pow(x, c.astype(x.dtype)), "xc", (1,), kinds="biu")
-add("pow-scalars", lambda xp, x: [xp.pow(x, n) for n in (2, 0.5, -1.0, 3, 0)], ulps=4, kinds="f")
+add("pow-scalars", lambda xp, x: [x**n for n in (2, 0.5, -1.0, 3, 0)], ulps=4, kinds="f")
 add("round-decimals", lambda xp, x: [xp.round(x / 8, 1), xp.round(x * 7, -1)], "s", kinds="iuf")
 add("clip", lambda xp, x, y: xp.clip(x, y, 5), "xy", zeros_differ=False, kinds="iuf")
 add("clip-open", lambda xp, x: [xp.clip(x, None, 300), xp.clip(x, -300, None)], kinds="iuf")
@@ -434,8 +434,10 @@ for name in "argwhere atleast_1d atleast_2d copy flatnonzero ravel rint transpos
 for name in ("diag", "diagonal", "fliplr", "flipud"):
     in_numpy(name, ranks=(1, 2) if name == "diag" else MATRICES)
 in_numpy("diag-offset", lambda xp, x: [xp.diag(x, 2), xp.diag(x, -1)], ranks=(1, 2))
-for name in ("deg2rad", "degrees", "rad2deg", "radians"):
+for name in ("deg2rad", "rad2deg"):
     in_numpy(name, None, "s", ulps=2)
+for name in ("degrees", "radians"):
+    in_numpy(name, None, "s", ulps=2, is_sum=True)
 in_numpy("fabs")
 in_numpy("expit", lambda xp, x: scipy.special.expit(x), "s", ulps=4, kinds="f", is_sum=True)
 in_numpy("divmod", None, "xy")
@@ -456,7 +458,7 @@ in_numpy("where", lambda xp, x: xp.where(x), ranks=SOME)
 in_numpy("select", lambda xp, x, m: xp.select([m, x > 0], [x, m], True), "xm")
 in_numpy(
     "nan_to_num",
-    lambda xp, x: [xp.nan_to_num(x), xp.nan_to_num(x, nan=1, neginf=2)],
+    lambda xp, x: [xp.nan_to_num(x, posinf=3, neginf=2), xp.nan_to_num(x.astype("f8"), nan=1)],
     kinds="if",
     is_sum=False,
 )

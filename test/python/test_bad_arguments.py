@@ -56,6 +56,8 @@ LONG = {"100 axes": (1,) * 100, "product that wraps": (2**32, 2**32), "endless r
 NOT_ARRAY = NEVER_RIGHT | TEXT | {"list of huge ints": [2**70], "function": len}
 NOT_COUNT = NEVER_RIGHT | TEXT | FLOATS | MATRIX | NEGATIVE | HUGE | LONG
 NOT_NAME = NEVER_RIGHT | FLOATS | MATRIX | NEGATIVE
+NOT_NUMBER = NEVER_RIGHT | TEXT | FLOATS | MATRIX
+FLAGS = "density descending endpoint equal_nan include_initial stable".split()
 WRONG = {
     **dict.fromkeys(["x", "x1", "x2", "indices", "values", "condition"], NOT_ARRAY | NONE),
     **dict.fromkeys(["on_value", "off_value"], NOT_ARRAY | NONE | MATRIX | {"list": [1, 2]}),
@@ -72,6 +74,19 @@ WRONG = {
     **dict.fromkeys(["target", "fn", "static_argnames"], NOT_NAME | TEXT),
     **dict.fromkeys(["module", "feed_list", "feed_datas", "fetch_list"], NOT_NAME | TEXT | NONE),
     "out": NOT_NAME | TEXT,
+    **dict.fromkeys(["obj", "fill_value", "rtol", "atol", "correction"], NOT_ARRAY | NONE),
+    **dict.fromkeys(["min", "max", "prepend", "append", "weights"], NOT_ARRAY | MATRIX),
+    "constant_values": NOT_ARRAY | NONE | MATRIX,
+    "bins": NOT_ARRAY | NONE | MATRIX | {"scalar": 1, "zigzag": [0, 2, 1]},
+    **dict.fromkeys(["start", "stop", "step"], NOT_ARRAY | MATRIX),
+    **dict.fromkeys(["n_cols", "num", "n_rows", "minlength", "n", "pad_width"], NOT_COUNT),
+    **dict.fromkeys(["source", "destination", "decimals"], NOT_NUMBER | HUGE | NONE),
+    **dict.fromkeys(["k", "shift"], NOT_NUMBER | NONE),
+    **dict.fromkeys(FLAGS, NOT_COUNT | NONE),
+    "copy": NOT_COUNT,
+    **dict.fromkeys(["mode", "indexing", "subscripts"], NOT_NAME | TEXT | NONE),
+    "device": NOT_NAME | TEXT,
+    **dict.fromkeys(["arrays", "operands"], NOT_ARRAY | NONE),
 }
 RIGHT = {
     **dict.fromkeys(["x", "x1", "x2", "indices", "values", "condition"], X),
@@ -82,7 +97,23 @@ RIGHT = {
     "shape": (3, 2),
     "axes": (1, 0),
     "dtype": "float32",
+    **dict.fromkeys(["bins", "obj"], EDGES),
+    **dict.fromkeys(["fill_value", "start", "stop", "n_rows", "k", "shift", "pad_width"], 2),
+    "source": 0,
+    "destination": 1,
+    "arrays": [X, X],
+    "operands": [X],
+    "subscripts": "ij",
 }
+RIGHT_FOR = {
+    "matmul": {"x2": X.T},
+    "bitcast": {"dtype": "float64"},
+    "broadcast_to": {"shape": (2, 2, 3)},
+    "bincount": {"x": EDGES},
+    **{name: {"axis": 0} for name in ("cumulative_sum", "cumulative_prod")},
+}
+RIGHT_HERE = {("concat", "arrays"): ["ragged list"], ("roll", "axis"): ["100 axes", "twice"]}
+"""The labels of the values in WRONG that one operator's parameter does take."""
 
 
 def check_refusals(function, right, parameter, wrong=None):
@@ -105,7 +136,7 @@ def parameters_of(function):
 def right_arguments(name):
     declared = parameters_of(getattr(lf, name)).values()
     right = {p.name: RIGHT[p.name] for p in declared if p.default is p.empty}
-    return right | {"x2": X.T} if name == "matmul" else right
+    return right | RIGHT_FOR.get(name, {})
 
 
 def arrays_among(given):
@@ -113,37 +144,62 @@ def arrays_among(given):
 
 
 def eager(name):
-    return getattr(lf, name)
+    function = getattr(lf, name)
+    declared = parameters_of(function)
+    starred = [key for key, p in declared.items() if p.kind is p.VAR_POSITIONAL]
+
+    def call(**given):
+        if not starred:
+            return function(**given)
+        first = [given.pop(key) for key in list(declared)[: list(declared).index(starred[0])]]
+        rest = given.pop(starred[0])
+        return function(*first, *(rest if rest is RIGHT[starred[0]] else [rest]), **given)
+
+    return call
 
 
 def jitted(name):
     """Arrays of the right arguments are traced; everything else is closed over."""
 
     def call(**given):
-        return lf.jit(lambda traced: getattr(lf, name)(**given | traced))(arrays_among(given))
+        return lf.jit(lambda traced: eager(name)(**given | traced))(arrays_among(given))
 
     return call
-
-
-OPERATOR_PARAMETERS = [
-    (name, parameter)
-    for name in dialect.__all__
-    for parameter in parameters_of(getattr(lf, name))
-    if parameter != "out"
-]
 
 
 @pytest.mark.parametrize("name", dialect.__all__)
 def test_the_right_arguments_are_accepted(name):
     """Otherwise the tests below would pass for the wrong reason."""
     right = right_arguments(name)
-    lf.jit(lambda given: getattr(lf, name)(**right | given)).lower(arrays_among(right))
+    # With a traced array among the arguments, nothing has to be compiled.
+    traced = arrays_among(right) | (
+        {"arrays": right["arrays"]} if name in ("concat", "stack") else {}
+    )
+    lf.jit(lambda given: eager(name)(**right | given)).lower(traced)
 
 
-@pytest.mark.parametrize("door", [eager, jitted])
-@pytest.mark.parametrize(("name", "parameter"), OPERATOR_PARAMETERS)
+def pytest_generate_tests(metafunc):
+    """Without --full, each name of a parameter is tried on the three encoders and one other."""
+    if "door" not in metafunc.fixturenames:
+        return
+    pairs = [
+        (name, parameter)
+        for name in dialect.__all__
+        for parameter in parameters_of(getattr(lf, name))
+        if parameter != "out"
+    ]
+    if not metafunc.config.getoption("full"):
+        one_each = {parameter: (name, parameter) for name, parameter in pairs}.values()
+        pairs = [x for x in pairs if x in one_each or x[0] in ("one_hot", "repeat", "bucketize")]
+    metafunc.parametrize(("name", "parameter"), pairs)
+    metafunc.parametrize("door", [eager, jitted])
+
+
 def test_operators(door, name, parameter):
-    check_refusals(door(name), right_arguments(name), parameter)
+    wrong = {
+        k: v for k, v in WRONG[parameter].items() if k not in RIGHT_HERE.get((name, parameter), ())
+    }
+    check_refusals(door(name), right_arguments(name), parameter, wrong)
 
 
 @pytest.mark.parametrize("name", ["one_hot", "repeat", "bucketize"])
@@ -154,7 +210,8 @@ def test_out(name):
 @pytest.mark.parametrize("name", dialect.__all__)
 def test_missing_surplus_and_unknown_arguments(name):
     operator = getattr(lf, name)
-    for call in (operator, lambda: operator(*[X] * 9), lambda: operator(X, colour=1)):
+    calls = [operator, lambda: operator(*[X] * 9), lambda: operator(X, colour=1)]
+    for call in calls[-1:] if name in ("broadcast_arrays", "einsum", "meshgrid") else calls:
         with pytest.raises(TypeError, match=name):
             call()
 

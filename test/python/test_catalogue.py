@@ -117,7 +117,18 @@ def wanted_of(entry, arrays, dtype):
     return [x.astype(dtype) if x.dtype == "float32" else x for x in map(np.asarray, results)]
 
 
-AS_THEY_ARE = {"astype", "bitcast", "erf", "erfc", "one_hot", "operators", "can_cast"}
+AS_THEY_ARE = {
+    "astype",
+    "bitcast",
+    "diff",
+    "matmul",
+    "erf",
+    "erfc",
+    "one_hot",
+    "operators",
+    "can_cast",
+}
+"""NumPy gives these for bfloat16 what linfuse should."""
 
 
 def assert_matches(entry, got, want, note):
