@@ -1,15 +1,16 @@
 """CINN's unary and binary operators, and the others that work on each element alone."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .. import _activations
 from .. import dialect as op
 from ..dialect import arguments
-from ..dialect.dtypes import is_float
+from ..dialect.dtypes import FLOAT32, is_float, is_half
 from ..dialect.tensor import OPERATORS, Tensor
 from .conventions import (
+    cast_to,
     number,
     of_one_type,
     on_axes,
@@ -41,15 +42,18 @@ def _relu(x: Tensor) -> Any:
     return op.maximum(x, _like(x, 0))
 
 
-def _gelu(x: Tensor) -> Any:
-    """`x * (1 + erf(x / sqrt(2))) / 2`."""
-    half = _like(x, 0.5)
-    return x * (half + half * op.erf(x * _like(x, math.sqrt(0.5))))
+def _widened(x: Tensor) -> Tensor:
+    return cast_to(x, FLOAT32) if is_half(x.dtype) else x
 
 
-def _sigmoid(x: Tensor) -> Any:
-    """`1 / (1 + exp(-x))`."""
-    return op.reciprocal(_like(x, 1) + op.exp(-x))
+def _rounded_once(formula: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Computes halves in float32, as CINN does. linfuse's own operators do so by themselves."""
+
+    @functools.wraps(formula)
+    def apply(x: Tensor) -> Tensor:
+        return cast_to(formula(_widened(x)), x.dtype)
+
+    return apply
 
 
 def _rsqrt(x: Tensor) -> Any:
@@ -108,9 +112,9 @@ _UNARY: _Table = {
     "floats": {
         **_same("sqrt cbrt reciprocal exp erf log log2 log10"),
         **_same("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
-        "rsqrt": _rsqrt,
-        "sigmoid": _sigmoid,
-        "gelu": _gelu,
+        "rsqrt": _rounded_once(_rsqrt),
+        "sigmoid": _rounded_once(_activations.sigmoid),
+        "gelu": _rounded_once(_activations.gelu),
     },
     "integers or floats": {
         **_same("negative sign abs floor ceil trunc"),
@@ -222,7 +226,8 @@ def sum_(inputs: Sequence[Tensor]) -> Tensor:
     shapes = [shape_of(x, name) for name, x in named.items()]
     if others := [shape for shape in shapes if shape != shapes[0]]:
         raise ValueError(f"inputs must have one shape, got {shapes[0]} and {others[0]}")
-    return functools.reduce(op.add, of_one_type(**named))
+    terms = of_one_type(**named)
+    return cast_to(functools.reduce(op.add, map(_widened, terms)), terms[0].dtype)
 
 
 @method

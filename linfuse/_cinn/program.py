@@ -26,6 +26,10 @@ class Tensor:
         array = np.asarray(self._array)
         return array.view(np.uint16) if self._as_bits and is_bfloat16(array.dtype) else array
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """What `numpy` gives, but that a cast of bfloat16 takes its values and not its bits."""
+        return np.array(self.numpy() if dtype is None else self._array, dtype, copy=copy)
+
     def shape(self) -> list[int]:
         return list(self._array.shape)
 

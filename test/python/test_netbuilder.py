@@ -283,3 +283,25 @@ def test_the_gpu_target_is_simulated_where_that_is_the_default(b, x, simulator):
     y, target = b.repeat(x, 2, 0), common.DefaultNVGPUTarget()
     [result] = b.build().build_and_get_output(target, [x], [X], [y])
     np.testing.assert_array_equal(result.numpy(target), np.repeat(X, 2, 0))
+
+
+@pytest.mark.parametrize(("dtype", "big"), [(np.float16, 2048), (ml_dtypes.bfloat16, 256)])
+def test_halves_are_computed_in_float32_and_rounded_once(b, dtype, big):
+    values = np.array([-12, -3, -2, 0.7, 3, 11, big], dtype)
+    x = b.create_input(values.dtype.name, values.shape)
+
+    def composites(x):
+        ones = b.fill_constant(x.shape(), 1, "", x.type())
+        return [b.sum([x, ones, ones]), b.sigmoid(x), b.gelu(x), b.rsqrt(b.abs(x))]
+
+    results = run(b, {x: values}, *composites(x), *composites(b.cast(x, "float32")))
+    for narrow, wide in zip(results[:4], results[4:], strict=True):
+        assert_array_equal(narrow, wide.astype(dtype), strict=True)
+    assert float(results[0][-1]) == big + 2
+
+
+def test_numpy_takes_an_output(b, x):
+    [result] = b.build().build_and_get_output(HOST, [x], [X], [x])
+    assert_array_equal(np.asarray(result), X, strict=True)
+    assert_array_equal(np.asarray(result, "int8"), X.astype("int8"), strict=True)
+    assert not np.shares_memory(np.array(result), result.numpy())

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from ... import _activations
 from ...dialect.tensor import Tensor
 from ..rules import rule
 from ..values import xp
@@ -65,16 +66,15 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
 @rule()
 def gelu(x: Tensor, *, approximate: bool) -> Tensor:
     x = real(x)
-    if approximate:
-        step = xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
-    else:
-        step = xp.erf(x * math.sqrt(0.5))
+    if not approximate:
+        return _activations.gelu(x)
+    step = xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
     return xp.multiply(0.5 * x, 1 + step)
 
 
 @rule()
 def sigmoid(x: Tensor) -> Tensor:
-    return xp.reciprocal(1 + xp.exp(-real(x)))
+    return _activations.sigmoid(real(x))
 
 
 @rule("silu", "swish")
