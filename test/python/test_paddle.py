@@ -69,6 +69,12 @@ def test_three_batch_sizes_give_paddles_outputs_and_compile_once(name, request):
         check(model, name, 1)
 
 
+def test_ranges_agree_to_the_bit():
+    inputs, outputs = sample("ranges", 5)
+    for got, wanted in zip(shared("ranges")(**inputs), outputs, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
 def test_on_the_simulator(simulator, request):
     for name in NAMES if request.config.getoption("full") else ["encoder"]:
         model = lf.load_paddle(MODELS / name, target="cuda-sim")

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from ... import _activations
+from ...dialect import arguments
 from ...dialect.tensor import Tensor
 from ..rules import rule
 from ..values import xp
@@ -80,6 +81,21 @@ def sigmoid(x: Tensor) -> Tensor:
 @rule("silu", "swish")
 def silu(x: Tensor) -> Tensor:
     return xp.multiply(real(x), sigmoid(x))
+
+
+@rule()
+def swiglu(x: Tensor, y: Tensor | None) -> Tensor:
+    if y is None:
+        half = x.shape[-1] // 2
+        x, y = x[..., :half], x[..., half:]
+    return xp.multiply(silu(x), real(y))
+
+
+@rule()
+def maxout(x: Tensor, *, groups: int, axis: int) -> Tensor:
+    axis = arguments.axis(axis, x.ndim)
+    split = [*x.shape[:axis], x.shape[axis] // groups, groups, *x.shape[axis + 1 :]]
+    return xp.max(xp.reshape(x, split), axis=axis + 1)
 
 
 @rule()

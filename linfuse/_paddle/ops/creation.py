@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...dialect import sizes
-from ...dialect.dtypes import FLOAT64, INT64, is_float, named
+from ...dialect.dtypes import FLOAT64, INT64, accumulator, is_float, named
+from ...dialect.sizes import Dim
 from ...dialect.tensor import Tensor
 from ...runtime.arrays import Array
 from ..program import Type
@@ -63,21 +64,33 @@ def full_batch_size_like(
 
 @rule()
 def arange(start: Value, stop: Value, step: Value, *, result: Type) -> Tensor:
+    """Paddle casts the bounds to the result's dtype, and adds the step again and again."""
     dtype, bounds = named(result.dtype), (start, stop, step)
-    if not any(is_float(bound.dtype) for bound in bounds):
+    if not is_float(dtype):
+        start, stop, step = (Value(b.scalar(dtype)) if _is_traced_float(b) else b for b in bounds)
         return xp.arange(start.dim(), stop.dim(), step.integer(), dtype=dtype)
-    if all(bound.constant is not None for bound in bounds):
-        return xp.arange(*(float(np.asarray(b.constant).item()) for b in bounds), dtype=dtype)
-    first, last, stride = (bound.scalar(FLOAT64) for bound in bounds)
-    count = xp.astype(xp.maximum(xp.ceil((last - first) / stride), 0), INT64)
-    return xp.astype(first + stride * xp.arange(Value(count).dim()), dtype)
+    first, last, stride = (xp.astype(b.scalar(dtype), accumulator(dtype)) for b in bounds)
+    count: Dim = result.shape[0]
+    if count < 0 or any(bound.constant is None for bound in bounds):
+        count = Value(xp.astype(xp.maximum(xp.ceil((last - first) / stride), 0), INT64)).dim()
+    return xp.cumulative_sum(xp.where(xp.arange(count) == 0, first, stride))
+
+
+def _is_traced_float(bound: Value) -> bool:
+    return is_float(bound.dtype) and bound.constant is None
 
 
 @rule()
 def linspace(start: Value, stop: Value, count: OneDim, *, result: Type) -> Tensor:
-    first, last = (xp.astype(end.scalar(named(result.dtype)), FLOAT64) for end in (start, stop))
-    step = (last - first) / sizes.at_least(count - 1, 1)
-    return xp.astype(first + step * xp.arange(count), named(result.dtype))
+    """Each half is measured from its own end."""
+    dtype = named(result.dtype)
+    wide = accumulator(dtype) if is_float(dtype) else FLOAT64
+    first, last = (xp.astype(end.scalar(dtype), wide) for end in (start, stop))
+    step = (last - first) / xp.astype(sizes.at_least(count - 1, 1), wide)
+    position = xp.arange(count)
+    rising = first + step * xp.astype(position, wide)
+    falling = last - step * xp.astype(count - 1 - position, wide)
+    return xp.astype(xp.where(position < sizes.at_least(count // 2, 1), rising, falling), dtype)
 
 
 @rule()

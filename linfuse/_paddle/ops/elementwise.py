@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Literal
 
 from ...dialect.builder import Expr
 from ...dialect.checks import check
@@ -59,6 +60,25 @@ for _name in (*_BINARY, *_RENAMED):
 @rule()
 def bitwise_not(x: Tensor) -> Tensor:
     return xp.bitwise_invert(x)
+
+
+@rule()
+def bitwise_left_shift(x: Tensor, y: Tensor) -> Tensor:
+    return xp.bitwise_left_shift(x, y)
+
+
+@rule()
+def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: Literal[True]) -> Tensor:
+    return xp.bitwise_right_shift(x, y)
+
+
+@rule()
+def isclose(x: Tensor, y: Tensor, rtol: Value, atol: Value, *, equal_nan: bool) -> Tensor:
+    """Unlike in NumPy, all numbers are close to an infinite `y`."""
+    x, y = real(x), real(y)
+    bound = atol.scalar(FLOAT64) + rtol.scalar(FLOAT64) * abs(y)
+    close = xp.logical_or(x == y, abs(x - y) <= bound)
+    return xp.logical_or(close, xp.isnan(x) & xp.isnan(y)) if equal_nan else close
 
 
 @rule()

@@ -1,8 +1,7 @@
 """Operators that find, encode or follow positions: searches, one_hot, lookups and slices."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ...dialect import arguments, sizes
 from ...dialect.builder import Expr, index, int_type
@@ -26,8 +25,8 @@ def searchsorted(sequence: Tensor, x: Tensor, *, out_int32: bool, right: bool) -
         dtype = x.dtype if is_float(x.dtype) else sequence.dtype
         sequence, x = xp.astype(sequence, dtype), xp.astype(x, dtype)
     found = xp.searchsorted(sequence, x, side="right" if right else "left", out_int32=out_int32)
-    # Paddle puts all that is not finite last, even -inf.
-    return xp.where(x == -math.inf, sequence.shape[-1], found) if is_float(x.dtype) else found
+    # Paddle puts all that is not finite last, whatever the edges.
+    return xp.where(xp.isfinite(x), found, sequence.shape[-1]) if is_float(x.dtype) else found
 
 
 def _in_range(indices: Tensor, size: Dim, name: str) -> Tensor:
@@ -164,3 +163,38 @@ def set_value(
     return set_value_with_tensor(
         x, new, starts, ends, steps, axes=axes, decrease_axes=decrease_axes
     )
+
+
+@rule()
+def index_put(x: Tensor, indices: list[Tensor], new: Tensor, *, accumulate: bool) -> Any:
+    if new.ndim == 1 and sizes.identical(new.shape[0], 1):  # How Paddle saves a number.
+        new = xp.reshape(new, ())
+    place = x.at[tuple(indices)]
+    return place.add(new) if accumulate else place.set(new)
+
+
+@rule()
+def put_along_axis(
+    x: Tensor,
+    indices: Tensor,
+    new: Tensor,
+    *,
+    axis: int,
+    reduce: Literal["assign", "add"],
+    include_self: bool,
+) -> Any:
+    """The indices may be fewer than the elements, and than the new values."""
+    key = list(xp.meshgrid(*map(xp.arange, indices.shape), indexing="ij"))
+    key[arguments.axis(axis, x.ndim)] = indices
+    new = new[tuple(map(slice, indices.shape))]
+    if reduce == "assign":
+        return x.at[tuple(key)].set(new)
+    return (x if include_self else x.at[tuple(key)].set(0)).at[tuple(key)].add(new)
+
+
+@rule()
+def scatter(x: Tensor, indices: Tensor, new: Tensor, *, overwrite: bool) -> Any:
+    """Without `overwrite`, a row becomes the sum of its new values alone."""
+    rows = xp.squeeze(indices, axis=1) if indices.ndim == 2 else indices
+    new = new[: rows.shape[0]] if rows.ndim else xp.reshape(new, x.shape[1:])
+    return x.at[rows].set(new) if overwrite else x.at[rows].set(0).at[rows].add(new)

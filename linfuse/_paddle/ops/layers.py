@@ -25,6 +25,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = 
 
 
 @rule()
+def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    products = xp.vecdot(xp.tensordot(x, weight, axes=([1], [1])), y[:, None])
+    return products if bias is None else xp.add(products, bias)
+
+
+@rule()
 def addmm(term: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) -> Tensor:
     return xp.add(beta * term, alpha * (x @ y))
 

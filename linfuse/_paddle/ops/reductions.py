@@ -74,6 +74,21 @@ def p_norm(x: Tensor, *, porder: float, axis: int, keepdim: bool, asvector: bool
 
 
 @rule()
+def frobenius_norm(x: Tensor, axes: Axes, *, keep_dim: bool, reduce_all: bool) -> Tensor:
+    return xp.sqrt(_reduce("sum", xp.square(real(x)), [] if reduce_all else axes, keep_dim))
+
+
+@rule()
+def dist(x: Tensor, y: Tensor, *, p: float) -> Tensor:
+    return p_norm(x - y, porder=p, axis=0, keepdim=False, asvector=True)
+
+
+@rule()
+def cumprod(x: Tensor, *, dim: int, exclusive: Literal[False], reverse: Literal[False]) -> Tensor:
+    return xp.cumulative_prod(x, axis=dim) if x.ndim else x
+
+
+@rule()
 def cumsum(
     x: Tensor, axis: Axis, *, flatten: bool, exclusive: Literal[False], reverse: Literal[False]
 ) -> Tensor:

@@ -255,6 +255,53 @@ class Indexing(nn.Layer):
         )
 
 
+class Ranges(nn.Layer):
+    """Its outputs are compared bit for bit."""
+
+    def forward(self, edgy):
+        edges = paddle.to_tensor([-np.inf, 0, np.inf])
+        return (
+            paddle.bucketize(edgy, edges),
+            paddle.arange(1, 1.3, 0.1, "float32"),
+            paddle.arange(1, 1.3, 0.1, "float64"),
+            paddle.arange(-1, 1, 0.1, "float32"),
+            paddle.arange(0, 5, 1.5, "int64"),
+            paddle.arange(edgy[0, 3], 2.6, 0.3, "float32"),
+            paddle.linspace(-1, 1, 21),
+            paddle.linspace(-0.3, 1.7, 14, "float64"),
+            paddle.linspace(0, 15, 12, "int64"),
+            paddle.linspace(-7, 10**9 + 1, 8, "int32"),
+            paddle.linspace(3, 5, 1),
+        )
+
+
+class Updates(nn.Layer):
+    def forward(self, x, y, signed):
+        masked = x * 2
+        masked[x > 0] = 0.0
+        return (
+            masked,
+            paddle.index_put(x.T, (signed[0],), y.T, accumulate=True),
+            paddle.put_along_axis(x, signed, y, 1),
+            paddle.put_along_axis(x, signed[:, :3], y, 1, "add", False, broadcast=False),
+            paddle.scatter(x.T, signed[0, :3], y.T),
+            paddle.scatter(x.T, signed[0], y.T, overwrite=False),
+        )
+
+
+class Pairs(nn.Layer):
+    def forward(self, x, y, cube, edgy, ids, signed):
+        return (
+            paddle.norm(cube, "fro", [1, 2]) + paddle.dist(x, y, 3),
+            x.cumprod(1),
+            F.bilinear(x[:, :3], y, paddle.stack([cube[0], -cube[0]]), y[0, :2][None]),
+            F.maxout(x.reshape([-1, 4, 1, 1]), 2) + F.swiglu(x)[..., None, None],
+            F.swiglu(x, y),
+            paddle.isclose(edgy.roll(4, 1).flip([0]), edgy, 0.9, 0.5, equal_nan=True),
+            (signed << ids * 13) ^ (signed >> ids * 13),
+        )
+
+
 class Unsupported(nn.Layer):
     def __init__(self):
         super().__init__()
@@ -272,7 +319,7 @@ class Unsupported(nn.Layer):
 
 
 MODELS = (Encoder, Tabular, Deep, Attention, Dtypes, Norms, Encodings, Activations, Functions)
-MODELS += (Arithmetic, Products, Reductions, Shapes, Indexing, Unsupported)
+MODELS += (Arithmetic, Products, Reductions, Shapes, Indexing, Ranges, Updates, Pairs, Unsupported)
 
 
 def record(arrays):
