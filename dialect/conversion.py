@@ -13,7 +13,7 @@ from .attributes import UNSIGNED
 from .builder import create, defining_op, int_type
 from .checks import RangeError
 from .compute import MAX_RANK, compute, element, from_elements
-from .dtypes import BOOL, FLOAT64, INT64, UINT64, as_dtype, dtype_of, element_type
+from .dtypes import BOOL, FLOAT64, INT64, UINT64, DType, as_dtype, dtype_of, element_type
 from .scalars import cast, typed
 from .sizes import Size, symbol
 from .tensor import OPERATORS, Tensor
@@ -37,6 +37,21 @@ def as_tensor(value: Any, name: str) -> Tensor:
     tracing = scope.current()
     array = tracing.as_array(value, name) if tracing else np.asarray(value)
     return _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
+
+
+def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
+    """Reads a list straight into `dtype`: by way of its own, large integers lose digits."""
+    try:
+        # NumPy would also parse text, and turn None into NaN.
+        if np.asarray(numbers).dtype.kind not in "biuf" and not all(
+            isinstance(x, int | float) for x in np.asarray(numbers, object).flat
+        ):
+            return numbers
+        return np.asarray(numbers, dtype)
+    except OverflowError as error:
+        raise RangeError(f"{name} must fit in {dtype}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
 
 
 def size_as_tensor(size: Size) -> Tensor:

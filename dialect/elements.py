@@ -20,6 +20,7 @@ from .checks import check
 from .compute import as_position, compute, element, read
 from .dtypes import INT64, DType, is_integer
 from .nest import Nest, innermost
+from .numbers import as_numbers
 from .scalars import cast, dtype_of, scalar, typed
 from .sizes import Size
 from .tensor import OPERATORS, Tensor, is_python_number
@@ -31,8 +32,9 @@ Counters = dict[Loop, Expr]
 def _method(name: str, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Tensor:
         operands = operands[::-1] if reflected else operands
-        result: Tensor = OPERATORS[name](*operands)
-        result.weak = all(map(is_python_number, operands))  # As a counter is a Python int.
+        are_numbers = all(map(is_python_number, operands))  # As a counter is a Python int.
+        result: Tensor = OPERATORS[name](*(as_numbers(name, operands) if are_numbers else operands))
+        result.weak = are_numbers
         if isinstance(result, Element) and len(operands) == 2:
             result.affine = affine.applied(name, *map(_as_affine, operands))
         return result
@@ -47,9 +49,9 @@ def _methods(name: str) -> tuple[Any, Any]:
 def _as_affine(value: Any) -> Affine | sizes.Dim | None:
     if isinstance(value, Element):
         return value.affine
-    if isinstance(value, int | np.signedinteger) and not isinstance(value, bool):
+    if isinstance(value, int | np.int64) and not isinstance(value, bool):
         return int(value)
-    return Size(value.terms) if isinstance(value, Size) else None
+    return value if isinstance(value, Size) and value.numpy_dtype is None else None
 
 
 class Element(Tensor):
@@ -69,7 +71,8 @@ class Element(Tensor):
         self.loops: frozenset[Loop] = frozenset(loops).union(*(x.loops for x in inputs))
         self.affine: Affine | None = None
         self.runs_over: Loop | None = None
-        """For a `reduce_axis`, its loop."""
+        self.start: sizes.Dim = 0
+        """For a `reduce_axis`, its loop and its first value."""
 
     @staticmethod
     def counter(loop: Loop, start: sizes.Dim = 0) -> Element:
@@ -248,4 +251,6 @@ def along_loops(name: str, given: dict[str, Any], define: Callable[[], Any]) -> 
     result = define()
     if not isinstance(result, Tensor) or result.ndim != len(kept):
         raise TypeError(f"{name} cannot take a reduce_axis, as it does not reduce to one element")
+    if name in ("argmax", "argmin"):  # They give a value of the counter.
+        result = result + axis.start
     return subscripted(result, [Element.counter(loop) for loop in kept])

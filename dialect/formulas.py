@@ -9,7 +9,7 @@ from .affine import Loop
 from .builder import Expr
 from .compute import check_rank, reduce
 from .conversion import as_tensor
-from .dtypes import as_dtype
+from .dtypes import DType, as_dtype
 from .elements import Element, as_element, evaluate, require_loops, steps_to, tabulate
 from .promotion import agree, result_dtype
 from .scalars import cast, scalar
@@ -47,7 +47,7 @@ def reduce_axis(size: Any) -> Element:
         size = arguments.size(size[1], "size") - start
     loop = Loop(arguments.length(size, "size"))
     counter = Element.counter(loop, start)
-    counter.runs_over = loop
+    counter.runs_over, counter.start = loop, start
     return counter
 
 
@@ -91,7 +91,8 @@ def generic(
             _value(_called(body, "body", values, "one for each input"), "body", dtype), kept
         )
     start = as_tensor(init, "init")
-    dtype = result_dtype("generic", *arrays, start) if dtype is None else as_dtype(dtype, "dtype")
+    if dtype is None:
+        dtype = _step(body, values, result_dtype("generic", *arrays, start))[1].dtype
     return _folded(
         body, values, OPERATORS["full"]([x.size for x in kept], start, dtype), kept, reduced
     )
@@ -140,6 +141,16 @@ def _loop_sizes(
     return [found[loop] for loop in range(rank)]
 
 
+def _step(body: Callable[..., Any], values: list[Any], dtype: DType) -> tuple[Element, Element]:
+    """The result so far, and what `body` makes of it."""
+
+    def unknown(_: Any) -> Expr:
+        raise TypeError("body cannot use the result so far inside a reduction over a reduce_axis")
+
+    so_far, what = Element(dtype, unknown), "one for each input, and the result so far"
+    return so_far, _value(_called(body, "body", [*values, so_far], what), "body", None)
+
+
 def _folded(
     body: Callable[..., Any],
     values: list[Any],
@@ -147,16 +158,18 @@ def _folded(
     kept: list[Loop],
     reduced: list[Loop],
 ) -> Tensor:
-    so_far = Element(start.dtype, lambda _: scalar(0, start.dtype))
-    what = "one for each input, and the result so far"
-    result = _value(_called(body, "body", [*values, so_far], what), "body", start.dtype)
+    so_far, result = _step(body, values, start.dtype)
     require_loops(result, kept + reduced)
     counters: dict[Loop, Expr] = {}
     known: dict[int, Expr] = {}
 
     def read_inputs(*position: Expr) -> Expr:  # They must come before the output.
         counters.update(zip(kept + reduced, position, strict=True))
-        evaluate([x for x in steps_to([result]) if not x.inputs], counters, known)
+        evaluate(
+            [x for x in steps_to([result]) if not x.inputs and x.number != so_far.number],
+            counters,
+            known,
+        )
         return scalar(0, start.dtype)
 
     def step(total: Expr, _: Expr) -> Expr:

@@ -40,10 +40,10 @@ def part(x: Tensor, key: Any) -> Tensor:
         return element(source, *position) if selection.positions else read(source, position)
 
     result = compute(selection.shape, body)
-    # NumPy gives one element as a scalar, which shares no memory.
-    is_view = not selection.arrays and (result.ndim or any(item is Ellipsis for item in items))
-    is_traced_number = all(at.weak and not is_mask(at) for _, at in selection.arrays)
-    return result.as_view_of(x) if is_view or (is_traced_number and result.ndim) else result
+    # NumPy gives one element as a scalar, which shares no memory. A traced integer may be an int.
+    is_basic = not any(at.ndim or is_mask(at) for _, at in selection.arrays)
+    is_array = result.ndim or any(item is Ellipsis for item in items)
+    return result.as_view_of(x) if is_basic and is_array else result
 
 
 def _masked(x: Tensor, mask: Tensor) -> Tensor:

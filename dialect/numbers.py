@@ -13,14 +13,20 @@ _MAY_OVERFLOW = "add subtract multiply floor_divide pow negative abs bitwise_lef
 _ARITHMETIC = (*_MAY_OVERFLOW, "divide", "remainder", "positive", "bitwise_right_shift")
 
 
-def apply(name: str, on_numbers: Callable[..., Any], operands: Sequence[Any]) -> Tensor:
-    """Gives a Python number again, which takes the dtype of the array that it meets next."""
+def as_numbers(name: str, operands: Sequence[Any]) -> list[Tensor]:
+    """The operands in the dtypes with which Python would compute the operator `name`."""
     numbers = [as_tensor(operand, "an operand") for operand in operands]
-    known = [number.resolve for number in numbers if number.resolve]
     if name in _ARITHMETIC:  # In Python, True + True is 2.
         numbers = [x.astype(INT64) if x.dtype == BOOL else x for x in numbers]
     if name == "pow" and (numbers[1].literal or 0) < 0:  # 2**-1 is 0.5.
         numbers = [x.astype(FLOAT64) for x in numbers]
+    return numbers
+
+
+def apply(name: str, on_numbers: Callable[..., Any], operands: Sequence[Any]) -> Tensor:
+    """Gives a Python number again, which takes the dtype of the array that it meets next."""
+    given = [as_tensor(operand, "an operand") for operand in operands]
+    numbers, known = as_numbers(name, given), [x.resolve for x in given if x.resolve]
     result: Tensor = OPERATORS[name](*numbers)
     if name in _MAY_OVERFLOW and is_integer(result.dtype):  # Python's ints do not wrap.
         floats = [x.astype(FLOAT64) for x in numbers]

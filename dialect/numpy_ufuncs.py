@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .arguments import require_rank
 from .conversion import as_tensor
 from .dtypes import as_dtype
 from .in_place import require_same_kind
@@ -68,7 +69,7 @@ def refuse(name: str, detail: str = "") -> NoReturn:
     )
 
 
-def written(name: str, result: Any, out: Any) -> Any:
+def written(name: str, result: Any, out: Any, broadcasts: bool = False) -> Any:
     """The result of a call with `out`, which may be None or a traced array."""
     if out is None:
         return result
@@ -78,6 +79,9 @@ def written(name: str, result: Any, out: Any) -> Any:
             "and use a = a + x, not a += x"
         )
     require_same_kind(name, result.dtype, out)
+    if not broadcasts:
+        require_rank(out, "out", result.ndim, result.ndim)
+        require_broadcasts(out, result.shape, "out")
     require_broadcasts(result, out.shape, "the result")
     out[...] = result
     return out
@@ -92,7 +96,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
         function = OPERATORS[_SCANS[name]]
     elif method == "at" and name in ("add", "subtract") and isinstance(inputs[0], Tensor):
         x, key, values = inputs
-        x.become(x.at[key].add(values if name == "add" else np.negative(values)))
+        if name == "subtract":
+            values = x.dtype.type(0) - as_tensor(values, "values")
+        x.become(x.at[key].add(values))
         return None
     elif method in ("__call__", "outer") and not more:
         return _elementwise(ufunc, method, inputs, options, out)
@@ -117,7 +123,8 @@ def _elementwise(
         refuse(name)
     operands = [as_tensor(x, f"an operand of {name}") for x in inputs]
     if method == "outer":
-        operands[0] = operands[0][(..., *[None] * operands[1].ndim)]
+        first, second = (x.astype(x.dtype) for x in operands)  # Python numbers become arrays.
+        operands = [first[(..., *[None] * second.ndim)], second]
     if (dtype := options.pop("dtype", None)) is not None:
         operands = [_as_loop(ufunc, x, as_dtype(dtype, "dtype")) for x in operands]
     mask = options.pop("where", True)
@@ -131,7 +138,7 @@ def _elementwise(
     if mask is not True and isinstance(out, Tensor):
         require_same_kind(name, result.dtype, out)
         result = OPERATORS["where"](mask, result.astype(out.dtype), out)
-    return written(name, result, out)
+    return written(name, result, out, broadcasts=True)
 
 
 def _as_loop(ufunc: np.ufunc, x: Tensor, dtype: np.dtype[Any]) -> Tensor:

@@ -1,5 +1,6 @@
 """NumPy's rules for combining operands: broadcasting, and the promotion of dtypes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -54,6 +55,8 @@ def require_broadcasts(x: Tensor, shape: Sequence[Dim], name: str) -> None:
             message = (
                 f"{name} cannot be broadcast: axis {axis} must have size 1 or {{1}}, got {{0}}"
             )
+            if sizes.hint(x.shape[axis]) is None:
+                message += "; a size that is unknown when compiling never broadcasts"
             agree(x.shape[axis], shape[axis], message)
 
 
@@ -97,6 +100,8 @@ def float_dtype(x: Tensor) -> DType:
 
 def check_range(name: str, x: Tensor, dtype: DType, number: Expr | None = None) -> None:
     """NumPy refuses to wrap a Python int into the other operand's dtype."""
+    if x.weak and x.literal is not None and is_integer(dtype) and not math.isfinite(x.literal):
+        raise RangeError(f"{name}: {dtype} cannot hold {x.literal}")
     if not (x.weak and is_integer(x.dtype) and is_integer(dtype)) or x.dtype == dtype:
         return
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -140,6 +140,13 @@ def operator(
     name, signature = define.__name__, inspect.signature(define, eval_str=True)
     declared = parameters(signature)
 
+    def converted(key: str, value: Any) -> Any:
+        """A definition may change its arguments in place, which its caller must not see."""
+        new = declared[key].convert(value)
+        if is_view or declared[key].kind is Kind.STATIC:
+            return new
+        return _each(lambda x: x.detached() if isinstance(x, Tensor) else x, new)
+
     def finished(result: Any) -> Tensor:
         tensor = as_tensor(result, f"the result of {name}")
         check_rank(tensor.ndim)
@@ -165,7 +172,7 @@ def operator(
                 _require_function_body(name)
                 entered.enter_context(scope.entered(scope.OnIr()))
             entered.enter_context(ir.Location.current or ir.Location.unknown())
-            given.update({key: declared[key].convert(value) for key, value in given.items()})
+            given.update({key: converted(key, value) for key, value in given.items()})
             if elements.names_loops(given.get("axis")):
                 return elements.along_loops(
                     name, given, lambda: define(*bound.args, **bound.kwargs)

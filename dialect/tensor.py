@@ -97,8 +97,7 @@ class Tensor:
     ) -> None:
         self._value = value
         self._scope = scope.current()
-        self.dtype = dtype
-        self.shape = tuple(shape)
+        self._dtype, self._shape = dtype, tuple(shape)
         self.weak = weak
         self.literal = literal
         self.resolve = resolve if literal is None else lambda: literal
@@ -120,7 +119,7 @@ class Tensor:
         if self._updates_seen != self._updates[0]:
             raise TypeError(
                 "this array shares memory, in NumPy, with one that was changed in place, which "
-                "jit cannot follow: write a = a + b in place of a += b"
+                "jit cannot follow: write a = a + b for a += b, and a[i, j] = b for a[i][j] = b"
             )
 
     def as_view_of(self, other: Tensor) -> Tensor:
@@ -138,10 +137,22 @@ class Tensor:
     def become(self, new: Tensor) -> Tensor:
         """Changes the values in place."""
         self.check_scope()
-        self._value, self.shape, self.literal, self.resolve = new.value, new.shape, None, None
+        self._value, self._shape, self.literal, self.resolve = new.value, new.shape, None, None
         self._updates[0] += 1
         self._updates_seen += 1
         return self
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[Dim, ...]:
+        return self._shape
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
 
     @property
     def ndim(self) -> int:
@@ -207,15 +218,18 @@ class Tensor:
         flat: Tensor = self.ravel(order)
         return flat.detached()
 
-    def sort(self, *args: Any, **kwargs: Any) -> None:
-        self.become(self._sort(*args, **kwargs))
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self.become(self._sort(operator.index(axis), *args, **kwargs))
+
+    def conj(self) -> Tensor:
+        return self
 
     def fill(self, value: Any) -> None:
         self[...] = value
 
     _reshape, _sort, _transpose = _numpy_methods("reshape sort transpose")
     all, any, argmax, argmin, argsort = _numpy_methods("all any argmax argmin argsort")
-    clip, conj, copy, cumprod, cumsum = _numpy_methods("clip conj copy cumprod cumsum")
+    clip, copy, cumprod, cumsum = _numpy_methods("clip copy cumprod cumsum")
     diagonal, dot, max, mean, min, nonzero = _numpy_methods("diagonal dot max mean min nonzero")
     prod, ravel, repeat, round, squeeze = _numpy_methods("prod ravel repeat round squeeze")
     searchsorted, std, sum, swapaxes = _numpy_methods("searchsorted std sum swapaxes")

@@ -6,7 +6,7 @@ from typing import Any
 from . import sizes, windows
 from .builder import Expr, Extent, if_else, ravel, select, unravel
 from .compute import as_position, broadcast_at, compute, element, extents, filled, read
-from .conversion import as_tensor
+from .conversion import as_tensor, holds_traced, numbers_as
 from .dtypes import INT64, element_type
 from .in_place import require_same_kind
 from .promotion import check_range, require_broadcasts, result_dtype
@@ -30,6 +30,8 @@ class Update:
 
     def set(self, values: Any) -> Tensor:
         """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
+        if isinstance(values, list | tuple) and not holds_traced(values):
+            values = numbers_as(values, self._x.dtype, "values")
         return _updated(self._x, self._key, as_tensor(values, "values"), False)
 
     def add(self, values: Any) -> Tensor:

@@ -85,13 +85,13 @@ def _is_empty(x: Tensor, window: Sequence[Span]) -> bool:
 
 
 def _place(x: Tensor, window: Sequence[Span]) -> list[list[Extent]]:
-    # A span that starts outside is empty, but upstream would reject it.
-    starts = [
-        max(min(span.start, size - 1), 0)
-        if isinstance(span.start, int) and isinstance(size, int)
-        else sizes.extent(span.start)
-        for span, size in zip(window, x.shape, strict=True)
-    ]
+    def start_of(span: Span, size: Dim) -> Extent:
+        if not isinstance(span.start, int):
+            return sizes.extent(span.start)
+        # A span that starts outside is empty, but upstream would reject it.
+        return max(min(span.start, size - 1) if isinstance(size, int) else span.start, 0)
+
+    starts = list(map(start_of, window, x.shape))
     return [starts, extents([span.length for span in window]), [span.step for span in window]]
 
 

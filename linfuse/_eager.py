@@ -9,6 +9,7 @@ import numpy as np
 from mlir import ir
 
 from ._cache import Cache
+from ._copying import WITH_COPY, heeding_copy
 from ._jit import refuse_out
 from ._trees import static_key
 from .dialect import ops, scope
@@ -126,6 +127,8 @@ def eager(operator: Any) -> Callable[..., Any]:
         ]
         return cache.run(_Call(operator, given, len(args)), out)
 
+    if name in WITH_COPY and is_built_in(operator):
+        function = heeding_copy(function, signature)
     plain = [
         parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()
     ]

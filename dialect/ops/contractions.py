@@ -13,7 +13,7 @@ from ..compute import broadcast_at, compute, reduce
 from ..dtypes import DType, accumulator
 from ..einsum_notation import parse
 from ..promotion import agree, broadcast_shapes, loop_dtypes, result_dtype
-from ..registry import operator
+from ..registry import operator, view
 from ..scalars import cast
 from ..sizes import Dim
 from ..tensor import Tensor
@@ -110,7 +110,7 @@ def _sum_of_products(name: str, factors: Sequence[_Labelled], kept: Sequence[Has
     return _contract(waiting, kept, size_of, wide).astype(dtype)
 
 
-@operator
+@view
 def einsum(subscripts: str, *operands: Tensor) -> Tensor:
     """A sum of products in Einstein's notation, with `...` and an optional `->`.
 
@@ -122,7 +122,9 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
         for axis, label in enumerate(labels):
             message = f"einsum: operand {number} has sizes {{0}} and {{1}} for {label!r}"
             agree(x.shape[labels.index(label)], x.shape[axis], message)
-    return _sum_of_products("einsum", list(map(_Labelled, operands, inputs)), output)
+    result = _sum_of_products("einsum", list(map(_Labelled, operands, inputs)), output)
+    only_moves = len(operands) == 1 and set(inputs[0]) == set(output) and result.ndim
+    return result.as_view_of(operands[0]) if only_moves else result
 
 
 @operator

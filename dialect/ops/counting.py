@@ -80,7 +80,7 @@ def histogram(
         is_last = ~sorts_before(x[i], last) & ~sorts_before(last, x[i])
         return select(is_last, above[i] - 2, above[i] - 1)
 
-    dtype = INT64 if weights is None else weights.dtype
+    dtype = INT64 if weights is None or weights.dtype == BOOL else weights.dtype
     totals = _totals(compute(x.shape, bin_of), weights, length, total_dtype(dtype)).astype(dtype)
     if arguments.flag(density, "density"):
         totals = totals / diff(bins).astype(FLOAT64) / totals.sum()

@@ -10,7 +10,17 @@ from ..builder import Expr, index, select
 from ..checks import MAX_ELEMENTS, check
 from ..compute import broadcast_at, compute, element, filled
 from ..conversion import as_tensor
-from ..dtypes import BOOL, FLOAT64, INT64, DType, accumulator, as_dtype, is_float, is_integer
+from ..dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    accumulator,
+    as_dtype,
+    is_float,
+    is_integer,
+)
 from ..promotion import check_range, require_broadcasts, result_dtype
 from ..registry import Device, Scalar, Sizes, converter, creator, operator
 from ..scalars import cast, scalar
@@ -112,13 +122,17 @@ def arange(
     dtype = _dtype_or(dtype, INT64 if is_whole else FLOAT64)
     if dtype == BOOL:
         raise TypeError("dtype must be one of the integers or floats, got bool")
+    check_range("arange", first, dtype)
     if stride.literal == 0:
         raise ValueError("step must not be zero")
-    length = _whole_steps(*given.values()) if is_whole else _steps(*numbers)
+    is_known = all(x.resolve for x in numbers)
+    if is_whole:
+        length = _whole_steps(*given.values()) if is_known else _traced_steps(*numbers)
+    else:
+        length = _steps(*numbers)
     # NumPy rounds the first two values to the dtype, and goes on by their difference.
-    wide = INT64 if is_whole else FLOAT64
-    origin, distance = (cast(element(x), wide) for x in (first, stride))
-    origin, second = (cast(cast(x, dtype), accumulator(dtype)) for x in (origin, origin + distance))
+    pair = (first, first.astype(INT64) + stride.astype(INT64) if is_whole else first + stride)
+    origin, second = (cast(cast(element(x), dtype), accumulator(dtype)) for x in pair)
 
     def value(i: Expr) -> Expr:
         later = origin + cast(i, accumulator(dtype)) * (second - origin)
@@ -148,19 +162,27 @@ def _whole_steps(start: Any, stop: Any, step: Any) -> Dim:
     return sizes.maximum(distance if sizes.identical(stride, 1) else -(-distance // stride), 0)
 
 
-def _steps(*numbers: Tensor) -> Dim:
+def _traced_steps(*numbers: Tensor) -> Dim:
+    """The bounds may lie further apart than any size, as timestamps do."""
+    first, last, stride = (cast(element(x), INT64) for x in numbers)
+    check(stride != 0, ValueError, "step must not be zero")
+    rises = stride > 0
+    low, high = select(rises, first, last), select(rises, last, first)
+    distance, pace = (cast(x, UINT64) for x in (high - low, select(rises, stride, -stride)))
+    return sizes.from_data(select(low < high, (distance - 1) // pace.maximum(1) + 1, 0))
+
+
+def _steps(start: Tensor, stop: Tensor, step: Tensor) -> Dim:
     rule = "arange needs a finite number of steps, and a step that is not zero"
-    if all(x.literal is not None for x in numbers):
-        start, stop, step = (float(x.literal) for x in numbers)
-        if not math.isfinite(count := (stop - start) / step):
-            raise ValueError(f"{rule}; got {start} to {stop} by {step}")
-        return (
-            1
-            if count == 0 and stop != start and math.copysign(1, count) > 0
-            else max(math.ceil(count), 0)
-        )
-    first, last, stride = (cast(element(x), FLOAT64) for x in numbers)
-    steps = ((last - first) / stride).apply("math.ceil")
+    if all(x.literal is not None for x in (start, stop, step)):
+        a, b, c = (x.literal if x.weak else x.dtype.type(x.literal) for x in (start, stop, step))
+        with np.errstate(all="ignore"):
+            count = float((b - a) / c)
+        if not math.isfinite(count):
+            raise ValueError(f"{rule}; got {a} to {b} by {c}")
+        underflows = count == 0 and a != b and math.copysign(1, count) > 0
+        return 1 if underflows else max(math.ceil(count), 0)
+    steps = cast(element((stop - start) / step), FLOAT64).apply("math.ceil")
     check(steps.apply("math.absf") < math.inf, ValueError, rule)
     return sizes.from_data(cast(steps.maximum(0).minimum(2.0 * MAX_ELEMENTS), INT64))
 

@@ -6,7 +6,7 @@ from typing import Any
 from .. import arguments, sizes, windows
 from ..builder import Expr, index, select
 from ..compute import compute
-from ..dtypes import BOOL, INT64
+from ..dtypes import BOOL, INT64, UINT64, is_integer
 from ..indexing import part
 from ..promotion import agree, result_dtype
 from ..registry import Scalar, Sizes, operator, view
@@ -88,7 +88,7 @@ def roll(x: Tensor, shift: Sizes, axis: Any = None) -> Tensor:
     if axis is None:
         flat: Tensor = roll(x.reshape(-1), shift, 0)
         return flat.reshape(x.shape)
-    shifts = [arguments.size(item, "shift") for item in arguments.several(shift)]
+    shifts = arguments.several(shift)
     axes = [arguments.axis(item, x.ndim) for item in arguments.several(axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(
@@ -96,7 +96,7 @@ def roll(x: Tensor, shift: Sizes, axis: Any = None) -> Tensor:
         )
     for number, along in enumerate(axes * len(shifts) if len(axes) == 1 else axes):
         size = x.shape[along]
-        moved = shifts[number % len(shifts)] % sizes.at_least(size, 1)
+        moved = _places(shifts[number % len(shifts)], sizes.at_least(size, 1))
         spans = Span(size - moved, moved), Span(0, size - moved)
         x = concat(
             [windows.part_of(x, windows.along(x.shape, along, span)) for span in spans], along
@@ -104,7 +104,15 @@ def roll(x: Tensor, shift: Sizes, axis: Any = None) -> Tensor:
     return x
 
 
-@operator
+def _places(shift: Any, period: Dim) -> Dim:
+    if isinstance(shift, Tensor) and is_integer(shift.dtype) and shift.resolve is None:
+        wide = shift.astype(UINT64 if shift.dtype == UINT64 else INT64)
+        return arguments.size(wide % period, "shift")  # The shift itself may exceed any size.
+    places: Dim = arguments.dim(shift, "shift") % period
+    return places
+
+
+@view
 def diff(
     x: Tensor,
     n: int = 1,

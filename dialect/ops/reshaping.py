@@ -155,7 +155,13 @@ def _resolved(shape: list[Dim], count: Dim) -> list[Dim]:
         raise ValueError(f"shape can hold one -1, got {tuple(shape)}")
     given = [size for axis, size in enumerate(shape) if axis not in unknown]
     for size in given:
-        sizes.require(size, ">=", 0, ValueError, "shape must hold sizes from 0, or -1, got {0}")
+        sizes.require(
+            size,
+            ">=",
+            0,
+            ValueError,
+            "shape must hold sizes from 0, or a -1 that is not traced, got {0}",
+        )
     known = sizes.total(given)
     if not unknown:
         sizes.require(

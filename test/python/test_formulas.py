@@ -29,6 +29,7 @@ def by_python(shape, formula):
     return np.array([formula(*at) for at in np.ndindex(*shape)]).reshape(shape)
 
 
+@pytest.mark.usefixtures("quiet_numpy")
 def test_subscripts_and_promotion(target):
     formulas = [
         lambda a, b: lambda i, j: a[i, j // 2] + b[j],
@@ -37,6 +38,8 @@ def test_subscripts_and_promotion(target):
         lambda a, b: lambda i, j: b[a[i, j % 7] // 2] + np.maximum(i, j // 9).astype("int8"),
         lambda a, b: lambda i, j: np.where(i * j > 7, np.sqrt(b[j]), -1),
         lambda a, b: lambda i, j: i / 2 + (i == j),
+        lambda a, b: lambda i, j: b[(i > 0) + (j > 1)] * -(i > 1),
+        lambda a, b: lambda i, j: b[j * np.int8(7) // 100 + 2],
         lambda a, b: lambda i, j: 7,
     ]
     results = lf.jit(lambda a, b: [lf.compute((3, 39), f(a, b)) for f in formulas])(A, B)
@@ -197,6 +200,25 @@ def test_an_operator_can_be_defined_again_but_not_replace_a_built_in_one():
         lf.operator(lambda x: x)
 
 
+def test_an_operator_that_changes_its_argument_leaves_its_callers_alone():
+    @lf.operator
+    def increased(x):
+        x += 1
+        return x
+
+    assert_same(lf.jit(lambda a: increased(a) + a)(A), 2 * A + 1)
+
+
+def test_the_dtype_of_a_generics_result_follows_its_body():
+    maps = [lambda i, k: (i, k), lambda i, k: i]
+    assert_same(lf.generic(lambda x, sum: sum + x / 2, [A], maps, ROWS), A.sum(1) / 2)
+
+
+def test_argmax_gives_a_value_of_the_counter():
+    k = lf.reduce_axis((2, 5))
+    assert_same(lf.compute((), lambda: lf.argmax(B[k], axis=k)), np.int64(4))
+
+
 K = lf.reduce_axis(3)
 ROWS = ["parallel", "reduction"]
 
@@ -218,6 +240,16 @@ ROWS = ["parallel", "reduction"]
         (lambda a: lf.compute(2, lambda i: lf.one_hot(i, 2)), TypeError, "elementwise"),
         (lambda a: lf.compute(2, lambda i: 1 if i else 0), TypeError, "lf.where"),
         (lambda a: lf.compute(300, lambda i: a[0, 0].astype("i1") + i), OverflowError, "128"),
+        (
+            lambda a: lf.generic(
+                lambda x, sum: lf.sum(sum * K, axis=K),
+                [a],
+                [lambda i, j: (i, j), lambda i, j: i],
+                ROWS,
+            ),
+            TypeError,
+            "so far",
+        ),
         (lambda a: K, TypeError, "cannot leave"),
         (lambda a: lf.generic(abs, [a], [lambda i, j: (i, j)], ROWS), ValueError, "2 maps"),
         (lambda a: lf.generic(abs, [a], [lambda i, j: (i, j)] * 2, ROWS), ValueError, "parallel"),

@@ -146,3 +146,52 @@ def test_scipy_and_scikit_learn():
         [sys.executable, "-c", LIBRARIES], env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_corners_of_numpys_ufuncs():
+    def program(x, small):
+        np.subtract.at(x := x * 1, np.array([2, 0, 2]), small[:, None])
+        np.subtract.at(less := small.copy(), np.array([0, 0]), 1)
+        return x, less, np.add.outer(small, 1), np.multiply.outer(x, 2.0)
+
+    small = np.uint8([200, 1, 255])
+    for got, want in zip(lf.jit(program)(X, small), program(X, small), strict=True):
+        assert_same(got, want)
+
+
+def test_asarray_reads_a_list_in_the_dtype_that_is_asked_for():
+    for door in (lambda call: call(), lambda call: lf.jit(call)()):
+        assert_same(door(lambda: lf.asarray([2**64 - 1, 0], lf.uint64)), np.uint64([2**64 - 1, 0]))
+        assert_same(door(lambda: lf.asarray([2**70], lf.float32)), np.float32([2**70]))
+        with pytest.raises(OverflowError, match="uint8"):
+            door(lambda: lf.asarray([1, 300], lf.uint8))
+
+
+def test_copy_false_never_copies():
+    assert lf.asarray(X) is lf.asarray(X, copy=False) is lf.astype(X, X.dtype, copy=False) is X
+    assert np.shares_memory(lf.from_dlpack(X, copy=False), X)
+    assert not np.shares_memory(lf.asarray(X, copy=True), X)
+    assert_same(lf.astype(X, "int8", copy=False), X.astype("int8"))
+    for call in (
+        lambda: lf.asarray([1], copy=False),
+        lambda: lf.asarray(X, "int8", copy=False),
+        lambda: lf.reshape(X, -1, copy=False),
+    ):
+        with pytest.raises(ValueError, match="copy must not be False"):
+            call()
+
+
+def test_traced_integers_may_exceed_any_size():
+    def program(xp, start, stop, step):
+        return xp.arange(start, stop, step), xp.roll(xp.arange(7), stop)
+
+    compiled, now = lf.jit(lambda *numbers: program(lf, *numbers)), 1_700_000_000 * 10**9
+    for numbers in [(now, now + 5 * 10**9, 10**9), (now, -now, -(10**18)), (3, 3, 1), (0, 9, -1)]:
+        for got, want in zip(compiled(*numbers), program(np, *numbers), strict=True):
+            assert_same(got, want)
+
+
+def test_arange_counts_its_steps_in_the_dtype_of_its_numbers():
+    numbers = np.float32([0, 0.3, 0.1])
+    for function in (lf.arange, lf.jit(lf.arange)):
+        assert_same(function(*numbers), np.arange(*numbers))

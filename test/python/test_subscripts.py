@@ -164,7 +164,16 @@ def test_assignment_changes_the_traced_array_and_not_the_callers():
 
 
 @pytest.mark.parametrize(
-    "view", [lambda x: x[1:], lambda x: x[0], np.flip, lambda x: x.ravel(), lambda x: x.view("f4")]
+    "view",
+    [
+        lambda x: x[1:],
+        lambda x: x[0],
+        np.flip,
+        lambda x: x.ravel(),
+        lambda x: x.view("f4"),
+        lambda x: x[x[0, 0].argmin()],
+        lambda x: np.einsum("i...->...i", x),
+    ],
 )
 def test_a_change_that_numpy_would_share_with_a_view_is_refused(view):
     def program(x):
@@ -248,3 +257,12 @@ def test_fusion(program, kernels):
     lowered = lf.jit(program).lower(np.ones(9), np.arange(9))
     assert len(lowered.kernels) == kernels
     assert lowered.ir("vector").count("memref.alloc(") == 1
+
+
+def test_an_empty_slice_that_starts_before_the_array():
+    def program(x):
+        (y := x * 2)[-5:4:-2, -9::-1] += 1
+        return y, y[-7:1:-3]
+
+    for got, want in zip(lf.jit(program)(X), program(X), strict=True):
+        assert_same(got, want)

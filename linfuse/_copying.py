@@ -1,0 +1,52 @@
+"""The operators that have `copy=`, where they must not compute: on host data and without a copy."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._settings import target_named
+from .dialect import scope
+from .dialect.arguments import flag
+from .dialect.conversion import holds_traced, numbers_as
+from .dialect.dtypes import as_dtype
+from .runtime.arrays import as_array
+
+WITH_COPY = ("asarray", "astype", "from_dlpack", "reshape")
+
+
+def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> Any:
+    """A compiled call always makes a new array, and a list has lost digits before it starts."""
+    name, first = function.__name__, next(iter(signature.parameters))
+
+    @functools.wraps(function, updated=())
+    def heeding(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if name in ("astype", "reshape") and "copy" not in kwargs:
+            return function(*args, out=out, **kwargs)
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError:
+            return function(*args, out=out, **kwargs)
+        x, dtype, copy = given[first], given.get("dtype"), given.get("copy")
+        is_python = isinstance(x, list | tuple | range) or type(x) in (bool, int, float)
+        if holds_traced(x):
+            return function(**given, out=out)
+        if name == "asarray" and is_python and dtype is not None:
+            given[first] = numbers_as(x, as_dtype(dtype, "dtype"), first)
+        if scope.current() is not None or (copy is not None and flag(copy, "copy")):
+            return function(**given, out=out)
+        if name != "reshape" and out is None and target_named(None) == "cpu":
+            array = as_array(given[first], first)
+            is_same = not is_python and (
+                array is x or not isinstance(x, np.ndarray) or array.base is x
+            )
+            is_right = dtype is None or array.dtype == as_dtype(dtype, "dtype")
+            if is_same and is_right and str(given.get("device")) in ("None", "cpu"):
+                return array
+        if copy is not None and name != "astype":
+            raise ValueError(f"copy must not be False, as {name} has to make a new array here")
+        return function(**given, out=out)
+
+    return heeding
