@@ -24,6 +24,9 @@ settings.register_profile(
 )
 settings.load_profile("linfuse")
 
+SIMULATED_SHARE = 3
+"""Without --full, one in so many cases of a test runs on the simulator."""
+
 _LEVELS = {
     "x86-64-v3": ("AVX2", "FMA3", "F16C"),
     "x86-64-v2": ("SSE42", "POPCNT"),
@@ -63,18 +66,22 @@ def target(request, monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run each test for every older CPU")
+    parser.addoption("--full", action="store_true", help="run every case, not a sample")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, the cases of a test take turns at the older CPUs."""
+    """Without --full, the cases of a test take turns at the older CPUs and the simulator."""
     turns = collections.Counter()
 
     def applies(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
         level = CPUS.index(given.get("cpu", "host"))
         if given.get("target") == "cuda-sim":
-            return not level and not item.get_closest_marker("cpu_only")
+            if level or item.get_closest_marker("cpu_only"):
+                return False
+            turns[item.originalname, "cuda-sim"] += 1
+            has_turn = turns[item.originalname, "cuda-sim"] % SIMULATED_SHARE == 1
+            return has_turn or config.getoption("full")
         turns[item.originalname, level] += 1
         has_turn = (turns[item.originalname, level] + level) % max(len(CPUS) - 1, 1) == 0
         return not level or has_turn or config.getoption("full")
