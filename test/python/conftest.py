@@ -9,6 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from numpy._core._multiarray_umath import __cpu_features__
 
+import linfuse as lf
+from linfuse.dialect.tensor import OPERATORS
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
 
@@ -104,6 +106,15 @@ def fake_cuda(monkeypatch):
     yield fake
     cuda._api.cache_clear()
     assert fake.stack == [], "a context was left current"
+
+
+@pytest.fixture(autouse=True)
+def forget_new_operators():
+    known = set(OPERATORS)
+    yield
+    for name in set(OPERATORS) - known:
+        del OPERATORS[name]
+        vars(lf).pop(name, None)
 
 
 @pytest.fixture

@@ -11,18 +11,8 @@ from reference import assert_same, numbered
 
 import linfuse as lf
 from linfuse import common, dialect, frontend
-from linfuse.dialect.tensor import OPERATORS
 
 A, B = numbered(3, 20), np.arange(40, dtype="float32")
-
-
-@pytest.fixture(autouse=True)
-def forget_new_operators():
-    known = set(OPERATORS)
-    yield
-    for name in set(OPERATORS) - known:
-        del OPERATORS[name]
-        vars(lf).pop(name, None)
 
 
 def by_python(shape, formula):
