@@ -207,7 +207,8 @@ def _replace_intrinsic(op: ir.Operation, site: int, suspended: ir.Block) -> None
         raise InvalidIR(f"the simulator does not have {op.name}", op.location)
     rest = split_after(op)
     if op.name not in _WAITS:
-        branch("llvm.br", [suspended])
+        # Upstream's conversions skip a block that nothing leads to, and leave it invalid.
+        branch("llvm.cond_br", [suspended, rest], constant(1, int_type(1)).value)
         op.erase()
         return
     none = emit("llvm.mlir.none", ir.Type.parse("!llvm.token"))

@@ -266,3 +266,11 @@ def test_an_empty_slice_that_starts_before_the_array():
 
     for got, want in zip(lf.jit(program)(X), program(X), strict=True):
         assert_same(got, want)
+
+
+def test_one_index_for_all_elements(simulator):
+    """The checks of a thread's elements merge, which leaves code after its exit."""
+    compiled = lf.jit(lambda x, k: x.at[lf.full(x.shape[0], k)].set(0))
+    assert_same(compiled(X, 1), X * (np.arange(4) != 1)[:, None, None])
+    with pytest.raises(IndexError):
+        compiled(X, 4)
