@@ -16,9 +16,11 @@ from .sizes import Dim
 from .sweeps import Position, State, sweep
 from .tensor import Tensor
 
-PIECE = 64
-"""Elements that one step merges. Its bisection then adds a quarter at most, and an array of a
-million elements gives a GPU 16,384 threads."""
+STRAND = 64
+"""Elements that are merged after one bisection, which then adds a quarter at most."""
+
+STRANDS = 4
+"""Merges that advance in step, as each element waits some 40 cycles for the one before."""
 
 Precedes = Callable[[Expr, Expr], Expr]
 
@@ -77,10 +79,13 @@ def _merged(
     def right_is_first(position: Position, left: Expr, right: Expr) -> Expr:
         return is_before(read(sources[0], position, right), read(sources[0], position, left))
 
-    def begin(position: Position, count: Extent) -> tuple[Extent, State]:
+    def is_needed(position: Position) -> Expr:
+        at = index(position[-1])
+        return index(1) == 1 if needed is None else at - runs_at(at)[0] < needed
+
+    def begin(position: Position) -> State:
         at = index(position[-1])
         start, middle, end = runs_at(at)
-        is_needed = index(1) == 1 if needed is None else at - start < needed
 
         def bisect(_: Expr, bounds: State) -> State:
             low, high = bounds
@@ -91,8 +96,8 @@ def _merged(
             return [select(is_past, low, probe + 1), select(is_past, probe, high)]
 
         low, high = (at - (end - middle)).maximum(start), at.minimum(middle)
-        left, _ = fold(0, select(is_needed, _bits(high - low), 0), 1, [low, high], bisect)
-        return select(is_needed, index(count), 0), [left]
+        steps = select(is_needed(position), _bits(high - low), 0)
+        return fold(0, steps, 1, [low, high], bisect)[:1]
 
     def step(position: Position, state: State) -> tuple[State, State]:
         at = index(position[-1])
@@ -105,4 +110,4 @@ def _merged(
         taken = select(takes_right, right, left)
         return [read(x, position, taken) for x in sources], [select(takes_right, left, left + 1)]
 
-    return sweep(outputs, shape, len(shape) - 1, PIECE, begin, step)
+    return sweep(outputs, shape, len(shape) - 1, begin, step, STRANDS, STRAND, is_needed)

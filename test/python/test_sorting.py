@@ -6,7 +6,7 @@ from reference import assert_same, mixed
 
 import linfuse as lf
 
-LENGTHS = [2, 3, 63, 64, 65, 127, 128, 129, 255, 257, 1025, 5000]
+LENGTHS = [2, 3, 63, 64, 65, 127, 128, 129, 193, 255, 256, 257, 513, 1025, 5000]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint64"])
@@ -23,7 +23,7 @@ def test_top_k_for_any_k(target, rng):
     """It skips the pieces of a merge that lie past k."""
     smallest = lf.jit(lambda x, k: lf.top_k(x, k, mode="smallest"))
     x = rng.integers(0, 300, (3, 700))
-    for k in (0, 1, 2, 63, 64, 65, 128, 129, 513, 700):
+    for k in (0, 1, 2, 63, 64, 65, 128, 129, 256, 257, 513, 700):
         found = smallest(x, k)
         assert_same(found.indices, np.argsort(x, stable=True)[:, :k])
         assert_same(found.values, np.sort(x)[:, :k])
