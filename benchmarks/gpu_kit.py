@@ -74,9 +74,8 @@ def checks() -> Iterator[tuple[str, Workload]]:
     yield case("matmul-bool", lambda xp, a: (a > 2) @ (a.T > 1), floats(33, 21))
     yield case("sort", lambda xp, x: xp.sort(x), floats(3, 1001))
     yield case("running-sums", lambda xp, n: xp.cumulative_sum(n, 1), integers(-9, 9, 301, 7))
-    yield case(
-        "scatter", lambda xp, n, x: xp.bincount(n, x), integers(0, 9, 3001), x, tolerance=1e-12
-    )
+    bins, weights = integers(0, 9, 30_001), floats(30_001)
+    yield case("scatter", lambda xp, n, x: xp.bincount(n, x), bins, weights, tolerance=1e-12)
     yield case(UNSORTED, lambda xp, x, b: xp.bucketize(x, b), x, np.array([1, 5, 3], "float32"))
 
 

@@ -110,4 +110,6 @@ def _merged(
         taken = select(takes_right, right, left)
         return [read(x, position, taken) for x in sources], [select(takes_right, left, left + 1)]
 
-    return sweep(outputs, shape, len(shape) - 1, begin, step, STRANDS, STRAND, is_needed)
+    # Only whole pieces are left out, so shorter ones save more than their bisections cost.
+    each = STRAND if needed is None else STRAND // STRANDS
+    return sweep(outputs, shape, len(shape) - 1, begin, step, STRANDS, each, is_needed)
