@@ -336,6 +336,16 @@ def ceil_divide(count: Extent, part: Extent) -> Extent:
     return (count + (part - 1)) // part
 
 
+def bit_length(number: Expr) -> Expr:
+    """Of an index from 0."""
+    return (64 - number.resize(int_type(64)).apply("math.ctlz")).resize(index_type())
+
+
+def bits_for(count: Extent) -> Expr:
+    """The exponent of the least power of two that is at least `count`."""
+    return bit_length(index(count).maximum(1) - 1)
+
+
 def ravel(position: Sequence[Extent], sizes: Sequence[Extent]) -> Expr:
     """The number of a position, in C order."""
     flat: Extent = position[0] if position else 0

@@ -48,6 +48,11 @@ def extents(shape: Sequence[Dim]) -> list[Extent]:
     return [sizes.extent(size) for size in shape]
 
 
+def with_shape(value: ir.Value, dtype: DType, shape: Sequence[Dim]) -> Tensor:
+    """`value`, which is known to have `shape`, with each fixed size in its type."""
+    return Tensor(shaped.cast_shape(value, shaped.static_part(shape)), dtype, shape)
+
+
 def element(x: Tensor, *position: Extent) -> Expr:
     """The element at a computed position, which the caller keeps in bounds."""
     if x.literal is not None:
@@ -119,6 +124,15 @@ def reduce(
 
 def filled(shape: Sequence[Dim], value: float, dtype: DType) -> Tensor:
     return compute(shape, lambda *_: scalar(value, dtype))
+
+
+def gather(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """As `take`, for positions from 0 that are known to be in range."""
+    stop = axis + positions.ndim
+    return compute(
+        [*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]],
+        lambda *i: element(x, *i[:axis], as_position(positions[i[axis:stop]]), *i[stop:]),
+    )
 
 
 def from_elements(values: Sequence[Expr], shape: Sequence[int]) -> Tensor:

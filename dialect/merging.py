@@ -10,7 +10,7 @@ from mlir import ir
 
 from . import shaped, sizes, windows
 from .attributes import IN_BOUNDS
-from .builder import Expr, Extent, fold, index, index_type, int_type, select
+from .builder import Expr, Extent, bit_length, bits_for, fold, index, select
 from .compute import compute, extents
 from .sizes import Dim
 from .sweeps import Position, State, sweep
@@ -49,13 +49,9 @@ def sorted_by(
 
     copies = [compute(shape, lambda *i, x=x: x[i]) for x in arrays]
     buffers = [*copies, *(windows.blank(shape, x.dtype) for x in arrays)]
-    levels = _bits(index(lengths[-1]).maximum(1) - 1)
+    levels = bits_for(lengths[-1])
     results = fold(0, levels, 2, [Expr(x.value) for x in buffers], two_passes, **{IN_BOUNDS: True})
     return [Tensor(new.value, x.dtype, shape) for new, x in zip(results, arrays, strict=False)]
-
-
-def _bits(count: Expr) -> Expr:
-    return (64 - count.resize(int_type(64)).apply("math.ctlz")).resize(index_type())
 
 
 def _merged(
@@ -96,7 +92,7 @@ def _merged(
             return [select(is_past, low, probe + 1), select(is_past, probe, high)]
 
         low, high = (at - (end - middle)).maximum(start), at.minimum(middle)
-        steps = select(is_needed(position), _bits(high - low), 0)
+        steps = select(is_needed(position), bit_length(high - low), 0)
         return fold(0, steps, 1, [low, high], bisect)[:1]
 
     def step(position: Position, state: State) -> tuple[State, State]:

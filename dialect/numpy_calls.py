@@ -1,7 +1,7 @@
 """NumPy's functions on traced arrays, through `__array_function__` and the arrays' methods."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,14 @@ def _has_effect(key: str, value: Any, is_ours: bool) -> bool:
     return not any(type(value) is type(x) and value == x for x in _WITHOUT_EFFECT.get(key, ()))
 
 
+def _effective(name: str, given: Mapping[str, Any], ours: Collection[str]) -> dict[str, Any]:
+    """The arguments that have an effect, which must all be `ours`."""
+    kept = {key: value for key, value in given.items() if _has_effect(key, value, key in ours)}
+    if unknown := kept.keys() - ours:
+        refuse(name, f" with this {min(unknown)}=")
+    return kept
+
+
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if name in COMPOSITES:
         return _call_composite(name, args, dict(kwargs))
@@ -127,9 +135,7 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     given = dict(zip(ours.values(), args, strict=False))
     given.update((ours.get(key, key), value) for key, value in kwargs.items())
     out = given.pop("out", None)
-    given = {k: x for k, x in given.items() if _has_effect(k, x, k in operator.parameters)}
-    if unknown := given.keys() - operator.parameters.keys():
-        refuse(name, f" with this {min(unknown)}=")
+    given = _effective(name, given, operator.parameters)
     if isinstance(given.get("arrays"), Tensor):
         given["arrays"] = list(given["arrays"])
     if name == "histogram":
@@ -140,9 +146,7 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def _call_composite(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     signature = inspect.signature(COMPOSITES[name])
     out, declared = kwargs.pop("out", None), signature.parameters
-    kwargs = {k: x for k, x in kwargs.items() if _has_effect(k, x, k in declared)}
-    if unknown := kwargs.keys() - declared.keys():
-        refuse(name, f" with this {min(unknown)}=")
+    kwargs = _effective(name, kwargs, declared)
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError as error:

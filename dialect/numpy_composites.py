@@ -128,7 +128,7 @@ def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     )
     corner = matrices[..., max(-k, 0) :, max(k, 0) :]
     side = sizes.minimum(*corner.shape[-2:])
-    return contractions.einsum("...ii->...i", corner[..., :side, :side]).as_view_of(a)
+    return contractions.einsum("...ii->...i", corner[..., :side, :side])
 
 
 @_numpy

@@ -42,24 +42,29 @@ def _real(x: Tensor) -> Tensor:
 
 
 def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
-    where = OPERATORS["where"]
-    return lambda a, b: where(a != a, b, where(b != b, a, OPERATORS[name](a, b)))
+    def extreme(a: Tensor, b: Tensor) -> Any:
+        where = OPERATORS["where"]
+        return where(a != a, b, where(b != b, a, OPERATORS[name](a, b)))
+
+    return extreme
+
+
+_COMPOSITES: dict[str, Callable[..., Any]] = {
+    "deg2rad": lambda x: _real(x) * (math.pi / 180),
+    "rad2deg": lambda x: _real(x) * (180 / math.pi),
+    "divmod": divmod,
+    "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
+    "fabs": lambda x: abs(_real(x)),
+    "fmax": _ignoring_nan("maximum"),
+    "fmin": _ignoring_nan("minimum"),
+    "rint": lambda x: OPERATORS["round"](_real(x)),
+}
 
 
 def function_for(name: str) -> Callable[..., Any] | None:
     """What computes the ufunc `name`. `expit` is SciPy's."""
-    composites: dict[str, Callable[..., Any]] = {
-        "deg2rad": lambda x: _real(x) * (math.pi / 180),
-        "rad2deg": lambda x: _real(x) * (180 / math.pi),
-        "divmod": divmod,
-        "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
-        "fabs": lambda x: abs(_real(x)),
-        "fmax": _ignoring_nan("maximum"),
-        "fmin": _ignoring_nan("minimum"),
-        "rint": lambda x: OPERATORS["round"](_real(x)),
-    }
     name = _RENAMED.get(name, name)
-    return composites.get(name) or OPERATORS.get(name)
+    return _COMPOSITES.get(name) or OPERATORS.get(name)
 
 
 def refuse(name: str, detail: str = "") -> NoReturn:
@@ -126,15 +131,16 @@ def _elementwise(
         first, second = (x.astype(x.dtype) for x in operands)  # Python numbers become arrays.
         operands = [first[(..., *[None] * second.ndim)], second]
     if (dtype := options.pop("dtype", None)) is not None:
-        operands = [_as_loop(ufunc, x, as_dtype(dtype, "dtype")) for x in operands]
+        dtype = as_dtype(dtype, "dtype")
+        operands = [_as_loop(ufunc, x, dtype) for x in operands]
     mask = options.pop("where", True)
     if mask is not True and out is None:
         refuse(name, " with where= but without out=")
     if unknown := options.keys() - ({"axis"} if name == "vecdot" else set()):
         refuse(name, f" with {min(unknown)}=")
     result = function(*operands, **options)
-    if dtype is not None and getattr(result, "dtype", None) != as_dtype(dtype, "dtype"):
-        refuse(name, f" with dtype={as_dtype(dtype, 'dtype')}")
+    if dtype is not None and getattr(result, "dtype", None) != dtype:
+        refuse(name, f" with dtype={dtype}")
     if mask is not True and isinstance(out, Tensor):
         require_same_kind(name, result.dtype, out)
         result = OPERATORS["where"](mask, result.astype(out.dtype), out)

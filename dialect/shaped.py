@@ -33,7 +33,7 @@ def argument_attribute(value: ir.Value, name: str) -> ir.Attribute | None:
     return attributes[name] if name in attributes else None
 
 
-def static_part(extents: Sequence[Extent]) -> list[int]:
+def static_part(extents: Sequence[object]) -> list[int]:
     return [extent if isinstance(extent, int) else DYNAMIC for extent in extents]
 
 

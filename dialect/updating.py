@@ -42,11 +42,12 @@ class Update:
 def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
+    dtype = result_dtype("add", x, values) if adds else x.dtype
     if adds:
-        require_same_kind("add", result_dtype("add", x, values), x)
+        require_same_kind("add", dtype, x)
     selection = Selection(x, items_of(key))
     part = windows.part_of(x, selection.window)
-    values = values.astype(result_dtype("add", x, values) if adds else x.dtype)
+    values = values.astype(dtype)
     mask = _only_mask(selection, values)
     if mask is None:
         selection.locate()

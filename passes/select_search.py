@@ -22,6 +22,7 @@ from ..dialect import shaped
 from ..dialect.attributes import AUXILIARY, IN_BOUNDS, MAX_SIZE, SORTED
 from ..dialect.builder import (
     Expr,
+    bit_length,
     constant,
     create,
     fold,
@@ -104,8 +105,7 @@ def _count(search: _Search) -> Expr:
         length = index(shaped.size_of(search.sequence, axis))
         spacing = index(1) if whole else (length >> levels) + 1
         tables = _tree(search.sequence, length, spacing, levels) if levels else []
-        left = (spacing - 1).resize(int_type(64))
-        steps = (64 - left.apply("math.ctlz")).resize(index_type())
+        steps = bit_length(spacing - 1)
         length, spacing = length.resize(type), spacing.resize(type)
 
     position = constant(0, type)

@@ -2,7 +2,7 @@
 
 from .. import arguments, sizes
 from ..builder import Expr, unravel
-from ..compute import as_position, broadcast_at, compute, element, extents
+from ..compute import as_position, broadcast_at, compute, element, extents, gather
 from ..dtypes import BOOL, INT64
 from ..promotion import broadcast_shapes
 from ..registry import operator
@@ -10,15 +10,6 @@ from ..scalars import cast
 from ..selection import checked_positions
 from ..tensor import Tensor
 from .repeating import repeat
-
-
-def gather(x: Tensor, positions: Tensor, axis: int) -> Tensor:
-    """As `take`, for positions from 0 that are known to be in range."""
-    stop = axis + positions.ndim
-    return compute(
-        [*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]],
-        lambda *i: element(x, *i[:axis], as_position(positions[i[axis:stop]]), *i[stop:]),
-    )
 
 
 @operator

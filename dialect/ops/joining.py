@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import arguments, sizes, windows
 from ..builder import Expr, index, select
-from ..compute import compute
+from ..compute import compute, gather
 from ..dtypes import BOOL, INT64, UINT64, is_integer
 from ..indexing import part
 from ..promotion import agree, result_dtype
@@ -15,7 +15,6 @@ from ..sizes import Dim
 from ..tensor import MAX_ROWS, Tensor
 from ..windows import Span
 from .creation import full
-from .gathering import gather
 from .reshaping import broadcast_to, expand_dims
 
 

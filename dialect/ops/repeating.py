@@ -8,7 +8,7 @@ from .. import arguments, sizes
 from ..attributes import AUXILIARY
 from ..builder import Expr, index_type
 from ..checks import check
-from ..compute import compute, element, reduce
+from ..compute import compute, element, gather, reduce
 from ..dtypes import BOOL, FLOAT64, INT64
 from ..promotion import agree
 from ..registry import operator
@@ -81,11 +81,7 @@ def _repeat_each(x: Tensor, counts: Tensor, axis: int) -> Tensor:
 
     if x.ndim == 1:
         return runs(counts, length, lambda i: element(x, i), x.dtype)
-    source = runs(counts, length, lambda i: cast(i, INT64), INT64)
-    return compute(
-        [*x.shape[:axis], length, *x.shape[axis + 1 :]],
-        lambda *i: element(x, *i[:axis], source[i[axis]].resize(index_type()), *i[axis + 1 :]),
-    )
+    return gather(x, runs(counts, length, lambda i: cast(i, INT64), INT64), axis)
 
 
 @operator

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from mlir import ir
-
 from .. import arguments, shaped, sizes
 from ..attributes import IN_BOUNDS
-from ..builder import DYNAMIC
 from ..checks import check_product
-from ..compute import broadcast_at, check_rank, compute, extents
+from ..compute import broadcast_at, check_rank, compute, extents, with_shape
 from ..indexing import part
 from ..promotion import broadcast_shapes, require_broadcasts
 from ..registry import view
 from ..sizes import Dim, Shape
 from ..tensor import Tensor
+from ..windows import blank
 
 
 @view
@@ -112,7 +110,7 @@ def reshape(x: Tensor, shape: Shape, *, copy: bool | None = None) -> Tensor:
 def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
     old = list(x.shape)
     if any(sizes.identical(size, 0) for size in (*old, *new)):
-        return Tensor(shaped.empty(extents(new), x.value.type.element_type), x.dtype, new)
+        return blank(new, x.dtype)
     # Axes that stay as they are stay apart, so that loops over them can still be fused. But if
     # one of those is empty, the others need not hold as many elements before as after.
     head = _common_start(old, new)
@@ -126,21 +124,15 @@ def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
         return compute(new, lambda *i: x[(*i[:head], *[0] * len(before), *i[len(i) - tail :])])
     merged = merge_axes(x, [1] * head + [len(before)] + [1] * tail)
     parts = [[size] for size in new[:head]] + [after] + [[size] for size in new[len(new) - tail :]]
-    return _of_shape(
-        shaped.expand(merged.value, list(map(extents, parts)), **{IN_BOUNDS: True}), x, new
-    )
+    expanded = shaped.expand(merged.value, list(map(extents, parts)), **{IN_BOUNDS: True})
+    return with_shape(expanded, x.dtype, new)
 
 
 def merge_axes(x: Tensor, lengths: Sequence[int]) -> Tensor:
     """Merges runs of `lengths` neighbouring axes."""
     remaining = iter(x.shape)
     shape = [sizes.total(list(islice(remaining, length))) for length in lengths]
-    return _of_shape(shaped.collapse(x.value, lengths), x, shape)
-
-
-def _of_shape(value: ir.Value, x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
-    return Tensor(shaped.cast_shape(value, static), x.dtype, shape)
+    return with_shape(shaped.collapse(x.value, lengths), x.dtype, shape)
 
 
 def _common_start(a: Sequence[Dim], b: Sequence[Dim]) -> int:

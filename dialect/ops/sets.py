@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..builder import Expr, index
-from ..compute import as_position, compute, element, filled
+from ..compute import as_position, compute, element, filled, gather
 from ..dtypes import INT64
 from ..registry import operator
 from ..scalars import sorts_before
 from ..scatters import scatter
 from ..sweeps import scan
 from ..tensor import Tensor
-from .gathering import gather, nonzero
+from .gathering import nonzero
 from .joining import diff
 from .sorting import in_order
 

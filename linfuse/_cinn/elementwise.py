@@ -7,7 +7,7 @@ from typing import Any
 from .. import _activations
 from .. import dialect as op
 from ..dialect import arguments
-from ..dialect.dtypes import FLOAT32, is_float, is_half
+from ..dialect.dtypes import FLOAT32, is_float, is_half, limits_of
 from ..dialect.tensor import OPERATORS, Tensor
 from .conventions import (
     cast_to,
@@ -20,8 +20,6 @@ from .conventions import (
     unsigned,
 )
 from .methods import method, register
-
-_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 
 
 def _round(x: Tensor) -> Any:
@@ -240,7 +238,7 @@ def isclose(
         x,
         y,
         rtol=number(rtol, "rtol"),
-        atol=number(atol, "atol") + _EPSILON[x.dtype.name],
+        atol=number(atol, "atol") + float(limits_of(x.dtype).eps),
         equal_nan=arguments.flag(equal_nan, "equal_nan"),
     )
     return close

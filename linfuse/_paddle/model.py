@@ -11,8 +11,8 @@ from .._cache import Cache, CacheInfo
 from .._jit import refuse_out
 from .._lowering import Lowered
 from .._settings import target_named
-from ..dialect import scope, shaped, sizes
-from ..dialect.builder import DYNAMIC
+from ..dialect import scope, sizes
+from ..dialect.compute import with_shape
 from ..dialect.conversion import as_tensor, holds_traced
 from ..dialect.dtypes import is_float, named
 from ..dialect.tensor import Tensor
@@ -61,8 +61,7 @@ def _checked(x: Tensor, variable: Variable) -> Tensor:
                 shape[axis], "==", size, ValueError, f"{rule}, but axis {axis} has size {{0}}"
             )
             shape[axis] = size
-    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
-    return Tensor(shaped.cast_shape(x.value, static), x.dtype, shape)
+    return with_shape(x.value, x.dtype, shape)
 
 
 @dataclass

@@ -6,11 +6,11 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import Expr, Extent, ceil_divide, for_range, index, ravel, when
+from ...dialect.builder import Expr, Extent, bits_for, ceil_divide, for_range, index, ravel, when
 from ...dialect.nest import Operand
 from ..generic import stride_along
 from .strips import Body, Position, Strip, count_of, position_of, stored_type, to_stored
-from .threads import BLOCK, WARP_BITS, barrier, bits_for, launch, store
+from .threads import BLOCK, WARP_BITS, barrier, launch, store
 
 Targets = Sequence[tuple[ir.Value, Operand]]
 

@@ -11,6 +11,7 @@ from ...dialect.attributes import MAX_SIZE, START
 from ...dialect.builder import (
     Expr,
     Extent,
+    bits_for,
     ceil_divide,
     emit,
     fold,
@@ -29,7 +30,6 @@ from .threads import (
     RESIDENT_THREADS,
     WARP_BITS,
     State,
-    bits_for,
     launch,
 )
 

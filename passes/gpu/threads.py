@@ -184,9 +184,3 @@ def store_vector(values: Sequence[Expr], memref: ir.Value, at: Extent) -> None:
 
 def access_bytes(element: ir.Type, width: int) -> int:
     return min(WIDEST_ACCESS, width * item_size(element))
-
-
-def bits_for(count: Extent) -> Expr:
-    """The exponent of the least power of two that is at least `count`."""
-    below = (index(count).maximum(1) - 1).resize(int_type(64))
-    return (64 - below.apply("math.ctlz")).resize(index_type())
