@@ -30,6 +30,9 @@ RUNS = "linfuse.runs"
 SCATTER = "linfuse.scatter"
 """On a reduction: a step changes only the row that it compares the output's first counter to."""
 
+FIRST = "linfuse.first"
+"""On a reduction over one loop, of `select(c, a, identity)`: the first step with c decides it."""
+
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
 

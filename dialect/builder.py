@@ -387,6 +387,17 @@ def fold(
     return signed_as_initial(list(op.results))
 
 
+def advance(start: Extent, step: Extent, goes_on: Callable[[Expr], Expr]) -> Expr:
+    """The first of `start`, `start + step` and so on for which `goes_on` is false."""
+    op = create("scf.while", [index(start)], [index_type()], regions=2)
+    test, body = (region.blocks.append(index_type()) for region in op.regions)
+    with ir.InsertionPoint(test):
+        create("scf.condition", [goes_on(Expr(test.arguments[0])), test.arguments[0]])
+    with ir.InsertionPoint(body):
+        create("scf.yield", [Expr(body.arguments[0]) + step])
+    return Expr(op.result)
+
+
 @contextmanager
 def _inside(op: ir.Operation, *arguments: ir.Type) -> Iterator[ir.Block]:
     block = op.regions[0].blocks.append(*arguments)

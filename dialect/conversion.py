@@ -77,6 +77,10 @@ def _from_array(array: NDArray[Any]) -> Tensor:
         return Tensor(None, array.dtype, (), literal=array.item())
     tracing = scope.current()
     if tracing and array.nbytes > MAX_CONSTANT_BYTES:
+        if _counts_from_zero(array):  # Hidden in an argument, it could not show a one-hot.
+            return compute(
+                array.shape, lambda *i: cast(i[int(np.argmax(array.shape))], array.dtype)
+            )
         if (captured := tracing.capture(array)) is not None:
             return Tensor(captured, array.dtype, array.shape)
     if array.size == 0:
@@ -92,6 +96,11 @@ def _from_array(array: NDArray[Any]) -> Tensor:
         "arith.constant", [], [type], value=ir.DenseElementsAttr.get(bits, type=type)
     ).result
     return Tensor(value, array.dtype, array.shape)
+
+
+def _counts_from_zero(array: NDArray[Any]) -> bool:
+    is_candidate = array.dtype.kind in "iu" and array.size in array.shape and array.flat[1] == 1
+    return is_candidate and np.array_equal(array.ravel(), np.arange(array.size))
 
 
 def holds_traced(items: Any, depth: int = 0) -> bool:

@@ -6,36 +6,70 @@ Vectors then cross the ends of short rows:
                                                         generic (i) ins(%flat : memref<?xf32>)
 """
 
-from itertools import pairwise
+from collections.abc import Collection
+from itertools import pairwise, permutations
 
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import START
+from ..dialect.attributes import SCATTER, START
 from ..dialect.builder import Expr, index, product
 from ..dialect.nest import Nest, Operand
+from .cpu.groups import groups_of
+from .cpu.select_cpu import cpu_of
 from .generic import Generic, buffer_generics, used_loops
+from .gpu.select_gpu import CHIP
 from .registry import register
 from .rewriting import before
+
+Pair = tuple[int, int]
+"""An outer and an inner loop."""
 
 
 @register
 def collapse_loops(module: ir.Operation) -> None:
+    apart = {} if CHIP in module.attributes else _kept_apart(module)
     for generic in buffer_generics(module):
+        if SCATTER in generic.op.attributes:
+            continue  # Its first axis has a meaning.
         is_trivial = any(generic.static_size(loop) in (0, 1) for loop in generic.reductions)
         if is_trivial and START in generic.op.attributes:
             continue  # It must stay a reduction, to write its start.
         if any(generic.static_size(loop) == 0 for loop in range(generic.rank)):
             generic.op.erase()
-        elif len(runs := _runs(generic)) < generic.rank:
+        elif len(runs := _runs(generic, apart.get(generic.op, ()))) < generic.rank:
             with before(generic.op):
                 _collapse(generic, runs)
             generic.op.erase()
 
 
-def _runs(generic: Generic) -> list[list[int]]:
-    """The loops that remain, in runs that can each become one."""
-    kept = [loop for loop in range(generic.rank) if generic.static_size(loop) != 1]
+def _kept_apart(module: ir.Operation) -> dict[ir.Operation, list[Pair]]:
+    """Generics that will share their tiles must go on sharing the loops over them."""
+    apart = {}
+    for group in (group for group in groups_of(module, cpu_of(module)) if len(group) > 1):
+        places = range(len(group[0].rows))
+        mergeable = [_mergeable(member.generic) for member in group]
+        unequal = [
+            (a, b)
+            for a, b in permutations(places, 2)
+            if any(
+                (m.rows[a], m.rows[b]) not in own for m, own in zip(group, mergeable, strict=True)
+            )
+        ]
+        for member, own in zip(group, mergeable, strict=True):
+            rows = member.rows
+            apart[member.generic.op] = [(rows[a], rows[b]) for a, b in unequal] + [
+                (outer, inner) for outer, inner in own if (outer in rows) != (inner in rows)
+            ]
+    return apart
+
+
+def _kept(generic: Generic) -> list[int]:
+    return [loop for loop in range(generic.rank) if generic.static_size(loop) != 1]
+
+
+def _mergeable(generic: Generic) -> list[Pair]:
+    kept = _kept(generic)
     orders = [
         (operand.value.type, [loop for loop in used_loops(operand.loops) if loop in kept])
         for operand in generic.live_inputs + generic.outputs
@@ -52,9 +86,13 @@ def _runs(generic: Generic) -> list[list[int]]:
             for type, loops in orders
         )
 
-    following = {
-        outer: inner for outer in kept for inner in kept if outer != inner and merges(outer, inner)
-    }
+    return [pair for pair in permutations(kept, 2) if merges(*pair)]
+
+
+def _runs(generic: Generic, apart: Collection[Pair]) -> list[list[int]]:
+    """The loops that remain, in runs that can each become one."""
+    kept = _kept(generic)
+    following = dict(pair for pair in _mergeable(generic) if pair not in apart)
     runs, seen = [], set()
     for first in sorted(kept, key=lambda loop: loop in following.values()):
         run: list[int] = []

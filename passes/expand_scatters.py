@@ -4,7 +4,7 @@
       y[row] += select(row == p[n], v[n], 0)  ->     if 0 <= p[n] < rows: y[p[n]] += v[n]
     } {linfuse.scatter}                            }
 
-A CPU takes the steps in order. On a GPU each is a thread, which updates its element atomically.
+A task on a CPU takes its steps in order. On a GPU each is a thread, which updates atomically.
 """
 
 from contextlib import ExitStack
@@ -14,7 +14,6 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.attributes import SCATTER
 from ..dialect.builder import (
-    CMPI,
     Expr,
     bits_of,
     constant,
@@ -27,11 +26,12 @@ from ..dialect.builder import (
     unravel,
     when,
 )
-from ..dialect.nest import Loops
+from ..dialect.nest import Loops, Nest, Operand
 from .generic import Generic, buffer_generics
 from .gpu.select_gpu import CHIP
 from .registry import clean_up, register
-from .rewriting import before, body_of, inputs_of, users
+from .rewriting import Mapping, before, body_of
+from .scatters import Scatter, scatter_of
 from .totals import Total, total_for
 
 _ATOMIC_KINDS = {"arith.addf": 0, "arith.addi": 1, "arith.maxsi": 6}
@@ -41,47 +41,16 @@ _ATOMIC_KINDS = {"arith.addf": 0, "arith.addi": 1, "arith.maxsi": 6}
 @register
 def expand_scatters(module: ir.Operation) -> None:
     marked = [generic for generic in buffer_generics(module) if SCATTER in generic.op.attributes]
+    on_gpu = CHIP in module.attributes
     for generic in marked:
+        scatter = scatter_of(generic)
         del generic.op.attributes[SCATTER]
-        if (comparisons := _comparisons(generic)) is not None:
+        if scatter is not None:
             with before(generic.op):
-                _expand(
-                    generic, comparisons, _atomic(generic) if CHIP in module.attributes else None
-                )
+                _expand(generic, scatter, on_gpu)
             generic.op.erase()
     if marked:
         clean_up(module)
-
-
-def _comparisons(generic: Generic) -> list[tuple[ir.Operation, ir.Value]] | None:
-    """The comparison of the row's counter, and its other side. None if there is no such form.
-
-    The list is empty once all terms have folded to nothing.
-    """
-    if len(generic.outputs) != 1 or not generic.reductions or not generic.parallel:
-        return None
-    row = generic.outputs[0].loops[0]
-    if row is None or generic.static_size(row) == 1:
-        return None
-    varies = generic.dependence
-    reads_rows = any(row in x.loops for x in generic.live_inputs) or any(
-        row in varies.get(value, ()) for op in generic.effects for value in inputs_of(op)
-    )
-    counters = [op.result for op in generic.ops if op.name == "linalg.index"]
-    found = [
-        (op, op.operands[int(op.operands[0] == counter)] if len(op.operands) > 1 else counter)
-        for counter in counters
-        if varies[counter] == {row}
-        for op in users(counter)
-    ]
-    is_comparison = all(
-        op.name == "arith.cmpi"
-        and CMPI[op.attributes["predicate"].value] == "eq"
-        and op.parent == generic.op
-        and row not in varies.get(other, ())
-        for op, other in found
-    )
-    return found if len(found) <= 1 and is_comparison and not reads_rows else None
 
 
 def _atomic(generic: Generic) -> Total | None:
@@ -96,37 +65,56 @@ def _atomic(generic: Generic) -> Total | None:
     )
 
 
-def _expand(
-    generic: Generic, comparisons: list[tuple[ir.Operation, ir.Value]], atomic: Total | None
-) -> None:
-    sizes, [output], row = generic.sizes(), generic.outputs, generic.parallel[0]
-    loops = generic.reductions + generic.parallel[1:]
+def _expand(generic: Generic, scatter: Scatter, on_gpu: bool) -> None:
+    row, comparison, wanted_row = scatter
+    if comparison is None or wanted_row is None:
+        return
+    sizes, [output], atomic = generic.sizes(), generic.outputs, _atomic(generic) if on_gpu else None
+    loops, along = generic.reductions + generic.parallel[1:], generic.parallel[-1]
+    # On a CPU, a step that updates a whole row stays a generic, to be vectorized.
+    in_rows = along not in (row, *generic.dependence.get(wanted_row, ()))
+    in_rows = in_rows and not on_gpu and not generic.effects
     at: dict[int, Expr] = {}
 
-    def position(along: Loops) -> list[Expr]:
-        return [index(0) if loop is None else at[loop] for loop in along]
+    def position(axes: Loops) -> list[Expr]:
+        return [index(0) if loop is None else at[loop] for loop in axes]
 
     def argument(k: int) -> Expr:
-        memref, along = (generic.inputs + generic.outputs)[k]
-        return shaped.extract(memref, position(along))
+        memref, axes = (generic.inputs + generic.outputs)[k]
+        return shaped.extract(memref, position(axes))
+
+    def line_of(operand: Operand) -> Operand:
+        shape = [sizes[along] if loop == along else 1 for loop in operand.loops]
+        line = shaped.subview(
+            operand.value, [at[k] if k in at else 0 for k in operand.loops], shape
+        )
+        return Operand(line, tuple(0 if loop == along else None for loop in operand.loops))
+
+    def update_row(known: Mapping) -> None:
+        lines = {operand: line_of(operand) for operand in [*generic.live_inputs, output]}
+        with Nest([sizes[along]]) as nest:
+            generic.rebuild(
+                nest,
+                lambda k: nest.read(*lines[generic.inputs[k]]),
+                [lines[output]],
+                lambda loop: nest.index(0) if loop == along else at[loop],
+                known,
+            )
+
+    def update_element(known: Mapping) -> None:
+        wanted = [atomic.term] if atomic else generic.yields
+        [value] = generic.copy_body(argument, at.__getitem__, wanted, known)
+        operands = [value, output.value, *position(output.loops)]
+        if atomic:
+            emit("memref.atomic_rmw", value.type, *operands, kind=_ATOMIC_KINDS[atomic.combiner])
+        else:
+            create("memref.store", operands)
 
     def update() -> None:
-        found = generic.copy_body(argument, at.__getitem__, [other for _, other in comparisons])
-        for at[row], (comparison, _) in zip(found, comparisons, strict=True):
-            with when(at[row].compare("ult", sizes[row])):
-                known = {comparison.result: constant(1, int_type(1)).value}
-                wanted = [atomic.term] if atomic else generic.yields
-                [value] = generic.copy_body(argument, at.__getitem__, wanted, known)
-                operands = [value, output.value, *position(output.loops)]
-                if atomic:
-                    emit(
-                        "memref.atomic_rmw",
-                        value.type,
-                        *operands,
-                        kind=_ATOMIC_KINDS[atomic.combiner],
-                    )
-                else:
-                    create("memref.store", operands)
+        [at[row]] = generic.copy_body(argument, at.__getitem__, [wanted_row])
+        with when(at[row].compare("ult", sizes[row])):
+            known = {comparison.result: constant(1, int_type(1)).value}
+            (update_row if in_rows else update_element)(known)
 
     if atomic:
         lengths = [sizes[loop] for loop in loops]
@@ -137,5 +125,6 @@ def _expand(
             shaped.end_forall()
     else:
         with ExitStack() as nested:
-            at.update({loop: nested.enter_context(for_range(0, sizes[loop])) for loop in loops})
+            for loop in loops[:-1] if in_rows else loops:
+                at[loop] = nested.enter_context(for_range(0, sizes[loop]))
             update()

@@ -15,8 +15,10 @@ from mlir import ir
 from ..dialect.builder import Expr, index
 from ..dialect.nest import Loops, Nest
 from .generic import Generic, generics, used_loops
+from .one_hots import one_hots_in
 from .registry import clean_up, register
 from .rewriting import before
+from .scatters import scatter_of
 
 RECOMPUTE_COST = 8
 """Work on one element that may be repeated to save a temporary: about a store and a load."""
@@ -83,12 +85,18 @@ def _producer_loops(producer: Generic, result: int, read_with: Loops, place: Loo
 def _is_repeated(kernel: Generic, loops: Loops, member: Generic) -> bool:
     """Whether each element of a member would be computed several times in this kernel.
 
-    What varies along parallel loops only is computed once for each tile, by the `tile` pass.
+    What varies along parallel loops only is computed once for each tile, by the `stage` pass.
     """
     along = set(used_loops(loops))
+    if not member.effects and (scatter := scatter_of(kernel)):
+        along.add(scatter.row)  # A step visits one row.
     if all(loop in along or kernel.static_size(loop) == 1 for loop in range(kernel.rank)):
         return False
     return not along <= set(kernel.parallel) or bool(member.effects or kernel.effects)
+
+
+def _is_one_hot(generic: Generic) -> bool:
+    return generic.cost <= 2 * RECOMPUTE_COST and bool(generic.indexed and one_hots_in(generic))
 
 
 def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> None:
@@ -124,6 +132,9 @@ def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> N
     )
     if is_repeated or len(places) > 1:
         node.repeated_cost = generic.cost + max(reader.repeated_cost for reader, _, _ in readers)
+    # Stored, a one-hot would be hidden from `sparsify`, which leaves nothing of it to repeat.
+    if _is_one_hot(generic) and all(kernel.generic.reductions for kernel, _ in places):
+        node.repeated_cost = min(node.repeated_cost, RECOMPUTE_COST)
     if readers and (generic.cost == 0 if stored else node.repeated_cost <= limit):
         node.places = places
         for kernel, loops in places:

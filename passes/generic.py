@@ -85,6 +85,11 @@ def used_loops(loops: Loops) -> list[int]:
     return [loop for loop in loops if loop is not None]
 
 
+def renumbered(axes: Sequence[int | None], loops: Sequence[int]) -> Loops:
+    """An index map for a generic that has only `loops`, in that order."""
+    return tuple(None if loop is None else loops.index(loop) for loop in axes)
+
+
 def stride_along(operand: Operand, loop: int) -> int | None:
     """The distance in elements between two steps of a loop, if it is static."""
     strides = operand.value.type.get_strides_and_offset()[0]
@@ -273,3 +278,13 @@ def through_casts(value: ir.Value) -> ir.Value:
     while cast := defining_op(value, "tensor.cast"):
         value = cast.operands[0]
     return value
+
+
+def filled_with(tensor: ir.Value) -> ir.Operation | None:
+    """The constant that all of a tensor holds."""
+    op = defining_op(through_casts(tensor), "linalg.generic")
+    if op is None or len(op.results) != 1:
+        return None
+    fill = Generic(op)
+    fills_all = fill.is_plain and not fill.reductions
+    return defining_op(fill.yields[0], "arith.constant") if fills_all else None

@@ -13,8 +13,8 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.attributes import MAX_SIZE, SORTED
 from ..dialect.builder import Expr, fold
-from ..dialect.nest import Loops, Nest, Operand
-from .generic import Generic, generics
+from ..dialect.nest import Nest, Operand
+from .generic import Generic, generics, renumbered
 from .registry import register
 from .rewriting import before, replace
 
@@ -36,9 +36,6 @@ def _as_elementwise(generic: Generic) -> ir.Value:
     loop_marks = {name: marks.pop(name) for name in (SORTED, MAX_SIZE) if name in marks}
     output = shaped.empty(shaped.sizes_of(start.value), start.value.type.element_type)
 
-    def renumbered(loops: Loops) -> Loops:
-        return tuple(None if loop is None else generic.parallel.index(loop) for loop in loops)
-
     with Nest([sizes[loop] for loop in generic.parallel]) as nest:
 
         def step(k: Expr, count: list[Expr]) -> list[Expr]:
@@ -50,15 +47,15 @@ def _as_elementwise(generic: Generic) -> ir.Value:
                     return count[0]
                 value, loops = generic.inputs[position]
                 if counted not in loops:
-                    return nest.read(value, renumbered(loops))
+                    return nest.read(value, renumbered(loops, generic.parallel))
                 return shaped.extract(
                     value, [0 if loop is None else counter(loop) for loop in loops]
                 )
 
             return generic.copy_body(argument, counter)
 
-        initial = nest.read(start.value, renumbered(start.loops))
+        initial = nest.read(start.value, renumbered(start.loops, generic.parallel))
         total = fold(0, sizes[counted], 1, [initial], step, **loop_marks)
-        nest.write([Operand(output, renumbered(start.loops))])
+        nest.write([Operand(output, renumbered(start.loops, generic.parallel))])
         result = nest.finish(total, **marks).result
     return shaped.cast_shape(result, start.value.type.shape)

@@ -7,18 +7,20 @@ upstream gets silently wrong for `floordiv`:
                                                   %j = affine.apply (i) -> (i floordiv 3) (%i)
                                                   %v = tensor.extract %x[%j]
 
-Also, scalar operands move into the body, splats become generics, and an elementwise generic
-that reads its output reads it as an input, so that all of these fuse like anything else.
+Also, scalar operands move into the body, splats and ramps become generics, and an elementwise
+generic that reads its output reads it as an input, so that all of these fuse like anything else.
 A slice keeps its rank, and a generic drops or adds the axes of size 1: on buffers, upstream
 guesses from the strides which axes a slice dropped, and reads the wrong ones or aborts.
 """
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import Expr, emit, index, index_type
+from ..dialect.builder import Expr, bits_of, emit, index, index_type
 from ..dialect.nest import Loops, Nest, Operand, copy_elements
 from .generic import Generic, used_loops
 from .registry import register
@@ -29,7 +31,8 @@ from .rewriting import before, replace, users, walk
 def normalize(module: ir.Operation) -> None:
     for op in walk(module, "arith.constant", "tensor.splat"):
         with before(op):
-            _splat_to_generic(op)
+            if not _ramp_to_generic(op):
+                _splat_to_generic(op)
     for op in walk(module, "tensor.extract_slice", "tensor.insert_slice"):
         with before(op):
             _keep_rank(op)
@@ -49,6 +52,27 @@ def evaluate_map(map: ir.AffineMap, step: Sequence[int] | None = None) -> list[E
     ]
     parts = (ir.AffineMapAttr.get(map.get_submap([axis])) for axis in range(len(map.results)))
     return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
+
+
+def _ramp_to_generic(op: ir.Operation) -> bool:
+    """A constant that counts from 0, as `np.arange` does. Compared, it makes a one-hot."""
+    type = op.result.type
+    if op.name != "arith.constant" or not isinstance(type, ir.RankedTensorType):
+        return False
+    dense, length = op.attributes["value"], math.prod(type.shape)
+    if not isinstance(dense, ir.DenseIntElementsAttr) or length < 2 or length not in type.shape:
+        return False
+    if dense.is_splat or bits_of(type) == 1 or isinstance(type.element_type, ir.IndexType):
+        return False
+    if not np.array_equal(np.asarray(dense).ravel(), np.arange(length)):
+        return False
+    output = shaped.empty(type.shape, type.element_type)
+    with Nest(type.shape) as nest:
+        nest.write([Operand(output, tuple(range(type.rank)))])
+        counter = nest.index(type.shape.index(length))
+        ramp = nest.finish([counter.resize(type.element_type)])
+    replace(op, ramp.results)
+    return True
 
 
 def _splat_to_generic(op: ir.Operation) -> None:

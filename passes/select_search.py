@@ -7,7 +7,8 @@
 Up to 2**TREE_LEVELS - 1 boundaries, the tree holds them all, and the vectorizer keeps its small
 levels in registers. Of more, it holds evenly spaced samples, so that building it takes constant
 time, and a bisection without branches finishes in the boundaries themselves. A search with a
-sequence for each row only bisects.
+sequence for each row has a tree for each, except on a GPU. Where a call has too few values to pay
+for a tree, it builds none and only bisects.
 
 The comparison is copied from the loop, so this pass knows nothing of sides, NaN or dtypes.
 Reads past the last boundary are clamped to it, which keeps the outcomes monotone.
@@ -22,6 +23,7 @@ from ..dialect import shaped
 from ..dialect.attributes import AUXILIARY, IN_BOUNDS, MAX_SIZE, SORTED
 from ..dialect.builder import (
     Expr,
+    Extent,
     bit_length,
     constant,
     create,
@@ -30,15 +32,21 @@ from ..dialect.builder import (
     index,
     index_type,
     int_type,
+    product,
     select,
     static_value,
 )
 from ..dialect.nest import Nest, Operand
+from .generic import Generic
+from .gpu.select_gpu import CHIP
 from .registry import clean_up, register
-from .rewriting import before, body_of, clone_block, replace, users, walk
+from .rewriting import before, body_of, clone_block, inputs_of, replace, users, walk
 
 TREE_LEVELS = 10
 """A tree of 1,024 entries stays in the L1 cache, and takes about a microsecond to build."""
+
+ENTRIES_FOR_A_VALUE = 4
+"""Building this many entries of a tree costs about what the tree saves one value."""
 
 
 @dataclass
@@ -68,7 +76,9 @@ def select_search(module: ir.Operation) -> None:
         if search := _match(loop):
             with before(loop):
                 start = Expr(loop.operands[3])
-                replace(loop, [start + _count(search).resize(start.type)])
+                replace(
+                    loop, [start + _count(search, CHIP in module.attributes).resize(start.type)]
+                )
     clean_up(module)
 
 
@@ -91,40 +101,63 @@ def _match(loop: ir.Operation) -> _Search | None:
     return _Search(loop, readers[0])
 
 
-def _count(search: _Search) -> Expr:
+def _count(search: _Search, on_gpu: bool) -> Expr:
     attributes, kernel = search.loop.attributes, search.loop.parent
     bound = attributes[MAX_SIZE].value if MAX_SIZE in attributes else 1 << 62
-    type = int_type(
-        32 if bound <= 1 << 30 else 64
-    )  # Narrow positions fill a register with twice as many.
-    levels = min(bound.bit_length(), TREE_LEVELS) if search.sequence.type.rank == 1 else 0
-    whole = bound < 1 << levels
+    # Narrow positions fill a register with twice as many.
+    type = int_type(32 if bound <= 1 << 30 else 64)
+    axis = list(search.read.operands[1:]).index(body_of(search.loop).arguments[0])
+    rows = list(search.read.operands[1:-1])
 
     with before(kernel):
-        axis = list(search.read.operands[1:]).index(body_of(search.loop).arguments[0])
         length = index(shaped.size_of(search.sequence, axis))
+        values = _values_for_a_row(search, rows) if axis == len(rows) else 1
+        has_tree = not rows if on_gpu else not isinstance(values, int) or values > 1
+        levels = min(bound.bit_length(), TREE_LEVELS) if has_tree else 0
+        whole = bound < 1 << levels and not rows
         spacing = index(1) if whole else (length >> levels) + 1
-        tables = _tree(search.sequence, length, spacing, levels) if levels else []
+        pays = None
+        if levels and not whole and not on_gpu:
+            pays = index(values) >= (1 << levels) // ENTRIES_FOR_A_VALUE
+            spacing = select(pays, spacing, length + 1)
+        tables = _tree(search.sequence, length, spacing, levels, pays) if levels else []
         steps = bit_length(spacing - 1)
         length, spacing = length.resize(type), spacing.resize(type)
 
-    position = constant(0, type)
-    for table in tables:
-        below = search.is_below(boundary=shaped.extract(table, [position.resize(index_type())]))
-        twice = position + position
-        position = select(below, twice + 1, twice)
+    def descend() -> list[Expr]:
+        position = constant(0, type)
+        for table in tables:
+            entry = shaped.extract(table, [*map(Expr, rows), position.resize(index_type())])
+            twice = position + position
+            position = select(search.is_below(boundary=entry), twice + 1, twice)
+        return [position]
 
     def bisect(step: Expr, carried: list[Expr]) -> list[Expr]:
         half = (((spacing - 1) >> step.resize(type)) + 1) >> 1
         probe = (carried[0] + (half - 1)).minimum(length - 1)
         return [select(search.is_below(position=probe), carried[0] + half, carried[0])]
 
+    [position] = (
+        descend() if pays is None else if_else(pays, [type], descend, lambda: [constant(0, type)])
+    )
     if not whole:
         [position] = fold(0, steps, 1, [position * spacing], bisect)
     return position.minimum(length)
 
 
-def _tree(sequence: ir.Value, length: Expr, spacing: Expr, levels: int) -> list[ir.Value]:
+def _values_for_a_row(search: _Search, rows: list[ir.Value]) -> Extent:
+    """How many values are searched in one sequence. 1 if that cannot be told."""
+    kernel = Generic(search.loop.parent)
+    if not kernel.is_plain or any(at not in inputs_of(search.loop) for at in rows):
+        return 1
+    varies, sizes = kernel.dependence, kernel.sizes()
+    loops = varies[search.loop.result].difference(*(varies.get(at, ()) for at in rows))
+    return product([sizes[loop] for loop in sorted(loops)])
+
+
+def _tree(
+    sequence: ir.Value, length: Expr, spacing: Expr, levels: int, pays: Expr | None
+) -> list[ir.Value]:
     """The levels of a search tree over every `spacing`-th boundary, as slices of one table."""
     # Level l starts at entry 2**l, which aligns it. Each entry has its rank, from 1.
     ranks = [1] + [
@@ -132,27 +165,22 @@ def _tree(sequence: ir.Value, length: Expr, spacing: Expr, levels: int) -> list[
     ]
     dense = ir.DenseElementsAttr.get(np.array(ranks, np.int16))
     order = create("arith.constant", [], [dense.type], value=dense).result
-    element = sequence.type.element_type
-    output = shaped.empty([len(ranks)], element)
-    with Nest([len(ranks)]) as nest:
-        position = (nest.read(order, (0,)).resize(index_type()) * spacing).minimum(length) - 1
-        entry = if_else(
-            length > 0,
-            [element],
-            lambda: [shaped.extract(sequence, [position])],
-            lambda: [constant(0, element)],
-        )
-        nest.write([Operand(output, (0,))])
-        table = nest.finish(entry, **{AUXILIARY: True, IN_BOUNDS: True}).result
-    sizes = [1 << level for level in range(levels)]
+    element, rows = sequence.type.element_type, shaped.sizes_of(sequence)[:-1]
+    if rows and pays is not None:
+        rows[0] = select(pays, index(rows[0]), 0)
+    is_read = length > 0 if pays is None else (length > 0) & pays
+    output = shaped.empty([*rows, len(ranks)], element)
+    with Nest([*rows, len(ranks)]) as nest:
+
+        def entry() -> list[Expr]:
+            rank = nest.read(order, (len(rows),)).resize(index_type())
+            position = (rank * spacing).minimum(length) - 1
+            return [shaped.extract(sequence, [*map(nest.index, range(len(rows))), position])]
+
+        entries = if_else(is_read, [element], entry, lambda: [constant(0, element)])
+        nest.write([Operand(output, tuple(range(len(rows) + 1)))])
+        table = nest.finish(entries, **{AUXILIARY: True, IN_BOUNDS: True}).result
     return [
-        shaped.view(
-            "tensor.extract_slice",
-            [table],
-            ir.RankedTensorType.get([size], element),
-            [size],
-            [size],
-            [1],
-        ).result
-        for size in sizes
+        shaped.extract_slice(table, [*[0] * len(rows), 1 << level], [*rows, 1 << level])
+        for level in range(levels)
     ]

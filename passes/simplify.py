@@ -11,7 +11,7 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.builder import defining_op, index, static_value
-from .generic import Generic, generics
+from .generic import Generic, filled_with, generics
 from .registry import clean_up, register, upstream
 from .rewriting import before, checks_in, replace, users, walk
 
@@ -23,6 +23,10 @@ def simplify(module: ir.Operation) -> None:
         if axis is not None and axis in range(op.operands[0].type.rank):
             with before(op):
                 replace(op, [index(shaped.size_of(op.operands[0], axis))])
+    for op in walk(module, "tensor.extract"):
+        if fill := filled_with(op.operands[0]):
+            with before(op):
+                replace(op, [fill.clone(ir.InsertionPoint.current).result])
     for generic in generics(module):
         with before(generic.op):
             _forget_overwritten(generic)

@@ -5,6 +5,7 @@ from mlir import ir
 from .fuse import RECOMPUTE_COST
 from .generic import Generic, cost_of
 from .rewriting import inputs_of
+from .scatters import scatter_of
 
 Stages = dict[frozenset[int], list[ir.Value]]
 """The staged values of a body, by the loops along which they vary."""
@@ -23,9 +24,12 @@ def stages_of(generic: Generic) -> Stages:
         frontier.update(
             dict.fromkeys(value for value in inputs_of(op) if varies.get(value, along) < along)
         )
+    # A scatter's positions and terms gain too: its own steps cannot run in vectors.
+    scatter = scatter_of(generic)
+    allowed = everything - {scatter.row} if scatter else set(generic.parallel)
     stages: Stages = {}
     for value in sorted(frontier, key=lambda value: len(varies[value])):
         ops, _ = generic.needed([value], {known for values in stages.values() for known in values})
-        if varies[value] <= set(generic.parallel) and sum(map(cost_of, ops)) > RECOMPUTE_COST:
+        if varies[value] <= allowed and sum(map(cost_of, ops)) > RECOMPUTE_COST:
             stages.setdefault(varies[value], []).append(value)
     return stages

@@ -1,7 +1,7 @@
 """How a reduction accumulates when its steps are spread over lanes.
 
-A float sum is kept in about twice its precision. Its error then does not grow with the length,
-and is below that of NumPy's pairwise sum.
+A float sum is kept in about twice its precision, to which a few terms at a time are added. Its
+error then does not grow with the length, and is below that of NumPy's pairwise sum.
 """
 
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from ..dialect.builder import Expr, bits_of, constant, defining_op, element_of, select
+from ..dialect.builder import Expr, bits_of, constant, defining_op, element_of, int_type, select
 from .generic import Generic
 from .rewriting import users
 
@@ -58,8 +58,25 @@ class Total:
     def result(self, state: list[Expr]) -> Expr:
         return state[0]
 
+    @property
+    def brief(self) -> "Total":
+        """A cheaper total that is good enough for a few terms. `absorb` takes its state."""
+        return self
 
-class _Float32Sum(Total):
+    def absorb(self, state: list[Expr], few: list[Expr]) -> list[Expr]:
+        return self.merge(state, few)
+
+
+class _FloatSum(Total):
+    @property
+    def brief(self) -> Total:
+        return Total(self.term, self.combiner, self.identity)
+
+    def absorb(self, state: list[Expr], few: list[Expr]) -> list[Expr]:
+        return self.add(state, few[0])
+
+
+class _Float32Sum(_FloatSum):
     """Sums in float64."""
 
     def start(self, type: ir.Type) -> list[Expr]:
@@ -72,7 +89,7 @@ class _Float32Sum(Total):
         return state[0].convert("arith.truncf", element_of(self.term.type))
 
 
-class _Float64Sum(Total):
+class _Float64Sum(_FloatSum):
     """Keeps the sum of the rounding errors beside the sum, by Knuth's two-sum."""
 
     def start(self, type: ir.Type) -> list[Expr]:
@@ -89,6 +106,43 @@ class _Float64Sum(Total):
     def result(self, state: list[Expr]) -> Expr:
         total, error = state  # The error is NaN once the total is infinite.
         return select(error.compare("one", 0), total + error, total)
+
+
+class FloatExtremum(Total):
+    """`maximumf` or `minimumf` on integers that are ordered as the floats are, with NaN winning.
+
+    x86 has no instruction for these two, and LLVM's six wait for one another.
+    """
+
+    @property
+    def _is_largest(self) -> bool:
+        return self.combiner == "arith.maximumf"
+
+    @property
+    def _turn(self) -> int:
+        """Adding it wraps the NaNs at the losing end around to the winning one."""
+        nans = (1 << {32: 23, 64: 52}[bits_of(self.term.type)]) - 1
+        return -nans if self._is_largest else nans
+
+    @staticmethod
+    def _ordered(bits: Expr) -> Expr:
+        """Its own inverse."""
+        return bits ^ (bits >> bits.bits - 1) & (1 << bits.bits - 1) - 1
+
+    def _key(self, x: Expr) -> Expr:
+        return self._ordered(x.convert("arith.bitcast", int_type(x.bits))) + self._turn
+
+    def start(self, type: ir.Type) -> list[Expr]:
+        return [self._key(constant(self.identity, type))]
+
+    def add(self, state: list[Expr], term: Expr) -> list[Expr]:
+        return self.merge(state, [self._key(term)])
+
+    def merge(self, a: list[Expr], b: list[Expr]) -> list[Expr]:
+        return [a[0].maximum(b[0]) if self._is_largest else a[0].minimum(b[0])]
+
+    def result(self, state: list[Expr]) -> Expr:
+        return self._ordered(state[0] - self._turn).convert("arith.bitcast", self.term.type)
 
 
 def total_for(generic: Generic) -> Total | None:

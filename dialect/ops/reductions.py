@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from .. import arguments, sizes
-from ..builder import Expr, select
-from ..compute import reduce
+from ..attributes import AUXILIARY, FIRST, MAX_SIZE
+from ..builder import Expr, Extent, defining_op, select, smaller
+from ..compute import as_position, element, reduce
 from ..dtypes import BOOL, INT64, UINT64, DType, accumulator, as_dtype, is_float
 from ..registry import operator
 from ..scalars import cast
+from ..sizes import Dim
 from ..sweeps import scan
 from ..tensor import Tensor
 from .arithmetic import plus, times
@@ -21,7 +23,12 @@ from .reshaping import expand_dims
 
 Combine = Callable[[Expr, Expr], Expr]
 
+ARGMAX_BLOCK = 1024
+"""Long enough that a block's extremum costs little beyond reading it."""
+
 _BYTE = np.dtype(np.uint8)
+_NOWHERE = np.iinfo(INT64).max
+_ONE_BLOCK = {MAX_SIZE: ARGMAX_BLOCK}
 
 
 def _axes(x: Tensor, axis: Any) -> list[int]:
@@ -75,13 +82,16 @@ def prod(x: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return _reduce_axes(x, axis, keepdims, _total_dtype(x, dtype), times, 1)
 
 
+def _extremum_of(dtype: DType, is_largest: bool) -> tuple[Combine, float]:
+    low, high = -math.inf, math.inf
+    if not is_float(dtype):
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return (Expr.maximum, low) if is_largest else (Expr.minimum, high)
+
+
 def extremum(x: Tensor, axis: Any, keepdims: bool, is_largest: bool) -> Tensor:
     """Of no elements, it is the other end of the dtype."""
-    low, high = -math.inf, math.inf
-    if not is_float(x.dtype):
-        low, high = (0, 1) if x.dtype == BOOL else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    combine, start = (Expr.maximum, low) if is_largest else (Expr.minimum, high)
-    return _reduce_axes(x, axis, keepdims, x.dtype, combine, start)
+    return _reduce_axes(x, axis, keepdims, x.dtype, *_extremum_of(x.dtype, is_largest))
 
 
 def _require_elements(name: str, x: Tensor, axis: Any) -> None:
@@ -109,23 +119,61 @@ def min(x: Tensor, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 
 
 def _first_extremum(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
-    """Two reductions that may each be reordered, where one over pairs could not."""
     rows = x.reshape(-1) if axis is None or not x.ndim else x
     along = 0 if axis is None else arguments.axis(axis, rows.ndim)
     _require_elements(name, rows, along)
-    best, nowhere = extremum(rows, along, False, name == "argmax"), np.iinfo(INT64).max
-
-    def candidate(*i: Expr) -> Expr:
-        value = rows[(*i[:along], i[-1], *i[along:-1])]
-        is_best = value == best[i[:-1]]
-        return select(
-            is_best | value.is_nan() if value.is_float else is_best, cast(i[-1], INT64), nowhere
-        )
-
-    first = reduce(best.shape, [rows.shape[along]], candidate, Expr.minimum, nowhere)
+    # What is computed on the way would have to be stored to be read in blocks.
+    is_stored = not defining_op(x.value, "linalg.generic")
+    if rows.ndim == 1 and is_stored and not sizes.is_one(rows.shape[0]):
+        first = _first_by_blocks(rows, name == "argmax")
+    else:
+        first = _first_along(rows, along, name == "argmax")
     if arguments.flag(keepdims, "keepdims"):
         first = expand_dims(first, along if rows is x else range(x.ndim))
     return first
+
+
+def _first_along(x: Tensor, axis: int, is_largest: bool) -> Tensor:
+    """Two reductions that may each be reordered, where one over pairs could not."""
+    best = extremum(x, axis, False, is_largest)
+    return _first_equal(best, x.shape[axis], lambda *i: x[(*i[:axis], i[-1], *i[axis:-1])])
+
+
+def _first_equal(
+    best: Tensor, length: Dim, read: Callable[..., Expr], start: Extent = 0, **marks: Any
+) -> Tensor:
+    """`start` plus the first step at which `read` gives NaN or the element of `best`."""
+
+    def candidate(*i: Expr) -> Expr:
+        value = read(*i)
+        is_best = value == best[i[:-1]]
+        is_best = is_best | value.is_nan() if value.is_float else is_best
+        return select(is_best, cast(i[-1] + start, INT64), _NOWHERE)
+
+    return reduce(best.shape, [length], candidate, Expr.minimum, _NOWHERE, **{FIRST: True}, **marks)
+
+
+def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
+    """Reads a long vector once: only the block with the extremum is searched for its position."""
+    total = sizes.extent(x.shape[0])
+    extent = smaller(total, ARGMAX_BLOCK)
+    length = extent if isinstance(extent, int) else sizes.symbol(extent)
+    blocks, marks = (x.shape[0] + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, {AUXILIARY: True}
+    wide = _BYTE if x.dtype == BOOL else accumulator(x.dtype)
+    combine, start = _extremum_of(x.dtype, is_largest)
+
+    def start_of(block: Expr) -> Expr:
+        """The last block overlaps the one before, so that all have one length."""
+        return (block * ARGMAX_BLOCK).minimum(total - extent)
+
+    def read(first: Expr, k: Expr) -> Expr:
+        return cast(element(x, first + k), wide)
+
+    each = reduce([blocks], [length], lambda b, k: read(start_of(b), k), combine, start)
+    best = reduce([], [blocks], lambda b: each[b], combine, start, **marks)
+    block = _first_equal(best, blocks, lambda b: each[b], **marks)
+    first = start_of(as_position(element(block)))
+    return _first_equal(best, length, lambda k: read(first, k), first, **marks, **_ONE_BLOCK)
 
 
 @operator

@@ -6,7 +6,7 @@ Each is a count of the boundaries that lie below a value.
 import numpy as np
 
 from .. import arguments, sizes
-from ..attributes import AUXILIARY, MAX_SIZE, SORTED
+from ..attributes import AUXILIARY, FIRST, MAX_SIZE, SORTED
 from ..builder import Expr, if_else, index, index_type, select
 from ..checks import check
 from ..compute import compute, element, reduce
@@ -143,7 +143,7 @@ def check_sorted(sequence: Tensor, rule: str) -> None:
         return select(descends, cast(i + 1, INT64), _NOWHERE)
 
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
-    marks = {AUXILIARY: True} | _bound_on(sequence.shape[0])
+    marks = {AUXILIARY: True, FIRST: True} | _bound_on(sequence.shape[0])
     first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **marks))
     message = f"{rule}, but position {{0}} is below the one before"
     check(first == _NOWHERE, ValueError, message, first)

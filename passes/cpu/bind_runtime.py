@@ -28,7 +28,7 @@ from ...dialect.builder import (
     product,
     when,
 )
-from ...dialect.checks import check_product
+from ...dialect.checks import check, check_product
 from .. import llvm
 from ..errors import InvalidIR
 from ..registry import register, upstream
@@ -50,6 +50,9 @@ from .parallelize import TASK
 
 ENTRY = "linfuse_main"
 
+ALIGNMENT = 64
+"""A cache line."""
+
 
 @register
 def bind_runtime(module: ir.Operation) -> None:
@@ -61,6 +64,8 @@ def bind_runtime(module: ir.Operation) -> None:
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
     failures: Failures = []
+    for task in tasks:
+        _bind_scratch(task)
     for function, its_handle in [(entry, handle), *((task, _bind_task(task)) for task in tasks)]:
         _bind_checks(function, its_handle, failures)
         _return_status(function)
@@ -138,9 +143,29 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
             )
     for op in walk(entry, "memref.dealloc"):
         with before(op):
-            descriptor = llvm.bridge(op.operands[0], llvm.converted(op.operands[0].type))
-            call("linfuse_free", [handle, llvm.field(descriptor, pointer, 0)])
+            call("linfuse_free", [handle, _address_of(op.operands[0])])
         op.erase()
+
+
+def _bind_scratch(task: ir.Operation) -> None:
+    """A task cannot ask Python for memory. The passes put no check where it holds any."""
+    for op in walk(task, "memref.alloc"):
+        type = op.result.type
+        with before(op):
+            sizes = shaped.sizes_of(op.result)
+            lines = product([*sizes, item_size(type)]) // ALIGNMENT + 1
+            wanted = [llvm.word(ALIGNMENT), llvm.word(lines * ALIGNMENT)]
+            data = Expr(call("aligned_alloc", wanted, [llvm.pointer_type()]).result)
+            check(~llvm.is_null(data), MemoryError, "a tile of {0} bytes cannot fit", wanted[1])
+            replace(op, [llvm.memref_at(data, type, sizes, shaped.contiguous_strides(sizes))])
+    for op in walk(task, "memref.dealloc"):
+        with before(op):
+            call("free", [_address_of(op.operands[0])])
+        op.erase()
+
+
+def _address_of(buffer: ir.Value) -> Expr:
+    return llvm.field(llvm.bridge(buffer, llvm.converted(buffer.type)), llvm.pointer_type(), 0)
 
 
 def _task_type() -> ir.Type:

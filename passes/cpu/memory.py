@@ -73,15 +73,12 @@ class Buffer:
                     self._load_run(start + low, high - low + 1),
                     [at - low for at in offsets.offsets],
                 )
-        length = self.type.shape[0]
-        is_table = (
-            self.type.rank == 1
-            and isinstance(self.strides[0], int)
-            and self.strides[0] == 1
-            and length > 0
-        )
-        if is_table and fits_registers(length, self.element, self.cpu):
-            return lookup(self._load_run(0, length), to_vector(position[0], lanes), self.cpu)
+        *row, last = position
+        length, stride = self.type.shape[-1], self.strides[-1]
+        is_table = all(map(is_uniform, row)) and isinstance(stride, int) and stride == 1
+        if is_table and length > 0 and fits_registers(length, self.element, self.cpu):
+            table = self._load_run(self._address([*row, index(0)])[0], length)
+            return lookup(table, to_vector(last, lanes), self.cpu)
         addresses = to_vector(offsets, lanes)
         return emit(
             "vector.gather",

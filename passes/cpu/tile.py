@@ -1,100 +1,202 @@
-"""`tile`: cuts a generic on buffers into tasks, and computes broadcast work once for each.
+"""`tile`: cuts generics on buffers into tasks for the thread pool.
 
-The tile sizes are computed at run time, from the loops' sizes and the body's cost, so that each
-task is worth a thread. Reductions are not cut: a result has the same bits on any thread count.
+Those that `groups.py` puts together share their tasks, and a temporary that only they use
+shrinks to one tile:
 
-What is costly and varies along only some loops, like the search under a one-hot, is *staged*:
-a generic of its own computes a strip of it into scratch memory, in vectors along its own loops.
+    generic (i, j) { m[i] = max(x[i, j]) }            scf.parallel (%i) step (%rows) {
+    generic (i, j) { y[i, j] = x[i, j] - m[i] }  ->     %m = memref.alloc(%rows)
+                                                        the two generics, for these rows
 
-    generic (i, j) { search(x[i]) == j }   ->   scf.parallel (%i) step (%tile) {
-                                                  scf.for %strip {
-                                                    generic (i) { scratch[i] = search(x[i]) }
-                                                    generic (i, j) { scratch[i] == j }
+A reduction with too few outputs for many tasks is also cut into chunks of its steps. Each has a
+result of its own, and these are merged in order. `tasks.py` gives all sizes.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 
 from mlir import ir
 
 from ...dialect import shaped
+from ...dialect.attributes import START
 from ...dialect.builder import (
+    DYNAMIC,
     Expr,
     Extent,
+    attribute,
     ceil_divide,
+    constant,
     create,
+    defining_op,
+    emit,
     for_range,
     index,
     index_type,
-    larger,
     product,
-    smaller,
+    select,
+    when,
 )
 from ...dialect.nest import Nest, Operand
 from ..errors import InvalidIR
 from ..forall import steps_of
-from ..generic import MEMORY_COST, Generic, buffer_generics, cost_of
-from ..registry import register
-from ..rewriting import ancestors, before, body_of, clone_block, inputs_of, walk
-from ..staging import Stages, stages_of
-from .schedule import CONTRACTION_ROWS, OVERLAP, schedule_for
-from .select_cpu import Cpu, cpu_of
-
-TASK_COST = 1 << 21
-"""The work in one task, in the units of `cost_of`: some 30 µs, a few times what it takes to
-wake a thread. A call that has only one task never touches the thread pool."""
+from ..generic import MEMORY_COST, Generic, cost_of
+from ..registry import register, upstream
+from ..rewriting import before, body_of, clone_block, operations, users, walk
+from ..totals import total_for
+from .groups import Group, groups_of
+from .select_cpu import cpu_of
+from .tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
+from .window import RUN, Window, covers
 
 RUN_COST = 200
 """What it costs to start a run of unknown length: mostly a mispredicted branch."""
 
-STRIP = 1024
-"""Elements of one staged value in scratch memory, which stays in the L1 cache."""
-
-
-@dataclass
-class _Window:
-    """The part of a generic's iteration space that the code being built covers."""
-
-    sizes: list[Extent]
-    offsets: dict[int, Expr] = field(default_factory=dict)
-
-    def narrow(self, loop: int, start: Expr, step: Extent) -> None:
-        self.sizes[loop] = (self.sizes[loop] - start).minimum(step)
-        self.offsets[loop] = start + self.offsets.get(loop, 0)
-
-    def part_of(self, operand: Operand) -> Operand:
-        value, loops = operand
-        if not self.offsets.keys() & set(loops):
-            return operand
-        sizes = [1 if loop is None else self.sizes[loop] for loop in loops]
-        offsets = [self.offsets[loop] if loop in self.offsets else 0 for loop in loops]
-        return Operand(shaped.subview(value, offsets, sizes), loops)
+PARTIALS_APART = 16
+"""Partial results start at multiples of this many elements, so that threads share no cache line."""
 
 
 @register
 def tile(module: ir.Operation) -> None:
     cpu = cpu_of(module)
-    for generic in buffer_generics(module):
-        if any(outer.name == "scf.forall" for outer in ancestors(generic.op)):
-            continue
-        with before(generic.op), ExitStack() as loops:
-            stages, window = stages_of(generic), _Window(generic.sizes())
-            steps = _task_steps(generic, window.sizes, stages, cpu)
-            if not steps and not stages:
+    upstream(module, "cse")  # A group knows its buffers by their values.
+    for group in groups_of(module, cpu):
+        last = group[-1].generic.op
+        with before(last):
+            tasks = tasks_for(group, cpu)
+            if not tasks.steps and covers(1, tasks.chunks):
                 continue
-            if steps:
-                loops.enter_context(_tasks(window, steps))
-            for loop, step in _strip_steps(generic, window.sizes, stages).items():
-                window.narrow(
-                    loop, loops.enter_context(for_range(0, window.sizes[loop], step)), step
-                )
-            _emit(generic, window, stages)
-        generic.op.erase()
+            _free_afterwards(group)
+            shrunk = (_in_tiles if covers(1, tasks.chunks) else _in_chunks)(group, tasks)
+        for op in [member.generic.op for member in group] + shrunk:
+            op.erase()
     for loop in walk(module, "scf.forall"):
         with before(loop):
             _tile_runs(loop)
         loop.erase()
+
+
+@contextmanager
+def _tasks(sizes: Sequence[Extent], steps: Sequence[Extent]) -> Iterator[list[Expr]]:
+    count = len(steps)
+    bounds = list(map(index, [*[0] * count, *sizes, *steps]))
+    op = create("scf.parallel", bounds, regions=1, segments=[count, count, count, 0])
+    block = op.regions[0].blocks.append(*[index_type()] * count)
+    with ir.InsertionPoint(block):
+        yield list(map(Expr, block.arguments))
+        create("scf.reduce")
+
+
+@contextmanager
+def _windows(group: Group, tasks: Tasks) -> Iterator[tuple[list[Window], Expr | None]]:
+    """A loop over the tasks, with each member's window and the number of the chunk."""
+    windows, rows = [Window.whole(member.generic) for member in group], group[0].rows
+    sizes, steps = [windows[0].sizes[loop] for loop in tasks.steps], list(tasks.steps.values())
+    chunked = not covers(1, tasks.chunks)
+    with _tasks([tasks.chunks] * chunked + sizes, [1] * chunked + steps) as starts:
+        chunk = starts.pop(0) if chunked else None
+        for (loop, step), start in zip(tasks.steps.items(), starts, strict=True):
+            for member, window in zip(group, windows, strict=True):
+                window.narrow(member.rows[rows.index(loop)], start, step)
+        yield windows, chunk
+
+
+def _free_afterwards(group: Group) -> None:
+    """The members all move to where the last one is."""
+    first, last = group[0].generic.op, group[-1].generic.op
+    ops = operations(last.block) if len(group) > 1 else [last]
+    for op in ops[ops.index(first) : ops.index(last)]:
+        if op.name == "memref.dealloc":
+            op.move_after(last)
+
+
+def _in_tiles(group: Group, tasks: Tasks) -> list[ir.Operation]:
+    """Gives the operations that freed and made the temporaries which have shrunk."""
+    written = (output.value for member in group for output in member.generic.outputs)
+    private = [buffer for buffer in written if len(group) > 1 and _is_private(buffer, group)]
+    tiles: dict[ir.Value, ir.Value] = {}
+    with _windows(group, tasks) as (windows, _):
+        for window in windows:
+            for output in window.generic.outputs:
+                if output.value in private and output.value not in tiles:
+                    element = output.value.type.element_type
+                    tiles[output.value] = shaped.allocate(window.shape_of(output), element)
+            window.tiles = tiles
+            window.finish()
+        for buffer in tiles.values():
+            create("memref.dealloc", [buffer])
+    freeing = [op for buffer in tiles for op in users(buffer) if op.name == "memref.dealloc"]
+    return freeing + [buffer.owner.operation for buffer in tiles]
+
+
+def _is_private(buffer: ir.Value, group: Group) -> bool:
+    members = [member.generic.op for member in group]
+    return defining_op(buffer, "memref.alloc") is not None and all(
+        op in members or op.name == "memref.dealloc" for op in users(buffer)
+    )
+
+
+def _in_chunks(group: Group, tasks: Tasks) -> list[ir.Operation]:
+    """One kernel serves both cases: a single chunk writes the output itself."""
+    first, is_cut = group[0].generic, index(tasks.chunks) > 1
+    [output], total = first.outputs, total_for(first)
+    assert total is not None
+    shape, element = shaped.sizes_of(output.value), total.term.type
+    stride = ceil_divide(product(shape), PARTIALS_APART) * PARTIALS_APART
+    if is_small := covers(PARTIALS_APART, stride):
+        partials = shaped.allocate([ENOUGH_TASKS * stride], element, "memref.alloca")
+    else:
+        partials = shaped.allocate([select(is_cut, index(tasks.chunks * stride), 0)], element)
+    flat = ir.MemRefType.get([DYNAMIC], element)
+    choices = [shaped.reinterpret(x, flat, [product(shape)]) for x in (partials, output.value)]
+    memory = emit("arith.select", flat, is_cut, *choices).value
+
+    start = first.op.attributes[START] if START in first.op.attributes else None
+    identity = constant(total.identity, element)
+    # Each chunk may begin from the start if that can be combined with itself.
+    is_harmless = start is not None and (
+        start.value == total.identity or total.combiner.startswith(("arith.max", "arith.min"))
+    )
+    with _windows(group, tasks) as ([window, *followers], chunk):
+        assert chunk is not None
+        window.narrow(first.reductions[0], chunk * tasks.chunk, tasks.chunk)
+        target = window.part_of(Operand(_view(memory, shape, chunk * stride), output.loops))
+        if start is None:
+            with when(is_cut):
+                window.fill(target, identity)
+        elif not is_harmless:
+            given = emit("arith.constant", element, value=start)
+            window.fill(target, select(is_cut, identity, given))
+        window.finish([target], **{START: start if is_harmless else None})
+        with when(~is_cut):
+            for follower in followers:
+                follower.finish()
+    with when(is_cut):
+        _merge(first, partials, tasks.chunks, stride)
+        for member in group[1:]:
+            Window.whole(member.generic).finish()
+    if not is_small:
+        create("memref.dealloc", [partials])
+    return []
+
+
+def _view(
+    memory: ir.Value, shape: list[Extent], offset: Extent, strides: list[Extent] | None = None
+) -> ir.Value:
+    strides = strides or shaped.contiguous_strides(shape)
+    layout = ir.StridedLayoutAttr.get(DYNAMIC, shaped.static_part(strides))
+    type = ir.MemRefType.get(shaped.static_part(shape), memory.type.element_type, layout)
+    return shaped.reinterpret(memory, type, shape, strides, offset)
+
+
+def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent) -> None:
+    [(output, _)], total = generic.outputs, total_for(generic)
+    assert total is not None
+    count = product(shaped.sizes_of(output))
+    table, line = _view(partials, [chunks, count], 0, [stride, 1]), _view(output, [count], 0)
+    with Nest([chunks, count], [0]) as nest:
+        term = nest.read(table, (0, 1))
+        [so_far] = nest.write([Operand(line, (1,))])
+        marks = {name: mark for name, mark in generic.marks.items() if name == START}
+        nest.finish([so_far.apply(total.combiner, term)], **marks)
 
 
 def _tile_runs(loop: ir.Operation) -> None:
@@ -107,125 +209,7 @@ def _tile_runs(loop: ir.Operation) -> None:
     )
     each = MEMORY_COST + sum(map(cost_of, walk(loop, "scf.for")[-1:]))
     step = index(TASK_COST // (RUN_COST + written * each // count.maximum(1))).maximum(1)
-    window = _Window([count])
-    with _tasks(window, {0: step}), for_range(0, window.sizes[0]) as i:
-        clone_block(body_of(loop), {body_of(loop).arguments[0]: (i + window.offsets[0]).value})
-
-
-def _covers(step: Extent, size: Extent) -> bool:
-    return isinstance(step, int) and isinstance(size, int) and step >= size
-
-
-def _task_steps(
-    generic: Generic, sizes: Sequence[Extent], stages: Stages, cpu: Cpu
-) -> dict[int, Extent]:
-    """The tile size of each loop that is cut. Inner loops, and those that reuse staged values,
-    stay whole for as long as the task's budget allows."""
-    schedule = schedule_for(generic, cpu)
-    multiple = {
-        max(loops, key=generic.parallel.index): OVERLAP * schedule.lanes
-        for loops in stages
-        if loops
-    }
-    if schedule.loop is not None:
-        multiple[schedule.loop] = OVERLAP * schedule.lanes
-    if schedule.row_loop is not None:
-        multiple[schedule.row_loop] = OVERLAP * (
-            2 * CONTRACTION_ROWS if generic.reductions else schedule.lanes
-        )
-
-    staged = [value for values in stages.values() for value in values]
-    cost = sum(map(cost_of, generic.needed(generic.yields, staged)[0])) + MEMORY_COST * len(
-        generic.operands
-    )
-    budget = TASK_COST // cost // larger(product([sizes[loop] for loop in generic.reductions]), 1)
-    steps = {}
-    inner_first = generic.parallel[::-1]
-    for loop in sorted(inner_first, key=lambda loop: any(loop in loops for loops in stages)):
-        unit = multiple.get(loop, 1)
-        step = ceil_divide(larger(budget, 1), unit) * unit
-        if not _covers(unit, sizes[loop]) and not _covers(step, sizes[loop]):
-            steps[loop] = step
-        budget = budget // larger(smaller(step, sizes[loop]), 1)
-    return {loop: steps[loop] for loop in generic.parallel if loop in steps}
-
-
-def _strip_steps(generic: Generic, sizes: Sequence[Extent], stages: Stages) -> dict[int, Extent]:
-    """Steps that keep each staged value within STRIP elements."""
-    taken: dict[int, Extent] = {}
-    steps = {}
-    for loop in reversed(generic.parallel):
-        if shared := [loops for loops in stages if loop in loops]:
-            step: Extent = STRIP
-            for loops in shared:
-                step = smaller(
-                    step, STRIP // product([taken[inner] for inner in taken if inner in loops])
-                )
-            taken[loop] = larger(smaller(step, sizes[loop]), 1)
-            if not _covers(step, sizes[loop]):
-                steps[loop] = step
-    return dict(reversed(steps.items()))
-
-
-@contextmanager
-def _tasks(window: _Window, steps: dict[int, Extent]) -> Iterator[None]:
-    count = len(steps)
-    bounds = [*[0] * count, *(window.sizes[loop] for loop in steps), *steps.values()]
-    op = create(
-        "scf.parallel", list(map(index, bounds)), regions=1, segments=[count, count, count, 0]
-    )
-    block = op.regions[0].blocks.append(*[index_type()] * count)
-    with ir.InsertionPoint(block):
-        for (loop, step), start in zip(steps.items(), block.arguments, strict=True):
-            window.narrow(loop, Expr(start), step)
-        yield
-        create("scf.reduce")
-
-
-def _emit(generic: Generic, window: _Window, stages: Stages) -> None:
-    """The generics for one window: one for each stage, and then the rest of the body."""
-    inputs = [window.part_of(operand) for operand in generic.inputs]
-    scratch: dict[ir.Value, Operand] = {}
-
-    def build(loops: Sequence[int], outputs: Sequence[Operand], wanted: Sequence[ir.Value]) -> None:
-        def renumbered(operand: Operand) -> Operand:
-            return Operand(
-                operand.value,
-                tuple(None if at is None else loops.index(at) for at in operand.loops),
-            )
-
-        reductions = [loops.index(loop) for loop in generic.reductions if loop in loops]
-        with Nest([window.sizes[loop] for loop in loops], reductions) as nest:
-
-            def counter(loop: int) -> Expr:
-                return nest.index(loops.index(loop)) + window.offsets.get(loop, 0)
-
-            ops, used = generic.needed(wanted, scratch)
-            direct = {*wanted, *(value for op in ops for value in inputs_of(op))}
-            sources = {a: x for a, x in zip(generic.arguments, inputs, strict=False) if a in used}
-            sources |= {value: operand for value, operand in scratch.items() if value in direct}
-            known = {
-                value: nest.read(*renumbered(operand)).value for value, operand in sources.items()
-            }
-            so_far = nest.write([renumbered(output) for output in outputs])
-            results = generic.copy_body(
-                lambda k: so_far[k - generic.input_count], counter, wanted, known
-            )
-            nest.finish(results, **generic.marks)
-
-    for along, values in stages.items():
-        loops = [loop for loop in generic.parallel if loop in along]
-        sizes = [window.sizes[loop] for loop in loops]
-        buffers = [Operand(_scratch(sizes, value.type), tuple(loops)) for value in values]
-        build(loops, buffers, values)
-        scratch.update(zip(values, buffers, strict=True))
-    build(
-        range(generic.rank), [window.part_of(output) for output in generic.outputs], generic.yields
-    )
-
-
-def _scratch(sizes: Sequence[Extent], element: ir.Type) -> ir.Value:
-    if not shaped.dynamic_part(sizes):
-        return shaped.allocate(sizes, element, "memref.alloca")
-    memory = shaped.allocate([STRIP], element, "memref.alloca")
-    return shaped.reinterpret(memory, ir.MemRefType.get(shaped.static_part(sizes), element), sizes)
+    with _tasks([count], [step]) as [first], for_range(first, (first + step).minimum(count)) as i:
+        for op in walk(loop, "linalg.generic"):
+            op.attributes[RUN] = attribute(True)
+        clone_block(body_of(loop), {body_of(loop).arguments[0]: i.value})

@@ -120,3 +120,13 @@ def lane_of(vector: Expr, position: Expr) -> Expr:
         position.resize(index_type()),
         static_position=dynamic,
     )
+
+
+def transposed(lines: Sequence[Expr]) -> list[Expr]:
+    """Of a square whose side is a power of two. Each round interleaves the two halves."""
+    side = len(lines)
+    half = side // 2
+    picks = [[start + k // 2 + k % 2 * side for k in range(side)] for start in (0, half)]
+    for _ in range(side.bit_length() - 1):
+        lines = [shuffle(lines[k], pick, lines[k + half]) for k in range(half) for pick in picks]
+    return list(lines)

@@ -15,11 +15,12 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import Expr, defining_op
+from ...dialect.builder import Expr
 from ...dialect.nest import Nest, Operand
+from ..accesses import Access, accesses_of, ignores_memory, shared_rows
 from ..generic import Generic, buffer_generics, stride_along
 from ..registry import clean_up, register
-from ..rewriting import before, body_of, inputs_of, operations
+from ..rewriting import before, body_of, operations
 from ..staging import stages_of
 from ..totals import total_for
 from .strips import Position, count_of, position_of
@@ -29,23 +30,6 @@ ROWS = "linfuse.rows"
 
 MAX_MEMBERS = 16
 """A longer chain starts a new kernel, which bounds the registers and parameters of each."""
-
-_VIEWS = ("cast", "collapse_shape", "expand_shape", "reinterpret_cast", "subview")
-_IGNORING_MEMORY = ("arith.", "math.", "func.call", "memref.alloc", "memref.dim", "memref.get_g")
-
-
-@dataclass(frozen=True)
-class _Access:
-    memref: ir.Value
-    axes: tuple[int, ...] | None
-    """The axes that the row's loops run over, or None if it reaches beyond the row."""
-    writes: bool
-
-    def clashes_with(self, other: "_Access") -> bool:
-        in_row = self.memref == other.memref and self.axes is not None and self.axes == other.axes
-        return (
-            (self.writes or other.writes) and not in_row and _may_alias(self.memref, other.memref)
-        )
 
 
 @dataclass(frozen=True)
@@ -57,15 +41,8 @@ class _Member:
     def inner(self) -> list[int]:
         return [loop for loop in range(self.generic.rank) if loop not in self.rows]
 
-    def accesses(self) -> Iterator[_Access]:
-        generic = self.generic
-        for k, (memref, loops) in enumerate(generic.live_inputs + generic.outputs):
-            axes = tuple(loops.index(loop) for loop in self.rows if loop in loops)
-            writes = k >= len(generic.live_inputs)
-            yield _Access(memref, axes if len(axes) == len(self.rows) else None, writes)
-        for value in {value for op in generic.ops for value in inputs_of(op)}:
-            if isinstance(value.type, ir.MemRefType):
-                yield _Access(value, None, False)
+    def accesses(self) -> Iterator[Access]:
+        return accesses_of(self.generic, self.rows)
 
     def suits_a_team(self) -> bool:
         """Its rows lie along memory, and it has no work that a kernel of its own would share."""
@@ -109,34 +86,14 @@ def _joining(group: list[_Member], generic: Generic) -> _Member | None:
     if len(group) == MAX_MEMBERS or last.block != generic.op.block:
         return None
     ops = operations(last.block)
-    for op in ops[ops.index(last) + 1 : ops.index(generic.op)]:
-        if not op.name.startswith(_IGNORING_MEMORY) and not _is_view(op):
-            return None
+    if not all(map(ignores_memory, ops[ops.index(last) + 1 : ops.index(generic.op)])):
+        return None
     earlier = [access for member in group for access in member.accesses()]
-    for memref, loops in generic.live_inputs:
-        for axes in {access.axes for access in earlier if access.memref == memref} - {None}:
-            rows = [loop for axis in axes or () if (loop := loops[axis]) is not None]
-            member = _Member(generic, rows)
-            if len(set(rows)) == len(group[0].rows) and member.suits_a_team():
-                if not any(a.clashes_with(b) for a in member.accesses() for b in earlier):
-                    return member
+    for member in (_Member(generic, rows) for rows in shared_rows(generic, earlier)):
+        if member.suits_a_team():
+            if not any(a.clashes_with(b) for a in member.accesses() for b in earlier):
+                return member
     return None
-
-
-def _is_view(op: ir.Operation) -> bool:
-    return op.name.removeprefix("memref.") in _VIEWS
-
-
-def _may_alias(a: ir.Value, b: ir.Value) -> bool:
-    def root(value: ir.Value) -> ir.Value | None:
-        while (op := defining_op(value)) and _is_view(op):
-            value = op.operands[0]
-        if op is None:
-            return value if value.owner.owner.operation.name == "func.func" else None
-        return value if op.name in ("memref.alloc", "memref.get_global") else None
-
-    first, second = root(a), root(b)
-    return first is None or second is None or first == second
 
 
 def _loop_over_rows(group: list[_Member]) -> None:

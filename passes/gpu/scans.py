@@ -14,6 +14,7 @@ from ...dialect.builder import (
     static_value,
     when,
 )
+from ..fold_starts import keeps_its_type
 from ..rewriting import (
     body_of,
     checks_in,
@@ -25,7 +26,6 @@ from ..rewriting import (
     walk,
 )
 from ..totals import Total, total_of
-from .fold_starts import keeps_its_type
 from .reductions import MAX_SPLITS, STRIPS_FOR_EACH_SPLIT
 from .threads import BLOCK, WARP, WARP_BITS, Block, State, barrier, choose, launch, shuffle, store
 

@@ -6,13 +6,13 @@ generic outs(%zeros) { sum + x }   ->    generic outs(%empty) { sum + x } {linfu
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import SCATTER, START
-from ...dialect.builder import bits_of, defining_op
-from ..generic import Generic, generics, through_casts
-from ..registry import clean_up, register
-from ..rewriting import before
-from ..totals import Total, total_for
+from ..dialect import shaped
+from ..dialect.attributes import SCATTER, START
+from ..dialect.builder import bits_of
+from .generic import Generic, filled_with, generics
+from .registry import clean_up, register
+from .rewriting import before
+from .totals import Total, total_for
 
 
 @register
@@ -20,7 +20,7 @@ def fold_starts(module: ir.Operation) -> None:
     for generic in generics(module):
         if len(generic.op.results) and _can_hold_start(generic):
             output = generic.outputs[0].value
-            if start := _filled_with(output):
+            if start := filled_with(output):
                 generic.op.attributes[START] = start.attributes["value"]
                 with before(generic.op):
                     generic.op.operands[generic.input_count] = shaped.empty_like(output)
@@ -40,12 +40,3 @@ def keeps_its_type(total: Total) -> bool:
     """`legalize-types` changes bools and 16-bit floats."""
     type = total.term.type
     return bits_of(type) >= (32 if isinstance(type, ir.FloatType) else 8)
-
-
-def _filled_with(tensor: ir.Value) -> ir.Operation | None:
-    op = defining_op(through_casts(tensor), "linalg.generic")
-    if op is None or len(op.results) != 1:
-        return None
-    fill = Generic(op)
-    fills_all = fill.is_plain and not fill.reductions
-    return defining_op(fill.yields[0], "arith.constant") if fills_all else None

@@ -1,0 +1,147 @@
+"""How large the tasks of a group of generics are, from the loops' sizes and the bodies' cost.
+
+The sizes are computed at run time. They never depend on the number of threads, so neither do the
+bits of a sum that is cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...dialect import shaped
+from ...dialect.attributes import MAX_SIZE
+from ...dialect.builder import Extent, bits_of, ceil_divide, larger, product, smaller
+from ..fold_starts import keeps_its_type
+from ..generic import Generic, cost_of
+from ..scatters import scatter_of
+from ..staging import stages_of
+from ..totals import total_for
+from .groups import Group, is_contraction
+from .pack import SQUARE, square_loops
+from .schedule import COLUMN_BLOCK, CONTRACTION_ROWS, OVERLAP, schedule_for
+from .select_cpu import Cpu
+from .window import covers
+
+TASK_COST = 1 << 21
+"""The work in one task, in the units of `cost_of`: some 30 µs, a few times what it takes to
+wake a thread. A call that has only one task never touches the thread pool."""
+
+PANEL_ROWS = 512
+"""The most rows of a contraction that share a packed panel, which then costs some 2%."""
+
+ENOUGH_TASKS = 64
+"""A reduction with fewer tasks than this is cut into chunks."""
+
+MAX_PARTIALS = 1 << 18
+"""Elements in the partial results of all chunks. One thread merges them, from its L2 cache."""
+
+STEPS_FOR_A_PARTIAL = 64
+"""The least work behind each partial result, so that merging stays a small part of the whole."""
+
+SCATTER_COST = 48
+"""Of one scalar update."""
+
+
+@dataclass(frozen=True)
+class Tasks:
+    steps: dict[int, Extent]
+    """The tile size of each loop of the first member that is cut."""
+    chunks: Extent = 1
+    """Into how many parts the first member's outermost reduction loop is cut."""
+    chunk: Extent = 0
+    """The steps of each."""
+
+
+def tasks_for(group: Group, cpu: Cpu) -> Tasks:
+    """Inner loops, and those that reuse staged values, stay whole while the budget allows."""
+    first, scatter = group[0].generic, scatter_of(group[0].generic)
+    sizes, bounded = first.sizes(), _bounded_sizes(first)
+    rows = [loop for loop in group[0].rows if not scatter or loop != scatter.row]
+    cost = larger(sum(_cost(member.generic, member.rows) for member in group), 1)
+    units = _units(group, sizes, cpu)
+    stages = stages_of(first)
+
+    # How many of the smallest tiles make a task.
+    spare = TASK_COST // cost // _count([smaller(units.get(k, 1), sizes[k]) for k in rows])
+    steps = {}
+    for loop in sorted(rows, key=lambda k: (any(k in loops for loops in stages), -rows.index(k))):
+        unit = units.get(loop, 1)
+        step = unit * larger(spare, 1)
+        if not covers(unit, sizes[loop]) and not covers(step, sizes[loop]):
+            steps[loop] = step
+        spare = spare // _count([ceil_divide(sizes[loop], unit)])
+    steps = {loop: steps[loop] for loop in rows if loop in steps}
+    if not _may_be_cut(group):
+        return Tasks(steps)
+
+    outputs = _count([bounded[loop] for loop in first.parallel])
+    tiles = _count([ceil_divide(sizes[loop], step) for loop, step in steps.items()])
+    tile = _count([smaller(steps.get(loop, sizes[loop]), sizes[loop]) for loop in rows])
+    terms = product([bounded[loop] for loop in first.reductions])
+    partials = _count([bounded[scatter.row]]) if scatter else 1
+    chunks: Extent = ENOUGH_TASKS // tiles
+    for limit in (
+        MAX_PARTIALS // outputs,
+        terms // partials // STEPS_FOR_A_PARTIAL,
+        cost // larger(TASK_COST // tile, 1),
+    ):
+        if covers(1, chunks := smaller(chunks, limit)) or covers(1, limit):
+            return Tasks(steps)
+    length = larger(sizes[first.reductions[0]], 1)
+    unit = STEPS_FOR_A_PARTIAL if len(first.reductions) == 1 else 1
+    chunk = ceil_divide(length, larger(chunks, 1) * unit) * unit
+    return Tasks(steps, ceil_divide(length, chunk), chunk)
+
+
+def _count(sizes: Sequence[Extent]) -> Extent:
+    """A product to divide by."""
+    return larger(product(sizes), 1)
+
+
+def _bounded_sizes(generic: Generic) -> list[Extent]:
+    """With the small bound that a mark gives in place of a dynamic size."""
+    sizes, marks = generic.sizes(), generic.op.attributes
+    if MAX_SIZE in marks and len(generic.reductions) == 1 and marks[MAX_SIZE].value <= COLUMN_BLOCK:
+        sizes[generic.reductions[0]] = marks[MAX_SIZE].value
+    return sizes
+
+
+def _cost(generic: Generic, rows: Sequence[int]) -> Extent:
+    """Of one step of the loops `rows`."""
+    sizes, stages, scatter = _bounded_sizes(generic), stages_of(generic), scatter_of(generic)
+    staged = [] if scatter else [value for values in stages.values() for value in values]
+    operands = generic.live_inputs + ([] if generic.reductions else generic.outputs)
+    each = sum(map(cost_of, generic.needed(generic.yields, staged)[0]))
+    each += sum(max(bits_of(x.value.type) // 8, 1) for x in operands) + SCATTER_COST * bool(scatter)
+    inner = (loop for loop in range(generic.rank) if loop not in rows)
+    return product([each, *(sizes[k] for k in inner if not scatter or k != scatter.row)])
+
+
+def _units(group: Group, sizes: Sequence[Extent], cpu: Cpu) -> dict[int, Extent]:
+    """The smallest tile: what the vector code, and the packing before it, needs to run well."""
+    first, schedule = group[0].generic, schedule_for(group[0].generic, cpu)
+    vectors = OVERLAP * schedule.lanes
+    units: dict[int, Extent] = {
+        max(loops, key=first.parallel.index): vectors
+        for loops in stages_of(first)
+        if loops and loops <= set(first.parallel)
+    }
+    if schedule.loop is None:
+        return units
+    if is_contraction(first, cpu):
+        assert schedule.row_loop is not None
+        height = larger(sizes[schedule.row_loop], 1)
+        even = ceil_divide(height, ceil_divide(height, PANEL_ROWS) * CONTRACTION_ROWS)
+        return {schedule.loop: schedule.wide_lanes, schedule.row_loop: even * CONTRACTION_ROWS}
+    units[schedule.loop] = COLUMN_BLOCK if first.reductions else vectors
+    if schedule.packed_rows > 1 and schedule.row_loop is not None:
+        units[schedule.row_loop] = vectors
+    return units | dict.fromkeys(square_loops(first, cpu) or (), SQUARE)
+
+
+def _may_be_cut(group: Group) -> bool:
+    """The rest of the group must be able to wait until the chunks are merged."""
+    first = group[0].generic
+    total = total_for(first)
+    if total is None or first.effects or any(member.inner for member in group[1:]):
+        return False
+    return keeps_its_type(total) and shaped.is_contiguous(first.outputs[0].value.type)

@@ -1,0 +1,133 @@
+"""A block of a generic's iteration space, and generics that cover just that block."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlir import ir
+
+from ...dialect import shaped
+from ...dialect.builder import Expr, Extent, for_range
+from ...dialect.nest import Nest, Operand
+from ..generic import Generic, renumbered, used_loops
+from ..rewriting import ancestors, inputs_of
+
+RUN = "linfuse.run"
+"""On a generic: it stood in an `scf.forall`, which `tile` has replaced."""
+
+
+@dataclass
+class Window:
+    generic: Generic
+    sizes: list[Extent]
+    offsets: dict[int, Expr] = field(default_factory=dict)
+    scratch: dict[ir.Value, Operand] = field(default_factory=dict)
+    """Values of the body that are at hand for this block, each in a buffer of its own."""
+    tiles: dict[ir.Value, ir.Value] = field(default_factory=dict)
+    """For some operands, a buffer that holds only this block."""
+
+    @classmethod
+    def whole(cls, generic: Generic) -> Window:
+        return cls(generic, generic.sizes())
+
+    def narrow(self, loop: int, start: Expr, step: Extent) -> None:
+        self.sizes[loop] = 1 if covers(1, step) else (self.sizes[loop] - start).minimum(step)
+        self.offsets[loop] = start + self.offsets.get(loop, 0)
+
+    @contextmanager
+    def strips(self, steps: Mapping[int, Extent]) -> Iterator[None]:
+        """Loops in which the window goes over what it was, in steps of these sizes."""
+        with ExitStack() as loops:
+            for loop, step in steps.items():
+                if not covers(step, self.sizes[loop]):
+                    start = loops.enter_context(for_range(0, self.sizes[loop], step))
+                    self.narrow(loop, start, step)
+            yield
+
+    def shape_of(self, operand: Operand) -> list[Extent]:
+        return [1 if loop is None else self.sizes[loop] for loop in operand.loops]
+
+    def part_of(self, operand: Operand) -> Operand:
+        value, loops = operand
+        if value in self.tiles:
+            return Operand(self.tiles[value], loops)
+        if not self.offsets.keys() & set(loops):
+            return operand
+        offsets = [self.offsets[loop] if loop in self.offsets else 0 for loop in loops]
+        return Operand(shaped.subview(value, offsets, self.shape_of(operand)), loops)
+
+    def nest(self, loops: Sequence[int], reductions: Collection[int] = ()) -> Nest:
+        own = [loops.index(loop) for loop in reductions]
+        return Nest([self.sizes[loop] for loop in loops], own)
+
+    def stage(self, values: Sequence[ir.Value], buffers: Sequence[Operand]) -> None:
+        """Computes values of the body into buffers. Later generics read them from there."""
+        self._build(used_loops(buffers[0].loops), (), buffers, values, {})
+        self.scratch.update(zip(values, buffers, strict=True))
+
+    def finish(self, outputs: Sequence[Operand] | None = None, **marks: Any) -> None:
+        """The generic itself. A mark of None takes one of its own away."""
+        generic = self.generic
+        outputs = outputs or [self.part_of(output) for output in generic.outputs]
+        kept = {name: mark for name, mark in (generic.marks | marks).items() if mark is not None}
+        self._build(range(generic.rank), generic.reductions, outputs, generic.yields, kept)
+
+    def _build(
+        self,
+        loops: Sequence[int],
+        reductions: Collection[int],
+        outputs: Sequence[Operand],
+        wanted: Sequence[ir.Value],
+        marks: dict[str, Any],
+    ) -> None:
+        generic = self.generic
+        ops, used = generic.needed(wanted, self.scratch)
+        direct = {*wanted, *(value for op in ops for value in inputs_of(op))}
+        pairs = zip(generic.arguments, generic.inputs, strict=False)
+        sources = {argument: self.part_of(x) for argument, x in pairs if argument in used}
+        sources |= {value: operand for value, operand in self.scratch.items() if value in direct}
+        with self.nest(loops, reductions) as nest:
+
+            def counter(loop: int) -> Expr:
+                return nest.index(loops.index(loop)) + self.offsets.get(loop, 0)
+
+            known = {value: nest.read(*within(x, loops)).value for value, x in sources.items()}
+            so_far = nest.write([within(output, loops) for output in outputs])
+            results = generic.copy_body(
+                lambda k: so_far[k - generic.input_count], counter, wanted, known
+            )
+            nest.finish(results, **marks)
+
+    def fill(self, operand: Operand, value: Expr) -> None:
+        """Sets all of an operand that has the window's shape."""
+        loops = used_loops(operand.loops)
+        with self.nest(loops) as nest:
+            nest.write([within(operand, loops)])
+            nest.finish([value])
+
+
+def within(operand: Operand, loops: Sequence[int]) -> Operand:
+    """For a generic that has only `loops`."""
+    return Operand(operand.value, renumbered(operand.loops, loops))
+
+
+def covers(step: Extent, size: Extent) -> bool:
+    return isinstance(step, int) and isinstance(size, int) and step >= size
+
+
+def on_stack(sizes: Sequence[Extent], element: ir.Type, capacity: int) -> ir.Value:
+    """A buffer of up to `capacity` elements."""
+    if not shaped.dynamic_part(sizes):
+        return shaped.allocate(sizes, element, "memref.alloca")
+    memory = shaped.allocate([capacity], element, "memref.alloca")
+    return shaped.reinterpret(memory, ir.MemRefType.get(shaped.static_part(sizes), element), sizes)
+
+
+def fills_a_run(generic: Generic) -> bool:
+    """Whether it is one step of an `scf.forall`, and so too short to be worth any preparation."""
+    return RUN in generic.op.attributes or any(
+        outer.name == "scf.forall" for outer in ancestors(generic.op)
+    )
