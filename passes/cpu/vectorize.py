@@ -101,7 +101,8 @@ def _transpose(kernel: Kernel, at: Position) -> None:
     def in_blocks() -> list[Expr]:
         with for_range(0, height, side) as row, for_range(0, width, side) as column:
             top, left = row.minimum(height - side), column.minimum(width - side)
-            places = (at | {row_loop: Ramp(top, ramp), loop: left + k} for k in ramp)
+            down: Position = at | {row_loop: Ramp(top, ramp)}
+            places = (down | {loop: left + k} for k in ramp)
             columns = [kernel.evaluate(lanes, place, kernel.generic.yields, {}) for place in places]
             for k, line in enumerate(transposed([lanes.vector(x) for [x] in columns])):
                 kernel.store(lanes, at | {row_loop: top + k, loop: Ramp(left, ramp)}, [line])
