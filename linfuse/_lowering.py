@@ -6,6 +6,7 @@ from typing import Any
 
 from mlir import ir
 
+from ._disk_cache import Entry, entry_for
 from ._settings import debug_level, report, target_named
 from .dialect.scope import new_context
 from .passes import driver
@@ -18,11 +19,46 @@ from .passes.registry import name_of
 from .runtime import Executable
 from .runtime.arrays import Array
 from .runtime.llvm import assembly
+from .runtime.loading import LinkError
 
 
 def build(module: ir.Module, target: str, captured: Sequence[Array] = ()) -> Executable:
-    """Lowers `module` in place, and compiles it. `captured` are its last arguments."""
-    level, original = debug_level(), snapshot(module.operation)
+    """The code for `module`, which this may lower in place. `captured` are its last arguments."""
+    original = snapshot(module.operation)
+    # From level 2 the IR of each stage is shown, so the passes must run.
+    entry = entry_for(module, original, target) if debug_level() < 2 else None
+    if entry and (cached := _load(entry, captured)):
+        return cached
+    executable = _compile(module, original, target, captured)
+    if entry:
+        try:
+            entry.save(executable)
+        except OSError as error:
+            _explain(f"could not write {entry.path} to the disk cache: {error.strerror or error}")
+    return executable
+
+
+def _explain(text: str) -> None:
+    if debug_level():
+        report(text)
+
+
+def _load(entry: Entry, captured: Sequence[Array]) -> Executable | None:
+    try:
+        cached = entry.load(captured)
+    except (OSError, ValueError, LinkError) as error:
+        reason = getattr(error, "strerror", None) or error
+        _explain(f"refused {entry.path} from the disk cache: {reason}")
+        return None
+    if cached:
+        _explain(f"loaded {entry.path} from the disk cache")
+    return cached
+
+
+def _compile(
+    module: ir.Module, original: bytes, target: str, captured: Sequence[Array]
+) -> Executable:
+    level = debug_level()
     stage_ends = {name_of(passes[-1]) for passes in PIPELINES[target].values()}
 
     def show(step: str) -> None:

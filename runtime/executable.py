@@ -22,9 +22,18 @@ class Executable:
     def __init__(self, module: ir.Module, *, _captured: Sequence[Array] = ()) -> None:
         if not isinstance(module, ir.Module):
             raise TypeError(f"module must be an mlir.ir.Module, got {type(module).__name__}")
-        self._signature, on_gpu = read_signature(module.operation), is_for_gpu(module.operation)
-        self._as_array = as_any_array if on_gpu else as_array
-        program = (DeviceProgram if on_gpu else HostProgram)(module, self._signature, _captured)
+        signature, on_gpu = read_signature(module.operation), is_for_gpu(module.operation)
+        self._adopt((DeviceProgram if on_gpu else HostProgram)(module, signature, _captured))
+
+    @classmethod
+    def _of(cls, program: HostProgram) -> "Executable":
+        executable = cls.__new__(cls)
+        executable._adopt(program)
+        return executable
+
+    def _adopt(self, program: HostProgram | DeviceProgram) -> None:
+        self._program, self._signature = program, program._signature
+        self._as_array = as_array if isinstance(program, HostProgram) else as_any_array
         self._launch = program.launch
         """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
 

@@ -1,4 +1,4 @@
-"""A module that was lowered for the CPU, compiled by MLIR's ExecutionEngine."""
+"""A module that was lowered for the CPU, compiled by MLIR's ExecutionEngine now or earlier."""
 
 import ctypes
 import re
@@ -8,7 +8,11 @@ from typing import Any
 from mlir import ir
 
 from .arrays import Array
-from .llvm import OPT_LEVEL, address_of, linked, missing_host_features
+from .dumping import object_file_of
+from .llvm import OPT_LEVEL, address_of, linked
+from .llvm_api import missing_host_features
+from .loading import LoadedObject
+from .machine_code import MachineCode
 from .native import SERVICES, native
 from .outputs import Outputs
 from .signature import Signature
@@ -22,19 +26,22 @@ _INSTRUCTION_SETS = re.compile(
 )
 
 
-def _check_runnable(module: ir.Operation) -> None:
-    """An unknown instruction or symbol would end the process."""
-    features = (
-        module.attributes["linfuse.features"].value
-        if "linfuse.features" in module.attributes
-        else ""
-    )
-    lacking = [name for name in missing_host_features() if f"+{name}" in features.split(",")]
-    if lacking := sorted(filter(_INSTRUCTION_SETS.fullmatch, lacking)):
+def _check_instructions(cpu: str, features: str) -> None:
+    """An unknown instruction would end the process."""
+    used = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    if lacking := sorted(filter(_INSTRUCTION_SETS.fullmatch, used & missing_host_features())):
         raise ValueError(
-            f"the code is for the CPU {module.attributes['linfuse.cpu']}, but this one lacks "
+            f'the code is for the CPU "{cpu}", but this one lacks '
             f"{', '.join(lacking)}; unset LINFUSE_CPU, or name an older CPU"
         )
+
+
+def _text(module: ir.Operation, name: str) -> str:
+    return str(module.attributes[name].value) if name in module.attributes else ""
+
+
+def _check_symbols(module: ir.Operation) -> None:
+    """In the ExecutionEngine, an unknown symbol would end the process."""
     defined = False
     for op in (op.operation for op in module.regions[0].blocks[0]):
         if not op.name.startswith("llvm."):
@@ -54,15 +61,29 @@ def _check_runnable(module: ir.Operation) -> None:
 class HostProgram:
     """`captured` are the last arguments of every call."""
 
-    def __init__(self, module: ir.Module, signature: Signature, captured: Sequence[Array]) -> None:
-        _check_runnable(module.operation)
+    def __init__(
+        self, code: ir.Module | MachineCode, signature: Signature, captured: Sequence[Array]
+    ) -> None:
+        if isinstance(code, MachineCode):
+            self._cpu, self._features = code.cpu, code.features
+            _check_instructions(self._cpu, self._features)
+            self._code = LoadedObject(code.object_file, native().services)
+        else:
+            self._cpu = _text(code.operation, "linfuse.cpu")
+            self._features = _text(code.operation, "linfuse.features")
+            _check_instructions(self._cpu, self._features)
+            _check_symbols(code.operation)
+            self._code = linked(code, OPT_LEVEL, native().services)
         self._signature, self._captured = signature, captured
         self._dtypes = tuple(spec.dtype for spec in signature.results)
         self._run = native().run
-        self._engine = linked(module, OPT_LEVEL, native().services)
-        self._entry = address_of(self._engine, _ENTRY)
+        self._entry = address_of(self._code, _ENTRY)
         if not self._entry:
             raise RuntimeError("the ExecutionEngine could not compile the module")
+
+    def machine_code(self) -> MachineCode:
+        """Of a program that was made from a module. A failure is an OSError."""
+        return MachineCode(self._signature, self._cpu, self._features, object_file_of(self._code))
 
     def launch(self, given: Sequence[Array], out: Sequence[Any] | None) -> list[Array]:
         arrays = (*given, *self._captured)

@@ -1,21 +1,25 @@
-"""What MLIR's bindings lack, from the C APIs below them: addresses, host features, assembly."""
+"""From the LLVM dialect to machine code, with what MLIR's bindings lack from the C APIs below."""
 
 import ctypes
-import functools
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p, py_object
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from mlir import ir
-from mlir._mlir_libs import _mlir
 from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
+from .fingerprints import toolchain
+from .llvm_api import call, host, library, register_host, take_message
+from .loading import LinkError, LoadedObject
+from .store import Store, digest, directory
+
 OPT_LEVEL = 2
 
-
-_library = ctypes.CDLL(_mlir.__file__)  # A lookup continues into the libraries that it needs.
+_ASSEMBLY, _OBJECT_FILE = 0, 1  # LLVMCodeGenFileType.
 
 
 class _StringRef(ctypes.Structure):
@@ -27,15 +31,21 @@ def python_api(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-def address_of(engine: ExecutionEngine, name: str) -> int:
-    """Compiles a symbol and gives its address, or 0. `raw_lookup` gives only a wrapper's."""
-    capsule = engine._CAPIPtr
+def _handle(wrapper: Any) -> Any:
+    """What MLIR's C API takes for an object of the bindings."""
+    capsule = wrapper._CAPIPtr
     label = python_api("PyCapsule_GetName", c_char_p, py_object)(capsule)
-    handle = python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)(capsule, label)
+    return python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)(capsule, label)
+
+
+def address_of(code: ExecutionEngine | LoadedObject, name: str) -> int:
+    """A symbol's address. An engine compiles it, or gives 0; its `raw_lookup` gives a wrapper's."""
+    if isinstance(code, LoadedObject):
+        return code.address_of(name)
     look_up = ctypes.PYFUNCTYPE(c_void_p, c_void_p, _StringRef)(
-        ("mlirExecutionEngineLookup", _library)
+        ("mlirExecutionEngineLookup", library)
     )
-    return int(look_up(handle, _StringRef(name.encode(), len(name))) or 0)
+    return int(look_up(_handle(code), _StringRef(name.encode(), len(name))) or 0)
 
 
 def linked(module: ir.Module, opt_level: int, services: Mapping[str, int]) -> ExecutionEngine:
@@ -46,94 +56,84 @@ def linked(module: ir.Module, opt_level: int, services: Mapping[str, int]) -> Ex
     return engine
 
 
-def compile_files(package: str, names: Sequence[str], opt_level: int) -> ExecutionEngine:
-    """Compiles `.mlir` files of the runtime, as one module."""
-    files = resources.files(package)
-    text = "".join(files.joinpath(f"{name}.mlir").read_text("utf-8") for name in names)
+def compile_files(package: str, names: Sequence[str], opt_level: int) -> LoadedObject:
+    """Compiles `.mlir` files of the runtime as one module, unless the disk cache has it."""
+    folder = Path(sys.modules[package].__path__[0])  # importlib.resources imports zipfile: 5 ms.
+    text = "".join(folder.joinpath(f"{name}.mlir").read_text("utf-8") for name in names)
+    text += "llvm.func @linfuse_linked() { llvm.return }"
+
+    def load(object_file: bytes) -> LoadedObject:
+        code = LoadedObject(object_file, {})
+        code.address_of("linfuse_linked")  # Links now, while a failure can still be a miss.
+        return code
+
+    if (path := directory()) is None:
+        return load(_compile_text(text, opt_level))
+    store, key = Store(path), digest(toolchain(), bytes([opt_level]), text.encode())
+    with suppress(OSError, LinkError):
+        if (cached := store.read(key)) is not None:
+            return load(cached)
+    object_file = _compile_text(text, opt_level)
+    with suppress(OSError):
+        store.write(key, object_file)
+    return load(object_file)
+
+
+def _compile_text(text: str, opt_level: int) -> bytes:
+    # The ExecutionEngine takes several times as long: it compiles a wrapper for each function too,
+    # and its code generator optimizes whatever the level.
     passes = "arith-expand,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
     with ir.Context(load_on_create_dialects=[]) as context:
         context.enable_multithreading(False)
         module = ir.Module.parse(text)
         PassManager.parse(f"builtin.module({passes})").run(module.operation)
-        return ExecutionEngine(module, opt_level=opt_level)
-
-
-def _call(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(_library, f"LLVM{name}")
-    function.restype = result
-    value = function(*arguments)
-    return c_void_p(value) if result is c_void_p else value
-
-
-@functools.cache
-def missing_host_features() -> frozenset[str]:
-    """The features that LLVM knows this CPU to lack."""
-    features = _call("GetHostCPUFeatures", c_char_p).decode().split(",")
-    return frozenset(feature[1:] for feature in features if feature.startswith("-"))
+        return _emit(module, host("HostCPUName"), host("HostCPUFeatures"), opt_level, _OBJECT_FILE)
 
 
 def assembly(module: ir.Module) -> str:
     """The machine code that the ExecutionEngine makes of a lowered module, as text."""
-    from mlir.dialects.llvm import translate_module_to_llvmir
-
-    ExecutionEngine(ir.Module.parse("", module.context))  # Registers the host's code generator.
-    text = translate_module_to_llvmir(module.operation).encode()
     cpu, features = (
         module.operation.attributes[f"linfuse.{key}"].value.encode() for key in ("cpu", "features")
     )
-    triple = _call("GetDefaultTargetTriple", c_char_p)
-    target, parsed, output, message = c_void_p(), c_void_p(), c_void_p(), c_char_p()
+    return _emit(module, cpu, features, OPT_LEVEL, _ASSEMBLY).decode()
+
+
+def _emit(module: ir.Module, cpu: bytes, features: bytes, opt_level: int, file_type: int) -> bytes:
+    register_host()
+    triple = host("DefaultTargetTriple")
+    target, output, message = c_void_p(), c_void_p(), c_char_p()
 
     def require(failed: int) -> None:
         if failed:
-            raise RuntimeError(f"LLVM could not write assembly: {message.value!r}")
+            raise RuntimeError(f"LLVM could not generate code: {message.value!r}")
 
-    require(_call("GetTargetFromTriple", c_int, triple, byref(target), byref(message)))
-    position_independent, default_code_model, as_text = 2, 0, 0
-    machine = _call(
-        "CreateTargetMachine",
-        c_void_p,
-        target,
-        triple,
-        cpu,
-        features,
-        OPT_LEVEL,
-        position_independent,
-        default_code_model,
-    )
-    context, options = _call("ContextCreate", c_void_p), _call("CreatePassBuilderOptions", c_void_p)
+    require(call("GetTargetFromTriple", c_int, triple, byref(target), byref(message)))
+    position_independent, default_code_model = 2, 0
+    settings = opt_level, position_independent, default_code_model
+    machine = call("CreateTargetMachine", c_void_p, target, triple, cpu, features, *settings)
+    context, options = call("ContextCreate", c_void_p), call("CreatePassBuilderOptions", c_void_p)
     try:
-        source = _call(
-            "CreateMemoryBufferWithMemoryRangeCopy", c_void_p, text, c_size_t(len(text)), b"linfuse"
+        translate = ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_void_p)(
+            ("mlirTranslateModuleToLLVMIR", library)
         )
-        require(_call("ParseIRInContext", c_int, context, source, byref(parsed), byref(message)))
-        _call("SetTarget", None, parsed, triple)
-        layout = _call("CreateTargetDataLayout", c_void_p, machine)
-        _call("SetModuleDataLayout", None, parsed, layout)
-        _call("DisposeTargetData", None, layout)
+        translated = c_void_p(translate(_handle(module.operation), context))
+        if not translated:
+            raise RuntimeError("MLIR could not translate the module to LLVM's IR")
+        call("SetTarget", None, translated, triple)
+        layout = call("CreateTargetDataLayout", c_void_p, machine)
+        call("SetModuleDataLayout", None, translated, layout)
+        call("DisposeTargetData", None, layout)
+        pipeline = b"default<O%d>" % opt_level
+        if error := call("RunPasses", c_void_p, translated, pipeline, machine, options):
+            raise RuntimeError(f"LLVM could not optimize: {take_message(error)}")
+        results = byref(message), byref(output)
         require(
-            bool(
-                _call("RunPasses", c_void_p, parsed, b"default<O%d>" % OPT_LEVEL, machine, options)
-            )
+            call("TargetMachineEmitToMemoryBuffer", c_int, machine, translated, file_type, *results)
         )
-        require(
-            _call(
-                "TargetMachineEmitToMemoryBuffer",
-                c_int,
-                machine,
-                parsed,
-                as_text,
-                byref(message),
-                byref(output),
-            )
-        )
-        start, size = (
-            _call("GetBufferStart", c_void_p, output),
-            _call("GetBufferSize", c_size_t, output),
-        )
-        return ctypes.string_at(start, size).decode()
+        size = call("GetBufferSize", c_size_t, output)
+        return ctypes.string_at(call("GetBufferStart", c_void_p, output), size)
     finally:
-        _call("DisposeMemoryBuffer", None, output)
-        _call("DisposePassBuilderOptions", None, options)
-        _call("ContextDispose", None, context)
-        _call("DisposeTargetMachine", None, machine)
+        call("DisposeMemoryBuffer", None, output)
+        call("DisposePassBuilderOptions", None, options)
+        call("ContextDispose", None, context)
+        call("DisposeTargetMachine", None, machine)

@@ -111,6 +111,13 @@ def _spec(described: ir.Attribute) -> ArraySpec:
     )
 
 
+def _require_version(version: int) -> None:
+    if version != ABI_VERSION:
+        raise ValueError(
+            f"module was lowered for version {version} of the runtime, but this is {ABI_VERSION}"
+        )
+
+
 def read_signature(module: ir.Operation) -> Signature:
     if "linfuse.signature" not in module.attributes:
         raise ValueError(
@@ -118,11 +125,7 @@ def read_signature(module: ir.Operation) -> Signature:
         )
     described = module.attributes["linfuse.signature"]
     try:
-        if (version := described["version"].value) != ABI_VERSION:
-            raise ValueError(
-                f"module was lowered for version {version} of the "
-                f"runtime, but this is {ABI_VERSION}"
-            )
+        _require_version(described["version"].value)
         return Signature(
             tuple(map(_spec, described["arguments"])),
             tuple(map(_spec, described["results"])),
@@ -133,3 +136,28 @@ def read_signature(module: ir.Operation) -> Signature:
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"the module's linfuse.signature is malformed: {error}") from error
+
+
+def to_json(signature: Signature) -> dict[str, Any]:
+    def described(spec: ArraySpec) -> dict[str, Any]:
+        return {"dtype": spec.dtype.name, "shape": spec.shape, "strides": spec.strides}
+
+    return {
+        "version": ABI_VERSION,
+        "arguments": list(map(described, signature.arguments)),
+        "results": list(map(described, signature.results)),
+        "failures": [{"error": error, "message": text} for error, text in signature.failures],
+    }
+
+
+def from_json(described: dict[str, Any]) -> Signature:
+    def spec(array: dict[str, Any]) -> ArraySpec:
+        strides = None if array["strides"] is None else tuple(array["strides"])
+        return ArraySpec(dtype_named(array["dtype"]), tuple(array["shape"]), strides)
+
+    _require_version(described["version"])
+    return Signature(
+        tuple(map(spec, described["arguments"])),
+        tuple(map(spec, described["results"])),
+        tuple((failure["error"], failure["message"]) for failure in described["failures"]),
+    )

@@ -21,6 +21,7 @@ config.test_source_root = str(here)
 config.test_exec_root = str(here.parent / "build" / "lit")
 config.substitutions.append(("%python", shlex.quote(sys.executable)))
 config.environment["PYTHONPATH"] = os.pathsep.join([str(here / "support"), str(here.parent)])
+config.environment["LINFUSE_CACHE_DIR"] = os.devnull
 config.environment["PATH"] = os.pathsep.join(
     [sysconfig.get_path("scripts"), str(llvm_tools), os.environ["PATH"]]
 )

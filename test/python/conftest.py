@@ -1,6 +1,7 @@
 import collections
 import contextlib
 import importlib
+import os
 import platform
 import sys
 
@@ -13,6 +14,9 @@ import linfuse as lf
 from linfuse.dialect.tensor import OPERATORS
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
+
+# Tests must run the compiler, and write nothing to the home directory. Subprocesses inherit this.
+os.environ["LINFUSE_CACHE_DIR"] = os.devnull
 
 pytest.register_assert_rewrite("gpu_support", "reference")
 
