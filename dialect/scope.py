@@ -11,7 +11,10 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-_DIALECTS = "affine arith bufferization cf func linalg llvm math memref scf tensor vector".split()
+from .context import PlainContext
+
+_TRACED = "affine arith bufferization cf func linalg math memref scf tensor".split()
+_LOWERED = ["llvm", "vector"]
 
 
 class Scope(Protocol):
@@ -68,13 +71,14 @@ def require_current(scope: Scope | None) -> None:
 
 
 def new_context() -> ir.Context:
-    """A context with only the dialects that linfuse builds: loading all of them takes 25 ms."""
-    context = ir.Context(load_on_create_dialects=[])
-    context.enable_multithreading(False)
-    load_dialects(context)
+    """A context with only the dialects that operators build: loading all of them takes 25 ms."""
+    context = PlainContext()
+    for name in _TRACED:
+        context.get_dialect_descriptor(name)
     return context
 
 
 def load_dialects(context: ir.Context) -> None:
-    for name in _DIALECTS:
+    """Those that passes build, too."""
+    for name in (*_TRACED, *_LOWERED):
         context.get_dialect_descriptor(name)

@@ -69,7 +69,8 @@ def _compile(
         report(f"IR as given\n{module}")
     driver.run_passes(module.operation, target, after=show if level >= 2 else None)
     try:
-        return Executable(module, _captured=captured)
+        with module.context:  # See PlainContext.
+            return Executable(module, _captured=captured)
     except RuntimeError as error:
         raise driver.fault(str(error), original, target) from error
 
