@@ -62,12 +62,15 @@ def _softmax(xp: Any, logits: Any) -> Any:
 
 
 def workloads(seed: int, shrink: int = 1) -> dict[str, Workload]:
-    """A seed other than 0 also moves the batch sizes, by up to 30%. `shrink` divides them."""
+    """A seed other than 0 also moves the batch sizes and the bucketize rows' numbers of
+    boundaries, by up to 30%. `shrink` divides the batch sizes."""
     rng = np.random.default_rng(seed)
 
-    def about(size: int) -> int:
-        size = max(size // shrink, 2)
+    def moved(size: int) -> int:
         return round(size * rng.uniform(0.7, 1.3)) if seed else size
+
+    def about(size: int) -> int:
+        return moved(max(size // shrink, 2))
 
     def floats(*shape: int) -> Array:
         return rng.standard_normal(shape, np.float32)
@@ -76,7 +79,10 @@ def workloads(seed: int, shrink: int = 1) -> dict[str, Workload]:
         return lambda: (floats(about(count)), np.sort(floats(edges)))
 
     def bucketize(edges: int) -> Workload:
-        return Workload(lambda xp, x, b: xp.bucketize(x, b), values_and_edges(1 << 22, edges))
+        return Workload(
+            lambda xp, x, b: xp.bucketize(x, b),
+            lambda: (floats(about(1 << 22)), np.sort(floats(moved(edges)))),
+        )
 
     def one_hot(count: int, depth: int) -> Workload:
         return Workload(
