@@ -1,8 +1,10 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# Options for bench and sweep, as in: make bench ARGS="bucketize --seed 1"
+ARGS ?=
 
-.PHONY: demo test test-full lint bench accuracy gpu-kit docs
+.PHONY: demo test test-full lint peers bench sweep accuracy gpu-kit docs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -21,8 +23,14 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks examples tools
 
+# Several GB, so bench does not ask for them: it compares with those that it finds.
+peers: .venv/has-peers
+
 bench: .venv/has-demo
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+sweep: .venv/has-demo
+	$(BIN)/python benchmarks/sweep.py $(ARGS)
 
 accuracy: .venv/has-demo
 	$(BIN)/python benchmarks/accuracy.py
