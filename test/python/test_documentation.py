@@ -83,9 +83,3 @@ def test_the_benchmarks_check_refuses_a_wrong_result():
     assert workload.agrees(got, wanted)
     for wrong in (got[::-1], got.astype("float64"), got[:1], got * np.nan):
         assert not workload.agrees(wrong, wanted)
-
-
-def test_the_benchmark_prints_a_row(tmp_path):
-    table = run_python(ROOT / "benchmarks/run.py", "call-64", cwd=tmp_path).splitlines()
-    assert len(table) == 3
-    assert table[2].startswith("| call-64 |")

@@ -21,31 +21,57 @@ func.func @tasks(%y: memref<?xindex>) {
   return
 }
 
-// CHECK-LABEL: @staged(
-// CHECK:         scf.parallel (%{{[a-z0-9]+}}) =
-// CHECK:           scf.for {{.*}} step %c1024
-// CHECK:             %[[MEMORY:.+]] = memref.alloca() {{.*}} : memref<1024xf32>
-// CHECK:             %[[SCRATCH:.+]] = memref.reinterpret_cast %[[MEMORY]]
-// CHECK:             ["parallel"]} ins({{.*}}) outs(%[[SCRATCH]] :
-// CHECK:               math.exp
-// CHECK:             ["parallel", "parallel"]} ins(%[[SCRATCH]] :
-// CHECK-NOT:           math.exp
-func.func @staged(%x: memref<?xf32>, %y: memref<?x32xf32>) {
-  linalg.generic {indexing_maps = [#rows, #all], iterator_types = ["parallel", "parallel"]}
-      ins(%x : memref<?xf32>) outs(%y : memref<?x32xf32>) {
-  ^bb0(%value: f32, %unused: f32):
-    %exp = math.exp %value : f32
-    linalg.yield %exp : f32
-  }
+// With one chunk the kernel writes the output. With more, their results are merged.
+// CHECK-LABEL: @chunks(
+// CHECK-SAME:    %[[X:.+]]: memref<?xf32>,
+// CHECK:         %[[IS_CUT:.+]] = arith.cmpi sgt, %[[CHUNKS:.+]], %c1
+// CHECK:         arith.select %[[IS_CUT]], {{.*}} : memref<
+// CHECK:         scf.parallel {{.*}} to (%[[CHUNKS]])
+// CHECK:           %[[PART:.+]] = memref.subview %[[X]]
+// CHECK:           ["reduction"]} ins(%[[PART]] :
+// CHECK:         scf.if %[[IS_CUT]]
+// CHECK:           ["reduction", "parallel"]
+func.func @chunks(%x: memref<?xf32>, %y: memref<f32>) {
+  linalg.reduce { arith.addf } ins(%x : memref<?xf32>) outs(%y : memref<f32>) dimensions = [0]
   return
 }
 
-// CHECK-LABEL: @reductions_stay_whole(
-// CHECK-SAME:    %[[X:.+]]: memref<?x?xf32>,
-// CHECK:         scf.parallel (%[[ROW:[a-z0-9]+]]) =
-// CHECK:           memref.subview %[[X]][%[[ROW]], 0]
-func.func @reductions_stay_whole(%x: memref<?x?xf32>, %y: memref<?xf32>) {
-  linalg.reduce { arith.addf } ins(%x : memref<?x?xf32>) outs(%y : memref<?xf32>) dimensions = [1]
+// Two passes over the rows share their tasks, and what lies between them shrinks to a tile.
+// CHECK-LABEL: @rows(
+// CHECK-NOT:     memref.alloc
+// CHECK:         scf.parallel
+// CHECK:           %[[TOP:.+]] = memref.alloc
+// CHECK:           ["parallel", "reduction"]} ins({{.*}}) outs(%[[TOP]] :
+// CHECK:           ["parallel", "parallel"]} ins(%{{.+}}, %[[TOP]] :
+// CHECK:           memref.dealloc %[[TOP]]
+// CHECK-NOT:     scf.parallel
+func.func @rows(%n: index, %x: memref<?x?xi32>, %y: memref<?x?xi32>) {
+  %top = memref.alloc(%n) : memref<?xi32>
+  linalg.generic {indexing_maps = [#all, #rows], iterator_types = ["parallel", "reduction"]}
+      ins(%x : memref<?x?xi32>) outs(%top : memref<?xi32>) attrs = {linfuse.start = 0 : i32} {
+  ^bb0(%value: i32, %so_far: i32):
+    %larger = arith.maxui %so_far, %value : i32
+    linalg.yield %larger : i32
+  }
+  linalg.generic {indexing_maps = [#all, #rows, #all], iterator_types = ["parallel", "parallel"]}
+      ins(%x, %top : memref<?x?xi32>, memref<?xi32>) outs(%y : memref<?x?xi32>) {
+  ^bb0(%value: i32, %largest: i32, %unused: i32):
+    %rest = arith.subi %largest, %value : i32
+    linalg.yield %rest : i32
+  }
+  memref.dealloc %top : memref<?xi32>
+  return
+}
+
+// The work on a product follows in the same task.
+// CHECK-LABEL: @epilogue(
+// CHECK:         scf.parallel
+// CHECK:           arith.mulf
+// CHECK:           math.exp
+// CHECK:           scf.reduce
+func.func @epilogue(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {
+  linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
+  linalg.exp ins(%c : memref<?x?xf32>) outs(%c : memref<?x?xf32>)
   return
 }
 
