@@ -31,6 +31,8 @@ _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 @dataclass(frozen=True, order=True)
@@ -139,11 +141,28 @@ def from_data(number: Expr) -> Size:
     return symbol((wide if wide.unsigned else wide.maximum(-_LARGEST // 2)).resize(index_type()))
 
 
-def _source(size: Dim) -> str:
-    terms = (
-        "*".join([str(n), *(s.source for s in factors)]) for factors, n in _terms(size).items()
+def _sum_source(terms: _Terms) -> str:
+    products = (
+        "*".join([str(n)] * (n != 1 or not factors) + [s.source for s in factors])
+        for factors, n in terms.items()
     )
-    return f"({' + '.join(terms) or 0})"
+    return " + ".join(products) or "0"
+
+
+def _source(size: Dim) -> str:
+    """As an operand."""
+    terms = _terms(size)
+    is_plain = len(terms) == 1 and all(not f or (len(f), n) == (1, 1) for f, n in terms.items())
+    return _sum_source(terms) if is_plain else f"({_sum_source(terms)})"
+
+
+def _condition(difference: Size, relation: str) -> str:
+    """`difference relation 0` as one would write it, since LINFUSE_DEBUG shows it: `n <= 15`."""
+    left = {factors: n for factors, n in difference.terms.items() if factors and n > 0}
+    if not left:
+        return _condition(-difference, _MIRRORED[relation])
+    right = {factors: -n for factors, n in difference.terms.items() if factors not in left}
+    return f"{_sum_source(left)} {relation} {_sum_source(right)}"
 
 
 def hint(size: Dim) -> int | None:
@@ -262,7 +281,7 @@ def _comparison(relation: str) -> Any:
         if hint(difference) is None:
             return holds(self.as_tensor(), other)
         outcome = holds(hint(difference), 0)
-        difference.guard(f"({_source(difference)} {relation} 0) is {outcome}")
+        difference.guard(_condition(difference, relation if outcome else _OPPOSITES[relation]))
         return outcome
 
     return compare
@@ -314,7 +333,7 @@ class Size:
                 "this size depends on the data, so Python cannot have it as a number; "
                 "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
             )
-        self.guard(f"{_source(self)} == {value}")
+        self.guard(f"{_sum_source(self.terms)} == {value}")
         return value
 
     def __float__(self) -> float:

@@ -19,6 +19,7 @@ from .dialect.tensor import OPERATORS as _OPERATORS
 from .dialect.tensor import Tensor
 from .passes.errors import CompilerError
 from .runtime.gpu.driver import DeviceError
+from .runtime.pool import empty_pool
 
 __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
@@ -31,6 +32,7 @@ __all__ = [
     "compile",
     "compute",
     "dialect",
+    "empty_pool",
     "finfo",
     "generic",
     "iinfo",

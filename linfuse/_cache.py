@@ -1,5 +1,6 @@
 """The compiled specializations of one function, and the choice among them on each call."""
 
+import functools
 import os
 import threading
 import time
@@ -9,13 +10,17 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ._lowering import Lowered, build
-from ._settings import debug_level, report, target_named
+from ._reasons import Fact, Facts, reason
+from ._settings import debug_level, report, require_cpu_target, target_named
 from ._tracing import Traced, trace
-from ._trees import leaves_like, unflatten
+from ._trees import Structure, leaves_like, unflatten
+from .dialect import scope
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array, as_array, unit_strides
+from .runtime.dispatch import Dispatcher, Route
 from .runtime.gpu.importing import as_any_array
+from .runtime.patterns import Pattern
 
 MAX_SPECIALIZATIONS = 512
 """For each function. Beyond it the oldest is dropped, so that a static argument with ever new
@@ -42,16 +47,39 @@ class Call(Protocol):
         """Calls the function with tensors in place of the leaves."""
 
 
+class Form(Protocol):
+    """How a call was written."""
+
+    def describe(self, pattern: Pattern) -> None:
+        """Tells `pattern` the arguments and the keyword arguments, with the leaves in order."""
+
+    def facts(self) -> tuple[dict[str, Fact], Sequence[str]]:
+        """What the key holds of each argument, and the plain name of each leaf."""
+
+
+def _packer(results: Structure) -> Callable[..., Any] | None:
+    if results is None:
+        return None
+    if results[0] is tuple and not any(results[2]):
+        return tuple
+    return lambda *arrays: unflatten(results, iter(arrays))
+
+
 class _Specialization:
-    def __init__(self, traced: Traced, target: str) -> None:
-        self.guards = " and ".join(traced.guards)
+    def __init__(self, traced: Traced, target: str, facts: Facts) -> None:
+        self.guards, self.facts = traced.guards, facts
         # The guards are made of integers and operators alone: see dialect/sizes.py.
-        self.applies: Callable[[Sequence[Array]], bool] = eval(f"lambda a: {self.guards or True}")
+        self.applies: Callable[[Sequence[Array]], bool] = eval(
+            f"lambda a: {' and '.join(self.guards) or True}"
+        )
         self._results = traced.results
         self._launch = build(traced.module, target, traced.captured)._launch
+        self.route = Route(self._launch, _packer(traced.results))
 
-    def __call__(self, arrays: list[Array], out: Any) -> Any:
-        outputs = None if out is None else leaves_like(self._results, out, "out")
+    def outputs_in(self, out: Any) -> list[Any] | None:
+        return None if out is None else leaves_like(self._results, out, "out")
+
+    def __call__(self, arrays: list[Array], outputs: list[Any] | None) -> Any:
         results = self._launch(arrays, outputs)
         return results[0] if self._results is None else unflatten(self._results, iter(results))
 
@@ -73,17 +101,22 @@ def _is_weak(leaf: Any) -> bool:
 
 
 class Cache:
+    """Its owner tries `dispatcher.call` first, and `run` if that gives NotImplemented."""
+
     def __init__(self, name: str, target: str | None) -> None:
         self._name, self._target = name, target
         self._by_key: dict[Hashable, list[_Specialization]] = {}
         # One for each process: the child of a fork may inherit a lock that is held.
         self._locks: dict[int, threading.RLock] = {}
         self._compiles = self._hits = 0
+        # A call inside a trace may have to join it.
+        self.dispatcher = Dispatcher(scope._state, "scope")
 
     def info(self) -> CacheInfo:
-        return CacheInfo(self._compiles, self._hits)
+        return CacheInfo(self._compiles, self._hits + self.dispatcher.hits)
 
-    def run(self, call: Call, out: Any) -> Any:
+    def run(self, call: Call, out: Any, form: Form | None = None) -> Any:
+        """With a `form`, the dispatcher learns to serve calls like this one."""
         target = self._target or target_named(None)
         arrays = _arrays(call, target)
         key: list[Any] = [call.key, target]
@@ -95,9 +128,25 @@ class Cache:
         if found is None:
             with self._locks.setdefault(os.getpid(), threading.RLock()):
                 found = self._find(tuple(key), arrays) or self._compile(
-                    tuple(key), call, arrays, target
+                    tuple(key), call, form, arrays, target
                 )
-        return found(arrays, out)
+            # Tracing may have changed the arguments, so that they no longer show what it saw.
+            form = None
+        outputs = found.outputs_in(out)
+        if form is None or not found.route.is_worth_describing():
+            return found(arrays, outputs)
+        describe = functools.partial(self._pattern, form, found, outputs)
+        with self.dispatcher.learning(found.route, describe):
+            return found(arrays, outputs)
+
+    def _pattern(self, form: Form, found: _Specialization, outputs: list[Any] | None) -> Pattern:
+        pattern = Pattern(outputs)
+        form.describe(pattern)
+        for guard in found.guards:
+            pattern.guard(guard)
+        if self._target is None:
+            require_cpu_target(pattern)
+        return pattern
 
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
@@ -112,22 +161,31 @@ class Cache:
         return None
 
     def _compile(
-        self, key: Hashable, call: Call, arrays: list[Array], target: str
+        self, key: Hashable, call: Call, form: Form | None, arrays: list[Array], target: str
     ) -> _Specialization:
-        start = time.perf_counter()
-        new = _Specialization(trace(call.apply, arrays, list(map(_is_weak, call.leaves))), target)
+        start, weak = time.perf_counter(), list(map(_is_weak, call.leaves))
+        given, names = form.facts() if form else ({}, call.names())
+        facts = Facts(target, given, names, arrays, weak)
+        new = _Specialization(trace(call.apply, arrays, weak), target, facts)
+        if debug_level():
+            self._report(new, arrays, time.perf_counter() - start)
         self._by_key[key] = [new, *self._by_key.pop(key, ())]
         self._compiles += 1
         if sum(map(len, self._by_key.values())) > MAX_SPECIALIZATIONS:
             oldest = next(iter(self._by_key))
-            self._by_key[oldest] = self._by_key[oldest][:-1]
+            *self._by_key[oldest], dropped = self._by_key[oldest]
+            self.dispatcher.forget(dropped.route)
             if not self._by_key[oldest]:
                 del self._by_key[oldest]
-        if debug_level():
-            given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
-            valid = f", valid while {new.guards}" if new.guards else ""
-            report(
-                f"compiled {self._name}({given}) in "
-                f"{1e3 * (time.perf_counter() - start):.0f} ms{valid}"
-            )
         return new
+
+    def _report(self, new: _Specialization, arrays: list[Array], seconds: float) -> None:
+        given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
+        newest_first = [each for same in reversed(self._by_key.values()) for each in same]
+        why = reason(new.facts, arrays, [(each.facts, each.guards) for each in newest_first])
+        valid = " and ".join(map(new.facts.named, new.guards))
+        report(
+            f"compiled {self._name}({given}) in {1e3 * seconds:.0f} ms"
+            + (f", valid while {valid}" if valid else "")
+            + (f", because {why}" if why else "")
+        )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from . import _reasons
 from ._cache import Cache
 from ._copying import WITH_COPY, heeding_copy
 from ._jit import refuse_out
@@ -18,19 +19,26 @@ from .dialect.conversion import holds_traced
 from .dialect.registry import Kind, Parameter
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array
+from .runtime.patterns import Pattern
 
 MAX_STATIC_SIZE = 16
 """An eager call is compiled for counts and sizes up to this, as they pick the algorithm. Larger
 ones are symbolic, so that `reshape(x, (n, 3))` does not compile again for each n."""
 
+_SYMBOLIC = range(MAX_STATIC_SIZE + 1, 1 << 62)
+
 
 def _is_symbolic(size: Any) -> bool:
-    return isinstance(size, int | np.integer) and MAX_STATIC_SIZE < int(size) < 1 << 62
+    return isinstance(size, int | np.integer) and int(size) in _SYMBOLIC
 
 
 def _carrier(size: int) -> Array:
     """An empty array carries a size to the compiled code."""
     return np.empty((size, 0), np.int8)
+
+
+def _sizes_key(value: Any) -> Hashable:
+    return is_sequence(value), *[None if _is_symbolic(n) else static_key(n) for n in several(value)]
 
 
 class _Call:
@@ -52,10 +60,8 @@ class _Call:
             elif parameter.kind is Kind.STATIC:
                 key.append(static_key(value))
             else:
-                sizes = several(value)
-                key.append(is_sequence(value))
-                key.append(tuple([None if _is_symbolic(n) else static_key(n) for n in sizes]))
-                self.leaves += [_carrier(size) for size in sizes if _is_symbolic(size)]
+                key.append(_sizes_key(value))
+                self.leaves += [_carrier(size) for size in several(value) if _is_symbolic(size)]
         self.key: Hashable = tuple(key)
         try:
             hash(self.key)
@@ -90,6 +96,69 @@ class _Call:
         return self._operator(*args, **kwargs)
 
 
+class _Form:
+    """`args` and `kwargs` are as they were passed, with `out`."""
+
+    def __init__(
+        self,
+        call: _Call,
+        declared: dict[str, Parameter],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        self._call, self._declared, self._args, self._kwargs = call, declared, args, kwargs
+
+    def facts(self) -> tuple[dict[str, _reasons.Fact], list[str]]:
+        given = {parameter.name: _fact(parameter, value) for parameter, value in self._call._given}
+        return given, self._call.names()
+
+    def describe(self, pattern: Pattern) -> None:
+        def keyword(key: str, value: Any) -> None:
+            if key == "out":
+                pattern.tree(value, pattern.output)
+            else:
+                _describe(pattern, self._declared[key], value)
+
+        pattern.sequence(self._args)
+        for parameter, value in self._call._given[: self._call._count]:
+            if parameter.is_variadic:
+                for item in value:
+                    pattern.argument(item)
+            else:
+                _describe(pattern, parameter, value)
+        pattern.mapping(self._kwargs, keyword)
+
+
+def _fact(parameter: Parameter, value: Any) -> _reasons.Fact:
+    if parameter.is_array(value):
+        return _reasons.container(None)
+    if parameter.kind is Kind.ARRAYS:
+        return _reasons.Fact(len(value), f"{len(value)} arrays")
+    fact = _reasons.static(value)
+    if parameter.kind is Kind.STATIC or not any(map(_is_symbolic, several(value))):
+        return fact
+    return _reasons.Fact(_sizes_key(value), fact.text, carries_sizes=True)
+
+
+def _describe(pattern: Pattern, parameter: Parameter, value: Any) -> None:
+    if parameter.is_array(value):
+        pattern.argument(value)
+    elif parameter.kind is Kind.ARRAYS:
+        pattern.sequence(value)
+        for item in value:
+            pattern.argument(item)
+    elif parameter.kind is Kind.STATIC:
+        pattern.static(value)
+    else:
+        if is_sequence(value):
+            pattern.sequence(value)
+        for size in several(value):
+            if _is_symbolic(size):
+                pattern.size(size, _SYMBOLIC)
+            else:
+                pattern.static(size)
+
+
 def _holds_ir(value: Any) -> bool:
     first = value[0] if isinstance(value, list | tuple) and value else value
     return isinstance(first, ir.Value)
@@ -105,8 +174,16 @@ def eager(operator: Any) -> Callable[..., Any]:
     ]
     is_variadic = bool(positional) and positional[-1].is_variadic
 
+    dispatcher = cache.dispatcher
+
     @functools.wraps(operator, updated=())
-    def function(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        result = dispatcher.call(args, kwargs)
+        return serve(args, kwargs) if result is NotImplemented else result
+
+    def serve(passed: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        args, kwargs = passed, dict(named)
+        out = kwargs.pop("out", None)
         if scope.current() is not None and (
             always_traces or holds_traced([*args, *kwargs.values()])
         ):
@@ -125,7 +202,8 @@ def eager(operator: Any) -> Callable[..., Any]:
             *zip(positional, args, strict=False),
             *((declared[key], value) for key, value in kwargs.items()),
         ]
-        return cache.run(_Call(operator, given, len(args)), out)
+        call = _Call(operator, given, len(args))
+        return cache.run(call, out, _Form(call, declared, passed, named))
 
     if name in WITH_COPY and is_built_in(operator):
         function = heeding_copy(function, signature)

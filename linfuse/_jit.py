@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
+from . import _reasons
 from ._cache import Cache, CacheInfo
 from ._lowering import Lowered
 from ._settings import target_named
@@ -14,18 +15,28 @@ from ._trees import flatten, leaf_names, static_key, unflatten
 from .dialect import scope
 from .dialect.conversion import as_tensor
 from .dialect.tensor import Tensor
+from .runtime.patterns import Pattern
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 class _Call:
-    def __init__(self, jitted: "Jitted", args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._jitted, self._count = jitted, len(args)
+    """`out_key` is the keyword argument that is not the function's."""
+
+    def __init__(
+        self,
+        jitted: "Jitted",
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        out_key: str | None = None,
+    ) -> None:
+        self._jitted, self._args, self._kwargs, self._out_key = jitted, args, kwargs, out_key
         self._given: dict[Any, Any] = dict(enumerate(args))
         self._given.update(kwargs)
+        self.out = self._given.pop(out_key, None)
         self.leaves: list[Any] = []
         static = jitted._static
-        self._parts = [
+        self._parts: list[tuple[Any, Any]] = [
             (
                 place,
                 _hashable(value, jitted._name_of(place))
@@ -36,14 +47,39 @@ class _Call:
         ]
         self.key: Hashable = tuple(self._parts)
 
-    def names(self) -> list[str]:
+    def _leaf_names(self) -> list[str]:
         traced = ((place, part) for place, part in self._parts if place not in self._jitted._static)
-        names = (
+        return [
             name
             for place, structure in traced
             for name in leaf_names(structure, self._jitted._name_of(place))
-        )
-        return [f"{name} (which is not in static_argnames)" for name in names]
+        ]
+
+    def names(self) -> list[str]:
+        return [f"{name} (which is not in static_argnames)" for name in self._leaf_names()]
+
+    def facts(self) -> tuple[dict[str, _reasons.Fact], list[str]]:
+        given = {
+            self._jitted._name_of(place): _reasons.static(self._given[place])
+            if place in self._jitted._static
+            else _reasons.container(part)
+            for place, part in self._parts
+        }
+        return given, self._leaf_names()
+
+    def describe(self, pattern: Pattern) -> None:
+        def argument(place: int | str, value: Any) -> None:
+            if place == self._out_key:
+                pattern.tree(value, pattern.output)
+            elif place in self._jitted._static:
+                pattern.static(value)
+            else:
+                pattern.tree(value, pattern.argument)
+
+        pattern.sequence(self._args)
+        for position, value in enumerate(self._args):
+            argument(position, value)
+        pattern.mapping(self._kwargs, argument)
 
     def apply(self, tensors: list[Tensor]) -> Any:
         remaining, static = iter(tensors), self._jitted._static
@@ -51,7 +87,7 @@ class _Call:
             place: self._given[place] if place in static else unflatten(part, remaining)
             for place, part in self._parts
         }
-        args = [given.pop(position) for position in range(self._count)]
+        args = [given.pop(position) for position in range(len(self._args))]
         return self._jitted._function(*args, **given)
 
 
@@ -75,6 +111,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, (target, static_argnames)
         self._cache = Cache(getattr(function, "__name__", type(function).__name__), target)
+        self._dispatcher = self._cache.dispatcher
         try:
             parameters = dict(inspect.signature(function).parameters)
         except ValueError:
@@ -82,7 +119,8 @@ class Jitted:
         self._positional = [
             name for name, parameter in parameters.items() if parameter.kind in _POSITIONAL
         ]
-        self._has_own_out = "out" in parameters and not hasattr(function, "_is_operator")
+        has_own_out = "out" in parameters and not hasattr(function, "_is_operator")
+        self._out_key = None if has_own_out else "out"
         takes_any = any(
             parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
         )
@@ -102,11 +140,13 @@ class Jitted:
         return self._positional[place] if place < len(self._positional) else f"argument {place}"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
-        call = _Call(self, args, kwargs)
+        result = self._dispatcher.call(args, kwargs)
+        if result is not NotImplemented:
+            return result
+        call = _Call(self, args, kwargs, self._out_key)
         if scope.current() is None:
-            return self._cache.run(call, out)
-        refuse_out(out)
+            return self._cache.run(call, call.out, call)
+        refuse_out(call.out)
         # Inside another function it joins that one's trace, and still changes no argument.
         return call.apply([x.detached() for x in map(as_tensor, call.leaves, call.names())])
 

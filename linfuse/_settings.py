@@ -4,6 +4,7 @@ import os
 import sys
 
 from .passes.pipelines import PIPELINES
+from .runtime.patterns import Pattern, UnmatchableError
 
 
 def target_named(target: object) -> str:
@@ -16,6 +17,19 @@ def target_named(target: object) -> str:
             f"{source} must be one of {', '.join(map(repr, PIPELINES))}, got {target!r:.60}"
         )
     return target
+
+
+def require_cpu_target(pattern: Pattern) -> None:
+    """Makes `pattern` match only while LINFUSE_TARGET stays as it is, and means the CPU."""
+    # The dict behind os.environ, in which a lookup runs no Python code.
+    environ, key = os.environ, b"LINFUSE_TARGET"
+    variables = getattr(environ, "_data", None)
+    if type(variables) is not dict or (value := variables.get(key)) not in (None, b"", b"cpu"):
+        raise UnmatchableError
+    pattern.entry(vars(os), "environ")
+    pattern.same(environ)
+    pattern.entry(variables, key)
+    pattern.static(value)
 
 
 def debug_level() -> int:

@@ -4,7 +4,7 @@
 // huge pages, and the last ones that were freed are kept for reuse. NumPy frees a block only
 // when its array and all views of it are gone, and calls us with the GIL held.
 //
-// A block starts with a header of 64 bytes, which holds the block's size.
+// A block starts with a header of 64 bytes, whose first word is the block's size.
 
 llvm.func @posix_memalign(!llvm.ptr, i64, i64) -> i32
 llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
@@ -15,13 +15,19 @@ llvm.mlir.global internal @spare(dense<0> : tensor<32xi64>) : !llvm.array<32 x i
 llvm.mlir.global internal @spare_blocks(0 : i64) : i64
 llvm.mlir.global internal @spare_bytes(0 : i64) : i64
 llvm.mlir.global internal @spare_limit(0 : i64) : i64
+llvm.mlir.global internal @page_bytes(0 : i64) : i64
 llvm.mlir.global internal @huge_page_advice(0 : i32) : i32
+llvm.mlir.global internal @discard_advice(0 : i32) : i32
 
-llvm.func @set_up_memory(%limit: i64, %advice: i32) {
+llvm.func @set_up_memory(%limit: i64, %page: i64, %huge: i32, %discard: i32) {
   %limit_at = llvm.mlir.addressof @spare_limit : !llvm.ptr
-  %advice_at = llvm.mlir.addressof @huge_page_advice : !llvm.ptr
+  %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr
+  %huge_at = llvm.mlir.addressof @huge_page_advice : !llvm.ptr
+  %discard_at = llvm.mlir.addressof @discard_advice : !llvm.ptr
   llvm.store %limit, %limit_at : i64, !llvm.ptr
-  llvm.store %advice, %advice_at : i32, !llvm.ptr
+  llvm.store %page, %page_at : i64, !llvm.ptr
+  llvm.store %huge, %huge_at : i32, !llvm.ptr
+  llvm.store %discard, %discard_at : i32, !llvm.ptr
   llvm.return
 }
 
@@ -45,12 +51,35 @@ llvm.func internal @take_spare(%position: i64) -> !llvm.ptr {
   llvm.return %block : !llvm.ptr
 }
 
+// Frees all spare blocks, and returns their bytes.
+llvm.func @empty_pool() -> i64 {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %blocks_at = llvm.mlir.addressof @spare_blocks : !llvm.ptr
+  %bytes_at = llvm.mlir.addressof @spare_bytes : !llvm.ptr
+  %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr
+  %discard_at = llvm.mlir.addressof @discard_advice : !llvm.ptr
+  %blocks = llvm.load %blocks_at : !llvm.ptr -> i64
+  %bytes = llvm.load %bytes_at : !llvm.ptr -> i64
+  %page = llvm.load %page_at : !llvm.ptr -> i64
+  %discard = llvm.load %discard_at : !llvm.ptr -> i32
+  scf.for %k = %zero to %blocks step %one : i64 {
+    %block = llvm.call @take_spare(%zero) : (i64) -> !llvm.ptr
+    // `free` alone may keep the pages in malloc's heap. The last one may be shared.
+    %size = llvm.load %block : !llvm.ptr -> i64
+    %shared = arith.remui %size, %page : i64
+    %own = arith.subi %size, %shared : i64
+    llvm.call @madvise(%block, %own, %discard) : (!llvm.ptr, i64, i32) -> i32
+    llvm.call @free(%block) : (!llvm.ptr) -> ()
+  }
+  llvm.return %bytes : i64
+}
+
 llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %four = arith.constant 4 : i64
   %header = arith.constant 64 : i64
-  %page = arith.constant 4096 : i64
   %huge_page = arith.constant 2097152 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %fresh_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
@@ -76,11 +105,17 @@ llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   llvm.br ^found(%taken : !llvm.ptr)
 ^fresh:
   %is_huge = arith.cmpi uge, %needed, %huge_page : i64
+  %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr
+  %page = llvm.load %page_at : !llvm.ptr -> i64
   %alignment = arith.select %is_huge, %huge_page, %page : i64
   %error = llvm.call @posix_memalign(%fresh_at, %alignment, %needed) : (!llvm.ptr, i64, i64) -> i32
   %ok = arith.constant 0 : i32
   %succeeded = arith.cmpi eq, %error, %ok : i32
-  llvm.cond_br %succeeded, ^advise, ^failed
+  llvm.cond_br %succeeded, ^advise, ^make_room
+^make_room:
+  %freed = llvm.call @empty_pool() : () -> i64
+  %has_freed = arith.cmpi ne, %freed, %zero : i64
+  llvm.cond_br %has_freed, ^fresh, ^failed
 ^advise:
   %new = llvm.load %fresh_at : !llvm.ptr -> !llvm.ptr
   scf.if %is_huge {

@@ -1,9 +1,10 @@
-"""Compiles the runtime's own machine code, the three `.mlir` files here, once for each process."""
+"""Compiles the runtime's own machine code, the `.mlir` files here, once for each process."""
 
 import ctypes
 import mmap
 import os
 import threading
+import time
 from collections.abc import Callable
 from ctypes import c_char_p, c_int32, c_int64, c_void_p, py_object
 from typing import Any
@@ -24,6 +25,17 @@ POOLED_BYTES = 128 << 10
 SPARE_BYTES = 256 << 20
 """The most that the pool keeps of freed arrays: a few outputs of a large batch."""
 
+LONG_ELEMENTS = 4096
+"""A call with an argument of this many elements releases the GIL. A smaller one is over in
+microseconds, and would wait milliseconds to get the GIL back from a busy thread."""
+
+PATIENCE_NS = 75_000
+"""How long a worker polls before it sleeps: enough to catch a program's next kernel, and about
+what waking it would take."""
+
+_FILES = ("call", "temporaries", "memory", "threads", "patterns", "dispatch")
+_METH_FASTCALL = 0x80
+
 # Positions in NumPy's table of C functions, which are part of its stable ABI.
 _ARRAY_TYPE, _NEW_FROM_DESCR, _SET_HANDLER = 2, 94, 304
 
@@ -38,23 +50,49 @@ class _Handler(ctypes.Structure):
     )
 
 
+class _Method(ctypes.Structure):
+    """Python's PyMethodDef."""
+
+    _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int32), ("doc", c_char_p))
+
+
 class Native:
     def __init__(self) -> None:
         threads = thread_count()
         # It runs once for each kernel, not element, so it is not worth optimizing.
-        self._engine = compile_files(__package__, ["call", "memory", "threads"], opt_level=0)
+        self._engine = compile_files(__package__, _FILES, opt_level=0)
         self.services = {name: address_of(self._engine, name) for name in SERVICES}
-        self.run = self._function("run", py_object, c_void_p, py_object, py_object, py_object)
+        self._methods = {
+            name: _Method(name.encode(), address_of(self._engine, name), _METH_FASTCALL, None)
+            for name in ("run", "dispatch")
+        }
+        self._new_builtin = python_api(
+            "PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p
+        )
+        self.run = self._builtin("run", None)
+        self.empty_pool: Callable[[], int] = self._function("empty_pool", c_int64)
 
-        self._function("set_up_memory", None, c_int64, c_int32)(
-            SPARE_BYTES, getattr(mmap, "MADV_HUGEPAGE", 0)
+        self._function("set_up_memory", None, c_int64, c_int64, c_int32, c_int32)(
+            SPARE_BYTES, mmap.PAGESIZE, getattr(mmap, "MADV_HUGEPAGE", 0), mmap.MADV_DONTNEED
         )
         self._connect_to_numpy()
-        reset_threads = self._function("reset_threads", None, c_int64)
-        reset_threads(threads)
-        os.register_at_fork(after_in_child=lambda: reset_threads(threads))
+        reset_threads = self._function("reset_threads", None, c_int64, c_int64, c_int32)
+        settings = threads, PATIENCE_NS, time.CLOCK_MONOTONIC
+        reset_threads(*settings)
+        os.register_at_fork(after_in_child=lambda: reset_threads(*settings))
         # Workers and live arrays use this code until the process ends, so it is never freed.
         python_api("Py_IncRef", None, py_object)(self)
+
+    def dispatcher(self, table: tuple[Any, ...]) -> Callable[..., Any]:
+        """The function that serves calls from a table of dispatch.py."""
+        return self._builtin("dispatch", table)
+
+    def _builtin(self, name: str, own: Any) -> Callable[..., Any]:
+        """Unlike a function of ctypes, it converts no argument."""
+        builtin: Callable[..., Any] = self._new_builtin(
+            ctypes.addressof(self._methods[name]), py_object(own), None
+        )
+        return builtin
 
     def _function(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
         return ctypes.PYFUNCTYPE(result, *arguments)(address_of(self._engine, name))
@@ -74,13 +112,15 @@ class Native:
             "PyCapsule_GetPointer", ctypes.POINTER(c_void_p), py_object, c_char_p
         )
         table = open_capsule(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
-        (c_int64 * 8).from_address(address_of(self._engine, "python"))[:] = [
+        (c_int64 * 10).from_address(address_of(self._engine, "python"))[:] = [
             object.__basicsize__,
             id(None),
-            id(np.dtype(np.uint8)),
+            id(NotImplemented),
             *(table[position] for position in (_ARRAY_TYPE, _NEW_FROM_DESCR, _SET_HANDLER)),
             id(self._capsule),
             POOLED_BYTES,
+            id(MemoryError),
+            LONG_ELEMENTS,
         ]
 
 
@@ -89,6 +129,11 @@ os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _native: Native | None = None
+
+
+def started() -> Native | None:
+    """The runtime, if a call has needed it yet."""
+    return _native
 
 
 def native() -> Native:

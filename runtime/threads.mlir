@@ -1,8 +1,11 @@
 // The thread pool. One job runs at a time, and its caller works on it too; a second caller
 // meanwhile runs its job alone. Workers are plain pthreads that never take the GIL.
+//
+// A job is offered through one word, the gate. Its high half counts the seats that are free, and
+// its low half the workers on the job. The mutex is only for going to sleep and for waking.
 
-// task, call, the task's data, the number of tasks, the next task to claim, workers on the job
-!job = !llvm.struct<(ptr, ptr, ptr, i64, i64, i64)>
+// task, call, the task's data, the number of tasks, the next task to claim
+!job = !llvm.struct<(ptr, ptr, ptr, i64, i64)>
 
 llvm.func @pthread_create(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_mutex_init(!llvm.ptr, !llvm.ptr) -> i32
@@ -12,29 +15,42 @@ llvm.func @pthread_cond_init(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_wait(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_signal(!llvm.ptr) -> i32
 llvm.func @sched_yield() -> i32
+llvm.func @clock_gettime(i32, !llvm.ptr) -> i32
 
-// Larger than a mutex or a condition variable on any system. The mutex guards what follows it.
+// Larger than a mutex or a condition variable on any system.
 llvm.mlir.global internal @mutex(dense<0> : tensor<16xi64>) : !llvm.array<16 x i64>
 llvm.mlir.global internal @posted(dense<0> : tensor<16xi64>) : !llvm.array<16 x i64>
-llvm.mlir.global internal @open_job(0 : i64) : i64
-llvm.mlir.global internal @jobs_posted(0 : i64) : i64
+// The gate, and the job behind it. Workers poll it, so it has its cache lines to itself.
+llvm.mlir.global internal @gate(dense<0> : tensor<16xi64>) {alignment = 128 : i64} : !llvm.array<16 x i64>
+llvm.mlir.global internal @is_busy(0 : i64) : i64
+llvm.mlir.global internal @sleepers(0 : i64) : i64
 llvm.mlir.global internal @workers(0 : i64) : i64
 llvm.mlir.global internal @threads(1 : i64) : i64
+llvm.mlir.global internal @patience(0 : i64) : i64
+llvm.mlir.global internal @clock_id(0 : i32) : i32
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
-llvm.func @reset_threads(%threads: i64) {
+llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32) {
   %zero = arith.constant 0 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
   %posted = llvm.mlir.addressof @posted : !llvm.ptr
-  %open_at = llvm.mlir.addressof @open_job : !llvm.ptr
+  %gate = llvm.mlir.addressof @gate : !llvm.ptr
+  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
+  %sleepers_at = llvm.mlir.addressof @sleepers : !llvm.ptr
   %workers_at = llvm.mlir.addressof @workers : !llvm.ptr
   %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
+  %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
+  %clock_at = llvm.mlir.addressof @clock_id : !llvm.ptr
   llvm.call @pthread_mutex_init(%mutex, %null) : (!llvm.ptr, !llvm.ptr) -> i32
   llvm.call @pthread_cond_init(%posted, %null) : (!llvm.ptr, !llvm.ptr) -> i32
-  llvm.store %null, %open_at : !llvm.ptr, !llvm.ptr
+  llvm.store %zero, %gate : i64, !llvm.ptr
+  llvm.store %zero, %is_busy_at : i64, !llvm.ptr
+  llvm.store %zero, %sleepers_at : i64, !llvm.ptr
   llvm.store %zero, %workers_at : i64, !llvm.ptr
   llvm.store %threads, %threads_at : i64, !llvm.ptr
+  llvm.store %patience, %patience_at : i64, !llvm.ptr
+  llvm.store %clock, %clock_at : i32, !llvm.ptr
   llvm.return
 }
 
@@ -78,91 +94,140 @@ llvm.func internal @work(%job: !llvm.ptr) attributes {no_inline} {
   llvm.return
 }
 
-llvm.func internal @worker(%unused: !llvm.ptr) -> !llvm.ptr {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  // Some 50 µs of yielding before it sleeps: enough to catch a program's next kernel.
-  %patience = arith.constant 200 : i64
-  %null = llvm.mlir.zero : !llvm.ptr
-  %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
-  %posted = llvm.mlir.addressof @posted : !llvm.ptr
-  %open_at = llvm.mlir.addressof @open_job : !llvm.ptr
-  %jobs_at = llvm.mlir.addressof @jobs_posted : !llvm.ptr
-  llvm.br ^poll(%zero, %zero : i64, i64)
-^poll(%seen: i64, %polls: i64):
-  %peeked = llvm.load %jobs_at atomic monotonic {alignment = 8} : !llvm.ptr -> i64
-  %nothing_new = arith.cmpi eq, %peeked, %seen : i64
-  %patient = arith.cmpi slt, %polls, %patience : i64
-  %again = arith.andi %nothing_new, %patient : i1
-  llvm.cond_br %again, ^yield, ^lock
-^yield:
-  llvm.call @sched_yield() : () -> i32
-  %polled = arith.addi %polls, %one : i64
-  llvm.br ^poll(%seen, %polled : i64, i64)
-^lock:
-  llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  llvm.br ^look
-^look:
-  %jobs = llvm.load %jobs_at : !llvm.ptr -> i64
-  %idle = arith.cmpi eq, %jobs, %seen : i64
-  llvm.cond_br %idle, ^sleep, ^join
-^sleep:
-  llvm.call @pthread_cond_wait(%posted, %mutex) : (!llvm.ptr, !llvm.ptr) -> i32
-  llvm.br ^look
-^join:
-  %job = llvm.load %open_at : !llvm.ptr -> !llvm.ptr
-  %is_open = llvm.icmp "ne" %job, %null : !llvm.ptr
-  scf.if %is_open {
-    %helpers_at = llvm.getelementptr %job[0, 5] : (!llvm.ptr) -> !llvm.ptr, !job
-    llvm.atomicrmw add %helpers_at, %one monotonic : !llvm.ptr, i64
-    llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-    llvm.call @work(%job) : (!llvm.ptr) -> ()
-    llvm.atomicrmw sub %helpers_at, %one release : !llvm.ptr, i64
-  } else {
-    llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  }
-  llvm.br ^poll(%jobs, %zero : i64, i64)
+llvm.func internal @nanoseconds() -> i64 {
+  %two = arith.constant 2 : i64
+  %billion = arith.constant 1000000000 : i64
+  %time = llvm.alloca %two x i64 : (i64) -> !llvm.ptr
+  %clock_at = llvm.mlir.addressof @clock_id : !llvm.ptr
+  %clock = llvm.load %clock_at : !llvm.ptr -> i32
+  llvm.call @clock_gettime(%clock, %time) : (i32, !llvm.ptr) -> i32
+  %rest_at = llvm.getelementptr %time[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %seconds = llvm.load %time : !llvm.ptr -> i64
+  %rest = llvm.load %rest_at : !llvm.ptr -> i64
+  %whole = arith.muli %seconds, %billion : i64
+  %now = arith.addi %whole, %rest : i64
+  llvm.return %now : i64
 }
 
-// Offers a job to `wanted` workers, starting those that are missing. False if the pool is busy.
-llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) -> i1 {
+// Watches the gate until it lies in [least, most], and says whether it came to that. It gives up
+// after about as long as `sched_yield` takes, and then yields, as the awaited thread may lack a CPU.
+llvm.func internal @watch_gate(%least: i64, %most: i64) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
+  %polls = arith.constant 256 : i64
+  %gate = llvm.mlir.addressof @gate : !llvm.ptr
+  llvm.br ^poll(%polls : i64)
+^poll(%left: i64):
+  %seen = llvm.load %gate atomic acquire {alignment = 8} : !llvm.ptr -> i64
+  %from_least = arith.cmpi uge, %seen, %least : i64
+  %to_most = arith.cmpi ule, %seen, %most : i64
+  %is_within = arith.andi %from_least, %to_most : i1
+  llvm.cond_br %is_within, ^done, ^again
+^again:
+  %fewer = arith.subi %left, %one : i64
+  %is_left = arith.cmpi sgt, %fewer, %zero : i64
+  llvm.cond_br %is_left, ^poll(%fewer : i64), ^yield
+^yield:
+  llvm.call @sched_yield() : () -> i32
+  llvm.br ^done
+^done:
+  llvm.return %is_within : i1
+}
+
+llvm.func internal @worker(%unused: !llvm.ptr) -> !llvm.ptr {
+  %one = arith.constant 1 : i64
+  %any = arith.constant -1 : i64
+  %seat = arith.constant 0x100000000 : i64
+  %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
+  %posted = llvm.mlir.addressof @posted : !llvm.ptr
+  %gate = llvm.mlir.addressof @gate : !llvm.ptr
+  %sleepers_at = llvm.mlir.addressof @sleepers : !llvm.ptr
+  %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
+  %patience = llvm.load %patience_at : !llvm.ptr -> i64
+  llvm.br ^idle
+^idle:
+  %since = llvm.call @nanoseconds() : () -> i64
+  llvm.br ^watch
+^watch:
+  %has_opened = llvm.call @watch_gate(%seat, %any) : (i64, i64) -> i1
+  llvm.cond_br %has_opened, ^look, ^tire
+^look:
+  %seen = llvm.load %gate atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %has_seat = arith.cmpi uge, %seen, %seat : i64
+  llvm.cond_br %has_seat, ^sit, ^tire
+^sit:
+  %taken = arith.subi %seen, %seat : i64
+  %joined = arith.addi %taken, %one : i64
+  %exchange = llvm.cmpxchg %gate, %seen, %joined acquire monotonic : !llvm.ptr, i64
+  %has_joined = llvm.extractvalue %exchange[1] : !llvm.struct<(i64, i1)>
+  llvm.cond_br %has_joined, ^work, ^look
+^work:
+  %job_at = llvm.getelementptr %gate[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %job = llvm.load %job_at : !llvm.ptr -> !llvm.ptr
+  llvm.call @work(%job) : (!llvm.ptr) -> ()
+  llvm.atomicrmw sub %gate, %one release : !llvm.ptr, i64
+  llvm.br ^idle
+^tire:
+  %now = llvm.call @nanoseconds() : () -> i64
+  %waited = arith.subi %now, %since : i64
+  %is_patient = arith.cmpi ult, %waited, %patience : i64
+  llvm.cond_br %is_patient, ^watch, ^sleep
+^sleep:  // Either this sees the open gate, or `post` sees the sleeper.
+  llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  llvm.atomicrmw add %sleepers_at, %one seq_cst : !llvm.ptr, i64
+  %last_seen = llvm.load %gate atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
+  %is_closed = arith.cmpi ult, %last_seen, %seat : i64
+  scf.if %is_closed {
+    llvm.call @pthread_cond_wait(%posted, %mutex) : (!llvm.ptr, !llvm.ptr) -> i32
+  }
+  llvm.atomicrmw sub %sleepers_at, %one seq_cst : !llvm.ptr, i64
+  llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  llvm.br ^idle
+}
+
+// Offers a job to `wanted` workers. It starts those that are missing, and wakes as many as the
+// ones that are awake fall short by.
+llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %seat = arith.constant 0x100000000 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
   %posted = llvm.mlir.addressof @posted : !llvm.ptr
-  %open_at = llvm.mlir.addressof @open_job : !llvm.ptr
-  %jobs_at = llvm.mlir.addressof @jobs_posted : !llvm.ptr
+  %gate = llvm.mlir.addressof @gate : !llvm.ptr
+  %sleepers_at = llvm.mlir.addressof @sleepers : !llvm.ptr
   %workers_at = llvm.mlir.addressof @workers : !llvm.ptr
   %worker = llvm.mlir.addressof @worker : !llvm.ptr
   %thread = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
-  llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  %other = llvm.load %open_at : !llvm.ptr -> !llvm.ptr
-  %is_free = llvm.icmp "eq" %other, %null : !llvm.ptr
-  scf.if %is_free {
-    llvm.store %job, %open_at : !llvm.ptr, !llvm.ptr
-    llvm.atomicrmw add %jobs_at, %one monotonic : !llvm.ptr, i64
-    // If a thread cannot be started, the job merely has fewer helpers.
-    %started = llvm.load %workers_at : !llvm.ptr -> i64
-    scf.for %k = %started to %wanted step %one : i64 {
-      llvm.call @pthread_create(%thread, %null, %worker, %null) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  %job_at = llvm.getelementptr %gate[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %seats = arith.muli %wanted, %seat : i64
+  llvm.store %job, %job_at : !llvm.ptr, !llvm.ptr
+  llvm.store %seats, %gate atomic seq_cst {alignment = 8} : i64, !llvm.ptr
+  // If a thread cannot be started, the job merely has fewer workers.
+  %started = llvm.load %workers_at : !llvm.ptr -> i64
+  scf.for %k = %started to %wanted step %one : i64 {
+    llvm.call @pthread_create(%thread, %null, %worker, %null) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    llvm.store %wanted, %workers_at : i64, !llvm.ptr
+  }
+  %workers = arith.maxsi %started, %wanted : i64
+  %sleepers = llvm.load %sleepers_at atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
+  %awake = arith.subi %workers, %sleepers : i64
+  %to_wake = arith.subi %wanted, %awake : i64
+  %wakes = arith.cmpi sgt, %to_wake, %zero : i64
+  scf.if %wakes {  // Once the mutex is free, each of the sleepers is waiting.
+    llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+    llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+    scf.for %k = %zero to %to_wake step %one : i64 {
+      llvm.call @pthread_cond_signal(%posted) : (!llvm.ptr) -> i32
     }
-    %workers = arith.maxsi %started, %wanted : i64
-    llvm.store %workers, %workers_at : i64, !llvm.ptr
   }
-  llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  %to_wake = arith.select %is_free, %wanted, %zero : i64
-  scf.for %k = %zero to %to_wake step %one : i64 {
-    llvm.call @pthread_cond_signal(%posted) : (!llvm.ptr) -> i32
-  }
-  llvm.return %is_free : i1
+  llvm.return
 }
 
 // Runs `task(call, data, k)` for each k below `count`, until one returns other than 0.
 llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %null = llvm.mlir.zero : !llvm.ptr
   %job = llvm.alloca %one x !job : (i64) -> !llvm.ptr
   %0 = llvm.mlir.zero : !job
   %1 = llvm.insertvalue %task, %0[0] : !job
@@ -170,35 +235,32 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %3 = llvm.insertvalue %data, %2[2] : !job
   %4 = llvm.insertvalue %count, %3[3] : !job
   llvm.store %4, %job : !job, !llvm.ptr
+  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
   %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
   %threads = llvm.load %threads_at : !llvm.ptr -> i64
   %useful = arith.minsi %threads, %count : i64
   %wanted = arith.subi %useful, %one : i64
   %wants_help = arith.cmpi sgt, %wanted, %zero : i64
-  llvm.cond_br %wants_help, ^post, ^alone
-^post:
-  %is_shared = llvm.call @post(%job, %wanted) : (!llvm.ptr, i64) -> i1
-  llvm.cond_br %is_shared, ^shared, ^alone
+  llvm.cond_br %wants_help, ^claim, ^alone
+^claim:
+  %exchange = llvm.cmpxchg %is_busy_at, %zero, %one acquire monotonic : !llvm.ptr, i64
+  %has_pool = llvm.extractvalue %exchange[1] : !llvm.struct<(i64, i1)>
+  llvm.cond_br %has_pool, ^shared, ^alone
 ^alone:
   llvm.call @work(%job) : (!llvm.ptr) -> ()
-  llvm.br ^done
+  llvm.return
 ^shared:
+  llvm.call @post(%job, %wanted) : (!llvm.ptr, i64) -> ()
   llvm.call @work(%job) : (!llvm.ptr) -> ()
-  // Once the job is closed no worker joins it, so one that is slow to wake is not waited for.
-  %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
-  %open_at = llvm.mlir.addressof @open_job : !llvm.ptr
-  llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  llvm.store %null, %open_at : !llvm.ptr, !llvm.ptr
-  llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  %helpers_at = llvm.getelementptr %job[0, 5] : (!llvm.ptr) -> !llvm.ptr, !job
+  // Without seats no worker joins the job, so one that is slow to wake is not waited for.
+  %gate = llvm.mlir.addressof @gate : !llvm.ptr
+  %low_half = arith.constant 0xFFFFFFFF : i64
+  llvm.atomicrmw _and %gate, %low_half monotonic : !llvm.ptr, i64
   llvm.br ^wait
 ^wait:
-  %helpers = llvm.load %helpers_at atomic acquire {alignment = 8} : !llvm.ptr -> i64
-  %finished = arith.cmpi eq, %helpers, %zero : i64
-  llvm.cond_br %finished, ^done, ^yield
-^yield:
-  llvm.call @sched_yield() : () -> i32
-  llvm.br ^wait
+  %have_left = llvm.call @watch_gate(%zero, %zero) : (i64, i64) -> i1
+  llvm.cond_br %have_left, ^done, ^wait
 ^done:
+  llvm.store %zero, %is_busy_at atomic release {alignment = 8} : i64, !llvm.ptr
   llvm.return
 }

@@ -195,6 +195,14 @@ class Cuda:
             finally:
                 self._lock.release()
 
+    def empty_pool(self) -> int:
+        """Frees all that is kept for reuse, and returns its bytes."""
+        with self.in_use():
+            before = sum(self._lengths.values())
+            self._take_back()
+            self._trim(0)
+            return before - sum(self._lengths.values())
+
     def _take_back(self) -> None:
         """Our own stream is in order, so only what another library had needs waiting for."""
         self._freed_bytes = 0
@@ -234,6 +242,11 @@ class Cuda:
 
 
 _devices: dict[int, Cuda] = {}
+
+
+def empty_pools() -> int:
+    """For each device that is open. Those that a fork has inherited are the parent's."""
+    return 0 if _is_inherited else sum(device.empty_pool() for device in list(_devices.values()))
 
 
 def cuda(ordinal: int | None = None) -> Cuda:

@@ -114,6 +114,13 @@ def test_numpy_arrays_are_copied_in_and_out_through_memory_that_is_reused(double
     assert fake_cuda.count("cuDevicePrimaryCtxRetain") == 1
 
 
+def test_spare_memory_can_be_given_back(double, fake_cuda):
+    double(np.ones(1024, "float32"))
+    assert lf.empty_pool() >= 2 * 4096
+    assert fake_cuda.count("cuMemFree") == 2
+    assert lf.empty_pool() == 0
+
+
 def test_spare_memory_is_bounded_and_gives_way_to_a_large_array(double, fake_cuda):
     fake_cuda.memory = 1 << 20
     for length in range(1000, 12_000, 1000):

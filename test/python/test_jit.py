@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linfuse as lf
+from linfuse.dialect.sizes import Shape
 
 X = np.arange(5, dtype=np.float32)
 EDGES = np.float32([0.5, 1.0, 3.0])
@@ -399,6 +400,52 @@ class TestLower:
     )
     def test_kernels_after_fusion(self, f, count):
         assert len(lf.jit(f).lower(np.ones((4, 6), np.float32), EDGES).kernels) == count
+
+
+class TestWhyItCompiles:
+    @pytest.fixture
+    def why(self, monkeypatch, capfd):
+        def why(function, *args, **kwargs):
+            function(*args, **kwargs)
+            [line] = capfd.readouterr().err.splitlines()
+            return line.partition(", because ")[2]
+
+        monkeypatch.setenv("LINFUSE_DEBUG", "1")
+        return why
+
+    def test_arrays(self, why):
+        f = lf.jit(lambda x: -x)
+        assert why(f, np.ones(3)) == ""
+        assert why(f, X) == "x is float32, and was float64"
+        assert why(f, X[::2]) == "x is strided by (8,) bytes, and was C-contiguous"
+        assert why(f, np.ones((1, 3))) == "x is of shape (1, 3), and was of shape (3,)"
+        why(f, np.float64(1))
+        assert why(f, 1.0) == "x is a Python float, and was float64"
+
+    def test_static_arguments_and_containers(self, why):
+        f = lf.jit(lambda x, depth=2: x[0] + depth, static_argnames="depth")
+        why(f, [X], 3)
+        assert why(f, [X], 4) == "depth is 4, and was 3"
+        assert why(f, [X]) == "depth is not given, and was 4"
+        assert why(f, (X, X)) == "x is tuple(array, array), and was list(array)"
+        assert why(f, [X], depth=3) == "the arguments are passed in another way"
+
+    def test_guards(self, why):
+        f = lf.jit(lambda x, edges: x + (1 if edges.shape[0] <= 15 else len(x)))
+        why(f, X, EDGES)
+        why(f, X.astype(int), EDGES)
+        assert why(f, X, np.ones(16, "f4")) == "edges.shape[0] <= 15 no longer holds"
+        assert why(f, X[1:], np.ones(16, "f4")) == "x.shape[0] == 5 no longer holds"
+
+    def test_eager_calls(self, why):
+        @lf.operator
+        def stretched(x, shape: Shape, *, by=1):
+            return x * by if shape[0] < 50 else x
+
+        why(stretched, X, [3])
+        assert why(stretched, X, [20]) == "shape is [20], and was [3]"
+        assert why(stretched, X, [60]) == "shape < 50 no longer holds"
+        assert why(stretched, X, [70], by=2) == "by is 2, and was not given"
 
 
 class TestNesting:

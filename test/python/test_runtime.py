@@ -1,5 +1,6 @@
 """Results and their memory, the thread pool, and the environment."""
 
+import ctypes
 import gc
 import os
 import pickle
@@ -10,6 +11,7 @@ import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 from linfuse.runtime import threads
+from linfuse.runtime.native import native
 
 SMALL, LARGE = 100, 1_000_000
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets the affinity")
@@ -28,6 +31,10 @@ import linfuse as lf
 
 def thread_count():
     return len(os.listdir("/proc/self/task"))
+
+def memory(kind):
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[kind == "resident"]) * os.sysconf("SC_PAGE_SIZE")
 """
 
 
@@ -124,6 +131,79 @@ class TestPool:
         held = resident()
         del results
         assert held - resident() > 150 << 20
+
+    def test_its_arrays_are_aligned(self):
+        assert {filled(LARGE + k, 1).ctypes.data % 64 for k in range(3)} == {0}
+
+    def test_emptying_spares_live_arrays(self):
+        kept = filled(LARGE, 1)[5:]
+        lf.empty_pool()
+        filled(LARGE, 2)
+        assert 4 * LARGE <= lf.empty_pool() < 5 * LARGE
+        assert lf.empty_pool() == 0
+        assert (filled(LARGE, 3) == 3).all()
+        assert (kept == 1).all()
+
+    @linux_only
+    def test_emptying_returns_the_pages_and_starts_nothing(self):
+        source = """
+            from linfuse.runtime import native
+            print(lf.empty_pool(), native.started())
+            x = np.zeros(1 << 20, np.uint8)
+            np.ones(30 << 20, np.uint8)  # From now on glibc serves smaller blocks from its heap.
+            results = [lf.tile(x, 4) for _ in range(24)]
+            del results[::2]
+            before = memory("resident")
+            print(lf.empty_pool() >> 20, before - memory("resident") > 40 << 20)
+        """
+        assert run_python(source).split() == ["0", "None", "48", "True"]
+
+    @linux_only
+    def test_it_gives_way_when_memory_runs_out(self):
+        source = """
+            import resource
+            x = np.zeros(1 << 20, np.uint8)
+            lf.tile(x, 200)
+            resource.setrlimit(resource.RLIMIT_AS, (memory("mapped") + (50 << 20), -1))
+            print(lf.tile(x, 100).size >> 20)
+        """
+        assert run_python(source, LINFUSE_NUM_THREADS="1") == "100\n"
+
+
+class TestTemporaries:
+    """Drives the services as compiled code does, from an entry that is written in Python."""
+
+    @staticmethod
+    def run(body):
+        services, word = native().services, ctypes.c_void_p
+        allocate = ctypes.CFUNCTYPE(word, word, ctypes.c_int64)(services["linfuse_allocate"])
+        free = ctypes.CFUNCTYPE(None, word, word)(services["linfuse_free"])
+        entry = ctypes.CFUNCTYPE(ctypes.c_int32, word)(
+            lambda call: body(partial(allocate, call), partial(free, call)) or 0
+        )
+        return native().run(ctypes.cast(entry, word).value, (), (), None)
+
+    def test_they_are_aligned_and_apart_and_freed_in_any_order(self, rng):
+        sizes, blocks, intact = [0, 1, 8, 63, 64, 1000, 100_000, 200_000, 300_000] * 3, [], []
+
+        def body(allocate, free):
+            blocks.extend(map(allocate, sizes))
+            for k, (block, size) in enumerate(zip(blocks, sizes, strict=True)):
+                ctypes.memset(block, k, size)
+            for k in rng.permutation(len(sizes))[:18].tolist():
+                intact.append(ctypes.string_at(blocks[k], sizes[k]) == bytes([k]) * sizes[k])
+                free(blocks[k])
+
+        lf.empty_pool()
+        assert self.run(body) == []
+        assert intact == [True] * 18
+        assert {block % 64 for block in blocks} == {0}
+        assert lf.empty_pool() // 100_000 == 15
+
+    def test_one_that_cannot_fit(self):
+        f = lf.jit(lambda x: lf.sort(lf.broadcast_to(x[:1], (x.shape[0] * 2**45,)))[:2])
+        with pytest.raises(MemoryError, match="cannot fit"):
+            f(np.ones(4))
 
 
 class TestFailures:
@@ -275,6 +355,27 @@ class TestThreads:
                 print(set(pool.map(call, range(100))))
         """
         assert run_python(source, LINFUSE_NUM_THREADS="4") == "{True}\n"
+
+    @linux_only
+    def test_many_short_jobs_and_then_the_workers_sleep(self):
+        source = """
+            import threading, time
+
+            def running():
+                tasks = set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}
+                states = [open(f"/proc/self/task/{task}/stat").read() for task in tasks]
+                return sum(state.rpartition(") ")[2][0] == "R" for state in states)
+
+            x, right = np.arange(300_000), True
+            for k in range(1000):
+                right &= (lf.add(x, k)[::997] == x[::997] + k).all()
+                if k % 100 == 0:
+                    time.sleep(0.002)
+            while running():
+                time.sleep(0.01)
+            print(right)
+        """
+        assert run_python(source, LINFUSE_NUM_THREADS="4") == "True\n"
 
     @linux_only
     def test_a_forked_child_gets_its_own_pool(self):

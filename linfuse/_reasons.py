@@ -1,0 +1,104 @@
+"""Says why a function is compiled again, for LINFUSE_DEBUG."""
+
+import re
+import reprlib
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._trees import Structure, static_key
+from .runtime.arrays import Array, unit_strides
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that compiled code is specialized on. It completes "x is ..."."""
+
+    key: Hashable
+    text: str = field(compare=False)
+    carries_sizes: bool = False
+
+
+def static(value: Any) -> Fact:
+    try:
+        text = " ".join(reprlib.repr(value).split())
+    except Exception:  # As for an int of too many digits. A report must not end the call.
+        text = f"some {type(value).__name__}"
+    return Fact(static_key(value), text)
+
+
+def container(structure: Structure) -> Fact:
+    return Fact(structure, "an array" if structure is None else _outline(structure))
+
+
+def _outline(structure: Structure) -> str:
+    if structure is None:
+        return "array"
+    kind, keys, children = structure
+    items = list(map(_outline, children))
+    if keys is not None:
+        items = [f"{static(key).text}: {item}" for key, item in zip(keys, items, strict=True)]
+    return "None" if kind is type(None) else f"{kind.__name__}({', '.join(items)})"
+
+
+def _of_array(array: Array, is_weak: bool) -> list[Fact]:
+    kind = f"a Python {type(array.item()).__name__}" if is_weak else str(array.dtype)
+    ones, units = tuple(size == 1 for size in array.shape), unit_strides(array)
+    return [
+        Fact((array.dtype, is_weak), kind),
+        Fact(ones, f"of shape {array.shape}"),
+        Fact(units, "C-contiguous" if units is None else f"strided by {array.strides} bytes"),
+    ]
+
+
+class Facts:
+    """What one call was like. `given` has a fact for each argument, by its name."""
+
+    def __init__(
+        self,
+        target: str,
+        given: dict[str, Fact],
+        names: Sequence[str],
+        arrays: Sequence[Array],
+        weak: Sequence[bool],
+    ) -> None:
+        self._given, self._names = {"the target": static(target)} | given, names
+        self._arrays = dict(zip(names, map(_of_array, arrays, weak), strict=False))
+
+    def changes_since(self, old: "Facts") -> list[str]:
+        absent = Fact(object(), "not given")
+        pairs = [
+            (name, self._given.get(name, absent), old._given.get(name, absent))
+            for name in self._given | old._given
+        ]
+        for name, facts in self._arrays.items():
+            pairs += [(name, *both) for both in zip(facts, old._arrays.get(name, ()), strict=False)]
+        return [
+            f"{name} is {now.text}, and was {was.text}" for name, now, was in pairs if now != was
+        ]
+
+    def named(self, guard: str) -> str:
+        """A guard with the arguments' names. One that only carries a size is that size."""
+
+        def name_in(found: re.Match[str]) -> str:
+            name = self._names[int(found[1])]
+            is_size = name in self._given and self._given[name].carries_sizes
+            return name if is_size else name + found[2]
+
+        return re.sub(r"\ba\[(\d+)\](\.shape\[\d+\])", name_in, guard)
+
+
+def reason(new: Facts, arrays: Sequence[Array], earlier: Iterable[tuple[Facts, list[str]]]) -> str:
+    """How a call differs from the nearest of the `earlier` ones, which come with their guards."""
+
+    def differences(old: Facts, guards: list[str]) -> tuple[int, list[str]]:
+        if changes := new.changes_since(old):
+            return 1 + len(changes), changes
+        # Only the first that fails: a later one may divide by zero.
+        broken = next((guard for guard in guards if not eval(guard, {"a": arrays})), None)
+        if broken is None:
+            return 1, ["the arguments are passed in another way"]
+        return 0, [f"{old.named(broken)} no longer holds"]
+
+    found = [differences(*each) for each in earlier]
+    return "; ".join(min(found, key=lambda each: each[0])[1]) if found else ""

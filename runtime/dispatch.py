@@ -1,0 +1,115 @@
+"""The table of one function's dispatcher, which dispatch.mlir reads.
+
+Python decides what each call means. After serving one it may add a record, "calls that match this
+pattern run that code", and such calls then reach the code without it.
+"""
+
+import contextlib
+import struct
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .host import HostProgram
+from .native import native
+from .patterns import Pattern, UnmatchableError
+
+MAX_RECORDS = 32
+"""For each function. Trying that many in vain takes less time than the call does in Python."""
+
+MAX_SLOTS = 256
+"""For the arrays of one call. They take 80 bytes each on the stack."""
+
+LONG_SECONDS = 500e-6
+"""If a call took this long, those like it release the GIL however small their arguments are. It
+is a tenth of the interval at which Python switches threads."""
+
+FIRST_LESSONS, LESSON_INTERVAL = 8, 64
+"""Of the calls that Python serves with one piece of code, the first few are described, and then
+one in so many. That costs several calls' time, which is wasted if no record can serve them."""
+
+# The table relies on the GIL, and a bool is read from the first byte of an integer.
+_IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED") and sys.byteorder == "little"
+
+_TABLE = struct.Struct("5q")
+
+
+def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return NotImplemented
+
+
+class Route:
+    """Where a record leads. `launch` is that of a program, for the CPU or not.
+
+    `pack` makes what the call returns of its results. It is None for the only result, `tuple` for
+    their tuple, or else a function that takes them all as arguments.
+    """
+
+    def __init__(self, launch: Any, pack: Callable[..., Any] | None) -> None:
+        self.program: HostProgram = getattr(launch, "__self__", launch)
+        self.pack = pack
+        self._served = 0
+
+    def is_worth_describing(self) -> bool:
+        """Counts a call that Python serves."""
+        self._served += 1
+        is_due = self._served <= FIRST_LESSONS or self._served % LESSON_INTERVAL == 0
+        return is_due and _IS_SUPPORTED and isinstance(self.program, HostProgram)
+
+
+class Dispatcher:
+    """`call(args, kwargs)` gives the result, or NotImplemented if Python must serve the call.
+
+    That is always so while the attribute `name` of `watched` is not None.
+    """
+
+    def __init__(self, watched: Any = None, name: str = "") -> None:
+        self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = _miss
+        self._records: list[tuple[bytes, Route, list[Any]]] = []
+        named = self._records, watched, sys.intern(name)
+        self._table = (bytearray(_TABLE.pack(*map(id, named), 0, 0)), *named)
+
+    @property
+    def hits(self) -> int:
+        return int(_TABLE.unpack(self._table[0])[3])
+
+    @contextlib.contextmanager
+    def learning(self, route: Route, describe: Callable[[], Pattern]) -> Iterator[None]:
+        """Around Python's launch of a call: adds its record, unless the launch raises."""
+        program, words = route.program, None
+        # `out=` is not checked yet, and may hold itself.
+        with contextlib.suppress(UnmatchableError, RecursionError):
+            pattern = describe()
+            for array in program._captured:
+                pattern.captured(array)
+            words = pattern.words()
+        start = time.perf_counter()
+        yield
+        if words is None or pattern.slots > MAX_SLOTS:
+            return
+        head = (
+            program._entry,
+            pattern.address(program._dtypes),
+            len(program._dtypes),
+            pattern.slots,
+            pattern.outputs,
+            0 if route.pack is None else 1 if route.pack is tuple else pattern.address(route.pack),
+            time.perf_counter() - start > LONG_SECONDS,
+            pattern.address(program._signature.error),
+        )
+        body = struct.pack(f"{len(words)}q", *words)
+        others = [
+            record
+            for record in self._records[:]
+            if record[1] is not route or record[0][8 * len(head) :] != body
+        ]
+        new = (struct.pack(f"{len(head)}q", *head) + body, route, pattern.kept)
+        self._records[:] = [new, *others[: MAX_RECORDS - 1]]
+        if self.call is _miss:
+            self.call = native().dispatcher(self._table)
+
+    def forget(self, route: Route) -> None:
+        """A call that is under way keeps its record, and so its code."""
+        self._records[:] = [record for record in self._records[:] if record[1] is not route]

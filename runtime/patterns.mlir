@@ -1,0 +1,395 @@
+// Matches Python objects against the patterns that patterns.py writes, and fills the slots of a
+// call as it goes. It runs no Python code, keeps the GIL and raises nothing.
+
+// A node: its kind, the exact type of the object or NULL for any, and two operands. Its children
+// follow it. `Node` in patterns.py says what the operands of each kind are.
+!node = !llvm.struct<(i64, ptr, i64, i64)>
+
+// After the node of an array: the class and byte order of its dtype, the flags that matter, their
+// values, and its rank. Then for each axis: a size and whether the array has it, and a stride
+// and whether the array has it.
+!wanted = !llvm.struct<(ptr, i64, i64, i64, i64)>
+!axis = !llvm.struct<(i64, i64, i64, i64)>
+
+llvm.func @PyObject_RichCompareBool(!llvm.ptr, !llvm.ptr, i32) -> i32
+llvm.func @PyFloat_AsDouble(!llvm.ptr) -> f64
+llvm.func @PyLong_AsLongLongAndOverflow(!llvm.ptr, !llvm.ptr) -> i64
+llvm.func @PyNumber_AsSsize_t(!llvm.ptr, !llvm.ptr) -> i64
+llvm.func @PyList_Size(!llvm.ptr) -> i64
+llvm.func @PyList_GetItem(!llvm.ptr, i64) -> !llvm.ptr
+llvm.func @PyDict_Size(!llvm.ptr) -> i64
+llvm.func @PyDict_GetItem(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+llvm.func @PyDict_Next(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+
+// Returns the end of the pattern if the object matches it, and NULL if not.
+llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.ptr) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %python = llvm.mlir.addressof @python : !llvm.ptr
+  %header = llvm.load %python : !llvm.ptr -> i64
+  %fields = llvm.getelementptr %object[%header] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  %type_at = llvm.getelementptr %fields[-1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr  // It ends the header.
+  %type = llvm.load %type_at : !llvm.ptr -> !llvm.ptr
+  %wanted_at = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
+  %wanted = llvm.load %wanted_at : !llvm.ptr -> !llvm.ptr
+  %is_any = llvm.icmp "eq" %wanted, %null : !llvm.ptr
+  %is_exact = llvm.icmp "eq" %wanted, %type : !llvm.ptr
+  %has_type = arith.ori %is_any, %is_exact : i1
+  llvm.cond_br %has_type, ^choose, ^no
+^choose:
+  %kind = llvm.load %node : !llvm.ptr -> i64
+  %a_at = llvm.getelementptr %node[0, 2] : (!llvm.ptr) -> !llvm.ptr, !node
+  %b_at = llvm.getelementptr %node[0, 3] : (!llvm.ptr) -> !llvm.ptr, !node
+  %a = llvm.load %a_at : !llvm.ptr -> i64
+  %b = llvm.load %b_at : !llvm.ptr -> i64
+  %next = llvm.getelementptr %node[1] : (!llvm.ptr) -> !llvm.ptr, !node
+  llvm.switch %kind : i64, ^leaf [
+    0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard
+  ]
+^same:
+  %address = llvm.ptrtoint %object : !llvm.ptr to i64
+  %is_same = arith.cmpi eq, %address, %a : i64
+  llvm.cond_br %is_same, ^yes, ^no
+^equal:
+  %py_eq = arith.constant 2 : i32
+  %py_true = arith.constant 1 : i32
+  %other = llvm.inttoptr %a : i64 to !llvm.ptr
+  %comparison = llvm.call @PyObject_RichCompareBool(%object, %other, %py_eq) : (!llvm.ptr, !llvm.ptr, i32) -> i32
+  %is_equal = arith.cmpi eq, %comparison, %py_true : i32
+  llvm.cond_br %is_equal, ^yes, ^no
+^bits:
+  %float = llvm.call @PyFloat_AsDouble(%object) : (!llvm.ptr) -> f64
+  %bits = arith.bitcast %float : f64 to i64
+  %has_bits = arith.cmpi eq, %bits, %a : i64
+  llvm.cond_br %has_bits, ^yes, ^no
+^tuple:
+  %tuple_length = llvm.call @PyTuple_Size(%object) : (!llvm.ptr) -> i64
+  %of_tuple = llvm.mlir.addressof @PyTuple_GetItem : !llvm.ptr
+  llvm.br ^sequence(%tuple_length, %of_tuple : i64, !llvm.ptr)
+^list:
+  %list_length = llvm.call @PyList_Size(%object) : (!llvm.ptr) -> i64
+  %of_list = llvm.mlir.addressof @PyList_GetItem : !llvm.ptr
+  llvm.br ^sequence(%list_length, %of_list : i64, !llvm.ptr)
+^all:
+  %itself = llvm.mlir.addressof @itself : !llvm.ptr
+  llvm.br ^sequence(%a, %itself : i64, !llvm.ptr)
+^sequence(%length: i64, %item_of: !llvm.ptr):
+  %zero = arith.constant 0 : i64
+  %has_length = arith.cmpi eq, %length, %a : i64
+  llvm.cond_br %has_length, ^items(%zero, %next : i64, !llvm.ptr), ^no
+^items(%k: i64, %child: !llvm.ptr):
+  %is_left = arith.cmpi slt, %k, %a : i64
+  %holds = llvm.icmp "ne" %child, %null : !llvm.ptr
+  %goes_on = arith.andi %is_left, %holds : i1
+  llvm.cond_br %goes_on, ^item, ^return(%child : !llvm.ptr)
+^item:
+  %one = arith.constant 1 : i64
+  %item = llvm.call %item_of(%object, %k) : !llvm.ptr, (!llvm.ptr, i64) -> !llvm.ptr
+  %sibling = llvm.call @match(%child, %item, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %following = arith.addi %k, %one : i64
+  llvm.br ^items(%following, %sibling : i64, !llvm.ptr)
+^dict:
+  %after_dict = llvm.call @match_dict(%next, %a, %object, %slots) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_dict : !llvm.ptr
+^entry:
+  %dict = llvm.inttoptr %a : i64 to !llvm.ptr
+  %key = llvm.inttoptr %b : i64 to !llvm.ptr
+  %found = llvm.call @PyDict_GetItem(%dict, %key) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %is_missing = llvm.icmp "eq" %found, %null : !llvm.ptr
+  %none_at = llvm.getelementptr %python[0, 1] : (!llvm.ptr) -> !llvm.ptr, !python
+  %none = llvm.load %none_at : !llvm.ptr -> !llvm.ptr
+  %value = llvm.select %is_missing, %none, %found : i1, !llvm.ptr
+  %after_entry = llvm.call @match(%next, %value, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_entry : !llvm.ptr
+^guard:
+  %after_guard = llvm.call @match_guard(%next, %a, %slots) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_guard : !llvm.ptr
+^leaf:
+  %slot = llvm.getelementptr %slots[%a] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %object_at = llvm.getelementptr %slot[0, 1] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %itemsize_at = llvm.getelementptr %slot[0, 2] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %object, %object_at : !llvm.ptr, !llvm.ptr
+  llvm.store %b, %itemsize_at : i64, !llvm.ptr
+  llvm.switch %kind : i64, ^number [9: ^array, 10: ^captured]
+^array:
+  llvm.store %fields, %slot : !llvm.ptr, !llvm.ptr
+  %after_array = llvm.call @match_array(%next, %fields) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_array : !llvm.ptr
+^captured:
+  %captured = llvm.load %next : !llvm.ptr -> !llvm.ptr
+  %captured_fields = llvm.getelementptr %captured[%header] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  llvm.store %captured_fields, %slot : !llvm.ptr, !llvm.ptr
+  %after_captured = llvm.getelementptr %next[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  llvm.return %after_captured : !llvm.ptr
+^number:
+  %after_number = llvm.call @match_number(%next, %kind, %object, %slot) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_number : !llvm.ptr
+^return(%end: !llvm.ptr):
+  llvm.return %end : !llvm.ptr
+^yes:
+  llvm.return %next : !llvm.ptr
+^no:
+  llvm.return %null : !llvm.ptr
+}
+
+llvm.func internal @itself(%object: !llvm.ptr, %position: i64) -> !llvm.ptr {
+  llvm.return %object : !llvm.ptr
+}
+
+llvm.func internal @match_dict(%first: !llvm.ptr, %count: i64, %dict: !llvm.ptr, %slots: !llvm.ptr) -> !llvm.ptr {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %position_at = llvm.alloca %one x i64 : (i64) -> !llvm.ptr
+  %key_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
+  %value_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
+  llvm.store %zero, %position_at : i64, !llvm.ptr
+  %length = llvm.call @PyDict_Size(%dict) : (!llvm.ptr) -> i64
+  %has_length = arith.cmpi eq, %length, %count : i64
+  llvm.cond_br %has_length, ^items(%count, %first : i64, !llvm.ptr), ^return(%null : !llvm.ptr)
+^items(%left: i64, %node: !llvm.ptr):
+  %is_left = arith.cmpi sgt, %left, %zero : i64
+  %holds = llvm.icmp "ne" %node, %null : !llvm.ptr
+  %goes_on = arith.andi %is_left, %holds : i1
+  llvm.cond_br %goes_on, ^key, ^return(%node : !llvm.ptr)
+^key:
+  llvm.call @PyDict_Next(%dict, %position_at, %key_at, %value_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  %key = llvm.load %key_at : !llvm.ptr -> !llvm.ptr
+  %after_key = llvm.call @match(%node, %key, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %has_key = llvm.icmp "ne" %after_key, %null : !llvm.ptr
+  llvm.cond_br %has_key, ^value, ^return(%null : !llvm.ptr)
+^value:
+  %value = llvm.load %value_at : !llvm.ptr -> !llvm.ptr
+  %after_value = llvm.call @match(%after_key, %value, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %fewer = arith.subi %left, %one : i64
+  llvm.br ^items(%fewer, %after_value : i64, !llvm.ptr)
+^return(%end: !llvm.ptr):
+  llvm.return %end : !llvm.ptr
+}
+
+llvm.func internal @match_array(%wanted: !llvm.ptr, %fields: !llvm.ptr) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  // A dtype is not compared by identity, as each array that was pickled has its own.
+  %dtype_at = llvm.getelementptr %fields[0, 5] : (!llvm.ptr) -> !llvm.ptr, !array
+  %dtype = llvm.load %dtype_at : !llvm.ptr -> !llvm.ptr
+  %dtype_fields = llvm.call @fields_of(%dtype) : (!llvm.ptr) -> !llvm.ptr
+  %class_at = llvm.getelementptr %dtype_fields[-1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr
+  %class = llvm.load %class_at : !llvm.ptr -> !llvm.ptr
+  %wanted_class = llvm.load %wanted : !llvm.ptr -> !llvm.ptr
+  %has_class = llvm.icmp "eq" %class, %wanted_class : !llvm.ptr
+
+  // A dtype's fields begin with its scalar type, kind, character and byte order.
+  %order_at = llvm.getelementptr %dtype_fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !llvm.struct<(ptr, i8, i8, i8)>
+  %order_byte = llvm.load %order_at : !llvm.ptr -> i8
+  %order = arith.extui %order_byte : i8 to i64
+  %wanted_order_at = llvm.getelementptr %wanted[0, 1] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_order = llvm.load %wanted_order_at : !llvm.ptr -> i64
+  %has_order = arith.cmpi eq, %order, %wanted_order : i64
+
+  %flags_at = llvm.getelementptr %fields[0, 6] : (!llvm.ptr) -> !llvm.ptr, !array
+  %flag_bits = llvm.load %flags_at : !llvm.ptr -> i32
+  %flags = arith.extui %flag_bits : i32 to i64
+  %mask_at = llvm.getelementptr %wanted[0, 2] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_flags_at = llvm.getelementptr %wanted[0, 3] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %mask = llvm.load %mask_at : !llvm.ptr -> i64
+  %wanted_flags = llvm.load %wanted_flags_at : !llvm.ptr -> i64
+  %masked = arith.andi %flags, %mask : i64
+  %has_flags = arith.cmpi eq, %masked, %wanted_flags : i64
+
+  %ndim_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+  %ndim = llvm.load %ndim_at : !llvm.ptr -> i32
+  %rank = arith.extsi %ndim : i32 to i64
+  %wanted_rank_at = llvm.getelementptr %wanted[0, 4] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_rank = llvm.load %wanted_rank_at : !llvm.ptr -> i64
+  %has_rank = arith.cmpi eq, %rank, %wanted_rank : i64
+
+  %has_dtype = arith.andi %has_class, %has_order : i1
+  %has_form = arith.andi %has_flags, %has_rank : i1
+  %is_alike = arith.andi %has_dtype, %has_form : i1
+  %zero = arith.constant 0 : i64
+  llvm.cond_br %is_alike, ^axes(%zero : i64), ^no
+^axes(%k: i64):
+  %axes = llvm.getelementptr %wanted[1] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %axis = llvm.getelementptr %axes[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !axis
+  %is_left = arith.cmpi slt, %k, %rank : i64
+  llvm.cond_br %is_left, ^axis, ^yes
+^axis:
+  %one = arith.constant 1 : i64
+  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %strides_at = llvm.getelementptr %fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
+  %on_stride = llvm.getelementptr %axis[0, 2] : (!llvm.ptr) -> !llvm.ptr, !axis
+  %has_size = llvm.call @agrees(%axis, %sizes_at, %k) : (!llvm.ptr, !llvm.ptr, i64) -> i1
+  %has_stride = llvm.call @agrees(%on_stride, %strides_at, %k) : (!llvm.ptr, !llvm.ptr, i64) -> i1
+  %holds = arith.andi %has_size, %has_stride : i1
+  %following = arith.addi %k, %one : i64
+  llvm.cond_br %holds, ^axes(%following : i64), ^no
+^yes:
+  llvm.return %axis : !llvm.ptr
+^no:
+  llvm.return %null : !llvm.ptr
+}
+
+// Whether `((*numbers_at)[k] == claim[0]) == claim[1]`.
+llvm.func internal @agrees(%claim: !llvm.ptr, %numbers_at: !llvm.ptr, %k: i64) -> i1 {
+  %numbers = llvm.load %numbers_at : !llvm.ptr -> !llvm.ptr
+  %number_at = llvm.getelementptr %numbers[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  %number = llvm.load %number_at : !llvm.ptr -> i64
+  %compared = llvm.load %claim : !llvm.ptr -> i64
+  %wanted_at = llvm.getelementptr %claim[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %wanted = llvm.load %wanted_at : !llvm.ptr -> i64
+  %is_equal = arith.cmpi eq, %number, %compared : i64
+  %outcome = arith.extui %is_equal : i1 to i64
+  %agrees = arith.cmpi eq, %outcome, %wanted : i64
+  llvm.return %agrees : i1
+}
+
+// Makes the slot look like an array of shape (), or for a size n like one of shape (n, 0).
+llvm.func internal @match_number(%next: !llvm.ptr, %kind: i64, %object: !llvm.ptr, %slot: !llvm.ptr) -> !llvm.ptr {
+  %one = arith.constant 1 : i64
+  %none = arith.constant 0 : i32
+  %null = llvm.mlir.zero : !llvm.ptr
+  %overflow_at = llvm.alloca %one x i32 : (i64) -> !llvm.ptr
+  %data_at = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %rank_at = llvm.getelementptr %slot[0, 5] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %sizes_at = llvm.getelementptr %slot[0, 6] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %strides_at = llvm.getelementptr %slot[0, 7] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %words = llvm.getelementptr %slot[0, 8] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %data_at, %slot : !llvm.ptr, !llvm.ptr
+  llvm.store %words, %data_at : !llvm.ptr, !llvm.ptr
+  llvm.store %none, %rank_at : i32, !llvm.ptr
+  llvm.store %words, %sizes_at : !llvm.ptr, !llvm.ptr
+  llvm.store %words, %strides_at : !llvm.ptr, !llvm.ptr
+  llvm.switch %kind : i64, ^size [11: ^float, 12: ^int, 13: ^scalar]
+^float:
+  %float = llvm.call @PyFloat_AsDouble(%object) : (!llvm.ptr) -> f64
+  llvm.store %float, %words : f64, !llvm.ptr
+  llvm.return %next : !llvm.ptr
+^int:  // A bool too, which is the first byte.
+  %int = llvm.call @PyLong_AsLongLongAndOverflow(%object, %overflow_at) : (!llvm.ptr, !llvm.ptr) -> i64
+  llvm.store %int, %words : i64, !llvm.ptr
+  %overflow = llvm.load %overflow_at : !llvm.ptr -> i32
+  %fits = arith.cmpi eq, %overflow, %none : i32
+  %after_int = llvm.select %fits, %next, %null : i1, !llvm.ptr
+  llvm.return %after_int : !llvm.ptr
+^scalar:  // The value of one of NumPy's follows its header.
+  %value = llvm.call @fields_of(%object) : (!llvm.ptr) -> !llvm.ptr
+  llvm.store %value, %data_at : !llvm.ptr, !llvm.ptr
+  llvm.return %next : !llvm.ptr
+^size:  // One beyond 64 bits is clipped, and then lies outside the bounds.
+  %zero = arith.constant 0 : i64
+  %two = arith.constant 2 : i32
+  %size = llvm.call @PyNumber_AsSsize_t(%object, %null) : (!llvm.ptr, !llvm.ptr) -> i64
+  %second = llvm.getelementptr %slot[0, 9] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %two, %rank_at : i32, !llvm.ptr
+  llvm.store %size, %words : i64, !llvm.ptr
+  llvm.store %zero, %second : i64, !llvm.ptr
+  %stop_at = llvm.getelementptr %next[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %end = llvm.getelementptr %next[2] : (!llvm.ptr) -> !llvm.ptr, i64
+  %start = llvm.load %next : !llvm.ptr -> i64
+  %stop = llvm.load %stop_at : !llvm.ptr -> i64
+  %from_start = arith.cmpi sge, %size, %start : i64
+  %before_stop = arith.cmpi slt, %size, %stop : i64
+  %is_within = arith.andi %from_start, %before_stop : i1
+  %after_size = llvm.select %is_within, %end, %null : i1, !llvm.ptr
+  llvm.return %after_size : !llvm.ptr
+}
+
+// Compares two expressions. The bits 1, 2 and 4 of `allowed` stand for less, equal and greater.
+llvm.func internal @match_guard(%first: !llvm.ptr, %allowed: i64, %slots: !llvm.ptr) -> !llvm.ptr {
+  %zero = arith.constant 0 : i64
+  %less = arith.constant 1 : i64
+  %equal = arith.constant 2 : i64
+  %greater = arith.constant 4 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %pair = llvm.alloca %equal x i64 : (i64) -> !llvm.ptr
+  %end = llvm.call @evaluate_two(%first, %slots, %pair) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %has_values = llvm.icmp "ne" %end, %null : !llvm.ptr
+  llvm.cond_br %has_values, ^compare, ^no
+^compare:
+  %right_at = llvm.getelementptr %pair[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %left = llvm.load %pair : !llvm.ptr -> i64
+  %right = llvm.load %right_at : !llvm.ptr -> i64
+  %is_less = arith.cmpi slt, %left, %right : i64
+  %is_equal = arith.cmpi eq, %left, %right : i64
+  %unless_less = arith.select %is_equal, %equal, %greater : i64
+  %order = arith.select %is_less, %less, %unless_less : i64
+  %common = arith.andi %order, %allowed : i64
+  %holds = arith.cmpi ne, %common, %zero : i64
+  llvm.cond_br %holds, ^yes, ^no
+^yes:
+  llvm.return %end : !llvm.ptr
+^no:
+  llvm.return %null : !llvm.ptr
+}
+
+llvm.func internal @evaluate_two(%first: !llvm.ptr, %slots: !llvm.ptr, %pair: !llvm.ptr) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %second = llvm.call @evaluate(%first, %slots, %pair) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %has_first = llvm.icmp "ne" %second, %null : !llvm.ptr
+  llvm.cond_br %has_first, ^second, ^no
+^second:
+  %right_at = llvm.getelementptr %pair[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %end = llvm.call @evaluate(%second, %slots, %right_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %end : !llvm.ptr
+^no:
+  llvm.return %null : !llvm.ptr
+}
+
+// Stores the value of an expression of `Term`s in prefix order, and returns its end. NULL leaves
+// the guard to Python: after an overflow, and for a divisor below 1.
+llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !llvm.ptr) -> !llvm.ptr {
+  %zero = arith.constant 0 : i64
+  %two = arith.constant 2 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %pair = llvm.alloca %two x i64 : (i64) -> !llvm.ptr
+  %kind = llvm.load %term : !llvm.ptr -> i64
+  %operands = llvm.getelementptr %term[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %third = llvm.getelementptr %term[2] : (!llvm.ptr) -> !llvm.ptr, i64
+  llvm.switch %kind : i64, ^binary [0: ^constant, 1: ^size]
+^constant:
+  %constant = llvm.load %operands : !llvm.ptr -> i64
+  llvm.br ^yes(%constant, %third : i64, !llvm.ptr)
+^size:
+  %number = llvm.load %operands : !llvm.ptr -> i64
+  %axis = llvm.load %third : !llvm.ptr -> i64
+  %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
+  %size_at = llvm.getelementptr %sizes[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  %size = llvm.load %size_at : !llvm.ptr -> i64
+  %after_size = llvm.getelementptr %term[3] : (!llvm.ptr) -> !llvm.ptr, i64
+  llvm.br ^yes(%size, %after_size : i64, !llvm.ptr)
+^binary:
+  %after = llvm.call @evaluate_two(%operands, %slots, %pair) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %has_values = llvm.icmp "ne" %after, %null : !llvm.ptr
+  llvm.cond_br %has_values, ^apply, ^no
+^apply:
+  %right_at = llvm.getelementptr %pair[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %left = llvm.load %pair : !llvm.ptr -> i64
+  %right = llvm.load %right_at : !llvm.ptr -> i64
+  llvm.switch %kind : i64, ^max [2: ^add, 3: ^multiply, 4: ^divide]
+^add:
+  %checked_sum = "llvm.intr.sadd.with.overflow"(%left, %right) : (i64, i64) -> !llvm.struct<(i64, i1)>
+  %sum = llvm.extractvalue %checked_sum[0] : !llvm.struct<(i64, i1)>
+  %sum_overflows = llvm.extractvalue %checked_sum[1] : !llvm.struct<(i64, i1)>
+  llvm.cond_br %sum_overflows, ^no, ^yes(%sum, %after : i64, !llvm.ptr)
+^multiply:
+  %checked_product = "llvm.intr.smul.with.overflow"(%left, %right) : (i64, i64) -> !llvm.struct<(i64, i1)>
+  %product = llvm.extractvalue %checked_product[0] : !llvm.struct<(i64, i1)>
+  %product_overflows = llvm.extractvalue %checked_product[1] : !llvm.struct<(i64, i1)>
+  llvm.cond_br %product_overflows, ^no, ^yes(%product, %after : i64, !llvm.ptr)
+^divide:
+  %is_positive = arith.cmpi sgt, %right, %zero : i64
+  llvm.cond_br %is_positive, ^quotient, ^no
+^quotient:
+  %quotient = arith.floordivsi %left, %right : i64
+  llvm.br ^yes(%quotient, %after : i64, !llvm.ptr)
+^max:
+  %larger = arith.maxsi %left, %right : i64
+  llvm.br ^yes(%larger, %after : i64, !llvm.ptr)
+^yes(%value: i64, %end: !llvm.ptr):
+  llvm.store %value, %value_at : i64, !llvm.ptr
+  llvm.return %end : !llvm.ptr
+^no:
+  llvm.return %null : !llvm.ptr
+}

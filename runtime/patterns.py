@@ -1,0 +1,263 @@
+"""Describes "calls that look like this one" as words, which patterns.mlir matches calls against.
+
+A pattern must never match a call that Python would treat differently. It may match fewer.
+"""
+
+import ast
+import enum
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import DTYPES, Array, unit_strides
+
+# NumPy's flags. The last marks an array that warns when it is written to.
+_CONTIGUOUS, _ALIGNED, _WRITEABLE, _WARNS = 0x1, 0x100, 0x400, 1 << 31
+
+_ANY = (-(1 << 63), False)
+"""A claim on a size or a stride that always holds."""
+
+_SCALARS = {np.dtype(name).type for name in DTYPES if name != "bfloat16"}
+_INTEGERS = {int, *(kind for kind in _SCALARS if issubclass(kind, np.integer))}
+
+
+class Node(enum.IntEnum):
+    """The kinds of nodes, with their operands and what follows them."""
+
+    SAME = 0  # an object
+    EQUAL = 1  # an object
+    BITS = 2  # those of a float
+    TUPLE = 3  # the length; the items
+    LIST = 4  # the length; the items
+    DICT = 5  # the length; each key and its value
+    ALL = 6  # a count; that many nodes
+    ENTRY = 7  # a dict and a key; the node for its value, or for None if there is none
+    GUARD = 8  # the orders that are allowed; two expressions
+    # The rest fill a slot. Their operands are its number, and the bytes of an element.
+    ARRAY = 9  # see `!wanted`
+    CAPTURED = 10  # the array
+    FLOAT = 11
+    INT = 12
+    SCALAR = 13
+    SIZE = 14  # the start and stop of its range
+
+
+class Term(enum.IntEnum):
+    """The parts of a guard's expression. All but the first two are followed by two others."""
+
+    CONSTANT = 0  # its value
+    SIZE = 1  # a slot and an axis
+    ADD = 2
+    MULTIPLY = 3
+    DIVIDE = 4
+    MAX = 5
+
+
+_OPERATORS = {ast.Add: Term.ADD, ast.Mult: Term.MULTIPLY, ast.FloorDiv: Term.DIVIDE}
+_ORDERS = {ast.Lt: 1, ast.Eq: 2, ast.LtE: 3, ast.Gt: 4, ast.NotEq: 5, ast.GtE: 6}
+
+
+class UnmatchableError(Exception):
+    """Only Python can tell what this call means."""
+
+
+class Pattern:
+    """Is told the tuple of arguments, then the dict of keyword arguments, then the conditions.
+
+    `outputs` are the arrays in `out=`, in the order of the results. They take the first slots.
+    """
+
+    def __init__(self, outputs: Sequence[Any] | None) -> None:
+        self._outputs = [id(array) for array in outputs or ()]
+        self._unseen = set(self._outputs)
+        if len(self._unseen) < len(self._outputs):
+            raise UnmatchableError
+        self.outputs = self.slots = len(self._outputs)
+        self.kept: list[Any] = []
+        """The objects whose addresses are among the words."""
+        self._words: list[int] = []
+        self._count_at: int | None = None
+
+    def words(self) -> list[int]:
+        if self._unseen:
+            raise UnmatchableError
+        return self._words if self._count_at is not None else [*self._words, Node.ALL, 0, 0, 0]
+
+    def address(self, value: Any) -> int:
+        self.kept.append(value)
+        return id(value)
+
+    def _node(self, node: Node, kind: type | None, a: int = 0, b: int = 0) -> None:
+        self._words += node, 0 if kind is None else self.address(kind), a, b
+
+    def _leaf(self, node: Node, kind: type | None, itemsize: int = 0) -> None:
+        self._node(node, kind, self.slots, itemsize)
+        self.slots += 1
+
+    def sequence(self, value: Any) -> None:
+        """A tuple or a list. Its items must follow."""
+        kind: Any = type(value)
+        is_tuple = isinstance(value, tuple) and kind.__iter__ is tuple.__iter__
+        if not is_tuple and kind is not list:
+            raise UnmatchableError
+        self._node(Node.TUPLE if is_tuple else Node.LIST, kind, len(value))
+
+    def mapping(self, value: Any, describe: Callable[[Any, Any], None]) -> None:
+        """A dict with these keys in this order. `describe` is called with each key and value."""
+        if type(value) is not dict:
+            raise UnmatchableError
+        self._node(Node.DICT, dict, len(value))
+        for key, item in value.items():
+            self.static(key)
+            describe(key, item)
+
+    def tree(self, value: Any, leaf: Callable[[Any], None]) -> None:
+        """Tuples, lists, dicts and None, with `leaf` for everything else."""
+        if value is None:
+            self.static(value)
+        elif isinstance(value, tuple | list):
+            self.sequence(value)
+            for item in value:
+                self.tree(item, leaf)
+        elif isinstance(value, dict):
+            self.mapping(value, lambda _, item: self.tree(item, leaf))
+        else:
+            leaf(value)
+
+    def static(self, value: Any) -> None:
+        """This value, of this exact type."""
+        kind: Any = type(value)
+        if kind in _INTEGERS or kind in (str, bytes):
+            self._node(Node.EQUAL, kind, self.address(value))
+        elif kind in (float, np.float64):
+            self._node(Node.BITS, kind, *struct.unpack("q", struct.pack("d", value)))
+        elif isinstance(value, tuple | list):
+            self.sequence(value)
+            for item in value:
+                self.static(item)
+        elif (
+            value is None
+            or kind is bool
+            or kind in _SCALARS
+            or isinstance(value, enum.Enum)
+            or (isinstance(value, np.dtype) and value.fields is None)
+            # Whatever changes in such an object, it equals itself and nothing else.
+            or (kind.__eq__ is object.__eq__ and kind.__hash__ is object.__hash__)
+        ):
+            self.same(value)
+        else:
+            raise UnmatchableError
+
+    def same(self, value: Any) -> None:
+        self._node(Node.SAME, None, self.address(value))
+
+    def argument(self, value: Any) -> None:
+        """A number of this type, or an array like this in dtype, rank, layout and sizes of 1."""
+        kind = type(value)
+        if kind is np.ndarray:
+            units = unit_strides(value)
+            strides = None if units is None else [(value.itemsize, unit) for unit in units]
+            flags = _ALIGNED | (_CONTIGUOUS if units is None else 0)
+            sizes = [(1, size == 1) for size in value.shape]
+            self._leaf(Node.ARRAY, kind, value.itemsize)
+            self._array(value, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
+        elif kind is float:
+            self._leaf(Node.FLOAT, kind)
+        elif kind in (int, bool) and -(1 << 63) <= value < 1 << 63:
+            self._leaf(Node.INT, kind)
+        elif kind in _SCALARS:
+            self._leaf(Node.SCALAR, kind)
+        else:
+            raise UnmatchableError
+
+    def declared(
+        self, value: Any, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None
+    ) -> None:
+        """An argument of a fixed type, in which -1 is any size or stride. No strides: C order."""
+        if type(value) is not np.ndarray:
+            self.argument(value)
+            if np.asarray(value).dtype != dtype:
+                raise UnmatchableError
+            return
+        flags = _ALIGNED | (_CONTIGUOUS if strides is None else 0)
+        sizes = [_ANY if size < 0 else (size, True) for size in shape]
+        units = [_ANY if stride < 0 else (value.itemsize, True) for stride in strides or ()]
+        self._leaf(Node.ARRAY, np.ndarray, value.itemsize)
+        self._array(value, flags, flags, sizes, units)
+
+    def size(self, value: Any, allowed: range) -> None:
+        """An integer n, which the code receives as an array of shape (n, 0)."""
+        if type(value) not in _INTEGERS:
+            raise UnmatchableError
+        self._leaf(Node.SIZE, type(value))
+        self._words += allowed.start, allowed.stop
+
+    def output(self, value: Any) -> None:
+        """One of the `outputs`."""
+        if type(value) is not np.ndarray or id(value) not in self._unseen:
+            raise UnmatchableError
+        self._unseen.remove(id(value))
+        self._node(Node.ARRAY, np.ndarray, self._outputs.index(id(value)), value.itemsize)
+        flags = _ALIGNED | _CONTIGUOUS | _WRITEABLE
+        self._array(value, flags | _WARNS, flags, [_ANY] * value.ndim, None)
+
+    def _array(
+        self,
+        array: Array,
+        mask: int,
+        flags: int,
+        sizes: Sequence[tuple[int, bool]],
+        strides: Sequence[tuple[int, bool]] | None,
+    ) -> None:
+        dtype = array.dtype
+        if not dtype.isnative or array.flags.num & mask != flags:
+            raise UnmatchableError  # Python passes a copy.
+        self._words += self.address(type(dtype)), ord(dtype.byteorder), mask, flags, array.ndim
+        for size, stride in zip(sizes, strides or [_ANY] * array.ndim, strict=True):
+            self._words += *size, *stride
+
+    def _condition(self) -> None:
+        if self._count_at is None:
+            self._node(Node.ALL, None)
+            self._count_at = len(self._words) - 2
+        self._words[self._count_at] += 1
+
+    def captured(self, array: Array) -> None:
+        """A further argument, which is the same in each call."""
+        self._condition()
+        self._leaf(Node.CAPTURED, None, array.itemsize)
+        self._words.append(self.address(array))
+
+    def entry(self, where: dict[Any, Any], key: str | bytes) -> None:
+        """A condition on `where.get(key)`, which must be described next."""
+        self._condition()
+        self._node(Node.ENTRY, None, self.address(where), self.address(key))
+
+    def guard(self, condition: str) -> None:
+        """A comparison of sizes of the arguments `a`, such as `2*a[0].shape[1] <= 15`."""
+        match ast.parse(condition, mode="eval").body:
+            case ast.Compare(left, [relation], [right]) if type(relation) in _ORDERS:
+                self._condition()
+                self._node(Node.GUARD, None, _ORDERS[type(relation)])
+                self._words += *self._terms(left), *self._terms(right)
+            case _:
+                raise UnmatchableError
+
+    def _terms(self, expression: ast.expr) -> list[int]:
+        match expression:
+            case ast.Constant(int(value)) if value < 1 << 63:
+                return [Term.CONSTANT, value]
+            case ast.UnaryOp(ast.USub(), operand):
+                return [Term.MULTIPLY, Term.CONSTANT, -1, *self._terms(operand)]
+            case ast.Subscript(
+                ast.Attribute(ast.Subscript(_, ast.Constant(int(number))), "shape"),
+                ast.Constant(int(axis)),
+            ):
+                return [Term.SIZE, self.outputs + number, axis]
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return [_OPERATORS[type(operator)], *self._terms(left), *self._terms(right)]
+            case ast.Call(ast.Name("max"), [left, right]):
+                return [Term.MAX, *self._terms(left), *self._terms(right)]
+        raise UnmatchableError
