@@ -17,8 +17,8 @@ llvm.func @PyByteArray_AsString(!llvm.ptr) -> !llvm.ptr
 llvm.func @PyBytes_AsString(!llvm.ptr) -> !llvm.ptr
 llvm.func @PyErr_SetObject(!llvm.ptr, !llvm.ptr)
 
-// The builtin `dispatch(args, kwargs)`, of a tuple and a dict. NotImplemented leaves the call to
-// Python. `self` and each record are tuples of the words above and the objects that those name.
+// The builtin `dispatch(args, kwargs)`. NotImplemented leaves the call to Python.
+// `self` and each record are tuples of the words above and the objects that those name.
 llvm.func @dispatch(%self: !llvm.ptr, %given: !llvm.ptr, %two: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64

@@ -36,7 +36,7 @@ _IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED") and sys.byteorde
 _TABLE = struct.Struct("5q")
 
 
-def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _miss(args: tuple[Any, ...], kwargs: Any) -> Any:
     return NotImplemented
 
 
@@ -62,11 +62,12 @@ class Route:
 class Dispatcher:
     """`call(args, kwargs)` gives the result, or NotImplemented if Python must serve the call.
 
-    That is always so while the attribute `name` of `watched` is not None.
+    That is always so while the attribute `name` of `watched` is not None. `args` and `kwargs` may
+    be any two objects that the patterns describe.
     """
 
     def __init__(self, watched: Any = None, name: str = "") -> None:
-        self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = _miss
+        self.call: Callable[[tuple[Any, ...], Any], Any] = _miss
         self._records: list[tuple[bytes, Route, list[Any]]] = []
         named = self._records, watched, sys.intern(name)
         self._table = (bytearray(_TABLE.pack(*map(id, named), 0, 0)), *named)

@@ -6,9 +6,11 @@ from typing import Any
 from mlir import ir
 
 from .arrays import Array, as_array
+from .dispatch import Dispatcher, Route
 from .gpu.importing import as_any_array
 from .gpu.program import DeviceProgram, is_for_gpu
 from .host import HostProgram
+from .patterns import Pattern
 from .signature import read_signature
 
 
@@ -36,8 +38,13 @@ class Executable:
         self._as_array = as_array if isinstance(program, HostProgram) else as_any_array
         self._launch = program.launch
         """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
+        self._dispatcher = Dispatcher()
+        self._route = Route(self._launch, None if len(self._signature.results) == 1 else tuple)
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        result = self._dispatcher.call(arguments, out)
+        if result is not NotImplemented:
+            return result
         specs = self._signature.arguments
         if len(arguments) != len(specs):
             raise TypeError(
@@ -45,10 +52,23 @@ class Executable:
                 f"({', '.join(map(str, specs))}), got {len(arguments)}"
             )
         arrays = self._accept(arguments, [f"argument {k}" for k in range(len(specs))])
-        results = self._launch(
-            arrays, out if out is None or isinstance(out, tuple | list) else [out]
-        )
+        outputs = out if out is None or isinstance(out, tuple | list) else [out]
+        if self._route.is_worth_describing():
+            with self._dispatcher.learning(
+                self._route, lambda: self._pattern(arguments, out, outputs)
+            ):
+                results = self._launch(arrays, outputs)
+        else:
+            results = self._launch(arrays, outputs)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _pattern(self, arguments: tuple[Any, ...], out: Any, outputs: Any) -> Pattern:
+        pattern = Pattern(outputs)
+        pattern.sequence(arguments)
+        for spec, value in zip(self._signature.arguments, arguments, strict=True):
+            pattern.declared(value, spec.dtype, spec.shape, spec.strides)
+        pattern.tree(out, pattern.output)
+        return pattern
 
     def _accept(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
         return [

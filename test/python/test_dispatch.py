@@ -341,6 +341,34 @@ class TestSurroundings:
         assert "out" in inspect.signature(lf.add).parameters
 
 
+class TestExecutables:
+    @staticmethod
+    def doubling(type):
+        return lf.compile(f"""
+            func.func @main(%x: {type}) -> {type} {{
+              %y = arith.addf %x, %x : {type}
+              return %y : {type}
+            }}""")
+
+    def test_arrays(self):
+        f, out = self.doubling("tensor<?x10xf64>"), np.empty((10, 10))
+        learned(f, GRID)
+        same(fast(f, GRID[:1]), 2 * GRID[:1])
+        for _ in range(2):
+            same(slow(f, GRID.T), 2 * GRID.T)
+        assert learned(f, GRID, out=out) is out
+        same(out, 2 * GRID)
+        for wrong in (X, X.reshape(5, 20), GRID.astype("f4")):
+            with pytest.raises((TypeError, ValueError), match="must be float64"):
+                f(wrong)
+
+    def test_numbers_are_converted(self):
+        f = self.doubling("tensor<f32>")
+        for _ in range(3):
+            same(slow(f, 1.5), np.float32(3))
+        same(learned(f, np.float32(2)), np.float32(4))
+
+
 class TestLifetimes:
     def test_nothing_leaks(self, monkeypatch):
         monkeypatch.setattr(dispatch, "LESSON_INTERVAL", 10**9)  # Lessons fill Python's caches.
