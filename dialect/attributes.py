@@ -33,6 +33,9 @@ SCATTER = "linfuse.scatter"
 FIRST = "linfuse.first"
 """On a reduction over one loop, of `select(c, a, identity)`: the first step with c decides it."""
 
+NODE = "linfuse.node"
+"""On an `scf.for` with few steps: it adds up integers from neighbouring elements, starting at 0."""
+
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
 

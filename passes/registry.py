@@ -36,6 +36,7 @@ def register(function: Pass) -> Pass:
 def upstream(module: ir.Operation, *passes: str) -> None:
     """Runs MLIR's own passes, given in its pipeline syntax."""
     manager = PassManager.parse(f"builtin.module({','.join(passes)})")
+    manager.enable_verifier(False)  # The driver verifies once, after each of linfuse's passes.
     try:
         with diagnosed(module.context):
             manager.run(module)

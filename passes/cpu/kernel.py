@@ -106,6 +106,8 @@ class Kernel:
         if loop is None:
             return body(self.scalar, at, state)
         stop = self.sizes[loop] if stop is None else stop
+        if self.schedule.only_masked and not isinstance(stop, int):
+            return self.masked_vectors(at, start, stop, state, body)
         whole = stop - (stop - start) % wide
         if not isinstance(whole, int) or whole:
             state = fold(

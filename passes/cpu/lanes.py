@@ -11,13 +11,18 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
+from ...dialect import shaped
+from ...dialect.attributes import NODE
 from ...dialect.builder import (
     Expr,
     bits_of,
     constant,
     create,
+    emit,
     fold,
+    for_range,
     if_else,
+    index,
     int_type,
     select,
     static_value,
@@ -35,6 +40,7 @@ from .vectors import (
     is_uniform,
     lane_of,
     scale,
+    spill,
     to_vector,
     vector_type,
 )
@@ -107,6 +113,8 @@ class Lanes:
             elif all(map(is_uniform, inputs.values())):
                 copy = clone(op, {old: self._scalar(new).value for old, new in inputs.items()})
                 results = [Expr(result) for result in copy.results]
+            elif op.name == "scf.for" and NODE in op.attributes:
+                results = [self._node(op, inputs)]
             elif op.name == "scf.for":
                 results = self._loop(op, operands, values)
             elif op.name == "scf.if":
@@ -155,6 +163,21 @@ class Lanes:
         return fold(
             start, stop, stride, [self.vector(value) for value in operands[3:]], step, **unsigned
         )
+
+    def _node(self, op: ir.Operation, inputs: Values) -> Expr:
+        """Turns the lanes around: one at a time, with all of the loop's steps in a vector."""
+        assert self.count is not None
+        counter, so_far = body_of(op).arguments
+        steps = tuple(range(static_value(op.operands[1]) or 0))
+        varying = {old: self.vector(new) for old, new in inputs.items() if not is_uniform(new)}
+        spilled = {old: spill(vector) for old, vector in varying.items()}
+        sums = shaped.allocate([self.count], so_far.type, "memref.alloca")
+        with for_range(0, self.count) as lane:
+            own: Values = {old: read(lane) for old, read in spilled.items()}
+            own |= {counter: Ramp(index(0), steps), so_far: constant(0, so_far.type)}
+            [terms] = Lanes(self.buffers, len(steps))._block(body_of(op), inputs | own)
+            create("memref.store", [across("add", terms), sums, lane])
+        return emit("vector.load", self.type_of(so_far.type), sums, index(0))
 
     def _branches(self, op: ir.Operation, condition: Lane, values: Values) -> list[Expr]:
         types, condition = (

@@ -22,11 +22,12 @@ def _permute_words(cpu: Cpu) -> int | None:
     return 32 if "avx512f" in cpu.features else 8 if "avx2" in cpu.features else None
 
 
-def fits_registers(length: int, element: ir.Type, cpu: Cpu) -> bool:
+def entries_in_registers(element: ir.Type, cpu: Cpu) -> int:
+    """The longest table that `lookup` reads faster than a gather."""
     words = _permute_words(cpu)
     if words is None or isinstance(element, ir.IndexType):
-        return length <= MAX_PERMUTES
-    return length * max(bits_of(element), 32) <= 32 * words * MAX_PERMUTES
+        return MAX_PERMUTES
+    return 32 * words * MAX_PERMUTES // max(bits_of(element), 32)
 
 
 def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:

@@ -15,7 +15,7 @@ from ...dialect.builder import (
     index,
     int_type,
 )
-from .lookup import fits_registers, lookup
+from .lookup import entries_in_registers, lookup
 from .select_cpu import Cpu
 from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, to_vector, vector_type
 
@@ -76,7 +76,7 @@ class Buffer:
         *row, last = position
         length, stride = self.type.shape[-1], self.strides[-1]
         is_table = all(map(is_uniform, row)) and isinstance(stride, int) and stride == 1
-        if is_table and length > 0 and fits_registers(length, self.element, self.cpu):
+        if is_table and 0 < length <= entries_in_registers(self.element, self.cpu):
             table = self._load_run(self._address([*row, index(0)])[0], length)
             return lookup(table, to_vector(last, lanes), self.cpu)
         addresses = to_vector(offsets, lanes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from ...dialect.attributes import AUXILIARY
 from ...dialect.builder import bits_of, defining_op
 from ...dialect.nest import Operand
 from ..generic import Generic, stride_along
@@ -48,6 +49,8 @@ class Schedule:
     """How a reduction accumulates, if its steps may be reordered."""
     block: int = 0
     """For a copy that transposes: the side of the squares that pass through the registers."""
+    only_masked: bool = False
+    """Whether masks cost too little beside the body to be worth compiling it twice."""
 
 
 def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
@@ -93,7 +96,9 @@ def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
         is_dense = all((stride_along(x, outer), stride_along(x, loop)) == (width, 1) for x in both)
         if is_dense and math.lcm(width, lanes) <= max(MAX_PACKED_LANES, 4 * lanes):
             return Schedule(loop, lanes, lanes, math.lcm(width, lanes) // width, outer)
-    return Schedule(loop, lanes, lanes * OVERLAP if walk(generic.op, "scf.for") else lanes)
+    if walk(generic.op, "scf.for") and not generic.effects:
+        return Schedule(loop, lanes * OVERLAP, lanes * OVERLAP, only_masked=True)
+    return Schedule(loop, lanes, lanes, only_masked=AUXILIARY in generic.op.attributes)
 
 
 def _gathers_along(op: ir.Operation, loop: int, generic: Generic) -> bool:

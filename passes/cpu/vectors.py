@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from mlir import ir
 
-from ...dialect.builder import Expr, element_of, emit, index_type, int_type
+from ...dialect import shaped
+from ...dialect.builder import Expr, create, element_of, emit, index, index_type, int_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +83,12 @@ def shuffle(vector: Expr, picks: Sequence[int], second: Expr | None = None) -> E
 
 
 def split(vector: Expr, lanes: int) -> list[Expr]:
-    """Pieces of `lanes` lanes. The last one is padded with copies of the last lane."""
+    """Pieces of `lanes` lanes. The last one is padded with undefined ones."""
     count = vector.lanes or 1
     if count == lanes:
         return [vector]
     return [
-        shuffle(vector, [min(k, count - 1) for k in range(at, at + lanes)])
+        shuffle(vector, [k if k < count else -1 for k in range(at, at + lanes)])
         for at in range(0, count, lanes)
     ]
 
@@ -130,3 +131,13 @@ def transposed(lines: Sequence[Expr]) -> list[Expr]:
     for _ in range(side.bit_length() - 1):
         lines = [shuffle(lines[k], pick, lines[k + half]) for k in range(half) for pick in picks]
     return list(lines)
+
+
+def spill(vector: Expr) -> Callable[[Expr], Expr]:
+    """Puts a vector on the stack, and gives a way to read one lane. `lane_of` would store it for
+    each. Bools, which a vector packs, wait as bytes."""
+    element = element_of(vector.type)
+    stored = vector.resize(int_type(8)) if vector.is_bool else vector
+    memory = shaped.allocate([vector.lanes or 1], element_of(stored.type), "memref.alloca")
+    create("vector.store", [stored, memory, index(0)])
+    return lambda lane: shaped.extract(memory, [lane]).resize(element)
