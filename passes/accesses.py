@@ -7,7 +7,6 @@ from mlir import ir
 
 from ..dialect.builder import defining_op
 from .generic import Generic
-from .rewriting import inputs_of
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "reinterpret_cast", "subview")
 _IGNORING_MEMORY = ("arith.", "math.", "func.call", "memref.alloc", "memref.dim", "memref.get_g")
@@ -33,7 +32,7 @@ def accesses_of(generic: Generic, rows: Sequence[int] | None) -> Iterator[Access
         is_in_row = rows is not None and all(loops.count(loop) == 1 for loop in rows)
         axes = tuple(map(loops.index, rows or ())) if is_in_row else None
         yield Access(uncast(memref), axes, k >= len(inputs))
-    for value in {value for op in generic.ops for value in inputs_of(op)}:
+    for value in {value for op in generic.ops for value in generic.inputs_of[op]}:
         if isinstance(value.type, ir.MemRefType):
             yield Access(value, None, False)
 

@@ -8,9 +8,9 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.attributes import SCATTER, START
-from ..dialect.builder import bits_of
+from ..dialect.builder import Expr, bits_of, emit
 from .generic import Generic, filled_with, generics
-from .registry import clean_up, register
+from .registry import register, upstream
 from .rewriting import before
 from .totals import Total, total_for
 
@@ -24,7 +24,13 @@ def fold_starts(module: ir.Operation) -> None:
                 generic.op.attributes[START] = start.attributes["value"]
                 with before(generic.op):
                     generic.op.operands[generic.input_count] = shaped.empty_like(output)
-    clean_up(module)
+    upstream(module, "cse")  # It drops the fills.
+
+
+def start_of(generic: Generic) -> Expr | None:
+    """The constant that a reduction starts from, at the insertion point, if it has one."""
+    start = generic.marks.get(START)
+    return None if start is None else emit("arith.constant", start.type, value=start)
 
 
 def _can_hold_start(generic: Generic) -> bool:

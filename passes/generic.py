@@ -158,6 +158,11 @@ class Generic:
         return operations(self.body)[:-1]
 
     @cached_property
+    def inputs_of(self) -> dict[ir.Operation, list[ir.Value]]:
+        """For each of `ops`. Finding those of a loop or a condition takes a walk."""
+        return {op: inputs_of(op) for op in self.ops}
+
+    @cached_property
     def arguments(self) -> list[ir.Value]:
         return list(self.body.arguments)
 
@@ -204,7 +209,7 @@ class Generic:
         loops.update(dict.fromkeys(self.accumulators, frozenset(range(self.rank))))
         for op in self.ops:
             own = [op.attributes["dim"].value] if op.name == "linalg.index" else []
-            varies = frozenset(own).union(*(loops.get(value, ()) for value in inputs_of(op)))
+            varies = frozenset(own).union(*(loops.get(value, ()) for value in self.inputs_of[op]))
             loops.update(dict.fromkeys(op.results, varies))
         return loops
 
@@ -216,7 +221,7 @@ class Generic:
         for op in reversed(self.ops):
             if any(result in values for result in op.results) or op in self.effects:
                 ops.append(op)
-                values.update(value for value in inputs_of(op) if value not in known)
+                values.update(value for value in self.inputs_of[op] if value not in known)
         return ops[::-1], values
 
     def copy_body(

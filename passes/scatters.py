@@ -7,7 +7,7 @@ from mlir import ir
 from ..dialect.attributes import SCATTER
 from ..dialect.builder import CMPI
 from .generic import Generic
-from .rewriting import inputs_of, users
+from .rewriting import users
 
 
 class Scatter(NamedTuple):
@@ -30,7 +30,7 @@ def scatter_of(generic: Generic) -> Scatter | None:
         return None
     varies = generic.dependence
     reads_rows = any(row in x.loops for x in generic.live_inputs) or any(
-        row in varies.get(value, ()) for op in generic.effects for value in inputs_of(op)
+        row in varies.get(value, ()) for op in generic.effects for value in generic.inputs_of[op]
     )
     counters = [op.result for op in generic.ops if op.name == "linalg.index"]
     found = [

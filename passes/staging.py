@@ -4,7 +4,6 @@ from mlir import ir
 
 from .fuse import RECOMPUTE_COST
 from .generic import Generic, cost_of
-from .rewriting import inputs_of
 from .scatters import scatter_of
 
 Stages = dict[frozenset[int], list[ir.Value]]
@@ -22,7 +21,9 @@ def stages_of(generic: Generic) -> Stages:
     for op in generic.ops:
         along = varies[op.results[0]] if len(op.results) else everything
         frontier.update(
-            dict.fromkeys(value for value in inputs_of(op) if varies.get(value, along) < along)
+            dict.fromkeys(
+                value for value in generic.inputs_of[op] if varies.get(value, along) < along
+            )
         )
     # A scatter's positions and terms gain too: its own steps cannot run in vectors.
     scatter = scatter_of(generic)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from mlir import ir
 
-from ...dialect.attributes import START
-from ...dialect.builder import Expr, Extent, emit, fold, for_range, index, int_type
+from ...dialect.builder import Expr, Extent, fold, for_range, index, int_type
 from ...dialect.nest import Operand
+from ..fold_starts import start_of
 from ..generic import Generic
-from ..rewriting import inputs_of
 from .lanes import Lanes, Values
 from .memory import Buffer
 from .schedule import Schedule
@@ -26,9 +26,8 @@ class Kernel:
     def __init__(self, generic: Generic, schedule: Schedule, cpu: Cpu) -> None:
         self.generic, self.schedule, self.cpu = generic, schedule, cpu
         self.sizes = generic.sizes()
-        memrefs = [
-            value for value in inputs_of(generic.op) if isinstance(value.type, ir.MemRefType)
-        ]
+        used = chain(generic.op.operands, *generic.inputs_of.values())
+        memrefs = dict.fromkeys(value for value in used if isinstance(value.type, ir.MemRefType))
         self.scalar = Lanes({memref: Buffer(memref, cpu) for memref in memrefs})
 
     @contextmanager
@@ -64,9 +63,8 @@ class Kernel:
 
     def starts(self, lanes: Lanes, at: Position) -> State:
         """What a reduction starts from."""
-        if START in self.generic.op.attributes:
-            start = self.generic.op.attributes[START]
-            return [lanes.vector(emit("arith.constant", start.type, value=start))]
+        if (start := start_of(self.generic)) is not None:
+            return [lanes.vector(start)]
         return [
             lanes.vector(lanes.load(out.value, self.position(out, at)))
             for out in self.generic.outputs

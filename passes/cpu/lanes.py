@@ -53,16 +53,13 @@ _DIVISIONS = ("divsi", "divui", "remsi", "remui")
 def can_widen(generic: Generic, loop: int) -> bool:
     """Whether the lanes of `loop` run the body's own loops in step."""
     varies = generic.dependence
+    outside = {value for values in generic.inputs_of.values() for value in values}
     for op in (
         inner for outer in generic.ops for inner in (walk(outer) if len(outer.regions) else [outer])
     ):
         if op.name == "scf.for":
             for bound in op.operands[:3]:
-                is_inner = (
-                    bound not in varies
-                    and bound not in inputs_of(generic.op)
-                    and static_value(bound) is None
-                )
+                is_inner = bound not in outside and static_value(bound) is None
                 if is_inner or loop in varies.get(bound, ()):
                     return False
         elif op.name == "memref.dim":

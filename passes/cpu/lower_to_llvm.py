@@ -9,9 +9,26 @@ from mlir import ir
 
 from ...dialect.builder import attribute, constant, create, int_type
 from ..addressing import lower_strided_views
-from ..registry import clean_up, register, upstream
-from ..rewriting import before, body_of, branch, functions, split_after, walk
+from ..registry import register, upstream
+from ..rewriting import ancestors, before, body_of, branch, functions, split_after, walk
 from .select_cpu import CPU, FEATURES, cpu_of
+
+SHORT_LOOP = 12
+"""LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it
+doubles the time to compile them."""
+
+_AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
+
+_DIRECT = ("math.absf", "math.ctlz", "math.fma")
+"""`convert-to-llvm` lowers these. A program with no other math is spared the passes below."""
+
+_MATH_PASSES = (
+    "math-expand-ops{ops=clampf}",
+    "convert-math-to-funcs",
+    "convert-math-to-llvm",
+    "convert-math-to-libm",
+    "convert-scf-to-cf",
+)
 
 
 @register
@@ -19,22 +36,22 @@ def lower_to_llvm(module: ir.Operation) -> None:
     cpu_of(module)
     lower_strided_views(module)
     upstream(module, "expand-strided-metadata", "lower-affine")
-    clean_up(module)
-    for function in functions(module):
-        for op in walk(function, "memref.alloca"):  # Inside a loop, it would grow the stack.
-            if not len(op.operands) and op.parent != function:
-                op.move_before(body_of(function).operations[0])
+    ops = walk(module)
+    for op in ops:
+        # Inside a loop, it would grow the stack.
+        if op.name == "memref.alloca" and not len(op.operands) and op.parent.name != "func.func":
+            function = next(outer for outer in ancestors(op) if outer.name == "func.func")
+            op.move_before(body_of(function).operations[0])
+        elif op.name == "scf.for" and not _is_short(op):
+            op.attributes["loop_annotation"] = ir.Attribute.parse(_AS_WRITTEN)
+    has_math = any(op.name.startswith("math.") and op.name not in _DIRECT for op in ops)
     upstream(module, "convert-scf-to-cf")
     for function in functions(module):
         _assertions_to_returns(function)
     upstream(
         module,
         "arith-expand",
-        "math-expand-ops{ops=clampf}",
-        "convert-math-to-funcs",
-        "convert-math-to-llvm",
-        "convert-math-to-libm",
-        "convert-scf-to-cf",
+        *_MATH_PASSES * has_math,
         "convert-vector-to-llvm",
         "convert-to-llvm",
         "reconcile-unrealized-casts",
@@ -49,6 +66,13 @@ def lower_to_llvm(module: ir.Operation) -> None:
                     ["target-features", module.attributes[FEATURES]],
                 ]
             )
+
+
+def _is_short(loop: ir.Operation) -> bool:
+    if len(body_of(loop).operations) > SHORT_LOOP:
+        return False
+    inside = walk(loop)[1:]
+    return len(inside) <= SHORT_LOOP and not any(op.name == "scf.for" for op in inside)
 
 
 def _assertions_to_returns(function: ir.Operation) -> None:

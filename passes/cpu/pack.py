@@ -15,11 +15,12 @@ from mlir import ir
 
 from ...dialect import shaped
 from ...dialect.attributes import MAX_SIZE, START
-from ...dialect.builder import DYNAMIC, Extent, create, emit, smaller
+from ...dialect.builder import DYNAMIC, Extent, create, smaller
 from ...dialect.nest import Operand
+from ..fold_starts import start_of
 from ..generic import Generic, buffer_generics
 from ..registry import register
-from ..rewriting import before, inputs_of, users, walk
+from ..rewriting import before, users, walk
 from .groups import is_contraction
 from .schedule import CONTRACTION_DEPTH, contiguous_loop, is_copy, schedule_for
 from .select_cpu import Cpu, cpu_of
@@ -59,7 +60,7 @@ def _in_panels(generic: Generic, cpu: Cpu) -> None:
         value
         for op in generic.ops
         if row in varies[op.results[0]]
-        for value in inputs_of(op)
+        for value in generic.inputs_of[op]
         if {column, depth} <= varies.get(value, frozenset()) and row not in varies[value]
     )
     window, width = Window.whole(generic), schedule.wide_lanes
@@ -68,9 +69,8 @@ def _in_panels(generic: Generic, cpu: Cpu) -> None:
     batch = [loop for loop in generic.parallel if loop not in (row, column)]
     with window.strips(dict.fromkeys(batch, 1) | {column: width}):
         target = window.part_of(output)
-        if START in generic.op.attributes:
-            start = generic.op.attributes[START]
-            window.fill(target, emit("arith.constant", start.type, value=start))
+        if (start := start_of(generic)) is not None:
+            window.fill(target, start)
         with window.strips({depth: CONTRACTION_DEPTH}):
             loops = (*batch, depth, column)
             shape = [window.sizes[loop] for loop in loops]

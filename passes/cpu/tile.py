@@ -28,6 +28,7 @@ from ...dialect.builder import (
     create,
     defining_op,
     emit,
+    fold,
     for_range,
     index,
     index_type,
@@ -37,6 +38,7 @@ from ...dialect.builder import (
 )
 from ...dialect.nest import Nest, Operand
 from ..errors import InvalidIR
+from ..fold_starts import start_of
 from ..forall import steps_of
 from ..generic import MEMORY_COST, Generic, cost_of
 from ..registry import register, upstream
@@ -149,7 +151,7 @@ def _in_chunks(group: Group, tasks: Tasks) -> list[ir.Operation]:
     choices = [shaped.reinterpret(x, flat, [product(shape)]) for x in (partials, output.value)]
     memory = emit("arith.select", flat, is_cut, *choices).value
 
-    start = first.op.attributes[START] if START in first.op.attributes else None
+    start, given = first.marks.get(START), start_of(first)
     identity = constant(total.identity, element)
     # Each chunk may begin from the start if that can be combined with itself.
     is_harmless = start is not None and (
@@ -159,11 +161,10 @@ def _in_chunks(group: Group, tasks: Tasks) -> list[ir.Operation]:
         assert chunk is not None
         window.narrow(first.reductions[0], chunk * tasks.chunk, tasks.chunk)
         target = window.part_of(Operand(_view(memory, shape, chunk * stride), output.loops))
-        if start is None:
+        if given is None:
             with when(is_cut):
                 window.fill(target, identity)
         elif not is_harmless:
-            given = emit("arith.constant", element, value=start)
             window.fill(target, select(is_cut, identity, given))
         window.finish([target], **{START: start if is_harmless else None})
         with when(~is_cut):
@@ -191,6 +192,17 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
     [(output, _)], total = generic.outputs, total_for(generic)
     assert total is not None
     count = product(shaped.sizes_of(output))
+    if isinstance(count, int) and count == 1:  # Too little for vectors, which take long to compile.
+
+        def add(k: Expr, state: list[Expr]) -> list[Expr]:
+            return total.add(state, shaped.extract(partials, [k * stride]))
+
+        place = [index(0)] * output.type.rank
+        start = start_of(generic)
+        start = shaped.extract(output, place) if start is None else start
+        state = fold(0, chunks, 1, total.add(total.start(start.type), start), add)
+        create("memref.store", [total.result(state), output, *place])
+        return
     table, line = _view(partials, [chunks, count], 0, [stride, 1]), _view(output, [count], 0)
     with Nest([chunks, count], [0]) as nest:
         term = nest.read(table, (0, 1))

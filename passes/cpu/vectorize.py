@@ -17,7 +17,7 @@ from mlir import ir
 from ...dialect.builder import Expr, for_range, if_else, index, when
 from ..generic import buffer_generics
 from ..registry import clean_up, register, upstream
-from ..rewriting import before
+from ..rewriting import before, walk
 from .kernel import Kernel, Position
 from .lanes import Lanes, Values
 from .reductions import reduce
@@ -42,7 +42,8 @@ def vectorize(module: ir.Operation) -> None:
                 else:
                     _row(kernel, at)
         generic.op.erase()
-    upstream(module, "convert-linalg-to-loops", "lower-affine")  # Generics with unusual outputs.
+    if walk(module, "linalg.generic"):  # Those with unusual outputs.
+        upstream(module, "convert-linalg-to-loops", "lower-affine")
     clean_up(module)
 
 

@@ -13,7 +13,7 @@ from ...dialect import shaped
 from ...dialect.builder import Expr, Extent, for_range
 from ...dialect.nest import Nest, Operand
 from ..generic import Generic, renumbered, used_loops
-from ..rewriting import ancestors, inputs_of
+from ..rewriting import ancestors
 
 RUN = "linfuse.run"
 """On a generic: it stood in an `scf.forall`, which `tile` has replaced."""
@@ -85,7 +85,7 @@ class Window:
     ) -> None:
         generic = self.generic
         ops, used = generic.needed(wanted, self.scratch)
-        direct = {*wanted, *(value for op in ops for value in inputs_of(op))}
+        direct = {*wanted, *(value for op in ops for value in generic.inputs_of[op])}
         pairs = zip(generic.arguments, generic.inputs, strict=False)
         sources = {argument: self.part_of(x) for argument, x in pairs if argument in used}
         sources |= {value: operand for value, operand in self.scratch.items() if value in direct}

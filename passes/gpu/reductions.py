@@ -7,19 +7,19 @@ bits on every run and GPU.
 from collections.abc import Callable, Sequence
 
 from ...dialect import shaped
-from ...dialect.attributes import MAX_SIZE, START
+from ...dialect.attributes import MAX_SIZE
 from ...dialect.builder import (
     Expr,
     Extent,
     bits_for,
     ceil_divide,
-    emit,
     fold,
     index,
     select,
     when,
 )
 from ...dialect.nest import Operand
+from ..fold_starts import start_of
 from ..generic import Generic, stride_along
 from ..totals import Total
 from .elementwise import is_auxiliary
@@ -47,10 +47,8 @@ STRIPS_FOR_EACH_SPLIT = 8
 
 
 def _starts(generic: Generic, strip: Strip, output: Operand) -> list[Expr]:
-    if START not in generic.op.attributes:
-        return strip.load(output)
-    start = generic.op.attributes[START]
-    return [emit("arith.constant", start.type, value=start)] * strip.width
+    start = start_of(generic)
+    return strip.load(output) if start is None else [start] * strip.width
 
 
 class Results:
