@@ -27,6 +27,7 @@ llvm.mlir.global internal @sleepers(0 : i64) : i64
 llvm.mlir.global internal @workers(0 : i64) : i64
 llvm.mlir.global internal @threads(1 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
+llvm.mlir.global internal @last_asked(0 : i64) : i64
 llvm.mlir.global internal @clock_id(0 : i32) : i32
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
@@ -185,6 +186,25 @@ llvm.func internal @worker(%unused: !llvm.ptr) -> !llvm.ptr {
   llvm.br ^idle
 }
 
+// Waking costs the caller about a task, and the worker arrives some tasks later. So a job of under
+// 8 tasks wakes nobody, unless it follows another so closely that more are likely to come.
+llvm.func internal @is_worth_waking(%job: !llvm.ptr) -> i1 {
+  %many = arith.constant 8 : i64
+  %count_at = llvm.getelementptr %job[0, 3] : (!llvm.ptr) -> !llvm.ptr, !job
+  %count = llvm.load %count_at : !llvm.ptr -> i64
+  %is_long = arith.cmpi sge, %count, %many : i64
+  %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
+  %patience = llvm.load %patience_at : !llvm.ptr -> i64
+  %asked_at = llvm.mlir.addressof @last_asked : !llvm.ptr
+  %asked = llvm.load %asked_at : !llvm.ptr -> i64
+  %now = llvm.call @nanoseconds() : () -> i64
+  llvm.store %now, %asked_at : i64, !llvm.ptr
+  %since = arith.subi %now, %asked : i64
+  %is_soon = arith.cmpi ult, %since, %patience : i64
+  %worth = arith.ori %is_long, %is_soon : i1
+  llvm.return %worth : i1
+}
+
 // Offers a job to `wanted` workers. It starts those that are missing, and wakes as many as the
 // ones that are awake fall short by.
 llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
@@ -214,7 +234,13 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
   %awake = arith.subi %workers, %sleepers : i64
   %to_wake = arith.subi %wanted, %awake : i64
   %wakes = arith.cmpi sgt, %to_wake, %zero : i64
-  scf.if %wakes {  // Once the mutex is free, each of the sleepers is waiting.
+  %is_worth_it = scf.if %wakes -> i1 {
+    %worth = llvm.call @is_worth_waking(%job) : (!llvm.ptr) -> i1
+    scf.yield %worth : i1
+  } else {
+    scf.yield %wakes : i1
+  }
+  scf.if %is_worth_it {  // Once the mutex is free, each of the sleepers is waiting.
     llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
     llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
     scf.for %k = %zero to %to_wake step %one : i64 {

@@ -19,7 +19,7 @@ doubles the time to compile them."""
 
 _AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
 
-_DIRECT = ("math.absf", "math.ctlz", "math.fma")
+_DIRECT = ("math.absf", "math.ctlz", "math.cttz", "math.fma")
 """`convert-to-llvm` lowers these. A program with no other math is spared the passes below."""
 
 _MATH_PASSES = (

@@ -3,6 +3,7 @@
 The lanes run either along the steps, and are combined at the end, or across the outputs.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from mlir import ir
@@ -11,6 +12,7 @@ from ...dialect import shaped
 from ...dialect.attributes import FIRST, MAX_SIZE
 from ...dialect.builder import (
     Expr,
+    Extent,
     advance,
     constant,
     create,
@@ -30,7 +32,7 @@ from ..totals import CONTRACTION_BLOCK, Total
 from .kernel import Kernel, Position, State
 from .lanes import Lanes, Values
 from .schedule import COLUMN_BLOCK, CONTRACTION_DEPTH, CONTRACTION_ROWS
-from .vectors import Ramp, across, lane_of, split, vector_type
+from .vectors import Ramp, across, first_lane, lane_of, split, vector_type
 
 ROWS_AT_ONCE = 8
 """Rows that a reduction down columns reads side by side. The prefetchers follow this many
@@ -43,7 +45,11 @@ def reduce(kernel: Kernel, at: Position) -> None:
     if total is None:
         kernel.over_outputs(at, lambda lanes, inner: _in_order(kernel, lanes, inner))
     elif schedule.loop in generic.reductions:
-        _along(kernel, at, total)
+        choice = defining_op(total.term, "arith.select") if FIRST in generic.marks else None
+        if choice and len(generic.reductions) == 1 and not generic.effects:
+            _first_hit(kernel, at, total, choice)
+        else:
+            _along(kernel, at, total)
     elif schedule.row_loop is not None:
         kernel.over_outputs(at, lambda lanes, inner: _contract(kernel, lanes, inner, total))
     elif schedule.loop is not None and len(generic.reductions) == 1:
@@ -99,14 +105,10 @@ def _along(kernel: Kernel, at: Position, total: Total) -> None:
             few = list(map(brief.merge, few[::2], few[1::2]))
         return total.absorb(state, few[0])
 
-    def one_row(inner: Position, state: State) -> State:
-        choice = defining_op(total.term, "arith.select")
-        if FIRST not in generic.op.attributes or choice is None or generic.effects:
-            return kernel.over_vectors(inner, state, add)
-        return kernel.masked_vectors(inner, *_first_hit(kernel, inner, choice), state, add)
-
     others = [loop for loop in generic.reductions if loop != kernel.schedule.loop]
-    state = _over_steps(kernel, others, at, total.start(type), one_row)
+    state = _over_steps(
+        kernel, others, at, total.start(type), lambda row, s: kernel.over_vectors(row, s, add)
+    )
     half = count
     while half := half // 2:
         low, high = zip(*(split(part, half) for part in state), strict=True)
@@ -116,25 +118,35 @@ def _along(kernel: Kernel, at: Position, total: Total) -> None:
     kernel.store(kernel.scalar, at, [result])
 
 
-def _first_hit(kernel: Kernel, at: Position, choice: ir.Operation) -> tuple[Expr, Expr]:
-    """The first steps among which a condition may hold: a wide vector, or what is left."""
-    assert kernel.schedule.loop is not None
-    wide, size = kernel.schedule.wide_lanes, kernel.sizes[kernel.schedule.loop]
+def _first_hit(kernel: Kernel, at: Position, total: Total, choice: ir.Operation) -> None:
+    """Skips wide vectors in which the condition never holds, and takes one step's term."""
+    loop, wide = kernel.schedule.loop, kernel.schedule.wide_lanes
+    assert loop is not None
+    size, no = kernel.sizes[loop], constant(0, int_type(1))
+
+    def hits(start: Expr, stop: Extent | None = None) -> Expr:
+        lanes, inner = kernel.vector_at(at, start, wide, stop)
+        holds = lanes.vector(kernel.evaluate(lanes, inner, [choice.operands[0]], {})[0])
+        return holds if lanes.mask is None else holds & lanes.mask
+
+    def misses(start: Expr) -> State:
+        return [
+            ~across("or", functools.reduce(Expr.__or__, split(hits(start), kernel.schedule.lanes)))
+        ]
 
     def goes_on(start: Expr) -> Expr:
-        def misses() -> State:
-            lanes, inner = kernel.vector_at(at, start, wide)
-            hits = lanes.vector(kernel.evaluate(lanes, inner, [choice.operands[0]], {})[0])
-            first, *rest = split(hits, kernel.schedule.lanes)
-            for part in rest:
-                first |= part
-            return [~across("or", first)]
+        return if_else(start + wide < size, [no.type], lambda: misses(start), lambda: [no])[0]
 
-        no = constant(0, int_type(1))
-        return if_else(start + wide <= size, [no.type], misses, lambda: [no])[0]
+    def with_term() -> State:
+        start = advance(0, wide, goes_on)
+        first = (start + first_lane(hits(start, size))).minimum(size - 1)
+        return [
+            so_far.apply(total.combiner, _term(kernel, kernel.scalar, at | {loop: first}, total))
+        ]
 
-    start = advance(0, wide, goes_on)
-    return start, (start + wide).minimum(size)
+    [so_far] = kernel.starts(kernel.scalar, at)
+    result = if_else(index(size) > 0, [so_far.type], with_term, lambda: [so_far])
+    kernel.store(kernel.scalar, at, result)
 
 
 def _down_columns(kernel: Kernel, at: Position, total: Total) -> None:

@@ -81,6 +81,9 @@ def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
 
     loop = min(candidates, key=drawbacks) if len(candidates) > 1 else candidates[0]
     if loop in generic.reductions:
+        read = [x.value for x in inputs] + [op.result for op in walk(generic.op, "memref.load")]
+        if read and all(bits_of(value.type) == 64 for value in read):
+            lanes //= 2  # One register, which shortens the end of each row.
         wide = lanes * (OVERLAP if generic.cost < LONG_BODY else 2)
         return Schedule(loop, lanes, wide, total=total)
     if generic.reductions:

@@ -21,9 +21,9 @@ from .schedule import COLUMN_BLOCK, CONTRACTION_ROWS, OVERLAP, schedule_for
 from .select_cpu import Cpu
 from .window import covers
 
-TASK_COST = 1 << 21
-"""The work in one task, in the units of `cost_of`: some 30 µs, a few times what it takes to
-wake a thread. A call that has only one task never touches the thread pool."""
+TASK_COST = 1 << 19
+"""The work in one task, in the units of `cost_of`: some 5 µs, a few times what it takes to hand
+it to a thread that is awake. A call that has only one task never touches the thread pool."""
 
 PANEL_ROWS = 512
 """The most rows of a contraction that share a packed panel, which then costs some 2%."""

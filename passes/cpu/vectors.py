@@ -112,6 +112,13 @@ def across(kind: str, vector: Expr) -> Expr:
     )
 
 
+def first_lane(mask: Expr) -> Expr:
+    """The number of the first lane that is true, or of all lanes if none is."""
+    word = emit("vector.bitcast", vector_type(1, int_type(mask.lanes or 1)), mask)
+    count = lane_of(word, index(0)).apply("math.cttz")
+    return Expr(count.value, unsigned=True).resize(index_type())
+
+
 def lane_of(vector: Expr, position: Expr) -> Expr:
     dynamic = ir.DenseI64ArrayAttr.get([ir.ShapedType.get_dynamic_size()])
     return emit(
