@@ -76,19 +76,17 @@ def memref_at(
     return bridge(descriptor, type)
 
 
-def intrinsic(name: str, operands: Sequence[Expr | ir.Value], type: ir.Type) -> Expr:
-    no_bundles = ir.DenseI32ArrayAttr.get([])
-    segments = [len(operands), 0]
-    op = create(
-        "llvm.call_intrinsic",
-        operands,
-        [type],
-        0,
-        segments,
-        intrin=name,
-        op_bundle_sizes=no_bundles,
+def intrinsic_call(
+    name: str, operands: Sequence[Expr | ir.Value], types: Sequence[ir.Type]
+) -> ir.Operation:
+    bundles, segments = ir.DenseI32ArrayAttr.get([]), [len(operands), 0]
+    return create(
+        "llvm.call_intrinsic", operands, types, 0, segments, intrin=name, op_bundle_sizes=bundles
     )
-    return Expr(op.result)
+
+
+def intrinsic(name: str, operands: Sequence[Expr | ir.Value], type: ir.Type) -> Expr:
+    return Expr(intrinsic_call(name, operands, [type]).result)
 
 
 def is_null(address: Expr) -> Expr:

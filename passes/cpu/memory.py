@@ -1,6 +1,7 @@
 """Loads and stores for all lanes at once. The form of the addresses picks the instruction."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mlir import ir
 
@@ -12,8 +13,11 @@ from ...dialect.builder import (
     constant,
     create,
     emit,
+    if_else,
     index,
+    index_type,
     int_type,
+    select,
 )
 from .lookup import entries_in_registers, lookup
 from .select_cpu import Cpu
@@ -32,12 +36,14 @@ class Buffer:
 
     def __init__(self, memref: ir.Value, cpu: Cpu) -> None:
         self.cpu, self.type = cpu, memref.type
+        self.streams: Expr | None = None
+        """Whether stores that are aligned bypass the cache."""
         self.element = self.type.element_type
-        base, offset, sizes, self.strides = shaped.layout_of(memref)
+        base, self.offset, sizes, self.strides = shaped.layout_of(memref)
         reaches = ((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
         span = sum(reach.maximum(-reach) for reach in reaches)
         flat = ir.MemRefType.get([DYNAMIC], self.element, ir.StridedLayoutAttr.get(DYNAMIC, [1]))
-        self.flat = shaped.reinterpret(base, flat, [span + 1], [1], offset)
+        self.flat = shaped.reinterpret(base, flat, [span + 1], [1], self.offset)
 
     def _address(self, position: Sequence[Lane]) -> tuple[Expr, Lane | None]:
         """The part of the address that all lanes share, and the part that they do not."""
@@ -103,9 +109,24 @@ class Buffer:
                 [self.flat, start, to_vector(offsets, lanes), _or_all(mask, lanes), stored],
             )
         elif mask is None:
-            create("vector.store", [stored, self.flat, start])
+            self._store_run(stored, start)
         else:
             create("vector.maskedstore", [self.flat, start, mask, stored])
+
+    def _store_run(self, run: Expr, start: Expr) -> None:
+        def store(**manner: Any) -> list[Expr]:
+            create("vector.store", [run, self.flat, start], **manner)
+            return []
+
+        alignment = self.cpu.vector_bits // 8
+        if self.streams is None or (run.lanes or 1) * run.bits % self.cpu.vector_bits:
+            store()
+            return
+        base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)
+        address = base + (self.offset + start) * (run.bits // 8)
+        bypass = {"nontemporal": ir.BoolAttr.get(True), "alignment": alignment}
+        is_bypassed = (address | select(self.streams, index(0), 1)) & alignment - 1 == 0
+        if_else(is_bypassed, [], lambda: store(**bypass), store)
 
 
 def _is_contiguous(offsets: Lane) -> bool:

@@ -45,7 +45,9 @@ from ..registry import register, upstream
 from ..rewriting import before, body_of, clone_block, operations, users, walk
 from ..totals import total_for
 from .groups import Group, groups_of
-from .select_cpu import cpu_of
+from .pack import square_loops
+from .select_cpu import Cpu, cpu_of
+from .streaming import STREAMS, may_stream
 from .tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
 from .window import RUN, Window, covers
 
@@ -61,14 +63,17 @@ def tile(module: ir.Operation) -> None:
     cpu = cpu_of(module)
     upstream(module, "cse")  # A group knows its buffers by their values.
     for group in groups_of(module, cpu):
-        last = group[-1].generic.op
-        with before(last):
+        spent = [member.generic.op for member in group]
+        with before(spent[-1]):
             tasks = tasks_for(group, cpu)
             if not tasks.steps and covers(1, tasks.chunks):
                 continue
             _free_afterwards(group)
-            shrunk = (_in_tiles if covers(1, tasks.chunks) else _in_chunks)(group, tasks)
-        for op in [member.generic.op for member in group] + shrunk:
+            if covers(1, tasks.chunks):
+                spent += _in_tiles(group, tasks, cpu)
+            else:
+                _in_chunks(group, tasks)
+        for op in spent:
             op.erase()
     for loop in walk(module, "scf.forall"):
         with before(loop):
@@ -110,11 +115,14 @@ def _free_afterwards(group: Group) -> None:
             op.move_after(last)
 
 
-def _in_tiles(group: Group, tasks: Tasks) -> list[ir.Operation]:
+def _in_tiles(group: Group, tasks: Tasks, cpu: Cpu) -> list[ir.Operation]:
     """Gives the operations that freed and made the temporaries which have shrunk."""
     written = (output.value for member in group for output in member.generic.outputs)
     private = [buffer for buffer in written if len(group) > 1 and _is_private(buffer, group)]
     tiles: dict[ir.Value, ir.Value] = {}
+    first = group[0].generic
+    is_plain = len(group) == 1 and square_loops(first, cpu) is None
+    marks = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
     with _windows(group, tasks) as (windows, _):
         for window in windows:
             for output in window.generic.outputs:
@@ -122,7 +130,7 @@ def _in_tiles(group: Group, tasks: Tasks) -> list[ir.Operation]:
                     element = output.value.type.element_type
                     tiles[output.value] = shaped.allocate(window.shape_of(output), element)
             window.tiles = tiles
-            window.finish()
+            window.finish(**marks)
         for buffer in tiles.values():
             create("memref.dealloc", [buffer])
     freeing = [op for buffer in tiles for op in users(buffer) if op.name == "memref.dealloc"]
@@ -136,7 +144,7 @@ def _is_private(buffer: ir.Value, group: Group) -> bool:
     )
 
 
-def _in_chunks(group: Group, tasks: Tasks) -> list[ir.Operation]:
+def _in_chunks(group: Group, tasks: Tasks) -> None:
     """One kernel serves both cases: a single chunk writes the output itself."""
     first, is_cut = group[0].generic, index(tasks.chunks) > 1
     [output], total = first.outputs, total_for(first)
@@ -176,7 +184,6 @@ def _in_chunks(group: Group, tasks: Tasks) -> list[ir.Operation]:
             Window.whole(member.generic).finish()
     if not is_small:
         create("memref.dealloc", [partials])
-    return []
 
 
 def _view(

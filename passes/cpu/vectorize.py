@@ -16,6 +16,7 @@ from mlir import ir
 
 from ...dialect.builder import Expr, for_range, if_else, index, when
 from ..generic import buffer_generics
+from ..llvm import intrinsic_call
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, walk
 from .kernel import Kernel, Position
@@ -23,6 +24,7 @@ from .lanes import Lanes, Values
 from .reductions import reduce
 from .schedule import schedule_for
 from .select_cpu import cpu_of
+from .streaming import streams
 from .vectors import Ramp, transposed
 
 
@@ -32,6 +34,7 @@ def vectorize(module: ir.Operation) -> None:
     for generic in buffer_generics(module):
         with before(generic.op):
             kernel = Kernel(generic, schedule_for(generic, cpu), cpu)
+            bypass = kernel.scalar.buffers[generic.outputs[0].value].streams = streams(generic)
             with kernel.outer_loops() as at:
                 if generic.reductions:
                     reduce(kernel, at)
@@ -41,6 +44,9 @@ def vectorize(module: ir.Operation) -> None:
                     _transpose(kernel, at)
                 else:
                     _row(kernel, at)
+            if bypass is not None:
+                with when(bypass):  # Nothing else orders such stores before the task's end.
+                    intrinsic_call("llvm.x86.sse.sfence", [], [])
         generic.op.erase()
     if walk(module, "linalg.generic"):  # Those with unusual outputs.
         upstream(module, "convert-linalg-to-loops", "lower-affine")

@@ -222,7 +222,7 @@ class TestKey:
         assert len(entries(folder)) == 2
 
     def test_captured_arrays_are_not_kept(self, folder):
-        for table in (np.arange(100_000), -np.arange(100_000)):
+        for table in (2 * np.arange(100_000), -np.arange(100_000)):
             assert_array_equal(lf.jit(lambda x, t=table: x + t)(np.int64(1)), table + 1)
         assert len(entries(folder)) == 1
 

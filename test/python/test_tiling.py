@@ -194,3 +194,12 @@ def test_the_first_misplaced_boundary_is_named(length):
         edges[[first, -1]] = -1
         with pytest.raises(ValueError, match=f"position {first} is"):
             bucketize(edges[:2], edges)
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_stores_that_bypass_the_cache(offset):
+    """Only aligned ones may, whatever `out=` and the rows' length make of the others."""
+    x = np.arange(3001 * 2003, dtype=np.float32).reshape(3001, 2003)
+    out = lf.zeros(3 * x.size + 1, dtype="float32")[offset:][: 3 * x.size].reshape(-1, 2003)
+    thrice = lf.jit(lambda x: lf.repeat(x, 3, axis=0), target="cpu")
+    assert np.array_equal(thrice(x, out=out), np.repeat(x, 3, axis=0))
