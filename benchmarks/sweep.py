@@ -8,7 +8,8 @@ There are three kinds of miss:
 - Wrong: the result differs from NumPy's.
 - Slow: linfuse takes longer than NumPy by more than 10% plus 2 microseconds.
 - Growth: from one size to the next, the time for a unit of work grows by over twice as much as
-  leaving a cache explains. That is the larger of NumPy's growth and a plain copy's, and at least 1.
+  leaving a cache explains. That is the larger of NumPy's growth and that of a plain copy of as
+  many bytes, and at least 1.
 
 The sizes of an apparent miss are measured again with more rounds, and the second figure stands,
 better or worse. The table holds speed-ups over NumPy, with the misses in bold.
@@ -39,6 +40,8 @@ GROWTH_SLACK = 2
 """Sizes are 3 times apart or more, so this catches a cost that is quadratic in the work."""
 ROUND_SECONDS = 5e-4
 ONCE_SECONDS = 1
+BEYOND_CACHES = 128 << 20
+"""The time of a longer copy is scaled from that of so many bytes."""
 CHUNK = 1 << 16
 """Results are compared in pieces that fit in a cache, which also spares a third array."""
 
@@ -143,11 +146,28 @@ def series(form: Form, at: Callable[[int, Effort], Point], copies: dict[int, flo
         final |= doubtful
 
 
+def copy_seconds(form: Form, data: Data, sizes: list[int]) -> dict[int, float]:
+    """Of a copy that touches as many bytes as the call does at each size."""
+    probe = min(sizes[-1], 10**4)
+    call = form.calls(data, max(probe, form.smallest)).numpy
+    assert isinstance(call, partial)
+    arrays = [x for x in (*call.args, call()) if isinstance(x, np.ndarray)]
+    each = sum(x.nbytes for x in arrays) / max(probe, form.smallest) / 2
+    source, target = np.ones((2, min(math.ceil(each * sizes[-1]), BEYOND_CACHES)), np.uint8)
+    lengths = {size: min(math.ceil(each * size), len(source)) for size in sizes}
+    return {
+        size: in_turns([partial(np.copyto, target[:n], source[:n])], FIRST)[0] * each * size / n
+        for size, n in lengths.items()
+    }
+
+
 def sweep(forms: list[Form], dtype: str, sizes: list[int]) -> list[Series]:
     print(f"Sweeping {dtype}", file=sys.stderr)
     data = Data(dtype, sizes[-1])
-    copies = {size: in_turns([data.x[:size].copy], AGAIN)[0] for size in sizes}
-    return [series(form, partial(measure, form, data), copies) for form in forms]
+    return [
+        series(form, partial(measure, form, data), copy_seconds(form, data, sizes))
+        for form in forms
+    ]
 
 
 def _cell(group: Sequence[Series], size: int) -> str:

@@ -18,8 +18,16 @@ llvm.mlir.global internal @spare_limit(0 : i64) : i64
 llvm.mlir.global internal @page_bytes(0 : i64) : i64
 llvm.mlir.global internal @huge_page_advice(0 : i32) : i32
 llvm.mlir.global internal @discard_advice(0 : i32) : i32
+// One block beyond that limit, which the system may take back when it needs memory, or null.
+llvm.mlir.global internal @lent(0 : i64) : i64
+llvm.mlir.global internal @lent_limit(0 : i64) : i64
+llvm.mlir.global internal @lend_advice(0 : i32) : i32
 
-llvm.func @set_up_memory(%limit: i64, %page: i64, %huge: i32, %discard: i32) {
+llvm.func @set_up_memory(%limit: i64, %lent_limit: i64, %page: i64, %huge: i32, %discard: i32, %lend: i32) {
+  %lent_limit_at = llvm.mlir.addressof @lent_limit : !llvm.ptr
+  %lend_at = llvm.mlir.addressof @lend_advice : !llvm.ptr
+  llvm.store %lent_limit, %lent_limit_at : i64, !llvm.ptr
+  llvm.store %lend, %lend_at : i32, !llvm.ptr
   %limit_at = llvm.mlir.addressof @spare_limit : !llvm.ptr
   %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr
   %huge_at = llvm.mlir.addressof @huge_page_advice : !llvm.ptr
@@ -51,6 +59,51 @@ llvm.func internal @take_spare(%position: i64) -> !llvm.ptr {
   llvm.return %block : !llvm.ptr
 }
 
+// Frees the lent block, puts another or null in its place, and returns the bytes freed.
+llvm.func internal @replace_lent(%new: !llvm.ptr) -> i64 {
+  %zero = arith.constant 0 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %lent_at = llvm.mlir.addressof @lent : !llvm.ptr
+  %old = llvm.load %lent_at : !llvm.ptr -> !llvm.ptr
+  llvm.store %new, %lent_at : !llvm.ptr, !llvm.ptr
+  %exists = llvm.icmp "ne" %old, %null : !llvm.ptr
+  %bytes = scf.if %exists -> i64 {
+    %size = llvm.load %old : !llvm.ptr -> i64
+    llvm.call @free(%old) : (!llvm.ptr) -> ()
+    scf.yield %size : i64
+  } else {
+    scf.yield %zero : i64
+  }
+  llvm.return %bytes : i64
+}
+
+// Keeps a block that is too large for the spare ones, if the system can take its pages back. They
+// then read as zeros, so the huge pages with the header and with the end stay ours.
+llvm.func internal @lend(%block: !llvm.ptr, %size: i64) {
+  %ok = arith.constant 0 : i32
+  %huge_page = arith.constant 2097152 : i64
+  %whole_pages = arith.constant -2097152 : i64
+  %limit_at = llvm.mlir.addressof @lent_limit : !llvm.ptr
+  %advice_at = llvm.mlir.addressof @lend_advice : !llvm.ptr
+  %limit = llvm.load %limit_at : !llvm.ptr -> i64
+  %fits = arith.cmpi ule, %size, %limit : i64
+  llvm.cond_br %fits, ^advise, ^release
+^advise:
+  %advice = llvm.load %advice_at : !llvm.ptr -> i32
+  %start = llvm.getelementptr %block[%huge_page] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  %whole = arith.andi %size, %whole_pages : i64
+  %length = arith.subi %whole, %huge_page : i64
+  %error = llvm.call @madvise(%start, %length, %advice) : (!llvm.ptr, i64, i32) -> i32
+  %succeeded = arith.cmpi eq, %error, %ok : i32
+  llvm.cond_br %succeeded, ^keep, ^release
+^keep:
+  llvm.call @replace_lent(%block) : (!llvm.ptr) -> i64
+  llvm.return
+^release:
+  llvm.call @free(%block) : (!llvm.ptr) -> ()
+  llvm.return
+}
+
 // Frees all spare blocks, and returns their bytes.
 llvm.func @empty_pool() -> i64 {
   %zero = arith.constant 0 : i64
@@ -72,7 +125,10 @@ llvm.func @empty_pool() -> i64 {
     llvm.call @madvise(%block, %own, %discard) : (!llvm.ptr, i64, i32) -> i32
     llvm.call @free(%block) : (!llvm.ptr) -> ()
   }
-  llvm.return %bytes : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %lent = llvm.call @replace_lent(%null) : (!llvm.ptr) -> i64
+  %all = arith.addi %bytes, %lent : i64
+  llvm.return %all : i64
 }
 
 llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
@@ -91,7 +147,7 @@ llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   llvm.br ^search(%blocks : i64)
 ^search(%past: i64):  // The newest first, as it may still be in the cache.
   %any = arith.cmpi sgt, %past, %zero : i64
-  llvm.cond_br %any, ^try, ^fresh
+  llvm.cond_br %any, ^try, ^ask_lent
 ^try:
   %position = arith.subi %past, %one : i64
   %slot = llvm.getelementptr %spare[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
@@ -103,6 +159,22 @@ llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
 ^reuse:
   %taken = llvm.call @take_spare(%position) : (i64) -> !llvm.ptr
   llvm.br ^found(%taken : !llvm.ptr)
+^ask_lent:
+  %lent_at = llvm.mlir.addressof @lent : !llvm.ptr
+  %lent = llvm.load %lent_at : !llvm.ptr -> !llvm.ptr
+  %is_lent = llvm.icmp "ne" %lent, %null : !llvm.ptr
+  llvm.cond_br %is_lent, ^try_lent, ^fresh
+^try_lent:
+  %lent_size = llvm.load %lent : !llvm.ptr -> i64
+  %lent_wasted = arith.subi %lent_size, %needed : i64
+  %lent_fits = arith.cmpi ule, %lent_wasted, %tolerated : i64
+  llvm.cond_br %lent_fits, ^take_lent, ^drop_lent
+^take_lent:
+  llvm.store %null, %lent_at : !llvm.ptr, !llvm.ptr
+  llvm.br ^found(%lent : !llvm.ptr)
+^drop_lent:  // The program has moved on to other sizes, and this keeps its peak from rising.
+  llvm.call @replace_lent(%null) : (!llvm.ptr) -> i64
+  llvm.br ^fresh
 ^fresh:
   %is_huge = arith.cmpi uge, %needed, %huge_page : i64
   %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr
@@ -150,7 +222,7 @@ llvm.func @pool_free(%context: !llvm.ptr, %data: !llvm.ptr, %unreliable_size: i6
   %too_large = arith.cmpi ugt, %size, %limit : i64
   llvm.cond_br %too_large, ^release, ^make_room
 ^release:
-  llvm.call @free(%block) : (!llvm.ptr) -> ()
+  llvm.call @lend(%block, %size) : (!llvm.ptr, i64) -> ()
   llvm.br ^done
 ^make_room:
   %blocks = llvm.load %blocks_at : !llvm.ptr -> i64

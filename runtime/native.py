@@ -25,6 +25,10 @@ POOLED_BYTES = 128 << 10
 SPARE_BYTES = 256 << 20
 """The most that the pool keeps of freed arrays: a few outputs of a large batch."""
 
+LENT_BYTES = 1 << 30
+"""One larger array, up to this, is kept on terms that let the system take it back. Fresh pages
+would make each call on a batch of that size three times as slow."""
+
 LONG_ELEMENTS = 4096
 """A call with an argument of this many elements releases the GIL. A smaller one is over in
 microseconds, and would wait milliseconds to get the GIL back from a busy thread."""
@@ -72,8 +76,9 @@ class Native:
         self.run = self._builtin("run", None)
         self.empty_pool: Callable[[], int] = self._function("empty_pool", c_int64)
 
-        self._function("set_up_memory", None, c_int64, c_int64, c_int32, c_int32)(
-            SPARE_BYTES, mmap.PAGESIZE, getattr(mmap, "MADV_HUGEPAGE", 0), mmap.MADV_DONTNEED
+        advice = (getattr(mmap, f"MADV_{name}", -1) for name in ("HUGEPAGE", "DONTNEED", "FREE"))
+        self._function("set_up_memory", None, *[c_int64] * 3, *[c_int32] * 3)(
+            SPARE_BYTES, LENT_BYTES, mmap.PAGESIZE, *advice
         )
         self._connect_to_numpy()
         reset_threads = self._function("reset_threads", None, c_int64, c_int64, c_int32)

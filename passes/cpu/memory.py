@@ -21,7 +21,7 @@ from ...dialect.builder import (
 )
 from .lookup import entries_in_registers, lookup
 from .select_cpu import Cpu
-from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, to_vector, vector_type
+from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, split, to_vector, vector_type
 
 MAX_SPAN = 4
 """Lanes that lie within this many times their number are one load and a shuffle."""
@@ -114,14 +114,18 @@ class Buffer:
             create("vector.maskedstore", [self.flat, start, mask, stored])
 
     def _store_run(self, run: Expr, start: Expr) -> None:
+        if self.streams is None or (run.lanes or 1) * run.bits % self.cpu.vector_bits:
+            create("vector.store", [run, self.flat, start])
+            return
+        # LLVM takes a vector of odd length apart, lane by lane, where it crosses a branch.
+        lanes, alignment = self.cpu.vector_bits // run.bits, self.cpu.vector_bits // 8
+        registers = split(run, lanes)
+
         def store(**manner: Any) -> list[Expr]:
-            create("vector.store", [run, self.flat, start], **manner)
+            for k, register in enumerate(registers):
+                create("vector.store", [register, self.flat, start + k * lanes], **manner)
             return []
 
-        alignment = self.cpu.vector_bits // 8
-        if self.streams is None or (run.lanes or 1) * run.bits % self.cpu.vector_bits:
-            store()
-            return
         base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)
         address = base + (self.offset + start) * (run.bits // 8)
         bypass = {"nontemporal": ir.BoolAttr.get(True), "alignment": alignment}

@@ -15,7 +15,7 @@ LEAST_TRAFFIC = 80_000_000
 """Bytes read and written. With 32 MB of L3 cache, copies, sums and repeats gained 10 to 30% from
 here on. At half of it they gained nothing, and below that they lost up to three times."""
 
-MOST_WRITTEN = 256 << 20
+MOST_WRITTEN = 1 << 30
 """The pool keeps no larger block. Fresh pages have just been zeroed, and so are in the cache."""
 
 

@@ -31,6 +31,9 @@ PANEL_ROWS = 512
 ENOUGH_TASKS = 64
 """A reduction with fewer tasks than this is cut into chunks."""
 
+LEAST_CHUNKS_OF_A_SUM = 16
+"""Each partial sum is rounded. With fewer, those errors come near a pairwise sum's."""
+
 MAX_PARTIALS = 1 << 18
 """Elements in the partial results of all chunks. One thread merges them, from its L2 cache."""
 
@@ -86,6 +89,8 @@ def tasks_for(group: Group, cpu: Cpu) -> Tasks:
     ):
         if covers(1, chunks := smaller(chunks, limit)) or covers(1, limit):
             return Tasks(steps)
+    if _is_exact_sum(first, cpu):
+        chunks = chunks * smaller(chunks // LEAST_CHUNKS_OF_A_SUM, 1)
     length = larger(sizes[first.reductions[0]], 1)
     unit = STEPS_FOR_A_PARTIAL if len(first.reductions) == 1 else 1
     chunk = ceil_divide(length, larger(chunks, 1) * unit) * unit
@@ -136,6 +141,13 @@ def _units(group: Group, sizes: Sequence[Extent], cpu: Cpu) -> dict[int, Extent]
     if schedule.packed_rows > 1 and schedule.row_loop is not None:
         units[schedule.row_loop] = vectors
     return units | dict.fromkeys(square_loops(first, cpu) or (), SQUARE)
+
+
+def _is_exact_sum(generic: Generic, cpu: Cpu) -> bool:
+    """Whether, in one piece, it would be rounded just once."""
+    total = total_for(generic)
+    is_sum = total is not None and total.combiner == "arith.addf"
+    return is_sum and not scatter_of(generic) and not is_contraction(generic, cpu)
 
 
 def _may_be_cut(group: Group) -> bool:

@@ -13,6 +13,7 @@ result of its own, and these are merged in order. `tasks.py` gives all sizes.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from mlir import ir
 
@@ -122,7 +123,7 @@ def _in_tiles(group: Group, tasks: Tasks, cpu: Cpu) -> list[ir.Operation]:
     tiles: dict[ir.Value, ir.Value] = {}
     first = group[0].generic
     is_plain = len(group) == 1 and square_loops(first, cpu) is None
-    marks = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
+    marks: dict[str, Any] = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
     with _windows(group, tasks) as (windows, _):
         for window in windows:
             for output in window.generic.outputs:

@@ -132,6 +132,22 @@ class TestPool:
         del results
         assert held - resident() > 150 << 20
 
+    @linux_only
+    def test_one_very_large_block_is_kept_until_another_size_is_needed(self):
+        x = np.arange(1 << 20).astype(np.uint8)
+        lf.empty_pool()
+        first = lf.tile(x, 300)
+        address = first.ctypes.data
+        del first
+        again, other = lf.tile(x[::-1], 290), lf.tile(x, 290)
+        assert again.ctypes.data == address != other.ctypes.data
+        assert (again.reshape(290, -1) == x[::-1]).all()
+        del again, other
+        assert 290 << 20 < lf.empty_pool() < 301 << 20
+        lf.tile(x, 300)
+        filled(LARGE, 1)
+        assert lf.empty_pool() < 100 << 20
+
     def test_its_arrays_are_aligned(self):
         assert {filled(LARGE + k, 1).ctypes.data % 64 for k in range(3)} == {0}
 
