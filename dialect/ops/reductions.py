@@ -1,15 +1,15 @@
 """Reductions and running totals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import arguments, sizes
 from ..attributes import AUXILIARY, FIRST, MAX_SIZE
-from ..builder import Expr, Extent, defining_op, select, smaller
-from ..compute import as_position, element, reduce
+from ..builder import Expr, defining_op, select, smaller
+from ..compute import as_position, compute, element, reduce
 from ..dtypes import BOOL, INT64, UINT64, DType, accumulator, as_dtype, is_float
 from ..registry import operator
 from ..scalars import cast
@@ -25,6 +25,9 @@ Combine = Callable[[Expr, Expr], Expr]
 
 ARGMAX_BLOCK = 1024
 """Long enough that a block's extremum costs little beyond reading it."""
+
+LONG_ROW = 4096
+"""A longer row has left the L1 cache when it is read again."""
 
 _BYTE = np.dtype(np.uint8)
 _NOWHERE = np.iinfo(INT64).max
@@ -124,7 +127,7 @@ def _first_extremum(name: str, x: Tensor, axis: int | None, keepdims: bool) -> T
     _require_elements(name, rows, along)
     # What is computed on the way would have to be stored to be read in blocks.
     is_stored = not defining_op(x.value, "linalg.generic")
-    if rows.ndim == 1 and is_stored and not sizes.is_one(rows.shape[0]):
+    if is_stored and along == rows.ndim - 1 and _may_be_long(rows):
         first = _first_by_blocks(rows, name == "argmax")
     else:
         first = _first_along(rows, along, name == "argmax")
@@ -133,47 +136,55 @@ def _first_extremum(name: str, x: Tensor, axis: int | None, keepdims: bool) -> T
     return first
 
 
+def _may_be_long(x: Tensor) -> bool:
+    """A vector's length is the batch size, which must not decide what is compiled."""
+    if x.ndim == 1 and not isinstance(x.shape[0], int):
+        return True
+    return bool(sizes.decided(x.shape[-1], ">", LONG_ROW))
+
+
 def _first_along(x: Tensor, axis: int, is_largest: bool) -> Tensor:
     """Two reductions that may each be reordered, where one over pairs could not."""
     best = extremum(x, axis, False, is_largest)
     return _first_equal(best, x.shape[axis], lambda *i: x[(*i[:axis], i[-1], *i[axis:-1])])
 
 
-def _first_equal(
-    best: Tensor, length: Dim, read: Callable[..., Expr], start: Extent = 0, **marks: Any
-) -> Tensor:
-    """`start` plus the first step at which `read` gives NaN or the element of `best`."""
+def _first_equal(best: Tensor, length: Dim, read: Callable[..., Expr], **marks: Any) -> Tensor:
+    """The first step at which `read` gives NaN or the element of `best`."""
 
     def candidate(*i: Expr) -> Expr:
         value = read(*i)
         is_best = value == best[i[:-1]]
         is_best = is_best | value.is_nan() if value.is_float else is_best
-        return select(is_best, cast(i[-1] + start, INT64), _NOWHERE)
+        return select(is_best, cast(i[-1], INT64), _NOWHERE)
 
     return reduce(best.shape, [length], candidate, Expr.minimum, _NOWHERE, **{FIRST: True}, **marks)
 
 
 def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
-    """Reads a long vector once: only the block with the extremum is searched for its position."""
-    total = sizes.extent(x.shape[0])
+    """Reads a long row once: only the block with the extremum is searched for its position."""
+    *rows, size = x.shape
+    total = sizes.extent(size)
     extent = smaller(total, ARGMAX_BLOCK)
     length = extent if isinstance(extent, int) else sizes.symbol(extent)
-    blocks, marks = (x.shape[0] + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, {AUXILIARY: True}
+    blocks, marks = (size + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, {AUXILIARY: True}
     wide = _BYTE if x.dtype == BOOL else accumulator(x.dtype)
     combine, start = _extremum_of(x.dtype, is_largest)
 
     def start_of(block: Expr) -> Expr:
         """The last block overlaps the one before, so that all have one length."""
-        return (block * ARGMAX_BLOCK).minimum(total - extent)
+        return (as_position(block) * ARGMAX_BLOCK).minimum(total - extent)
 
-    def read(first: Expr, k: Expr) -> Expr:
-        return cast(element(x, first + k), wide)
+    def read(row: Sequence[Expr], block: Expr, k: Expr) -> Expr:
+        return cast(element(x, *row, start_of(block) + k), wide)
 
-    each = reduce([blocks], [length], lambda b, k: read(start_of(b), k), combine, start)
-    best = reduce([], [blocks], lambda b: each[b], combine, start, **marks)
-    block = _first_equal(best, blocks, lambda b: each[b], **marks)
-    first = start_of(as_position(element(block)))
-    return _first_equal(best, length, lambda k: read(first, k), first, **marks, **_ONE_BLOCK)
+    each = reduce([*rows, blocks], [length], lambda *i: read(i[:-2], *i[-2:]), combine, start)
+    best = reduce(rows, [blocks], lambda *i: each[i], combine, start, **marks)
+    block = _first_equal(best, blocks, lambda *i: each[i], **marks)
+    within = _first_equal(
+        best, length, lambda *i: read(i[:-1], block[i[:-1]], i[-1]), **marks, **_ONE_BLOCK
+    )
+    return compute(rows, lambda *i: cast(start_of(block[i]), INT64) + within[i], **marks)
 
 
 @operator

@@ -17,6 +17,7 @@ from ...dialect.builder import (
     index,
     index_type,
     int_type,
+    packed,
     select,
 )
 from .lookup import entries_in_registers, lookup
@@ -25,6 +26,10 @@ from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, split, to_vect
 
 MAX_SPAN = 4
 """Lanes that lie within this many times their number are one load and a shuffle."""
+
+MAX_SINGLE_LOADS = 32
+"""Up to this many lanes at a stride are loaded one by one: three times as fast as a gather on
+Zen 4. More would take too long to compile."""
 
 
 class Buffer:
@@ -79,6 +84,8 @@ class Buffer:
                     self._load_run(start + low, high - low + 1),
                     [at - low for at in offsets.offsets],
                 )
+        if mask is None and lanes <= MAX_SINGLE_LOADS and (single := self._singly(position, lanes)):
+            return packed(single)
         *row, last = position
         length, stride = self.type.shape[-1], self.strides[-1]
         is_table = all(map(is_uniform, row)) and isinstance(stride, int) and stride == 1
@@ -95,6 +102,18 @@ class Buffer:
             _or_all(mask, lanes),
             constant(0, type),
         )
+
+    def _singly(self, position: Sequence[Lane], lanes: int) -> list[Expr] | None:
+        """The elements, if their positions follow from one scalar for each axis."""
+        if not all(isinstance(at, Ramp) or is_uniform(at) for at in position):
+            return None
+        pairs = zip(position, self.strides, strict=True)
+        ramps = [(at.offsets, stride) for at, stride in pairs if isinstance(at, Ramp)]
+        start = self._address([at.base if isinstance(at, Ramp) else at for at in position])[0]
+        return [
+            shaped.extract(self.flat, [start + sum(step * own[k] for own, step in ramps)])
+            for k in range(lanes)
+        ]
 
     def store(
         self, value: Lane, position: Sequence[Lane], lanes: int | None, mask: Expr | None

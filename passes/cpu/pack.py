@@ -96,8 +96,20 @@ def square_loops(generic: Generic, cpu: Cpu) -> tuple[int, int] | None:
     last = generic.parallel[-1]
     if (steady := _loop_with_one_table(generic)) is not None:
         return last, steady
-    found = (contiguous_loop(generic, x, last, cpu) for x in generic.live_inputs)
-    return next(((across, last) for across in found if across is not None), None)
+    found = [contiguous_loop(generic, x, last, cpu) for x in generic.live_inputs]
+    across = next((loop for loop in found if loop is not None), None)
+    if across is None:
+        return None
+    # If most operands lie the other way, it is less work to turn the results.
+    straight = sum({last, across} <= set(x.loops) for x in generic.live_inputs) - found.count(
+        across
+    )
+    is_majority = found.count(across) > straight + len(generic.outputs)
+    return (last, across) if is_majority and _overwrites(generic) else (across, last)
+
+
+def _overwrites(generic: Generic) -> bool:
+    return len(generic.outputs) <= MAX_SQUARES and not any(map(users, generic.accumulators))
 
 
 def _loop_with_one_table(generic: Generic) -> int | None:
@@ -107,7 +119,7 @@ def _loop_with_one_table(generic: Generic) -> int | None:
     reads = [op for op in walk(generic.op, "memref.load") if len(op.operands) > 2]
     rows = [op.operands[1:-1] for op in reads if op.operands[0].type.shape[-1] != DYNAMIC]
     moving = {loop for row in rows for at in row for loop in varies.get(at, ())}
-    if len(rows) < 2 or generic.parallel[-1] not in moving or any(map(users, generic.accumulators)):
+    if len(rows) < 2 or generic.parallel[-1] not in moving or not _overwrites(generic):
         return None
     steady = (loop for loop in reversed(generic.parallel) if loop not in moving)
     return next((loop for loop in steady if (generic.static_size(loop) or SQUARE) >= SQUARE), None)
@@ -131,7 +143,7 @@ def _in_squares(generic: Generic, across: int, along: int, cpu: Cpu) -> None:
         ]
         for value in [] if is_copy(generic) else turned[:MAX_SQUARES]:
             window.stage([value], [square(value.type)])
-        if along == generic.parallel[-1] or len(generic.outputs) > MAX_SQUARES:
+        if along == generic.parallel[-1]:
             window.finish()
             return
         results = [square(value.type) for value in generic.yields]

@@ -84,7 +84,7 @@ def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
         read = [x.value for x in inputs] + [op.result for op in walk(generic.op, "memref.load")]
         if read and all(bits_of(value.type) == 64 for value in read):
             lanes //= 2  # One register, which shortens the end of each row.
-        wide = lanes * (OVERLAP if generic.cost < LONG_BODY else 2)
+        wide = lanes * (OVERLAP if generic.cost < LONG_BODY and not drawbacks(loop)[0] else 2)
         return Schedule(loop, lanes, wide, total=total)
     if generic.reductions:
         reused = any(loop in x.loops and is_reused(x) for x in inputs)

@@ -11,6 +11,8 @@ the registers. Reductions are in `reductions.py`.
 """
 
 from dataclasses import replace
+from functools import partial
+from itertools import permutations
 
 from mlir import ir
 
@@ -75,13 +77,6 @@ def _row(kernel: Kernel, at: Position) -> None:
         kernel.over_outputs(at, compute)
 
 
-def _rows(kernel: Kernel, at: Position, first: Expr | int) -> None:
-    row_loop = kernel.schedule.row_loop
-    assert row_loop is not None
-    with for_range(first, kernel.sizes[row_loop]) as row:
-        _row(kernel, at | {row_loop: row})
-
-
 def _packed_rows(kernel: Kernel, at: Position) -> None:
     schedule = kernel.schedule
     loop, row_loop, rows = schedule.loop, schedule.row_loop, schedule.packed_rows
@@ -95,7 +90,8 @@ def _packed_rows(kernel: Kernel, at: Position) -> None:
         }
         packed = replace(kernel.scalar, count=len(lanes))
         kernel.store(packed, inner, kernel.evaluate(packed, inner, kernel.generic.yields, {}))
-    _rows(kernel, at, whole)
+    with for_range(whole, height) as row:
+        _row(kernel, at | {row_loop: row})
 
 
 def _transpose(kernel: Kernel, at: Position) -> None:
@@ -115,8 +111,15 @@ def _transpose(kernel: Kernel, at: Position) -> None:
                 kernel.store(lanes, at | {row_loop: top + k, loop: Ramp(left, ramp)}, [line])
         return []
 
-    def by_gathers() -> list[Expr]:
-        _rows(kernel, at, 0)
+    def one_by_one(outer: int, inner: int) -> list[Expr]:
+        with for_range(0, kernel.sizes[outer]) as i, for_range(0, kernel.sizes[inner]) as j:
+            place = at | {outer: i, inner: j}
+            values = kernel.evaluate(kernel.scalar, place, kernel.generic.yields, {})
+            kernel.store(kernel.scalar, place, values)
         return []
 
-    if_else(height.minimum(width) >= side, [], in_blocks, by_gathers)
+    def thin() -> list[Expr]:
+        across, down = (partial(one_by_one, *two) for two in permutations((row_loop, loop)))
+        return if_else(width >= side, [], across, down)
+
+    if_else(height.minimum(width) >= side, [], in_blocks, thin)

@@ -62,6 +62,7 @@ def test_argmax_finds_the_first_of_several_blocks(dtype):
             calls.append([np.zeros(length, dtype)])
             calls[-1][0][[first, -1]] = nan if dtype == "float32" and first % 2 else 1
     check(np.argmax, *calls)
+    check(lambda x: np.argmax(x, 1), *([np.stack([x, x[::-1], x])] for [x] in calls))
 
 
 START = """
@@ -144,6 +145,7 @@ def test_transposes(dtype, rng):
     pairs = [[whole(rng, shape, dtype), whole(rng, shape[::-1], dtype)] for shape in shapes]
     check(lambda x, _: x.T.copy(), *pairs)
     check(lambda x, y: x.T * y, *pairs)
+    check(lambda x, y: (x * y).T, *([x, y.T.copy()] for x, y in pairs))
 
 
 def test_a_permutation_of_three_axes(rng):

@@ -30,7 +30,7 @@ func.func @tasks(%y: memref<?xindex>) {
 // CHECK:           %[[PART:.+]] = memref.subview %[[X]]
 // CHECK:           ["reduction"]} ins(%[[PART]] :
 // CHECK:         scf.if %[[IS_CUT]]
-// CHECK:           ["reduction", "parallel"]
+// CHECK:           scf.for {{.*}} to %[[CHUNKS]]
 func.func @chunks(%x: memref<?xf32>, %y: memref<f32>) {
   linalg.reduce { arith.addf } ins(%x : memref<?xf32>) outs(%y : memref<f32>) dimensions = [0]
   return
