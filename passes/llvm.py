@@ -66,10 +66,15 @@ def spill(values: Sequence[Expr], function_body: ir.Block) -> Expr:
 
 
 def memref_at(
-    data: Expr, type: ir.Type, sizes: Sequence[Extent], strides: Sequence[Extent]
+    data: Expr,
+    type: ir.Type,
+    sizes: Sequence[Extent],
+    strides: Sequence[Extent],
+    block: Expr | None = None,
 ) -> Expr:
+    """`block` is what was allocated, if the data does not start there."""
     descriptor = emit("llvm.mlir.poison", converted(type))
-    for position, value in enumerate([data, data, word(0)]):
+    for position, value in enumerate([data if block is None else block, data, word(0)]):
         descriptor = insert(descriptor, value, position)
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         descriptor = insert(insert(descriptor, word(size), 3, axis), word(stride), 4, axis)
@@ -87,6 +92,14 @@ def intrinsic_call(
 
 def intrinsic(name: str, operands: Sequence[Expr | ir.Value], type: ir.Type) -> Expr:
     return Expr(intrinsic_call(name, operands, [type]).result)
+
+
+def aligned(address: Expr, alignment: int) -> Expr:
+    """The first multiple of a power of two from `address` on."""
+    gap = -emit("llvm.ptrtoint", int_type(64), address) & alignment - 1
+    by_operand = ir.DenseI32ArrayAttr.get([-(1 << 31)])
+    how = {"rawConstantIndices": by_operand, "elem_type": int_type(8)}
+    return emit("llvm.getelementptr", pointer_type(), address, gap, **how)
 
 
 def is_null(address: Expr) -> Expr:

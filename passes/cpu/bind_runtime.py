@@ -47,11 +47,9 @@ from ..rewriting import (
 )
 from ..signature import SIGNATURE, Failures, failure_number, item_size, result_numbers, signature_of
 from .parallelize import TASK
+from .select_cpu import CACHE_LINE
 
 ENTRY = "linfuse_main"
-
-ALIGNMENT = 64
-"""A cache line."""
 
 
 @register
@@ -153,11 +151,12 @@ def _bind_scratch(task: ir.Operation) -> None:
         type = op.result.type
         with before(op):
             sizes = shaped.sizes_of(op.result)
-            lines = product([*sizes, item_size(type)]) // ALIGNMENT + 1
-            wanted = [llvm.word(ALIGNMENT), llvm.word(lines * ALIGNMENT)]
-            data = Expr(call("aligned_alloc", wanted, [llvm.pointer_type()]).result)
-            check(~llvm.is_null(data), MemoryError, "a tile of {0} bytes cannot fit", wanted[1])
-            replace(op, [llvm.memref_at(data, type, sizes, shaped.contiguous_strides(sizes))])
+            # glibc's aligned_alloc is several times as slow as its malloc.
+            length = llvm.word(product([*sizes, item_size(type)]) + CACHE_LINE)
+            block = Expr(call("malloc", [length], [llvm.pointer_type()]).result)
+            check(~llvm.is_null(block), MemoryError, "a tile of {0} bytes cannot fit", length)
+            data, strides = llvm.aligned(block, CACHE_LINE), shaped.contiguous_strides(sizes)
+            replace(op, [llvm.memref_at(data, type, sizes, strides, block)])
     for op in walk(task, "memref.dealloc"):
         with before(op):
             call("free", [_address_of(op.operands[0])])

@@ -123,8 +123,12 @@ class Kernel:
         start: Extent = 0,
         stop: Extent | None = None,
     ) -> None:
-        def run(lanes: Lanes, inner: Position, state: State) -> State:
-            body(lanes, inner)
-            return state
+        self.over_vectors(at, [], stateless(body), start, stop)
 
-        self.over_vectors(at, [], run, start, stop)
+
+def stateless(body: Callable[[Lanes, Position], None]) -> Step:
+    def run(lanes: Lanes, at: Position, state: State) -> State:
+        body(lanes, at)
+        return state
+
+    return run

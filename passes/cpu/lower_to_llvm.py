@@ -13,7 +13,7 @@ from ..registry import register, upstream
 from ..rewriting import ancestors, before, body_of, branch, functions, split_after, walk
 from .select_cpu import CPU, FEATURES, cpu_of
 
-SHORT_LOOP = 12
+SHORT_LOOP = 20
 """LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it
 doubles the time to compile them."""
 

@@ -10,6 +10,7 @@ from ...dialect.builder import (
     DYNAMIC,
     Expr,
     Extent,
+    bits_of,
     constant,
     create,
     emit,
@@ -21,7 +22,7 @@ from ...dialect.builder import (
     select,
 )
 from .lookup import entries_in_registers, lookup
-from .select_cpu import Cpu
+from .select_cpu import CACHE_LINE, Cpu
 from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, split, to_vector, vector_type
 
 MAX_SPAN = 4
@@ -132,6 +133,15 @@ class Buffer:
         else:
             create("vector.maskedstore", [self.flat, start, mask, stored])
 
+    def _byte_at(self, start: Expr) -> Expr:
+        base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)
+        return base + (self.offset + start) * (bits_of(self.element) // 8)
+
+    def misaligned(self, position: Sequence[Lane]) -> Expr:
+        """How many elements lie between a position and the start of the next cache line."""
+        gap = -self._byte_at(self._address(position)[0]) & CACHE_LINE - 1
+        return gap // (bits_of(self.element) // 8)
+
     def _store_run(self, run: Expr, start: Expr) -> None:
         if self.streams is None or (run.lanes or 1) * run.bits % self.cpu.vector_bits:
             create("vector.store", [run, self.flat, start])
@@ -145,10 +155,10 @@ class Buffer:
                 create("vector.store", [register, self.flat, start + k * lanes], **manner)
             return []
 
-        base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)
-        address = base + (self.offset + start) * (run.bits // 8)
         bypass = {"nontemporal": ir.BoolAttr.get(True), "alignment": alignment}
-        is_bypassed = (address | select(self.streams, index(0), 1)) & alignment - 1 == 0
+        is_bypassed = (
+            self._byte_at(start) | select(self.streams, index(0), 1)
+        ) & alignment - 1 == 0
         if_else(is_bypassed, [], lambda: store(**bypass), store)
 
 

@@ -19,6 +19,9 @@ from ..registry import register, upstream
 
 CPU, FEATURES = "linfuse.cpu", "linfuse.features"
 
+CACHE_LINE = 64
+"""In bytes."""
+
 
 @dataclass(frozen=True)
 class Cpu:

@@ -10,24 +10,28 @@ static length are packed several to a vector, and a transposing copy goes block 
 the registers. Reductions are in `reductions.py`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
 from mlir import ir
 
-from ...dialect.builder import Expr, for_range, if_else, index, when
+from ...dialect.builder import Expr, Extent, for_range, if_else, index, select, when
 from ..generic import buffer_generics
 from ..llvm import intrinsic_call
 from ..registry import clean_up, register, upstream
 from ..rewriting import before, walk
-from .kernel import Kernel, Position
+from .kernel import Kernel, Position, stateless
 from .lanes import Lanes, Values
 from .reductions import reduce
-from .schedule import schedule_for
-from .select_cpu import cpu_of
+from .schedule import LONG_BODY, schedule_for
+from .select_cpu import CACHE_LINE, cpu_of
 from .streaming import streams
 from .vectors import Ramp, transposed
+
+LONG_ROW = 256
+"""From this length on, aligned stores pay for one more masked vector in each row."""
 
 
 @register
@@ -74,7 +78,23 @@ def _row(kernel: Kernel, at: Position) -> None:
     ]
     with when(index(kernel.sizes[loop]) > 0):  # A read need be valid only if there is an iteration.
         known.update(zip(fixed, kernel.evaluate(kernel.scalar, at, fixed, {}), strict=True))
-        kernel.over_outputs(at, compute)
+        kernel.over_outputs(at, compute, _align(kernel, at, compute))
+
+
+def _align(kernel: Kernel, at: Position, compute: Callable[[Lanes, Position], None]) -> Extent:
+    """Computes a long row up to a cache line's start, from where stores may bypass the cache."""
+    generic, loop = kernel.generic, kernel.schedule.loop
+    assert loop is not None
+    output, width = generic.outputs[0], kernel.sizes[loop]
+    buffer = kernel.scalar.buffers[output.value]
+    if buffer.streams is None or generic.rank < 2 or generic.cost >= LONG_BODY:
+        return 0
+    if isinstance(width, int) and (width < LONG_ROW or width % CACHE_LINE == 0):
+        return 0
+    gap = buffer.misaligned(kernel.position(output, at | {loop: index(0)}))
+    head = select(index(width) >= LONG_ROW, gap, 0)
+    kernel.masked_vectors(at, 0, head, [], stateless(compute))
+    return head
 
 
 def _packed_rows(kernel: Kernel, at: Position) -> None:
