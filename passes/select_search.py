@@ -182,11 +182,11 @@ def _levels(search: _Search, bound: int, cpu: Cpu | None) -> tuple[int, bool]:
     if cpu is None or search.rows:
         return min(needed, TREE_LEVELS), False
     cheap = entries_in_registers(search.sequence.type.element_type, cpu).bit_length() - 1
-    return (
-        (needed, False)
-        if needed <= cheap
-        else (max(min(needed - node_bits(search.sequence), cheap), 1), True)
-    )
+    if needed <= cheap:
+        return needed, False
+    # The top row of samples may be only as long as the tree, and must hold a whole node.
+    bits = node_bits(search.sequence)
+    return max(min(needed - bits, max(cheap, bits)), 1), True
 
 
 def _through_node(

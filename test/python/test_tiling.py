@@ -188,6 +188,12 @@ def test_a_large_table_with_few_and_many_values(rng):
     check(np.searchsorted, *([edges, rng.standard_normal(count)] for count in (2, 255, 256, 9999)))
 
 
+def test_tables_on_both_sides_of_each_power_of_two(rng):
+    lengths = [(1 << bits) + more for bits in range(7, 17) for more in (-1, 0)]
+    x = rng.integers(-9, 70_000, 5000).astype("float32")
+    check(np.searchsorted, *([np.arange(length, dtype="float32"), x] for length in lengths))
+
+
 @pytest.mark.parametrize("length", [70, 1000, 500_000])
 def test_the_first_misplaced_boundary_is_named(length):
     bucketize = lf.jit(lf.bucketize, target="cpu")
