@@ -17,7 +17,7 @@ from ._trees import Structure, leaves_like, unflatten
 from .dialect import scope
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
-from .runtime.arrays import Array, as_array, unit_strides
+from .runtime.arrays import Array, as_array, pinned, unit_strides
 from .runtime.dispatch import Dispatcher, Route
 from .runtime.gpu.importing import as_any_array
 from .runtime.patterns import Pattern
@@ -87,13 +87,13 @@ class _Specialization:
 def _arrays(call: Call, target: str) -> list[Any]:
     convert = as_array if target == "cpu" else as_any_array
     try:
-        return [convert(leaf, "") for leaf in call.leaves]
+        return [convert(pinned(leaf), "") for leaf in call.leaves]
     except (TypeError, ValueError):
         pass  # Names are slow to make, so they are made only for a message.
     for leaf in call.leaves:
         if isinstance(leaf, Tensor | Size):
             leaf.check_scope()
-    return list(map(convert, call.leaves, call.names()))
+    return list(map(convert, map(pinned, call.leaves), call.names()))
 
 
 def _is_weak(leaf: Any) -> bool:
@@ -123,7 +123,7 @@ class Cache:
         for leaf, array in zip(call.leaves, arrays, strict=True):
             shape = array.shape
             ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
-            key += array.dtype, ones, unit_strides(array), leaf is not array and _is_weak(leaf)
+            key += array.dtype, ones, unit_strides(array), _is_weak(leaf)
         found = self._find(tuple(key), arrays)
         if found is None:
             with self._locks.setdefault(os.getpid(), threading.RLock()):
@@ -135,12 +135,19 @@ class Cache:
         outputs = found.outputs_in(out)
         if form is None or not found.route.is_worth_describing():
             return found(arrays, outputs)
-        describe = functools.partial(self._pattern, form, found, outputs)
+        describe = functools.partial(self._pattern, form, found, call.leaves, arrays, outputs)
         with self.dispatcher.learning(found.route, describe):
             return found(arrays, outputs)
 
-    def _pattern(self, form: Form, found: _Specialization, outputs: list[Any] | None) -> Pattern:
-        pattern = Pattern(outputs)
+    def _pattern(
+        self,
+        form: Form,
+        found: _Specialization,
+        leaves: list[Any],
+        arrays: list[Array],
+        outputs: list[Any] | None,
+    ) -> Pattern:
+        pattern = Pattern(leaves, arrays, outputs)
         form.describe(pattern)
         for guard in found.guards:
             pattern.guard(guard)

@@ -20,7 +20,7 @@ from .dialect.conversion import as_tensor
 from .dialect.tensor import OPERATORS, Tensor
 from .passes.parsing import snapshot
 from .runtime import Executable
-from .runtime.arrays import as_array
+from .runtime.arrays import as_array, pinned
 from .runtime.gpu.arrays import DeviceArray
 from .runtime.gpu.importing import as_any_array
 
@@ -161,7 +161,7 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
     with tracing() as tracer:
 
         def trace(value: Any, name: str) -> Tensor:
-            arrays.append((as_array if target == "cpu" else as_any_array)(value, name))
+            arrays.append((as_array if target == "cpu" else as_any_array)(pinned(value), name))
             return tracer.argument(arrays[-1], weak=False)
 
         program = tracer.finish(define(trace))

@@ -144,15 +144,12 @@ def _describe(pattern: Pattern, parameter: Parameter, value: Any) -> None:
     if parameter.is_array(value):
         pattern.argument(value)
     elif parameter.kind is Kind.ARRAYS:
-        pattern.sequence(value)
-        for item in value:
+        for item in pattern.sequence(value):
             pattern.argument(item)
     elif parameter.kind is Kind.STATIC:
         pattern.static(value)
     else:
-        if is_sequence(value):
-            pattern.sequence(value)
-        for size in several(value):
+        for size in pattern.sequence(value) if is_sequence(value) else [value]:
             if _is_symbolic(size):
                 pattern.size(size, _SYMBOLIC)
             else:

@@ -63,6 +63,11 @@ def as_array(value: Any, name: str) -> Array:
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype, order="C")
 
 
+def pinned(value: Any) -> Any:
+    """For an array, a view that keeps its shape and dtype even if another thread sets those."""
+    return value.view() if type(value) is np.ndarray else value
+
+
 def _convert(value: Any, name: str) -> Array:
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise RangeError(

@@ -171,11 +171,21 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
   %results = llvm.alloca %count x !llvm.ptr : (i64) -> !llvm.ptr
   %was_long = arith.cmpi ne, %known, %zero : i64
   %is_long = arith.ori %was_long, %has_large : i1
+  %all_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
+  %all = llvm.load %all_at : !llvm.ptr -> i64
+  scf.if %is_long {  // Otherwise the code reads the sizes before it can give up the GIL.
+    scf.for %k = %outs to %all step %one : i64 {
+      %slot = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+      %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+      %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+      %rank = llvm.load %rank_at : !llvm.ptr -> i32
+      %room = llvm.alloca %rank x !llvm.array<2 x i64> : (i32) -> !llvm.ptr
+      llvm.call @pin(%slot, %rank, %room) : (!llvm.ptr, i32, !llvm.ptr) -> ()
+    }
+  }
   %has_outs = arith.cmpi ne, %outs, %zero : i64
   llvm.cond_br %has_outs, ^check_outs, ^run(%null : !llvm.ptr)
 ^check_outs:
-  %all_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
-  %all = llvm.load %all_at : !llvm.ptr -> i64
   %clash = llvm.call @find_overlaps(%slots, %outs, %all) : (!llvm.ptr, i64, i64) -> i1
   llvm.cond_br %clash, ^decline, ^run(%slots : !llvm.ptr)
 ^run(%out_slots: !llvm.ptr):
@@ -218,6 +228,33 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
   %miss_at = llvm.getelementptr %python[0, 2] : (!llvm.ptr) -> !llvm.ptr, !python
   %miss = llvm.load %miss_at : !llvm.ptr -> !llvm.ptr
   llvm.return %miss : !llvm.ptr
+}
+
+// Gives a slot its own copy of an array's fields, with the sizes and strides in `room`. A thread
+// that sets the array's shape frees those.
+llvm.func internal @pin(%slot: !llvm.ptr, %rank: i32, %room: !llvm.ptr) {
+  %eight = arith.constant 8 : i64
+  %axes = arith.extui %rank : i32 to i64
+  %bytes = arith.muli %axes, %eight : i64
+  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %own = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %data = llvm.load %fields : !llvm.ptr -> !llvm.ptr
+  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %strides_at = llvm.getelementptr %fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
+  %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
+  %strides = llvm.load %strides_at : !llvm.ptr -> !llvm.ptr
+  %rest = llvm.getelementptr %room[%axes] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  "llvm.intr.memcpy"(%room, %sizes, %bytes) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  "llvm.intr.memcpy"(%rest, %strides, %bytes) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  %own_rank_at = llvm.getelementptr %own[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+  %own_sizes_at = llvm.getelementptr %own[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %own_strides_at = llvm.getelementptr %own[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
+  llvm.store %data, %own : !llvm.ptr, !llvm.ptr
+  llvm.store %rank, %own_rank_at : i32, !llvm.ptr
+  llvm.store %room, %own_sizes_at : !llvm.ptr, !llvm.ptr
+  llvm.store %rest, %own_strides_at : !llvm.ptr, !llvm.ptr
+  llvm.store %own, %slot : !llvm.ptr, !llvm.ptr
+  llvm.return
 }
 
 // `function(*arguments)`, which takes over the tuple, and passes on a NULL.

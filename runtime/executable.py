@@ -5,7 +5,7 @@ from typing import Any
 
 from mlir import ir
 
-from .arrays import Array, as_array
+from .arrays import Array, as_array, pinned
 from .dispatch import Dispatcher, Route
 from .gpu.importing import as_any_array
 from .gpu.program import DeviceProgram, is_for_gpu
@@ -55,24 +55,26 @@ class Executable:
         outputs = out if out is None or isinstance(out, tuple | list) else [out]
         if self._route.is_worth_describing():
             with self._dispatcher.learning(
-                self._route, lambda: self._pattern(arguments, out, outputs)
+                self._route, lambda: self._pattern(arguments, arrays, out, outputs)
             ):
                 results = self._launch(arrays, outputs)
         else:
             results = self._launch(arrays, outputs)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _pattern(self, arguments: tuple[Any, ...], out: Any, outputs: Any) -> Pattern:
-        pattern = Pattern(outputs)
+    def _pattern(
+        self, arguments: tuple[Any, ...], arrays: list[Array], out: Any, outputs: Any
+    ) -> Pattern:
+        pattern = Pattern(arguments, arrays, outputs)
         pattern.sequence(arguments)
         for spec, value in zip(self._signature.arguments, arguments, strict=True):
-            pattern.declared(value, spec.dtype, spec.shape, spec.strides)
+            pattern.declared(value, spec.shape, spec.strides)
         pattern.tree(out, pattern.output)
         return pattern
 
     def _accept(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
         return [
-            spec.accept(self._as_array(value, name), value, name)
+            spec.accept(self._as_array(pinned(value), name), value, name)
             for spec, value, name in zip(self._signature.arguments, values, names, strict=False)
         ]
 

@@ -66,10 +66,15 @@ class UnmatchableError(Exception):
 class Pattern:
     """Is told the tuple of arguments, then the dict of keyword arguments, then the conditions.
 
+    `leaves` are the arguments that Python found in the call, and `arrays` what it made of them.
+    These are what is described, as another thread may since have changed a container or an array.
     `outputs` are the arrays in `out=`, in the order of the results. They take the first slots.
     """
 
-    def __init__(self, outputs: Sequence[Any] | None) -> None:
+    def __init__(
+        self, leaves: Sequence[Any], arrays: Sequence[Array], outputs: Sequence[Any] | None
+    ) -> None:
+        self._undescribed = list(zip(leaves, arrays, strict=True))[::-1]
         self._outputs = [id(array) for array in outputs or ()]
         self._unseen = set(self._outputs)
         if len(self._unseen) < len(self._outputs):
@@ -81,7 +86,7 @@ class Pattern:
         self._count_at: int | None = None
 
     def words(self) -> list[int]:
-        if self._unseen:
+        if self._unseen or self._undescribed:
             raise UnmatchableError
         return self._words if self._count_at is not None else [*self._words, Node.ALL, 0, 0, 0]
 
@@ -96,20 +101,28 @@ class Pattern:
         self._node(node, kind, self.slots, itemsize)
         self.slots += 1
 
-    def sequence(self, value: Any) -> None:
-        """A tuple or a list. Its items must follow."""
+    def _array_for(self, leaf: Any) -> Array:
+        if not self._undescribed or self._undescribed[-1][0] is not leaf:
+            raise UnmatchableError
+        return self._undescribed.pop()[1]
+
+    def sequence(self, value: Any) -> tuple[Any, ...]:
+        """A tuple or a list. Gives its items, which must be described next."""
         kind: Any = type(value)
         is_tuple = isinstance(value, tuple) and kind.__iter__ is tuple.__iter__
         if not is_tuple and kind is not list:
             raise UnmatchableError
-        self._node(Node.TUPLE if is_tuple else Node.LIST, kind, len(value))
+        items = tuple(value)
+        self._node(Node.TUPLE if is_tuple else Node.LIST, kind, len(items))
+        return items
 
     def mapping(self, value: Any, describe: Callable[[Any, Any], None]) -> None:
         """A dict with these keys in this order. `describe` is called with each key and value."""
         if type(value) is not dict:
             raise UnmatchableError
-        self._node(Node.DICT, dict, len(value))
-        for key, item in value.items():
+        items = value.copy().items()
+        self._node(Node.DICT, dict, len(items))
+        for key, item in items:
             self.static(key)
             describe(key, item)
 
@@ -118,8 +131,7 @@ class Pattern:
         if value is None:
             self.static(value)
         elif isinstance(value, tuple | list):
-            self.sequence(value)
-            for item in value:
+            for item in self.sequence(value):
                 self.tree(item, leaf)
         elif isinstance(value, dict):
             self.mapping(value, lambda _, item: self.tree(item, leaf))
@@ -134,8 +146,7 @@ class Pattern:
         elif kind in (float, np.float64):
             self._node(Node.BITS, kind, *struct.unpack("q", struct.pack("d", value)))
         elif isinstance(value, tuple | list):
-            self.sequence(value)
-            for item in value:
+            for item in self.sequence(value):
                 self.static(item)
         elif (
             value is None
@@ -155,14 +166,14 @@ class Pattern:
 
     def argument(self, value: Any) -> None:
         """A number of this type, or an array like this in dtype, rank, layout and sizes of 1."""
-        kind = type(value)
+        kind, array = type(value), self._array_for(value)
         if kind is np.ndarray:
-            units = unit_strides(value)
-            strides = None if units is None else [(value.itemsize, unit) for unit in units]
+            units = unit_strides(array)
+            strides = None if units is None else [(array.itemsize, unit) for unit in units]
             flags = _ALIGNED | (_CONTIGUOUS if units is None else 0)
-            sizes = [(1, size == 1) for size in value.shape]
-            self._leaf(Node.ARRAY, kind, value.itemsize)
-            self._array(value, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
+            sizes = [(1, size == 1) for size in array.shape]
+            self._leaf(Node.ARRAY, kind, array.itemsize)
+            self._array(array, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
         elif kind is float:
             self._leaf(Node.FLOAT, kind)
         elif kind in (int, bool) and -(1 << 63) <= value < 1 << 63:
@@ -172,24 +183,26 @@ class Pattern:
         else:
             raise UnmatchableError
 
-    def declared(
-        self, value: Any, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None
-    ) -> None:
+    def declared(self, value: Any, shape: Sequence[int], strides: Sequence[int] | None) -> None:
         """An argument of a fixed type, in which -1 is any size or stride. No strides: C order."""
         if type(value) is not np.ndarray:
+            _, converted = self._undescribed[-1]
             self.argument(value)
-            if np.asarray(value).dtype != dtype:
+            if np.asarray(value).dtype != converted.dtype:
                 raise UnmatchableError
             return
+        array = self._array_for(value)
         flags = _ALIGNED | (_CONTIGUOUS if strides is None else 0)
         sizes = [_ANY if size < 0 else (size, True) for size in shape]
-        units = [_ANY if stride < 0 else (value.itemsize, True) for stride in strides or ()]
-        self._leaf(Node.ARRAY, np.ndarray, value.itemsize)
-        self._array(value, flags, flags, sizes, units)
+        units = [_ANY if stride < 0 else (array.itemsize, True) for stride in strides or ()]
+        self._leaf(Node.ARRAY, np.ndarray, array.itemsize)
+        self._array(array, flags, flags, sizes, units)
 
     def size(self, value: Any, allowed: range) -> None:
         """An integer n, which the code receives as an array of shape (n, 0)."""
-        if type(value) not in _INTEGERS:
+        if type(value) not in _INTEGERS or not self._undescribed:
+            raise UnmatchableError
+        if self._undescribed.pop()[1].shape != (value, 0):
             raise UnmatchableError
         self._leaf(Node.SIZE, type(value))
         self._words += allowed.start, allowed.stop

@@ -1,6 +1,7 @@
 """The dispatcher: calls like earlier ones run without Python, and all others fall back."""
 
 import collections
+import ctypes
 import gc
 import inspect
 import os
@@ -339,6 +340,61 @@ class TestSurroundings:
         assert inspect.isfunction(lf.add)
         assert pickle.loads(pickle.dumps(lf.add)) is lf.add
         assert "out" in inspect.signature(lf.add).parameters
+
+
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
+class TestChangesByAnotherThread:
+    """Each is made at the worst moment, from a hook."""
+
+    @staticmethod
+    def before_the_lesson(monkeypatch, change):
+        def is_due(route):
+            monkeypatch.undo()
+            change()
+            return True
+
+        monkeypatch.setattr(dispatch.Route, "is_worth_describing", is_due)
+
+    def test_a_shape_that_is_set_after_the_code_was_chosen(self, monkeypatch):
+        f, x = lf.jit(lambda x: x + 1), GRID.copy()
+        f(x)
+        self.before_the_lesson(monkeypatch, lambda: setattr(x, "shape", (100,)))
+        same(f(x), GRID + 1)
+        same(f(X), X + 1)
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda given: given.update(b=IDS),
+            lambda given: given.update(a=given.pop("a")),
+            lambda given: given.pop("b"),
+            lambda given: given.update(c=Y),
+        ],
+    )
+    def test_a_container_that_changes_after_the_code_was_chosen(self, monkeypatch, change):
+        def body(given):
+            return given["a"] - given.get("b", 1) + given.get("c", 0)
+
+        f, given = lf.jit(body), {"a": X, "b": Y}
+        f(given)
+        self.before_the_lesson(monkeypatch, lambda: change(given))
+        same(f(given), X - Y)
+        same(f(given), body(given))
+
+    def test_a_shape_that_is_set_once_the_gil_is_released(self, monkeypatch):
+        f, x, word = lf.jit(lambda x: x + 1), np.zeros((64, 128)), ctypes.c_void_p
+        f(x)
+        [[specialization]] = f._cache._by_key.values()
+        program = specialization.route.program
+        code = ctypes.CFUNCTYPE(ctypes.c_int32, word)(program._entry)
+        entry = ctypes.CFUNCTYPE(ctypes.c_int32, word)(
+            lambda call: setattr(x, "shape", (2, 4096)) or code(call)
+        )
+        monkeypatch.setattr(program, "_entry", ctypes.cast(entry, word).value)
+        for _ in range(2):
+            x.shape = 64, 128
+            same(f(x), np.ones((64, 128)))
+        assert f._dispatcher.hits == 1
 
 
 class TestExecutables:
