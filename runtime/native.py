@@ -129,7 +129,8 @@ class Native:
         ]
 
 
-_lock = threading.Lock()
+# Reentrant, as a `__del__` or a signal handler may call linfuse while the runtime starts.
+_lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
@@ -145,5 +146,6 @@ def native() -> Native:
     global _native
     if _native is None:
         with _lock:
-            _native = _native or Native()
+            new = _native or Native()
+            _native = _native or new
     return _native

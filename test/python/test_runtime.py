@@ -479,6 +479,22 @@ class TestEnvironment:
         with pytest.raises(ValueError, match=f"LINFUSE_NUM_THREADS.*{re.escape(text)}"):
             threads.thread_count()
 
+    def test_a_finalizer_may_call_while_the_runtime_starts(self):
+        source = """
+            import faulthandler
+            from linfuse.runtime import native
+
+            def interrupted(count=native.thread_count):
+                native.thread_count = count
+                print(lf.abs(-2))
+                return count()
+
+            faulthandler.dump_traceback_later(30, exit=True)
+            native.thread_count = interrupted
+            print(lf.negative(1))
+        """
+        assert run_python(source).split() == ["2", "-1"]
+
     def test_a_call_reports_a_bad_number_of_threads_and_recovers(self):
         source = """
             try:
