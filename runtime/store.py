@@ -55,10 +55,21 @@ def unpack(key: bytes, entry: bytes) -> bytes:
     return content
 
 
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return os.devnull  # It is gone, and nothing can be made in it.
+
+
+_START = _working_directory()
+"""What a relative path is relative to. Following `chdir` would leave a cache in each place."""
+
+
 def directory() -> str | None:
     """Where the environment puts the cache, if anywhere."""
     if given := os.environ.get("LINFUSE_CACHE_DIR"):
-        return None if given == os.devnull else os.path.expanduser(given)
+        return None if given == os.devnull else os.path.join(_START, os.path.expanduser(given))
     if os.path.isabs(caches := os.environ.get("XDG_CACHE_HOME", "")):
         return os.path.join(caches, "linfuse")
     home = os.path.expanduser("~")

@@ -183,6 +183,13 @@ class TestOtherProcesses:
             assert os.waitpid(child, 0)[1] == 0
         """)
 
+    def test_a_relative_directory_does_not_follow_chdir(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("LINFUSE_CACHE_DIR", "relative")
+        (tmp_path / "elsewhere").mkdir()
+        run_python("import os; os.chdir('elsewhere'); lf.negative(1)", cwd=tmp_path)
+        assert entries(tmp_path / "relative")
+        assert not any((tmp_path / "elsewhere").iterdir())
+
     def test_a_limit_on_the_size_of_files(self, folder):
         source = """
             import resource
