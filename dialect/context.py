@@ -4,43 +4,52 @@ They import a dialect's module when they first meet one of its operations. linfu
 those classes, and importing them takes several times as long as a call that the disk cache serves.
 """
 
-import os
 import sys
+import threading
 from typing import Any
 
 from mlir import ir
 from mlir._mlir_libs._mlir import globals as _bindings
 
-_hidden: list[str] = []
-"""The packages that the bindings search for dialects, while they are kept from them."""
+_DIALECTS = "mlir.dialects"
 
 
-def _restore() -> None:
-    searched = _bindings.dialect_search_modules
-    _bindings.dialect_search_modules = list(dict.fromkeys([*_hidden, *searched]))
+class _Pause:
+    """Stops the bindings' search for dialects. On `sys.meta_path`, it sees who imports them."""
+
+    def __init__(self) -> None:
+        self._packages, _bindings.dialect_search_modules = _bindings.dialect_search_modules, []
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name == _DIALECTS:
+            self._resume()  # Leaving the list now would make the import skip a finder.
+
+    def _resume(self) -> None:
+        packages = [*self._packages, *_bindings.dialect_search_modules]
+        _bindings.dialect_search_modules = list(dict.fromkeys(packages))
+
+    def end(self) -> None:
+        self._resume()
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
 
 class PlainContext(ir.Context):  # type: ignore[misc]
-    """The search is the whole process's, so it is off only inside `with`, and only for as long as
-    nobody has imported `mlir.dialects`, who may want its classes."""
+    """The search is the whole process's, so it is off only inside `with`, and only if nobody else
+    may want the classes: there is no other thread, and `mlir.dialects` has not been imported."""
 
     def __init__(self) -> None:
         super().__init__(load_on_create_dialects=[])
         self.enable_multithreading(False)
-        self._has_hidden: list[bool] = []
+        self._pauses: list[_Pause | None] = []
 
     def __enter__(self) -> Any:
-        packages = [] if "mlir.dialects" in sys.modules else _bindings.dialect_search_modules
-        self._has_hidden.append(bool(packages))
-        if packages:
-            _hidden[:], _bindings.dialect_search_modules = packages, []
+        is_alone = threading.active_count() == 1 and _DIALECTS not in sys.modules
+        self._pauses.append(_Pause() if is_alone and _bindings.dialect_search_modules else None)
         return super().__enter__()
 
     def __exit__(self, *exception: Any) -> None:
         super().__exit__(*exception)
-        if self._has_hidden.pop():
-            _restore()
-
-
-# The thread that would end the `with` may not exist in the child.
-os.register_at_fork(after_in_child=_restore)
+        if pause := self._pauses.pop():
+            pause.end()

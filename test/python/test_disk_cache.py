@@ -208,6 +208,33 @@ class TestOtherProcesses:
             assert type(module.body.operations[0]).__name__ == "FuncOp"
         """)
 
+    @pytest.mark.parametrize(
+        ("before", "inside"),
+        [
+            ("", "import mlir.dialects.arith; name = first_class()"),
+            ("pool.submit(int)", "name = pool.submit(first_class).result()"),
+        ],
+        ids=["imported in a trace", "on another thread"],
+    )
+    def test_those_classes_are_there_during_a_trace(self, folder, before, inside):
+        run_python(f"""
+            from concurrent.futures import ThreadPoolExecutor
+            from mlir import ir
+
+            def first_class():
+                return type(ir.Module.parse({PICK!r}, ir.Context()).body.operations[0]).__name__
+
+            def traced(x):
+                {inside}
+                assert name == "FuncOp"
+                return x
+
+            pool, finders = ThreadPoolExecutor(1), list(sys.meta_path)
+            {before}
+            lf.jit(traced).lower(1)
+            assert sys.meta_path == finders
+        """)
+
     def test_an_edited_pass(self, folder, tmp_path):
         copy = tmp_path / "linfuse"
         shutil.copytree(Path(lf.__file__).parent, copy)
