@@ -155,7 +155,12 @@ def slice_of(op: ir.Operation) -> list[list[Extent]]:
 
 def subview(memref: ir.Value, offsets: Sequence[Extent], sizes: Sequence[Extent]) -> ir.Value:
     """A block of a memref, of the same rank."""
-    layout = ir.StridedLayoutAttr.get(DYNAMIC, memref.type.get_strides_and_offset()[0])
+    strides, start = memref.type.get_strides_and_offset()
+    # The verifier wants a static offset wherever it can tell one, as it can for 0 times anything.
+    terms = [pair for pair in zip(static_part(offsets), strides, strict=True) if 0 not in pair]
+    is_static = start != DYNAMIC and not any(DYNAMIC in pair for pair in terms)
+    start = start + sum(at * stride for at, stride in terms) if is_static else DYNAMIC
+    layout = ir.StridedLayoutAttr.get(start, strides)
     type = ir.MemRefType.get(static_part(sizes), memref.type.element_type, layout)
     return view("memref.subview", [memref], type, offsets, sizes, [1] * len(sizes)).result
 

@@ -163,6 +163,12 @@ def test_scatters_in_chunks(bins, rng):
     check(lambda y, i, x: y.at[i].add(x), [whole(rng, (bins, 3)), ids, rows], reference=added)
 
 
+def test_a_scatter_of_one_staged_row():
+    add = lf.jit(lambda y, ids, row: y.at[ids].add(lf.sqrt(row)), target="cpu")
+    got = add(np.zeros((3, 2)), np.array([2, 0, 2]), np.array([4.0, 9.0]))
+    assert got.tolist() == [[2, 3], [0, 0], [4, 6]]
+
+
 @pytest.mark.parametrize(
     ("dtype", "boundaries"), [("float32", 31), ("float64", 200), ("int16", 1500)]
 )
