@@ -82,11 +82,13 @@ def compile_files(package: str, names: Sequence[str], opt_level: int) -> LoadedO
 def _compile_text(text: str, opt_level: int) -> bytes:
     # The ExecutionEngine takes several times as long: it compiles a wrapper for each function too,
     # and its code generator optimizes whatever the level.
-    passes = "arith-expand,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
+    names = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
     with ir.Context(load_on_create_dialects=[]) as context:
         context.enable_multithreading(False)
         module = ir.Module.parse(text)
-        PassManager.parse(f"builtin.module({passes})").run(module.operation)
+        passes = PassManager.parse(f"builtin.module({names})")
+        passes.enable_verifier(False)  # The parser has verified, and the translation will.
+        passes.run(module.operation)
         return _emit(module, host("HostCPUName"), host("HostCPUFeatures"), opt_level, _OBJECT_FILE)
 
 

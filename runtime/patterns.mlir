@@ -382,7 +382,11 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %is_positive = arith.cmpi sgt, %right, %zero : i64
   llvm.cond_br %is_positive, ^quotient, ^no
 ^quotient:
-  %quotient = arith.floordivsi %left, %right : i64
+  %truncated = arith.divsi %left, %right : i64
+  %remainder = arith.remsi %left, %right : i64
+  %is_above = arith.cmpi slt, %remainder, %zero : i64
+  %excess = arith.extui %is_above : i1 to i64
+  %quotient = arith.subi %truncated, %excess : i64
   llvm.br ^yes(%quotient, %after : i64, !llvm.ptr)
 ^max:
   %larger = arith.maxsi %left, %right : i64
