@@ -151,6 +151,7 @@ def _bind_scratch(task: ir.Operation) -> None:
         type = op.result.type
         with before(op):
             sizes = shaped.sizes_of(op.result)
+            check_product(sizes, MemoryError, "a tile has too many elements to fit in memory")
             # glibc's aligned_alloc is several times as slow as its malloc.
             length = llvm.word(product([*sizes, item_size(type)]) + CACHE_LINE)
             block = Expr(call("malloc", [length], [llvm.pointer_type()]).result)

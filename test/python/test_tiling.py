@@ -114,6 +114,16 @@ def test_what_stays_within_rows_needs_no_whole_temporary(rng):
     assert peak < x.nbytes / 50
 
 
+@pytest.mark.parametrize("length", [1 << 50, 1 << 61])
+def test_a_tile_that_cannot_fit(length):
+    def shares(x, like):
+        y = lf.sin(x[:, None] * lf.arange(like.shape[0]))
+        return (y / y.sum(1, keepdims=True)).max(1)
+
+    with pytest.raises(MemoryError, match="a tile"):
+        lf.jit(shares, target="cpu")(np.ones(2), np.broadcast_to(np.int8(1), length))
+
+
 PRODUCTS = [(5, 7, 9), (6, 1024, 64), (515, 1030, 67), (3, 90_000, 5), (7, 0, 3), (0, 3, 4)]
 
 
