@@ -3,9 +3,11 @@
 import re
 import reprlib
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ._settings import debug_level
 from ._trees import Structure, static_key
 from .runtime.arrays import Array, unit_strides
 
@@ -20,10 +22,11 @@ class Fact:
 
 
 def static(value: Any) -> Fact:
-    try:
-        text = " ".join(reprlib.repr(value).split())
-    except Exception:  # As for an int of too many digits. A report must not end the call.
-        text = f"some {type(value).__name__}"
+    text = f"some {type(value).__name__}"
+    # A user's `__repr__` may be slow, or call the very function that is being compiled.
+    if value is None or type(value) in (bool, int, float, str) or debug_level():
+        with suppress(Exception):  # As for an int of too many digits. It must not end the call.
+            text = " ".join(reprlib.repr(value).split())
     return Fact(static_key(value), text)
 
 

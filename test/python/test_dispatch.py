@@ -207,6 +207,16 @@ class TestStaticArguments:
         f(X, [1, 2])
         same(f(X, [1]), X + 1)
 
+    def test_no_repr_runs_without_a_report(self, monkeypatch):
+        class Shown:
+            def __repr__(self):
+                return shown.append(self) or "shown"
+
+        monkeypatch.delenv("LINFUSE_DEBUG", raising=False)
+        f, shown = lf.jit(lambda x, k: x + 1, static_argnames="k"), []
+        same(learned(f, X, Shown()), X + 1)
+        assert not shown
+
     def test_methods(self):
         class Scale:
             def __init__(self, factor):
