@@ -228,6 +228,15 @@ def reinterpret(
     ).result
 
 
+def strided(
+    buffer: ir.Value, sizes: Sequence[Extent], strides: Sequence[Extent], offset: Extent = 0
+) -> ir.Value:
+    """A buffer as a memref with these sizes and strides."""
+    layout = ir.StridedLayoutAttr.get(DYNAMIC, static_part(strides))
+    type = ir.MemRefType.get(static_part(sizes), buffer.type.element_type, layout)
+    return reinterpret(buffer, type, sizes, strides, offset)
+
+
 def contiguous_strides(sizes: Sequence[Extent]) -> list[Extent]:
     return [product(sizes[axis + 1 :]) for axis in range(len(sizes))]
 

@@ -38,7 +38,7 @@ def pack(module: ir.Operation) -> None:
     cpu = cpu_of(module)
     for generic in buffer_generics(module):
         with before(generic.op):
-            if packs_panels(generic, cpu):
+            if _packs_panels(generic, cpu):
                 _in_panels(generic, cpu)
             elif sides := square_loops(generic, cpu):
                 _in_squares(generic, *sides, cpu)
@@ -47,7 +47,7 @@ def pack(module: ir.Operation) -> None:
         generic.op.erase()
 
 
-def packs_panels(generic: Generic, cpu: Cpu) -> bool:
+def _packs_panels(generic: Generic, cpu: Cpu) -> bool:
     is_simple = len(generic.reductions) == 1 and not generic.effects
     return is_simple and is_contraction(generic, cpu) and not fills_a_run(generic)
 
@@ -83,10 +83,7 @@ def _in_panels(generic: Generic, cpu: Cpu) -> None:
 
 def _with_rows_of(width: int, buffer: ir.Value, shape: list[Extent]) -> ir.Value:
     """A block whose last two axes lie in rows of a static width. The others have the size 1."""
-    strides = [width] * (len(shape) - 1) + [1]
-    layout = ir.StridedLayoutAttr.get(DYNAMIC, strides)
-    type = ir.MemRefType.get(shaped.static_part(shape), buffer.type.element_type, layout)
-    return shaped.reinterpret(buffer, type, shape, strides)
+    return shaped.strided(buffer, shape, [width] * (len(shape) - 1) + [1])
 
 
 def square_loops(generic: Generic, cpu: Cpu) -> tuple[int, int] | None:

@@ -169,7 +169,8 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
     with _windows(group, tasks) as ([window, *followers], chunk):
         assert chunk is not None
         window.narrow(first.reductions[0], chunk * tasks.chunk, tasks.chunk)
-        target = window.part_of(Operand(_view(memory, shape, chunk * stride), output.loops))
+        own = shaped.strided(memory, shape, shaped.contiguous_strides(shape), chunk * stride)
+        target = window.part_of(Operand(own, output.loops))
         if given is None:
             with when(is_cut):
                 window.fill(target, identity)
@@ -187,15 +188,6 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
         create("memref.dealloc", [partials])
 
 
-def _view(
-    memory: ir.Value, shape: list[Extent], offset: Extent, strides: list[Extent] | None = None
-) -> ir.Value:
-    strides = strides or shaped.contiguous_strides(shape)
-    layout = ir.StridedLayoutAttr.get(DYNAMIC, shaped.static_part(strides))
-    type = ir.MemRefType.get(shaped.static_part(shape), memory.type.element_type, layout)
-    return shaped.reinterpret(memory, type, shape, strides, offset)
-
-
 def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent) -> None:
     [(output, _)], total = generic.outputs, total_for(generic)
     assert total is not None
@@ -211,7 +203,8 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         state = fold(0, chunks, 1, total.add(total.start(start.type), start), add)
         create("memref.store", [total.result(state), output, *place])
         return
-    table, line = _view(partials, [chunks, count], 0, [stride, 1]), _view(output, [count], 0)
+    table = shaped.strided(partials, [chunks, count], [stride, 1])
+    line = shaped.strided(output, [count], [1])
     with Nest([chunks, count], [0]) as nest:
         term = nest.read(table, (0, 1))
         [so_far] = nest.write([Operand(line, (1,))])
