@@ -20,9 +20,12 @@ func.func @whole_vectors_and_a_tail(%x: memref<?xf32>, %y: memref<?xf32>) {
   return
 }
 
+// Whole vectors are loaded lane by lane. Only the masked rest is gathered.
 // CHECK-LABEL: @strided(
-// CHECK:         vector.gather
+// CHECK:         vector.from_elements
 // CHECK:         vector.store
+// CHECK:         vector.gather
+// CHECK:         vector.maskedstore
 func.func @strided(%x: memref<?xf32, strided<[?]>>, %y: memref<?xf32>) {
   linalg.negf ins(%x : memref<?xf32, strided<[?]>>) outs(%y : memref<?xf32>)
   return
