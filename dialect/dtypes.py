@@ -13,6 +13,9 @@ DType: TypeAlias = np.dtype[Any]
 BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 
+NOWHERE = np.iinfo(INT64).max
+"""Stands for no position, and loses to any in a minimum."""
+
 _FLOATS = {
     "float16": ir.F16Type,
     "bfloat16": ir.BF16Type,

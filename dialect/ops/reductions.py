@@ -10,7 +10,7 @@ from .. import arguments, sizes
 from ..attributes import AUXILIARY, FIRST, MAX_SIZE
 from ..builder import Expr, defining_op, select, smaller
 from ..compute import as_position, compute, element, reduce
-from ..dtypes import BOOL, INT64, UINT64, DType, accumulator, as_dtype, is_float
+from ..dtypes import BOOL, INT64, NOWHERE, UINT64, DType, accumulator, as_dtype, is_float
 from ..registry import operator
 from ..scalars import cast
 from ..sizes import Dim
@@ -30,7 +30,6 @@ LONG_ROW = 4096
 """A longer row has left the L1 cache when it is read again."""
 
 _BYTE = np.dtype(np.uint8)
-_NOWHERE = np.iinfo(INT64).max
 _ONE_BLOCK = {MAX_SIZE: ARGMAX_BLOCK}
 
 
@@ -156,9 +155,9 @@ def _first_equal(best: Tensor, length: Dim, read: Callable[..., Expr], **marks: 
         value = read(*i)
         is_best = value == best[i[:-1]]
         is_best = is_best | value.is_nan() if value.is_float else is_best
-        return select(is_best, cast(i[-1], INT64), _NOWHERE)
+        return select(is_best, cast(i[-1], INT64), NOWHERE)
 
-    return reduce(best.shape, [length], candidate, Expr.minimum, _NOWHERE, **{FIRST: True}, **marks)
+    return reduce(best.shape, [length], candidate, Expr.minimum, NOWHERE, **{FIRST: True}, **marks)
 
 
 def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:

@@ -10,7 +10,7 @@ from ..attributes import AUXILIARY, FIRST, MAX_SIZE, SORTED
 from ..builder import Expr, if_else, index, index_type, select
 from ..checks import check
 from ..compute import compute, element, reduce
-from ..dtypes import INT32, INT64, UINT64, DType
+from ..dtypes import INT32, INT64, NOWHERE, UINT64, DType
 from ..promotion import agree
 from ..registry import Array, operator
 from ..scalars import cast, sorts_before
@@ -20,8 +20,6 @@ from ..tensor import Tensor
 SIZE_CLASSES = (7, 15, 31, 63, 127, 255, 511, 1023, 1 << 30)
 """A traced search is compiled for the first of these that bounds its boundaries. Each of the
 small ones adds a level to the search tree; up to the last, positions are safe in 32 bits."""
-
-_NOWHERE = np.iinfo(INT64).max
 
 
 @operator
@@ -140,13 +138,13 @@ def _position_dtype(sequence: Tensor, out_int32: bool) -> DType:
 def check_sorted(sequence: Tensor, rule: str) -> None:
     def misplaced(i: Expr) -> Expr:
         descends = sorts_before(element(sequence, i + 1), element(sequence, i))
-        return select(descends, cast(i + 1, INT64), _NOWHERE)
+        return select(descends, cast(i + 1, INT64), NOWHERE)
 
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
     marks = {AUXILIARY: True, FIRST: True} | _bound_on(sequence.shape[0])
-    first = element(reduce([], [pairs], misplaced, Expr.minimum, _NOWHERE, **marks))
+    first = element(reduce([], [pairs], misplaced, Expr.minimum, NOWHERE, **marks))
     message = f"{rule}, but position {{0}} is below the one before"
-    check(first == _NOWHERE, ValueError, message, first)
+    check(first == NOWHERE, ValueError, message, first)
 
 
 def _check_same(name: str, where: str, x: Tensor, sequence: Tensor, axes: int) -> None:

@@ -10,6 +10,8 @@ runtime by these names only, and so holds no address. The module's `linfuse.sign
 the arguments, the results and the failures.
 """
 
+import math
+
 from mlir import ir
 
 from ...dialect import shaped
@@ -51,12 +53,17 @@ from .select_cpu import CACHE_LINE
 
 ENTRY = "linfuse_main"
 
+MAX_FRAME_BYTES = 64 << 10
+"""Of the entry's buffers on the stack: half of a thread's stack under musl. The rest are
+temporaries, which the runtime frees when the call ends."""
+
 
 @register
 def bind_runtime(module: ir.Operation) -> None:
     entry = entry_of(module)
     tasks = [function for function in functions(module) if TASK in function.attributes]
     signature, numbers = signature_of(entry), result_numbers(entry)
+    _bound_stack(entry)
     handle = _bind_arguments(entry)
     _bind_buffers(entry, handle, numbers)
     for launch in walk(entry, "scf.parallel"):
@@ -70,6 +77,18 @@ def bind_runtime(module: ir.Operation) -> None:
     entry.attributes["sym_name"] = attribute(ENTRY)
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
     upstream(module, "symbol-dce")
+
+
+def _bound_stack(entry: ir.Operation) -> None:
+    """Each kernel that is too small for tasks adds its scratch memory to the entry's frame."""
+    used = 0
+    for op in walk(entry, "memref.alloca"):
+        type = op.result.type
+        if type.has_static_shape:
+            used += math.prod(type.shape) * item_size(type)
+            if used > MAX_FRAME_BYTES:
+                with ir.InsertionPoint.at_block_begin(body_of(entry)), op.location:
+                    replace(op, [shaped.allocate(type.shape, type.element_type)])
 
 
 def _replace_arguments(function: ir.Operation, count: int, values: list[Expr]) -> None:

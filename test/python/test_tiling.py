@@ -3,6 +3,7 @@
 Small whole numbers add up exactly in any order.
 """
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -227,3 +228,17 @@ def test_stores_that_bypass_the_cache(offset):
     out = lf.zeros(3 * x.size + 1, dtype="float32")[offset:][: 3 * x.size].reshape(-1, 2003)
     thrice = lf.jit(lambda x: lf.repeat(x, 3, axis=0), target="cpu")
     assert np.array_equal(thrice(x, out=out), np.repeat(x, 3, axis=0))
+
+
+def test_many_small_kernels_do_not_pile_up_on_the_stack(rng):
+    x = whole(rng, (40, 40), "float64")
+
+    def chain(y):
+        y = y.reshape(40, 40)
+        return [(y + k).T * y for k in range(12)] + [(y * k).sum(0) for k in range(6)]
+
+    jitted = lf.jit(chain, target="cpu")
+    frames = re.findall(r"sub[a-z]*\s+(?:sp, sp, #|\$)(\d+)", jitted.lower(x.ravel()).ir("asm"))
+    assert max(map(int, frames)) < 100_000
+    for got, wanted in zip(jitted(x.ravel()), chain(x.ravel()), strict=True):
+        assert np.array_equal(got, wanted)
