@@ -30,8 +30,8 @@ settings.register_profile(
 )
 settings.load_profile("linfuse")
 
-SIMULATED_SHARE = 3
-"""Without --full, one in so many cases of a test runs on the simulator."""
+SIMULATED_SHARE, OLDER_CPU_SHARE = 6, 4
+"""Without --full, one in so many cases of a test runs on the simulator, and on each older CPU."""
 
 _LEVELS = {
     "x86-64-v3": ("AVX2", "FMA3", "F16C"),
@@ -89,7 +89,7 @@ def pytest_collection_modifyitems(config, items):
             has_turn = turns[item.originalname, "cuda-sim"] % SIMULATED_SHARE == 1
             return has_turn or config.getoption("full")
         turns[item.originalname, level] += 1
-        has_turn = (turns[item.originalname, level] + level) % max(len(CPUS) - 1, 1) == 0
+        has_turn = turns[item.originalname, level] % OLDER_CPU_SHARE == level
         return not level or has_turn or config.getoption("full")
 
     items[:] = filter(applies, items)
