@@ -13,7 +13,8 @@ Each system has a process of its own, so that no thread pool or spare memory car
 - AVX2 is linfuse with LINFUSE_CPU=x86-64-v3. NumPy still uses all that the CPU has.
 - The first call is timed in a new process for each row, with an empty disk cache. It includes
   tracing, compiling and starting the runtime, but not `import linfuse`. The cached first call is
-  the same in a second process, which finds what the first has left in the cache.
+  the same in a second process, which finds what the first has left in the cache. Both have a
+  64th of the batch, and are the median of three.
 - Temporaries are the peak that `tracemalloc` sees in one call, less the result.
 """
 
@@ -24,6 +25,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -38,6 +40,8 @@ from workloads import workloads
 WORKER = Path(__file__).with_name("worker.py")
 PATIENCE_SECONDS = 900
 """A process that takes longer has hung."""
+FIRST_SHRINK, FIRST_ROUNDS = 64, 3
+"""A first call gets a smaller batch, which needs the same code, to show the start alone."""
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 """Containers set these for repeatable results, which keeps NumPy's BLAS from its best kernel."""
 
@@ -92,10 +96,13 @@ def _time_calls(job: Job, rows: dict[str, Row]) -> None:
 
 def _time_first_calls(job: Job, rows: dict[str, Row]) -> None:
     for name, row in rows.items():
-        single = job._replace(names=[name], first_call_only=True)
-        with TemporaryDirectory() as cache:
-            row.first_seconds = in_new_process(single, LINFUSE_CACHE_DIR=cache)[0]["seconds"]
-            row.cached_seconds = in_new_process(single, LINFUSE_CACHE_DIR=cache)[0]["seconds"]
+        single = job._replace(names=[name], shrink=job.shrink * FIRST_SHRINK, first_call_only=True)
+        pairs = []
+        for _ in range(FIRST_ROUNDS if job.shrink == 1 else 1):
+            with TemporaryDirectory() as cache:
+                calls = [in_new_process(single, LINFUSE_CACHE_DIR=cache) for _ in range(2)]
+            pairs.append([found["seconds"] for [found] in calls])
+        row.first_seconds, row.cached_seconds = map(median, zip(*pairs, strict=True))
 
 
 def _is_available(system: str) -> bool:

@@ -18,6 +18,9 @@ MAX_SIZE = "linfuse.max_size"
 AUXILIARY = "linfuse.auxiliary"
 """On a generic: it checks or prepares an operand, and is not counted as a kernel."""
 
+MINOR = "linfuse.minor"
+"""On a generic: it is a small part of the work that follows, and not worth compiling tasks for."""
+
 START = "linfuse.start"
 """On a reduction: the constant that it starts from, in place of what its output holds."""
 

@@ -4,7 +4,7 @@ import numpy as np
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.attributes import AUXILIARY, IN_BOUNDS
+from ..dialect.attributes import AUXILIARY, IN_BOUNDS, MINOR
 from ..dialect.builder import Expr, bits_of, constant, create, if_else, index, index_type, select
 from ..dialect.nest import Nest, Operand
 
@@ -63,4 +63,4 @@ def samples(sequence: ir.Value, length: Expr, levels: Expr) -> ir.Value:
         rank = (nest.index(1) + 1).minimum((length >> shift) + 1)
         entry = shaped.extract(sequence, [(rank << shift).minimum(length) - 1])
         nest.write([Operand(output, (0, 1))])
-        return nest.finish([entry], **_MARKS).result
+        return nest.finish([entry], **_MARKS, **{MINOR: True}).result

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import arguments, sizes
-from ..attributes import AUXILIARY, FIRST, MAX_SIZE
+from ..attributes import AUXILIARY, FIRST, MAX_SIZE, MINOR
 from ..builder import Expr, defining_op, select, smaller
 from ..compute import as_position, compute, element, reduce
 from ..dtypes import BOOL, INT64, NOWHERE, UINT64, DType, accumulator, as_dtype, is_float
@@ -30,7 +30,7 @@ LONG_ROW = 4096
 """A longer row has left the L1 cache when it is read again."""
 
 _BYTE = np.dtype(np.uint8)
-_ONE_BLOCK = {MAX_SIZE: ARGMAX_BLOCK}
+_MINOR = {AUXILIARY: True, MINOR: True}
 
 
 def _axes(x: Tensor, axis: Any) -> list[int]:
@@ -166,7 +166,7 @@ def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
     total = sizes.extent(size)
     extent = smaller(total, ARGMAX_BLOCK)
     length = extent if isinstance(extent, int) else sizes.symbol(extent)
-    blocks, marks = (size + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, {AUXILIARY: True}
+    blocks, marks = (size + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, _MINOR
     wide = _BYTE if x.dtype == BOOL else accumulator(x.dtype)
     combine, start = _extremum_of(x.dtype, is_largest)
 
@@ -180,9 +180,8 @@ def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
     each = reduce([*rows, blocks], [length], lambda *i: read(i[:-2], *i[-2:]), combine, start)
     best = reduce(rows, [blocks], lambda *i: each[i], combine, start, **marks)
     block = _first_equal(best, blocks, lambda *i: each[i], **marks)
-    within = _first_equal(
-        best, length, lambda *i: read(i[:-1], block[i[:-1]], i[-1]), **marks, **_ONE_BLOCK
-    )
+    one_block = {AUXILIARY: True, MAX_SIZE: ARGMAX_BLOCK}
+    within = _first_equal(best, length, lambda *i: read(i[:-1], block[i[:-1]], i[-1]), **one_block)
     return compute(rows, lambda *i: cast(start_of(block[i]), INT64) + within[i], **marks)
 
 

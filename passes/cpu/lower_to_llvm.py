@@ -17,6 +17,8 @@ SHORT_LOOP = 20
 """LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it
 doubles the time to compile them."""
 
+_NOT_UNROLLED = ("scf.for", "vector.maskedload", "vector.maskedstore", "vector.gather")
+
 _AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
 
 _DIRECT = ("math.absf", "math.ctlz", "math.cttz", "math.fma")
@@ -69,10 +71,13 @@ def lower_to_llvm(module: ir.Operation) -> None:
 
 
 def _is_short(loop: ir.Operation) -> bool:
+    """A loop that carries vectors is as wide as it needs to be, and a masked one is a rest."""
     if len(body_of(loop).operations) > SHORT_LOOP:
         return False
+    if any(isinstance(result.type, ir.VectorType) for result in loop.results):
+        return False
     inside = walk(loop)[1:]
-    return len(inside) <= SHORT_LOOP and not any(op.name == "scf.for" for op in inside)
+    return len(inside) <= SHORT_LOOP and not any(op.name in _NOT_UNROLLED for op in inside)
 
 
 def _assertions_to_returns(function: ir.Operation) -> None:

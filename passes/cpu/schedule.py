@@ -88,6 +88,8 @@ def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
         return Schedule(loop, lanes, wide, total=total)
     if generic.reductions:
         reused = any(loop in x.loops and is_reused(x) for x in inputs)
+        if AUXILIARY in generic.op.attributes and not reused:
+            return Schedule(loop, lanes, lanes, total=total, only_masked=True)
         wide = max(lanes, cpu.vector_registers // 8 * cpu.vector_bits // max(bits, 32))
         return Schedule(loop, lanes, wide, row_loop=outer if reused else None, total=total)
 

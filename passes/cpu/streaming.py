@@ -6,6 +6,8 @@ from ...dialect import shaped
 from ...dialect.builder import Expr, Extent, bits_of, defining_op, index, product
 from ..accesses import may_alias
 from ..generic import Generic
+from ..staging import stages_of
+from .schedule import schedule_for
 from .select_cpu import Cpu
 
 STREAMS = "linfuse.streams"
@@ -20,8 +22,10 @@ MOST_WRITTEN = 1 << 30
 
 
 def may_stream(generic: Generic, cpu: Cpu) -> bool:
-    """Work in place has read its lines anyway."""
+    """Work in place has read its lines anyway, and a store under a mask cannot."""
     if "avx" not in cpu.features or generic.reductions or len(generic.outputs) != 1:
+        return False
+    if schedule_for(generic, cpu).only_masked and not stages_of(generic):
         return False
     return not any(may_alias(x.value, generic.outputs[0].value) for x in generic.live_inputs)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...dialect import shaped
-from ...dialect.attributes import MAX_SIZE
+from ...dialect.attributes import MAX_SIZE, MINOR
 from ...dialect.builder import Extent, bits_of, ceil_divide, larger, product, smaller
 from ..fold_starts import keeps_its_type
 from ..generic import Generic, cost_of
@@ -57,6 +57,8 @@ class Tasks:
 def tasks_for(group: Group, cpu: Cpu) -> Tasks:
     """Inner loops, and those that reuse staged values, stay whole while the budget allows."""
     first, scatter = group[0].generic, scatter_of(group[0].generic)
+    if MINOR in first.op.attributes and len(group) == 1:
+        return Tasks({})
     sizes, bounded = first.sizes(), _bounded_sizes(first)
     rows = [loop for loop in group[0].rows if not scatter or loop != scatter.row]
     cost = larger(sum(_cost(member.generic, member.rows) for member in group), 1)

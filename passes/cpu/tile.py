@@ -18,7 +18,7 @@ from typing import Any
 from mlir import ir
 
 from ...dialect import shaped
-from ...dialect.attributes import START
+from ...dialect.attributes import AUXILIARY, START
 from ...dialect.builder import (
     DYNAMIC,
     Expr,
@@ -209,7 +209,7 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         term = nest.read(table, (0, 1))
         [so_far] = nest.write([Operand(line, (1,))])
         marks = {name: mark for name, mark in generic.marks.items() if name == START}
-        nest.finish([so_far.apply(total.combiner, term)], **marks)
+        nest.finish([so_far.apply(total.combiner, term)], **marks, **{AUXILIARY: True})
 
 
 def _tile_runs(loop: ir.Operation) -> None:
