@@ -166,7 +166,9 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
 
 def _bind_scratch(task: ir.Operation) -> None:
     """A task cannot ask Python for memory. The passes put no check where it holds any."""
-    for op in walk(task, "memref.alloc"):
+    ops = walk(task, "memref.alloc", "memref.dealloc")
+    frees = [op for op in ops if op.name == "memref.dealloc"]
+    for op in [op for op in ops if op not in frees]:
         type = op.result.type
         with before(op):
             sizes = shaped.sizes_of(op.result)
@@ -177,7 +179,7 @@ def _bind_scratch(task: ir.Operation) -> None:
             check(~llvm.is_null(block), MemoryError, "a tile of {0} bytes cannot fit", length)
             data, strides = llvm.aligned(block, CACHE_LINE), shaped.contiguous_strides(sizes)
             replace(op, [llvm.memref_at(data, type, sizes, strides, block)])
-    for op in walk(task, "memref.dealloc"):
+    for op in frees:
         with before(op):
             call("free", [_address_of(op.operands[0])])
         op.erase()

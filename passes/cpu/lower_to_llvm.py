@@ -10,7 +10,7 @@ from mlir import ir
 from ...dialect.builder import attribute, constant, create, int_type
 from ..addressing import lower_strided_views
 from ..registry import register, upstream
-from ..rewriting import ancestors, before, body_of, branch, functions, split_after, walk
+from ..rewriting import ancestors, before, body_of, branch, functions, operations, split_after, walk
 from .select_cpu import CPU, FEATURES, cpu_of
 
 SHORT_LOOP = 20
@@ -58,8 +58,8 @@ def lower_to_llvm(module: ir.Operation) -> None:
         "convert-to-llvm",
         "reconcile-unrealized-casts",
     )
-    for op in walk(module, "llvm.func"):
-        if len(op.regions[0].blocks):
+    for op in operations(body_of(module)):
+        if op.name == "llvm.func" and len(op.regions[0].blocks):
             # The ExecutionEngine wraps each function, and would compile it again in its wrapper.
             op.attributes["no_inline"] = attribute(True)
             op.attributes["passthrough"] = attribute(
