@@ -4,8 +4,12 @@
 // A job is offered through one word, the gate. Its high half counts the seats that are free, and
 // its low half the workers on the job. The mutex is only for going to sleep and for waking.
 
-// task, call, the task's data, the number of tasks, the next task to claim
-!job = !llvm.struct<(ptr, ptr, ptr, i64, i64)>
+// task, call, the task's data, the number of tasks, the number of parts, their `!claims`, and
+// whether a task has failed
+!job = !llvm.struct<(ptr, ptr, ptr, i64, i64, ptr, i64)>
+
+// How many of a part's tasks are claimed, on cache lines of its own.
+!claims = !llvm.array<16 x i64>
 
 llvm.func @pthread_create(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_mutex_init(!llvm.ptr, !llvm.ptr) -> i32
@@ -55,31 +59,50 @@ llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32) {
   llvm.return
 }
 
-// Claims runs of tasks until none is left. A run is half of one thread's share of the rest:
-// long at first, so that threads fault in different huge pages, and short near the end.
-llvm.func internal @work(%job: !llvm.ptr) attributes {no_inline} {
+// The tasks are in equal parts, and a thread starts with the same one in each job: what it wrote
+// last time is still in its cache. Then it helps with the other parts. It claims a quarter of a
+// part's rest at a time, so that runs are long at first, and short near the end.
+llvm.func internal @work(%job: !llvm.ptr, %thread: i64) attributes {no_inline} {
+  %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
+  %shares = arith.constant 4 : i64
   %ok = arith.constant 0 : i32
-  %fixed = llvm.load %job : !llvm.ptr -> !llvm.struct<(ptr, ptr, ptr, i64)>
-  %task = llvm.extractvalue %fixed[0] : !llvm.struct<(ptr, ptr, ptr, i64)>
-  %call = llvm.extractvalue %fixed[1] : !llvm.struct<(ptr, ptr, ptr, i64)>
-  %data = llvm.extractvalue %fixed[2] : !llvm.struct<(ptr, ptr, ptr, i64)>
-  %count = llvm.extractvalue %fixed[3] : !llvm.struct<(ptr, ptr, ptr, i64)>
-  %next_at = llvm.getelementptr %job[0, 4] : (!llvm.ptr) -> !llvm.ptr, !job
-  %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
-  %threads = llvm.load %threads_at : !llvm.ptr -> i64
-  %shares = arith.addi %threads, %threads : i64
+  %fixed = llvm.load %job : !llvm.ptr -> !job
+  %task = llvm.extractvalue %fixed[0] : !job
+  %call = llvm.extractvalue %fixed[1] : !job
+  %data = llvm.extractvalue %fixed[2] : !job
+  %count = llvm.extractvalue %fixed[3] : !job
+  %parts = llvm.extractvalue %fixed[4] : !job
+  %claims = llvm.extractvalue %fixed[5] : !job
+  %failed_at = llvm.getelementptr %job[0, 6] : (!llvm.ptr) -> !llvm.ptr, !job
+  llvm.br ^part(%zero : i64)
+^part(%visited: i64):
+  %turn = arith.addi %thread, %visited : i64
+  %part = arith.remui %turn, %parts : i64
+  %before = arith.muli %part, %count : i64
+  %through = arith.addi %before, %count : i64
+  %start = arith.divui %before, %parts : i64
+  %end = arith.divui %through, %parts : i64
+  %length = arith.subi %end, %start : i64
+  %claimed_at = llvm.getelementptr %claims[%part] : (!llvm.ptr, i64) -> !llvm.ptr, !claims
   llvm.br ^claim
 ^claim:
-  %next = llvm.load %next_at atomic monotonic {alignment = 8} : !llvm.ptr -> i64
-  %rest = arith.subi %count, %next : i64
+  %has_failed = llvm.load %failed_at atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %claimed = llvm.load %claimed_at atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %rest = arith.subi %length, %claimed : i64
+  %has_rest = arith.cmpi sgt, %rest, %zero : i64
+  %is_well = arith.cmpi eq, %has_failed, %zero : i64
+  %goes_on = arith.andi %has_rest, %is_well : i1
+  llvm.cond_br %goes_on, ^take, ^next_part
+^take:
   %share = arith.divsi %rest, %shares : i64
   %run = arith.maxsi %share, %one : i64
-  %first = llvm.atomicrmw add %next_at, %run monotonic : !llvm.ptr, i64
+  %taken = llvm.atomicrmw add %claimed_at, %run monotonic : !llvm.ptr, i64
+  %first = arith.addi %start, %taken : i64
   %past = arith.addi %first, %run : i64
-  %stop = arith.minsi %past, %count : i64
-  %any = arith.cmpi slt, %first, %count : i64
-  llvm.cond_br %any, ^run(%first : i64), ^done
+  %stop = arith.minsi %past, %end : i64
+  %any = arith.cmpi slt, %first, %end : i64
+  llvm.cond_br %any, ^run(%first : i64), ^next_part
 ^run(%number: i64):
   %status = llvm.call %task(%call, %data, %number) : !llvm.ptr, (!llvm.ptr, !llvm.ptr, i64) -> i32
   %succeeded = arith.cmpi eq, %status, %ok : i32
@@ -88,10 +111,14 @@ llvm.func internal @work(%job: !llvm.ptr) attributes {no_inline} {
   %following = arith.addi %number, %one : i64
   %more = arith.cmpi slt, %following, %stop : i64
   llvm.cond_br %more, ^run(%following : i64), ^claim
+^next_part:
+  %done = arith.addi %visited, %one : i64
+  %is_left = arith.cmpi slt, %done, %parts : i64
+  llvm.cond_br %is_left, ^part(%done : i64), ^return
 ^failed:
-  llvm.store %count, %next_at atomic monotonic {alignment = 8} : i64, !llvm.ptr
-  llvm.br ^done
-^done:
+  llvm.store %one, %failed_at atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  llvm.br ^return
+^return:
   llvm.return
 }
 
@@ -135,7 +162,8 @@ llvm.func internal @watch_gate(%least: i64, %most: i64) -> i1 {
   llvm.return %is_within : i1
 }
 
-llvm.func internal @worker(%unused: !llvm.ptr) -> !llvm.ptr {
+llvm.func internal @worker(%number: !llvm.ptr) -> !llvm.ptr {
+  %thread = llvm.ptrtoint %number : !llvm.ptr to i64
   %one = arith.constant 1 : i64
   %any = arith.constant -1 : i64
   %seat = arith.constant 0x100000000 : i64
@@ -165,7 +193,7 @@ llvm.func internal @worker(%unused: !llvm.ptr) -> !llvm.ptr {
 ^work:
   %job_at = llvm.getelementptr %gate[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %job = llvm.load %job_at : !llvm.ptr -> !llvm.ptr
-  llvm.call @work(%job) : (!llvm.ptr) -> ()
+  llvm.call @work(%job, %thread) : (!llvm.ptr, i64) -> ()
   llvm.atomicrmw sub %gate, %one release : !llvm.ptr, i64
   llvm.br ^idle
 ^tire:
@@ -226,7 +254,9 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
   // If a thread cannot be started, the job merely has fewer workers.
   %started = llvm.load %workers_at : !llvm.ptr -> i64
   scf.for %k = %started to %wanted step %one : i64 {
-    llvm.call @pthread_create(%thread, %null, %worker, %null) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    %after = arith.addi %k, %one : i64
+    %number = llvm.inttoptr %after : i64 to !llvm.ptr
+    llvm.call @pthread_create(%thread, %null, %worker, %number) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
     llvm.store %wanted, %workers_at : i64, !llvm.ptr
   }
   %workers = arith.maxsi %started, %wanted : i64
@@ -255,16 +285,26 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %job = llvm.alloca %one x !job : (i64) -> !llvm.ptr
+  %most_parts = arith.constant 64 : i64  // Further threads share them.
+  %claims = llvm.alloca %most_parts x !claims {alignment = 128 : i64} : (i64) -> !llvm.ptr
+  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
+  %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
+  %threads = llvm.load %threads_at : !llvm.ptr -> i64
+  %useful = arith.minsi %threads, %count : i64
+  %fitting = arith.minsi %useful, %most_parts : i64
+  %parts = arith.maxsi %fitting, %one : i64
+  scf.for %part = %zero to %parts step %one : i64 {
+    %claimed_at = llvm.getelementptr %claims[%part] : (!llvm.ptr, i64) -> !llvm.ptr, !claims
+    llvm.store %zero, %claimed_at : i64, !llvm.ptr
+  }
   %0 = llvm.mlir.zero : !job
   %1 = llvm.insertvalue %task, %0[0] : !job
   %2 = llvm.insertvalue %call, %1[1] : !job
   %3 = llvm.insertvalue %data, %2[2] : !job
   %4 = llvm.insertvalue %count, %3[3] : !job
-  llvm.store %4, %job : !job, !llvm.ptr
-  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
-  %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
-  %threads = llvm.load %threads_at : !llvm.ptr -> i64
-  %useful = arith.minsi %threads, %count : i64
+  %5 = llvm.insertvalue %parts, %4[4] : !job
+  %6 = llvm.insertvalue %claims, %5[5] : !job
+  llvm.store %6, %job : !job, !llvm.ptr
   %wanted = arith.subi %useful, %one : i64
   %wants_help = arith.cmpi sgt, %wanted, %zero : i64
   llvm.cond_br %wants_help, ^claim, ^alone
@@ -273,11 +313,11 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %has_pool = llvm.extractvalue %exchange[1] : !llvm.struct<(i64, i1)>
   llvm.cond_br %has_pool, ^shared, ^alone
 ^alone:
-  llvm.call @work(%job) : (!llvm.ptr) -> ()
+  llvm.call @work(%job, %zero) : (!llvm.ptr, i64) -> ()
   llvm.return
 ^shared:
   llvm.call @post(%job, %wanted) : (!llvm.ptr, i64) -> ()
-  llvm.call @work(%job) : (!llvm.ptr) -> ()
+  llvm.call @work(%job, %zero) : (!llvm.ptr, i64) -> ()
   // Without seats no worker joins the job, so one that is slow to wake is not waited for.
   %gate = llvm.mlir.addressof @gate : !llvm.ptr
   %low_half = arith.constant 0xFFFFFFFF : i64
