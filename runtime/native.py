@@ -37,7 +37,8 @@ PATIENCE_NS = 75_000
 """How long a worker polls before it sleeps: enough to catch a program's next kernel, and about
 what waking it would take."""
 
-_FILES = ("call", "temporaries", "memory", "threads", "patterns", "dispatch")
+_RELAX = "relax_x86" if os.uname().machine == "x86_64" else "relax_other"
+_FILES = ("call", "temporaries", "memory", _RELAX, "threads", "patterns", "dispatch")
 _METH_FASTCALL = 0x80
 
 # Positions in NumPy's table of C functions, which are part of its stable ABI.

@@ -142,7 +142,7 @@ llvm.func internal @nanoseconds() -> i64 {
 llvm.func internal @watch_gate(%least: i64, %most: i64) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %polls = arith.constant 256 : i64
+  %polls = arith.constant 16 : i64
   %gate = llvm.mlir.addressof @gate : !llvm.ptr
   llvm.br ^poll(%polls : i64)
 ^poll(%left: i64):
@@ -152,6 +152,7 @@ llvm.func internal @watch_gate(%least: i64, %most: i64) -> i1 {
   %is_within = arith.andi %from_least, %to_most : i1
   llvm.cond_br %is_within, ^done, ^again
 ^again:
+  llvm.call @relax() : () -> ()
   %fewer = arith.subi %left, %one : i64
   %is_left = arith.cmpi sgt, %fewer, %zero : i64
   llvm.cond_br %is_left, ^poll(%fewer : i64), ^yield
