@@ -18,6 +18,7 @@ llvm.func @pthread_mutex_unlock(!llvm.ptr) -> i32
 llvm.func @pthread_cond_init(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_wait(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_signal(!llvm.ptr) -> i32
+llvm.func @pthread_getspecific(i64) -> !llvm.ptr
 llvm.func @sched_yield() -> i32
 llvm.func @clock_gettime(i32, !llvm.ptr) -> i32
 
@@ -33,9 +34,11 @@ llvm.mlir.global internal @threads(1 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
 llvm.mlir.global internal @last_asked(0 : i64) : i64
 llvm.mlir.global internal @clock_id(0 : i32) : i32
+// A thread whose value for this pthread key is not null runs its jobs alone.
+llvm.mlir.global internal @alone_key(0 : i64) : i64
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
-llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32) {
+llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32, %alone_key: i64) {
   %zero = arith.constant 0 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
@@ -47,6 +50,7 @@ llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32) {
   %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
   %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
   %clock_at = llvm.mlir.addressof @clock_id : !llvm.ptr
+  %alone_key_at = llvm.mlir.addressof @alone_key : !llvm.ptr
   llvm.call @pthread_mutex_init(%mutex, %null) : (!llvm.ptr, !llvm.ptr) -> i32
   llvm.call @pthread_cond_init(%posted, %null) : (!llvm.ptr, !llvm.ptr) -> i32
   llvm.store %zero, %gate : i64, !llvm.ptr
@@ -56,6 +60,7 @@ llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32) {
   llvm.store %threads, %threads_at : i64, !llvm.ptr
   llvm.store %patience, %patience_at : i64, !llvm.ptr
   llvm.store %clock, %clock_at : i32, !llvm.ptr
+  llvm.store %alone_key, %alone_key_at : i64, !llvm.ptr
   llvm.return
 }
 
@@ -290,7 +295,13 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %claims = llvm.alloca %most_parts x !claims {alignment = 128 : i64} : (i64) -> !llvm.ptr
   %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
   %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
-  %threads = llvm.load %threads_at : !llvm.ptr -> i64
+  %pool_size = llvm.load %threads_at : !llvm.ptr -> i64
+  %alone_key_at = llvm.mlir.addressof @alone_key : !llvm.ptr
+  %alone_key = llvm.load %alone_key_at : !llvm.ptr -> i64
+  %mark = llvm.call @pthread_getspecific(%alone_key) : (i64) -> !llvm.ptr
+  %null = llvm.mlir.zero : !llvm.ptr
+  %is_alone = llvm.icmp "ne" %mark, %null : !llvm.ptr
+  %threads = arith.select %is_alone, %one, %pool_size : i64
   %useful = arith.minsi %threads, %count : i64
   %fitting = arith.minsi %useful, %most_parts : i64
   %parts = arith.maxsi %fitting, %one : i64

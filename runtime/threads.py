@@ -1,15 +1,43 @@
 """How many threads the pool may use."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 MAX_THREADS = 1024
 
+_libc = ctypes.PyDLL(None)
+_libc.pthread_getspecific.restype = ctypes.c_void_p
+_key = ctypes.c_size_t()
+if _failure := _libc.pthread_key_create(ctypes.byref(_key), None):
+    raise OSError(_failure, os.strerror(_failure))
+ALONE_KEY = _key.value
+"""The pthread key by which threads.mlir knows a thread that is `alone`."""
+
+
+def is_alone() -> bool:
+    return bool(_libc.pthread_getspecific(_key))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keeps this thread's kernels out of the pool, for a caller that has threads of its own."""
+    was_alone = is_alone()
+    try:
+        _libc.pthread_setspecific(_key, ctypes.c_void_p(1))
+        yield
+    finally:
+        _libc.pthread_setspecific(_key, ctypes.c_void_p(was_alone))
+
 
 def thread_count() -> int:
-    """LINFUSE_NUM_THREADS, or else the CPUs that this process may run on and is given time for."""
+    """LINFUSE_NUM_THREADS, or else the CPUs that this process may run on and is given time for.
+
+    OMP_NUM_THREADS bounds those too: it is how Dask and joblib tell their workers' libraries.
+    """
     if text := os.environ.get("LINFUSE_NUM_THREADS", "").strip():
         if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MAX_THREADS):
             raise ValueError(
@@ -19,6 +47,9 @@ def thread_count() -> int:
     allowed = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
+    shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if shared.isascii() and shared.isdigit() and int(shared):
+        allowed = min(allowed, int(shared))
     return min([allowed, *(math.ceil(quota) for quota in cpu_quotas(Path("/")))])
 
 
