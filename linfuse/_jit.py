@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
@@ -10,6 +9,7 @@ from typing import Any, overload
 from . import _reasons
 from ._cache import Cache, CacheInfo
 from ._lowering import Lowered
+from ._pickling import named_in, renamed, restored, token_of
 from ._settings import target_named
 from ._trees import flatten, leaf_names, static_key, unflatten
 from .dialect import scope
@@ -162,12 +162,18 @@ class Jitted:
         return self._cache.info()
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if it has taken its function's, else by its function. Code is not carried."""
-        found: Any = sys.modules.get(self.__module__)
+        """By name where another process can import that, else by its function. Code is not
+        carried, so each process compiles for its own CPU."""
         name: str = getattr(self, "__qualname__", "")
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self._function, *self._options))
+        is_named = named_in(self.__module__, name) is self
+        if is_named and self.__module__ != "__main__":
+            return name
+        function = self._twin if is_named else self._function
+        return restored, (token_of(self), Jitted, function, *self._options)
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        return renamed(self._function, f"{vars(self)['__qualname__']}._twin")
 
     def __repr__(self) -> str:
         return f"<jitted {self._function!r}>"
