@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Options for bench and sweep, as in: make bench ARGS="bucketize --seed 1"
 ARGS ?=
 
-.PHONY: demo test test-full lint peers bench sweep accuracy gpu-kit docs
+.PHONY: demo test test-full test-large lint peers bench bench-fit sweep accuracy gpu-kit docs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,9 @@ test-full: .venv/has-dev
 	$(BIN)/lit --verbose --succinct test
 	$(BIN)/python -m pytest --quiet --numprocesses=auto --full test/python
 
+test-large: .venv/has-dev
+	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python
+
 lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -28,6 +31,9 @@ peers: .venv/has-peers
 
 bench: .venv/has-demo
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-fit: .venv/has-demo
+	$(BIN)/python benchmarks/fit.py $(ARGS)
 
 sweep: .venv/has-demo
 	$(BIN)/python benchmarks/sweep.py $(ARGS)

@@ -53,7 +53,7 @@ def current() -> Scope | None:
 
 
 @contextmanager
-def entered(scope: Scope) -> Iterator[None]:
+def entered(scope: Scope | None) -> Iterator[None]:
     outer, _state.scope = _state.scope, scope
     try:
         yield

@@ -5,6 +5,7 @@ arrays. `jit` fuses several into one function, `compute` defines new ones, and `
 hand-written IR.
 """
 
+import importlib as _importlib
 from typing import Any as _Any
 
 from . import _array_api, dialect, passes, runtime
@@ -14,6 +15,7 @@ from ._eager import eager as _operator_function
 from ._jit import jit
 from ._lowering import compile
 from ._paddle import load_paddle
+from ._quantiles import QuantileSummary, quantile_bucketize, quantiles
 from .dialect.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.tensor import OPERATORS as _OPERATORS
 from .dialect.tensor import Tensor
@@ -27,6 +29,7 @@ __array_namespace_info__ = _array_api.Info
 __all__ = [
     "CompilerError",
     "DeviceError",
+    "QuantileSummary",
     "Tensor",
     "can_cast",
     "compile",
@@ -41,6 +44,8 @@ __all__ = [
     "load_paddle",
     "operator",
     "passes",
+    "quantile_bucketize",
+    "quantiles",
     "reduce_axis",
     "result_type",
     "runtime",
@@ -55,6 +60,8 @@ def __getattr__(name: str) -> _Any:
         globals()[name] = _array_api.CONSTANTS[name]
     elif name == "bfloat16":
         globals()[name] = runtime.arrays.dtype_named(name).type
+    elif name == "sklearn":
+        return _importlib.import_module(".sklearn", __name__)
     else:
         raise AttributeError(f"module 'linfuse' has no attribute {name!r}")
     return globals()[name]

@@ -12,6 +12,7 @@ from . import _reasons
 from ._cache import Cache
 from ._copying import WITH_COPY, heeding_copy
 from ._jit import refuse_out
+from ._large import TAKE_DASK, large_call
 from ._trees import static_key
 from .dialect import ops, scope
 from .dialect.arguments import is_sequence, several
@@ -171,7 +172,7 @@ def eager(operator: Any) -> Callable[..., Any]:
     ]
     is_variadic = bool(positional) and positional[-1].is_variadic
 
-    dispatcher = cache.dispatcher
+    dispatcher, takes_dask = cache.dispatcher, name in TAKE_DASK and is_built_in(operator)
 
     @functools.wraps(operator, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -193,6 +194,8 @@ def eager(operator: Any) -> Callable[..., Any]:
                 raise TypeError(f"{name}(): {error}") from None
         if args and type(args[0]) is not np.ndarray and _holds_ir(args[0]):
             return operator(*args, **kwargs)
+        if takes_dask and (large := large_call(function, args, kwargs, out)) is not NotImplemented:
+            return large
         if is_variadic and len(args) >= len(positional):
             args = (*args[: len(positional) - 1], args[len(positional) - 1 :])
         given = [

@@ -44,7 +44,7 @@ class Outputs:
     def _overlap(a: Any, b: Any) -> bool:
         return bool(np.shares_memory(a, b))
 
-    def _of_shape(self, number: int, shape: tuple[int, ...]) -> Any:
+    def of_shape(self, number: int, shape: tuple[int, ...]) -> Any:
         array = self._given[number]
         if array.shape != shape:
             raise ValueError(
@@ -55,7 +55,7 @@ class Outputs:
     def provide(self, number: int, rank: int, sizes_address: int) -> Array:
         """Called by `linfuse_result`, once the result's shape is known."""
         shape = tuple((ctypes.c_int64 * rank).from_address(sizes_address))
-        array: Array = self._of_shape(number, shape)
+        array: Array = self.of_shape(number, shape)
         dtype = self._specs[number].dtype
         is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
         if is_direct and not any(

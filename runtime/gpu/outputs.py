@@ -45,7 +45,7 @@ class DeviceOutputs(Outputs):
     def address_for(
         self, arguments: Sequence[DeviceArray], number: int, shape: tuple[int, ...]
     ) -> int | None:
-        array = self._of_shape(number, shape)
+        array = self.of_shape(number, shape)
         if isinstance(array, DeviceArray) and not any(_overlap(array, x) for x in arguments):
             return array._address
         return None

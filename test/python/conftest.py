@@ -18,7 +18,7 @@ from linfuse.runtime.gpu import cuda
 # Tests must run the compiler, and write nothing to the home directory. Subprocesses inherit this.
 os.environ["LINFUSE_CACHE_DIR"] = os.devnull
 
-pytest.register_assert_rewrite("gpu_support", "reference")
+pytest.register_assert_rewrite("gpu_support", "ranking", "reference")
 
 # An example may compile, which is slow, and every run must try the same ones.
 settings.register_profile(
@@ -73,6 +73,7 @@ def target(request, monkeypatch):
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every case, not a sample")
+    parser.addoption("--large", action="store_true", help="run the tests marked `large` too")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -80,6 +81,8 @@ def pytest_collection_modifyitems(config, items):
     turns = collections.Counter()
 
     def applies(item):
+        if item.get_closest_marker("large"):
+            return config.getoption("large")
         given = item.callspec.params if hasattr(item, "callspec") else {}
         level = CPUS.index(given.get("cpu", "host"))
         if given.get("target") == "cuda-sim":

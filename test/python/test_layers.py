@@ -16,6 +16,8 @@ MAY_IMPORT = {
     "linfuse": {"dialect", "passes", "runtime"},
 }
 DEPENDENCIES = {"ml_dtypes", "mlir", "numpy"}
+EXTRAS = {"_dask": {"dask"}, "sklearn": {"scipy", "sklearn"}}
+"""What one folder may import besides."""
 
 
 def imports_in(source, package):
@@ -34,7 +36,7 @@ def imports_of(layer):
         folders = path.resolve().relative_to(ROOT).parent.parts
         if folders[0] == layer:  # Otherwise it was reached through a symbolic link.
             package = ".".join(folders if layer == "linfuse" else ("linfuse", *folders))
-            found += [(path.name, name) for name in imports_in(path.read_text("utf-8"), package)]
+            found += [(path, name) for name in imports_in(path.read_text("utf-8"), package)]
     assert found
     return found
 
@@ -61,7 +63,11 @@ def test_a_layer_imports_only_those_below_it(layer):
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_a_layer_imports_only_declared_dependencies(layer):
     allowed = {"linfuse", *DEPENDENCIES, *sys.stdlib_module_names}
-    assert [entry for entry in imports_of(layer) if entry[1].split(".")[0] not in allowed] == []
+    assert [
+        (path, name)
+        for path, name in imports_of(layer)
+        if name.split(".")[0] not in allowed | EXTRAS.get(path.parent.name, set())
+    ] == []
 
 
 def test_passes_know_no_operator():
@@ -70,7 +76,8 @@ def test_passes_know_no_operator():
 
 
 def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
-    code = "import linfuse, sys; print({'ml_dtypes', 'cuda'} & set(sys.modules))"
+    late = {"cuda", "dask", "ml_dtypes", "scipy", "sklearn", "tqdm"}
+    code = f"import linfuse, sys; print({late} & set(sys.modules))"
     code += "; print(linfuse.one_hot([0], 1, dtype='bfloat16').dtype)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nbfloat16\n"
 

@@ -1,0 +1,60 @@
+"""Lays a function over the blocks of Dask arrays."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from .._chunks import unconverted
+from ..runtime.threads import alone
+
+Index = Sequence[int]
+"""A label for each axis. Those that the first array lacks are negative."""
+
+
+def as_dask(value: Any, name: str) -> Any:
+    """What is in memory already becomes one block."""
+    if isinstance(value, da.Array):
+        return value
+    return da.from_array(unconverted(value, name)[0], chunks=-1)
+
+
+def is_known(x: Any) -> bool:
+    """Whether its size is: that of `x[mask]` is NaN."""
+    return not math.isnan(x.size)
+
+
+def task(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Dask has a thread for each core, so each task keeps to its own."""
+    with alone():
+        return function(*args, **kwargs)
+
+
+def _by_name(function: Callable[..., Any], names: Sequence[str], *blocks: Any) -> Any:
+    return task(function, **dict(zip(names, blocks, strict=True)))
+
+
+def blockwise(
+    function: Callable[..., Any],
+    index: Index,
+    dtype: Any,
+    arguments: Mapping[str, tuple[Any, Index | None]],
+    **options: Any,
+) -> Any:
+    """Dask's `blockwise`, with the arguments by name. An axis that the result lacks comes whole."""
+    return da.blockwise(
+        functools.partial(_by_name, function, list(arguments)),
+        tuple(index),
+        *(
+            part
+            for x, axes in arguments.values()
+            for part in (x, None if axes is None else tuple(axes))
+        ),
+        token=getattr(function, "func", function).__name__.strip("_"),
+        meta=np.empty([0] * len(index), dtype),
+        concatenate=True,
+        **options,
+    )

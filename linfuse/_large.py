@@ -1,0 +1,45 @@
+"""Eager calls of the encoders on what may be larger than memory: Dask arrays and memory maps."""
+
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._chunks import apply_in_chunks
+from ._dask import holds_dask, refuse_out
+from .dialect.arguments import integer
+
+TAKE_DASK = ("bucketize", "one_hot", "repeat", "searchsorted")
+
+
+def large_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], out: Any
+) -> Any:
+    """For one of TAKE_DASK. NotImplemented if it is an ordinary call."""
+    name, values = function.__name__, [*args, *kwargs.values()]
+    is_lazy = holds_dask(values)
+    has_maps = out is not None and any(isinstance(x, np.memmap) for x in (*values, out))
+    if not is_lazy and not (has_maps and name in ("bucketize", "one_hot")):
+        return NotImplemented
+    try:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return NotImplemented
+    bound.apply_defaults()
+    given = {key: value for key, value in bound.arguments.items() if key != "out"}
+    if is_lazy:
+        refuse_out(out)
+        operators = importlib.import_module("._dask.operators", __package__)
+        return getattr(operators, name)(function, given)
+
+    x = given.pop(next(iter(given)))
+    given = {key: np.asarray(v) if isinstance(v, np.memmap) else v for key, v in given.items()}
+    overlaps = (isinstance(v, np.ndarray) and np.may_share_memory(v, out) for v in given.values())
+    if not isinstance(x, np.ndarray) or any(overlaps):
+        return NotImplemented
+    # Chunks of a one-hot's indices are chunks of the result only before the new axis.
+    axis = integer(given.get("axis", -1), "axis")
+    cut_axes = axis if 0 <= axis < x.ndim else x.ndim
+    return apply_in_chunks(lambda x, out=None: function(x, **given, out=out), x, out, cut_axes)

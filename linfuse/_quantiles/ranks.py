@@ -1,0 +1,135 @@
+"""Some values of each column with bounds on their ranks: what a summary consists of.
+
+For a value v, `lower` is at most the weight of all values up to v, and `upper` at least the weight
+of all values below v. The gap between neighbours, `upper[i + 1] - lower[i]`, is twice the error
+with which they can answer for a rank. Merging adds gaps as it adds weights, so their share of the
+whole never grows. Only pruning widens them. This is the summary of Greenwald and Khanna, with
+weights.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._jit import jit
+from ..dialect import scope, windows
+from ..dialect.builder import Expr, index, select
+from ..dialect.compute import as_position, element, extents
+from ..dialect.dtypes import BOOL, FLOAT64, INT64, DType
+from ..dialect.scalars import scalar
+from ..dialect.sweeps import Position, State, sweep
+from ..dialect.tensor import Tensor
+from ..runtime.arrays import Array
+from .keys import keys_of, values_of
+from .selection import Leaves
+
+_PADDING = np.iinfo(INT64).max
+
+
+class Ranks(NamedTuple):
+    """Matrices with a row for each column of the data, whose first `counts` entries ascend. The
+    first and last of those are the column's extremes. All further entries have its whole weight."""
+
+    keys: Array
+    lower: Array
+    upper: Array
+    counts: Array
+
+    @property
+    def totals(self) -> Array:
+        return self.lower[:, -1]
+
+    def steps(self) -> tuple[Array, Array, Array]:
+        """The keys, and what each entry adds to `lower` from itself on and to `upper` after it."""
+        following = self.totals[:, None]
+        return self.keys, np.diff(self.lower, prepend=0), np.diff(self.upper, append=following)
+
+
+def _from_steps(keys: Array, lower: Array, upper: Array, counts: Array) -> Ranks:
+    order = np.argsort(keys, kind="stable")  # It finds the runs that are in order already.
+    keys, lower, upper = (np.take_along_axis(x, order, 1) for x in (keys, lower, upper))
+    with np.errstate(over="ignore"):
+        lower, upper = np.cumsum(lower, 1), np.cumsum(upper, 1)
+    if not np.isfinite([lower[:, -1], upper[:, -1]]).all():
+        raise ValueError("weights must add up to less than the largest float64, got more")
+    # Equal keys share their tightest bounds, so that data with few distinct values loses nothing.
+    differs = keys[:, 1:] != keys[:, :-1]
+    lower[:, :-1][~differs] = np.inf
+    lower = np.minimum.accumulate(lower[:, ::-1], 1)[:, ::-1]
+    upper = np.maximum.accumulate(np.pad(np.where(differs, upper[:, :-1], 0), [(0, 0), (1, 0)]), 1)
+    return Ranks(keys, np.ascontiguousarray(lower), upper, counts)
+
+
+def _packed(column: Array, width: int, *fields: tuple[Array, Array | float]) -> list[Array]:
+    """Entries that are in the order of their columns, as padded matrices, and then their counts."""
+    counts = np.bincount(column, minlength=width)
+    is_entry = np.arange(counts.max(initial=0) + 2) < counts[:, None]
+    matrices = []
+    for entries, padding in fields:
+        matrices.append(np.full(is_entry.shape, padding, entries.dtype))
+        matrices[-1][is_entry] = entries
+    return [*matrices, counts]
+
+
+def from_leaves(leaves: Sequence[Leaves], width: int) -> Ranks:
+    """A cell gives its least and its greatest key, and its weight is the gap between them."""
+    column, low, high, weight = map(np.concatenate, zip(*leaves, strict=True))
+    order = np.argsort(column, kind="stable")
+    low, high, weight, zeros = low[order], high[order], weight[order], np.zeros(len(order))
+    keys, lower, upper = (
+        np.stack(pair, 1).ravel() for pair in ((low, high), (zeros, weight), (weight, zeros))
+    )
+    column = np.repeat(column[order], 2)
+    return _from_steps(*_packed(column, width, (keys, _PADDING), (lower, 0), (upper, 0)))
+
+
+def joined(a: Ranks, b: Ranks) -> Ranks:
+    keys, lower, upper = (np.hstack(pair) for pair in zip(a.steps(), b.steps(), strict=True))
+    return _from_steps(keys, lower, upper, a.counts + b.counts)
+
+
+def converted(ranks: Ranks, old: DType, new: DType) -> Ranks:
+    """To a wider dtype, which keeps the order."""
+    if old == new:
+        return ranks
+    is_entry, keys = np.arange(ranks.keys.shape[1]) < ranks.counts[:, None], ranks.keys.copy()
+    keys[is_entry] = keys_of(values_of(keys[is_entry], old).astype(new))
+    return ranks._replace(keys=keys)
+
+
+@jit(target="cpu")
+def _needed(lower: Tensor, upper: Tensor, counts: Tensor, widest: Tensor) -> Tensor:
+    """Both ends, and each entry without which the gap from the one before would be too wide."""
+
+    def step(position: Position, state: State) -> tuple[list[Expr], State]:
+        column, at = position[0], index(position[1])
+        last = as_position(element(counts, column)) - 1
+        gap = element(upper, column, (at + 1).minimum(last).maximum(0)) - state[0]
+        is_needed = (at <= last) & ((at == 0) | (at == last) | (gap > element(widest, column)))
+        return [is_needed], [select(is_needed, element(lower, column, at), state[0])]
+
+    blank = windows.blank(lower.shape, BOOL).value
+    [flags] = sweep([blank], extents(lower.shape), 1, lambda _: [scalar(0, FLOAT64)], step)
+    return Tensor(flags, BOOL, lower.shape)
+
+
+def pruned(ranks: Ranks, share: float) -> Ranks:
+    """With as few entries as keep each gap within a share of the weight, if it was before."""
+    with scope.entered(None):
+        needed = _needed(ranks.lower, ranks.upper, ranks.counts, share * ranks.totals)
+    paddings: tuple[Any, ...] = _PADDING, ranks.totals[:, None], ranks.totals[:, None]
+    fields = zip((matrix[needed] for matrix in ranks[:3]), paddings, strict=True)
+    return Ranks(*_packed(np.nonzero(needed)[0], len(needed), *fields))
+
+
+def edge_keys(ranks: Ranks, num_buckets: int) -> Array:
+    """For each column that has entries: its least key, its boundaries and its greatest."""
+    fractions, exponents = np.frexp(ranks.totals[:, None])  # So that no product overflows.
+    targets = np.ldexp(fractions * np.arange(num_buckets + 1) / num_buckets, exponents)
+    middles = ranks.lower[:, :-1] + (ranks.upper[:, 1:] - ranks.lower[:, :-1]) / 2
+    found = np.zeros(targets.shape, INT64)
+    for column, last in enumerate(np.maximum(ranks.counts - 1, 0)):
+        found[column, 1:] = np.searchsorted(middles[column, :last], targets[column, 1:], "right")
+        found[column, -1] = last
+    return np.take_along_axis(ranks.keys, found, 1)

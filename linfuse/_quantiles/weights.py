@@ -1,0 +1,107 @@
+"""Weights as integers of any length, so that their sums are exact and the same in any order.
+
+A weight is a whole number of units, and the unit is the last place of the smallest weight. That
+number is kept in limbs of 32 bits, each in an int64, which leaves room for the sums.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._jit import jit
+from ..dialect.builder import Expr, int_type, select
+from ..dialect.dtypes import FLOAT64, INT64, DType, is_float
+from ..dialect.ops.comparisons import where
+from ..dialect.scalars import cast
+from ..dialect.tensor import Tensor
+from ..runtime.arrays import Array
+
+LIMB_BITS, _LIMB_MASK = 32, (1 << 32) - 1
+
+TERMS = 3
+"""The limbs that one weight touches: up to 64 bits, at any place within the first."""
+
+_FRACTION_BITS, _UNIT_EXPONENT = 52, -1075
+
+
+class Scale(NamedTuple):
+    """The exponent fields, as float64 has them, between which all positive weights lie."""
+
+    least: int
+    most: int
+
+    @property
+    def limbs(self) -> int:
+        return (self.most - self.least) // LIMB_BITS + TERMS
+
+
+WHOLE = Scale(-_UNIT_EXPONENT, -_UNIT_EXPONENT)
+"""For integers and for counts, whose unit is 1."""
+
+
+@jit(target="cpu")
+def _extremes(weights: Tensor) -> tuple[Tensor, Tensor]:
+    wide = weights.astype(FLOAT64)
+    return where(wide > 0, wide, np.inf).min(), where(wide > 0, wide, 0).max()
+
+
+def scale_of(weights: Array) -> Scale | None:
+    """None if no weight counts."""
+    extremes = np.array(_extremes(weights) if weights.size else (0.0, 0.0))
+    if extremes[1] == np.inf:
+        raise ValueError("weights must be finite, or NaN to leave a row out, got inf")
+    if not extremes[1]:
+        return None
+    fields = np.maximum(extremes.view(INT64) >> _FRACTION_BITS, 1)
+    return Scale(*fields.tolist()) if is_float(weights.dtype) else WHOLE
+
+
+def common_scale(scales: Iterable[Scale | None]) -> Scale:
+    found = [scale for scale in scales if scale] or [WHOLE]
+    return Scale(min(scale.least for scale in found), max(scale.most for scale in found))
+
+
+def bits_of_weight(weight: Expr) -> Expr:
+    if weight.is_float:
+        return cast(weight, FLOAT64).convert("arith.bitcast", int_type(64))
+    return cast(weight, INT64)
+
+
+def terms_of(bits: Expr, dtype: DType, least: Expr, most: Expr) -> tuple[Expr, list[Expr]]:
+    """The first limb that a positive weight touches, and what it adds to each."""
+    number, place = Expr(bits.value, unsigned=True), bits.like(0)
+    if is_float(dtype):
+        field = bits >> _FRACTION_BITS
+        number = number & (1 << _FRACTION_BITS) - 1 | select(field > 0, bits.like(1 << 52), 0)
+        # Another thread may have changed the weight since the scale was taken.
+        place = field.maximum(least).minimum(most) - least
+    shift = place & LIMB_BITS - 1
+    upper = number >> (LIMB_BITS - shift)
+    terms = [(number << shift) & _LIMB_MASK, upper & _LIMB_MASK, upper >> LIMB_BITS]
+    return place // LIMB_BITS, terms
+
+
+def carry(limbs: Array) -> None:
+    """Makes room for more sums, in place."""
+    for k in range(limbs.shape[1] - 1):
+        limbs[:, k + 1] += limbs[:, k] >> LIMB_BITS
+        limbs[:, k] &= _LIMB_MASK
+
+
+def as_integers(limbs: Array) -> Array:
+    """Each row as one number: an int64 where all their sums fit, and else a Python int."""
+    places = LIMB_BITS * np.arange(limbs.shape[1])
+    fits = places[-1] < 1000 and np.ldexp(limbs.sum(0, FLOAT64), places).sum() < 2.0**62
+    kind: Any = INT64 if fits else object
+    total: Array = limbs[:, 0].astype(kind)
+    for k in np.flatnonzero(limbs[:, 1:].any(0)) + 1:
+        total += limbs[:, k].astype(kind) << int(places[k])
+    return total
+
+
+def as_floats(limbs: Array, scale: Scale) -> Array:
+    places = scale.least + _UNIT_EXPONENT + LIMB_BITS * np.arange(limbs.shape[1])
+    with np.errstate(over="ignore", under="ignore"):
+        totals: Array = np.ldexp(limbs.astype(FLOAT64), places).sum(1)
+    return totals

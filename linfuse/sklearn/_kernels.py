@@ -1,0 +1,57 @@
+"""The passes of a `Bucketizer` over a table, other than the fit of quantiles."""
+
+from typing import Any
+
+import numpy as np
+
+from .._jit import jit
+from ..dialect.dtypes import FLOAT32, FLOAT64, DType
+from ..dialect.tensor import Tensor
+
+
+def float_dtype(dtype: DType) -> DType:
+    return FLOAT32 if dtype == FLOAT32 else FLOAT64
+
+
+@jit(target="cpu")
+def is_finite(x: Tensor) -> Any:
+    return x.__array_namespace__().isfinite(x).all()
+
+
+@jit(target="cpu")
+def finite_range(x: Tensor, weights: Tensor | None) -> tuple[Any, Any]:
+    """Of each column. For one that has no such value, it is from inf down to -inf."""
+    xp, x = x.__array_namespace__(), x.astype(float_dtype(x.dtype))
+    counts = xp.isfinite(x) if weights is None else xp.isfinite(x) & (weights > 0)
+    return xp.where(counts, x, np.inf).min(axis=0), xp.where(counts, x, -np.inf).max(axis=0)
+
+
+@jit(target="cpu", static_argnames=("encode", "depth", "has_nan_bin", "dtype"))
+def encoded(
+    x: Tensor, boundaries: Tensor, encode: str, depth: int, has_nan_bin: bool, dtype: DType
+) -> Any:
+    """`depth` is a feature's number of bins. For "onehot", this gives the columns of the ones."""
+    xp, (rows, features) = x.__array_namespace__(), x.shape
+    bins = xp.searchsorted(boundaries, x.T, "right", out_int32=True).T
+    if has_nan_bin:
+        bins = xp.where(xp.isnan(x), depth - 1, bins)
+    if encode == "onehot-dense":
+        return xp.one_hot(bins, depth, dtype=dtype).reshape(rows, features * depth)
+    if encode == "onehot":
+        return bins.astype(dtype) + xp.arange(features, dtype=dtype) * depth
+    return bins.astype(dtype)
+
+
+@jit(target="cpu", static_argnames="depth")
+def hot_bins(codes: Tensor, depth: int) -> Any:
+    """The largest of each feature's columns, or -1 where none is above 0."""
+    groups = codes.reshape(codes.shape[0], codes.shape[1] // depth, depth)
+    return codes.__array_namespace__().where(groups.max(axis=2) > 0, groups.argmax(axis=2), -1)
+
+
+@jit(target="cpu")
+def looked_up(bins: Tensor, table: Tensor) -> tuple[Any, Any]:
+    """`table[j, bins[i, j]]`, and whether all of `bins` are positions in it."""
+    xp, positions = bins.__array_namespace__(), bins.astype("int64")
+    is_valid = (positions == bins) & (positions >= 0) & (positions < table.shape[1])
+    return xp.take_along_axis(table.T, xp.where(is_valid, positions, 0), axis=0), is_valid.all()

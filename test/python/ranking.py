@@ -1,0 +1,57 @@
+"""Quantiles by their definition, in exact arithmetic, and the kinds of data that are hard."""
+
+import bisect
+import itertools
+from fractions import Fraction
+
+import numpy as np
+
+KINDS = {
+    "normal": lambda rng, n: rng.standard_normal(n),
+    "sorted": lambda rng, n: np.sort(rng.standard_normal(n)),
+    "reversed": lambda rng, n: np.arange(n, 0, -1.0),
+    "heavy-tailed": lambda rng, n: rng.standard_cauchy(n) ** 5,
+    "mostly equal": lambda rng, n: np.where(rng.random(n) < 0.9, 7.0, rng.normal(7, 1, n)),
+    "few values": lambda rng, n: rng.integers(-2, 3, n) / 10,
+    "neighbours": lambda rng, n: 1 + rng.integers(0, n, n) * np.finfo(float).eps,
+    "any bits": lambda rng, n: np.append(rng.integers(0, 2**64, n - 1, "uint64").view(float), 0),
+}
+
+
+def counted(x, weights):
+    x = np.ravel(x)
+    weights = np.ones(x.shape, int) if weights is None else np.ravel(weights)
+    with np.errstate(invalid="ignore"):
+        counts = (x == x) & (weights > 0)
+    order = np.argsort(x[counts], kind="stable")
+    return x[counts][order], weights[counts][order]
+
+
+def exact(x, num_buckets, weights=None):
+    values, own = counted(x, weights)
+    if weights is None:
+        return values[np.arange(1, num_buckets) * len(values) // num_buckets]
+    through = list(itertools.accumulate(map(Fraction, own.tolist())))
+    wanted = (through[-1] * k / num_buckets for k in range(1, num_buckets))
+    return values[[bisect.bisect_right(through, rank) for rank in wanted]]
+
+
+def exact_columns(x, num_buckets, weights=None):
+    if weights is not None:
+        weights = np.broadcast_to(np.reshape(weights, (len(x), -1)), x.shape).T
+    own = [None] * x.shape[1] if weights is None else weights
+    return np.stack([exact(column, num_buckets, w) for column, w in zip(x.T, own, strict=True)])
+
+
+def rank_error(boundaries, x, weights=None):
+    """The largest distance of a boundary's rank from the wanted one, as a share of the weight."""
+    values, own = counted(x, weights)
+    assert np.isin(boundaries, values).all() and (boundaries[:-1] <= boundaries[1:]).all()
+    below = np.concatenate([[0], np.cumsum(own, dtype=float)]) / own.sum(dtype=float)
+    least, most = (below[np.searchsorted(values, boundaries, side)] for side in ("left", "right"))
+    wanted = np.arange(1, len(boundaries) + 1) / (len(boundaries) + 1)
+    return np.max([least - wanted, wanted - most], initial=0)
+
+
+def assert_same(got, wanted):
+    np.testing.assert_array_equal(got, wanted, strict=True)
