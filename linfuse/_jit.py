@@ -169,7 +169,7 @@ class Jitted:
         if is_named and self.__module__ != "__main__":
             return name
         function = self._twin if is_named else self._function
-        return restored, (token_of(self), Jitted, function, *self._options)
+        return restored, (token_of(self), jit, function, *self._options)
 
     @functools.cached_property
     def _twin(self) -> Any:

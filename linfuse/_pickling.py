@@ -1,6 +1,7 @@
 """Lets a jitted function that travels by value be compiled once in each process.
 
-Dask unpickles a function anew for each task. Stored pickles name `restored`, so it keeps its place.
+Dask unpickles a function anew for each task. Stored pickles name `restored`, so it keeps its place
+and its parameters.
 """
 
 import collections
@@ -44,9 +45,9 @@ def token_of(jitted: Any) -> str:
     return token
 
 
-def restored(token: str, kind: Callable[..., Any], *arguments: Any) -> Any:
+def restored(token: str, jit: Callable[..., Any], function: Any, target: Any, static: Any) -> Any:
     if (jitted := _by_token.get(token)) is None:
-        new = kind(*arguments)
+        new = jit(function, target=target, static_argnames=static)
         new._token = token
         jitted = _by_token.setdefault(token, new)
         _latest.append(jitted)

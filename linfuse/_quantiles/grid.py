@@ -13,7 +13,7 @@ from ..dialect.dtypes import INT64, UINT64, DType, is_float
 from ..runtime.arrays import Array
 from .keys import key_dtype, keys_of
 
-GAP_SHARE = 128
+GAP_SHARE = 512
 """One in so many of a sample's values are so near 0 that they share a cell. Most keys of floats
 lie there, and would leave few cells for the other values."""
 

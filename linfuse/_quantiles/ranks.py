@@ -46,19 +46,21 @@ class Ranks(NamedTuple):
         return self.keys, np.diff(self.lower, prepend=0), np.diff(self.upper, append=following)
 
 
-def _from_steps(keys: Array, lower: Array, upper: Array, counts: Array) -> Ranks:
-    order = np.argsort(keys, kind="stable")  # It finds the runs that are in order already.
-    keys, lower, upper = (np.take_along_axis(x, order, 1) for x in (keys, lower, upper))
+def _running_totals(weights: Array) -> Array:
+    """With a 0 in front."""
+    totals = np.zeros((len(weights), weights.shape[1] + 1))
     with np.errstate(over="ignore"):
-        lower, upper = np.cumsum(lower, 1), np.cumsum(upper, 1)
-    if not np.isfinite([lower[:, -1], upper[:, -1]]).all():
+        np.cumsum(weights, 1, out=totals[:, 1:])
+    if not np.isfinite(totals[:, -1]).all():
         raise ValueError("weights must add up to less than the largest float64, got more")
-    # Equal keys share their tightest bounds, so that data with few distinct values loses nothing.
-    differs = keys[:, 1:] != keys[:, :-1]
-    lower[:, :-1][~differs] = np.inf
-    lower = np.minimum.accumulate(lower[:, ::-1], 1)[:, ::-1]
-    upper = np.maximum.accumulate(np.pad(np.where(differs, upper[:, :-1], 0), [(0, 0), (1, 0)]), 1)
-    return Ranks(keys, np.ascontiguousarray(lower), upper, counts)
+    return totals
+
+
+def _by_keys(*matrices: Array) -> list[Array]:
+    """Each row in the order of the first. NumPy's stable sort only merges the runs it finds."""
+    rows, length = matrices[0].shape
+    order = np.argsort(matrices[0], kind="stable") + length * np.arange(rows)[:, None]
+    return [matrix.take(order) for matrix in matrices]
 
 
 def _packed(column: Array, width: int, *fields: tuple[Array, Array | float]) -> list[Array]:
@@ -76,17 +78,24 @@ def from_leaves(leaves: Sequence[Leaves], width: int) -> Ranks:
     """A cell gives its least and its greatest key, and its weight is the gap between them."""
     column, low, high, weight = map(np.concatenate, zip(*leaves, strict=True))
     order = np.argsort(column, kind="stable")
-    low, high, weight, zeros = low[order], high[order], weight[order], np.zeros(len(order))
-    keys, lower, upper = (
-        np.stack(pair, 1).ravel() for pair in ((low, high), (zeros, weight), (weight, zeros))
-    )
-    column = np.repeat(column[order], 2)
-    return _from_steps(*_packed(column, width, (keys, _PADDING), (lower, 0), (upper, 0)))
+    fields = (low[order], _PADDING), (high[order], _PADDING), (weight[order], 0)
+    *matrices, counts = _packed(column[order], width, *fields)
+    low, high, weight = _by_keys(*matrices) if len(leaves) > 1 else matrices
+    totals = _running_totals(weight)
+    below, through = totals[:, :-1], totals[:, 1:]
+    pairs = (low, high), (np.where(low == high, through, below), through), (below, below)
+    keys, lower, upper = (np.stack(pair, 2).reshape(width, -1) for pair in pairs)
+    return Ranks(keys, lower, upper, 2 * counts)
 
 
 def joined(a: Ranks, b: Ranks) -> Ranks:
-    keys, lower, upper = (np.hstack(pair) for pair in zip(a.steps(), b.steps(), strict=True))
-    return _from_steps(keys, lower, upper, a.counts + b.counts)
+    keys, lower, upper = _by_keys(*map(np.hstack, zip(a.steps(), b.steps(), strict=True)))
+    lower, upper = _running_totals(lower)[:, 1:], _running_totals(upper)[:, :-1]
+    # Equal keys share their tightest bounds, so that data with few distinct values loses nothing.
+    is_repeated = keys[:, 1:] == keys[:, :-1]
+    lower[:, :-1][is_repeated], upper[:, 1:][is_repeated] = np.inf, 0
+    lower = np.minimum.accumulate(lower[:, ::-1], 1)[:, ::-1].copy()
+    return Ranks(keys, lower, np.maximum.accumulate(upper, 1), a.counts + b.counts)
 
 
 def converted(ranks: Ranks, old: DType, new: DType) -> Ranks:

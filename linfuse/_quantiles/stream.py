@@ -12,8 +12,8 @@ from .arguments import refuse_traced
 from .sparse import canonical, is_sparse, stored
 from .table import Table
 
-SMALL = CHUNK // 4
-"""Chunks of fewer elements are gathered first, as each table costs some milliseconds."""
+SMALL, BATCH = CHUNK, 2 * CHUNK
+"""Chunks of fewer elements are gathered into a batch, as each table costs some milliseconds."""
 
 _END = object()
 
@@ -61,7 +61,7 @@ class _Batch:
 
     def __init__(self, first: Table) -> None:
         self.form, self._columns, self._rows = _form(first), first.columns, 0
-        room = CHUNK // first.width
+        room = BATCH // first.width
         self._x = np.empty((room, first.width), first.dtype)
         self._weights = None
         if first.weights is not None:

@@ -13,6 +13,7 @@ import pytest
 
 FOLDER = Path(__file__).resolve().parents[2] / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
+    fit = importlib.import_module("fit")
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -50,6 +51,14 @@ def test_a_run_saves_what_it_prints(tmp_path, capsys):
     assert "| call-64 | NumPy |" in printed
     run.main(["--load", str(path)])
     assert capsys.readouterr().out == printed
+
+
+def test_the_fit_is_timed_and_its_check_can_fail(capsys, rng):
+    fit.main(["--rows", "600", "--columns", "3", "--rounds", "1"])
+    assert "| fit, weighted |" in capsys.readouterr().out
+    x = rng.standard_normal((600, 3))
+    with pytest.raises(AssertionError):
+        fit.check(fit.Bucketizer(32).fit(x[1:]), x, None)
 
 
 def test_the_report_compares_with_the_best_peer(saved, capsys):

@@ -6,6 +6,7 @@ import operator
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +121,26 @@ def doubled(x):
 def test_a_jitted_function_pickles():
     assert pickle.loads(pickle.dumps(doubled)) is doubled
     assert_array_equal(pickle.loads(pickle.dumps(lf.jit(operator.neg)))(FLOATS), -FLOATS)
+
+
+def test_a_scripts_function_is_pickled_for_another_run_of_the_script(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import pickle, sys, linfuse as lf\n"
+        "@lf.jit(static_argnames='by')\n"
+        "def scaled(x, *, by=2): return x * by\n"
+        "if data := sys.stdin.buffer.read():\n"
+        "    print(pickle.loads(data)(3), pickle.loads(data).cache_info().compiles)\n"
+        "else:\n"
+        "    sys.stdout.buffer.write(pickle.dumps(scaled))\n"
+    )
+    data = subprocess.check_output([sys.executable, script], input=b"")
+    assert subprocess.check_output([sys.executable, script], input=data) == b"6 1\n"
+
+
+def test_a_pickle_from_another_process_opens():
+    negated = pickle.loads((Path(__file__).parent / "jitted_v1.pickle").read_bytes())
+    assert_array_equal(negated(FLOATS), -FLOATS)
 
 
 def test_copies_at_the_highest_rank():

@@ -456,6 +456,18 @@ class TestQuotas:
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
         monkeypatch.setattr(threads, "cpu_quotas", lambda _: quotas)
         monkeypatch.setenv("LINFUSE_NUM_THREADS", setting)
+        monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+        assert threads.thread_count() == expected
+
+    @pytest.mark.parametrize(
+        ("shared", "own", "expected"),
+        [("1", "", 1), ("4,2", "", 4), ("64", "", 8), ("0", "", 8), ("x", "", 8), ("1", "3", 3)],
+    )
+    def test_openmps_setting_bounds_the_default(self, monkeypatch, shared, own, expected):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+        monkeypatch.setattr(threads, "cpu_quotas", lambda _: [])
+        monkeypatch.setenv("OMP_NUM_THREADS", shared)
+        monkeypatch.setenv("LINFUSE_NUM_THREADS", own)
         assert threads.thread_count() == expected
 
 
