@@ -9,7 +9,7 @@ from typing import Any, overload
 from . import _reasons
 from ._cache import Cache, CacheInfo
 from ._lowering import Lowered
-from ._pickling import named_in, renamed, restored, token_of
+from ._pickling import named_in, renamed
 from ._settings import target_named
 from ._trees import flatten, leaf_names, static_key, unflatten
 from .dialect import scope
@@ -168,8 +168,9 @@ class Jitted:
         is_named = named_in(self.__module__, name) is self
         if is_named and self.__module__ != "__main__":
             return name
-        function = self._twin if is_named else self._function
-        return restored, (token_of(self), jit, function, *self._options)
+        target, static_argnames = self._options
+        again = functools.partial(jit, target=target, static_argnames=static_argnames)
+        return again, (self._twin if is_named else self._function,)
 
     @functools.cached_property
     def _twin(self) -> Any:

@@ -1,22 +1,8 @@
-"""Lets a jitted function that travels by value be compiled once in each process.
+"""Helps a jitted function to be pickled, though it has taken the name of its function."""
 
-Dask unpickles a function anew for each task. Stored pickles name `restored`, so it keeps its place
-and its parameters.
-"""
-
-import collections
 import sys
 import types
-import uuid
-import weakref
-from collections.abc import Callable
 from typing import Any
-
-KEPT = 64
-"""The latest unpickled functions stay alive with their code, though nothing else holds them."""
-
-_by_token: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-_latest: collections.deque[Any] = collections.deque(maxlen=KEPT)
 
 
 def named_in(module: str, name: str) -> Any:
@@ -37,18 +23,3 @@ def renamed(function: Any, name: str) -> Any:
     twin.__kwdefaults__ = function.__kwdefaults__
     vars(twin).update(vars(function))
     return twin
-
-
-def token_of(jitted: Any) -> str:
-    token: str = vars(jitted).setdefault("_token", uuid.uuid4().hex)
-    _by_token[token] = jitted
-    return token
-
-
-def restored(token: str, jit: Callable[..., Any], function: Any, target: Any, static: Any) -> Any:
-    if (jitted := _by_token.get(token)) is None:
-        new = jit(function, target=target, static_argnames=static)
-        new._token = token
-        jitted = _by_token.setdefault(token, new)
-        _latest.append(jitted)
-    return jitted

@@ -130,12 +130,28 @@ def test_a_scripts_function_is_pickled_for_another_run_of_the_script(tmp_path):
         "@lf.jit(static_argnames='by')\n"
         "def scaled(x, *, by=2): return x * by\n"
         "if data := sys.stdin.buffer.read():\n"
-        "    print(pickle.loads(data)(3), pickle.loads(data).cache_info().compiles)\n"
+        "    print(pickle.loads(data)(3, by=4))\n"
         "else:\n"
         "    sys.stdout.buffer.write(pickle.dumps(scaled))\n"
     )
     data = subprocess.check_output([sys.executable, script], input=b"")
-    assert subprocess.check_output([sys.executable, script], input=data) == b"6 1\n"
+    assert subprocess.check_output([sys.executable, script], input=data) == b"12\n"
+
+
+class Scaler:
+    def __init__(self, by):
+        self.by, self.jitted = by, lf.jit(self.scaled)
+
+    def scaled(self, x):
+        return x * self.by
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_the_jitted_method_of_a_copy_belongs_to_the_copy(copied):
+    original = Scaler(2)
+    other = copied(original)
+    other.by = 3
+    assert (original.jitted(5), other.jitted(5)) == (10, 15)
 
 
 def test_a_pickle_from_another_process_opens():
