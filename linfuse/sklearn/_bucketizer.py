@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import numbers
 import os
 from typing import Any, Self
 
@@ -11,17 +10,18 @@ import scipy.sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._chunks import CHUNK, apply_in_chunks
 from .._quantiles.arguments import bucket_count, default_epsilon, require_data
 from .._quantiles.summary import QuantileSummary, exact_with_summary
 from .._quantiles.table import Table
 from ..dialect.arguments import choice
-from ..dialect.dtypes import INT32, INT64
+from ..dialect.dtypes import FLOAT64, INT32, INT64, is_float
 from ..runtime.arrays import Array
 from . import _kernels, _saving
 from ._edges import centres, evenly_spaced
+from ._inputs import numbers_in, row_weights
 
 
 class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,15 +57,19 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Finds the exact bins. Rows whose weight is NaN or not positive are left out."""
         self.__dict__.pop("bin_edges_", None)
-        edges, is_empty, summary = self._learned(X, sample_weight)
+        table = self._weighted(X, sample_weight)
+        if sample_weight is not None and table.scale is None:
+            raise ValueError("sample_weight must have a positive weight, got none above zero")
+        edges, is_empty, summary = self._learned(table)
         require_data(is_empty, is_empty.shape, "X")
         return self._adopt(edges, summary)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adds rows to those seen so far. From the second batch on, quantiles are within
         `min(1 / n_bins, 0.01)` in rank. A feature that has had only NaN has NaN for edges."""
-        edges, is_empty, summary = self._learned(X, sample_weight)
+        edges, is_empty, summary = self._learned(self._weighted(X, sample_weight))
         if is_empty.any():
+            edges = edges if is_float(edges.dtype) else edges.astype(FLOAT64)
             edges[is_empty] = np.nan
         return self._adopt(edges, summary)
 
@@ -100,10 +104,10 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._check_parameters()
         is_hot, depth = self.encode != "ordinal", self._depth
-        X = check_array(X, accept_sparse=is_hot and "csr", ensure_all_finite=False, input_name="X")
+        X = numbers_in(X, "X", accept_sparse=is_hot and "csr", input_name="X")
         if X.shape[1] != (width := self.n_features_in_ * (depth if is_hot else 1)):
             raise ValueError(f"X must have the {width} columns of transform, got {X.shape[1]}")
-        table = centres(self.bin_edges_, _kernels.float_dtype(X.dtype))
+        table = centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
         table = np.pad(table, [(0, 0), (0, depth - table.shape[1])], constant_values=np.nan)
         if scipy.sparse.issparse(X):
             step = CHUNK // width + 1
@@ -180,7 +184,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """scikit-learn's own search for NaN takes as long as the whole transform."""
         self._check_parameters()
         is_new = not self.__sklearn_is_fitted__()
-        table: Array = validate_data(self, X, reset=is_new, ensure_all_finite=False)
+        table: Array = numbers_in(X, "X", functools.partial(validate_data, self), reset=is_new)
         start = 0
         for part, _ in Table(table, None, True).slabs() if self.nan == "error" else ():
             if part.dtype.kind not in "biu" and not _kernels.is_finite(part):
@@ -194,13 +198,19 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             start += len(part)
         return table
 
-    def _learned(self, X: Any, weights: Any) -> tuple[Array, Array, QuantileSummary | None]:
+    def _weighted(self, X: Any, weights: Any) -> Table:
+        X = self._table(X)
+        return Table(X, row_weights(weights, len(X)), True)
+
+    def _learned(self, table: Table) -> tuple[Array, Array, QuantileSummary | None]:
         """The edges, which features have had no value, and what a later batch needs."""
-        X, n_bins = self._table(X), int(self.n_bins)
-        table = Table(X, _row_weights(weights, len(X)), True)
-        is_first = not self.__sklearn_is_fitted__()
-        if weights is not None and table.scale is None and is_first:
-            raise ValueError("sample_weight must have a positive weight, got none above zero")
+        n_bins, is_first = int(self.n_bins), not self.__sklearn_is_fitted__()
+        if not is_first and n_bins != self.n_bins_[0]:
+            raise ValueError(f"n_bins must stay {self.n_bins_[0]} for partial_fit, got {n_bins}")
+        if not is_first and self._summary is not None and self.strategy != "quantile":
+            raise ValueError(
+                f"strategy must stay 'quantile' for partial_fit, got {self.strategy!r}"
+            )
         if self.strategy == "uniform":
             low, high = _finite_range(table, None if is_first else self.bin_edges_)
             return evenly_spaced(low, high, n_bins), low > high, None
@@ -211,7 +221,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "
                 "load, or after a fit with strategy='uniform'; call fit, or keep it by pickle"
             )
-        summary = copy.copy(self._summary).add(X, table.weights)
+        summary = copy.copy(self._summary).add(table.x, table.weights)
         return *summary._edges(n_bins), summary
 
     def _adopt(self, edges: Array, summary: QuantileSummary | None) -> Self:
@@ -219,18 +229,6 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.n_bins_ = np.full(len(edges), edges.shape[1] - 1)
         self._summary = summary
         return self
-
-
-def _row_weights(given: Any, rows: int) -> Array | None:
-    if given is None:
-        return None
-    if isinstance(given, numbers.Real):
-        given = np.full(rows, given)
-    options = {"ensure_2d": False, "ensure_all_finite": False, "input_name": "sample_weight"}
-    weights: Array = check_array(given, **options)
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight must have the shape {(rows,)}, got {weights.shape}")
-    return weights
 
 
 def _finite_range(table: Table, earlier: Array | None) -> tuple[Array, Array]:

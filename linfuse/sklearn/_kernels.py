@@ -9,8 +9,8 @@ from ..dialect.dtypes import FLOAT32, FLOAT64, DType
 from ..dialect.tensor import Tensor
 
 
-def float_dtype(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT32 else FLOAT64
+def float_dtype(*dtypes: DType) -> DType:
+    return FLOAT32 if all(dtype.name == "float32" for dtype in dtypes) else FLOAT64
 
 
 @jit(target="cpu")

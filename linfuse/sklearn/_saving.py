@@ -48,6 +48,8 @@ def _text(saved: Saved) -> str:
 def write(path: Any, saved: Saved) -> None:
     """An older file is replaced whole, or else stays as it was."""
     target, text = _as_path(path).resolve(), _text(saved)
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise ValueError(f"path must be a regular file, got {os.fspath(path)!r}")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(temporary, "x", encoding="ascii") as file:
@@ -104,7 +106,7 @@ def _row(given: list[Any], dtype: DType, name: str) -> Array:
     numbers: list[Any] = [_NOT_FINITE.get(x, x) if isinstance(x, str) else x for x in given]
     for number in numbers:
         with suppress(OverflowError, ValueError), np.errstate(all="ignore"):
-            if isinstance(number, int | float):
+            if type(number) in ((bool,) if dtype.kind == "b" else (int, float)):
                 held = np.array(number, dtype)
                 back = float(held) if is_float(dtype) else held.item()
                 if back == number or (back != back and number != number):

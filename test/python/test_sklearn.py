@@ -1,6 +1,7 @@
 """`Bucketizer`."""
 
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -164,6 +165,43 @@ def test_a_missing_value_in_a_frame_is_nan(frame):
     assert Bucketizer(2, nan="own").fit_transform(frame).tolist() == [[0], [2], [1]]
 
 
+@pytest.mark.parametrize(
+    ("x", "dtype"),
+    [
+        ([[1], [None], [3]], "float64"),
+        (pl.DataFrame({"a": [False, None, True]}), "float64"),
+        (pd.DataFrame({"a": pd.array([1, None, 3], "Float32")}), "float32"),
+        (np.array([[1], [np.nan], [3]], ">f4"), "float32"),
+    ],
+)
+def test_the_dtype_of_a_table_that_is_converted(x, dtype):
+    codes = Bucketizer(2, nan="own").fit(x, sample_weight=[1, None, 1]).transform(x)
+    assert_same(codes, np.array([[0], [2], [1]], dtype))
+
+
+def test_a_mask_is_not_dropped():
+    with pytest.raises(TypeError, match="X is a masked array"):
+        Bucketizer().fit(np.ma.masked_less(X, 0))
+
+
+def test_float32_codes_do_not_round_wider_edges():
+    fitted = Bucketizer(2).fit(2.0**30 + np.arange(4)[:, None])
+    assert fitted.inverse_transform(np.float32([[0], [1]])).tolist() == [[2**30 + 1], [2**30 + 2.5]]
+
+
+@pytest.mark.parametrize("strategy", ["quantile", "uniform"])
+def test_a_first_batch_may_have_no_weight(strategy):
+    fitted = Bucketizer(2, strategy).partial_fit([[7], [9]], sample_weight=[0, 0])
+    assert np.isnan(fitted.bin_edges_).all()
+    assert fitted.partial_fit([[1], [2], [3]]).bin_edges_.tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("change", [{"n_bins": 500}, {"strategy": "uniform"}])
+def test_partial_fit_refuses_other_bins(change):
+    with pytest.raises(ValueError, match=f"{next(iter(change))} must stay"):
+        Bucketizer().fit(X).set_params(**change).partial_fit(X)
+
+
 def test_transform_writes_into_out():
     out, fitted = np.zeros((400, 15)), Bucketizer(5, encode="onehot-dense").fit(X)
     assert fitted.transform(X, out=out) is out
@@ -202,9 +240,10 @@ def test_bad_codes(encode, codes, message):
         Bucketizer(5, encode=encode).fit(X).inverse_transform(codes)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "int64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "bool"])
 def test_a_saved_one_keeps_every_bit(dtype, tmp_path, rng):
-    x = rng.integers(0, 256, (400, 3 * np.dtype(dtype).itemsize), "uint8").view(dtype)
+    x = rng.integers(0, 256, (400, 3 * np.dtype(dtype).itemsize), "uint8")
+    x = x > 99 if dtype == "bool" else x.view(dtype)
     if x.dtype.kind == "f":
         x[:, 0] = rng.choice([-np.inf, -0.0, np.finfo(dtype).smallest_subnormal, np.inf], 400)
     fitted = Bucketizer(5, nan="own").fit(x)
@@ -257,6 +296,7 @@ def test_a_pickle_of_version_1_opens_and_goes_on():
         ({"bin_edges": [[1, 3, 2]]}, "ascending order"),
         ({"bin_edges": [[1, "nan", 2]]}, "ascending order"),
         ({"bin_edges": [[0, 0.1, 2]]}, "float32 has exactly, got 0.1"),
+        ({"bin_edges": [[0, True, 2]]}, "exactly, got True"),
         ({"bin_edges": [[0, None, 10**400]]}, "exactly, got None"),
     ],
     ids=lambda value: str(value)[:30],
@@ -268,6 +308,12 @@ def test_a_bad_file_is_refused_by_name(change, message, tmp_path):
     (tmp_path / "bins.json").write_text(text)
     with pytest.raises(ValueError, match=rf"bins\.json' is no saved Bucketizer: .*{message}"):
         Bucketizer.load(tmp_path / "bins.json")
+
+
+def test_save_does_not_replace_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="path must be a regular file"):
+        Bucketizer.load(SAMPLE).save(tmp_path / "pipe")
 
 
 def test_a_failed_save_leaves_the_older_file(tmp_path, monkeypatch):
