@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._chunks import apply_in_chunks
-from ._dask import holds_dask, refuse_out
+from ._dask import holds_dask, require_no_out
 from .dialect.arguments import integer
 
 TAKE_DASK = ("bucketize", "one_hot", "repeat", "searchsorted")
@@ -29,11 +29,13 @@ def large_call(
         return NotImplemented
     bound.apply_defaults()
     given = {key: value for key, value in bound.arguments.items() if key != "out"}
-    if is_lazy:
-        refuse_out(out)
-        operators = importlib.import_module("._dask.operators", __package__)
-        return getattr(operators, name)(function, given)
+    if not is_lazy:
+        return _chunked_call(function, given, out)
+    require_no_out(out)
+    return importlib.import_module("._dask.operators", __package__).lazy_call(function, given)
 
+
+def _chunked_call(function: Callable[..., Any], given: dict[str, Any], out: Any) -> Any:
     x = given.pop(next(iter(given)))
     given = {key: np.asarray(v) if isinstance(v, np.memmap) else v for key, v in given.items()}
     overlaps = (isinstance(v, np.ndarray) and np.may_share_memory(v, out) for v in given.values())

@@ -10,7 +10,7 @@ def holds_dask(values: Iterable[Any]) -> bool:
     return any(isinstance(value, kind) for value in values)
 
 
-def refuse_out(out: Any) -> None:
+def require_no_out(out: Any) -> None:
     """On a cluster, each worker would write into a copy."""
     if out is not None:
         raise TypeError(

@@ -16,10 +16,15 @@ Index = Sequence[int]
 
 
 def as_dask(value: Any, name: str) -> Any:
-    """What is in memory already becomes one block."""
-    if isinstance(value, da.Array):
-        return value
-    return da.from_array(unconverted(value, name)[0], chunks=-1)
+    """What is in memory already becomes one block. So does an axis of length 1, which Dask
+    would broadcast to each empty block on it."""
+    if not isinstance(value, da.Array):
+        return da.from_array(unconverted(value, name)[0], chunks=-1)
+    places = [
+        chunks.index(size) if size <= 1 and len(chunks) > 1 else slice(None)
+        for size, chunks in zip(value.shape, value.chunks, strict=True)
+    ]
+    return value if all(place == slice(None) for place in places) else value.blocks[tuple(places)]
 
 
 def is_known(x: Any) -> bool:
@@ -45,6 +50,7 @@ def blockwise(
     **options: Any,
 ) -> Any:
     """Dask's `blockwise`, with the arguments by name. An axis that the result lacks comes whole."""
+    options.setdefault("token", getattr(function, "func", function).__name__)
     return da.blockwise(
         functools.partial(_by_name, function, list(arguments)),
         tuple(index),
@@ -53,7 +59,6 @@ def blockwise(
             for x, axes in arguments.values()
             for part in (x, None if axes is None else tuple(axes))
         ),
-        token=getattr(function, "func", function).__name__.strip("_"),
         meta=np.empty([0] * len(index), dtype),
         concatenate=True,
         **options,

@@ -9,7 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.core import flatten
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from .._quantiles.applying import buckets
 from .._quantiles.arguments import require_data
@@ -17,15 +17,17 @@ from .._quantiles.grid import Grid, root_for_any
 from .._quantiles.reader import Reader, merged
 from .._quantiles.selection import MAX_CELLS, Selection, bits_within
 from .._quantiles.summary import QuantileSummary, boundaries_in
-from .._quantiles.table import Table, columns_of, spread_shape
+from .._quantiles.table import Shape, Table, columns_of, spread_shape
 from .._quantiles.weights import Scale, common_scale
 from ..dialect.dtypes import INT64, DType, as_dtype, is_float
 from ..runtime.arrays import Array
 from .blocks import as_dask, blockwise, is_known, task
-from .repeating import again
+from .rereading import Block, Source
 
 FAN_IN = 8
 """Results that one task merges."""
+
+later = functools.partial(delayed, pure=True)
 
 
 def _safely_cast(block: Any, target: DType) -> Any:
@@ -58,6 +60,20 @@ def _spread(weights: Any, x: Any) -> Any:
     return weights[(..., *[None] * (x.ndim - weights.ndim))]
 
 
+def _paired(x: Any, weights: Any, elementwise: bool) -> Any:
+    """An array in whose every block are those of `x` and `weights`, as a `Block`."""
+    x = _as_declared(as_dask(x, "x"), "x")
+    x = _in_whole_rows(x) if elementwise else x
+    if weights is not None:
+        weights = _spread(_as_declared(weights, "weights"), x)
+    if not x.ndim:
+        x, weights = x[None], None if weights is None else weights[None]
+    index = range(x.ndim)
+    given = {"x": (x, index), "weights": (weights, None if weights is None else index)}
+    options = {"adjust_chunks": dict(enumerate(x.chunks)), "align_arrays": False}
+    return blockwise(dict, index, object, given, **options)
+
+
 def _merging(merge: Callable[[list[Any]], Any], parts: Any, **_: Any) -> Any:
     return task(merge, list(flatten([parts])))
 
@@ -66,15 +82,25 @@ def _unchanged(part: Any, **_: Any) -> Any:
     return part
 
 
-def _over_blocks(
-    each: Callable[..., Any], merge: Callable[[list[Any]], Any], x: Any, weights: Any, **more: Any
+def _on_block(each: Callable[..., Any], block: Block, **more: Any) -> Any:
+    return each(**block, **more)
+
+
+def _mapped(
+    each: Callable[..., Any], data: Any, dtype: Any, more: dict[str, Any], **options: Any
 ) -> Any:
-    """`merge` of `each(x=block, weights=block, **more)`, delayed."""
-    index = range(x.ndim)
-    given: dict[str, Any] = {name: (value, None) for name, value in more.items()}
-    given |= {"x": (x, index), "weights": (weights, None if weights is None else index)}
-    options = {"adjust_chunks": dict.fromkeys(index, 1), "align_arrays": False}
-    parts = blockwise(each, index, object, given, **options)
+    """`each(x, weights, **more)` for each block of `data`. Values in `more` may be delayed."""
+    index = range(data.ndim)
+    given = {name: (value, None) for name, value in more.items()} | {"block": (data, index)}
+    function = functools.partial(_on_block, each)
+    return blockwise(function, index, dtype, given, token=each.__name__.strip("_"), **options)
+
+
+def _over_blocks(
+    each: Callable[..., Any], merge: Callable[[list[Any]], Any], data: Any, **more: Any
+) -> Any:
+    """`merge` of what `_mapped` gives, delayed."""
+    parts = _mapped(each, data, object, more, adjust_chunks=dict.fromkeys(range(data.ndim), 1))
     whole = da.reduction(
         parts,
         _unchanged,
@@ -126,57 +152,54 @@ def _advanced(selection: Selection, cells: Array | None) -> Selection:
     return following
 
 
-def _boundaries(selection: Selection, dtype: DType, columns: tuple[int, ...]) -> Array:
+def _boundaries(selection: Selection, dtype: DType, columns: Shape) -> Array:
     assert selection.grid is None
     require_data(selection.is_empty, columns)
     return boundaries_in(selection.edges(dtype), columns)
 
 
-def _exact(x: Any, num_buckets: int, weights: Any, columns: tuple[int, ...]) -> Any:
+def _exact(source: Source, num_buckets: int, dtype: DType, columns: Shape, scale: Any) -> Any:
     """A graph is laid before any value is known, so it has all the passes that keys of this dtype
-    can need. Each computes the blocks again, where Dask would else keep all of them in memory."""
-    width, later = math.prod(columns), functools.partial(delayed, pure=True)
-    largest = math.prod(x.chunksize) if is_known(x) else MAX_CELLS
+    can need. A `scale` that is delayed has had the first reading."""
+    width, data = math.prod(columns), source.first
+    largest = math.prod(data.chunksize) if is_known(data) else MAX_CELLS
     budget = min(max(largest, MAX_CELLS // 8), MAX_CELLS)
-    root = root_for_any(x.dtype, width, bits_within(budget, width))
+    root = root_for_any(dtype, width, bits_within(budget, width))
     passes = 1 + math.ceil(root.widest / bits_within(budget, width * (num_buckets - 1)))
-    scale = common_scale([])
-    if weights is not None and is_float(weights.dtype):
-        scale = _over_blocks(_scale, common_scale, weights, weights)
     selection = later(Selection)(root, scale, num_buckets, budget)
-    for _ in range(passes):
+    for number in range(passes):
         job = later(_job)(selection)
-        data = [None if array is None else again(array, job) for array in (x, weights)]
-        cells = _over_blocks(
-            _tally, _merge_cells, data[0], data[1], elementwise=bool(columns), job=job
-        )
+        data = source.again(job) if number or isinstance(scale, Delayed) else source.first
+        cells = _over_blocks(_tally, _merge_cells, data, elementwise=bool(columns), job=job)
         selection = later(_advanced)(selection, cells)
-    return later(_boundaries)(selection, x.dtype, columns)
+    return later(_boundaries)(selection, dtype, columns)
 
 
-def quantiles(x: Any, num_buckets: int, epsilon: float, weights: Any, elementwise: bool) -> Any:
+def _buckets(x: Any, weights: Any, boundaries: Array) -> Any:
+    return buckets(x, boundaries)
+
+
+def fit(
+    x: Any, num_buckets: int, epsilon: float, weights: Any, elementwise: bool, applies: bool
+) -> Any:
+    """The boundaries, or the buckets if it `applies` them."""
     columns = columns_of(x.shape, elementwise)
     if any(map(math.isnan, columns)):
         raise ValueError("with elementwise, x must have known columns; call compute_chunk_sizes")
     require_data(np.array([0 in x.shape]), ())
-    x = _as_declared(x, "x")
-    x = _in_whole_rows(x) if elementwise else x
-    if weights is not None:
-        weights = _spread(_as_declared(as_dask(weights, "weights"), "weights"), x)
-    if not x.ndim:
-        x, weights = x[None], None if weights is None else weights[None]
+    weights = None if weights is None else as_dask(weights, "weights")
+    source = Source(_paired(x, weights, elementwise), is_reread=applies or not epsilon)
+    dtype = as_dtype(x.dtype, "the dtype of x")
     if epsilon:
         settings = {"epsilon": epsilon, "elementwise": elementwise}
-        summary = _over_blocks(_summarize, _merge_summaries, x, weights, **settings)
-        found = delayed(QuantileSummary.quantiles, pure=True)(summary, num_buckets)
+        summary = _over_blocks(_summarize, _merge_summaries, source.first, **settings)
+        found = later(QuantileSummary.quantiles)(summary, num_buckets)
     else:
-        found = _exact(x, num_buckets, weights, columns)
-    return da.from_delayed(found, (*columns, num_buckets - 1), x.dtype)
-
-
-def bucketed(x: Any, boundaries: Any) -> Any:
-    x = again(x, boundaries.to_delayed(optimize_graph=False).item())
-    index = range(x.ndim)
-    columns = [*index[1:]] if x.ndim > 1 else [-2]
-    given = {"x": (x, index), "boundaries": (boundaries, [*columns[: boundaries.ndim - 1], -1])}
-    return blockwise(buckets, index, INT64, given)
+        scale = common_scale([])
+        if weights is not None and is_float(as_dtype(weights.dtype, "the dtype of weights")):
+            scale = _over_blocks(_scale, common_scale, source.first)
+        found = _exact(source, num_buckets, dtype, columns, scale)
+    if not applies:
+        return da.from_delayed(found, (*columns, num_buckets - 1), dtype)
+    result = _mapped(_buckets, source.again(found), INT64, {"boundaries": found})
+    return result if x.ndim else result[0]

@@ -1,5 +1,6 @@
 """The encoders on Dask arrays. Each checks its arguments at once, by a call on empty arrays."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -17,14 +18,10 @@ from .blocks import Index, as_dask, blockwise, is_known
 Operator = Callable[..., Any]
 
 
-def _empty_like(value: Any) -> Any:
-    return np.zeros([0] * value.ndim, value.dtype) if isinstance(value, da.Array) else value
-
-
-def _model(operator: Operator, given: dict[str, Any], *lazy: str) -> Any:
-    """The result for no elements, in the Dask arrays and in the arguments that become one."""
-    given.update({name: as_dask(given[name], name) for name in lazy if given[name] is not None})
-    return operator(**{name: _empty_like(value) for name, value in given.items()})
+def _model(operator: Operator, given: dict[str, Any]) -> Any:
+    """The result for no elements in the Dask arrays."""
+    lazy = {name: x for name, x in given.items() if isinstance(x, da.Array)}
+    return operator(**given | {name: np.zeros([0] * x.ndim, x.dtype) for name, x in lazy.items()})
 
 
 def _applied(
@@ -36,7 +33,7 @@ def _applied(
     **options: Any,
 ) -> Any:
     lazy = {name: (x, axes.get(name, ())) for name, x in given.items() if isinstance(x, da.Array)}
-    fixed = {name: value for name, value in given.items() if name not in lazy}
+    fixed = {name: copy.deepcopy(value) for name, value in given.items() if name not in lazy}
     return blockwise(functools.partial(operator, **fixed), index, dtype, lazy, **options)
 
 
@@ -48,15 +45,15 @@ def _with_room_for(x: Any, growth: float) -> Any:
     return x.rechunk("auto", block_size_limit=max(int(limit / growth), 1) * x.itemsize)
 
 
-def bucketize(operator: Operator, given: dict[str, Any]) -> Any:
-    dtype = _model(operator, given, "x").dtype
+def _bucketize(operator: Operator, given: dict[str, Any]) -> Any:
+    dtype = _model(operator, given).dtype
     given["sorted_sequence"] = as_dask(given["sorted_sequence"], "sorted_sequence")
     index = range(given["x"].ndim)
     return _applied(operator, given, {"x": index, "sorted_sequence": [-1]}, index, dtype)
 
 
-def searchsorted(operator: Operator, given: dict[str, Any]) -> Any:
-    dtype = _model(operator, given, "sorted_sequence", "values", "sorter").dtype
+def _searchsorted(operator: Operator, given: dict[str, Any]) -> Any:
+    dtype = _model(operator, given).dtype
     batch, index = given["sorted_sequence"].shape[:-1], range(given["values"].ndim)
     if is_known(given["values"]) and batch != given["values"].shape[: len(batch)]:
         raise ValueError(
@@ -68,8 +65,8 @@ def searchsorted(operator: Operator, given: dict[str, Any]) -> Any:
     return _applied(operator, given, axes, index, dtype)
 
 
-def one_hot(operator: Operator, given: dict[str, Any]) -> Any:
-    dtype, depth = _model(operator, given, "indices").dtype, int(given["depth"])
+def _one_hot(operator: Operator, given: dict[str, Any]) -> Any:
+    dtype, depth = _model(operator, given).dtype, int(given["depth"])
     given["indices"] = _with_room_for(given["indices"], depth * dtype.itemsize)
     axes = range(given["indices"].ndim)
     place = int(given["axis"]) % (len(axes) + 1)
@@ -77,15 +74,24 @@ def one_hot(operator: Operator, given: dict[str, Any]) -> Any:
     return _applied(operator, given, {"indices": axes}, index, dtype, new_axes={-1: depth})
 
 
-def repeat(operator: Operator, given: dict[str, Any]) -> Any:
-    x, counts = as_dask(given["x"], "x"), given["repeats"]
-    x = x.reshape(-1) if (given["axis"] is None and x.ndim != 1) or not x.ndim else x
+def _flat(x: Any) -> Any:
+    if not is_known(x):
+        raise ValueError(
+            f"without an axis, x must have a known size, got shape {x.shape}; "
+            "call compute_chunk_sizes"
+        )
+    return x.reshape(-1) if x.size else da.empty(0, dtype=x.dtype)
+
+
+def _repeat(operator: Operator, given: dict[str, Any]) -> Any:
+    x, counts = given["x"], given["repeats"]
+    x = _flat(x) if (given["axis"] is None and x.ndim != 1) or not x.ndim else x
     axis = 0 if given["axis"] is None else arguments.axis(given["axis"], x.ndim)
     is_lazy = isinstance(counts, da.Array)
     if not is_lazy:
         counts = as_array(counts, "repeats")
     is_single = counts.size == 1
-    if not is_single and not (is_known(x) and is_known(counts)):
+    if not is_single and (math.isnan(x.shape[axis]) or not is_known(counts)):
         raise ValueError(
             "with a count for each element, x and repeats must have known sizes; "
             "call compute_chunk_sizes"
@@ -110,3 +116,24 @@ def repeat(operator: Operator, given: dict[str, Any]) -> Any:
     options = {"adjust_chunks": {axis: tuple(lengths)}, "align_arrays": False}
     given = {"x": x, "repeats": counts, "axis": axis}
     return _applied(operator, given, axes, axes["x"], dtype, **options)
+
+
+_OPERATORS = {
+    "bucketize": (_bucketize, ["x"], ["sorted_sequence"]),
+    "one_hot": (_one_hot, ["indices"], ["on_value", "off_value"]),
+    "repeat": (_repeat, ["x"], ["repeats"]),
+    "searchsorted": (_searchsorted, ["sorted_sequence", "values", "sorter"], []),
+}
+"""With the arguments that become Dask arrays, and the others that may be."""
+
+
+def lazy_call(operator: Operator, passed: dict[str, Any]) -> Any:
+    call, always, others = _OPERATORS[operator.__name__]
+    given = dict(passed)
+    for name, value in passed.items():
+        is_lazy = isinstance(value, da.Array)
+        if is_lazy and name not in always + others:
+            raise TypeError(f"{name} must be known at once, got a Dask array; compute it first")
+        if is_lazy or (name in always and value is not None):
+            given[name] = as_dask(value, name)
+    return call(operator, given)

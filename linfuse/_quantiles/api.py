@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._chunks import apply_in_chunks, check_out, is_mapped, unconverted
-from .._dask import holds_dask, refuse_out
+from .._dask import holds_dask, require_no_out
 from ..dialect import scope
 from ..dialect.arguments import flag
 from ..dialect.dtypes import INT64
@@ -46,17 +46,26 @@ def quantiles(
     array([[ 3],
            [10]])
     """
-    count, elementwise = bucket_count(num_buckets), flag(elementwise, "elementwise")
-    error = default_epsilon(count) if epsilon is None else rank_error(epsilon)
     if holds_dask([x]):
-        return _dask_fit().quantiles(x, count, error, weights, elementwise)
+        return _lazy_fit(x, num_buckets, epsilon, weights, elementwise, applies=False)
+    count, error, elementwise = _settings(num_buckets, epsilon, elementwise)
     if isinstance(x, Iterator) or (epsilon and is_mapped(x)):
         return QuantileSummary(error, elementwise).add(x, weights).quantiles(count)
     return _exact(table_of(x, weights, elementwise), count)
 
 
-def _dask_fit() -> Any:
-    return importlib.import_module(".._dask.fit", __package__)
+def _settings(num_buckets: Any, epsilon: Any, elementwise: Any) -> tuple[int, float, bool]:
+    count = bucket_count(num_buckets)
+    error = default_epsilon(count) if epsilon is None else rank_error(epsilon)
+    return count, error, flag(elementwise, "elementwise")
+
+
+def _lazy_fit(
+    x: Any, num_buckets: Any, epsilon: Any, weights: Any, elementwise: Any, applies: bool
+) -> Any:
+    count, error, elementwise = _settings(num_buckets, epsilon, elementwise)
+    fit = importlib.import_module(".._dask.fit", __package__).fit
+    return fit(x, count, error, weights, elementwise, applies)
 
 
 def _exact(table: Table, num_buckets: int) -> Array:
@@ -98,8 +107,8 @@ def quantile_bucketize(
             "and then call bucketize with right=True on each chunk"
         )
     if holds_dask([x]):
-        refuse_out(out)
-        return _dask_fit().bucketed(x, fit(x))
+        require_no_out(out)
+        return _lazy_fit(x, num_buckets, epsilon, weights, elementwise, applies=True)
     if is_sparse(x):
         if out is not None:
             raise TypeError("out must be None for a sparse x, as the result is a new sparse matrix")

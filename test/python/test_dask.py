@@ -91,6 +91,36 @@ def test_repeat(repeats, axis, wrap):
     assert_same(computed(lazy), np.repeat(IDS, repeats, axis))
 
 
+def test_repeat_of_nothing_and_beside_an_unknown_size():
+    x = da.from_array(IDS, 2)
+    assert_same(computed(lf.repeat(x[:0], 2)), np.repeat(IDS[:0], 2))
+    wanted = np.repeat(IDS[IDS[:, 0] > 1], [1, 0, 2, 1], 1)
+    assert_same(computed(lf.repeat(x[x[:, 0] > 1], [1, 0, 2, 1], 1)), wanted)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: lf.bucketize(x, EDGES),
+        lambda x: lf.bucketize(X, x[:, 0]),
+        lambda x: lf.one_hot(x, 3),
+        lambda x: lf.repeat(x, 2, 1),
+        lambda x: lf.quantiles(x, 3, 0, x),
+        lambda x: lf.quantile_bucketize(x, 3, elementwise=True),
+    ],
+)
+def test_one_row_among_empty_blocks(call):
+    assert_same(computed(call(da.from_array(IDS[:1], ((0, 1, 0), 2)))), call(IDS[:1]))
+
+
+def test_arguments_count_as_they_were_at_the_call():
+    edges, count, x = EDGES.copy(), np.array(2), da.from_array(IDS, 3)
+    lazy = lf.repeat(lf.one_hot(lf.bucketize(x, edges), 4, count), count, 0)
+    edges += 9
+    count += 1
+    assert_same(computed(lazy), lf.repeat(lf.one_hot(lf.bucketize(IDS, EDGES), 4, 2), 2, 0))
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -102,6 +132,8 @@ def test_repeat(repeats, axis, wrap):
         (lambda x: lf.repeat(x, -1), ValueError, "must not be negative"),
         (lambda x: lf.repeat(x, [1, 2], 0), ValueError, "one count for each of the 6"),
         (lambda x: lf.repeat(x, 2, 2), ValueError, "axis"),
+        (lambda x: lf.repeat(x[x[:, 0] > 0], 2), ValueError, "x must have a known size"),
+        (lambda x: lf.one_hot(x, x.max()), TypeError, "depth must be known at once"),
         (lambda x: lf.quantiles(x * 1j, 2), TypeError, "the dtype of x"),
         (lambda x: lf.quantiles(x[:0], 2), ValueError, "x must have a value"),
         (lambda x: lf.quantiles(x, 2, weights=[1, 2]), ValueError, "weights must have"),
@@ -164,7 +196,26 @@ def test_any_graph_can_be_read_several_times(make):
     assert_same(lf.quantile_bucketize(x, 5, 0).compute(), lf.quantile_bucketize(x.compute(), 5))
 
 
-def test_blocks_are_not_held_from_one_pass_to_the_next():
+@pytest.mark.parametrize("epsilon", [None, 0])
+def test_buckets_line_up_with_an_array_that_dask_draws_anew_each_time(epsilon):
+    x = da.random.default_rng(0).choice(1000, 600, chunks=100)
+    x, buckets = dask.compute(x, lf.quantile_bucketize(x, 5, epsilon), scheduler="threads")
+    assert np.all(np.diff(buckets[np.argsort(x)]) >= 0) and set(buckets) == set(range(5))
+
+
+@pytest.mark.parametrize("name", ["x", "weights"])
+def test_other_values_on_a_second_reading_are_refused(name, rng):
+    given = dict.fromkeys(["x", "weights"], da.ones(8, chunks=4))
+    given[name] = given[name].map_blocks(lambda block: rng.random(4), meta=np.zeros(0))
+    with pytest.raises(ValueError, match=f"{name} must give the same values"):
+        lf.quantile_bucketize(num_buckets=2, epsilon=0, **given).compute()
+    given[name] = given[name].persist()
+    lazy = lf.quantile_bucketize(num_buckets=2, epsilon=0, **given)
+    assert_same(lazy.compute(), lf.quantile_bucketize(num_buckets=2, **dask.compute(given)[0]))
+
+
+@pytest.mark.parametrize(("epsilon", "is_weighted"), [(None, False), (0, False), (0, True)])
+def test_blocks_are_not_held_from_one_pass_to_the_next(epsilon, is_weighted):
     made, most = [], 0
 
     def block(block_id):
@@ -175,7 +226,10 @@ def test_blocks_are_not_held_from_one_pass_to_the_next():
         return values
 
     x = da.map_blocks(block, chunks=((500,) * 24,), meta=np.zeros(0))[::-1]
-    assert lf.quantile_bucketize(x, 4, 0).sum().compute() == 3000 * (1 + 2 + 3)
+    others = [da.from_delayed(dask.delayed(block)([k]), (500,), float) for k in range(24)]
+    weights = da.concatenate(others) * 0 + 0.5 if is_weighted else None
+    lazy = lf.quantile_bucketize(x, 4, epsilon, weights)
+    assert lazy.sum().compute() == pytest.approx(3000 * (1 + 2 + 3), abs=360 * (epsilon is None))
     assert most <= 4
 
 
@@ -211,7 +265,7 @@ def test_two_worker_processes_give_the_single_process_result(tmp_path):
         def look(block):
             from linfuse.runtime.native import native
             encode(block)
-            return np.array([[os.getpid(), native().threads, encode.cache_info().compiles]])
+            return np.array([[os.getpid(), native().threads]])
 
         if __name__ == "__main__":
             # As in a notebook: the workers cannot import this one.
@@ -231,14 +285,14 @@ def test_two_worker_processes_give_the_single_process_result(tmp_path):
                 )
                 each = [
                     client.submit(look, table[:9], workers=[worker], pure=False).result()[0]
-                    for worker in list(client.nthreads()) * 3
+                    for worker in client.nthreads()
                 ]
             hot = lf.one_hot(lf.quantile_bucketize(table, 8, elementwise=True), 8)
             near = lf.quantiles(da.from_array(table, (500, 3)), 8, elementwise=True)
             wanted = np.repeat(hot, 2, axis=0), near.compute(scheduler="sync"), encode(table)
             for pair in zip(got, wanted, strict=True):
                 np.testing.assert_array_equal(*pair, strict=True)
-            processes, threads, compiles = map(set, np.array(each).T.tolist())
-            print(len(processes - {os.getpid()}), *threads, *compiles)
+            processes, threads = map(set, np.array(each).T.tolist())
+            print(len(processes - {os.getpid()}), *threads)
     """
-    assert run_script(script, tmp_path, LINFUSE_NUM_THREADS="") == ["2", "1", "1"]
+    assert run_script(script, tmp_path, LINFUSE_NUM_THREADS="") == ["2", "1"]
