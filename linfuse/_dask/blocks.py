@@ -16,15 +16,15 @@ Index = Sequence[int]
 
 
 def as_dask(value: Any, name: str) -> Any:
-    """What is in memory already becomes one block. So does an axis of length 1, which Dask
-    would broadcast to each empty block on it."""
+    """What is in memory already becomes one block. Empty blocks go: Dask broadcasts an axis of
+    length 1 to each of them, and its reshape trips over them."""
     if not isinstance(value, da.Array):
         return da.from_array(unconverted(value, name)[0], chunks=-1)
-    places = [
-        chunks.index(size) if size <= 1 and len(chunks) > 1 else slice(None)
-        for size, chunks in zip(value.shape, value.chunks, strict=True)
-    ]
-    return value if all(place == slice(None) for place in places) else value.blocks[tuple(places)]
+    for axis, sizes in enumerate(value.chunks):
+        kept = [place for place, size in enumerate(sizes) if size] or [0]
+        if len(kept) < len(sizes):
+            value = value.blocks[(*[slice(None)] * axis, kept)]
+    return value
 
 
 def is_known(x: Any) -> bool:

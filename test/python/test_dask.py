@@ -91,8 +91,9 @@ def test_repeat(repeats, axis, wrap):
     assert_same(computed(lazy), np.repeat(IDS, repeats, axis))
 
 
-def test_repeat_of_nothing_and_beside_an_unknown_size():
+def test_repeat_with_empty_blocks_and_beside_an_unknown_size():
     x = da.from_array(IDS, 2)
+    assert_same(computed(lf.repeat(x.rechunk(((0, 6), (1, 0, 3))), 2)), np.repeat(IDS, 2))
     assert_same(computed(lf.repeat(x[:0], 2)), np.repeat(IDS[:0], 2))
     wanted = np.repeat(IDS[IDS[:, 0] > 1], [1, 0, 2, 1], 1)
     assert_same(computed(lf.repeat(x[x[:, 0] > 1], [1, 0, 2, 1], 1)), wanted)
