@@ -18,6 +18,9 @@ CHUNK = 1 << 22
 """Elements of a chunk, or of its result. One that has to be converted takes up to 32 MB, and the
 work on one is some thousand times a call's overhead."""
 
+OVERLAP_WORK: Any = 1000
+"""Steps of NumPy's search for a shared element. Two ranges of columns of a table take a few."""
+
 Chunk = tuple[slice, ...]
 
 
@@ -87,6 +90,16 @@ def apply_in_chunks(function: Callable[..., Array], x: Any, out: Any, cut_axes: 
 
 def _can_be_cut(x: Array, out: Array, axes: int) -> bool:
     """Whether there are chunks, and none overwrites what a later one reads."""
-    same_start = x.ctypes.data == out.ctypes.data and x.strides[:axes] == out.strides[:axes]
-    is_in_place = same_start and x.flags.c_contiguous and out.flags.c_contiguous
-    return bool(x.size and out.size) and (is_in_place or not np.may_share_memory(x, out))
+    if not x.size or not out.size:
+        return False
+    if x.ctypes.data == out.ctypes.data and x.strides[:axes] == out.strides[:axes]:
+        is_dense = x.flags.c_contiguous and out.flags.c_contiguous
+        return is_dense or (x.shape, x.strides, x.itemsize) == (
+            out.shape,
+            out.strides,
+            out.itemsize,
+        )
+    try:
+        return not np.shares_memory(x, out, max_work=OVERLAP_WORK)
+    except np.exceptions.TooHardError:
+        return False

@@ -56,6 +56,8 @@ def as_array(value: Any, name: str) -> Array:
         return array
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
+        if hasattr(value, "columns"):
+            got = f"a frame whose columns together have the dtype {array.dtype}"
         raise TypeError(
             f"{name} must hold numbers of one of the dtypes {', '.join(DTYPES)}; got {got}"
         )

@@ -134,9 +134,12 @@ def pruned(ranks: Ranks, share: float) -> Ranks:
 
 def edge_keys(ranks: Ranks, num_buckets: int) -> Array:
     """For each column that has entries: its least key, its boundaries and its greatest."""
-    fractions, exponents = np.frexp(ranks.totals[:, None])  # So that no product overflows.
-    targets = np.ldexp(fractions * np.arange(num_buckets + 1) / num_buckets, exponents)
-    middles = ranks.lower[:, :-1] + (ranks.upper[:, 1:] - ranks.lower[:, :-1]) / 2
+    # In units of about the total, no product overflows and no quotient loses digits.
+    totals, exponents = np.frexp(ranks.totals[:, None])
+    with np.errstate(under="ignore"):
+        lower, upper = np.ldexp(ranks.lower, -exponents), np.ldexp(ranks.upper, -exponents)
+        middles = lower[:, :-1] + (upper[:, 1:] - lower[:, :-1]) / 2
+    targets = totals * np.arange(num_buckets + 1) / num_buckets
     found = np.zeros(targets.shape, INT64)
     for column, last in enumerate(np.maximum(ranks.counts - 1, 0)):
         found[column, 1:] = np.searchsorted(middles[column, :last], targets[column, 1:], "right")

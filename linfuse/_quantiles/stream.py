@@ -18,10 +18,16 @@ SMALL, BATCH = CHUNK, 2 * CHUNK
 _END = object()
 
 
+def _refuse_sparse(weights: Any) -> None:
+    if is_sparse(weights):
+        raise TypeError("weights may be sparse only beside one sparse x; convert them with toarray")
+
+
 def table_of(x: Any, weights: Any, elementwise: bool) -> Table:
     refuse_traced(x, weights)
     if is_sparse(x):
         x, weights = stored(canonical(x), weights, elementwise)
+    _refuse_sparse(weights)
     return Table(x, weights, elementwise)
 
 
@@ -37,13 +43,15 @@ def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, An
         if next(weights, _END) is not _END:
             raise ValueError(f"{rule}, but has more")
     else:
+        _refuse_sparse(weights)
         rows, given = 0, np.atleast_1d(unconverted(weights, "weights")[0])
         for chunk in chunks:
             chunk = chunk if is_sparse(chunk) else np.atleast_1d(unconverted(chunk, "x")[0])
-            start, rows = rows, rows + chunk.shape[0]
-            if rows > len(given):
+            start, rows, row = rows, rows + chunk.shape[0], chunk.shape[1:]
+            if rows > len(given) or given.shape[1:] not in ((), row, (1,) * len(row)):
                 raise ValueError(
-                    f"weights must have a row for each row of x, got only {len(given)}"
+                    "weights must have a row for each row of x, or be an iterator of chunks; "
+                    f"got shape {given.shape} for at least {rows} rows of shape {row}"
                 )
             yield chunk, given[start:rows]
         if rows != len(given):
@@ -107,7 +115,7 @@ def tables_of(x: Any, weights: Any, elementwise: bool) -> Iterator[Table]:
 
 
 def common_dtype(a: DType, b: DType) -> DType:
-    """As `np.concatenate` has it. Only bfloat16 with some others has none there."""
+    """As NumPy promotes them. Only bfloat16 with some others has none there."""
     try:
         return np.promote_types(a, b)
     except TypeError:

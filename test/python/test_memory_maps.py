@@ -79,6 +79,20 @@ def test_out_may_overlap_the_data(shift, small_chunks, rng):
     assert_same(lf.quantile_bucketize(x, 9, out=memory[500 + shift :][:5000]), wanted)
 
 
+@pytest.mark.parametrize("into", [slice(0, 2), slice(2, 4)])
+@pytest.mark.parametrize("order", "CF")
+def test_columns_of_one_table_are_encoded_in_chunks(into, order, small_chunks, rng):
+    whole, sizes = np.array(rng.integers(0, 99, (3000, 4)), order=order), []
+    wanted = np.searchsorted([50], whole[:, :2])
+
+    def encode(x, out=None):
+        sizes.append(x.size)
+        return lf.bucketize(x, [50], out=out)
+
+    assert_same(_chunks.apply_in_chunks(encode, whole[:, :2], whole[:, into], 1), wanted)
+    assert max(sizes) == 1000
+
+
 @pytest.mark.parametrize(
     ("out", "error", "message"),
     [

@@ -241,3 +241,10 @@ def test_what_a_sparse_matrix_cannot_do():
             fit(scipy.sparse.csr_array((3, 3)), 2)
     with pytest.raises(TypeError, match="out must be None"):
         lf.quantile_bucketize(x, 2, out=np.zeros((3, 4), int))
+
+
+def test_sparse_weights_and_mixed_frames_are_refused_by_their_cause():
+    with pytest.raises(TypeError, match="weights may be sparse only beside one sparse x"):
+        lf.quantiles(np.eye(3), 2, weights=scipy.sparse.eye_array(3))
+    with pytest.raises(TypeError, match="a frame whose columns together have the dtype object"):
+        lf.quantiles(pd.DataFrame({"a": [1, 2], "b": [True, False]}), 2)

@@ -107,6 +107,10 @@ def test_columns_with_weights_and_a_late_start(small, monkeypatch, rng):
     assert max(rank_error(*pair, weights) for pair in zip(found, x.T, strict=True)) <= 0.01
 
 
+def test_the_smallest_weights_count_in_full():
+    assert lf.quantiles(iter([[1, 2, 3]]), 2, weights=[5e-324] * 3) == 2
+
+
 def test_an_iterator_may_fill_one_buffer_again():
     def chunks(buffer):
         for start in range(0, 100, 10):
@@ -138,7 +142,8 @@ def test_an_iterator_is_read_once():
     [
         (lambda: iter([np.ones(2)]), "none for chunk 1"),
         (lambda: iter([np.ones(2)] * 3), "has more"),
-        (lambda: np.ones(3), "got only 3"),
+        (lambda: np.ones(3), r"got shape \(3,\) for at least 4 rows"),
+        (lambda: [np.ones(2)] * 2, r"or be an iterator of chunks; got shape \(2, 2\)"),
         (lambda: np.ones(5), "the 4 rows of x, got 5"),
         (lambda: np.full(4, 1e308), "must add up to less"),
     ],
