@@ -2,6 +2,9 @@
 
 from mlir import ir
 
+# It is the cause of some of ours, which Dask pickles along with them, and its class is a local one.
+ir.MLIRError.__reduce__ = lambda error: (RuntimeError, (str(error),))
+
 
 class InvalidIR(ValueError):
     """The module is not valid, or uses something that linfuse does not compile."""

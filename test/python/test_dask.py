@@ -1,6 +1,7 @@
 """Dask arrays, in this process and on a cluster of two."""
 
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import tblib.pickling_support
 from ranking import KINDS, assert_same, exact, exact_columns, rank_error
 
 import linfuse as lf
@@ -232,6 +234,13 @@ def test_blocks_are_not_held_from_one_pass_to_the_next(epsilon, is_weighted):
     lazy = lf.quantile_bucketize(x, 4, epsilon, weights)
     assert lazy.sum().compute() == pytest.approx(3000 * (1 + 2 + 3), abs=360 * (epsilon is None))
     assert most <= 4
+
+
+def test_a_diagnostic_can_travel_from_a_worker():
+    tblib.pickling_support.install()  # As Dask does.
+    with pytest.raises(ValueError, match="line 1") as caught:
+        lf.compile("nonsense")
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
 def run_script(text, folder, **environment):
