@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -32,6 +33,10 @@ settings.load_profile("linfuse")
 
 SIMULATED_SHARE, OLDER_CPU_SHARE = 6, 4
 """Without --full, one in so many cases of a test runs on the simulator, and on each older CPU."""
+
+SAMPLED_SHARE = 3
+"""And one in so many of a test that is marked `sampled`. Its name decides, as turns would always
+pick the same value of a parameter that has three."""
 
 _LEVELS = {
     "x86-64-v3": ("AVX2", "FMA3", "F16C"),
@@ -77,7 +82,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, the cases of a test take turns at the older CPUs and the simulator."""
+    """Without --full, cases take turns at the older CPUs and the simulator, and some sit out."""
     turns = collections.Counter()
 
     def applies(item):
@@ -92,8 +97,13 @@ def pytest_collection_modifyitems(config, items):
             has_turn = turns[item.originalname, "cuda-sim"] % SIMULATED_SHARE == 1
             return has_turn or config.getoption("full")
         turns[item.originalname, level] += 1
-        has_turn = turns[item.originalname, level] % OLDER_CPU_SHARE == level
-        return not level or has_turn or config.getoption("full")
+        turn = turns[item.originalname, level]
+        if level:
+            has_turn = turn % OLDER_CPU_SHARE == level
+        else:
+            is_drawn = turn == 1 or zlib.crc32(item.name.encode()) % SAMPLED_SHARE == 0
+            has_turn = is_drawn or not item.get_closest_marker("sampled")
+        return has_turn or config.getoption("full")
 
     items[:] = filter(applies, items)
 

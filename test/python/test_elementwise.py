@@ -68,16 +68,19 @@ def check_binary_operators(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_binary_operators(dtype, rng):
     check_binary_operators(rng, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("int8"), *FLOATS[:3]], ids=str)
+@pytest.mark.sampled
 def test_binary_operators_on_each_cpu(cpu, dtype, rng):
     check_binary_operators(rng, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_unary_operators(dtype, rng):
     x = np.concatenate([reference.edge_values(dtype), reference.random_bits(rng, 999, dtype)])
     check_operators(UNARY, x)
@@ -112,6 +115,7 @@ def test_python_operators():
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_promotion_of_each_pair_of_dtypes(dtype):
     x = reference.edge_values(dtype)[:, None]
     others = {other.name: reference.edge_values(other) for other in DTYPES}
@@ -134,6 +138,7 @@ def test_signed_and_unsigned_integers_compare_exactly(rng):
 @pytest.mark.parametrize(
     "dtype", ["bool", "uint8", "int64", "float16", BFLOAT16, "float32"], ids=str
 )
+@pytest.mark.sampled
 def test_a_python_number_takes_the_arrays_dtype(dtype):
     x, numbers = reference.edge_values(dtype), [True, 3, 0.1]
 
@@ -230,6 +235,7 @@ def check_conversions(x, dtypes):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_astype_to_every_dtype(cpu, dtype, rng):
     parts = reference.edge_values(dtype), reference.random_bits(rng, 2000, dtype)
     check_conversions(np.concatenate([*parts, rng.uniform(0, 127, 99).astype(dtype)]), DTYPES)
@@ -271,6 +277,7 @@ def test_constants_convert_as_arrays_do():
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.sampled
 def test_each_operation_rounds(cpu, dtype, rng):
     """No fused multiply-add, no wider intermediate value, no reciprocal and no reassociation."""
 

@@ -35,6 +35,7 @@ def softmax(x):
 
 
 @pytest.mark.parametrize("name", BENCHMARKS["workloads"](0))
+@pytest.mark.sampled
 def test_the_benchmarks_programs(name):
     workload = BENCHMARKS["workloads"](1, 37)[name]
     function, inputs = lf.jit(functools.partial(workload.program, lf)), workload.inputs()
@@ -223,6 +224,7 @@ def test_a_sum_keeps_its_start_when_its_length_turns_out_to_be_static(length):
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
 @pytest.mark.parametrize("order", ["CC", "FF"])
+@pytest.mark.sampled
 def test_matmul_around_its_tiles(dtype, order):
     product = lf.jit(lambda a, b: a @ b)
     for m, k, n in ((2, 0, 3), (63, 17, 65), (66, 130, 7), (5, 2100, 6)):
@@ -260,6 +262,7 @@ def test_softmax_is_one_kernel(shape, rng):
         lambda xp, x: xp.sum(x > 0, axis=1, dtype="bool")[:, None] & (x > 3),
     ],
 )
+@pytest.mark.sampled
 def test_rows_are_not_fused_where_one_needs_another(program):
     x = whole(300, 300)
     assert_same(lf.jit(functools.partial(program, lf))(x), program(np, x))
@@ -303,6 +306,7 @@ def test_constants_of_every_dtype(dtype, rng):
 
 
 @pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+@pytest.mark.sampled
 def test_every_math_operation_agrees_with_the_cpu(type):
     unary = (
         "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor "

@@ -77,6 +77,7 @@ def peak_of(f, *arguments):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_every_layout_gives_the_same_answer(layout, rng):
     x = LAYOUTS[layout](rng.integers(-9, 10, (37, 67)).astype(np.float32))
     plain = np.array(x, np.float32, order="C")

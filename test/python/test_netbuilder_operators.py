@@ -338,6 +338,7 @@ def verify(cases, target):
 
 
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.sampled
 def test_on_the_cpu(group):
     verify(list(group()), common.DefaultHostTarget())
 

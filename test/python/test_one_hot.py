@@ -37,6 +37,7 @@ def test_every_axis(shape, rng):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.sampled
 def test_depths_around_the_vector_widths(cpu, dtype, rng):
     def encode(library, indices):
         depths = 1, 2, 3, 7, 8, 10, 16, 17, 33, 64, 100

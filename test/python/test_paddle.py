@@ -56,6 +56,7 @@ def check(model, name, rows):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.sampled
 def test_three_batch_sizes_give_paddles_outputs_and_compile_once(name, request):
     if name in SLOW and not request.config.getoption("full"):
         pytest.skip("needs --full")

@@ -47,6 +47,7 @@ def test_zeros_and_infinities_keep_their_bits():
 @pytest.mark.parametrize(
     "dtype", [*"?bBhHiIqQefd", ml_dtypes.bfloat16], ids=lambda dtype: np.dtype(dtype).name
 )
+@pytest.mark.sampled
 def test_every_dtype_over_its_whole_range(dtype, rng):
     dtype = np.dtype(dtype)
     x = rng.integers(0, 2 if dtype.kind == "b" else 256, 3000 * dtype.itemsize, "uint8").view(dtype)

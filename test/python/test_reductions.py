@@ -45,6 +45,7 @@ def test_the_default_is_all_axes():
 @pytest.mark.parametrize(
     ("name", "keepdims"), [("sum", False), ("sum", True), ("max", True), ("min", False)]
 )
+@pytest.mark.sampled
 def test_every_set_of_axes(name, keepdims, rng):
     subsets = [axes for count in range(4) for axes in itertools.combinations(range(3), count)]
     function = reductions([name], [*subsets, -1, (-1, 0), None], keepdims=keepdims)
@@ -59,6 +60,7 @@ def test_ranks_and_sizes_of_1(shape, rng):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_every_dtype(dtype, rng):
     function = reductions(["sum", "max", "min"], [0, 1])
     x = small(rng, (21, 19), dtype) if is_float(dtype) else reference.mixed(rng, (21, 19), dtype)
@@ -66,6 +68,7 @@ def test_every_dtype(dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+@pytest.mark.sampled
 def test_lengths_around_the_vector_widths(cpu, dtype, rng):
     """All values have one sign, so that a padding lane of 0 would win."""
 
@@ -111,6 +114,7 @@ def test_no_elements(shape):
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:1] + FLOATS[2:], ids=str)
+@pytest.mark.sampled
 def test_nan_and_infinity_in_any_lane(cpu, dtype):
     function = reductions(["sum", "max", "min"], [0, 1])
     reduce = compiled(function)
@@ -189,6 +193,7 @@ def product(a, b):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+@pytest.mark.sampled
 def test_matmul_around_the_register_tile(cpu, dtype, rng):
     multiply = lf.jit(lambda a, b: a @ b)
     sizes = [0, 2, 5, 6, 7, 13], [0, 3, 127, 128, 129, 300], [0, 2, 8, 15, 17, 63, 64, 65, 150]
@@ -238,6 +243,7 @@ def test_matmul_of_vectors_and_batches(shapes, rng):
     ],
     ids=lambda pair: "-".join(map(str, pair)),
 )
+@pytest.mark.sampled
 def test_matmul_dtypes(dtypes, rng):
     a, b = small(rng, (7, 5), dtypes[0], 50), small(rng, (5, 70), dtypes[1], 50)
     assert_same(lf.matmul(a, b), product(a, b))

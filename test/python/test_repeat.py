@@ -37,6 +37,7 @@ def test_every_axis(shape):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+@pytest.mark.sampled
 def test_constant_counts_around_the_vector_widths(cpu, dtype, rng):
     def spread(library, x):
         return {count: library.repeat(x, count) for count in (0, 1, 2, 3, 5, 8, 15, 16, 17, 65)}
@@ -124,6 +125,7 @@ def test_no_elements_and_an_empty_list_of_counts():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_layouts(layout, rng):
     def spread(library, x, counts):
         return {

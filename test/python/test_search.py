@@ -63,6 +63,7 @@ COUNTS = sorted(
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.sampled
 def test_every_bucket_for_each_size_class(cpu, dtype, rng):
     search = compiled(both_sides)
     for count in COUNTS:
@@ -104,6 +105,7 @@ def test_numbers_of_values_around_the_vector_widths(cpu, count, rng):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled
 def test_every_pair_of_dtypes_compares_exactly(dtype):
     """On the values where a common dtype would round or wrap, with zeros, infinities and NaN."""
 
@@ -152,6 +154,7 @@ def test_special_values(x, boundaries, left, right):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_layouts(layout, rng):
     search, x = compiled(both_sides), LAYOUTS[layout](reference.small(rng, (9, 70), "int32", 99))
     for count in (2000, 12):
@@ -244,6 +247,7 @@ def test_searchsorted_takes_lists_and_defaults_to_left():
 
 
 @pytest.mark.parametrize("batch", [(3,), (2, 3)], ids=str)
+@pytest.mark.sampled
 def test_batches(cpu, batch, rng):
     def search(library, sequences, values):
         return {side: library.searchsorted(sequences, values, side) for side in ("left", "right")}

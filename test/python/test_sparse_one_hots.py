@@ -58,6 +58,7 @@ def has_dense_loop(function, *arguments):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.sampled
 def test_with_infinities_and_ids_out_of_range(name, target, rng):
     program, shape = PROGRAMS[name]
     jitted = lf.jit(program)
@@ -92,6 +93,7 @@ def test_an_infinity_spoils_all_rows_but_its_own():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "uint64", "float16", "float64"])
+@pytest.mark.sampled
 def test_ids_of_any_dtype(dtype, cpu, rng):
     ids = np.array([0, 1, 1.5, 18, 19, -1, 255, 2.0**32 + 1, 2.0**63, nan, inf]).astype(dtype)
     table = whole_numbers(rng, (DEPTH, 3))

@@ -37,6 +37,7 @@ def test_sums_in_chunks(axis, dtype, rng):
 
 @pytest.mark.parametrize(("name", "dtype"), [("max", "float32"), ("min", "float64")])
 @pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.sampled
 def test_extrema_find_a_nan_of_either_sign_in_any_chunk(name, dtype, axis, rng):
     calls = []
     for shape in (shape for shape in SHAPES if 0 not in shape):
@@ -56,6 +57,7 @@ def test_extrema_order_the_zeros_and_keep_subnormals(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+@pytest.mark.sampled
 def test_argmax_finds_the_first_of_several_blocks(dtype):
     calls = []
     for length in (2, 1023, 1024, 1025, 2047, 300_001):
@@ -137,6 +139,7 @@ PRODUCTS = [(5, 7, 9), (6, 1024, 64), (515, 1030, 67), (3, 90_000, 5), (7, 0, 3)
     ],
 )
 @pytest.mark.parametrize("orders", ["CC", "FF"])
+@pytest.mark.sampled
 def test_products(dtype, form, orders, rng):
     def operands(rows, depth, columns):
         shapes = zip([(rows, depth), (depth, columns)], orders, strict=True)
@@ -151,6 +154,7 @@ def test_batched_products(right, rng):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "float16", "float32", "int64"])
+@pytest.mark.sampled
 def test_transposes(dtype, rng):
     shapes = [*SHAPES, (15, 16), (16, 16), (64, 79), (130, 17)]
     pairs = [[whole(rng, shape, dtype), whole(rng, shape[::-1], dtype)] for shape in shapes]
@@ -183,6 +187,7 @@ def test_a_scatter_of_one_staged_row():
 @pytest.mark.parametrize(
     ("dtype", "boundaries"), [("float32", 31), ("float64", 200), ("int16", 1500)]
 )
+@pytest.mark.sampled
 def test_searches_with_a_sequence_for_each_row(dtype, boundaries, rng):
     def by_rows(edges, x):
         return np.array(list(map(np.searchsorted, edges, x)))

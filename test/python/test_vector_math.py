@@ -80,6 +80,7 @@ def lowered(text, target):
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="the reference is long double")
 @each_dtype
+@pytest.mark.sampled
 def test_each_function_is_accurate_and_calls_no_library(cpu, target, dtype, request):
     """A wrong NaN, infinity or sign of zero counts as an infinite error."""
     count = 5000 if request.config.getoption("full") else 1000
