@@ -341,6 +341,11 @@ def bit_length(number: Expr) -> Expr:
     return (64 - number.resize(int_type(64)).apply("math.ctlz")).resize(index_type())
 
 
+def in_float_order(bits: Expr) -> Expr:
+    """A float's bits as a signed integer that compares as the float does. Its own inverse."""
+    return bits ^ (bits >> bits.bits - 1) & (1 << bits.bits - 1) - 1
+
+
 def bits_for(count: Extent) -> Expr:
     """The exponent of the least power of two that is at least `count`."""
     return bit_length(index(count).maximum(1) - 1)

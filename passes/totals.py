@@ -9,7 +9,16 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from ..dialect.builder import Expr, bits_of, constant, defining_op, element_of, int_type, select
+from ..dialect.builder import (
+    Expr,
+    bits_of,
+    constant,
+    defining_op,
+    element_of,
+    in_float_order,
+    int_type,
+    select,
+)
 from .generic import Generic
 from .rewriting import users
 
@@ -124,13 +133,8 @@ class FloatExtremum(Total):
         nans = (1 << {32: 23, 64: 52}[bits_of(self.term.type)]) - 1
         return -nans if self._is_largest else nans
 
-    @staticmethod
-    def _ordered(bits: Expr) -> Expr:
-        """Its own inverse."""
-        return bits ^ (bits >> bits.bits - 1) & (1 << bits.bits - 1) - 1
-
     def _key(self, x: Expr) -> Expr:
-        return self._ordered(x.convert("arith.bitcast", int_type(x.bits))) + self._turn
+        return in_float_order(x.convert("arith.bitcast", int_type(x.bits))) + self._turn
 
     def start(self, type: ir.Type) -> list[Expr]:
         return [self._key(constant(self.identity, type))]
@@ -142,7 +146,7 @@ class FloatExtremum(Total):
         return [a[0].maximum(b[0]) if self._is_largest else a[0].minimum(b[0])]
 
     def result(self, state: list[Expr]) -> Expr:
-        return self._ordered(state[0] - self._turn).convert("arith.bitcast", self.term.type)
+        return in_float_order(state[0] - self._turn).convert("arith.bitcast", self.term.type)
 
 
 def total_for(generic: Generic) -> Total | None:

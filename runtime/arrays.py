@@ -70,6 +70,13 @@ def pinned(value: Any) -> Any:
     return value.view() if type(value) is np.ndarray else value
 
 
+def refuse_masked(value: Any, name: str) -> None:
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise TypeError(
+            f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)"
+        )
+
+
 def _convert(value: Any, name: str) -> Array:
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise RangeError(
@@ -78,10 +85,7 @@ def _convert(value: Any, name: str) -> Array:
     if isinstance(value, int | float | np.generic):
         return np.asarray(value)
     if isinstance(value, np.ndarray):
-        if np.ma.is_masked(value):
-            raise TypeError(
-                f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)"
-            )
+        refuse_masked(value, name)
         return np.asarray(value)
     try:
         if not hasattr(value, "__dlpack__"):

@@ -12,7 +12,7 @@ from dask.core import flatten
 from dask.delayed import Delayed, delayed
 
 from .._quantiles.applying import buckets
-from .._quantiles.arguments import require_data
+from .._quantiles.arguments import nothing_to_fit, require_data
 from .._quantiles.grid import Grid, root_for_any
 from .._quantiles.reader import Reader, merged
 from .._quantiles.selection import MAX_CELLS, Selection, bits_within
@@ -145,8 +145,8 @@ def _job(selection: Selection) -> tuple[Grid | None, Scale]:
 def _advanced(selection: Selection, cells: Array | None) -> Selection:
     if selection.grid is None:
         return selection
-    require_data(np.array([cells is None]), ())
-    assert cells is not None
+    if cells is None:
+        raise nothing_to_fit()
     following = copy.deepcopy(selection)  # Dask may run a task twice.
     following.advance(cells)
     return following
@@ -186,7 +186,8 @@ def fit(
     columns = columns_of(x.shape, elementwise)
     if any(map(math.isnan, columns)):
         raise ValueError("with elementwise, x must have known columns; call compute_chunk_sizes")
-    require_data(np.array([0 in x.shape]), ())
+    if 0 in x.shape:
+        raise nothing_to_fit()
     weights = None if weights is None else as_dask(weights, "weights")
     source = Source(_paired(x, weights, elementwise), is_reread=applies or not epsilon)
     dtype = as_dtype(x.dtype, "the dtype of x")

@@ -5,8 +5,6 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from .._chunks import apply_in_chunks, check_out, is_mapped, unconverted
 from .._dask import holds_dask, require_no_out
 from ..dialect import scope
@@ -14,7 +12,14 @@ from ..dialect.arguments import flag
 from ..dialect.dtypes import INT64
 from ..runtime.arrays import Array
 from .applying import buckets
-from .arguments import bucket_count, default_epsilon, rank_error, refuse_traced, require_data
+from .arguments import (
+    bucket_count,
+    default_epsilon,
+    nothing_to_fit,
+    rank_error,
+    refuse_traced,
+    require_data,
+)
 from .selection import select
 from .sparse import canonical, is_sparse, stored, with_values
 from .stream import table_of
@@ -70,7 +75,7 @@ def _lazy_fit(
 
 def _exact(table: Table, num_buckets: int) -> Array:
     if not table.x.size:
-        require_data(np.ones(1, bool), ())
+        raise nothing_to_fit()
     selection = select(table, num_buckets)
     require_data(selection.is_empty, table.columns)
     return boundaries_in(selection.edges(table.dtype), table.columns)

@@ -40,10 +40,13 @@ def refuse_traced(x: Any, weights: Any) -> None:
         )
 
 
+def nothing_to_fit(name: str = "x", where: str = "") -> ValueError:
+    return ValueError(
+        f"{name} must have a value that is not NaN and has a positive weight, got none{where}"
+    )
+
+
 def require_data(is_empty: Array, columns: tuple[int, ...], name: str = "x") -> None:
     if is_empty.any():
         first = np.unravel_index(is_empty.argmax(), columns or (1,))
-        where = f" in column {', '.join(map(str, first))}" if columns else ""
-        raise ValueError(
-            f"{name} must have a value that is not NaN and has a positive weight, got none{where}"
-        )
+        raise nothing_to_fit(name, f" in column {', '.join(map(str, first))}" if columns else "")

@@ -5,7 +5,7 @@ A 16-bit float has the key of its float32. -0.0 comes just before 0.0, and NaN h
 
 import numpy as np
 
-from ..dialect.builder import Expr, int_type
+from ..dialect.builder import Expr, in_float_order, int_type
 from ..dialect.dtypes import INT32, INT64, DType, accumulator, is_float
 from ..dialect.scalars import cast, dtype_of
 from ..runtime.arrays import Array
@@ -23,10 +23,8 @@ def _fills_its_key(dtype: DType) -> bool:
 def key_of(element: Expr) -> Expr:
     dtype, key = dtype_of(element), key_dtype(dtype_of(element))
     if is_float(dtype):
-        bits = cast(element, accumulator(dtype)).convert(
-            "arith.bitcast", int_type(8 * key.itemsize)
-        )
-        return bits ^ (bits >> (bits.bits - 1)) & np.iinfo(key).max
+        wide = cast(element, accumulator(dtype))
+        return in_float_order(wide.convert("arith.bitcast", int_type(wide.bits)))
     return cast(element, key) ^ (np.iinfo(key).min if _fills_its_key(dtype) else 0)
 
 

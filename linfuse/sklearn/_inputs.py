@@ -8,15 +8,12 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ..dialect.dtypes import FLOAT32, FLOAT64
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, refuse_masked
 
 
 def numbers_in(given: Any, name: str, check: Callable[..., Any] = check_array, **more: Any) -> Any:
     """`check(given)`. That would drop a mask, widen pandas' Float32, and let objects through."""
-    if isinstance(given, np.ndarray) and np.ma.is_masked(given):
-        raise TypeError(
-            f"{name} is a masked array, whose mask would be lost; pass {name}.filled(np.nan)"
-        )
+    refuse_masked(given, name)
     columns = given.dtypes if hasattr(given, "columns") and hasattr(given, "dtypes") else [None]
     is_single = {str(dtype).lower() for dtype in columns} == {"float32"}
     array = check(given, dtype=FLOAT32 if is_single else "numeric", ensure_all_finite=False, **more)
