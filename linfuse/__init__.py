@@ -8,7 +8,7 @@ hand-written IR.
 import importlib as _importlib
 from typing import Any as _Any
 
-from . import _array_api, dialect, passes, runtime
+from . import _array_api, _threadpoolctl, dialect, passes, runtime
 from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
 from ._defining import compute, generic, operator, reduce_axis
 from ._eager import eager as _operator_function
@@ -22,6 +22,7 @@ from .dialect.tensor import Tensor
 from .passes.errors import CompilerError
 from .runtime.gpu.driver import DeviceError
 from .runtime.pool import empty_pool
+from .runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
@@ -38,6 +39,7 @@ __all__ = [
     "empty_pool",
     "finfo",
     "generic",
+    "get_num_threads",
     "iinfo",
     "isdtype",
     "jit",
@@ -49,8 +51,11 @@ __all__ = [
     "reduce_axis",
     "result_type",
     "runtime",
+    "set_num_threads",
 ]
 __all__ += sorted([*_OPERATORS, *_array_api.CONSTANTS])
+
+_threadpoolctl.register(__version__)
 
 
 def __getattr__(name: str) -> _Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .llvm import address_of, compile_files, python_api
-from .threads import ALONE_KEY, is_alone, thread_count
+from .threads import ALONE_KEY, is_alone, size, thread_count
 
 SERVICES = tuple(
     f"linfuse_{name}" for name in ("argument", "result", "allocate", "free", "fail", "parallel")
@@ -63,7 +63,7 @@ class _Method(ctypes.Structure):
 
 class Native:
     def __init__(self) -> None:
-        self._threads = thread_count()
+        threads = size.value or thread_count()
         # It runs once for each kernel, not element, so it is not worth optimizing.
         self._engine = compile_files(__package__, _FILES, opt_level=0)
         self.services = {name: address_of(self._engine, name) for name in SERVICES}
@@ -82,17 +82,18 @@ class Native:
             SPARE_BYTES, LENT_BYTES, mmap.PAGESIZE, *advice
         )
         self._connect_to_numpy()
-        reset_threads = self._function("reset_threads", None, c_int64, c_int64, c_int32, c_int64)
-        settings = self._threads, PATIENCE_NS, time.CLOCK_MONOTONIC, ALONE_KEY
+        size.value = size.value or threads
+        reset_threads = self._function("reset_threads", None, c_void_p, c_int64, c_int32, c_int64)
+        settings = ctypes.addressof(size), PATIENCE_NS, time.CLOCK_MONOTONIC, ALONE_KEY
         reset_threads(*settings)
         os.register_at_fork(after_in_child=lambda: reset_threads(*settings))
         # Workers and live arrays use this code until the process ends, so it is never freed.
-        python_api("Py_IncRef", None, py_object)(self)
+        python_api("Py_IncRef", None, py_object)((self, size))
 
     @property
     def threads(self) -> int:
         """How many may work on a job of the calling thread."""
-        return 1 if is_alone() else self._threads
+        return 1 if is_alone() else size.value
 
     def dispatcher(self, table: tuple[Any, ...]) -> Callable[..., Any]:
         """The function that serves calls from a table of dispatch.py."""

@@ -30,7 +30,8 @@ llvm.mlir.global internal @gate(dense<0> : tensor<16xi64>) {alignment = 128 : i6
 llvm.mlir.global internal @is_busy(0 : i64) : i64
 llvm.mlir.global internal @sleepers(0 : i64) : i64
 llvm.mlir.global internal @workers(0 : i64) : i64
-llvm.mlir.global internal @threads(1 : i64) : i64
+// The address of threads.py's `size`. Workers that it leaves over find no seat, and sleep.
+llvm.mlir.global internal @size_at(0 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
 llvm.mlir.global internal @last_asked(0 : i64) : i64
 llvm.mlir.global internal @clock_id(0 : i32) : i32
@@ -38,7 +39,7 @@ llvm.mlir.global internal @clock_id(0 : i32) : i32
 llvm.mlir.global internal @alone_key(0 : i64) : i64
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
-llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32, %alone_key: i64) {
+llvm.func @reset_threads(%size: !llvm.ptr, %patience: i64, %clock: i32, %alone_key: i64) {
   %zero = arith.constant 0 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
@@ -47,7 +48,7 @@ llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32, %alone_key:
   %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
   %sleepers_at = llvm.mlir.addressof @sleepers : !llvm.ptr
   %workers_at = llvm.mlir.addressof @workers : !llvm.ptr
-  %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
+  %size_at = llvm.mlir.addressof @size_at : !llvm.ptr
   %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
   %clock_at = llvm.mlir.addressof @clock_id : !llvm.ptr
   %alone_key_at = llvm.mlir.addressof @alone_key : !llvm.ptr
@@ -57,7 +58,7 @@ llvm.func @reset_threads(%threads: i64, %patience: i64, %clock: i32, %alone_key:
   llvm.store %zero, %is_busy_at : i64, !llvm.ptr
   llvm.store %zero, %sleepers_at : i64, !llvm.ptr
   llvm.store %zero, %workers_at : i64, !llvm.ptr
-  llvm.store %threads, %threads_at : i64, !llvm.ptr
+  llvm.store %size, %size_at : !llvm.ptr, !llvm.ptr
   llvm.store %patience, %patience_at : i64, !llvm.ptr
   llvm.store %clock, %clock_at : i32, !llvm.ptr
   llvm.store %alone_key, %alone_key_at : i64, !llvm.ptr
@@ -294,8 +295,9 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %most_parts = arith.constant 64 : i64  // Further threads share them.
   %claims = llvm.alloca %most_parts x !claims {alignment = 128 : i64} : (i64) -> !llvm.ptr
   %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
-  %threads_at = llvm.mlir.addressof @threads : !llvm.ptr
-  %pool_size = llvm.load %threads_at : !llvm.ptr -> i64
+  %size_at = llvm.mlir.addressof @size_at : !llvm.ptr
+  %size = llvm.load %size_at : !llvm.ptr -> !llvm.ptr
+  %pool_size = llvm.load %size atomic monotonic {alignment = 8} : !llvm.ptr -> i64
   %alone_key_at = llvm.mlir.addressof @alone_key : !llvm.ptr
   %alone_key = llvm.load %alone_key_at : !llvm.ptr -> i64
   %mark = llvm.call @pthread_getspecific(%alone_key) : (i64) -> !llvm.ptr

@@ -2,12 +2,16 @@
 
 import ctypes
 import math
+import numbers
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 MAX_THREADS = 1024
+
+size = ctypes.c_int64()
+"""Of the pool, which each job reads. It is 0 until it is set, or the runtime starts."""
 
 _libc = ctypes.PyDLL(None)
 _libc.pthread_getspecific.restype = ctypes.c_void_p
@@ -16,6 +20,28 @@ if _failure := _libc.pthread_key_create(ctypes.byref(_key), None):
     raise OSError(_failure, os.strerror(_failure))
 ALONE_KEY = _key.value
 """The pthread key by which threads.mlir knows a thread that is `alone`."""
+
+
+def get_num_threads() -> int:
+    """The most threads that work on one kernel, the calling one included."""
+    return size.value or thread_count()
+
+
+def set_num_threads(n: int) -> None:
+    """Sets the most threads that work on one kernel, for the whole process. No result changes.
+
+    >>> before = lf.get_num_threads()
+    >>> lf.set_num_threads(1)
+    >>> lf.get_num_threads()
+    1
+    >>> lf.set_num_threads(before)
+    """
+    allowed = f"n must be a whole number from 1 to {MAX_THREADS}"
+    if isinstance(n, bool) or not isinstance(n, numbers.Integral):
+        raise TypeError(f"{allowed}, got {type(n).__name__}")
+    if not 1 <= n <= MAX_THREADS:
+        raise ValueError(f"{allowed}, got {n}")
+    size.value = int(n)
 
 
 def is_alone() -> bool:

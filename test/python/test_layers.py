@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "runtime": set(),
     "linfuse": {"dialect", "passes", "runtime"},
 }
-DEPENDENCIES = {"ml_dtypes", "mlir", "numpy"}
+DEPENDENCIES = {"ml_dtypes", "mlir", "numpy", "threadpoolctl"}
 EXTRAS = {"_dask": {"dask"}, "sklearn": {"scipy", "sklearn"}}
 """What one folder may import besides."""
 
