@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from .._files import KINDS, PICKLES, opened
+
 PROGRAM, PARAMETERS = ".json", ".pdiparams"
 
 _OLD = (
@@ -14,13 +16,7 @@ _OLD = (
 )
 _APART = "its parameters have a file each; save the model again without separate_parameters"
 _PICKLE = "a pickle, as paddle.save writes, which is never loaded; use paddle.jit.save"
-_BY_START = {
-    **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
-    b"PK\x03\x04": "a zip archive; unpack it",
-    b"\x1f\x8b": "compressed with gzip; unpack it",
-    b"version https://git-lfs": "a pointer of Git LFS; fetch its content with git lfs pull",
-    b"\x93NUMPY": "an array of NumPy",
-}
+_KINDS = KINDS | dict.fromkeys(PICKLES, _PICKLE)
 
 
 def locate(path: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -52,29 +48,10 @@ def locate(path: str | os.PathLike[str]) -> tuple[Path, Path]:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Puts the file's name before the message of a ValueError."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-@contextmanager
 def reading(path: Path) -> Iterator[tuple[BinaryIO, int]]:
     """The open file and its length, unless it is plainly no part of a model."""
-    with blaming(path):
-        if path.exists() and not path.is_file() and not path.is_dir():  # A pipe would block.
-            raise ValueError("it is not a regular file")
-        with path.open("rb") as file:
-            start = file.read(64)
-            if not start:
-                raise ValueError("it is empty")
-            for magic, kind in _BY_START.items():
-                if start.startswith(magic):
-                    raise ValueError(f"it is {kind}")
-            # A ProgramDesc starts with its first block, which has the number 0 and the parent -1.
-            if start.startswith(b"\n") and b"\x08\x00\x10\xff" in start[:12]:
-                raise ValueError(f"it is {_OLD}")
-            file.seek(0)
-            yield file, os.fstat(file.fileno()).st_size
+    with opened(path, kinds=_KINDS) as (file, start):
+        # A ProgramDesc starts with its first block, which has the number 0 and the parent -1.
+        if start.startswith(b"\n") and b"\x08\x00\x10\xff" in start[:12]:
+            raise ValueError(f"it is {_OLD}")
+        yield file, os.fstat(file.fileno()).st_size

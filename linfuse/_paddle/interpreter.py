@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._files import blaming
 from ..dialect.compute import MAX_RANK
 from ..dialect.dtypes import is_float, named
 from ..dialect.sizes import Dim
 from ..dialect.tensor import Tensor
 from ..runtime.arrays import Array
 from . import ops  # noqa: F401 (It fills the table.)
-from .files import blaming
 from .folding import fold
 from .program import DTYPES, Operation, Program, Type
 from .rules import RULES, Rule

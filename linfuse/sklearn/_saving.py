@@ -3,14 +3,12 @@
 import itertools
 import json
 import math
-import os
-import uuid
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._files import as_path, replacing
 from ..dialect.dtypes import FLOAT64, DType, as_dtype, is_float
 from ..runtime.arrays import Array
 
@@ -28,12 +26,6 @@ class Saved(NamedTuple):
     edges: Array
 
 
-def _as_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a string or a path, got {path!r:.60}")
-    return Path(path)
-
-
 def _text(saved: Saved) -> str:
     """A float64 holds every float exactly, and Python writes as many digits as tell it apart."""
     edges = saved.edges
@@ -47,29 +39,14 @@ def _text(saved: Saved) -> str:
 
 def write(path: Any, saved: Saved) -> None:
     """An older file is replaced whole, or else stays as it was."""
-    target, text = _as_path(path).resolve(), _text(saved)
-    if target.exists() and not (target.is_file() or target.is_dir()):
-        raise ValueError(f"path must be a regular file, got {os.fspath(path)!r}")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "x", encoding="ascii") as file:
-            with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), target.stat().st_mode)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+    with replacing(path) as file:
+        file.write(_text(saved).encode("ascii"))
 
 
 def read(path: Any) -> Saved:
     """A ValueError says what is wrong with the file, but not its name."""
     try:
-        fields = json.loads(_as_path(path).read_bytes())
+        fields = json.loads(as_path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
