@@ -287,6 +287,10 @@ def _comparison(relation: str) -> Any:
     return compare
 
 
+class Pin(str):
+    """A guard that holds a size to one value, which Python has taken as a number."""
+
+
 class Size:
     """A size inside `jit`, such as `x.shape[0]`. It computes like a Python int.
 
@@ -333,7 +337,7 @@ class Size:
                 "this size depends on the data, so Python cannot have it as a number; "
                 "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
             )
-        self.guard(f"{_sum_source(self.terms)} == {value}")
+        self.guard(Pin(f"{_sum_source(self.terms)} == {value}"))
         return value
 
     def __float__(self) -> float:

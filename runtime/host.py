@@ -26,10 +26,15 @@ _INSTRUCTION_SETS = re.compile(
 )
 
 
+def instruction_sets(features: str) -> set[str]:
+    """What a CPU needs to run code that was made with these features."""
+    used = (feature[1:] for feature in features.split(",") if feature.startswith("+"))
+    return set(filter(_INSTRUCTION_SETS.fullmatch, used))
+
+
 def _check_instructions(cpu: str, features: str) -> None:
     """An unknown instruction would end the process."""
-    used = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
-    if lacking := sorted(filter(_INSTRUCTION_SETS.fullmatch, used & missing_host_features())):
+    if lacking := sorted(instruction_sets(features) & missing_host_features()):
         raise ValueError(
             f'the code is for the CPU "{cpu}", but this one lacks '
             f"{', '.join(lacking)}; unset LINFUSE_CPU, or name an older CPU"

@@ -1,6 +1,7 @@
 """From the LLVM dialect to machine code, with what MLIR's bindings lack from the C APIs below."""
 
 import ctypes
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,13 +14,16 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from .fingerprints import toolchain
-from .llvm_api import call, host, library, register_host, take_message
+from .llvm_api import call, host, library, register_host, take_message, version
 from .loading import LinkError, LoadedObject
 from .store import Store, digest, directory
 
 OPT_LEVEL = 2
 
 _ASSEMBLY, _OBJECT_FILE = 0, 1  # LLVMCodeGenFileType.
+_TO_LLVM = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
+
+_offered: dict[str, bytes] = {}
 
 
 class _StringRef(ctypes.Structure):
@@ -56,17 +60,40 @@ def linked(module: ir.Module, opt_level: int, services: Mapping[str, int]) -> Ex
     return engine
 
 
-def compile_files(package: str, names: Sequence[str], opt_level: int) -> LoadedObject:
-    """Compiles `.mlir` files of the runtime as one module, unless the disk cache has it."""
+def _text_of(package: str, names: Sequence[str]) -> str:
     folder = Path(sys.modules[package].__path__[0])  # importlib.resources imports zipfile: 5 ms.
     text = "".join(folder.joinpath(f"{name}.mlir").read_text("utf-8") for name in names)
-    text += "llvm.func @linfuse_linked() { llvm.return }"
+    return text + "llvm.func @linfuse_linked() { llvm.return }"
+
+
+def _content_key(text: str, opt_level: int) -> str:
+    return digest(ascii((version(), _TO_LLVM, opt_level)).encode(), text.encode()).hex()
+
+
+@functools.cache
+def portable_code(package: str, names: tuple[str, ...], opt_level: int) -> tuple[str, bytes]:
+    """What `compile_files` makes, but for every CPU of this architecture, with its key."""
+    text = _text_of(package, names)
+    return _content_key(text, opt_level), _compile_text(text, opt_level, is_portable=True)
+
+
+def offer(key: str, object_file: bytes) -> None:
+    """Spares `compile_files` its work, if this `portable_code` was made of the same text."""
+    _offered[key] = object_file
+
+
+def compile_files(package: str, names: Sequence[str], opt_level: int) -> LoadedObject:
+    """Compiles `.mlir` files of the runtime as one module, unless it is on offer or cached."""
+    text = _text_of(package, names)
 
     def load(object_file: bytes) -> LoadedObject:
         code = LoadedObject(object_file, {})
         code.address_of("linfuse_linked")  # Links now, while a failure can still be a miss.
         return code
 
+    if _offered and (offered := _offered.get(_content_key(text, opt_level))):
+        with suppress(LinkError):
+            return load(offered)
     if (path := directory()) is None:
         return load(_compile_text(text, opt_level))
     store, key = Store(path), digest(toolchain(), bytes([opt_level]), text.encode())
@@ -79,25 +106,32 @@ def compile_files(package: str, names: Sequence[str], opt_level: int) -> LoadedO
     return load(object_file)
 
 
-def _compile_text(text: str, opt_level: int) -> bytes:
+def _compile_text(text: str, opt_level: int, is_portable: bool = False) -> bytes:
     # The ExecutionEngine takes several times as long: it compiles a wrapper for each function too,
     # and its code generator optimizes whatever the level.
-    names = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
+    cpu = (b"generic", b"") if is_portable else (host("HostCPUName"), host("HostCPUFeatures"))
     with ir.Context(load_on_create_dialects=[]) as context:
         context.enable_multithreading(False)
         module = ir.Module.parse(text)
-        passes = PassManager.parse(f"builtin.module({names})")
+        passes = PassManager.parse(f"builtin.module({_TO_LLVM})")
         passes.enable_verifier(False)  # The parser has verified, and the translation will.
         passes.run(module.operation)
-        return _emit(module, host("HostCPUName"), host("HostCPUFeatures"), opt_level, _OBJECT_FILE)
+        return _emit(module, *cpu, opt_level, _OBJECT_FILE)
 
 
 def assembly(module: ir.Module) -> str:
     """The machine code that the ExecutionEngine makes of a lowered module, as text."""
-    cpu, features = (
-        module.operation.attributes[f"linfuse.{key}"].value.encode() for key in ("cpu", "features")
-    )
-    return _emit(module, cpu, features, OPT_LEVEL, _ASSEMBLY).decode()
+    return _emit(module, *_cpu_of(module), OPT_LEVEL, _ASSEMBLY).decode()
+
+
+def object_code(module: ir.Module) -> bytes:
+    """The same for the linker. This machine need not be able to run it."""
+    return _emit(module, *_cpu_of(module), OPT_LEVEL, _OBJECT_FILE)
+
+
+def _cpu_of(module: ir.Module) -> tuple[bytes, bytes]:
+    attributes = module.operation.attributes
+    return attributes["linfuse.cpu"].value.encode(), attributes["linfuse.features"].value.encode()
 
 
 def _emit(module: ir.Module, cpu: bytes, features: bytes, opt_level: int, file_type: int) -> bytes:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .llvm import address_of, compile_files, python_api
+from .llvm import address_of, compile_files, portable_code, python_api
 from .threads import ALONE_KEY, is_alone, size, thread_count
 
 SERVICES = tuple(
@@ -156,3 +156,8 @@ def native() -> Native:
             new = _native or Native()
             _native = _native or new
     return _native
+
+
+def portable_runtime() -> tuple[str, bytes]:
+    """The runtime's code with its key, which another process can `offer`."""
+    return portable_code(__package__, _FILES, opt_level=0)
