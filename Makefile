@@ -1,10 +1,10 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-# Options for bench and sweep, as in: make bench ARGS="bucketize --seed 1"
+# Options for bench, fuzz and sweep, as in: make bench ARGS="bucketize --seed 1"
 ARGS ?=
 
-.PHONY: demo test test-full test-large lint peers bench bench-fit sweep accuracy gpu-kit docs
+.PHONY: demo test test-full test-large fuzz lint peers bench bench-fit sweep accuracy gpu-kit docs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ test-full: .venv/has-dev
 
 test-large: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python
+
+fuzz: .venv/has-dev
+	PYTHONPATH=test/python $(BIN)/python -m fuzz $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -1,0 +1,79 @@
+"""The ways in which a program is compiled. Each changes this process for good, so fork first."""
+
+import os
+import platform
+
+from linfuse.dialect.builder import packed, unpacked
+from linfuse.passes.cpu import lookup, select_cpu, streaming, tasks, tile
+from linfuse.passes.cpu.vectors import join, lane_of
+from linfuse.passes.pipelines import PIPELINES
+from linfuse.passes.registry import PASSES, upstream
+from linfuse.runtime.llvm_api import missing_host_features
+
+
+def _host():
+    os.environ.pop("LINFUSE_CPU", None)
+
+
+def _plain():
+    """One scalar loop nest for each generic: no fusion, search, tile, vector or thread."""
+
+    def to_loops(module):
+        upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
+
+    def named(names):
+        return [PASSES[name] for name in names.split()]
+
+    PIPELINES["cpu"] = {
+        "checked": named("check-input insert-checks widen-sums"),
+        "llvm": [
+            *named("bufferize legalize-types expand-math"),
+            to_loops,
+            *named("bind-runtime lower-to-llvm"),
+        ],
+    }
+
+
+def _small_tasks():
+    """Small arrays get the many tasks, chunks and streaming stores of large ones."""
+    tasks.TASK_COST = tile.TASK_COST = 1 << 11
+    tasks.PANEL_ROWS = 48
+    streaming.LEAST_TRAFFIC = 1 << 10
+
+
+def _level(name):
+    return lambda: os.environ.update(LINFUSE_CPU=name)
+
+
+def _emulated_v4():
+    """The passes work as for AVX-512, and LLVM makes this CPU's instructions of their vectors."""
+
+    def permute(registers, positions):
+        table = join(registers, sum(register.lanes for register in registers))
+        return packed([lane_of(table, at & table.lanes - 1) for at in unpacked(positions)])
+
+    def retarget(module):
+        del module.attributes[select_cpu.CPU]
+        _host()
+        select_cpu.cpu_of(module)
+        _level("x86-64-v4")()
+
+    _level("x86-64-v4")()
+    lookup._permute = permute
+    PIPELINES["cpu"]["llvm"].insert(0, retarget)
+
+
+def _simulator():
+    os.environ["LINFUSE_TARGET"] = "cuda-sim"
+
+
+BACKENDS = {"host": _host, "plain": _plain, "small-tasks": _small_tasks, "cuda-sim": _simulator}
+if platform.machine() == "x86_64":
+    for level, feature in {"v2": "sse4.2", "v3": "avx2", "v4": "avx512vl"}.items():
+        if feature not in missing_host_features():
+            BACKENDS[f"x86-64-{level}"] = _level(f"x86-64-{level}")
+    if "x86-64-v4" not in BACKENDS:
+        BACKENDS["emulated-v4"] = _emulated_v4
+
+MAX_ELEMENTS = dict.fromkeys(BACKENDS, 400_000) | {"cuda-sim": 30_000, "plain": 60_000}
+"""Of any array in a trial. The slow backends get smaller ones."""

@@ -1,0 +1,170 @@
+"""Has Hypothesis draw programs and shrink a failure. Each runs in a child, which may crash."""
+
+import collections
+import contextlib
+import ctypes
+import faulthandler
+import os
+import signal
+import tempfile
+import time
+import traceback
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+
+import linfuse as lf
+
+from .backends import MAX_ELEMENTS
+from .drawing import cases
+from .handwritten import Handwritten
+from .inputs import constant
+from .traced import Traced
+from .trials import Subject, other_sizes
+
+GENERATORS = {"traced": Traced, "handwritten": Handwritten}
+
+_SETTINGS = settings(
+    max_examples=200,  # The first few are the smallest, so more is more varied.
+    deadline=None,
+    database=None,
+    derandomize=False,
+    phases=[Phase.generate, Phase.shrink],
+    report_multiple_bugs=False,
+    suppress_health_check=list(HealthCheck),
+    verbosity=Verbosity.quiet,
+)
+
+HANG_SECONDS = 120
+"""Of CPU time, for one program."""
+
+_M_PERTURB = -6
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    source: str
+    backend: str
+    sizes: tuple
+    seed: int
+    message: str
+
+    def script(self):
+        ir = ", IR" if self.source.startswith("IR") else ""
+        comment = "".join(f"# {line}\n" for line in self.message.strip().splitlines()[-12:])
+        return (
+            f"{comment}#\n# Run this with the project's test/python on PYTHONPATH.\n"
+            "import numpy as np\n"
+            "from fuzz.inputs import constant\n"
+            "from fuzz.trials import Subject\n"
+            f"\n{self.source}\n\n"
+            f"Subject(program, {self.backend!r}{ir}).check({self.sizes}, seed={self.seed})\n"
+        )
+
+
+def _run_trials(case, backend, trials, log):
+    """Writes "." before each trial, and "+" after one that was compared."""
+    if hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_PERTURB, 0x5A)  # Memory that was never written then holds no zeros.
+    defined = {"np": np, "constant": constant}
+    exec(case.source, defined)
+    subject = Subject(defined["program"], backend, defined.get("IR"))
+    for number, sizes in enumerate(trials):
+        if subject.is_spent:
+            break
+        os.write(log, b".")
+        if subject.check(sizes, number):
+            os.write(log, b"+")
+
+
+def run(case, backend, shapes, prepare):
+    """Gives the number of trials that were compared, or raises a Failure."""
+    trials = [case.sizes, *other_sizes(case, shapes - 1, MAX_ELEMENTS[backend])]
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as errors:
+        if not (child := os.fork()):
+            try:
+                os.dup2(errors.fileno(), 2)
+                faulthandler.disable()
+                signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
+                prepare()
+                _run_trials(case, backend, trials, log.fileno())
+                os._exit(0)
+            except BaseException as error:
+                os.write(2, "".join(traceback.format_exception_only(error)).encode())
+            finally:
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        progress, said = (os.pread(file.fileno(), 1 << 16, 0) for file in (log, errors))
+    if not status:
+        return progress.count(b"+")
+    message = said.decode(errors="replace")
+    if status < 0:
+        message += f"\nThe process ended with {signal.Signals(-status).name}."
+    number = max(progress.count(b".") - 1, 0)
+    raise Failure(case.source, backend, trials[number], number, message)
+
+
+class Campaign:
+    """`prepare` is called in each child first."""
+
+    def __init__(self, backends, shapes=30, per_program=2, prepare=lambda: None):
+        self._backends, self._shapes, self._prepare = backends, shapes, prepare
+        self._per_program = min(per_program, len(backends))
+        self._sources = set()
+        self.programs, self.trials = collections.Counter(), collections.Counter()
+        """By generator. A trial is one program at one shape, on however many backends."""
+        self.runs = collections.Counter()
+        """Trials by backend."""
+        for target in ("cpu", "cuda-sim"):  # What is loaded now, no child need load.
+            lf.jit(lambda x: lf.sum(lf.exp(x)), target=target)(np.ones(2))
+
+    def _try(self, generator, case):
+        self._sources.add(case.source)
+        turn = self.programs.total() * self._per_program
+        chosen = [
+            self._backends[(turn + k) % len(self._backends)] for k in range(self._per_program)
+        ]
+        counts = {backend: run(case, backend, self._shapes, self._prepare) for backend in chosen}
+        self.programs[generator] += 1
+        self.trials[generator] += max(counts.values())
+        self.runs.update(counts)
+
+    def batch(self, generator, number, has_ended, shrink_seconds):
+        """Tries programs until `has_ended()`. Gives the smallest failure that is found, or None."""
+        outcomes, failures, deadline = {}, [], None
+
+        def is_new(case):
+            """Most examples are variations of the one before, and not worth a compilation."""
+            return case.source not in self._sources and all(case.sizes != x.sizes for x in outcomes)
+
+        def outcome_of(case):
+            try:
+                if failures:
+                    run(case, failures[0].backend, self._shapes, self._prepare)
+                elif is_new(case):
+                    self._try(generator, case)
+            except Failure as failure:
+                failures.append(failure)
+                return failure
+
+        @seed(number)
+        @_SETTINGS
+        @given(cases(GENERATORS[generator]))
+        def holds(case):
+            nonlocal deadline
+            if has_ended() if deadline is None else time.monotonic() > deadline:
+                raise _Ended
+            if case not in outcomes:
+                outcomes[case] = outcome_of(case)
+            if outcomes[case]:
+                deadline = deadline or time.monotonic() + shrink_seconds
+                raise outcomes[case]
+
+        with contextlib.suppress(_Ended, Failure):
+            holds()
+        return min(reversed(failures), key=lambda failure: len(failure.source), default=None)
+
+
+class _Ended(BaseException):
+    """Hypothesis takes it for no failure, and lets it through."""

@@ -1,0 +1,72 @@
+"""The arrays that a program asks for with `new`."""
+
+import numpy as np
+import reference
+from reference import LAYOUTS, is_float
+
+from .oracle import WIDE
+
+_edge_values = {dtype: reference.edge_values(dtype) for dtype in reference.DTYPES}
+
+
+def _mixed(rng, shape, dtype, _=None):
+    """Small numbers and special values: many of those, or so few that most totals are finite."""
+    is_special = rng.random(shape) < rng.choice([0.3, 0.3, 2 / (np.prod(shape) + 2)])
+    special = rng.choice(_edge_values[dtype], shape)
+    return np.where(is_special, special, reference.small(rng, shape, dtype))
+
+
+def _smooth(rng, shape, dtype, _=None):
+    if not is_float(dtype):
+        return reference.random_bits(rng, shape, dtype)
+    return rng.normal(0, 3, shape).astype(dtype)
+
+
+def _sorted(rng, shape, dtype, _):
+    x = (_mixed if rng.random() < 0.6 else _smooth)(rng, shape, dtype)
+    keys = x.astype("float64") if is_float(dtype) else x.astype(WIDE)
+    return np.take_along_axis(x, np.argsort(keys, -1), -1)
+
+
+def _indices(rng, shape, dtype, size):
+    """Now and then one of them is out of range."""
+    limits = np.iinfo(dtype)
+    low, high = max(-size, limits.min), min(size - 1, limits.max)
+    x = rng.integers(low, max(high, low), shape, dtype, endpoint=True)
+    if x.size and rng.random() < 0.08:
+        wild = [
+            n for n in (size, -size - 1, limits.min, limits.max) if limits.min <= n <= limits.max
+        ]
+        x.flat[rng.integers(x.size)] = min(wild[rng.integers(len(wild))], 1 << 62)
+    return x
+
+
+FILLS = {
+    "small": lambda rng, shape, dtype, _: reference.small(rng, shape, dtype),
+    "mixed": _mixed,
+    "smooth": _smooth,
+    "sorted": _sorted,
+    "indices": _indices,
+    "below": lambda rng, shape, dtype, stop: rng.integers(0, stop, shape).astype(dtype),
+    "around": lambda rng, shape, dtype, stop: rng.integers(-1, stop + 1, shape).astype(dtype),
+}
+
+
+class Inputs:
+    """`new` for the oracle: it makes each array, and keeps it as an argument for the code."""
+
+    def __init__(self, oracle, seed):
+        self._oracle, self._seed, self.arguments = oracle, seed, []
+
+    def __call__(self, label, shape, dtype, fill, bound=None, layout="contiguous"):
+        """An array's values depend on its `label`, so they stay when another is taken away."""
+        self._oracle.fits(*shape)
+        rng = np.random.default_rng([self._seed, label])
+        array = np.asarray(FILLS[fill](rng, tuple(shape), np.dtype(dtype), bound))
+        self.arguments.append(array.item() if layout == "python" else LAYOUTS[layout](array))
+        return self.arguments[-1]
+
+
+def constant(seed, shape, dtype, fill):
+    """An array that a program closes over."""
+    return np.asarray(FILLS[fill](np.random.default_rng(seed), shape, np.dtype(dtype), None))

@@ -1,0 +1,126 @@
+"""Runs one program on one backend at many sizes, and compares each result with the oracle's."""
+
+import math
+import os
+import random
+import warnings
+
+import numpy as np
+
+import linfuse as lf
+
+from .backends import BACKENDS, MAX_ELEMENTS
+from .drawing import REFUSALS
+from .guards import blank, guarded, margins_are_intact
+from .inputs import Inputs
+from .interpreter import Interpreter
+from .oracle import assert_matches
+
+EDGES = [0, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 23, 24, 31, 32, 33, 47, 48, 63, 64, 65, 96]
+EDGES += [127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049, 4095, 4097, 16385, 70001]
+"""Around the widths of vectors, the sides of tiles and the lengths of blocks."""
+
+MAX_COMPILES = 3
+"""For one program. Trials that would need more are not run."""
+
+
+class Library:
+    """linfuse, with functions for the subscripts that the oracle must see."""
+
+    def __getattr__(self, name):
+        return getattr(np if name == "flatnonzero" else lf, name)
+
+    def masked(self, x, mask):
+        return x[mask]
+
+    def updated(self, x, key, values, adds):
+        return x.at[key].add(values) if adds else x.at[key].set(values)
+
+
+def other_sizes(case, count, most):
+    """Ascending, so that the first to fail is a small one."""
+    generator, found = random.Random(case.source), set()
+    used = [f"n{k}" in case.source.partition("def program")[2].partition(":")[2] for k in range(4)]
+    is_ir = case.source.startswith("IR")
+    for _ in range(3 * count):
+        sizes, room = list(case.sizes), most ** generator.uniform(0.4, 1) / 2
+        for k in generator.sample(range(len(sizes)), len(sizes)):
+            if used[k] and (is_ir or sizes[k] > 1):  # A traced function is specialized on a 1.
+                options = [n for n in EDGES + [1] * is_ir if n <= max(room, 3)]
+                sizes[k] = generator.choice(options + options[1:] + options[-4:])
+                room /= max(sizes[k], 1)
+        if len(found) < count:
+            found.add(tuple(sizes))
+    ordered = sorted(found, key=lambda sizes: (0 in sizes, math.prod(n or 1 for n in sizes), sizes))
+    return [*ordered, *[case.sizes] * (len(ordered) < 4) * 3]
+
+
+class Subject:
+    """A program as compiled code. With `ir` it is hand-written, and takes the sizes first."""
+
+    def __init__(self, program, backend, ir=None):
+        BACKENDS[backend]()
+        self._program, self._backend, self._is_ir = program, backend, ir is not None
+        self._function = lf.compile(ir) if self._is_ir else lf.jit(self._traced)
+        self._arity = None
+
+    def _traced(self, *arguments):
+        remaining = iter(arguments[4:])
+        return self._program(Library(), lambda *_, **__: next(remaining), *self._sizes(arguments))
+
+    @staticmethod
+    def _sizes(arguments):
+        return [carrier.shape[0] for carrier in arguments[:4]]
+
+    @property
+    def is_spent(self):
+        return not self._is_ir and self._function.cache_info().compiles > MAX_COMPILES
+
+    def _call(self, sizes, arguments, **out):
+        carriers = sizes if self._is_ir else [np.empty((n, 0), bool) for n in sizes]
+        results = self._function(*carriers, *arguments, **out)
+        return results if isinstance(results, tuple) else (results,)
+
+    def check(self, sizes, seed):
+        """Raises if the code is wrong. Gives False if the oracle has no answer for these inputs."""
+        oracle = Interpreter(MAX_ELEMENTS[self._backend])
+        new = Inputs(oracle, seed)
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                wanted = self._program(oracle, new, *sizes)
+        except IndexError:
+            wanted = None
+        except REFUSALS:
+            return False
+        if wanted is None and len(new.arguments) != self._arity:
+            return False
+        self._arity, at_end = len(new.arguments), seed % 2 == 0
+        arguments = [guarded(x, at_end) if isinstance(x, np.ndarray) else x for x in new.arguments]
+        if wanted is None:
+            try:
+                self._call(sizes, arguments)
+            except (IndexError, ValueError):
+                return True
+            raise AssertionError("NumPy raises an IndexError, and linfuse does not")
+
+        self._vary(1)
+        results = self._call(sizes, arguments)
+        with np.errstate(all="ignore"):
+            for number, (got, want) in enumerate(zip(results, wanted, strict=True)):
+                assert_matches(got, want, f"result {number}")
+
+        # Again with other threads, the other guard pages, and `out=`. No bit may change.
+        self._vary([2, 3, 8][seed % 3])
+        arguments = [guarded(x, not at_end) if isinstance(x, np.ndarray) else x for x in arguments]
+        out = tuple(blank(x.shape, x.dtype, seed % 4 < 2) for x in results)
+        self._call(sizes, arguments, out=out)
+        for number, (again, got) in enumerate(zip(out, results, strict=True)):
+            assert_matches(again, got, f"result {number}, with other threads and out=")
+            assert margins_are_intact(again), f"bytes beside out[{number}] have changed"
+        return True
+
+    def _vary(self, threads):
+        if self._backend == "cuda-sim":
+            os.environ["LINFUSE_SIM_ORDER"] = "forward" if threads == 1 else "backward"
+        else:
+            lf.set_num_threads(threads)
