@@ -12,6 +12,7 @@ from . import _array_api, _threadpoolctl, dialect, passes, runtime
 from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
 from ._defining import compute, generic, operator, reduce_axis
 from ._eager import eager as _operator_function
+from ._exporting import load
 from ._jit import jit
 from ._lowering import compile
 from ._paddle import load_paddle
@@ -43,6 +44,7 @@ __all__ = [
     "iinfo",
     "isdtype",
     "jit",
+    "load",
     "load_paddle",
     "operator",
     "passes",

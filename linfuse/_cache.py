@@ -57,7 +57,7 @@ class Form(Protocol):
         """What the key holds of each argument, and the plain name of each leaf."""
 
 
-def _packer(results: Structure) -> Callable[..., Any] | None:
+def packer(results: Structure) -> Callable[..., Any] | None:
     if results is None:
         return None
     if results[0] is tuple and not any(results[2]):
@@ -74,7 +74,7 @@ class _Specialization:
         )
         self._results = traced.results
         self._launch = build(traced.module, target, traced.captured)._launch
-        self.route = Route(self._launch, _packer(traced.results))
+        self.route = Route(self._launch, packer(traced.results))
 
     def outputs_in(self, out: Any) -> list[Any] | None:
         return None if out is None else leaves_like(self._results, out, "out")
@@ -96,7 +96,7 @@ def _arrays(call: Call, target: str) -> list[Any]:
     return list(map(convert, map(pinned, call.leaves), call.names()))
 
 
-def _is_weak(leaf: Any) -> bool:
+def is_weak(leaf: Any) -> bool:
     return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
 
 
@@ -123,7 +123,7 @@ class Cache:
         for leaf, array in zip(call.leaves, arrays, strict=True):
             shape = array.shape
             ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
-            key += array.dtype, ones, unit_strides(array), _is_weak(leaf)
+            key += array.dtype, ones, unit_strides(array), is_weak(leaf)
         found = self._find(tuple(key), arrays)
         if found is None:
             with self._locks.setdefault(os.getpid(), threading.RLock()):
@@ -157,7 +157,7 @@ class Cache:
 
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
-        traced = trace(call.apply, _arrays(call, target), list(map(_is_weak, call.leaves)))
+        traced = trace(call.apply, _arrays(call, target), list(map(is_weak, call.leaves)))
         return Lowered(traced.module, target)
 
     def _find(self, key: Hashable, arrays: list[Array]) -> _Specialization | None:
@@ -170,7 +170,7 @@ class Cache:
     def _compile(
         self, key: Hashable, call: Call, form: Form | None, arrays: list[Array], target: str
     ) -> _Specialization:
-        start, weak = time.perf_counter(), list(map(_is_weak, call.leaves))
+        start, weak = time.perf_counter(), list(map(is_weak, call.leaves))
         given, names = form.facts() if form else ({}, call.names())
         facts = Facts(target, given, names, arrays, weak)
         new = _Specialization(trace(call.apply, arrays, weak), target, facts)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
@@ -110,7 +111,8 @@ class Jitted:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, (target, static_argnames)
-        self._cache = Cache(getattr(function, "__name__", type(function).__name__), target)
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._cache = Cache(self._name, target)
         self._dispatcher = self._cache.dispatcher
         try:
             parameters = dict(inspect.signature(function).parameters)
@@ -129,7 +131,7 @@ class Jitted:
                 raise ValueError(
                     f"static_argnames must name parameters among {list(parameters)}, got {name!r}"
                 )
-        self._static = {
+        self._static: set[int | str] = {
             *static_argnames,
             *(k for k, name in enumerate(self._positional) if name in static_argnames),
         }
@@ -156,6 +158,17 @@ class Jitted:
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Traces the function for these arguments, to read its IR. Nothing runs."""
         return self._cache.lower(_Call(self, args, kwargs))
+
+    def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes a file that `load` runs without this function's source, at any batch size.
+
+        The arguments are an example: they fix the dtypes, ranks, containers and static values.
+        """
+        from ._exporting.examples import arguments_of
+        from ._exporting.writing import export
+
+        arguments = arguments_of(self._function, args, kwargs, self._static)
+        export(path, str(self._name), self._function, arguments)
 
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, and how many calls found compiled code."""

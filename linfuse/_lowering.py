@@ -34,11 +34,11 @@ def build(module: ir.Module, target: str, captured: Sequence[Array] = ()) -> Exe
         try:
             entry.save(executable)
         except OSError as error:
-            _explain(f"could not write {entry.path} to the disk cache: {error.strerror or error}")
+            explain(f"could not write {entry.path} to the disk cache: {error.strerror or error}")
     return executable
 
 
-def _explain(text: str) -> None:
+def explain(text: str) -> None:
     if debug_level():
         report(text)
 
@@ -48,10 +48,10 @@ def _load(entry: Entry, captured: Sequence[Array]) -> Executable | None:
         cached = entry.load(captured)
     except (OSError, ValueError, LinkError) as error:
         reason = getattr(error, "strerror", None) or error
-        _explain(f"refused {entry.path} from the disk cache: {reason}")
+        explain(f"refused {entry.path} from the disk cache: {reason}")
         return None
     if cached:
-        _explain(f"loaded {entry.path} from the disk cache")
+        explain(f"loaded {entry.path} from the disk cache")
     return cached
 
 

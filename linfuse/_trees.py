@@ -77,7 +77,7 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return None
     kind, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
-    if kind is dict:
+    if keys is not None:
         return dict(zip(keys, items, strict=True))
     return (
         kind(*items)

@@ -115,6 +115,15 @@ class Model:
         """Traces the model for these inputs, to read its IR. Nothing runs."""
         return self._cache.lower(self._call(args, kwargs))
 
+    def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes a file that `load` runs without the model's files. The inputs are an example."""
+        from .._exporting.examples import Argument
+        from .._exporting.writing import export
+
+        call = self._call(args, kwargs)
+        arguments = list(map(Argument, self.input_names, call.leaves, range(len(call.leaves))))
+        export(path, self._program.path.stem, lambda *inputs: call.apply(list(inputs)), arguments)
+
     def cache_info(self) -> CacheInfo:
         """How often the model was compiled, and how many calls found compiled code."""
         return self._cache.info()

@@ -1,0 +1,24 @@
+"""`export` and `load`: a function in a file, which docs/export.md describes. All else here loads
+on use, and `load` imports nothing that only `export` needs."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .loaded import Loaded
+
+
+def load(path: str | os.PathLike[str], *, target: str | None = None) -> Loaded:
+    """The function that `export` wrote to `path`. It needs no Python source.
+
+    It runs the file's machine code, or compiles the file's IR where none fits this machine or the
+    `target`. A file that is damaged, foreign or of a newer version is a ValueError.
+
+    The file is code: load only one that you would trust as a shared library.
+    """
+    from .container import read
+    from .loaded import Loaded
+
+    return Loaded(read(path), os.fspath(path), target)

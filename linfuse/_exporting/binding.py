@@ -1,0 +1,119 @@
+"""Checks a call of a loaded function against the parameters that it was exported with."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._trees import Structure
+from ..runtime.arrays import pinned
+from ..runtime.signature import ArraySpec
+from .constants import spelled
+from .description import NUMBERS, Description, Fixed, Input, Traced
+from .trees import numbered
+
+AS_EXPORTED = object()
+"""Stands for the value of any fixed parameter. The command line has no way to give one."""
+
+
+def spec_of(given: Input) -> ArraySpec:
+    return ArraySpec(given.dtype, (-1,) * given.rank, None)
+
+
+def accepted(wanted: Input, value: Any, convert: Callable[[Any, str], Any]) -> Any:
+    """`value` as the code reads it. An int will do for a float, as it does in Python."""
+    if wanted.is_number:
+        kind = NUMBERS[wanted.dtype.name]
+        is_python = isinstance(value, kind | int) and not isinstance(value, np.generic)
+        if not is_python or isinstance(value, bool) != (kind is bool):
+            raise TypeError(
+                f"{wanted.name} must be a Python {kind.__name__}, as when it was exported, "
+                f"got {type(value).__name__}"
+            )
+    return spec_of(wanted).accept(convert(pinned(value), wanted.name), value, wanted.name)
+
+
+def by_name(function: Description, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    if len(args) > function.positional:
+        raise TypeError(
+            f"{signature(function)} takes at most {function.positional} arguments by position, "
+            f"got {len(args)}"
+        )
+    given = dict(zip(function.parameters, args, strict=False))
+    for name in kwargs:
+        if name in given or name not in function.parameters:
+            fault = "got two values for" if name in given else "has no parameter"
+            raise TypeError(f"{signature(function)} {fault} {name!r}")
+    order = [name for name in kwargs if name in function.keywords]
+    if order != [name for name in function.keywords if name in kwargs]:
+        raise TypeError(
+            f"the keyword arguments must come in the order {function.keywords}, "
+            f"as when they were exported, got {order}"
+        )
+    return given | kwargs
+
+
+def leaves_of(function: Description, given: dict[str, Any]) -> list[tuple[int, Any]]:
+    """The number and the value of each input that was given, in the order of the call."""
+    leaves = []
+    for name, value in given.items():
+        parameter = function.parameters[name]
+        if isinstance(parameter, Traced):
+            leaves += numbered(parameter.structure, value, name, parameter.first)
+        elif value is AS_EXPORTED:
+            continue
+        elif parameter.spelling is None:
+            raise ValueError(
+                f"{name} was fixed by export, to a value that cannot be compared with another; "
+                "leave it out, and pass later arguments by name"
+            )
+        elif spelled(value) != parameter.spelling:
+            raise ValueError(
+                f"{name} must be {parameter.spelling:.200}, got {value!r:.60}: export fixes a "
+                "static argument, and a default that the example leaves out"
+            )
+    return leaves
+
+
+def defaults_of(function: Description, given: dict[str, Any]) -> list[tuple[int, Any]]:
+    """The number and the array of each input that was not."""
+    arrays: list[tuple[int, Any]] = []
+    for name, parameter in function.parameters.items():
+        if name in given:
+            continue
+        if not is_optional(parameter):
+            raise TypeError(f"{signature(function)} lacks the argument {name!r}")
+        if isinstance(parameter, Traced):
+            arrays += enumerate(parameter.default or (), parameter.first)
+    return arrays
+
+
+def is_optional(parameter: Traced | Fixed) -> bool:
+    if isinstance(parameter, Fixed):
+        return not parameter.is_required
+    return parameter.default is not None
+
+
+def signature(function: Description) -> str:
+    """Such as `encode(x: float32[?, ?], scale: float, *, depth=32)`."""
+    inputs = iter(function.inputs)
+
+    def outline(structure: Structure) -> str:
+        if structure is None:
+            leaf = next(inputs)
+            return NUMBERS[leaf.dtype.name].__name__ if leaf.is_number else str(spec_of(leaf))
+        kind, keys, children = structure
+        items = list(map(outline, children))
+        if keys is not None:
+            return f"{{{', '.join(map('{!r}: {}'.format, keys, items))}}}"
+        return "None" if kind is type(None) else f"({', '.join(items)})"
+
+    parts = [
+        f"{name}={parameter.spelling or '...':.40}"
+        if isinstance(parameter, Fixed)
+        else f"{name}: {outline(parameter.structure)}{' = ...' * is_optional(parameter)}"
+        for name, parameter in function.parameters.items()
+    ]
+    if function.positional < len(parts):
+        parts.insert(function.positional, "*")
+    return f"{function.name}({', '.join(parts)})"

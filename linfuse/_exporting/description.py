@@ -1,0 +1,152 @@
+"""What an exported file says of its function, read strictly. writing.py writes it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._trees import Structure, leaf_names
+from ..dialect.compute import MAX_RANK
+from ..runtime.arrays import DTYPES, Array, dtype_named
+from . import guards, trees
+from .container import unpack
+from .fields import below, field, item, malformed, optional, typed
+from .guards import Guard
+
+NUMBERS = {"bool": bool, "int64": int, "uint64": int, "float64": float}
+"""The Python number that has each dtype."""
+
+
+class Input(NamedTuple):
+    """A leaf of the arguments, and an argument of the IR."""
+
+    name: str
+    dtype: np.dtype[Any]
+    rank: int
+    is_number: bool
+
+
+class Traced(NamedTuple):
+    """A parameter whose leaves are the inputs from `first`."""
+
+    name: str
+    structure: Structure
+    first: int
+    default: list[Array] | None
+
+
+class Fixed(NamedTuple):
+    """A parameter whose value is part of the code."""
+
+    name: str
+    spelling: str | None
+    is_required: bool
+
+
+class Variant(NamedTuple):
+    guards: list[Guard]
+    ir: memoryview
+    captured: list[Array]
+    results: Structure
+    code: dict[str, memoryview]
+    """By the CPU's name."""
+
+
+class Description(NamedTuple):
+    name: str
+    parameters: dict[str, Traced | Fixed]
+    positional: int
+    """So many of the parameters may be given by position."""
+    keywords: list[str]
+    """The parameters that the function took as `**kwargs`, whose order it could see."""
+    inputs: list[Input]
+    variants: list[Variant]
+    platform: str
+    cpus: dict[str, str]
+    """The features of each, from the oldest CPU to the newest."""
+    runtime: tuple[str, memoryview] | None
+
+
+def _dtype(described: Any) -> np.dtype[Any]:
+    if (name := field(described, "dtype", str)) not in DTYPES:
+        raise malformed("dtype", "one that linfuse has", name)
+    return dtype_named(name)
+
+
+def _array(described: Any, blocks: Sequence[memoryview]) -> Array:
+    dtype, shape = _dtype(described), field(described, "shape", list)
+    below(len(shape), MAX_RANK + 1, "a rank")
+    block = item(blocks, described.get("block"), "block")
+    if math.prod(below(size, 1 << 56, "a size") for size in shape) * dtype.itemsize != len(block):
+        raise malformed("shape", f"that of {len(block)} bytes of {dtype}", shape)
+    return np.frombuffer(block, dtype).reshape(shape)
+
+
+def _input(described: Any, name: str) -> Input:
+    dtype, is_number = _dtype(described), field(described, "number", bool)
+    rank = below(described.get("rank"), 1 if is_number else MAX_RANK + 1, "rank")
+    if is_number and dtype.name not in NUMBERS:
+        raise malformed("dtype", "that of a Python number", dtype.name)
+    return Input(name, dtype, rank, is_number)
+
+
+def _parameter(described: Any, inputs: list[Input], arrays: list[Array]) -> Traced | Fixed:
+    """Appends its leaves to `inputs`."""
+    name = field(described, "name", str)
+    if "tree" not in described:
+        return Fixed(name, optional(described, "fixed", str), field(described, "required", bool))
+    structure, first = trees.decode(described["tree"], is_result=False), len(inputs)
+    names, leaves = list(leaf_names(structure, name)), field(described, "inputs", list)
+    if len(leaves) != len(names):
+        raise malformed("inputs", f"{len(names)}, one for each leaf", leaves)
+    inputs += map(_input, leaves, names)
+    if (numbers := optional(described, "default", list)) is None:
+        return Traced(name, structure, first, None)
+    default = [item(arrays, number, "an array") for number in numbers]
+    if [(x.dtype, x.ndim) for x in default] != [(x.dtype, x.rank) for x in inputs[first:]]:
+        raise malformed("default", "an array like each input", numbers)
+    return Traced(name, structure, first, default)
+
+
+def describe(content: bytes) -> Description:
+    given, blocks = unpack(content)
+    arrays = [_array(each, blocks) for each in field(given, "arrays", list)]
+    inputs: list[Input] = []
+    listed = [_parameter(each, inputs, arrays) for each in field(given, "parameters", list)]
+    parameters = {parameter.name: parameter for parameter in listed}
+    if len(parameters) < len(listed):
+        raise malformed("the parameters' names", "different", [each.name for each in listed])
+    ranks = [each.rank for each in inputs]
+    conditions = [guards.decode(each, ranks) for each in field(given, "guards", list)]
+    results = [trees.decode(each, is_result=True) for each in field(given, "results", list)]
+
+    def variant(described: Any) -> Variant:
+        code = field(described, "code", dict)
+        return Variant(
+            [item(conditions, number, "a guard") for number in field(described, "guards", list)],
+            item(blocks, described.get("ir"), "ir"),
+            [item(arrays, number, "an array") for number in field(described, "captured", list)],
+            item(results, described.get("results"), "results"),
+            {cpu: item(blocks, number, "code") for cpu, number in code.items()},
+        )
+
+    if not (variants := list(map(variant, field(given, "variants", list)))):
+        raise malformed("variants", "one or more", variants)
+    runtime = optional(given, "runtime", dict)
+    return Description(
+        field(given, "name", str),
+        parameters,
+        below(given.get("positional"), len(parameters) + 1, "positional"),
+        [typed(name, str, "a keyword") for name in field(given, "keywords", list)],
+        inputs,
+        variants,
+        field(given, "platform", str),
+        {
+            field(cpu, "name", str): field(cpu, "features", str)
+            for cpu in field(given, "cpus", list)
+        },
+        None
+        if runtime is None
+        else (field(runtime, "key", str), item(blocks, runtime.get("code"), "code")),
+    )

@@ -1,0 +1,182 @@
+"""The call that `export` is given: its parameters, and the function traced at other sizes."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from .._cache import is_weak
+from .._tracing import Traced, trace
+from .._trees import Structure, flatten, leaf_names, unflatten
+from ..dialect.tensor import Tensor
+from ..runtime.arrays import Array, as_array
+from ..runtime.gpu.importing import as_any_array
+from . import trees
+from .binding import accepted
+from .constants import spelled
+from .description import Input
+from .guards import Shapes
+
+_NONE: Any = inspect.Parameter.empty
+
+
+@dataclass
+class Argument:
+    name: str
+    value: Any = _NONE
+    place: int | str | None = None
+    """Its position or keyword in the example. None if that leaves it out."""
+    default: Any = _NONE
+    is_positional: bool = True
+    is_extra_keyword: bool = False
+    is_static: bool = False
+
+    @property
+    def is_traced(self) -> bool:
+        return self.place is not None and not self.is_static
+
+
+def arguments_of(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    static: Collection[int | str],
+) -> list[Argument]:
+    """One for each parameter, and for each item of `*args` and `**kwargs`."""
+    try:
+        signature = inspect.signature(function)
+        signature.bind(*args, **kwargs)
+    except (TypeError, ValueError):  # If the call is wrong, tracing will say so.
+        signature = inspect.signature(lambda *args, **kwargs: None)
+    positions, keywords, found = dict(enumerate(args)), dict(kwargs), list[Argument]()
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            rest = enumerate(positions.items())
+            found += [Argument(f"{name}[{k}]", value, place) for k, (place, value) in rest]
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            found += [Argument(key, x, key, _NONE, False, True) for key, x in keywords.items()]
+        else:
+            is_positional = parameter.kind is not parameter.KEYWORD_ONLY
+            new = Argument(name, parameter.default, None, parameter.default, is_positional)
+            if is_positional and len(found) in positions:
+                new.value, new.place = positions.pop(len(found)), len(found)
+            elif name in keywords and parameter.kind is not parameter.POSITIONAL_ONLY:
+                new.value, new.place = keywords.pop(name), name
+            found.append(new)
+    for argument in found:
+        argument.is_static = argument.place in static
+    return found
+
+
+def _watching(method: str) -> Any:
+    def watched(self: "_WatchedDict", *args: Any) -> Any:
+        self.notice()
+        return getattr(dict, method)(self, *args)
+
+    return watched
+
+
+class _WatchedDict(dict[Any, Any]):
+    """Tells whether the function looks at the order of its keys. If not, a call may have any."""
+
+    notice: Callable[[], None]
+    # With `__iter__` replaced, Python's own shortcuts such as `{**d}` go through `keys`.
+    __iter__, __reversed__, __repr__ = map(_watching, ("__iter__", "__reversed__", "__repr__"))
+    keys, values, items, popitem = map(_watching, ("keys", "values", "items", "popitem"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
+
+
+class Example:
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Argument]) -> None:
+        self._function, self._arguments = function, arguments
+        if len({argument.name for argument in arguments}) < len(arguments):
+            names = [argument.name for argument in arguments]
+            raise TypeError(f"to be exported, arguments must have different names, got {names}")
+        self._structures: dict[str, Structure] = {}
+        self._inputs: dict[str, list[Input]] = {}
+        self._ordered: set[trees.Route] = set()
+        self.shapes: list[tuple[int, ...]] = []
+        for argument in (argument for argument in arguments if argument.is_traced):
+            leaves: list[Any] = []
+            structure = self._structures[argument.name] = flatten(argument.value, leaves)
+            own = self._inputs[argument.name] = []
+            for leaf, name in zip(leaves, leaf_names(structure, argument.name), strict=True):
+                array = as_any_array(leaf, f"{name} (which is not in static_argnames)")
+                own.append(Input(name, array.dtype, array.ndim, is_weak(leaf)))
+                self.shapes.append(tuple(array.shape))
+        self.inputs = [each for own in self._inputs.values() for each in own]
+
+    def trace(self, shapes: Shapes) -> Traced:
+        """For arrays in C order. They need not exist, as some would not fit in memory."""
+        flags = SimpleNamespace(c_contiguous=True)
+        arrays: list[Any] = [
+            SimpleNamespace(dtype=each.dtype, shape=tuple(shape), ndim=each.rank, flags=flags)
+            for each, shape in zip(self.inputs, shapes, strict=True)
+        ]
+        return trace(self._apply, arrays, [each.is_number for each in self.inputs])
+
+    def _apply(self, tensors: list[Tensor]) -> Any:
+        remaining, args, kwargs = iter(tensors), list[Any](), {}
+        for number, argument in enumerate(self._arguments):
+            value = argument.value
+            if argument.is_traced:
+                value = self._built(self._structures[argument.name], remaining, (number,))
+            if isinstance(argument.place, int):
+                args.append(value)
+            elif argument.place is not None:
+                kwargs[argument.place] = value
+        return self._function(*args, **kwargs)
+
+    def _built(self, structure: Structure, tensors: Iterator[Tensor], route: trees.Route) -> Any:
+        if structure is None:
+            return next(tensors)
+        kind, keys, children = structure
+        items = [self._built(child, tensors, (*route, k)) for k, child in enumerate(children)]
+        built = unflatten((kind, keys, (None,) * len(items)), iter(items))
+        if kind is dict:
+            built = _WatchedDict(built)
+            built.notice = lambda: self._ordered.add(route)
+        return built
+
+    def describe(self, number_of: Callable[[Array], int]) -> dict[str, Any]:
+        """The parameters as the file has them. All tracing must be done."""
+        arguments = self._arguments
+        return {
+            "parameters": [self._described(k, number_of) for k in range(len(arguments))],
+            "positional": sum(argument.is_positional for argument in arguments),
+            "keywords": [argument.name for argument in arguments if argument.is_extra_keyword],
+        }
+
+    def _described(self, number: int, number_of: Callable[[Array], int]) -> dict[str, Any]:
+        argument = self._arguments[number]
+        name, value, default = argument.name, argument.value, argument.default
+        if not argument.is_traced:
+            # Left out, it would mean a default for which there is no code.
+            spelling = spelled(value)
+            is_required = default is not _NONE and spelling not in (None, spelled(default))
+            return {"name": name, "fixed": spelling, "required": is_required}
+        tree = trees.encode(self._structures[name], name, self._ordered, (number,))
+        defaults = self._default(argument)
+        return {
+            "name": name,
+            "tree": tree,
+            "inputs": [
+                {"dtype": each.dtype.name, "rank": each.rank, "number": each.is_number}
+                for each in self._inputs[name]
+            ],
+            "default": None if defaults is None else list(map(number_of, defaults)),
+        }
+
+    def _default(self, argument: Argument) -> list[Array] | None:
+        """Its leaves, if a call could pass it."""
+        name, inputs = argument.name, self._inputs[argument.name]
+        if argument.default is not _NONE:
+            with suppress(TypeError, ValueError):
+                leaves = trees.numbered(self._structures[name], argument.default, name, 0)
+                if all(is_weak(leaf) == inputs[k].is_number for k, leaf in leaves):
+                    return [accepted(inputs[k], leaf, as_array) for k, leaf in leaves]
+        return None

@@ -1,0 +1,195 @@
+"""A loaded function: picks the variant for each call, and links or compiles it on first use."""
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from .._cache import CacheInfo, packer
+from .._files import blaming
+from .._lowering import build, explain
+from .._settings import target_named
+from .._trees import leaves_like, unflatten
+from ..dialect import scope
+from ..runtime.arrays import Array, as_array
+from ..runtime.dispatch import Dispatcher, Route
+from ..runtime.gpu.importing import as_any_array
+from ..runtime.host import HostProgram
+from ..runtime.llvm import offer
+from ..runtime.loading import LinkError
+from ..runtime.machine_code import MachineCode
+from ..runtime.native import native
+from ..runtime.patterns import Pattern, UnmatchableError
+from ..runtime.signature import Signature
+from . import binding, guards, machines
+from .description import Fixed, Variant, describe
+from .ir_text import module_of
+from .trees import leaf_count
+
+
+class Loaded:
+    """What `load` returns. Call it like the function, with `out=` to write into given arrays."""
+
+    def __init__(self, content: bytes, path: str, target: str | None) -> None:
+        self._content, self._path, self._given_target = content, path, target
+        self._target = target_named(target)
+        with blaming(path):
+            self._function = function = describe(content)
+        self.__name__ = function.name
+        self._out_key = None if "out" in function.parameters else "out"
+        is_native = function.platform == machines.PLATFORM
+        self._cpus = machines.usable(function.cpus) if is_native and self._target == "cpu" else []
+        if is_native and function.runtime:
+            offer(function.runtime[0], bytes(function.runtime[1]))
+        self._routes: dict[int, Route] = {}
+        self._calls = self._compiles = 0
+        self._dispatcher = Dispatcher(scope._state, "scope")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = self._dispatcher.call(args, kwargs)
+        return self._serve(args, kwargs) if result is NotImplemented else result
+
+    def _serve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        function = self._function
+        if scope.current() is not None:
+            raise TypeError(
+                f"the loaded function {function.name} cannot be called inside jit; "
+                "call it outside, and pass its result as an argument"
+            )
+        own = {key: value for key, value in kwargs.items() if key != self._out_key}
+        given = binding.by_name(function, args, own)
+        defaults, leaves = binding.defaults_of(function, given), binding.leaves_of(function, given)
+        convert = as_array if self._target == "cpu" else as_any_array
+        found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
+        arrays = [array for _, array in sorted([*found.items(), *defaults])]
+        number = self._variant_for([array.shape for array in arrays])
+        variant = function.variants[number]
+        route = self._routes.get(number) or self._routes.setdefault(
+            number, self._route(variant, arrays)
+        )
+        out = kwargs.get("out") if self._out_key else None
+        outputs = None if out is None else leaves_like(variant.results, out, "out")
+        self._calls += 1
+        if route.is_worth_describing():
+            call = args, kwargs, leaves, defaults, arrays, outputs
+            with self._dispatcher.learning(route, functools.partial(self._pattern, variant, *call)):
+                results = route.program.launch(arrays, outputs)
+        else:
+            results = route.program.launch(arrays, outputs)
+        return unflatten(variant.results, iter(results))
+
+    def _variant_for(self, shapes: guards.Shapes) -> int:
+        variants = self._function.variants
+        holds = functools.cache(functools.partial(guards.holds, shapes=shapes))
+        for number, variant in enumerate(variants):
+            if all(map(holds, variant.guards)):
+                return number
+        broken = min(([g for g in each.guards if not holds(g)] for each in variants), key=len)
+        names = [each.name for each in self._function.inputs]
+        involved = dict.fromkeys(k for guard in broken for k, _ in guards.axes_in(guard))
+        raise ValueError(
+            f"{self.__name__} was not exported for these sizes: its nearest variant needs "
+            f"{' and '.join(guards.text(guard, names) for guard in broken)}, but "
+            f"{' and '.join(f'{names[k]} has the shape {shapes[k]}' for k in involved)}"
+        )
+
+    def _route(self, variant: Variant, arrays: list[Array]) -> Route:
+        program = self._linked(variant)
+        with blaming(self._path):
+            if program is None:
+                with scope.new_context():
+                    module = module_of(bytes(variant.ir))
+                    program = build(module, self._target, variant.captured)._program
+                self._compiles += 1
+            _check(program._signature, variant, arrays)
+        return Route(program.launch, packer(variant.results))
+
+    def _linked(self, variant: Variant) -> Any:
+        """The program of the best code that links, if any does."""
+        for cpu in (cpu for cpu in self._cpus if cpu in variant.code):
+            native()  # A fault in its settings is none of the file's.
+            try:
+                code = MachineCode.decode(bytes(variant.code[cpu]))
+                program = HostProgram(code, code.signature, variant.captured)
+            except (ValueError, LinkError) as error:
+                explain(f"refused the code for {cpu} in {self._path}: {error}")
+            else:
+                explain(f"linked the code for {cpu} in {self._path}")
+                return program
+        explain(f"compiling the IR in {self._path}, as it has no code for this call here")
+        return None
+
+    def _pattern(
+        self,
+        variant: Variant,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        leaves: list[tuple[int, Any]],
+        defaults: list[tuple[int, Array]],
+        arrays: list[Array],
+        outputs: list[Any] | None,
+    ) -> Pattern:
+        """The code takes its inputs in their exported order, whatever the order of the call."""
+        values, parameters = [leaf for _, leaf in leaves], self._function.parameters
+        if any(isinstance(value, tuple | list | dict | None) for value in values):
+            raise UnmatchableError  # It stands for an array.
+        pattern = Pattern(values, [arrays[k] for k, _ in leaves], outputs)
+        numbers = (k for k, _ in leaves)
+
+        def leaf(value: Any) -> None:
+            if (number := next(numbers, None)) is None:
+                raise UnmatchableError
+            pattern.slots = pattern.outputs + number
+            if arrays[number].ndim:
+                pattern.argument(value)
+            else:
+                pattern.declared(value, (), None)  # This refuses a number that was converted.
+
+        def argument(name: str, value: Any) -> None:
+            if name == self._out_key:
+                pattern.tree(value, pattern.output)
+            elif isinstance(parameters[name], Fixed):
+                pattern.static(value)
+            else:
+                pattern.tree(value, leaf)
+
+        for name, value in zip(parameters, pattern.sequence(args), strict=False):
+            argument(name, value)
+        pattern.mapping(kwargs, argument)
+        for number, array in defaults:
+            pattern.slots = pattern.outputs + number
+            pattern.captured(array)
+        pattern.slots = pattern.outputs + len(arrays)
+        names = [f"a[{number}]" for number in range(len(arrays))]
+        for guard in variant.guards:
+            if not guards.is_on_one(guard):  # `argument` has said that.
+                pattern.guard(guards.text(guard, names))
+        return pattern
+
+    def cache_info(self) -> CacheInfo:
+        """How often the file's IR was compiled, and how many calls found code."""
+        return CacheInfo(self._compiles, self._calls - self._compiles + self._dispatcher.hits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the file's content, so that the file is not needed."""
+        return Loaded, (self._content, os.path.basename(self._path), self._given_target)
+
+    def __repr__(self) -> str:
+        code = f"code for {self._cpus[0]}" if self._cpus else f"IR for {self._target}"
+        return f"<loaded {binding.signature(self._function)}, {code}>"
+
+
+def _check(signature: Signature, variant: Variant, arrays: Sequence[Array]) -> None:
+    """The code trusts its arguments, so the description must not contradict it."""
+    specs, given = signature.arguments, [*arrays, *variant.captured]
+    fits = len(specs) == len(given) and len(signature.results) == leaf_count(variant.results)
+    for number, (spec, array) in enumerate(zip(specs, given, strict=False)):
+        fits &= (spec.dtype, len(spec.shape), spec.strides) == (array.dtype, array.ndim, None)
+        for axis, (wanted, size) in enumerate(zip(spec.shape, array.shape, strict=False)):
+            if number >= len(arrays):
+                fits &= wanted == size
+            else:
+                is_guarded = guards.on_one((number, axis), True) in variant.guards
+                fits &= wanted == -1 or (wanted == 1 and is_guarded)
+    if not fits:
+        raise ValueError("its description does not match its code")

@@ -1,0 +1,40 @@
+"""Which CPUs a file has code for, and which of those suit this process."""
+
+import os
+import sys
+
+from mlir import ir
+
+from ..dialect.scope import new_context
+from ..passes.cpu.select_cpu import CPU, FEATURES, cpu_of
+from ..runtime.host import instruction_sets
+from ..runtime.llvm_api import missing_host_features
+
+_ARCHITECTURE = {"arm64": "aarch64"}.get(os.uname().machine, os.uname().machine)
+
+PLATFORM = f"{sys.platform}-{_ARCHITECTURE}"
+"""Object code links only where this is the same."""
+
+LEVELS = {
+    "x86_64": ("x86-64-v2", "x86-64-v3", "x86-64-v4"),
+    # The passes use NEON alone, and LLVM cannot tell on every system what else a CPU lacks.
+    "aarch64": ("apple-m1",) if sys.platform == "darwin" else ("generic",),
+}.get(_ARCHITECTURE, ())
+
+
+def features_of(cpu: str) -> str:
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.create().operation
+        module.attributes[CPU] = ir.StringAttr.get(cpu.encode(errors="replace"))
+        cpu_of(module)
+        return str(module.attributes[FEATURES].value)
+
+
+def usable(cpus: dict[str, str]) -> list[str]:
+    """Those whose code this CPU can run and LINFUSE_CPU allows, the best first."""
+    needs = {cpu: instruction_sets(features) for cpu, features in reversed(cpus.items())}
+    fitting = [cpu for cpu in needs if not needs[cpu] & missing_host_features()]
+    if (named := os.environ.get("LINFUSE_CPU", "")) in ("", "native"):
+        return fitting
+    allowed = needs[named] if named in needs else instruction_sets(features_of(named))
+    return [cpu for cpu in fitting if needs[cpu] <= allowed]

@@ -1,0 +1,160 @@
+"""`export`: traces a function's variants, compiles the likeliest, and writes the file."""
+
+import io
+import json
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlir import ir
+
+from .._files import replacing
+from ..dialect.scope import new_context
+from ..dialect.sizes import Pin, hint
+from ..passes import driver
+from ..passes.cpu.select_cpu import CPU, FEATURES
+from ..runtime.arrays import Array
+from ..runtime.llvm import object_code
+from ..runtime.machine_code import MachineCode
+from ..runtime.native import portable_runtime
+from ..runtime.signature import read_signature
+from . import container, guards, machines, trees
+from .description import describe
+from .examples import Argument, Example
+from .exploring import Found, Point, Search
+from .ir_text import module_of, text_of
+
+MAX_COMPILED = 12
+"""Variants of the batch that get machine code. Most functions have two, and a slice adds a few."""
+
+
+class _Variant(NamedTuple):
+    ir: bytes
+    captured: list[int]
+    results: str
+    """As JSON, which tells the keys 1 and True apart."""
+
+
+class _Contents:
+    """Numbers what the description refers to, and keeps one of each."""
+
+    def __init__(self) -> None:
+        self.blocks: list[container.Block] = []
+        self.arrays: list[dict[str, Any]] = []
+        self._numbers: dict[bytes, int] = {}
+
+    def block(self, content: bytes) -> int:
+        if content not in self._numbers:
+            self._numbers[content] = len(self.blocks)
+            self.blocks.append(content)
+        return self._numbers[content]
+
+    def array(self, array: Array) -> int:
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        new = {"dtype": array.dtype.name, "shape": array.shape}
+        for number, old in enumerate(self.arrays):
+            is_alike = new.items() <= old.items()
+            if is_alike and np.array_equal(np.frombuffer(self.blocks[old["block"]], "u1"), content):
+                return number
+        self.arrays.append(new | {"block": len(self.blocks)})
+        self.blocks.append(content.data)
+        return len(self.arrays) - 1
+
+
+def export(
+    path: Any, name: str, function: Callable[..., Any], arguments: Sequence[Argument]
+) -> None:
+    with replacing(path) as file:  # First, so that a bad path fails before the work.
+        content = _content(name, function, arguments)
+        describe(content)  # What cannot be read must not replace what can.
+        file.write(content)
+
+
+def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> bytes:
+    contents, leading = _Contents(), list[int | None]()
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        first = result = function(*args, **kwargs)
+        while isinstance(first, tuple | list | dict) and first:
+            first = next(iter(first.values() if isinstance(first, dict) else first))
+        leading[:] = map(hint, getattr(first, "shape", ())[:1])
+        return result
+
+    example = Example(watched, arguments)
+
+    def trace(point: Point) -> Found:
+        traced = example.trace(point)
+        axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
+        conditions = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
+        conditions = list(dict.fromkeys([*conditions, *map(guards.parse, traced.guards)]))
+        pins = [guards.parse(guard) for guard in traced.guards if isinstance(guard, Pin)]
+        results, text = trees.encode(traced.results, "the result"), text_of(traced.module)
+        variant = _Variant(text, list(map(contents.array, traced.captured)), json.dumps(results))
+        return Found(point, conditions, pins, next(iter(leading), None), len(text), variant)
+
+    search = Search(trace, tuple(example.shapes))
+    search.batches()
+    likeliest, is_cut_short = search.found[:MAX_COMPILED], search.is_exhausted
+    search.everything()
+    _warn(name, search.found, [each.name for each in example.inputs], is_cut_short)
+
+    code = {
+        text: {cpu: contents.block(_machine_code(text, cpu)) for cpu in machines.LEVELS}
+        for text in dict.fromkeys(each.variant.ir for each in likeliest)
+    }
+    conditions: dict[guards.Guard, int] = {}
+    results: dict[str, int] = {}
+    variants = [
+        {
+            "guards": [conditions.setdefault(guard, len(conditions)) for guard in each.guards],
+            "ir": contents.block(each.variant.ir),
+            "captured": each.variant.captured,
+            "results": results.setdefault(each.variant.results, len(results)),
+            "code": code.get(each.variant.ir, {}),
+        }
+        for each in search.found
+    ]
+    key, runtime = portable_runtime()
+    description = {
+        "name": name,
+        "written_by": sys.modules["linfuse"].__version__,
+        **example.describe(contents.array),
+        "guards": list(conditions),
+        "results": list(map(json.loads, results)),
+        "variants": variants,
+        "arrays": contents.arrays,
+        "platform": machines.PLATFORM,
+        "cpus": [{"name": cpu, "features": machines.features_of(cpu)} for cpu in machines.LEVELS],
+        "runtime": {"key": key, "code": contents.block(runtime)},
+    }
+    stream = io.BytesIO()
+    container.write(stream, description, contents.blocks)
+    return stream.getvalue()
+
+
+def _warn(name: str, found: list[Found], names: list[str], is_cut_short: bool) -> None:
+    """Not an error: a function that loops over its columns is of use with those columns."""
+    if pins := next((each.pins for each in found if each.pins), None):
+        message = (
+            f"{name} uses a size as a Python number, as len(x), int(n) and range(n) do, so the "
+            f"file serves few sizes, such as {' and '.join(guards.text(g, names) for g in pins)}; "
+            "x.shape[0] in arithmetic and comparisons would serve every size"
+        )
+    elif is_cut_short:
+        message = f"{name} depends on its batch size in too many ways: the file serves only some"
+    else:
+        return
+    warnings.warn(message, stacklevel=5)
+
+
+def _machine_code(text: bytes, cpu: str) -> bytes:
+    """From the IR as the file has it, which shows that it can be read."""
+    with new_context():
+        module = module_of(text)
+        attributes = module.operation.attributes
+        attributes[CPU] = ir.StringAttr.get(cpu)
+        driver.run_passes(module.operation, "cpu")
+        signature = read_signature(module.operation)
+        return MachineCode(signature, cpu, attributes[FEATURES].value, object_code(module)).encode()
