@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import __version__
+from ._files import as_text
 from .dialect.scope import new_context
 from .passes import driver
 from .passes.errors import CompilerError, InvalidIR
@@ -101,9 +102,7 @@ def _unmet(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
 
 def _run(options: argparse.Namespace, pipeline: str) -> int:
     from_stdin = options.input == "-"
-    text = (sys.stdin.buffer.read() if from_stdin else Path(options.input).read_bytes()).decode(
-        "utf-8-sig"
-    )
+    text = as_text(sys.stdin.buffer.read() if from_stdin else Path(options.input).read_bytes())
     outputs, problems, lines_before = [], [], 0
     for part in text.split(_SEPARATOR) if options.split_input_file else [text]:
         padded, error = "\n" * lines_before + part, None  # Keeps the lines' numbers.

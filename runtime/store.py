@@ -120,6 +120,19 @@ class Store:
                     os.unlink(temporary, dir_fd=folder)
                 raise
 
+    def sizes(self) -> list[int]:
+        """The bytes of each entry."""
+        with suppress(FileNotFoundError), self._folder() as folder:
+            return [status.st_size for name, status in _own_files(folder) if _ENTRY.fullmatch(name)]
+        return []
+
+    def clear(self) -> None:
+        """Deletes what a store writes, and nothing else. A write that is under way is lost."""
+        with suppress(FileNotFoundError), self._folder() as folder:
+            for name, _ in _own_files(folder):
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=folder)
+
     @contextmanager
     def _folder(self) -> Iterator[int]:
         """Files are opened through this descriptor, so none can swap the directory once checked."""
@@ -180,22 +193,28 @@ def _make_room(folder: int, size: int) -> None:
         _write_all(usage, bytes(needed))
 
 
+def _own_files(folder: int) -> Iterator[tuple[str, os.stat_result]]:
+    for name in os.listdir(folder):
+        if _ENTRY.fullmatch(name) or _TEMPORARY.fullmatch(name) or name == _USAGE:
+            with suppress(FileNotFoundError):  # Another process may be deleting too.
+                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
+                    yield name, status
+
+
 def _evict(folder: int, wanted: int) -> int:
     """Deletes abandoned files, and entries until `wanted` blocks are left. Gives how many are."""
     entries, used = [], 0
-    for name in os.listdir(folder):
-        if not (_ENTRY.fullmatch(name) or _TEMPORARY.fullmatch(name)):
+    for name, status in _own_files(folder):
+        if _ENTRY.fullmatch(name):
+            entries.append((status.st_mtime_ns, name, _blocks(status.st_size)))
+        elif name == _USAGE:
             continue
-        with suppress(FileNotFoundError):  # Another process may be evicting too.
-            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-            if not stat.S_ISREG(status.st_mode) or status.st_uid != os.geteuid():
-                continue
-            if _ENTRY.fullmatch(name):
-                entries.append((status.st_mtime_ns, name, _blocks(status.st_size)))
-            elif time.time() - status.st_mtime > ABANDONED_SECONDS:
+        elif time.time() - status.st_mtime > ABANDONED_SECONDS:
+            with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=folder)
-                continue
-            used += _blocks(status.st_size)
+            continue
+        used += _blocks(status.st_size)
     for _, name, blocks in sorted(entries):
         if used <= wanted:
             break

@@ -1,0 +1,85 @@
+"""`linfuse run`: tells a program's kind by its content, and calls it on arrays from files."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._exporting import load
+from .._exporting.binding import AS_EXPORTED
+from .._exporting.description import Fixed
+from .._exporting.loaded import Loaded
+from .._exporting.trees import leaf_count
+from .._files import EXPORTED, as_text, blaming, opened
+from .._lowering import compile
+from .._paddle import load_paddle
+from .._paddle.files import PARAMETERS, PROGRAM
+from .._settings import target_named
+from .._trees import flatten, unflatten
+from ..runtime.arrays import Array
+from . import arrays
+
+_JSON = re.compile(r'\s*\{\s*["}]')
+"""MLIR text may start with a brace too, but as `{-#`."""
+
+
+def run(program: str, inputs: Sequence[str], outputs: Sequence[str], target: str | None) -> None:
+    function = _open(program, target_named(target))
+    arrays.write(outputs, _named(function(*map(arrays.read, inputs))))
+
+
+def _open(name: str, target: str) -> Callable[..., Any]:
+    is_prefix = not os.path.isfile(name) and any(
+        os.path.exists(name + suffix) for suffix in (PROGRAM, PARAMETERS, ".pdmodel")
+    )
+    if is_prefix:
+        return load_paddle(name, target=target)
+    with opened(Path(name), wanted=EXPORTED) as (file, start):
+        is_exported = start.startswith(EXPORTED[:4])
+        is_paddles = name.endswith((PARAMETERS, ".pdmodel"))  # These have no mark to go by.
+        text = "" if is_exported or is_paddles else as_text(file.read())
+    if is_exported:
+        function = load(name, target=target)
+        return lambda *given: function(**_arguments(function, given))
+    if is_paddles or _JSON.match(text):
+        return load_paddle(name, target=target)
+    with blaming(name):
+        if "\0" in text:
+            raise ValueError("it is not MLIR text, an exported function or a Paddle model")
+        return compile(text, target)
+
+
+def _arguments(function: Loaded, given: Sequence[Array]) -> dict[str, Any]:
+    """The arrays are the leaves in order. Parameters at the end may keep their defaults."""
+    description = function._function
+    inputs = description.inputs
+    leaves = [
+        array.item() if wanted.is_number and not array.ndim else array
+        for wanted, array in zip(inputs, given, strict=False)
+    ]
+    arguments, is_complete = {}, len(given) <= len(inputs)
+    for name, parameter in description.parameters.items():
+        if isinstance(parameter, Fixed):
+            arguments[name] = AS_EXPORTED
+            continue
+        own = leaves[parameter.first :][: leaf_count(parameter.structure)]
+        if len(own) == leaf_count(parameter.structure):
+            arguments[name] = unflatten(parameter.structure, iter(own))
+        elif own or parameter.default is None:
+            is_complete = False
+    if not is_complete:
+        names = ", ".join(each.name for each in inputs)
+        raise TypeError(f"the program takes {len(inputs)} inputs ({names}), got {len(given)}")
+    return arguments
+
+
+def _named(result: Any) -> dict[str, Array]:
+    """The keys or fields of a flat result if they are identifiers, and else NumPy's names."""
+    leaves: list[Array] = []
+    structure = flatten(result, leaves)
+    keys = list(result) if isinstance(result, dict) else getattr(result, "_fields", ())
+    is_flat = structure is not None and not any(structure[2])
+    if not (is_flat and keys and all(isinstance(key, str) and key.isidentifier() for key in keys)):
+        keys = [f"arr_{number}" for number in range(len(leaves))]
+    return dict(zip(keys, leaves, strict=True))
