@@ -45,7 +45,8 @@ accuracy: .venv/has-demo
 	$(BIN)/python benchmarks/accuracy.py
 
 docs: .venv/has-demo
-	$(BIN)/python tools/list_operators.py > docs/operators.md
+	$(BIN)/python tools/reference_pages.py api > docs/api.md
+	$(BIN)/python tools/reference_pages.py operators > docs/operators.md
 
 gpu-kit: .venv/has-demo
 	rm -rf build/gpu-kit

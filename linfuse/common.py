@@ -40,6 +40,7 @@ class Type:
         return bits in (-1, 1 if self.is_bool() else 8 * self._dtype.itemsize)
 
     def is_bool(self) -> bool:
+        """Whether it is the type of truth values."""
         return self._dtype == BOOL
 
     def is_int(self, bits: int = -1) -> bool:
@@ -51,12 +52,15 @@ class Type:
         return self._dtype.kind in "ub" and self._has(bits)
 
     def is_float(self, bits: int = -1) -> bool:
+        """Whether it is a float, of `bits` bits unless that is -1."""
         return is_float(self._dtype) and self._has(bits)
 
     def is_float16(self) -> bool:
+        """Whether it is IEEE's float of 16 bits."""
         return self._dtype == FLOAT16
 
     def is_bfloat16(self) -> bool:
+        """Whether it is the float of 16 bits that has the range of float32."""
         return is_bfloat16(self._dtype)
 
 
@@ -85,26 +89,32 @@ def _sized(kind: str, bits: int, allowed: tuple[int, ...], lanes: int) -> Type:
 
 
 def Float(bits: int, lanes: int = 1) -> Type:
+    """A float of 16, 32 or 64 bits. In all types, `lanes` must be 1."""
     return _sized("float", bits, (16, 32, 64), lanes)
 
 
 def Int(bits: int, lanes: int = 1) -> Type:
+    """A signed integer of 8, 16, 32 or 64 bits."""
     return _sized("int", bits, (8, 16, 32, 64), lanes)
 
 
 def UInt(bits: int, lanes: int = 1) -> Type:
+    """An unsigned integer of 8, 16, 32 or 64 bits."""
     return _sized("uint", bits, (8, 16, 32, 64), lanes)
 
 
 def Bool(lanes: int = 1) -> Type:
+    """A truth value, which takes a byte."""
     return _type("bool", lanes)
 
 
 def Float16(lanes: int = 1) -> Type:
+    """The same as `Float(16)`."""
     return _type("float16", lanes)
 
 
 def BFloat16(lanes: int = 1) -> Type:
+    """The bfloat16 of `ml_dtypes`."""
     return _type("bfloat16", lanes)
 
 

@@ -19,6 +19,7 @@ class Variable:
         self._name, self._dtype, self._shape = name, dtype, tuple(shape)
 
     def name(self) -> str:
+        """Its name in the program, which `id` gives too."""
         return self._name
 
     id = __str__ = name
@@ -52,9 +53,11 @@ class Instruction:
         return self._name
 
     def get_inputs(self) -> list[Variable]:
+        """The Variables that it reads."""
         return [leaf for leaf in self._leaves if isinstance(leaf, Variable)]
 
     def get_outputs(self) -> list[Variable]:
+        """The Variables that it makes."""
         return list(self._outputs)
 
     def __repr__(self) -> str:

@@ -31,6 +31,7 @@ class Tensor:
         return np.array(self.numpy() if dtype is None else self._array, dtype, copy=copy)
 
     def shape(self) -> list[int]:
+        """The sizes."""
         return list(self._array.shape)
 
     def __getattr__(self, name: str) -> Any:
@@ -54,6 +55,7 @@ class Program:
         return len(self._instructions)
 
     def get_inputs(self) -> list[Variable]:
+        """The Variables that `create_input` made."""
         return list(self._inputs)
 
     def __getitem__(self, position: int) -> Instruction:

@@ -65,9 +65,10 @@ def test_every_pass_is_in_the_manual():
     assert [name for name in PASSES if f"`{name}`" not in text] == []
 
 
-def test_the_page_of_operators_is_current(tmp_path):
-    generated = run_python(ROOT / "tools/list_operators.py", cwd=tmp_path)
-    assert (ROOT / "docs/operators.md").read_text("utf-8") == generated, "run make docs"
+@pytest.mark.parametrize("page", ["api", "operators"])
+def test_a_page_of_reference_is_current(page, tmp_path):
+    generated = run_python(ROOT / "tools/reference_pages.py", page, cwd=tmp_path)
+    assert (ROOT / f"docs/{page}.md").read_text("utf-8") == generated, "run make docs"
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
