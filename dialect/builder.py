@@ -445,7 +445,9 @@ def call(
     while module.name != "builtin.module":
         module = module.parent
     body, symbol = module.regions[0].blocks[0], attribute(name)
-    if not any("sym_name" in op.attributes and op.attributes["sym_name"] == symbol for op in body):
+    # Declarations stand last, after what may be thousands of tasks.
+    ops = (body.operations[k] for k in reversed(range(len(body.operations))))
+    if not any("sym_name" in op.attributes and op.attributes["sym_name"] == symbol for op in ops):
         signature = ir.FunctionType.get([argument.type for argument in arguments], list(results))
         with ir.InsertionPoint(body):
             create(

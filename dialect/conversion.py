@@ -77,7 +77,7 @@ def _from_array(array: NDArray[Any]) -> Tensor:
         return Tensor(None, array.dtype, (), literal=array.item())
     tracing = scope.current()
     if tracing and array.nbytes > MAX_CONSTANT_BYTES:
-        if _counts_from_zero(array):  # Hidden in an argument, it could not show a one-hot.
+        if counts_from_zero(array):  # Hidden in an argument, it could not show a one-hot.
             return compute(
                 array.shape, lambda *i: cast(i[int(np.argmax(array.shape))], array.dtype)
             )
@@ -98,9 +98,10 @@ def _from_array(array: NDArray[Any]) -> Tensor:
     return Tensor(value, array.dtype, array.shape)
 
 
-def _counts_from_zero(array: NDArray[Any]) -> bool:
-    is_candidate = array.dtype.kind in "iu" and array.size in array.shape and array.flat[1] == 1
-    return is_candidate and np.array_equal(array.ravel(), np.arange(array.size))
+def counts_from_zero(array: NDArray[Any]) -> bool:
+    """Whether it is `np.arange`, along one of its axes."""
+    is_line = array.dtype.kind in "iu" and array.size > 1 and array.size in array.shape
+    return is_line and array.flat[1] == 1 and np.array_equal(array.ravel(), np.arange(array.size))
 
 
 def holds_traced(items: Any, depth: int = 0) -> bool:

@@ -52,22 +52,29 @@ def _nth_dynamic(op: ir.Operation, first_operand: int, axis: int) -> Extent:
     return Expr(value) if known is None or known < 0 else known
 
 
+def _shaped_like(value: ir.Value) -> ir.Value | None:
+    """The operand from which a result has its shape."""
+    if (op := defining_op(value)) is None:
+        return None
+    name = op.name.split(".")[1]
+    if name in ("cast", "unrealized_conversion_cast"):
+        is_ranked = isinstance(op.operands[0].type, ir.RankedTensorType | ir.MemRefType)
+        return op.operands[0] if is_ranked else None
+    if name == "generic":
+        return op.operands[len(op.operands) - len(op.results) + list(op.results).index(value)]
+    return op.operands[1] if name == "insert_slice" else None
+
+
 def size_of(value: ir.Value, axis: int) -> Extent:
     """The size of an axis, traced to where it was given, so that asking keeps nothing alive."""
-    if (static := value.type.shape[axis]) != DYNAMIC:
+    while (static := value.type.shape[axis]) == DYNAMIC and (origin := _shaped_like(value)):
+        value = origin
+    if static != DYNAMIC:
         return int(static)
     op = defining_op(value)
     name = op and op.name.split(".")[1]
     if op and name in ("empty", "alloc", "alloca"):
         return _nth_dynamic(op, 0, axis)
-    if op and name in ("cast", "unrealized_conversion_cast"):
-        if isinstance(op.operands[0].type, ir.RankedTensorType | ir.MemRefType):
-            return size_of(op.operands[0], axis)
-    if op and name == "generic":
-        outputs = list(op.operands)[-len(op.results) :]
-        return size_of(outputs[list(op.results).index(value)], axis)
-    if op and name == "insert_slice":
-        return size_of(op.operands[1], axis)
     if op and name == "collapse_shape":
         return product([size_of(op.operands[0], part) for part in groups_of(op)[axis]])
     if op and name == "expand_shape" and op.attributes["static_output_shape"][axis] == DYNAMIC:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from ..dialect.builder import defining_op
-from .generic import Generic
+from .generic import Generic, stride_along
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "reinterpret_cast", "subview")
 _IGNORING_MEMORY = ("arith.", "math.", "func.call", "memref.alloc", "memref.dim", "memref.get_g")
@@ -45,6 +45,14 @@ def shared_rows(generic: Generic, earlier: Sequence[Access]) -> Iterator[list[in
             rows = [loop for axis in axes if (loop := loops[axis]) is not None]
             if len(set(rows)) == len(axes):
                 yield rows
+
+
+def sweeps_memory(generic: Generic, rows: Sequence[int], inner: int) -> bool:
+    """Whether the loop `inner` runs along memory, and no operand is better shared between rows,
+    as a contraction's factor is."""
+    swept = [x for x in generic.live_inputs + generic.outputs if inner in x.loops]
+    is_shared = any(set(x.loops) & set(rows) not in (set(), set(rows)) for x in swept)
+    return not is_shared and all(stride_along(x, inner) == 1 for x in swept)
 
 
 def uncast(memref: ir.Value) -> ir.Value:

@@ -12,15 +12,14 @@ that the runtime can put the user's `out=` in its place:
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import DYNAMIC, attribute, create, defining_op
+from ..dialect.builder import DYNAMIC, attribute, defining_op
 from ..dialect.checks import check_product
 from ..dialect.nest import Operand, copy_elements
+from .chains import RESHAPES, copy_of, cut_chains, join_chains
 from .generic import Generic, through_casts
 from .normalize import normalize
 from .registry import clean_up, register, upstream
 from .rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
-
-_RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
 
 
 @register
@@ -35,6 +34,7 @@ def bufferize(module: ir.Operation) -> None:
         _keep_unwritten_elements(generic)
     for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
         _separate_blanks(loop)
+    was_cut = cut_chains(entry)
     upstream(
         module,
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
@@ -43,6 +43,8 @@ def bufferize(module: ir.Operation) -> None:
         "lower-affine",
     )
     clean_up(module)
+    if was_cut:
+        join_chains(entry)
     _allocate_results(entry)
     clean_up(module)
     expand_copies(module)
@@ -92,10 +94,7 @@ def _keep_unwritten_elements(generic: Generic) -> None:
         if not users(so_far):
             initial = generic.op.operands[position]
             with before(generic.op):
-                copy = create(
-                    "bufferization.alloc_tensor", [initial], [initial.type], segments=[0, 1, 0]
-                )
-            generic.op.operands[position] = copy.result
+                generic.op.operands[position] = copy_of(initial)
 
 
 def _separate_blanks(loop: ir.Operation) -> None:
@@ -120,7 +119,7 @@ def _allocate_results(entry: ir.Operation) -> None:
             sizes = shaped.sizes_of(value)
             buffer = shaped.allocate(sizes, value.type.element_type)
         source = value
-        while reshape := defining_op(source, *_RESHAPES):
+        while reshape := defining_op(source, *RESHAPES):
             source = reshape.operands[0]
         allocation = defining_op(source, "memref.alloc")
         if allocation and source not in taken and _hoist(buffer.owner.operation, allocation):
@@ -146,16 +145,15 @@ def _take_place_of(allocation: ir.Operation, buffer: ir.Value, is_reshaped: bool
 
 def _hoist(op: ir.Operation, target: ir.Operation) -> bool:
     """Moves `op` and the arithmetic that it needs in front of `target`, if nothing forbids it."""
-    for operand in op.operands:
-        source = defining_op(operand)
-        if source is None or source.is_before_in_block(target):
+    waiting = [op]
+    while waiting:
+        sources = filter(None, map(defining_op, waiting[-1].operands))
+        late = next((source for source in sources if not source.is_before_in_block(target)), None)
+        if late is None:
+            waiting.pop().move_before(target)
             continue
-        may_trap = "div" in source.name or "rem" in source.name
-        if (
-            may_trap
-            or not source.name.startswith(("arith.", "memref.dim"))
-            or not _hoist(source, target)
-        ):
+        may_trap = "div" in late.name or "rem" in late.name
+        if may_trap or not late.name.startswith(("arith.", "memref.dim")):
             return False
-    op.move_before(target)
+        waiting.append(late)
     return True

@@ -64,12 +64,8 @@ def _kept_apart(module: ir.Operation) -> dict[ir.Operation, list[Pair]]:
     return apart
 
 
-def _kept(generic: Generic) -> list[int]:
-    return [loop for loop in range(generic.rank) if generic.static_size(loop) != 1]
-
-
 def _mergeable(generic: Generic) -> list[Pair]:
-    kept = _kept(generic)
+    kept = generic.long_loops
     orders = [
         (operand.value.type, [loop for loop in used_loops(operand.loops) if loop in kept])
         for operand in generic.live_inputs + generic.outputs
@@ -91,7 +87,7 @@ def _mergeable(generic: Generic) -> list[Pair]:
 
 def _runs(generic: Generic, apart: Collection[Pair]) -> list[list[int]]:
     """The loops that remain, in runs that can each become one."""
-    kept = _kept(generic)
+    kept = generic.long_loops
     following = dict(pair for pair in _mergeable(generic) if pair not in apart)
     runs, seen = [], set()
     for first in sorted(kept, key=lambda loop: loop in following.values()):

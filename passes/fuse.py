@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from ..dialect.builder import Expr, index
+from ..dialect.builder import Expr, defining_op, index
 from ..dialect.nest import Loops, Nest
-from .generic import Generic, generics, used_loops
+from .generic import Generic, generics, through_casts, used_loops
 from .one_hots import one_hots_in
 from .registry import clean_up, register
 from .rewriting import before
@@ -22,6 +22,10 @@ from .scatters import scatter_of
 
 RECOMPUTE_COST = 8
 """Work on one element that may be repeated to save a temporary: about a store and a load."""
+
+MAX_COST, MAX_INPUTS = 1024, 64
+"""A kernel ends where it has reached either. The canonicalizer's time is quadratic in the length
+of a body, and LLVM's in the buffers of a loop. A store is little beside so much work."""
 
 
 @dataclass(eq=False)
@@ -31,6 +35,8 @@ class _Node:
     """Each kernel that computes this generic, with the kernel's loop for each of its own."""
     repeated_cost: int = 0
     """The cost from here to the kernel, if it is paid more than once for each element."""
+    is_full: bool = False
+    """Whether so much may be fused into it that it must be stored."""
     producers: dict[int, tuple["_Node", int]] = field(default_factory=dict)
     """For each input that is fused, its producer and the number of the result."""
     members: list[tuple["_Node", Loops]] = field(default_factory=list)
@@ -45,6 +51,7 @@ def fuse(module: ir.Operation) -> None:
 def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     """`shared_cost` is the most work on one element that several kernels may each repeat."""
     nodes = {generic.op: _Node(generic) for generic in generics(module)}
+    _bound_kernels(nodes)
     for node in reversed(nodes.values()):
         _place(node, nodes, shared_cost)
     # Consumers first: a kernel must be built while its members' operands still exist.
@@ -57,6 +64,32 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
         if node.members or not any(kernel is node for kernel, _ in node.places):
             _erase_with_casts(node.generic.op)
     clean_up(module)
+
+
+def _bound_kernels(nodes: dict[ir.Operation, _Node]) -> None:
+    """Finds the most that could be fused into each generic, and marks where that is enough."""
+    reach: dict[ir.Operation | None, tuple[dict[_Node, int], dict[ir.Value, int]]] = {}
+    for op, node in nodes.items():
+        generic = node.generic
+        costs = {node: max(generic.cost, 1)}
+        ranks: dict[ir.Value, int] = {}
+        for value in [through_casts(x.value) for x in generic.inputs]:
+            members, inputs = reach.get(defining_op(value)) or ({}, {value: _true_rank(value)})
+            costs |= members
+            ranks |= inputs
+        for value in {value for inputs in generic.inputs_of.values() for value in inputs}:
+            if isinstance(value.type, ir.ShapedType):
+                ranks[value] = _true_rank(value)
+        # A broadcast, such as a one-hot, may be too large to store. A reduction often follows.
+        grows = len(generic.long_loops) > max(ranks.values(), default=0)
+        load = max(sum(costs.values()) / MAX_COST, len(ranks) / MAX_INPUTS)
+        node.is_full = load >= (2 if grows else 1)
+        if generic.is_elementwise and not node.is_full:
+            reach[op] = costs, ranks
+
+
+def _true_rank(value: ir.Value) -> int:
+    return sum(size != 1 for size in getattr(value.type, "shape", ()))
 
 
 def _erase_with_casts(op: ir.Operation) -> None:
@@ -103,7 +136,7 @@ def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> N
     """Decides where a generic is computed, given the decisions for all that follow it."""
     generic = node.generic
     readers: list[tuple[_Node, int, int]] = []
-    elementwise = not generic.reductions and not any(list(a.uses) for a in generic.accumulators)
+    elementwise = generic.is_elementwise and not node.is_full
     stored = not elementwise or not len(generic.op.results)
     for result, value in enumerate(generic.op.results):
         for op, position in _uses(value):

@@ -145,6 +145,11 @@ class Generic:
         value, axis = self.axes_of(loop)[0]
         return None if value.type.is_dynamic_dim(axis) else int(value.type.shape[axis])
 
+    @property
+    def long_loops(self) -> list[int]:
+        """Those that are not known to have just one step."""
+        return [loop for loop in range(self.rank) if self.static_size(loop) != 1]
+
     def sizes(self) -> list[Extent]:
         """The loops' sizes, computed at the insertion point."""
         return [shaped.size_of(*self.axes_of(loop)[0]) for loop in range(self.rank)]
@@ -176,6 +181,11 @@ class Generic:
     @property
     def accumulators(self) -> list[ir.Value]:
         return self.arguments[self.input_count :]
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether it overwrites its outputs without reading them."""
+        return not self.reductions and not any(map(users, self.accumulators))
 
     @property
     def yields(self) -> list[ir.Value]:
@@ -218,8 +228,9 @@ class Generic:
     ) -> tuple[list[ir.Operation], set[ir.Value]]:
         """The body's operations that give `wanted` from `known`, and all values that they use."""
         values, ops = {value for value in wanted if value not in known}, []
+        effects = set(self.effects)
         for op in reversed(self.ops):
-            if any(result in values for result in op.results) or op in self.effects:
+            if any(result in values for result in op.results) or op in effects:
                 ops.append(op)
                 values.update(value for value in self.inputs_of[op] if value not in known)
         return ops[::-1], values

@@ -22,6 +22,7 @@ from ..dialect.builder import (
     bits_of,
     constant,
     create,
+    defining_op,
     division_traps,
     index,
     product,
@@ -240,7 +241,7 @@ def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
 def _new_tensor(op: ir.Operation) -> None:
     vouched = (IN_BOUNDS in user.attributes for user in users(op.result))
     if not all(vouched):
-        _not_negative(op, list(map(Expr, op.operands)))
+        _not_negative(op, [Expr(n) for n in op.operands if not defining_op(n, "tensor.dim")])
 
 
 def _expand(op: ir.Operation) -> None:

@@ -20,7 +20,8 @@ import numpy as np
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import Expr, bits_of, emit, index, index_type
+from ..dialect.builder import Expr, bits_of, defining_op, emit, index, index_type
+from ..dialect.conversion import counts_from_zero
 from ..dialect.nest import Loops, Nest, Operand, copy_elements
 from .generic import Generic, used_loops
 from .registry import register
@@ -40,8 +41,11 @@ def normalize(module: ir.Operation) -> None:
         with before(generic.op):
             if not generic.has_plain_outputs:
                 _box_scalars(generic.op)
-            elif not _is_normal(generic):
-                replace(generic.op, _normalized(generic).results)
+                continue
+            if generic.is_elementwise:
+                _forget_overwritten(generic)
+            if not _is_normal(generic):
+                replace(generic.op, _normalized(Generic(generic.op)).results)
 
 
 def evaluate_map(map: ir.AffineMap, step: Sequence[int] | None = None) -> list[Expr]:
@@ -60,11 +64,16 @@ def _ramp_to_generic(op: ir.Operation) -> bool:
     if op.name != "arith.constant" or not isinstance(type, ir.RankedTensorType):
         return False
     dense, length = op.attributes["value"], math.prod(type.shape)
-    if not isinstance(dense, ir.DenseIntElementsAttr) or length < 2 or length not in type.shape:
+    if not isinstance(dense, ir.DenseIntElementsAttr):
         return False
-    if dense.is_splat or bits_of(type) == 1 or isinstance(type.element_type, ir.IndexType):
+    if (
+        length < 2
+        or dense.is_splat
+        or bits_of(type) == 1
+        or isinstance(type.element_type, ir.IndexType)
+    ):
         return False
-    if not np.array_equal(np.asarray(dense).ravel(), np.arange(length)):
+    if not counts_from_zero(np.asarray(dense)):
         return False
     output = shaped.empty(type.shape, type.element_type)
     with Nest(type.shape) as nest:
@@ -124,6 +133,13 @@ def _copy(source: Operand, loops: Loops) -> ir.Value:
     shape = [1 if loop is None else size_along[loop] for loop in loops]
     output = shaped.empty(shape, source.value.type.element_type)
     return copy_elements(source, Operand(output, loops)).result
+
+
+def _forget_overwritten(generic: Generic) -> None:
+    """Upstream writes `a + b` over `a`, which would then have to be stored, and could not fuse."""
+    for position in range(generic.input_count, len(generic.operands)):
+        if defining_op(old := generic.op.operands[position], "linalg.generic"):
+            generic.op.operands[position] = shaped.empty_like(old)
 
 
 def _box_scalars(generic: ir.Operation) -> None:

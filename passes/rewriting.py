@@ -34,6 +34,12 @@ def operations(block: ir.Block) -> list[ir.Operation]:
     return [op.operation for op in block]
 
 
+def following(op: ir.Operation) -> Iterator[ir.Operation]:
+    """What comes after `op` in its block, without a look at the whole block."""
+    while (after := ir.InsertionPoint.after(op).ref_operation) is not None:
+        yield (op := after.operation)
+
+
 def terminator(block: ir.Block) -> ir.Operation:
     return block.operations[len(block.operations) - 1].operation
 
@@ -123,8 +129,8 @@ def replace(op: ir.Operation, values: Sequence[Expr | ir.Value]) -> None:
 
 def split_after(op: ir.Operation) -> ir.Block:
     """Moves what follows `op` to a new block. The old one is left without a terminator."""
-    ops, rest = operations(op.block), op.block.create_after()
-    for later in ops[ops.index(op) + 1 :]:
+    rest = op.block.create_after()
+    for later in list(following(op)):
         rest.append(later)
     return rest
 

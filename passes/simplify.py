@@ -10,10 +10,10 @@ Beyond upstream's canonicalizer and CSE, it drops checks that hold or were made 
 from mlir import ir
 
 from ..dialect import shaped
-from ..dialect.builder import defining_op, index, static_value
-from .generic import Generic, filled_with, generics
+from ..dialect.builder import index, static_value
+from .generic import filled_with
 from .registry import clean_up, register, upstream
-from .rewriting import before, checks_in, replace, users, walk
+from .rewriting import before, checks_in, replace, walk
 
 
 @register
@@ -27,9 +27,6 @@ def simplify(module: ir.Operation) -> None:
         if fill := filled_with(op.operands[0]):
             with before(op):
                 replace(op, [fill.clone(ir.InsertionPoint.current).result])
-    for generic in generics(module):
-        with before(generic.op):
-            _forget_overwritten(generic)
     upstream(module, "lower-affine")
     clean_up(module)
     made = set()
@@ -39,12 +36,3 @@ def simplify(module: ir.Operation) -> None:
             op.erase()
         made.add(condition)
     clean_up(module)
-
-
-def _forget_overwritten(generic: Generic) -> None:
-    """Upstream writes `a + b` over `a`, which would then have to be stored, and could not fuse."""
-    for position, unused in enumerate(generic.accumulators, generic.input_count):
-        old = generic.op.operands[position]
-        is_overwritten = len(generic.op.results) and not generic.reductions and not users(unused)
-        if is_overwritten and defining_op(old, "linalg.generic"):
-            generic.op.operands[position] = shaped.empty_like(old)

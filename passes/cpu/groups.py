@@ -6,14 +6,13 @@ elementwise work on its result.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 from mlir import ir
 
 from ...dialect.attributes import AUXILIARY, SCATTER
-from ..accesses import Access, accesses_of, ignores_memory, shared_rows
-from ..generic import Generic, buffer_generics, stride_along
-from ..rewriting import operations
+from ..accesses import Access, accesses_of, ignores_memory, shared_rows, sweeps_memory
+from ..generic import Generic, buffer_generics
+from ..rewriting import following
 from .schedule import schedule_for
 from .select_cpu import Cpu
 from .window import fills_a_run
@@ -30,9 +29,8 @@ class Member:
 
     @property
     def inner(self) -> list[int]:
-        generic = self.generic
-        others = (loop for loop in generic.parallel + generic.reductions if loop not in self.rows)
-        return [loop for loop in others if generic.static_size(loop) != 1]
+        others = set(self.generic.long_loops) - set(self.rows)
+        return [loop for loop in self.generic.parallel + self.generic.reductions if loop in others]
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -40,14 +38,12 @@ class Member:
 
     def sweeps_rows(self) -> bool:
         """Its rows lie along memory, and no operand is better shared between them."""
-        generic, inner, rows = self.generic, self.inner, set(self.rows)
+        generic, inner = self.generic, self.inner
         if not inner:
             return True
         if generic.reductions and not set(inner) <= set(generic.reductions):
             return False
-        swept = [x for x in generic.live_inputs + generic.outputs if inner[-1] in x.loops]
-        is_shared = any(set(x.loops) & rows not in (set(), rows) for x in swept)
-        return not is_shared and all(stride_along(x, inner[-1]) == 1 for x in swept)
+        return sweeps_memory(generic, self.rows, inner[-1])
 
 
 Group = list[Member]
@@ -62,12 +58,11 @@ def is_contraction(generic: Generic, cpu: Cpu) -> bool:
 def groups_of(module: ir.Operation, cpu: Cpu) -> list[Group]:
     """All generics, in order. One that has no company shares all its parallel loops."""
     waiting = {g.op: g for g in buffer_generics(module) if not fills_a_run(g)}
-    blocks = dict.fromkeys(op.block for op in waiting)
-    following = dict(pair for block in blocks for pair in pairwise(operations(block)))
     groups = []
-    while waiting:
-        first = waiting.pop(next(iter(waiting)))
-        group = _group_from(first, waiting, following, cpu) or [Member(first, first.parallel)]
+    for op in list(waiting):
+        if (first := waiting.pop(op, None)) is None:
+            continue
+        group = _group_from(first, waiting, cpu) or [Member(first, first.parallel)]
         for member in group[1:]:
             del waiting[member.generic.op]
         groups.append(group)
@@ -79,24 +74,21 @@ def _may_join(generic: Generic) -> bool:
     return not (generic.effects or AUXILIARY in marks or SCATTER in marks)
 
 
-def _group_from(
-    first: Generic,
-    waiting: dict[ir.Operation, Generic],
-    following: dict[ir.Operation, ir.Operation],
-    cpu: Cpu,
-) -> Group | None:
+def _group_from(first: Generic, waiting: dict[ir.Operation, Generic], cpu: Cpu) -> Group | None:
     """The group will stand where its last member does, so the others must be free to move there."""
     if not _may_join(first):
         return None
-    rows = [loop for loop in first.parallel if first.static_size(loop) != 1]
+    rows = [loop for loop in first.parallel if loop in first.long_loops]
     group = [Member(first, rows if first.reductions else rows[:-1])]
     if not group[0].rows:
         return None
     if not (contracts := is_contraction(first, cpu)) and not group[0].sweeps_rows():
         return None
 
-    op, passed = first.op, 0
-    while len(group) + passed < MAX_MEMBERS and (op := following.get(op)) is not None:
+    passed = 0
+    for op in following(first.op):
+        if len(group) + passed >= MAX_MEMBERS:
+            break
         if op not in waiting:
             if ignores_memory(op) or op.name == "memref.dealloc":
                 continue

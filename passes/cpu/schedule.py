@@ -113,9 +113,11 @@ def _gathers_along(op: ir.Operation, loop: int, generic: Generic) -> bool:
     varies = generic.dependence
 
     def is_consecutive(at: ir.Value) -> bool:
-        if add := defining_op(at, "arith.addi"):
+        while add := defining_op(at, "arith.addi"):
             moving = [part for part in add.operands if loop in varies.get(part, ())]
-            return len(moving) == 1 and is_consecutive(moving[0])
+            if len(moving) != 1:
+                return False
+            [at] = moving
         return defining_op(at, "linalg.index") is not None
 
     strides = op.operands[0].type.get_strides_and_offset()[0]

@@ -13,6 +13,7 @@ result of its own, and these are merged in order. `tasks.py` gives all sizes.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 from mlir import ir
@@ -43,7 +44,7 @@ from ..fold_starts import start_of
 from ..forall import steps_of
 from ..generic import MEMORY_COST, Generic, cost_of
 from ..registry import register, upstream
-from ..rewriting import before, body_of, clone_block, operations, users, walk
+from ..rewriting import before, body_of, clone_block, following, users, walk
 from ..totals import total_for
 from .groups import Group, groups_of
 from .pack import square_loops
@@ -110,8 +111,7 @@ def _windows(group: Group, tasks: Tasks) -> Iterator[tuple[list[Window], Expr | 
 def _free_afterwards(group: Group) -> None:
     """The members all move to where the last one is."""
     first, last = group[0].generic.op, group[-1].generic.op
-    ops = operations(last.block) if len(group) > 1 else [last]
-    for op in ops[ops.index(first) : ops.index(last)]:
+    for op in list(takewhile(lambda op: op != last, following(first))) if first != last else ():
         if op.name == "memref.dealloc":
             op.move_after(last)
 

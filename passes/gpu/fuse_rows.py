@@ -10,6 +10,7 @@ That loop becomes one kernel, in which a team of threads keeps its row in cache:
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mlir import ir
 
@@ -17,10 +18,10 @@ from ...dialect import shaped
 from ...dialect.attributes import AUXILIARY
 from ...dialect.builder import Expr
 from ...dialect.nest import Nest, Operand
-from ..accesses import Access, accesses_of, ignores_memory, shared_rows
-from ..generic import Generic, buffer_generics, stride_along
+from ..accesses import Access, accesses_of, ignores_memory, shared_rows, sweeps_memory
+from ..generic import Generic, buffer_generics
 from ..registry import clean_up, register
-from ..rewriting import before, body_of, operations
+from ..rewriting import before, body_of, following
 from ..staging import stages_of
 from ..totals import total_for
 from .strips import Position, count_of, position_of
@@ -53,12 +54,7 @@ class _Member:
             return False
         if generic.reductions and (self.inner != generic.reductions or not total_for(generic)):
             return False
-        if not self.inner:
-            return True
-        swept = [x for x in generic.live_inputs + generic.outputs if self.inner[-1] in x.loops]
-        # A factor that all rows share is a contraction's, which tiles would reuse.
-        is_shared = any(set(x.loops) & set(self.rows) not in (set(), set(self.rows)) for x in swept)
-        return not is_shared and all(stride_along(x, self.inner[-1]) == 1 for x in swept)
+        return not self.inner or sweeps_memory(generic, self.rows, self.inner[-1])
 
 
 @register
@@ -85,8 +81,7 @@ def _joining(group: list[_Member], generic: Generic) -> _Member | None:
     last = group[-1].generic.op
     if len(group) == MAX_MEMBERS or last.block != generic.op.block:
         return None
-    ops = operations(last.block)
-    if not all(map(ignores_memory, ops[ops.index(last) + 1 : ops.index(generic.op)])):
+    if not all(map(ignores_memory, takewhile(lambda op: op != generic.op, following(last)))):
         return None
     earlier = [access for member in group for access in member.accesses()]
     for member in (_Member(generic, rows) for rows in shared_rows(generic, earlier)):

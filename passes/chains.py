@@ -1,0 +1,91 @@
+"""Cuts long chains of updates in place, such as a wide `concat`, for One-Shot Bufferize.
+
+Its time is cubic in the number of tensors that share a buffer. A copy starts a new buffer, and is
+dropped again once the buffers are known:
+
+    %b = insert_slice %x into %a             %b = insert_slice %x into %a
+    %c = insert_slice %y into %b      ->     %copy = bufferization.alloc_tensor copy(%b)
+                                             %c = insert_slice %y into %copy
+"""
+
+from itertools import takewhile
+
+from mlir import ir
+
+from ..dialect import shaped
+from ..dialect.builder import create, defining_op
+from .rewriting import ancestors, before, operations, replace, users, walk
+
+MAX_LINKS = 16
+"""The analysis of so many updates takes about as long as tracing them."""
+
+RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
+
+_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_INSERTIONS = ("tensor.insert", "tensor.insert_slice")
+_ON_LAST_OPERANDS = ("linalg.generic", "scf.for", "scf.forall")
+
+
+def copy_of(tensor: ir.Value) -> ir.Value:
+    return create("bufferization.alloc_tensor", [tensor], [tensor.type], segments=[0, 1, 0]).result
+
+
+def cut_chains(function: ir.Operation) -> bool:
+    """Whether any was long enough."""
+    links: dict[ir.Value, int] = {}
+    was_cut = False
+    for op in walk(function, *_VIEWS, *_INSERTIONS, *_ON_LAST_OPERANDS):
+        if op.name in _VIEWS:
+            links[op.result] = links.get(op.operands[0], 0)
+            continue
+        first = 1 if op.name in _INSERTIONS else len(op.operands) - len(op.results)
+        for position, result in enumerate(op.results, first):
+            if isinstance(result.type, ir.RankedTensorType):
+                links[result] = links.get(op.operands[position], 0) + 1
+                if links[result] >= MAX_LINKS:
+                    with ir.InsertionPoint.after(op), op.location:
+                        copy = copy_of(result)
+                    result.replace_all_uses_except(copy, copy.owner.operation)
+                    was_cut = True
+    return was_cut
+
+
+def join_chains(function: ir.Operation) -> None:
+    """Lets a buffer that is not used after it was copied take the place of its copy."""
+    copies = walk(function, "memref.copy")
+    blocks = dict.fromkeys(op.block for op in copies)
+    order = {op: k for block in blocks for k, op in enumerate(operations(block))}
+    for op in [op for op in copies if _is_a_move(op, order)]:
+        source, target = op.operands
+        with before(op):
+            moved = shaped.cast_shape(source, target.type.shape)
+        op.erase()
+        replace(target.owner.operation, [moved])
+
+
+def _is_a_move(copy: ir.Operation, order: dict[ir.Operation, int]) -> bool:
+    source, target = copy.operands
+    root = source
+    while reshape := defining_op(root, *RESHAPES):
+        root = reshape.operands[0]
+    for buffer in (root, target):
+        if not (allocation := defining_op(buffer, "memref.alloc")):
+            return False
+        if allocation.block != copy.block:
+            return False
+
+    def place(op: ir.Operation) -> int:
+        return next(order[outer] for outer in ancestors(op) if outer.block == copy.block)
+
+    if not shaped.is_contiguous(source.type) or min(map(place, users(target))) < order[copy]:
+        return False
+    waiting, seen = [root], {copy}
+    while waiting:
+        for user in set(users(waiting.pop())) - seen:
+            if place(user) > order[copy]:
+                return False
+            seen.add(user)
+            # Whatever gives a buffer, or is inside what does, may give this one.
+            for op in takewhile(lambda op: op != copy.parent, ancestors(user)):
+                waiting += [x for x in op.results if isinstance(x.type, ir.MemRefType)]
+    return True
