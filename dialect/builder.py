@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from mlir import ir
 
+from . import scope
+
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
 
 # The predicate numbers of arith.cmpi and arith.cmpf.
@@ -58,6 +60,8 @@ def create(
     **attributes: Any,
 ) -> ir.Operation:
     """Creates an operation at the insertion point. `segments` sizes its groups of operands."""
+    if (tracing := scope.current()) is not None:
+        tracing.count_operation()
     named = {key: attribute(value) for key, value in attributes.items()}
     if segments is not None:
         named["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get(list(segments))

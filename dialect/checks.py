@@ -11,6 +11,11 @@ MAX_ELEMENTS = 1 << 56
 """More than any machine addresses, and small enough that no size in bytes overflows."""
 
 
+MAX_OPERATIONS = 200_000
+"""Of MLIR's, in a program as it is traced or once it is inlined. An operator makes five to fifty.
+That many take minutes to compile."""
+
+
 class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
 

@@ -18,6 +18,9 @@ _LOWERED = ["llvm", "vector"]
 
 
 class Scope(Protocol):
+    def count_operation(self) -> None:
+        """Called before each is created. It may refuse a program that has grown too large."""
+
     def guard(self, condition: str) -> None:
         """Makes the traced code valid only for sizes that meet a Python expression."""
 
@@ -30,6 +33,9 @@ class Scope(Protocol):
 
 class OnIr:
     """The scope of an operator that is called on MLIR values, in a function of the user's."""
+
+    def count_operation(self) -> None:
+        pass
 
     def guard(self, condition: str) -> None:
         raise AssertionError("only a trace gives hints")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
 _LARGEST = 1 << 61
 _TOO_LARGE = "a size is too large: arithmetic on sizes must stay below 2**61"
 
+MAX_TERMS, MAX_DEGREE = 256, 128
+"""A product is multiplied out up to these. Beyond them its factors become symbols of their own,
+as squaring again and again would double either each time."""
+
+MAX_SOURCE, MAX_NESTING = 4000, 32
+"""The characters in a symbol's source, and the symbols within symbols. Guards hold that source, so
+beyond these the size is specialized."""
+
+_FLAT_TERMS = 8
+"""A longer sum is written in halves, as Python's compiler recurses on each `+`."""
+
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -41,6 +53,7 @@ class _Symbol:
     hint: int | None = field(compare=False)
     source: str = field(compare=False)
     may_be_one: bool = field(compare=False)
+    nesting: int = field(default=0, compare=False)
     made_in: scope.Scope | None = field(default_factory=scope.current, compare=False)
     number: int = field(default_factory=itertools.count().__next__)
 
@@ -69,7 +82,20 @@ def _add(a: Dim, b: Dim) -> Dim:
     return _from_terms(total)
 
 
+def _degree(size: Dim) -> int:
+    return max(map(len, _terms(size)), default=0)
+
+
+def _nesting(size: Dim) -> int:
+    return max((s.nesting for factors in _terms(size) for s in factors), default=0)
+
+
 def _multiply(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, Size) and isinstance(b, Size):
+        count = len(a.terms) * len(b.terms)
+        is_longer = count > max(MAX_TERMS, len(a.terms), len(b.terms))
+        if is_longer or _degree(a) + _degree(b) > MAX_DEGREE:
+            a, b = (_derived(x.expr(), operator.pos, "{}", x) for x in (a, b))
     total: _Terms = Counter()
     for (left, m), (right, n) in itertools.product(_terms(a).items(), _terms(b).items()):
         total[tuple(sorted(left + right))] += m * n
@@ -103,14 +129,22 @@ def _floor_divide(a: Dim, b: Dim) -> Dim:
 
 
 def _remainder(a: Dim, b: Dim) -> Dim:
-    return _subtract(a, _multiply(_floor_divide(a, b), b))
+    rest = _subtract(a, _multiply(_floor_divide(a, b), b))
+    if isinstance(rest, int) or not _nesting(a):
+        return rest
+    # The coefficients of remainders of remainders would outgrow 64 bits, though the values do not.
+    return _derived(rest.expr(), operator.pos, "{}", rest)
 
 
-def _derived(value: Expr, function: Callable[[int, int], int], source: str, a: Dim, b: Dim) -> Size:
-    left, right = hint(a), hint(b)
-    if left is None or right is None:
-        return symbol(value)
-    return symbol(value, function(left, right), f"({source.format(_source(a), _source(b))})")
+def _derived(value: Expr, function: Callable[..., int], template: str, *operands: Dim) -> Dim:
+    """A symbol for `function(*operands)`, which `value` computes and `template` spells."""
+    hints, nesting = list(map(hint, operands)), 1 + max(map(_nesting, operands))
+    if None in hints:
+        return Size({(_Symbol(value, None, "", True, nesting),): 1})
+    source = f"({template.format(*map(_source, operands))})"
+    if len(source) > MAX_SOURCE or nesting > MAX_NESTING:
+        return function(*map(int, operands))
+    return Size({(_Symbol(value, function(*hints), source, True, nesting),): 1})
 
 
 def at_least(a: Dim, b: int) -> Dim:
@@ -142,11 +176,13 @@ def from_data(number: Expr) -> Size:
 
 
 def _sum_source(terms: _Terms) -> str:
-    products = (
+    parts = [
         "*".join([str(n)] * (n != 1 or not factors) + [s.source for s in factors])
         for factors, n in terms.items()
-    )
-    return " + ".join(products) or "0"
+    ]
+    while len(parts) > _FLAT_TERMS:
+        parts = [f"({' + '.join(parts[k : k + 2])})" for k in range(0, len(parts), 2)]
+    return " + ".join(parts) or "0"
 
 
 def _source(size: Dim) -> str:
@@ -310,13 +346,20 @@ class Size:
     def expr(self) -> Expr:
         self.check_scope()
         result: Extent = 0
+        added: list[Expr] = []
         for factors, count in self.terms.items():
             parts: list[Extent] = [s.value for s in factors]
             if abs(count) > _LARGEST:
                 raise MemoryError(_TOO_LARGE)
             if len(parts) > 1 or (parts and abs(count) > 1):
                 check_product([*parts, abs(count)], MemoryError, _TOO_LARGE, _LARGEST)
-            result = result + product([*parts, count])
+            term = product([*parts, count])
+            result = result + term
+            if parts and count > 0:
+                added.append(index(term))
+        if len(added) > 1:  # Their sum must not wrap around either.
+            largest = functools.reduce(Expr.maximum, added)
+            check(largest <= _LARGEST // len(added), MemoryError, _TOO_LARGE)
         return index(result)
 
     def guard(self, condition: str) -> None:
@@ -378,7 +421,9 @@ class Size:
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, _RELATIONS)
 
     def __pow__(self, other: Any) -> Any:
-        if isinstance(other, int) and other >= 0:
+        if isinstance(other, int) and other > MAX_DEGREE and hint(self) is not None:
+            return _typed(int(self) ** other, self.numpy_dtype)
+        if isinstance(other, int) and 0 <= other <= MAX_DEGREE:
             return _typed(total([self] * other), self.numpy_dtype)
         return self.as_tensor() ** other
 

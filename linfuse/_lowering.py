@@ -13,6 +13,7 @@ from .passes import driver
 from .passes.gpu.emit_ptx import PTX
 from .passes.gpu.write_plan import PLAN
 from .passes.kernels import kernels
+from .passes.module_limits import check_nesting
 from .passes.parsing import diagnosed, parse, snapshot, verify
 from .passes.pipelines import PIPELINES
 from .passes.registry import name_of
@@ -145,6 +146,7 @@ def compile(module: Any, target: str | None = None) -> Executable:
     with new_context():
         if isinstance(module, str):
             return build(parse(module), target)
+        check_nesting(module.operation)
         verify(module.operation)
         with diagnosed(ir.Context.current):
             copy = ir.Module.parse(snapshot(module.operation))

@@ -1,6 +1,7 @@
 """Calls a Python function on symbolic arrays, and collects the IR that its operators emit."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from mlir import ir
 
 from ._trees import Structure, flatten, leaf_names
-from .dialect import scope, shaped, sizes
+from .dialect import checks, scope, shaped, sizes
 from .dialect.attributes import LAYOUT, UNSIGNED
 from .dialect.builder import DYNAMIC, attribute, create, index
 from .dialect.conversion import as_tensor
@@ -41,8 +42,20 @@ class Tracer:
         self._marks: list[dict[str, Any]] = []
         self._guards: dict[str, None] = {}
         self._captured: list[Array] = []
+        self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
+        self._operations = self._captured_bytes = 0
+
+    def count_operation(self) -> None:
+        self._operations += 1
+        if self._operations > checks.MAX_OPERATIONS:
+            raise ValueError(
+                f"a program can have at most {checks.MAX_OPERATIONS:,} operations of MLIR, and "
+                "this one has more. Each step of a Python loop, and each number in a list, adds "
+                "its own: compute on whole arrays, or move the loop out of the compiled function"
+            )
 
     def _add_argument(self, dtype: DType, shape: Sequence[int], **marks: Any) -> ir.Value:
+        self.count_operation()
         self._marks.append(marks | _sign_of(dtype))
         return self.block.add_argument(
             ir.RankedTensorType.get(list(shape), element_type(dtype)), ir.Location.current
@@ -72,14 +85,29 @@ class Tracer:
         return Tensor(value, dtype, shape, weak=weak)
 
     def guard(self, condition: str) -> None:
-        self._guards[condition] = None
+        if condition not in self._guards:
+            self.count_operation()
+            self._guards[condition] = None
 
     def as_array(self, value: Any, name: str) -> Array:
         return as_array(value, name)
 
     def capture(self, array: Array) -> ir.Value:
+        """A loop that uses one array again and again copies it once."""
+        place, bits = (array.ctypes.data, array.dtype, array.shape), f"u{array.itemsize}"
+        if place in self._copies:
+            copy, value = self._copies[place]
+            if np.array_equal(copy.view(bits), array.view(bits)):
+                return value
+        self._captured_bytes += array.nbytes
+        if self._captured_bytes > (limit := _memory() // 2):
+            raise MemoryError(
+                f"the arrays that a function closes over are copied, and can take at most half of "
+                f"the machine's memory, {limit:,} bytes; pass them as arguments"
+            )
         self._captured.append(np.array(array, order="C"))
-        return self._add_argument(array.dtype, array.shape)
+        self._copies[place] = self._captured[-1], self._add_argument(array.dtype, array.shape)
+        return self._copies[place][1]
 
     def finish(self, returned: Any) -> Traced:
         leaves: list[Any] = []
@@ -96,6 +124,10 @@ class Tracer:
             [_sign_of(result.dtype) for result in results]
         )
         return Traced(self._module, list(self._guards), tuple(self._captured), structure)
+
+
+def _memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _sign_of(dtype: DType) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..dialect import shaped
 from ..dialect.builder import DYNAMIC, attribute, defining_op
 from ..dialect.checks import check_product
 from ..dialect.nest import Operand, copy_elements
-from .chains import RESHAPES, copy_of, cut_chains, join_chains
+from .chains import RESHAPES, copy_of, cut_chains, join_chains, spread_blanks
 from .generic import Generic, through_casts
 from .normalize import normalize
 from .registry import clean_up, register, upstream
@@ -34,6 +34,7 @@ def bufferize(module: ir.Operation) -> None:
         _keep_unwritten_elements(generic)
     for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
         _separate_blanks(loop)
+    spread_blanks(entry)
     was_cut = cut_chains(entry)
     upstream(
         module,

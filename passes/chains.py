@@ -8,12 +8,14 @@ dropped again once the buffers are known:
                                              %c = insert_slice %y into %copy
 """
 
+from collections import Counter
 from itertools import takewhile
 
 from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.builder import create, defining_op
+from .generic import through_casts
 from .rewriting import ancestors, before, operations, replace, users, walk
 
 MAX_LINKS = 16
@@ -28,6 +30,21 @@ _ON_LAST_OPERANDS = ("linalg.generic", "scf.for", "scf.forall")
 
 def copy_of(tensor: ir.Value) -> ir.Value:
     return create("bufferization.alloc_tensor", [tensor], [tensor.type], segments=[0, 1, 0]).result
+
+
+def spread_blanks(function: ir.Operation) -> None:
+    """After CSE, all kernels of one shape start from one `tensor.empty`, and may share a buffer."""
+    uses: Counter[tuple[ir.Value, ir.Block]] = Counter()
+    latest: dict[tuple[ir.Value, ir.Block], ir.Value] = {}
+    for op in walk(function, *_INSERTIONS, *_ON_LAST_OPERANDS):
+        for position, value in enumerate(op.operands):
+            if defining_op(through_casts(value), "tensor.empty") and op.parent.name != "scf.forall":
+                key = value, op.block
+                if uses[key] and uses[key] % MAX_LINKS == 0:
+                    with before(op):
+                        latest[key] = shaped.empty_like(value)
+                uses[key] += 1
+                op.operands[position] = latest.get(key, value)
 
 
 def cut_chains(function: ir.Operation) -> bool:

@@ -7,8 +7,6 @@ generics, and the entry's scalar arguments and results become 0-d tensors:
                                           %s = tensor.extract %t[]
 """
 
-import math
-
 from mlir import ir
 
 from ..dialect import shaped
@@ -35,10 +33,10 @@ from ..dialect.builder import (
     index_type,
     int_type,
 )
-from ..dialect.checks import MAX_ELEMENTS
 from ..dialect.compute import MAX_INNER_RANK, MAX_RANK
 from ..dialect.dtypes import dtype_of
 from .errors import InvalidIR
+from .module_limits import cannot_inline, check_inlined_size
 from .registry import register, upstream
 from .rewriting import (
     ancestors,
@@ -52,6 +50,7 @@ from .rewriting import (
     terminator,
     walk,
 )
+from .text_limits import SHAPE_RULE
 
 _DIALECTS = ("arith.", "math.", "linalg.")
 _OPERATIONS = {
@@ -75,6 +74,7 @@ _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 @register
 def check_input(module: ir.Operation) -> None:
     entry = entry_of(module)
+    check_inlined_size(module, entry)
     for op in walk(module)[1:]:
         _check_operation(op)
     for function in functions(module):
@@ -84,7 +84,7 @@ def check_input(module: ir.Operation) -> None:
             del op.attributes["no_inline"]
     del entry.attributes["sym_visibility"]
     if len(functions(module)) > 1:
-        upstream(module, "inline{default-pipeline=}")
+        upstream(module, "symbol-dce", "inline{default-pipeline=}")
     upstream(
         module,
         "symbol-dce",
@@ -151,8 +151,8 @@ def _problem_with(type: ir.Type, max_rank: int) -> str | None:
     if isinstance(type, ir.ShapedType):
         if not isinstance(type, ir.RankedTensorType) or type.encoding is not None:
             return "arrays must be ranked tensors without an encoding"
-        if type.rank > max_rank or math.prod(max(size, 1) for size in type.shape) > MAX_ELEMENTS:
-            return f"a tensor can have {MAX_RANK} dimensions and 2**56 elements"
+        if type.rank > max_rank:
+            return SHAPE_RULE
     if dtype_of(type) is None:
         return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64"
     return None
@@ -160,10 +160,7 @@ def _problem_with(type: ir.Type, max_rank: int) -> str | None:
 
 def _check_lowered(op: ir.Operation) -> None:
     if op.name == "func.call" and not is_check(op):
-        raise InvalidIR(
-            f"{op.attributes['callee']} is external or recursive, and cannot be inlined",
-            op.location,
-        )
+        raise cannot_inline(op)
     if is_check(op):
         types = [operand.type for operand in op.operands]
         named = all(

@@ -96,7 +96,8 @@ def run_passes(
     after: Callable[[str], None] | None = None,
 ) -> None:
     """Runs `pipeline` up to the stage `until`, and calls `after` with each pass's name."""
-    with _running, module.context, ir.Location.unknown():
+    # A function may be compiled while another is traced.
+    with _running, module.context, ir.Location.unknown(), scope.entered(None):
         scope.load_dialects(module.context)
         names = list(_resolve(pipeline))
         verify(module)

@@ -9,10 +9,15 @@ ir.MLIRError.__reduce__ = lambda error: (RuntimeError, (str(error),))
 class InvalidIR(ValueError):
     """The module is not valid, or uses something that linfuse does not compile."""
 
-    def __init__(self, message: str, location: ir.Location | None = None) -> None:
-        self.message = message
-        self.line = int(location.start_line) if location is not None and location.is_a_file() else 0
+    def __init__(self, message: str, location: ir.Location | int | None = None) -> None:
+        if isinstance(location, ir.Location):
+            location = location.start_line if location.is_a_file() else None
+        self.message, self.line = message, location or 0
         super().__init__(f"line {self.line}: {message}" if self.line else message)
+
+
+class TooLarge(InvalidIR, MemoryError):
+    """The module names a tensor that no machine could hold."""
 
 
 class CompilerError(RuntimeError):

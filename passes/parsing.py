@@ -1,19 +1,13 @@
 """Parses and verifies IR without trusting it, and turns MLIR's diagnostics into exceptions."""
 
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 
 from mlir import ir
 
 from .errors import InvalidIR
-
-MAX_NESTING = 256
-"""Of brackets in text. MLIR's parser recurses, and some thousands overflow the stack."""
-
-_NO_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|->|[<>]=')
+from .text_limits import check_text
 
 
 @contextmanager
@@ -49,10 +43,7 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
 
 def parse(text: str) -> ir.Module:
     """Parses and verifies text in the current context."""
-    brackets = re.findall(r"[][(){}<>]", _NO_BRACKETS.sub("", text))
-    depth = max(accumulate(1 if bracket in "[({<" else -1 for bracket in brackets), default=0)
-    if depth > MAX_NESTING:
-        raise InvalidIR(f"brackets can be nested {MAX_NESTING} deep, got {depth}")
+    check_text(text)
     with diagnosed(ir.Context.current):
         return ir.Module.parse(text.encode(errors="replace"))
 

@@ -12,6 +12,9 @@ from .errors import InvalidIR
 
 Mapping: TypeAlias = dict[ir.Value, ir.Value]
 
+LONG_BLOCK = 2000
+"""Operations. The entry of a program with some dozen kernels has fewer."""
+
 
 def walk(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """`root` and all below it, outer ones first; only those with one of `names`, if given."""
@@ -133,6 +136,15 @@ def split_after(op: ir.Operation) -> ir.Block:
     for later in list(following(op)):
         rest.append(later)
     return rest
+
+
+def cut_into_blocks(function: ir.Operation) -> None:
+    """`convert-scf-to-cf` moves the rest of a block for each loop or condition in it."""
+    ops = operations(body_of(function))
+    for op in reversed(ops[LONG_BLOCK:-1:LONG_BLOCK]):
+        rest = split_after(op)
+        with ir.InsertionPoint(op.block), op.location:
+            branch("cf.br", [rest])
 
 
 def branch(name: str, targets: list[ir.Block], condition: ir.Value | None = None) -> None:

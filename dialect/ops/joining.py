@@ -11,11 +11,14 @@ from ..indexing import part
 from ..promotion import agree, result_dtype
 from ..registry import Scalar, Sizes, operator, view
 from ..scalars import cast
-from ..sizes import Dim
+from ..sizes import Dim, Size
 from ..tensor import MAX_ROWS, Tensor
 from ..windows import Span
 from .creation import full
 from .reshaping import broadcast_to, expand_dims
+
+_SUMMED_SIZES = 8
+"""A part's start is summed from at most so many sizes, not from all those before it."""
 
 
 def _common_shape(arrays: Sequence[Tensor], apart_from: int | None = None) -> list[Dim]:
@@ -51,10 +54,13 @@ def concat(arrays: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     axis = arguments.axis(axis, arrays[0].ndim)
     shape, dtype = _common_shape(arrays, axis), result_dtype("concat", *arrays, weak=False)
     shape[axis] = sum(x.shape[axis] for x in arrays)
-    joined, start = windows.blank(shape, dtype), 0
+    joined = windows.blank(shape, dtype)
+    start: Dim = 0
     for x in arrays:
         window = windows.along(shape, axis, Span(start, x.shape[axis]))
         joined, start = windows.with_part(joined, window, x.astype(dtype)), start + x.shape[axis]
+        if isinstance(start, Size) and len(start.terms) > _SUMMED_SIZES:
+            start = sizes.symbol(start.expr())
     return joined
 
 

@@ -14,6 +14,9 @@ from .graph import Instruction, Variable
 from .methods import METHODS
 from .program import Program
 
+MAX_INSTRUCTIONS = 20_000
+"""About as many as give `MAX_OPERATIONS`. An endless loop never gets to that limit."""
+
 _PUBLIC_TYPES = {
     Tensor: Variable,
     Sequence[Tensor]: Sequence[Variable],
@@ -64,6 +67,8 @@ class NetBuilder:
                 raise ValueError(
                     f"{operand!r} must come from this NetBuilder, but comes from another"
                 )
+        if len(self._instructions) >= MAX_INSTRUCTIONS:
+            raise ValueError(f"a NetBuilder can hold at most {MAX_INSTRUCTIONS:,} instructions")
         results = instruction._infer(lambda: text(name, "name") if name else self._new_name())
         self._instructions.append(instruction)
         self._variables.update(instruction.get_outputs())

@@ -10,7 +10,17 @@ from mlir import ir
 from ...dialect.builder import attribute, constant, create, int_type
 from ..addressing import lower_strided_views
 from ..registry import register, upstream
-from ..rewriting import ancestors, before, body_of, branch, functions, operations, split_after, walk
+from ..rewriting import (
+    ancestors,
+    before,
+    body_of,
+    branch,
+    cut_into_blocks,
+    functions,
+    operations,
+    split_after,
+    walk,
+)
 from .select_cpu import CPU, FEATURES, cpu_of
 
 SHORT_LOOP = 20
@@ -47,6 +57,8 @@ def lower_to_llvm(module: ir.Operation) -> None:
         elif op.name == "scf.for" and not _is_short(op):
             op.attributes["loop_annotation"] = ir.Attribute.parse(_AS_WRITTEN)
     has_math = any(op.name.startswith("math.") and op.name not in _DIRECT for op in ops)
+    for function in functions(module):
+        cut_into_blocks(function)
     upstream(module, "convert-scf-to-cf")
     for function in functions(module):
         _assertions_to_returns(function)
