@@ -10,21 +10,30 @@ from mlir import ir
 
 from ..dialect import shaped
 from ..dialect.builder import Expr, defining_op
-from ..dialect.nest import Nest, Operand, copy_elements
-from .generic import Generic, generics
+from ..dialect.nest import Operand, copy_elements
+from .generic import Generic
 from .registry import register
-from .rewriting import before, replace
-from .totals import total_for
+from .rewriting import before, terminator, users, walk
+from .totals import total_of
 
 
 @register
 def widen_sums(module: ir.Operation) -> None:
-    for generic in generics(module):
-        total = total_for(generic) if len(generic.op.results) else None
-        if total and total.combiner == "arith.addf" and Expr(total.term).bits == 16:
-            with before(generic.op):
-                rounded = _converted(_in_float32(generic, total.term), total.term.type)
-                replace(generic.op, [shaped.cast_shape(rounded, generic.op.result.type.shape)])
+    for generic in map(Generic, walk(module, "linalg.generic")):
+        if len(generic.op.results) and _accumulates(generic):
+            for number, result in enumerate(generic.yields):
+                is_half = isinstance(result.type, ir.F16Type | ir.BF16Type)
+                if is_half and len(users(result)) == 1:
+                    total = total_of(generic.accumulators[number], result)
+                    if total and total.combiner == "arith.addf":
+                        _widen(generic, number, total.term)
+
+
+def _accumulates(generic: Generic) -> bool:
+    """An unusual map does not show whether several steps write one element."""
+    if generic.has_plain_outputs:
+        return bool(generic.reductions)
+    return any("reduction" in str(kind) for kind in generic.op.attributes["iterator_types"])
 
 
 def _convert(x: Expr, type: ir.Type) -> Expr:
@@ -38,16 +47,31 @@ def _converted(tensor: ir.Value, type: ir.Type) -> ir.Value:
     return copy_elements(source, target, lambda x: _convert(x, type)).result
 
 
-def _in_float32(generic: Generic, term: ir.Value) -> ir.Value:
-    wide, [output] = ir.F32Type.get(), generic.outputs
-    start, product = _converted(output.value, wide), defining_op(term, "arith.mulf")
-    with Nest(generic.sizes(), generic.reductions) as nest:
-        factors = generic.copy_body(
-            lambda k: nest.read(*generic.inputs[k]),
-            nest.index,
-            list(product.operands) if product else [term],
-        )
-        first, *second = (_convert(factor, wide) for factor in factors)
-        [so_far] = nest.write([Operand(start, output.loops)])
-        total = so_far + (first * second[0] if second else first)
-        return nest.finish([total], **generic.marks).result
+def _widen(generic: Generic, number: int, term: ir.Value) -> None:
+    """In place, so that the generic may have any maps and further outputs."""
+    wide, position, result = (
+        ir.F32Type.get(),
+        generic.input_count + number,
+        generic.op.results[number],
+    )
+    narrow, readers = result.type, [(use.owner, use.operand_number) for use in result.uses]
+    with before(generic.op):
+        start = _converted(generic.op.operands[position], wide)
+        generic.op.operands[position] = shaped.cast_shape(start, narrow.shape)
+    result.set_type(generic.op.operands[position].type)
+
+    end, so_far = terminator(generic.body), generic.accumulators[number]
+    addition, product = end.operands[number].owner.operation, defining_op(term, "arith.mulf")
+    so_far.set_type(wide)
+    with before(addition):
+        factors = list(product.operands) if product else [term]
+        first, *second = (_convert(Expr(factor), wide) for factor in factors)
+        end.operands[number] = (Expr(so_far) + (first * second[0] if second else first)).value
+    addition.erase()
+    if product and not users(term):
+        product.erase()
+
+    with ir.InsertionPoint.after(generic.op), generic.op.location:
+        rounded = shaped.cast_shape(_converted(result, narrow.element_type), narrow.shape)
+    for reader, operand in readers:
+        reader.operands[operand] = rounded

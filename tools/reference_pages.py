@@ -25,9 +25,9 @@ API_HEAD = """\
 
 `make docs` writes this page from the code, and `help` has more on each name. With the
 [operators](operators.md), [NetBuilder's methods](netbuilder.md), the [commands](cli.md), the
-[attributes of IR](ir.md#attributes) and the [environment variables](guide.md#environment), it is all
-that is public: a program that keeps to it works in later releases. Every other module and name may
-change. The package has type annotations.
+[attributes of IR](ir.md#attributes) and the [environment variables](guide.md#environment), it is
+all that is public: a program that keeps to it works in later releases. Every other module and name
+may change. The package has type annotations.
 """
 
 MODULES = {

@@ -64,6 +64,32 @@ def test_a_product_of_halves_does_not_stall(type, dtype):
     assert float(product[0, 0]) == 4096
 
 
+def test_a_sum_of_halves_does_not_stall_whatever_its_outputs():
+    add = "%z = arith.addf %a, %o : f16"
+    pair, x = "tensor<2xf16>", np.ones(8192, "float16")
+    by_parity = generic(
+        "r",
+        ["i", "i mod 2"],
+        "%x : tensor<?xf16>",
+        f"%y : {pair}",
+        f"^bb0(%a: f16, %o: f16): {add} linalg.yield %z : f16",
+    )
+    f = lf.compile(main(f"%x: tensor<?xf16>, %y: {pair}", pair, by_parity))
+    assert f(x, np.float16([0, 8])).tolist() == [4096, 4104]
+    with_largest = generic(
+        "r",
+        ["i", "", ""],
+        "%x : tensor<?xf16>",
+        "%y, %y : tensor<f16>, tensor<f16>",
+        f"""^bb0(%a: f16, %m: f16, %o: f16): {add}
+        %n = arith.maximumf %a, %m : f16 linalg.yield %n, %z : f16, f16""",
+    )
+    f = lf.compile(
+        main("%x: tensor<?xf16>, %y: tensor<f16>", "tensor<f16>, tensor<f16>", with_largest)
+    )
+    assert f(x, np.float16(0)) == (1, 8192)
+
+
 def test_an_operator_returns_the_unsigned_dtype_that_it_was_asked_for():
     module = built(lambda ids: dialect.one_hot(ids, 2, 255, dtype="uint8"), "tensor<?xi64>")
     assert_array_equal(lf.compile(module)([1]), np.uint8([[0, 255]]), strict=True)

@@ -167,6 +167,19 @@ class Oracle:
             require(np.all((wide > WIDE(limits.min) - 1) & (wide < WIDE(limits.max) + 1)))
         return x.astype(dtype)
 
+    def _take(self, x, indices, axis):
+        self.fits(x.size // max(x.shape[axis], 1), indices.size)
+        return self._gathered(np.take, x, indices, axis)
+
+    def _take_along_axis(self, x, indices, axis):
+        return self._gathered(np.take_along_axis, x, indices, axis)
+
+    def _gathered(self, function, x, indices, axis):
+        """NumPy overlooks an index that is out of range if the result is empty."""
+        result = function(x, indices.astype("int64"), axis)
+        require(result.size or np.all(abs(indices.astype("int64") + 0.5) < x.shape[axis]))
+        return result
+
     def _masked(self, x, mask):
         return _by_data(x[np.asarray(mask)])
 
@@ -318,7 +331,8 @@ class Oracle:
         return _rounded(_real(total) / count, x.dtype, _error(total) / count)
 
     def _contraction(self, function, a, b):
-        self.fits(a.size * b.size // max(a.shape[-1], 1) // 64)
+        self.fits(math.prod(size or 1 for size in a.shape + b.shape) // 2000)
+        self.fits(*function(np.zeros(a.shape, bool), np.zeros(b.shape, bool)).shape)
         dtype = np.result_type(a.dtype, b.dtype)
         if not is_float(dtype):
             return function(a, b)
