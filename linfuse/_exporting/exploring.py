@@ -4,9 +4,10 @@ A trace is valid while its guards hold, so the search moves sizes until a guard 
 there. It only decides which calls a file can serve. That they are served right is the guards' job.
 """
 
+import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,7 +22,7 @@ Move: TypeAlias = Callable[[int], Point]
 IR_BYTES, MIN_TRACES, MAX_TRACES = 4 << 20, 48, 1024
 """The search ends after as many traces as make this much IR, which takes some seconds."""
 
-ATTEMPTS = 3
+ATTEMPTS = 4
 """Sizes that are tried in a range, as the function may refuse some, such as the odd ones."""
 
 FEW = 3
@@ -51,6 +52,7 @@ class Search:
     def __init__(self, trace: Callable[[Point], Found], example: Point) -> None:
         self._trace, self._example = trace, trace(example)
         self.found, self._refused = [self._example], set[Point]()
+        self._by_ones, self._ways = {_ones(example): [self._example]}, set[tuple[Point, Point]]()
         self._left = min(max(IR_BYTES // self._example.ir_bytes, MIN_TRACES), MAX_TRACES)
         self._sizes = set(_sizes(example).values())
         self._on_ones = {guards.on_one(a, one) for a in _sizes(example) for one in (True, False)}
@@ -98,62 +100,86 @@ class Search:
 
     def _line(self, start: Found, axes: Sequence[Axis], move: Move) -> Iterator[Found]:
         """The new traces on the way that `move` takes. The first of its `axes` has its size."""
-
-        def is_moved(guard: Guard) -> bool:
-            return not set(axes).isdisjoint(guards.axes_in(guard))
-
+        line, way = _Line(start, axes, move, self._sizes), (move(0), move(1))
         # There is no end to a pinned size's variants, and `range(n)` must not meet a huge n.
-        if any(map(is_moved, start.pins)):
+        if line.moves_any(start.pins) or way in self._ways:
             return
-        here = start.point[axes[0][0]][axes[0][1]]
-        known, done = dict.fromkeys(filter(is_moved, start.guards)), [start]
-        hopeless: set[int] = set()
-        while sizes := self._next_range(list(known), move, here, done, hopeless):
-            for point in map(move, sizes[:ATTEMPTS]):
-                old = next((each for each in self.found if _serves(each, point)), None)
-                if reached := old or self._attempt(point):
-                    break
+        self._ways.add(way)
+        while not self.is_exhausted and (sizes := line.next_range()):
+            count = len(self.found)
+            reached = next(filter(None, map(self._reach, map(move, sizes[:ATTEMPTS]))), None)
+            if reached and not line.moves_any(reached.pins):
+                line.learn(reached)
             else:
-                hopeless.update(sizes)
-                continue
-            if not old:
-                yield reached
-            if any(map(is_moved, reached.pins)):
-                hopeless.update(sizes)
-            else:
-                done.append(reached)
-                known |= dict.fromkeys(filter(is_moved, reached.guards))
+                line.give_up(sizes)
+            yield from self.found[count:]
 
-    def _next_range(
-        self, known: list[Guard], move: Move, here: int, done: list[Found], hopeless: set[int]
-    ) -> list[int]:
-        """The nearest sizes that nothing `done` serves, on which the `known` guards all agree."""
-        if self.is_exhausted:
-            return []
-        sizes = {*_LANDMARKS, *self._sizes, *(n for guard in known for n in _edges(guard, move))}
-        if here > 1:  # A function that refuses some sizes is likeliest to take these.
-            sizes |= {-(-size // here) * here for size in sizes}
-        ranges: dict[tuple[bool, ...], list[int]] = {}
-        for size in sorted(sizes, key=lambda n: (n != 1, n == 0, abs(n - here), n)):
-            if min(itertools.chain(*(point := move(size)))) >= 0:
-                ranges.setdefault(tuple([guards.holds(g, point) for g in known]), []).append(size)
-        for members in ranges.values():
-            nearest = members[0]
-            if nearest not in hopeless and not any(_serves(each, move(nearest)) for each in done):
-                likely = [n for n in members if n in self._sizes or (here > 1 and n % here == 0)]
-                return list(dict.fromkeys([nearest, *likely, *members]))
-        return []
-
-    def _attempt(self, point: Point) -> Found | None:
+    def _reach(self, point: Point) -> Found | None:
+        """The trace that serves `point`, which is made if there is none."""
+        alike = self._by_ones.setdefault(_ones(point), [])
+        if old := next((each for each in alike if _serves(each, point)), None):
+            return old
         if point in self._refused or self.is_exhausted:
             return None
         self._left -= 1
         try:
-            self.found.append(self._trace(point))
+            new = self._trace(point)
         except Exception:  # A jitted call with these sizes would raise it too.
             self._refused.add(point)
             return None
-        return self.found[-1]
+        self.found.append(new)
+        alike.append(new)
+        return new
+
+
+class _Line:
+    """The sizes that one move can give, and what is known of them."""
+
+    def __init__(self, start: Found, axes: Sequence[Axis], move: Move, given: set[int]) -> None:
+        self._axes, self._move, self._given = set(axes), functools.cache(move), given
+        self._here = start.point[axes[0][0]][axes[0][1]]
+        self._guards: list[Guard] = []
+        self._learned: list[list[Guard]] = []
+        self._sizes, self._hopeless = {*_LANDMARKS, *given}, set[int]()
+        self._holds = functools.cache(lambda guard, size: guards.holds(guard, self._move(size)))
+        self.learn(start)
+
+    def moves_any(self, conditions: Iterable[Guard]) -> bool:
+        return any(not self._axes.isdisjoint(guards.axes_in(guard)) for guard in conditions)
+
+    def learn(self, found: Found) -> None:
+        """Of a trace that serves some size on the line."""
+        self._learned.append([guard for guard in found.guards if self.moves_any([guard])])
+        for guard in self._learned[-1]:
+            if guard not in self._guards:
+                self._guards.append(guard)
+                self._sizes.update(_edges(guard, self._move))
+
+    def give_up(self, sizes: list[int]) -> None:
+        self._hopeless.update(sizes)
+
+    def next_range(self) -> list[int]:
+        """The nearest sizes that are not served and on which all guards agree, the best first."""
+        here, step = self._here, max(self._here, 1)
+        sizes = self._sizes | {-(-size // step) * step for size in self._sizes}
+        unserved = [
+            size
+            for size in sorted(sizes - self._hopeless, key=lambda n: (n == 0, abs(n - here), n))
+            if not any(all(self._holds(guard, size) for guard in own) for own in self._learned)
+            and all(self._move(size)[k][axis] >= 0 for k, axis in self._axes)
+        ]
+        alike = [
+            size
+            for size in unserved
+            if all(self._holds(g, size) == self._holds(g, unserved[0]) for g in self._guards)
+        ]
+        # A function that refuses some sizes is likeliest to take those related to the example's.
+        related = [n for n in alike if n in self._given or (n and 0 in (n % step, step % n))]
+        return list(dict.fromkeys([*alike[:1], *related, *alike]))
+
+
+def _ones(point: Point) -> tuple[bool, ...]:
+    return tuple([size == 1 for shape in point for size in shape])
 
 
 def _serves(found: Found, point: Point) -> bool:
@@ -167,6 +193,8 @@ def _edges(guard: Guard, move: Move) -> Iterator[int]:
         point = move(size)
         return guards.holds(("<", *guard[1:]), point), guards.holds((">", *guard[1:]), point)
 
+    if guards.is_on_one(guard):
+        return  # The landmarks have those.
     orders = list(map(order, _LANDMARKS))
     for k, (low, high) in enumerate(itertools.pairwise(_LANDMARKS)):
         if orders[k] != orders[k + 1]:
