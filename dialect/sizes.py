@@ -327,6 +327,21 @@ class Pin(str):
     """A guard that holds a size to one value, which Python has taken as a number."""
 
 
+class Preference(str):
+    """A guard without which the code would be as right, but other code faster."""
+
+
+def first_bound(size: Size, bounds: Sequence[int]) -> int | None:
+    """The first of `bounds` that a size with a hint does not exceed, on which this specializes."""
+    for bound in bounds:
+        excess = Size(_terms(_subtract(size, bound)))
+        if (hint(excess) or 0) <= 0:
+            size.guard(_condition(excess, "<="))
+            return bound
+        size.guard(Preference(_condition(excess, ">")))
+    return None
+
+
 class Size:
     """A size inside `jit`, such as `x.shape[0]`. It computes like a Python int.
 

@@ -40,7 +40,7 @@ class Tracer:
             )
         self.block = self._function.regions[0].blocks.append()
         self._marks: list[dict[str, Any]] = []
-        self._guards: dict[str, None] = {}
+        self._guards: dict[str, str] = {}
         self._captured: list[Array] = []
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
         self._operations = self._captured_bytes = 0
@@ -87,7 +87,9 @@ class Tracer:
     def guard(self, condition: str) -> None:
         if condition not in self._guards:
             self.count_operation()
-            self._guards[condition] = None
+        # What was only preferred may turn out to be needed.
+        if isinstance(self._guards.get(condition, sizes.Preference()), sizes.Preference):
+            self._guards[condition] = condition
 
     def as_array(self, value: Any, name: str) -> Array:
         return as_array(value, name)
@@ -123,7 +125,7 @@ class Tracer:
         self._function.attributes["res_attrs"] = attribute(
             [_sign_of(result.dtype) for result in results]
         )
-        return Traced(self._module, list(self._guards), tuple(self._captured), structure)
+        return Traced(self._module, list(self._guards.values()), tuple(self._captured), structure)
 
 
 def _memory() -> int:

@@ -124,7 +124,7 @@ def _size_class(length: Dim) -> int | None:
         return length
     if sizes.hint(length) is None:
         return None
-    return next((bound for bound in SIZE_CLASSES if length <= bound), None)
+    return sizes.first_bound(length, SIZE_CLASSES)
 
 
 def _position_dtype(sequence: Tensor, out_int32: bool) -> DType:

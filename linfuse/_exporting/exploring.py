@@ -28,7 +28,7 @@ ATTEMPTS = 4
 FEW = 3
 """Among so many axes that could move together, every subset is tried."""
 
-_LARGEST = 1 << 40
+_LARGE, _LARGEST = 1 << 11, 1 << 40
 _LANDMARKS = sorted({*range(18), *(1 << power for power in range(_LARGEST.bit_length()))})
 
 
@@ -40,6 +40,8 @@ class Found:
     guards: list[Guard]
     pins: list[Guard]
     """Those of the guards that hold a size to a value, because Python used it as a number."""
+    needed: list[Guard]
+    """Those that do more than pick the faster code."""
     leading: int | None
     """The first size of the first result."""
     ir_bytes: int
@@ -53,6 +55,7 @@ class Search:
         self._trace, self._example = trace, trace(example)
         self.found, self._refused = [self._example], set[Point]()
         self._by_ones, self._ways = {_ones(example): [self._example]}, set[tuple[Point, Point]]()
+        self._batch = _batch_axes(self._example)
         self._left = min(max(IR_BYTES // self._example.ir_bytes, MIN_TRACES), MAX_TRACES)
         self._sizes = set(_sizes(example).values())
         self._on_ones = {guards.on_one(a, one) for a in _sizes(example) for one in (True, False)}
@@ -63,17 +66,31 @@ class Search:
 
     def batches(self) -> None:
         """Varies the batch alone: in all inputs that seem to have it, and in each of a few."""
-        point = self._example.point
-        firsts = {(k, 0): shape[0] for k, shape in enumerate(point) if shape}
-        size = self._example.leading
-        if size not in firsts.values():
-            size = next(iter(firsts.values()), None)
-        axes = [axis for axis in firsts if firsts[axis] == size]
+        point, axes = self._example.point, self._batch
         groups = _groups(axes) if len(axes) <= FEW else [tuple(axes)]
         lines = deque(self._line(self._example, *_together(point, group)) for group in groups)
         while lines:  # In turns, as the first variants are those that get machine code.
             if next(line := lines.popleft(), None):
                 lines.append(line)
+
+    def fallbacks(self) -> list[Found]:
+        """For each trace so far, one with its other guarded sizes large, which may serve the small.
+
+        Each set of boundaries has ten size classes, so three have too many to trace them all.
+        """
+        widest = []
+        for found in self.found[:]:
+            kept = {*self._batch, *(axis for pin in found.pins for axis in guards.axes_in(pin))}
+            large = {axis: _LARGE for axis in self._asked() if axis not in kept}
+            found = self._reach(_with(found.point, large)) or found
+            if found.needed != found.guards and found not in widest:
+                widest.append(found)
+        return widest
+
+    def _asked(self) -> list[Axis]:
+        """The axes of which a guard asks more than whether they have the size 1."""
+        asked = {guard for each in self.found for guard in each.guards} - self._on_ones
+        return sorted({axis for guard in asked for axis in guards.axes_in(guard)})
 
     def everything(self) -> None:
         """Varies all sizes, the variants nearest to the example first.
@@ -89,8 +106,7 @@ class Search:
 
     def _likely_moves(self, point: Point) -> Iterator[tuple[Sequence[Axis], Move]]:
         """Each axis that a guard asks about, and the other first axes of each size together."""
-        asked = {guard for each in self.found for guard in each.guards} - self._on_ones
-        alone = sorted({axis for guard in asked for axis in guards.axes_in(guard)})
+        alone = self._asked()
         for equal in _by_size(point):
             firsts = [axis for axis in equal if axis[1] == 0]
             for group in ([axis for axis in firsts if axis not in alone], firsts):
@@ -176,6 +192,15 @@ class _Line:
         # A function that refuses some sizes is likeliest to take those related to the example's.
         related = [n for n in alike if n in self._given or (n and 0 in (n % step, step % n))]
         return list(dict.fromkeys([*alike[:1], *related, *alike]))
+
+
+def _batch_axes(example: Found) -> list[Axis]:
+    """The first axes that are as long as the first result's, or else as the first input's."""
+    firsts = {(k, 0): shape[0] for k, shape in enumerate(example.point) if shape}
+    size = example.leading
+    if size not in firsts.values():
+        size = next(iter(firsts.values()), None)
+    return [axis for axis in firsts if firsts[axis] == size]
 
 
 def _ones(point: Point) -> tuple[bool, ...]:

@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from mlir import ir
 
 from .._files import replacing
 from ..dialect.scope import new_context
-from ..dialect.sizes import Pin, hint
+from ..dialect.sizes import Pin, Preference, hint
 from ..passes import driver
 from ..passes.cpu.select_cpu import CPU, FEATURES
 from ..runtime.arrays import Array
@@ -87,16 +88,19 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
     def trace(point: Point) -> Found:
         traced = example.trace(point)
         axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
-        conditions = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
-        conditions = list(dict.fromkeys([*conditions, *map(guards.parse, traced.guards)]))
-        pins = [guards.parse(guard) for guard in traced.guards if isinstance(guard, Pin)]
+        ones = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
+        kinds = [(guards.parse(guard), type(guard)) for guard in traced.guards]
+        conditions = list(dict.fromkeys([*ones, *(guard for guard, _ in kinds)]))
+        needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Preference)]))
+        pins = [guard for guard, kind in kinds if kind is Pin]
         results, text = trees.encode(traced.results, "the result"), text_of(traced.module)
         variant = _Variant(text, list(map(contents.array, traced.captured)), json.dumps(results))
-        return Found(point, conditions, pins, next(iter(leading), None), len(text), variant)
+        return Found(point, conditions, pins, needed, next(iter(leading), None), len(text), variant)
 
     search = Search(trace, tuple(example.shapes))
     search.batches()
     likeliest, is_cut_short = search.found[:MAX_COMPILED], search.is_exhausted
+    fallbacks = [replace(each, guards=each.needed) for each in search.fallbacks()]
     search.everything()
     _warn(name, search.found, [each.name for each in example.inputs], is_cut_short)
 
@@ -114,7 +118,7 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
             "results": results.setdefault(each.variant.results, len(results)),
             "code": code.get(each.variant.ir, {}),
         }
-        for each in search.found
+        for each in (*search.found, *fallbacks)
     ]
     key, runtime = portable_runtime()
     description = {

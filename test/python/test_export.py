@@ -63,13 +63,12 @@ def assert_serves(loaded, jitted, *arrays):
         assert str(module_of(bytes(variant.ir))) == jitted.lower(*arrays).ir()
 
 
-@pytest.mark.parametrize("example", [0, 1, 9])
-@pytest.mark.sampled
+@pytest.mark.parametrize("example", [1, 0, 9])
 def test_an_example_of_any_batch_serves_all(exported, example):
-    loaded = exported(lambda x, y: lf.concat([x, y * 2], axis=1), *np.ones((2, example, 3)))
+    jitted = lf.jit(lambda x, y: lf.concat([x, y], axis=1))
+    loaded = exported(jitted, np.ones((example, 3)), np.ones((example, 2)))
     for size in (0, 1, 2, 70):
-        x = np.arange(size * 3.0).reshape(size, 3)
-        same(loaded(x, x + 1), np.concatenate([x, 2 * x + 2], axis=1))
+        assert_serves(loaded, jitted, np.ones((size, 3)), np.ones((size, 2)))
 
 
 SIZED = {
@@ -102,6 +101,21 @@ def test_boundaries_may_have_any_length_though_the_examples_is_the_batchs(export
     for length, size in itertools.product((0, 1, 7, 8, 300, 5000), (1, 3)):
         assert_serves(loaded, jitted, np.arange(length * 1.0), np.ones(size))
     same(loaded(np.arange(300.0), X * 50), np.arange(6) * 50)
+
+
+def test_several_sets_of_boundaries_fall_back_on_a_general_search(exported, monkeypatch):
+    monkeypatch.setattr(exploring, "MAX_TRACES", 4)
+
+    def total(x, sets):
+        buckets = sum(lf.bucketize(x, edges) for edges in sets)
+        return buckets if sets[0].shape[0] > 15 else -buckets  # A search only prefers this guard.
+
+    loaded, x = exported(total, X, [np.arange(20.0), X[:2], X[:3]]), X**4
+    for lengths in [(16, 0, 2), (40, 9, 700), (3000, 100, 3)]:
+        sets = [np.arange(length * 1.0) for length in lengths]
+        same(loaded(x, sets), sum(np.searchsorted(edges, x) for edges in sets))
+    with pytest.raises(ValueError, match=r"needs sets\[0\].shape\[0\] > "):
+        loaded(x, [X, X, X])
 
 
 def test_lengths_that_are_tied_move_together(exported):
@@ -219,7 +233,11 @@ def test_arguments_go_by_position_or_name_and_keep_their_defaults(exported):
             loaded(*args, **kwargs)
 
 
-def test_containers_survive_and_a_dicts_order_matters_only_if_it_is_looked_at(exported):
+def test_containers_survive_and_a_dicts_order_matters_only_if_it_is_looked_at(
+    exported, monkeypatch
+):
+    monkeypatch.setattr(exploring, "MAX_TRACES", 2)
+
     def function(named, stacked, pair, nothing, **extra):
         low = named["a"] - named[1, 2] * pair.low[0]
         return [Pair(low, None), {(1, "k"): lf.stack([*{**stacked}.values(), *extra.values()])}]
@@ -340,22 +358,21 @@ def test_a_long_sum_of_sizes_is_not_nested():
     assert len(guard[1]) == 301
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_paddle_model_is_exported(exported, tmp_path, request, name):
-    if name != "encoder" and not request.config.getoption("full"):
-        pytest.skip("runs with --full")
-    with np.load(MODELS / f"{name}.npz") as records:
-        batches = [sample(name, rows) for rows in records]
-    loaded = exported(lf.load_paddle(MODELS / name), **batches[0][0])
+def pytest_generate_tests(metafunc):
+    is_full = metafunc.config.getoption("full")
+    if "entry" in metafunc.fixturenames:
+        metafunc.parametrize("entry", TABLE[:: 1 if is_full else 100], ids=lambda entry: entry.name)
+    if "model" in metafunc.fixturenames:
+        metafunc.parametrize("model", NAMES if is_full else ["encoder"])
+
+
+def test_a_paddle_model_is_exported(exported, tmp_path, model):
+    with np.load(MODELS / f"{model}.npz") as records:
+        batches = [sample(model, rows) for rows in records]
+    loaded = exported(lf.load_paddle(MODELS / model), **batches[0][0])
     assert str(MODELS).encode() not in (tmp_path / "f.lf").read_bytes()
     for inputs, outputs in batches:
         assert_like_paddle(loaded(**inputs), outputs)
-
-
-def pytest_generate_tests(metafunc):
-    if "entry" in metafunc.fixturenames:
-        entries = TABLE if metafunc.config.getoption("full") else TABLE[::60]
-        metafunc.parametrize("entry", entries, ids=lambda entry: entry.name)
 
 
 def test_an_operator_is_exported_for_the_sizes_that_jit_takes(exported, entry, rng):
