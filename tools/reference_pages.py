@@ -42,6 +42,7 @@ MODULES = {
 RETURNED = {
     "jit(fn)": "linfuse._jit.Jitted",
     "jit(fn).lower(...)": "linfuse._lowering.Lowered",
+    "load(path)": "linfuse._exporting.loaded.Loaded",
     "load_paddle(path)": "linfuse._paddle.model.Model",
 }
 """Objects whose methods are public, though their classes have no public name."""
