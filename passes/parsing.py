@@ -36,6 +36,7 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
         errors.append(InvalidIR(error.message))
     finally:
         handler.detach()
+        del handler  # The collector cannot see through it, to the error that holds this frame.
         context.emit_error_diagnostics = was_emitting
     if errors:
         raise errors[0]
