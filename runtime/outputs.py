@@ -10,6 +10,18 @@ from .arrays import Array
 from .signature import ArraySpec
 
 
+def _overlaps_itself(array: Array) -> bool:
+    """If two elements overlap, so do two of which one is first on the axis where they part."""
+    if array.flags.forc:
+        return False
+    rest = np.asarray(array)
+    while rest.ndim:
+        if np.shares_memory(rest[:1], rest[1:]):
+            return True
+        rest = rest[0, ...]
+    return False
+
+
 class Outputs:
     """The kernels write straight into an array that is C-contiguous and overlaps no argument.
     For any other they write a new one, which is copied at the end."""
@@ -34,6 +46,11 @@ class Outputs:
                 )
             if not array.flags.writeable:
                 raise ValueError(f"{name} must be writable, got a read-only array")
+            if isinstance(array, np.ndarray) and _overlaps_itself(array):
+                raise ValueError(
+                    f"{name} must have its own memory for each element, "
+                    f"got the strides {array.strides} for the shape {array.shape}"
+                )
             if any(self._overlap(array, earlier) for earlier in given[:number]):
                 raise ValueError(f"{name} must not overlap the array for another result")
 

@@ -161,3 +161,62 @@ def test_a_function_keeps_its_own_parameter_named_out():
     given = np.ones((5, 7))
     assert_array_equal(lf.jit(lambda x, out: x + out)(X, out=given), X + 1)
     assert (given == 1).all()
+
+
+@pytest.mark.parametrize("strides", [(0, 8), (56, 0), (8, 8), (48, 8), (56, 4), (-24, 16)])
+def test_an_out_that_overlaps_itself_is_refused(negate, strides):
+    memory = np.zeros(200)
+    out = np.lib.stride_tricks.as_strided(memory[100:], X.shape, strides)
+    with pytest.raises(ValueError, match="its own memory for each element"):
+        negate(X, out=out)
+    assert not memory.any()
+
+
+def test_an_out_may_interleave_its_axes(negate):
+    out = np.lib.stride_tricks.as_strided(np.zeros(100), X.shape, (56, 40))
+    assert_array_equal(negate(X, out=out), -X)
+
+
+V, IDS, EDGES = np.arange(6.0), np.arange(6) % 3, np.array([1.0, 2, 4])
+FIRSTS = {
+    "elementwise": lambda x, ids: x + 1,
+    "gather": lambda x, ids: x[ids],
+    "scan": lambda x, ids: lf.cumulative_sum(x),
+    "sort": lambda x, ids: lf.sort(x),
+    "scatter": lambda x, ids: x.at[ids].add(1),
+    "assignment": lambda x, ids: x.at[ids].set(1),
+    "repeat": lambda x, ids: lf.repeat(x, ids),
+}
+SECONDS = {
+    "sizes": (lambda a, b: a + b, (V, V), (V, V[1:])),
+    "boundaries": (lambda a, b: lf.bucketize(a, b), (V, EDGES), (V, -EDGES)),
+    "computed boundaries": (lambda a, b: lf.bucketize(a, b * 2), (V, EDGES), (V, -EDGES)),
+    "counts": (lambda a, b: lf.repeat(a, b), (V, IDS), (V, -IDS)),
+    "shape": (lambda a, b: lf.reshape(a * 2, (-1, b.shape[0])), (V, EDGES), (V[1:], EDGES)),
+}
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [*(("elementwise", name) for name in SECONDS), *((name, "sizes") for name in list(FIRSTS)[1:])],
+)
+def test_a_refusal_of_the_second_result_leaves_the_first_alone(first, second):
+    body, right, wrong = SECONDS[second]
+    f = lf.jit(lambda x, ids, a, b: (FIRSTS[first](x, ids), body(a, b)))
+    out = tuple(map(np.zeros_like, f(V, IDS, *right)))
+    for _ in range(2):  # Python refuses, and then the dispatcher.
+        with pytest.raises(ValueError):
+            f(V, IDS, *wrong, out=out)
+        with pytest.raises(ValueError, match=r"out\[1\] must have the result's shape"):
+            f(V, IDS, *right, out=(out[0], out[1][1:]))
+        assert not any(map(np.any, out))
+        f(V, IDS, *right, out=tuple(map(np.empty_like, out)))
+
+
+def test_a_refusal_of_one_part_of_a_result_leaves_the_others_alone():
+    f = lf.jit(lambda x, a, b: lf.concat([lf.bucketize(x, a), lf.bucketize(x, b)]))
+    out = np.zeros(12, int)
+    with pytest.raises(ValueError, match="sorted"):
+        f(V, EDGES, -EDGES, out=out)
+    assert not out.any()
