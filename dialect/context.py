@@ -18,8 +18,9 @@ class _Pause:
     """Stops the bindings' search for dialects. On `sys.meta_path`, it sees who imports them."""
 
     def __init__(self) -> None:
-        self._packages, _bindings.dialect_search_modules = _bindings.dialect_search_modules, []
-        sys.meta_path.insert(0, self)
+        self._packages = _bindings.dialect_search_modules
+        sys.meta_path.insert(0, self)  # First, so that an interrupt cannot lose the packages.
+        _bindings.dialect_search_modules = []
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if name == _DIALECTS:

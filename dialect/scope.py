@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .context import PlainContext
 
-_TRACED = "affine arith bufferization cf func linalg math memref scf tensor".split()
+TRACED = "affine arith bufferization cf func linalg math memref scf tensor".split()
 _LOWERED = ["llvm", "vector"]
 
 
@@ -79,12 +79,12 @@ def require_current(scope: Scope | None) -> None:
 def new_context() -> ir.Context:
     """A context with only the dialects that operators build: loading all of them takes 25 ms."""
     context = PlainContext()
-    for name in _TRACED:
+    for name in TRACED:
         context.get_dialect_descriptor(name)
     return context
 
 
 def load_dialects(context: ir.Context) -> None:
     """Those that passes build, too."""
-    for name in (*_TRACED, *_LOWERED):
+    for name in (*TRACED, *_LOWERED):
         context.get_dialect_descriptor(name)

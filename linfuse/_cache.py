@@ -1,8 +1,6 @@
 """The compiled specializations of one function, and the choice among them on each call."""
 
 import functools
-import os
-import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +15,7 @@ from ._trees import Structure, leaves_like, unflatten
 from .dialect import scope
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
+from .passes.lock import compiling
 from .runtime.arrays import Array, as_array, pinned, unit_strides
 from .runtime.dispatch import Dispatcher, Route
 from .runtime.gpu.importing import as_any_array
@@ -106,8 +105,6 @@ class Cache:
     def __init__(self, name: str, target: str | None) -> None:
         self._name, self._target = name, target
         self._by_key: dict[Hashable, list[_Specialization]] = {}
-        # One for each process: the child of a fork may inherit a lock that is held.
-        self._locks: dict[int, threading.RLock] = {}
         self._compiles = self._hits = 0
         # A call inside a trace may have to join it.
         self.dispatcher = Dispatcher(scope._state, "scope")
@@ -126,10 +123,7 @@ class Cache:
             key += array.dtype, ones, unit_strides(array), is_weak(leaf)
         found = self._find(tuple(key), arrays)
         if found is None:
-            with self._locks.setdefault(os.getpid(), threading.RLock()):
-                found = self._find(tuple(key), arrays) or self._compile(
-                    tuple(key), call, form, arrays, target
-                )
+            found = self._compile(tuple(key), call, form, arrays, target)
             # Tracing may have changed the arguments, so that they no longer show what it saw.
             form = None
         outputs = found.outputs_in(out)
@@ -173,18 +167,29 @@ class Cache:
         start, weak = time.perf_counter(), list(map(is_weak, call.leaves))
         given, names = form.facts() if form else ({}, call.names())
         facts = Facts(target, given, names, arrays, weak)
-        new = _Specialization(trace(call.apply, arrays, weak), target, facts)
-        if debug_level():
-            self._report(new, arrays, time.perf_counter() - start)
+        # Under a lock, a function that imports a module or waits for a thread could deadlock. So
+        # threads that race each trace it, and one of them compiles.
+        traced = trace(call.apply, arrays, weak)
+        with compiling():
+            if found := self._find(key, arrays):
+                return found
+            new = _Specialization(traced, target, facts)
+            if debug_level():
+                self._report(new, arrays, time.perf_counter() - start)
+            self._keep(key, new)
+        return new
+
+    def _keep(self, key: Hashable, new: _Specialization) -> None:
         self._by_key[key] = [new, *self._by_key.pop(key, ())]
         self._compiles += 1
         if sum(map(len, self._by_key.values())) > MAX_SPECIALIZATIONS:
             oldest = next(iter(self._by_key))
-            *self._by_key[oldest], dropped = self._by_key[oldest]
-            self.dispatcher.forget(dropped.route)
-            if not self._by_key[oldest]:
+            *rest, dropped = self._by_key[oldest]
+            if rest:
+                self._by_key[oldest] = rest
+            else:
                 del self._by_key[oldest]
-        return new
+            self.dispatcher.forget(dropped.route)
 
     def _report(self, new: _Specialization, arrays: list[Array], seconds: float) -> None:
         given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)

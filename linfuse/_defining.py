@@ -17,6 +17,7 @@ from ._settings import target_named
 from ._tracing import tracing
 from .dialect import formulas, registry, scope
 from .dialect.conversion import as_tensor
+from .dialect.interrupts import recovering
 from .dialect.tensor import OPERATORS, Tensor
 from .passes.parsing import snapshot
 from .runtime import Executable
@@ -158,7 +159,7 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
     if scope.current() is not None:
         return define(as_tensor)
     target, arrays = target_named(None), list[Any]()
-    with tracing() as tracer:
+    with recovering(), tracing() as tracer:
 
         def trace(value: Any, name: str) -> Tensor:
             arrays.append((as_array if target == "cpu" else as_any_array)(pinned(value), name))
@@ -171,5 +172,5 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
 
 @functools.lru_cache(MAX_FORMULAS)
 def _compiled(text: bytes, target: str) -> Executable:
-    with scope.new_context():
+    with recovering(), scope.new_context():
         return build(ir.Module.parse(text), target)

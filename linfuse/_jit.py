@@ -15,6 +15,7 @@ from ._settings import target_named
 from ._trees import flatten, leaf_names, static_key, unflatten
 from .dialect import scope
 from .dialect.conversion import as_tensor
+from .dialect.lazy import cached_property
 from .dialect.tensor import Tensor
 from .runtime.patterns import Pattern
 
@@ -185,7 +186,7 @@ class Jitted:
         again = functools.partial(jit, target=target, static_argnames=static_argnames)
         return again, (self._twin if is_named else self._function,)
 
-    @functools.cached_property
+    @cached_property
     def _twin(self) -> Any:
         return renamed(self._function, f"{vars(self)['__qualname__']}._twin")
 

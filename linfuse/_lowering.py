@@ -1,6 +1,5 @@
 """From linalg to machine code: `Lowered`, whose stages can be read, and `compile`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +7,14 @@ from mlir import ir
 
 from ._disk_cache import Entry, entry_for
 from ._settings import debug_level, report, target_named
+from .dialect.interrupts import recovering
+from .dialect.lazy import cached_property
 from .dialect.scope import new_context
 from .passes import driver
 from .passes.gpu.emit_ptx import PTX
 from .passes.gpu.write_plan import PLAN
 from .passes.kernels import kernels
+from .passes.lock import compiling
 from .passes.module_limits import check_nesting
 from .passes.parsing import diagnosed, parse, snapshot, verify
 from .passes.pipelines import PIPELINES
@@ -25,6 +27,11 @@ from .runtime.loading import LinkError
 
 def build(module: ir.Module, target: str, captured: Sequence[Array] = ()) -> Executable:
     """The code for `module`, which this may lower in place. `captured` are its last arguments."""
+    with compiling(), recovering():
+        return _build(module, target, captured)
+
+
+def _build(module: ir.Module, target: str, captured: Sequence[Array]) -> Executable:
     original = snapshot(module.operation)
     # From level 2 the IR of each stage is shown, so the passes must run.
     entry = entry_for(module, original, target) if debug_level() < 2 else None
@@ -84,7 +91,7 @@ class Lowered:
         self._target = target
 
     def _after(self, stage: str) -> ir.Module:
-        with new_context():
+        with recovering(), new_context():
             module = ir.Module.parse(self._source)
         if stage != "linalg":
             driver.run_passes(module.operation, "cuda" if stage == "ptx" else self._target, stage)
@@ -107,14 +114,14 @@ class Lowered:
             return str(module.operation.attributes[PTX if stage == "ptx" else PLAN].value)
         return assembly(module) if stage == "asm" else str(module)
 
-    @functools.cached_property
+    @cached_property
     def kernels(self) -> tuple[str, ...]:
         """The IR of each loop nest left after fusion, or of each kernel for a GPU.
 
         Checks, search trees and the merging of partial sums do not count.
         """
         module = self._after("fused" if self._target == "cpu" else "gpu")
-        with module.context:
+        with recovering(), module.context:
             return tuple(kernels(module.operation))
 
     def __str__(self) -> str:
@@ -143,7 +150,7 @@ def compile(module: Any, target: str | None = None) -> Executable:
         raise TypeError(
             f"module must be MLIR text or an mlir.ir.Module, got {type(module).__name__}"
         )
-    with new_context():
+    with recovering(), new_context():
         if isinstance(module, str):
             return build(parse(module), target)
         check_nesting(module.operation)

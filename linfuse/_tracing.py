@@ -1,8 +1,11 @@
 """Calls a Python function on symbolic arrays, and collects the IR that its operators emit."""
 
+import functools
+import importlib
 import os
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +18,9 @@ from .dialect.attributes import LAYOUT, UNSIGNED
 from .dialect.builder import DYNAMIC, attribute, create, index
 from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype, element_type
+from .dialect.interrupts import recovering
 from .dialect.tensor import Tensor
+from .passes.lock import compiling
 from .runtime.arrays import Array, as_array, unit_strides
 
 
@@ -136,8 +141,21 @@ def _sign_of(dtype: DType) -> dict[str, Any]:
     return {UNSIGNED: True} if dtype.kind == "u" else {}
 
 
+@functools.cache
+def _import_dialects() -> None:
+    """Among threads, the bindings would do so in mid-trace. A child that is forked meanwhile would
+    wait for that import for ever."""
+    with compiling():
+        for name in ("builtin", *scope.TRACED):
+            with suppress(ImportError):
+                importlib.import_module(f"mlir.dialects.{name}")
+
+
 @contextmanager
 def tracing() -> Iterator[Tracer]:
+    """Enter `recovering()` first."""
+    if threading.active_count() > 1:
+        _import_dialects()
     with scope.new_context(), ir.Location.unknown():
         tracer = Tracer()
         with ir.InsertionPoint(tracer.block), scope.entered(tracer):
@@ -147,5 +165,5 @@ def tracing() -> Iterator[Tracer]:
 def trace(
     function: Callable[[list[Tensor]], Any], arrays: Sequence[Array], weak: Sequence[bool]
 ) -> Traced:
-    with tracing() as tracer:
+    with recovering(), tracing() as tracer:
         return tracer.finish(function(list(map(tracer.argument, arrays, weak))))

@@ -1,9 +1,7 @@
 """Runs pipelines and passes by name, and turns a failure into the right exception."""
 
-import os
 import re
 import shlex
-import threading
 from collections.abc import Callable, Iterator
 
 from mlir import ir
@@ -11,20 +9,15 @@ from mlir.passmanager import PassManager
 
 from ..dialect import scope
 from ..dialect.builder import attribute
+from ..dialect.interrupts import recovering
 from .errors import CompilerError, InvalidIR, UnknownCpu
+from .lock import compiling
 from .parsing import snapshot, verify
 from .pipelines import PIPELINES
 from .registry import PASSES, Pass, name_of, upstream
 
 STAGE = "linfuse.stage"
 """On a module: the last stage that it has been through. A pipeline continues after it."""
-
-# A fork waits for the passes: they take locks, such as `cached_property`'s, that a child would
-# inherit. They hold the GIL throughout, so running one at a time loses nothing.
-_running = threading.RLock()
-os.register_at_fork(
-    before=_running.acquire, after_in_parent=_running.release, after_in_child=_running.release
-)
 
 _PIPELINE_OF = {stage: name for name in reversed(PIPELINES) for stage in PIPELINES[name]}
 """A stage's name runs its pipeline up to there."""
@@ -97,7 +90,7 @@ def run_passes(
 ) -> None:
     """Runs `pipeline` up to the stage `until`, and calls `after` with each pass's name."""
     # A function may be compiled while another is traced.
-    with _running, module.context, ir.Location.unknown(), scope.entered(None):
+    with compiling(), recovering(), module.context, ir.Location.unknown(), scope.entered(None):
         scope.load_dialects(module.context)
         names = list(_resolve(pipeline))
         verify(module)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from mlir import ir
@@ -11,6 +10,7 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.attributes import SORTED
 from ..dialect.builder import DYNAMIC, Expr, Extent, defining_op
+from ..dialect.lazy import cached_property
 from ..dialect.nest import Loops, Nest, Operand
 from .errors import InvalidIR
 from .rewriting import (

@@ -1,7 +1,9 @@
 """Small tools for reading and changing IR, which the bindings lack."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -18,15 +20,11 @@ LONG_BLOCK = 2000
 
 def walk(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """`root` and all below it, outer ones first; only those with one of `names`, if given."""
-    found = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        if not names or op.name in names:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    root.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found
+    # The callback notes its argument as a key, and runs no Python code. In that, Ctrl-C would
+    # become a RuntimeError, and a daemon thread that is ended would abort the process.
+    found = defaultdict[ir.Operation, ir.WalkResult](repeat(ir.WalkResult.ADVANCE).__next__)
+    root.walk(found.__getitem__, ir.WalkOrder.PRE_ORDER)
+    return [op for op in found if op.name in names] if names else list(found)
 
 
 def body_of(op: ir.Operation) -> ir.Block:

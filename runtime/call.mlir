@@ -15,9 +15,9 @@
 
 //  0 the arguments' slots       4 the newest temporary                 9 the slots of `out=`, or NULL
 //  1 the results' dtypes        5 the thread state, NULL with the GIL  10 whether the call is long
-//  2 `provide`, or NULL         6 the number of the first failure
-//  3 the results, or NULLs      7, 8 its details
-!call = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, i1)>
+//  2 `provide`, or NULL         6 the number of the first failure      11 the kernels begun
+//  3 the results, or NULLs      7, 8 its details                       12 when to look for signals
+!call = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, i1, i64, i64)>
 
 // Set by native.py: the size of a PyObject's header, None, NotImplemented, PyArray_Type,
 // PyArray_NewFromDescr, PyDataMem_SetHandler, the pool's handler, the bytes from which it is
@@ -393,18 +393,27 @@ llvm.func @linfuse_fail(%call: !llvm.ptr, %failure: i64, %first: i64, %second: i
   llvm.return
 }
 
-// Runs all tasks of a kernel. Returns 0 unless one of them failed.
+// Runs all tasks of a kernel. Returns 0 unless one of them failed, or a signal's handler raised.
 llvm.func @linfuse_parallel(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) -> i32 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
+  %ok = arith.constant 0 : i32
+  %is_long = arith.cmpi sgt, %count, %one : i64
+  scf.if %is_long {
+    llvm.call @release_gil_if_long(%call, %is_long) : (!llvm.ptr, i1) -> ()
+  }
+  %polled = llvm.call @linfuse_poll(%call) : (!llvm.ptr) -> i32
+  %goes_on = arith.cmpi eq, %polled, %ok : i32
+  llvm.cond_br %goes_on, ^launch, ^interrupted
+^interrupted:
+  llvm.return %polled : i32
+^launch:
   %is_single = arith.cmpi eq, %count, %one : i64
   llvm.cond_br %is_single, ^single, ^several
 ^single:
   %own_status = llvm.call %task(%call, %data, %zero) : !llvm.ptr, (!llvm.ptr, !llvm.ptr, i64) -> i32
   llvm.return %own_status : i32
 ^several:
-  %is_long = arith.cmpi sgt, %count, %one : i64
-  llvm.call @release_gil_if_long(%call, %is_long) : (!llvm.ptr, i1) -> ()
   llvm.call @run_tasks(%call, %task, %data, %count) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64) -> ()
   %failure_at = llvm.getelementptr %call[0, 6] : (!llvm.ptr) -> !llvm.ptr, !call
   %failure = llvm.load %failure_at : !llvm.ptr -> i64

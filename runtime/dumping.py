@@ -22,9 +22,8 @@ _SIGACTION_WORDS = 32  # More than any system's `struct sigaction`, which starts
 _sigaction = ctypes.PyDLL(None).sigaction
 
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# A fork must not wait for this one too: it would hold it while it waits for a compilation.
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
 
 
 def object_file_of(engine: ExecutionEngine) -> bytes:

@@ -110,13 +110,14 @@ def _compile_text(text: str, opt_level: int, is_portable: bool = False) -> bytes
     # The ExecutionEngine takes several times as long: it compiles a wrapper for each function too,
     # and its code generator optimizes whatever the level.
     cpu = (b"generic", b"") if is_portable else (host("HostCPUName"), host("HostCPUFeatures"))
-    with ir.Context(load_on_create_dialects=[]) as context:
-        context.enable_multithreading(False)
-        module = ir.Module.parse(text)
-        passes = PassManager.parse(f"builtin.module({_TO_LLVM})")
-        passes.enable_verifier(False)  # The parser has verified, and the translation will.
-        passes.run(module.operation)
-        return _emit(module, *cpu, opt_level, _OBJECT_FILE)
+    # Never entered: a daemon thread that the interpreter ends inside one aborts the process.
+    context = ir.Context(load_on_create_dialects=[])
+    context.enable_multithreading(False)
+    module = ir.Module.parse(text, context)
+    passes = PassManager.parse(f"builtin.module({_TO_LLVM})", context)
+    passes.enable_verifier(False)  # The parser has verified, and the translation will.
+    passes.run(module.operation)
+    return _emit(module, *cpu, opt_level, _OBJECT_FILE)
 
 
 def assembly(module: ir.Module) -> str:

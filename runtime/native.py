@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from ctypes import c_char_p, c_int32, c_int64, c_void_p, py_object
+from ctypes import c_char_p, c_int32, c_int64, c_uint64, c_void_p, py_object
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from .llvm import address_of, compile_files, portable_code, python_api
 from .threads import ALONE_KEY, is_alone, size, thread_count
 
 SERVICES = tuple(
-    f"linfuse_{name}" for name in ("argument", "result", "allocate", "free", "fail", "parallel")
+    f"linfuse_{name}" for name in "argument result allocate free fail parallel poll".split()
 )
 """What compiled code may call."""
 
@@ -37,8 +37,12 @@ PATIENCE_NS = 75_000
 """How long a worker polls before it sleeps: enough to catch a program's next kernel, and about
 what waking it would take."""
 
+SIGNAL_INTERVAL_NS = 50_000_000
+"""How long a call on the main thread runs between two looks for signals. Each takes the GIL, for
+which a busy thread makes it wait a tenth of that."""
+
 _RELAX = "relax_x86" if os.uname().machine == "x86_64" else "relax_other"
-_FILES = ("call", "temporaries", "memory", _RELAX, "threads", "patterns", "dispatch")
+_FILES = ("call", "temporaries", "memory", _RELAX, "threads", "signals", "patterns", "dispatch")
 _METH_FASTCALL = 0x80
 
 # Positions in NumPy's table of C functions, which are part of its stable ABI.
@@ -83,12 +87,18 @@ class Native:
         )
         self._connect_to_numpy()
         size.value = size.value or threads
-        reset_threads = self._function("reset_threads", None, c_void_p, c_int64, c_int32, c_int64)
-        settings = ctypes.addressof(size), PATIENCE_NS, time.CLOCK_MONOTONIC, ALONE_KEY
-        reset_threads(*settings)
-        os.register_at_fork(after_in_child=lambda: reset_threads(*settings))
+        self._reset_threads = self._function(
+            "reset_threads", None, c_void_p, c_int64, c_int32, c_int64
+        )
+        self._set_up_signals = self._function("set_up_signals", None, c_uint64, c_int64)
+        self._start_over(threading.main_thread().ident)
+        os.register_at_fork(after_in_child=lambda: self._start_over(threading.get_ident()))
         # Workers and live arrays use this code until the process ends, so it is never freed.
         python_api("Py_IncRef", None, py_object)((self, size))
+
+    def _start_over(self, main_thread: int | None) -> None:
+        self._reset_threads(ctypes.addressof(size), PATIENCE_NS, time.CLOCK_MONOTONIC, ALONE_KEY)
+        self._set_up_signals(main_thread, SIGNAL_INTERVAL_NS)
 
     @property
     def threads(self) -> int:
@@ -136,11 +146,6 @@ class Native:
         ]
 
 
-# Reentrant, as a `__del__` or a signal handler may call linfuse while the runtime starts.
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 _native: Native | None = None
 
 
@@ -152,9 +157,8 @@ def started() -> Native | None:
 def native() -> Native:
     global _native
     if _native is None:
-        with _lock:
-            new = _native or Native()
-            _native = _native or new
+        new = Native()  # Another thread, a `__del__` or a signal handler may get there first.
+        _native = _native or new
     return _native
 
 

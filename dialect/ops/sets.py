@@ -3,12 +3,12 @@
 They come in ascending order. As the Array API says, each NaN is a value of its own.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 from ..builder import Expr, index
 from ..compute import as_position, compute, element, filled, gather
 from ..dtypes import INT64
+from ..lazy import cached_property
 from ..registry import operator
 from ..scalars import sorts_before
 from ..scatters import scatter

@@ -9,6 +9,7 @@ from .._tracing import tracing
 from .._trees import flatten, unflatten
 from ..common import Type
 from ..dialect.dtypes import DType
+from ..dialect.interrupts import recovering
 from ..dialect.tensor import Tensor
 
 
@@ -72,7 +73,7 @@ class Instruction:
     def _infer(self, new_name: Callable[[], str]) -> Any:
         """Traces the operator alone, which checks its arguments and gives its Variables."""
         results: list[Tensor] = []
-        with tracing() as tracer:
+        with recovering(), tracing() as tracer:
             traced = {v: tracer.static_argument(v._dtype, v._shape) for v in self.get_inputs()}
             structure = flatten(self._apply(traced), results)
         for result in results:

@@ -10,6 +10,7 @@ from .._settings import target_named
 from .._tracing import Traced, tracing
 from ..common import Target
 from ..dialect.dtypes import is_bfloat16
+from ..dialect.interrupts import recovering
 from ..runtime import Executable
 from ..runtime.arrays import Array
 from .graph import Instruction, Variable
@@ -129,7 +130,7 @@ class Program:
                 steps.append(step)
         if missing := [variable for variable in self._inputs if variable in needed]:
             raise ValueError(f"feed_list must include {missing[0]!r}, on which the outputs depend")
-        with tracing() as tracer:
+        with recovering(), tracing() as tracer:
             traced = {v: tracer.static_argument(v._dtype, v._shape) for v in inputs}
             for step in reversed(steps):
                 traced.update({v: x for v, x in step._trace(traced).items() if v not in fed})

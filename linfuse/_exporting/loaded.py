@@ -11,6 +11,7 @@ from .._lowering import build, explain
 from .._settings import target_named
 from .._trees import leaves_like, unflatten
 from ..dialect import scope
+from ..dialect.interrupts import recovering
 from ..runtime.arrays import Array, as_array
 from ..runtime.dispatch import Dispatcher, Route
 from ..runtime.gpu.importing import as_any_array
@@ -97,7 +98,7 @@ class Loaded:
         program = self._linked(variant)
         with blaming(self._path):
             if program is None:
-                with scope.new_context():
+                with recovering(), scope.new_context():
                     module = module_of(bytes(variant.ir))
                     program = build(module, self._target, variant.captured)._program
                 self._compiles += 1

@@ -5,6 +5,7 @@ import sys
 
 from mlir import ir
 
+from ..dialect.interrupts import recovering
 from ..dialect.scope import new_context
 from ..passes.cpu.select_cpu import CPU, FEATURES, cpu_of
 from ..runtime.host import instruction_sets
@@ -23,7 +24,7 @@ LEVELS = {
 
 
 def features_of(cpu: str) -> str:
-    with new_context(), ir.Location.unknown():
+    with recovering(), new_context(), ir.Location.unknown():
         module = ir.Module.create().operation
         module.attributes[CPU] = ir.StringAttr.get(cpu.encode(errors="replace"))
         cpu_of(module)

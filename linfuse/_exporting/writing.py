@@ -12,6 +12,7 @@ import numpy as np
 from mlir import ir
 
 from .._files import replacing
+from ..dialect.interrupts import recovering
 from ..dialect.scope import new_context
 from ..dialect.sizes import Pin, Preference, hint
 from ..passes import driver
@@ -155,7 +156,7 @@ def _warn(name: str, found: list[Found], names: list[str], is_cut_short: bool) -
 
 def _machine_code(text: bytes, cpu: str) -> bytes:
     """From the IR as the file has it, which shows that it can be read."""
-    with new_context():
+    with recovering(), new_context():
         module = module_of(text)
         attributes = module.operation.attributes
         attributes[CPU] = ir.StringAttr.get(cpu)

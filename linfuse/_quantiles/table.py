@@ -1,6 +1,5 @@
 """The data of a fit as rows and columns."""
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from .._chunks import CHUNK, chunks_of, unconverted
 from ..dialect import scope
 from ..dialect.dtypes import INT64, DType
+from ..dialect.lazy import cached_property
 from ..runtime.arrays import Array, as_array
 from .weights import Scale, common_scale, scale_of
 
@@ -105,7 +105,7 @@ class Table:
         at = places if self.columns else np.unravel_index(places, self.x.shape or (1,))
         return as_array(self._as_matrix(np.atleast_1d(self.x)[at]), "x")
 
-    @functools.cached_property
+    @cached_property
     def scale(self) -> Scale | None:
         """None if no weight is given and positive."""
         if self.weights is None:

@@ -28,6 +28,7 @@ from ...dialect.builder import (
     int_type,
     larger,
     product,
+    static_value,
     when,
 )
 from ...dialect.checks import check, check_product
@@ -57,6 +58,9 @@ MAX_FRAME_BYTES = 64 << 10
 """Of the entry's buffers on the stack: half of a thread's stack under musl. The rest are
 temporaries, which the runtime frees when the call ends."""
 
+BRIEF_STEPS = 1024
+"""A loop that is known to end by this count is over too soon to look for signals before it."""
+
 
 @register
 def bind_runtime(module: ir.Operation) -> None:
@@ -65,6 +69,7 @@ def bind_runtime(module: ir.Operation) -> None:
     signature, numbers = signature_of(entry), result_numbers(entry)
     _bound_stack(entry)
     handle = _bind_arguments(entry)
+    _poll_before_loops(body_of(entry), handle)
     _bind_buffers(entry, handle, numbers)
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
@@ -134,6 +139,27 @@ def _read_extents(address: Expr, declared: list[int]) -> list[Extent]:
 def _return_unless(ok: Expr) -> None:
     """Marks an early return, which `lower-to-llvm` makes a branch once there are no regions."""
     create("cf.assert", [ok], msg="")
+
+
+def _poll_before_loops(block: ir.Block, handle: Expr) -> None:
+    """Lets Ctrl-C be answered before each kernel that has no tasks, as a launch does by itself.
+
+    A loop that launches or allocates is one around kernels.
+    """
+    for op in operations(block):
+        if not len(op.regions) or op.name == "scf.parallel":
+            continue
+        if op.name not in ("scf.for", "scf.while") or walk(op, "scf.parallel", "memref.alloc"):
+            for inner in (inner for region in op.regions for inner in region):
+                _poll_before_loops(inner, handle)
+        elif not _is_brief(op):
+            with before(op):
+                _return_unless(Expr(call("linfuse_poll", [handle], [int_type(32)]).result) == 0)
+
+
+def _is_brief(loop: ir.Operation) -> bool:
+    stop = static_value(loop.operands[1]) if loop.name == "scf.for" else None
+    return stop is not None and stop <= BRIEF_STEPS
 
 
 def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int]) -> None:

@@ -5,11 +5,11 @@ elementwise work on its result.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from mlir import ir
 
 from ...dialect.attributes import AUXILIARY, SCATTER
+from ...dialect.lazy import cached_property
 from ..accesses import Access, accesses_of, ignores_memory, shared_rows, sweeps_memory
 from ..generic import Generic, buffer_generics
 from ..rewriting import following

@@ -188,8 +188,8 @@ class Simulator:
         """Nothing is reused: an earlier result could pass for one that was never written."""
         while self._freed:
             address = self._freed.popleft()
+            self._starts.remove(address)  # First, as Ctrl-C must leave no start without a block.
             self._used -= self._blocks.pop(address)[0]
-            self._starts.remove(address)
 
     def borrow(self, address: int, length: int, stream: int | None) -> None:
         if not (_is_readable(address) and _is_readable(address + length - 1)):
@@ -248,6 +248,7 @@ _simulator: Simulator | None = None
 
 def simulator() -> Simulator:
     global _simulator
-    with _lock:
-        _simulator = _simulator or Simulator()
+    if _simulator is None:  # Without the lock, which a fork holds while it waits for a compilation.
+        new = Simulator()
+        _simulator = _simulator or new
     return _simulator

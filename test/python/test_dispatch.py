@@ -7,7 +7,6 @@ import inspect
 import os
 import pickle
 import sys
-import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import releases_the_gil
 
 import linfuse as lf
 from linfuse import _cache
@@ -516,20 +516,6 @@ class TestLifetimes:
     ids=["argument", "result", "work"],
 )
 def test_a_long_call_releases_the_gil(body, small, large):
-    f, calling, seen, go = lf.jit(body), False, [], threading.Event()
+    f = lf.jit(body)
     learned(f, small)
-    watcher = threading.Thread(target=lambda: go.wait() and seen.append(calling))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # The watcher then runs only if this thread lets go.
-    try:
-        watcher.start()
-        calling = True
-        go.set()
-        for _ in range(1000):
-            if not seen:
-                f(large)
-        calling = False
-    finally:
-        sys.setswitchinterval(interval)
-    watcher.join()
-    assert seen == [True]
+    assert releases_the_gil(lambda: f(large))

@@ -5,9 +5,7 @@ import gc
 import os
 import pickle
 import re
-import subprocess
 import sys
-import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -16,39 +14,13 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import linux_only, releases_the_gil, run_python
 
 import linfuse as lf
 from linfuse.runtime import threads
 from linfuse.runtime.native import native
 
 SMALL, LARGE = 100, 1_000_000
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets the affinity")
-
-PRELUDE = """
-import os
-import numpy as np
-import linfuse as lf
-
-def thread_count():
-    return len(os.listdir("/proc/self/task"))
-
-def memory(kind):
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[kind == "resident"]) * os.sysconf("SC_PAGE_SIZE")
-"""
-
-
-def run_python(source, **environment):
-    """What a script prints in a new process: the runtime reads its settings only once."""
-    process = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(source)],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert process.returncode == 0, process.stderr
-    return process.stdout
 
 
 def filled(size, value):
@@ -311,24 +283,9 @@ class TestThreads:
         assert run_python(source, LINFUSE_NUM_THREADS="") == "0\n"
 
     def test_the_gil_is_released(self):
-        x, calling, seen = np.zeros(4 * LARGE, np.float32), False, []
+        x = np.zeros(4 * LARGE, np.float32)
         lf.exp(x)
-        go = threading.Event()
-        watcher = threading.Thread(target=lambda: go.wait() and seen.append(calling))
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(1000)  # The watcher then runs only if this thread lets go.
-        try:
-            watcher.start()
-            calling = True
-            go.set()
-            for _ in range(1000):
-                if not seen:
-                    lf.exp(x)
-            calling = False
-        finally:
-            sys.setswitchinterval(interval)
-        watcher.join()
-        assert seen == [True]
+        assert releases_the_gil(lambda: lf.exp(x))
 
     def test_threads_that_race_to_the_first_call_compile_once(self):
         f, barrier = lf.jit(lambda x: x * 3), threading.Barrier(6)

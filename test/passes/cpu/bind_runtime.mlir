@@ -32,6 +32,30 @@ func.func @main(%x: memref<?x2xi8, strided<[1, ?]>> {linfuse.unsigned}, %flag: m
 
 // -----
 
+// CHECK:       func.func @linfuse_main
+// CHECK-NOT:   call @linfuse_poll
+// CHECK:       scf.for
+// CHECK:       call @linfuse_poll
+// CHECK:       cf.assert
+// CHECK-NEXT:  scf.for
+// CHECK-NOT:   call @linfuse_poll
+func.func @main(%x: memref<?xindex>) {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %size = memref.dim %x, %zero : memref<?xindex>
+  scf.for %brief = %zero to %one step %one {
+    memref.store %brief, %x[%zero] : memref<?xindex>
+  }
+  scf.for %i = %zero to %size step %one {
+    scf.for %j = %zero to %i step %one {
+      memref.store %j, %x[%i] : memref<?xindex>
+    }
+  }
+  return
+}
+
+// -----
+
 // expected-error @below {{the entry must be on memrefs}}
 func.func @main(%x: tensor<4xf32>) { return }
 
