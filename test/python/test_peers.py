@@ -1,0 +1,69 @@
+"""linfuse shares a process with libraries that bring their own LLVM. A missing one is skipped."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+# Each call of `run_<name>(k)` compiles a new function, and runs it on all threads.
+SOURCES = {
+    "linfuse": """
+import linfuse as lf
+def run_linfuse(k):
+    f = lf.jit(lambda x: lf.sum(lf.exp(x * 0) + k))
+    assert ".entry" in lf.jit(lambda x: x + k, target="cuda").lower(X).ir("ptx")
+    return f(X)
+""",
+    "jax": """
+import jax, jax.numpy as jnp
+def run_jax(k):
+    return jax.jit(lambda x: jnp.sum(jnp.exp(x * 0) + k))(X)
+""",
+    "numba": """
+import numba
+def run_numba(k):
+    @numba.njit(parallel=True)
+    def f(x):
+        return np.sum(np.exp(x * 0) + k)
+    return f(X)
+""",
+    "torch": """
+import shutil, torch
+def run_torch(k):
+    x, body = torch.from_numpy(X), lambda x: torch.sum(torch.exp(x * 0) + k)
+    # The fuser behind `trace` is the one with LLVM. `compile` runs a C++ compiler, slowly.
+    torch._C._jit_set_texpr_fuser_enabled(torch._C._llvm_enabled())
+    traced = torch.jit.trace(body, x)
+    results = [traced(x) for _ in range(3)]
+    if IS_FULL and shutil.which("g++"):
+        results.append(torch.compile(body)(x))
+    assert len(set(map(float, results))) == 1
+    return results[0]
+""",
+}
+PEERS = [name for name in SOURCES if name != "linfuse"]
+ORDERS = [*([name, "linfuse"] for name in PEERS), *(["linfuse", name] for name in PEERS)]
+
+
+@pytest.mark.parametrize("names", [*ORDERS, list(SOURCES), list(SOURCES)[::-1]], ids="-".join)
+def test_each_compiles_before_and_after_the_other(names, tmp_path, request):
+    if missing := [name for name in names if not importlib.util.find_spec(name)]:
+        pytest.skip(f"{missing[0]} is not installed")
+    script = "import numpy as np\nX = np.ones(1 << 20, np.float32)\n"
+    script += f"IS_FULL = {request.config.getoption('full')}\n"
+    for name in names:
+        script += f"{SOURCES[name]}print(int(run_{name}(1)) >> 20)\n"
+    script += "".join(f"print(int(run_{name}(2)) >> 20)\n" for name in names)
+    (tmp_path / "script.py").write_text(script)
+    caches = {f"{name}_CACHE_DIR": str(tmp_path / name) for name in ("LINFUSE", "TORCHINDUCTOR")}
+    process = subprocess.run(
+        [sys.executable, tmp_path / "script.py"],
+        env=os.environ | caches,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.split() == ["2"] * len(names) + ["3"] * len(names)
