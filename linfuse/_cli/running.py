@@ -18,6 +18,7 @@ from .._paddle.files import PARAMETERS, PROGRAM
 from .._settings import target_named
 from .._trees import flatten, unflatten
 from ..runtime.arrays import Array
+from ..runtime.threads import get_num_threads
 from . import arrays
 
 _JSON = re.compile(r'\s*\{\s*["}]')
@@ -44,6 +45,7 @@ def _open(name: str, target: str) -> Callable[..., Any]:
         return lambda *given: function(**_arguments(function, given))
     if is_paddles or _JSON.match(text):
         return load_paddle(name, target=target)
+    get_num_threads()  # A fault in that setting is not the file's.
     with blaming(name):
         if "\0" in text:
             raise ValueError("it is not MLIR text, an exported function or a Paddle model")

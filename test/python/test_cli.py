@@ -251,3 +251,16 @@ def test_a_closed_pipe_is_quiet(monkeypatch):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("words", "is_command"),
+    [("-m linfuse info", True), ("bin/linfuse", True), ("-m other linfuse", False)],
+)
+def test_ctrl_c_during_the_import_is_one_line(words, is_command):
+    Path("numpy.py").write_text("raise KeyboardInterrupt")
+    for script in map(Path, ("bin/linfuse", "other/__init__.py")):
+        script.parent.mkdir()
+        script.write_text("import sys; sys.path.insert(0, ''); import linfuse")
+    done = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
+    assert done.returncode and (done.stderr == "linfuse: error: interrupted\n") == is_command

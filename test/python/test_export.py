@@ -361,7 +361,8 @@ def test_a_long_sum_of_sizes_is_not_nested():
 def pytest_generate_tests(metafunc):
     is_full = metafunc.config.getoption("full")
     if "entry" in metafunc.fixturenames:
-        metafunc.parametrize("entry", TABLE[:: 1 if is_full else 100], ids=lambda entry: entry.name)
+        entries = [entry for entry in TABLE if entry.name != "unstack"]  # That pins a size.
+        metafunc.parametrize("entry", entries[:: 1 if is_full else 100], ids=lambda each: each.name)
     if "model" in metafunc.fixturenames:
         metafunc.parametrize("model", NAMES if is_full else ["encoder"])
 
@@ -377,7 +378,8 @@ def test_a_paddle_model_is_exported(exported, tmp_path, model):
 
 def test_an_operator_is_exported_for_the_sizes_that_jit_takes(exported, entry, rng):
     rank = max(min(entry.ranks), min(2, max(entry.ranks)))
-    dtype = np.dtype("float32" if "f" in entry.kinds else "int32" if "i" in entry.kinds else "bool")
+    kinds = entry.kinds.replace("f", "") if entry.name.startswith("bitwise") else entry.kinds
+    dtype = np.dtype("float32" if "f" in kinds else "int32" if "i" in kinds else "bool")
     jitted = lf.jit(functools.partial(entry.call, lf))
 
     def arrays(size):
