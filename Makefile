@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Options for bench, fuzz and sweep, as in: make bench ARGS="bucketize --seed 1"
 ARGS ?=
 
-.PHONY: demo test test-full test-large fuzz lint peers bench bench-fit sweep accuracy gpu-kit docs
+.PHONY: demo test test-full test-large fuzz lint peers bench bench-fit bench-startup sweep accuracy gpu-kit docs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -37,6 +37,9 @@ bench: .venv/has-demo
 
 bench-fit: .venv/has-demo
 	$(BIN)/python benchmarks/fit.py $(ARGS)
+
+bench-startup: .venv/has-demo
+	$(BIN)/python benchmarks/startup.py $(ARGS)
 
 sweep: .venv/has-demo
 	$(BIN)/python benchmarks/sweep.py $(ARGS)

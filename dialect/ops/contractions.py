@@ -67,7 +67,9 @@ def _contract(
     def term(*i: Expr) -> Expr:
         at = dict(zip([*kept, *summed], i, strict=True))
         values = (x[tuple(at.get(label, 0) for label in labels)] for x, labels in factors)
-        return functools.reduce(times, (cast(value, dtype) for value in values))
+        product = functools.reduce(times, (cast(value, dtype) for value in values))
+        # NumPy adds even a single product to zero, so that it is never -0.0.
+        return product + 0.0 if product.is_float and len(factors) > 1 and not summed else product
 
     shape, steps = ([size_of[label] for label in labels] for labels in (kept, summed))
     return reduce(shape, steps, term, plus, 0) if summed else compute(shape, term)

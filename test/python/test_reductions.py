@@ -289,3 +289,11 @@ def test_two_layers(cpu, rng):
 def test_matmul_of_shapes_that_do_not_match(shapes, message):
     with pytest.raises(ValueError, match=message):
         lf.matmul(*map(np.ones, shapes))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_product_that_sums_over_nothing_has_no_negative_zero(dtype):
+    a, b = np.array([-0.0, -1], dtype), np.array([1, 0], dtype)
+    assert_same(lf.einsum("i,i->i", a, b), np.zeros(2, dtype))
+    assert_same(lf.tensordot(a, b, 0), np.array([[0, 0], [-1, 0]], dtype))
+    assert_same(lf.einsum("i->i", a), a)

@@ -180,6 +180,14 @@ class Oracle:
         require(result.size or np.all(abs(indices.astype("int64") + 0.5) < x.shape[axis]))
         return result
 
+    def _tril(self, x, k):
+        require(x.ndim > 1)
+        return np.tril(x, k)
+
+    def _triu(self, x, k):
+        require(x.ndim > 1)
+        return np.triu(x, k)
+
     def _masked(self, x, mask):
         return _by_data(x[np.asarray(mask)])
 
