@@ -41,7 +41,7 @@ def attribute(value: Any) -> ir.Attribute:
     if isinstance(value, int):
         return ir.IntegerAttr.get(int_type(64), value)
     if isinstance(value, str):
-        return ir.StringAttr.get(value)
+        return ir.StringAttr.get(value.encode(errors="backslashreplace").decode())
     if isinstance(value, ir.Type):
         return ir.TypeAttr.get(value)
     if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
 """Checks that run when the compiled function is called, and raise a Python exception."""
 
+import re
 from collections.abc import Sequence
 
 from mlir import ir
@@ -18,6 +19,16 @@ That many take minutes to compile."""
 
 class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
+
+
+def verbatim(text: str) -> str:
+    """A user's text as a part of a message, in which {{} stands for a brace."""
+    return re.sub(r"\{(?=[01{])", "{{}", text)
+
+
+def filled(message: str, first: object, second: object) -> str:
+    parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
+    return re.sub(r"\{[01{]\}", lambda found: parts[found[0]], message)
 
 
 def check(

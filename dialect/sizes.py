@@ -15,7 +15,7 @@ import numpy as np
 
 from . import scope
 from .builder import Expr, Extent, index, index_type, int_type, product
-from .checks import check, check_product
+from .checks import check, check_product, filled
 from .dtypes import DType
 
 if TYPE_CHECKING:
@@ -250,7 +250,7 @@ def require(a: Dim, relation: str, b: Dim, error: type[Exception], message: str)
     if isinstance(difference, int) and holds(difference, 0):
         return
     if left is not None and right is not None and not holds(left, right):
-        raise error(message.replace("{0}", str(left)).replace("{1}", str(right)))
+        raise error(filled(message, left, right))
     x, y = index(extent(a)), index(extent(b))
     check(holds(x, y), error, message, x, y)
 

@@ -7,6 +7,8 @@ generics, and the entry's scalar arguments and results become 0-d tensors:
                                           %s = tensor.extract %t[]
 """
 
+import re
+
 from mlir import ir
 
 from ..dialect import shaped
@@ -36,7 +38,7 @@ from ..dialect.builder import (
 from ..dialect.compute import MAX_INNER_RANK, MAX_RANK
 from ..dialect.dtypes import dtype_of
 from .errors import InvalidIR
-from .module_limits import cannot_inline, check_inlined_size
+from .module_limits import cannot_inline, check_encoding, check_inlined_size
 from .registry import register, upstream
 from .rewriting import (
     ancestors,
@@ -47,6 +49,7 @@ from .rewriting import (
     is_check,
     marks_of,
     retype,
+    symbol_name,
     terminator,
     walk,
 )
@@ -69,10 +72,14 @@ _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "
 _FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
+_PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-z0-9_]*")
+"""An entry may keep such a name. Another could be one that a later pass, or LLVM, has a use for."""
 
 
 @register
 def check_input(module: ir.Operation) -> None:
+    for op in walk(module):
+        check_encoding(op)
     entry = entry_of(module)
     check_inlined_size(module, entry)
     for op in walk(module)[1:]:
@@ -94,6 +101,8 @@ def check_input(module: ir.Operation) -> None:
     )
     for op in walk(entry):
         _check_lowered(op)
+    if not _PLAIN_NAME.fullmatch(symbol_name(entry)):
+        entry.attributes["sym_name"] = attribute("main")
     _check_layouts(entry)
     _mark_unsigned_results(entry)
     _box_scalars(entry)

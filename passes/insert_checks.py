@@ -29,7 +29,7 @@ from ..dialect.builder import (
     select,
     static_value,
 )
-from ..dialect.checks import MAX_ELEMENTS, check, check_product
+from ..dialect.checks import MAX_ELEMENTS, check, check_product, filled, verbatim
 from ..dialect.shaped import empty, groups_of, size_of, sizes_of, slice_of
 from .errors import InvalidIR
 from .generic import Generic
@@ -58,7 +58,7 @@ def insert_checks(module: ir.Operation) -> None:
     for op in walk(module, "cf.assert"):
         with before(op):
             message = op.attributes["msg"].value_bytes.decode(errors="replace")
-            check(Expr(op.operands[0]), ValueError, message)
+            check(Expr(op.operands[0]), ValueError, verbatim(message))
         op.erase()
 
 
@@ -68,9 +68,7 @@ def _settle_certain_failures(module: ir.Operation) -> None:
     failing = [op for op in checks_in(module) if static_value(op.operands[0]) == 0]
     for op in failing:
         if op.parent.name == "func.func" and op.attributes[ERROR].value == "ValueError":
-            message = op.attributes[MESSAGE].value
-            for k, detail in enumerate(op.operands[1:]):
-                message = message.replace(f"{{{k}}}", str(static_value(detail)))
+            message = filled(op.attributes[MESSAGE].value, *map(static_value, op.operands[1:]))
             raise InvalidIR(message, op.location)
     for op in reversed(failing):
         if op.parent.name in ("func.func", "scf.if", "scf.for", "scf.while"):

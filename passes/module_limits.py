@@ -36,7 +36,9 @@ def check_nesting(module: ir.Operation) -> None:
             raise InvalidIR(f"regions can be nested {MAX_NESTING} deep", op.location)
         arguments = (a for region in op.regions for block in region for a in block.arguments)
         parts.update(value.type for value in (*op.results, *arguments))
-        parts.update([*attributes_of(op).values(), _Place(op.location.attr)])
+        parts.update(
+            [*(op.attributes[k].attr for k in range(len(op.attributes))), _Place(op.location.attr)]
+        )
     count = 0
     for _ in range(MAX_NESTING):
         outer, parts = parts, Counter()
@@ -47,6 +49,18 @@ def check_nesting(module: ir.Operation) -> None:
             raise InvalidIR(f"IR can have {MAX_CHARACTERS:,} characters, and this would have more")
     if parts:
         raise InvalidIR(f"attributes, types and locations can be nested {MAX_NESTING} deep")
+
+
+def check_encoding(op: ir.Operation) -> None:
+    """MLIR's strings are bytes, and the bindings fail on those that are not text."""
+    try:
+        for name, value in attributes_of(op).items():
+            if name in ("sym_name", "callee") or name.startswith("linfuse."):
+                getattr(value, "value", None)
+            elif name in ("arg_attrs", "res_attrs") and op.name == "func.func":
+                [named.name for marks in value for named in marks]
+    except (RuntimeError, UnicodeError):
+        raise InvalidIR("names must be valid UTF-8", op.location) from None
 
 
 def _nested(root: ir.Operation) -> Iterator[tuple[int, ir.Operation]]:

@@ -28,11 +28,11 @@ _TOKEN = re.compile(
 )
 _OPENING = {")": "(", "]": "[", "}": "{"}
 _SHAPE = re.compile(r"<\s*((?:(?:\d+|\?|\[\s*\d+\s*\])\s*x\s*)++)")
+_RESULT = re.compile(r"(%[\w$.-]++)\s*+#(\d+)")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"+-*,=:{}\n"))
 _REFUSED = {
     rf"(?<![0-9a-fA-F])[0-9a-fA-F]{{{MAX_DIGITS + 1}}}": f"a number can have {MAX_DIGITS} digits",
     r"(?<![^\Wx])(?<![%@#!^.$])[su]?i0*[1-9]\d{3}": "an integer type can have 64 bits",
-    r"#0*[1-9]\d{6}": "the number of a result must be below 1,000,000",
 }
 
 
@@ -43,6 +43,7 @@ def check_text(text: str) -> None:
     for pattern, rule in _REFUSED.items():
         if found := re.search(pattern, code):
             raise InvalidIR(rule, _line(code, found.start()))
+    _check_result_numbers(code)
     _check_shapes(code)
     _check_operators(code)
     _check_nesting(code)
@@ -55,6 +56,17 @@ def _blank(found: re.Match[str]) -> str:
 
 def _line(code: str, position: int) -> int:
     return code.count("\n", 0, position) + 1
+
+
+def _check_result_numbers(code: str) -> None:
+    """For `%x#9` the parser makes room for ten results. Each would need a type in the text."""
+    counts: dict[str, int] = {}
+    total = 0
+    for found in _RESULT.finditer(code):
+        more = max(int(found[2]) - counts.get(found[1], 0), 0)
+        counts[found[1]], total = counts.get(found[1], 0) + more, total + more
+        if total > len(code):
+            raise InvalidIR("there is no result of this number", _line(code, found.start()))
 
 
 def _check_shapes(code: str) -> None:

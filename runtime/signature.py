@@ -1,5 +1,6 @@
 """What a lowered module says of its arguments, results and failures, and checks against that."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,9 +96,9 @@ class Signature:
 
     def error(self, failure: int, first: int, second: int) -> Exception:
         name, message = self.failures[failure - 1]
-        return _ERRORS.get(name, ValueError)(
-            message.replace("{0}", str(first)).replace("{1}", str(second))
-        )
+        parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
+        text = re.sub(r"\{[01{]\}", lambda found: parts[found[0]], message)
+        return _ERRORS.get(name, ValueError)(text)
 
 
 def _spec(described: ir.Attribute) -> ArraySpec:

@@ -123,7 +123,7 @@ class Interpreter:
                 results = self._apply(step, [values.get(value) for value in operation.operands])
             except (ArithmeticError, IndexError, MemoryError, TypeError, ValueError) as error:
                 # The inputs may be at fault, and raise the same when the code is compiled already.
-                kind = IndexError if type(error) is IndexError else ValueError
+                kind = type(error) if type(error) in (IndexError, MemoryError) else ValueError
                 raise kind(f"{self._program.path}: {operation}: {error}") from None
             values.update(zip(operation.results, results, strict=False))
             if operation.name in _IN_PLACE:

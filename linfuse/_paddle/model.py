@@ -12,6 +12,7 @@ from .._jit import refuse_out
 from .._lowering import Lowered
 from .._settings import target_named
 from ..dialect import scope, sizes
+from ..dialect.checks import verbatim
 from ..dialect.compute import with_shape
 from ..dialect.conversion import as_tensor, holds_traced
 from ..dialect.dtypes import is_float, named
@@ -57,9 +58,8 @@ def _checked(x: Tensor, variable: Variable) -> Tensor:
     shape = list(x.shape)
     for axis, size in enumerate(declared.shape):
         if size >= 0:
-            sizes.require(
-                shape[axis], "==", size, ValueError, f"{rule}, but axis {axis} has size {{0}}"
-            )
+            message = f"{verbatim(rule)}, but axis {axis} has size {{0}}"
+            sizes.require(shape[axis], "==", size, ValueError, message)
             shape[axis] = size
     return with_shape(x.value, x.dtype, shape)
 
