@@ -28,7 +28,7 @@ MAX_TERMS, MAX_DEGREE = 256, 128
 """A product is multiplied out up to these. Beyond them its factors become symbols of their own,
 as squaring again and again would double either each time."""
 
-MAX_SOURCE, MAX_NESTING = 4000, 32
+MAX_SOURCE, MAX_NESTING = 4000, 16
 """The characters in a symbol's source, and the symbols within symbols. Guards hold that source, so
 beyond these the size is specialized."""
 

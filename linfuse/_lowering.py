@@ -11,12 +11,12 @@ from .dialect.interrupts import recovering
 from .dialect.lazy import cached_property
 from .dialect.scope import new_context
 from .passes import driver
+from .passes.errors import diagnosed
 from .passes.gpu.emit_ptx import PTX
 from .passes.gpu.write_plan import PLAN
 from .passes.kernels import kernels
 from .passes.lock import compiling
-from .passes.module_limits import check_nesting
-from .passes.parsing import diagnosed, parse, snapshot, verify
+from .passes.parsing import check_built, parse, snapshot, verify
 from .passes.pipelines import PIPELINES
 from .passes.registry import name_of
 from .runtime import Executable
@@ -152,8 +152,8 @@ def compile(module: Any, target: str | None = None) -> Executable:
         )
     with recovering(), new_context():
         if isinstance(module, str):
-            return build(parse(module), target)
-        check_nesting(module.operation)
+            return build(parse(module, with_trial=True), target)
+        check_built(module.operation)
         verify(module.operation)
         with diagnosed(ir.Context.current):
             copy = ir.Module.parse(snapshot(module.operation))

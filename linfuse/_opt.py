@@ -16,7 +16,7 @@ from .passes.pipelines import PIPELINES
 from .passes.registry import PASSES
 
 _SEPARATOR = "// -----"
-_EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d+|above|below))?\s*\{\{(.*)\}\}")
+_EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d{1,9}|above|below))?\s*\{\{(.*)\}\}")
 
 
 def _parser() -> argparse.ArgumentParser:

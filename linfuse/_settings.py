@@ -1,6 +1,7 @@
 """The environment variables that the front doors read."""
 
 import os
+import re
 import sys
 
 from .passes.pipelines import PIPELINES
@@ -35,7 +36,7 @@ def require_cpu_target(pattern: Pattern) -> None:
 def debug_level() -> int:
     """LINFUSE_DEBUG: 1 reports each compilation, 2 adds the IR of each stage, 3 of each pass."""
     text = os.environ.get("LINFUSE_DEBUG", "").strip() or "0"
-    return int(text) if text.isascii() and text.isdigit() else 1
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else 1
 
 
 def report(text: str) -> None:

@@ -6,7 +6,7 @@ Only `run` and the names of the passes are public. The modules may change in any
 from mlir import ir
 
 from .driver import run_passes as _run_passes
-from .module_limits import check_nesting as _check_nesting
+from .parsing import check_built as _check_built
 
 __all__ = ["run"]
 
@@ -24,5 +24,5 @@ def run(module: ir.Module, pipeline: str) -> None:
         raise TypeError(
             f"pipeline must be a string such as 'cpu' or 'simplify,fuse', got {pipeline!r:.60}"
         )
-    _check_nesting(module.operation)
+    _check_built(module.operation)
     _run_passes(module.operation, pipeline)

@@ -54,6 +54,7 @@ from .rewriting import (
     walk,
 )
 from .text_limits import SHAPE_RULE
+from .traps import divides_badly
 
 _DIALECTS = ("arith.", "math.", "linalg.")
 _OPERATIONS = {
@@ -125,6 +126,7 @@ def _check_operation(op: ir.Operation) -> None:
     if op.name == "math.ipowi" and isinstance(element_of(op.result.type), ir.IndexType):
         raise InvalidIR("math.ipowi is not supported for index; cast to i64", op.location)
     _check_marks(op)
+    _check_static_sizes(op)
     _check_divisors(op)
     is_inner = op.name not in ("func.func", "func.return")
     arguments = [a for region in op.regions for block in region for a in block.arguments]
@@ -149,10 +151,35 @@ def _check_marks(op: ir.Operation) -> None:
             raise InvalidIR(f"{MAX_SIZE} must be an integer from 0, got {bound}", op.location)
 
 
+def _check_static_sizes(op: ir.Operation) -> None:
+    """Upstream verifies a static size of these results only if all its terms are static."""
+    if op.name == "tensor.expand_shape":
+        sizes = zip(op.result.type.shape, op.attributes["static_output_shape"], strict=True)
+        if any(declared not in (given, DYNAMIC) for declared, given in sizes):
+            raise InvalidIR("output_shape must repeat the static sizes of the result", op.location)
+        return
+    if op.name == "tensor.pad":
+        parts = [
+            op.operands[0].type.shape,
+            op.attributes["static_low"],
+            op.attributes["static_high"],
+        ]
+        axes = list(range(op.result.type.rank))
+    elif op.name == "tensor.concat":
+        parts, axes = [value.type.shape for value in op.operands], [op.attributes["dim"].value]
+    else:
+        return
+    for axis in axes:
+        least, declared = sum(max(part[axis], 0) for part in parts), op.result.type.shape[axis]
+        if declared != DYNAMIC and declared < least:
+            rule = f"axis {axis} of the result must have a size of at least {least}"
+            raise InvalidIR(f"{rule}, got {declared}", op.location)
+
+
 def _check_divisors(op: ir.Operation) -> None:
     maps = list(op.attributes["indexing_maps"]) if op.name == "linalg.generic" else []
     for map in [op.attributes["map"]] if op.name.startswith("affine.") else maps:
-        if any(_divides_badly(result) for result in map.value.results):
+        if any(divides_badly(result) for result in map.value.results):
             raise InvalidIR(f"a divisor in a map must be positive, got {map}", op.location)
 
 
@@ -196,16 +223,6 @@ def _check_lowered(op: ir.Operation) -> None:
                 f"{op.name} makes a tensor inside a body, which can only compute scalars",
                 op.location,
             )
-
-
-def _divides_badly(expression: ir.AffineExpr) -> bool:
-    if not isinstance(expression, ir.AffineBinaryExpr):
-        return False
-    divides = not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
-    by_symbol = isinstance(expression.rhs, ir.AffineSymbolExpr)
-    if divides and not by_symbol and getattr(expression.rhs, "value", 0) < 1:
-        return True
-    return _divides_badly(expression.lhs) or _divides_badly(expression.rhs)
 
 
 def _check_layouts(entry: ir.Operation) -> None:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -12,6 +13,7 @@ from ..dialect.builder import attribute
 from ..dialect.interrupts import recovering
 from .errors import CompilerError, InvalidIR, UnknownCpu
 from .lock import compiling
+from .module_limits import MAX_DEPTH
 from .parsing import snapshot, verify
 from .pipelines import PIPELINES
 from .registry import PASSES, Pass, name_of, upstream
@@ -21,6 +23,12 @@ STAGE = "linfuse.stage"
 
 _PIPELINE_OF = {stage: name for name in reversed(PIPELINES) for stage in PIPELINES[name]}
 """A stage's name runs its pipeline up to there."""
+
+
+def _check_brackets(pipeline: str) -> None:
+    steps = ((character in "({[") - (character in ")}]") for character in pipeline)
+    if (depth := max(accumulate(steps, lambda a, b: max(a + b, 0)), default=0)) > MAX_DEPTH:
+        raise ValueError(f"pipeline can have brackets nested {MAX_DEPTH} deep, got {depth}")
 
 
 def _split(pipeline: str) -> list[str]:
@@ -43,11 +51,11 @@ def _resolve(pipeline: str) -> Iterator[str]:
         if name not in {*PIPELINES, *_PIPELINE_OF, *PASSES}:
             try:
                 PassManager.parse(f"builtin.module({name})")
-            except ValueError:
+            except (TypeError, ValueError):  # The first for a lone surrogate.
                 raise ValueError(
                     f"pipeline must name a pipeline ({', '.join(PIPELINES)}), a stage "
                     f"({', '.join(_PIPELINE_OF)}), passes of linfuse "
-                    f"({', '.join(PASSES)}) or passes of MLIR; got {name!r}"
+                    f"({', '.join(PASSES)}) or passes of MLIR; got {name!r:.200}"
                 ) from None
         yield name
 
@@ -92,6 +100,7 @@ def run_passes(
     # A function may be compiled while another is traced.
     with compiling(), recovering(), module.context, ir.Location.unknown(), scope.entered(None):
         scope.load_dialects(module.context)
+        _check_brackets(pipeline)
         names = list(_resolve(pipeline))
         verify(module)
         original = snapshot(module)

@@ -1,5 +1,8 @@
 """What can go wrong in a pass: the input's fault, or the compiler's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mlir import ir
 
 # It is the cause of some of ours, which Dask pickles along with them, and its class is a local one.
@@ -30,3 +33,35 @@ class CompilerError(RuntimeError):
 
 class UnknownCpu(ValueError):
     """LINFUSE_CPU names no CPU that code can be generated for."""
+
+
+@contextmanager
+def diagnosed(context: ir.Context) -> Iterator[None]:
+    """Raises the first error that MLIR reports inside, as InvalidIR.
+
+    The bindings' own capture aborts the process if an error is reported by a call that succeeds.
+    """
+    errors: list[InvalidIR] = []
+
+    def record(diagnostic: ir.Diagnostic) -> bool:
+        if diagnostic.severity != ir.DiagnosticSeverity.ERROR:
+            return False
+        try:
+            message = diagnostic.message
+        except UnicodeDecodeError as error:
+            message = error.object.decode(errors="replace")
+        errors.append(InvalidIR(message, diagnostic.location))
+        return True
+
+    was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    handler = context.attach_diagnostic_handler(record)
+    try:
+        yield
+    except ir.MLIRError as error:
+        errors.append(InvalidIR(error.message))
+    finally:
+        handler.detach()
+        del handler  # The collector cannot see through it, to the error that holds this frame.
+        context.emit_error_diagnostics = was_emitting
+    if errors:
+        raise errors[0]

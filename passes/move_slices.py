@@ -17,7 +17,7 @@ from ..dialect.builder import Expr, Extent, defining_op, index
 from ..dialect.nest import Nest, Operand
 from .generic import Generic
 from .registry import clean_up, register
-from .rewriting import before, replace, users, walk
+from .rewriting import before, has_one_use, replace, walk
 
 
 @register
@@ -40,16 +40,14 @@ def move_slices(module: ir.Operation) -> None:
 def _source_of(op: ir.Operation, with_effects: bool) -> Generic | None:
     """The elementwise generic whose result only `op` reads."""
     value = op.operands[0]
-    while len(users(value)) == 1 and (cast := defining_op(value, "tensor.cast")):
+    while has_one_use(value) and (cast := defining_op(value, "tensor.cast")):
         value = cast.operands[0]
     source = defining_op(value, "linalg.generic")
-    if source is None or len(users(value)) != 1 or len(source.results) != 1:
+    if source is None or not has_one_use(value) or len(source.results) != 1:
         return None
     generic = Generic(source)
     keeps_rank = value.type.rank == op.result.type.rank == len(op.attributes["static_sizes"])
-    is_elementwise = (
-        generic.is_plain and not generic.reductions and not users(generic.accumulators[0])
-    )
+    is_elementwise = generic.is_plain and generic.is_elementwise
     is_movable = source.block == op.block and (with_effects or not generic.effects)
     return generic if keeps_rank and is_elementwise and is_movable else None
 

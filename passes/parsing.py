@@ -1,52 +1,34 @@
-"""Parses and verifies IR without trusting it, and turns MLIR's diagnostics into exceptions."""
+"""Parses and verifies IR without trusting it."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from mlir import ir
 
-from .errors import InvalidIR
+from .errors import InvalidIR, diagnosed
+from .module_limits import check_nesting
 from .text_limits import check_text
+from .traps import check_traps
+from .trial import try_elsewhere
 
 
-@contextmanager
-def diagnosed(context: ir.Context) -> Iterator[None]:
-    """Raises the first error that MLIR reports inside, as InvalidIR.
-
-    The bindings' own capture aborts the process if an error is reported by a call that succeeds.
-    """
-    errors: list[InvalidIR] = []
-
-    def record(diagnostic: ir.Diagnostic) -> bool:
-        if diagnostic.severity != ir.DiagnosticSeverity.ERROR:
-            return False
-        try:
-            message = diagnostic.message
-        except UnicodeDecodeError as error:
-            message = error.object.decode(errors="replace")
-        errors.append(InvalidIR(message, diagnostic.location))
-        return True
-
-    was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
-    handler = context.attach_diagnostic_handler(record)
-    try:
-        yield
-    except ir.MLIRError as error:
-        errors.append(InvalidIR(error.message))
-    finally:
-        handler.detach()
-        del handler  # The collector cannot see through it, to the error that holds this frame.
-        context.emit_error_diagnostics = was_emitting
-    if errors:
-        raise errors[0]
-
-
-def parse(text: str) -> ir.Module:
-    """Parses and verifies text in the current context."""
+def parse(text: str, with_trial: bool = False) -> ir.Module:
+    """Parses and verifies text in the current context. A trial may take a third of a second."""
     check_text(text)
+    check_traps(text)
+    if with_trial:
+        try_elsewhere(text)
     with diagnosed(ir.Context.current):
         return ir.Module.parse(text.encode(errors="replace"))
+
+
+def check_built(module: ir.Operation) -> None:
+    """What `parse` refuses beforehand, for a module that a user has built and not verified."""
+    check_nesting(module)
+    try:
+        with module.context:
+            check_traps(module.get_asm(large_elements_limit=16, print_generic_op_form=True))
+    except InvalidIR as error:  # Its line is one of a text that nobody sees.
+        raise InvalidIR(error.message) from None
 
 
 def verify(module: ir.Operation) -> None:

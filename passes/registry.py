@@ -6,8 +6,7 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from .errors import InvalidIR
-from .parsing import diagnosed
+from .errors import InvalidIR, diagnosed
 
 Pass: TypeAlias = Callable[[ir.Operation], None]
 

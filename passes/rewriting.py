@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -47,6 +47,10 @@ def terminator(block: ir.Block) -> ir.Operation:
 
 def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
+
+
+def has_one_use(value: ir.Value) -> bool:
+    return len(list(islice(value.uses, 2))) == 1
 
 
 def ancestors(op: ir.Operation) -> Iterator[ir.Operation]:

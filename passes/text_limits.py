@@ -39,14 +39,23 @@ _REFUSED = {
 def check_text(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise InvalidIR(f"IR can have {MAX_CHARACTERS:,} characters, got {len(text):,}")
-    code = _STRING_OR_COMMENT.sub(_blank, text)
+    code = without_strings(text)
     for pattern, rule in _REFUSED.items():
         if found := re.search(pattern, code):
-            raise InvalidIR(rule, _line(code, found.start()))
+            raise InvalidIR(rule, line_at(code, found.start()))
     _check_result_numbers(code)
     _check_shapes(code)
     _check_operators(code)
     _check_nesting(code)
+
+
+def without_strings(text: str) -> str:
+    """Nor comments. The lines stay."""
+    return _STRING_OR_COMMENT.sub(_blank, text)
+
+
+def largest_size(code: str) -> int:
+    return max(map(int, re.findall(r"\d+", " ".join(set(_SHAPE.findall(code))))), default=0)
 
 
 def _blank(found: re.Match[str]) -> str:
@@ -54,7 +63,7 @@ def _blank(found: re.Match[str]) -> str:
     return "" if found[0][0] == "/" else '""'.rjust(len(found[0]))
 
 
-def _line(code: str, position: int) -> int:
+def line_at(code: str, position: int) -> int:
     return code.count("\n", 0, position) + 1
 
 
@@ -66,7 +75,7 @@ def _check_result_numbers(code: str) -> None:
         more = max(int(found[2]) - counts.get(found[1], 0), 0)
         counts[found[1]], total = counts.get(found[1], 0) + more, total + more
         if total > len(code):
-            raise InvalidIR("there is no result of this number", _line(code, found.start()))
+            raise InvalidIR("there is no result of this number", line_at(code, found.start()))
 
 
 def _check_shapes(code: str) -> None:
@@ -74,7 +83,7 @@ def _check_shapes(code: str) -> None:
         is_deep = shape.count("x") > MAX_INNER_RANK
         if is_deep or math.prod(int(n) or 1 for n in re.findall(r"\d+", shape)) > MAX_ELEMENTS:
             first = next(found for found in _SHAPE.finditer(code) if found[1] == shape)
-            raise (InvalidIR if is_deep else TooLarge)(SHAPE_RULE, _line(code, first.start()))
+            raise (InvalidIR if is_deep else TooLarge)(SHAPE_RULE, line_at(code, first.start()))
 
 
 def _check_operators(code: str) -> None:
@@ -84,7 +93,7 @@ def _check_operators(code: str) -> None:
     marks = code.encode(errors="replace").translate(None, _NOT_PUNCTUATION).decode()
     if found := re.search(rf"(?:^|[,=:{{}}])(?:\n*[-+*]){{{MAX_OPERATORS + 1}}}", marks):
         rule = f"an affine expression can have {MAX_OPERATORS} operators"
-        raise InvalidIR(rule, _line(marks, found.end()))
+        raise InvalidIR(rule, line_at(marks, found.end()))
 
 
 def _check_nesting(code: str) -> None:
@@ -110,7 +119,7 @@ def _check_nesting(code: str) -> None:
         deepest = max(deepest, len(brackets) + depth)
         if deepest > MAX_NESTING:
             rule = f"brackets can be nested {MAX_NESTING} deep, with those in aliases"
-            raise InvalidIR(rule, _line(code, token.start()))
+            raise InvalidIR(rule, line_at(code, token.start()))
         if length > MAX_CHARACTERS:
             rule = f"IR can have {MAX_CHARACTERS:,} characters, with its aliases written out"
-            raise InvalidIR(rule, _line(code, token.start()))
+            raise InvalidIR(rule, line_at(code, token.start()))

@@ -24,5 +24,5 @@ class MachineCode:
         try:
             head = json.loads(line)
             return cls(from_json(head["signature"]), head["cpu"], head["features"], object_file)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"the code's description is malformed: {error}") from error

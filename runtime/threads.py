@@ -65,18 +65,23 @@ def thread_count() -> int:
     OMP_NUM_THREADS bounds those too: it is how Dask and joblib tell their workers' libraries.
     """
     if text := os.environ.get("LINFUSE_NUM_THREADS", "").strip():
-        if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MAX_THREADS):
+        if not 1 <= _whole_number(text) <= MAX_THREADS:
             raise ValueError(
-                f"LINFUSE_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, got {text!r}"
+                f"LINFUSE_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, "
+                f"got {text!r:.60}"
             )
         return int(text)
     allowed = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if shared.isascii() and shared.isdigit() and int(shared):
-        allowed = min(allowed, int(shared))
+    allowed = min(allowed, _whole_number(shared) or allowed)
     return min([allowed, *(math.ceil(quota) for quota in cpu_quotas(Path("/")))])
+
+
+def _whole_number(text: str) -> int:
+    """0 if it is none."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else 0
 
 
 def _words(*paths: Path) -> list[str]:
@@ -99,5 +104,5 @@ def cpu_quotas(root: Path) -> Iterator[float]:
             words = _words(folder / "cpu.max") or _words(
                 folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
             )
-            if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
+            if len(words) == 2 and all(map(_whole_number, words)):
                 yield int(words[0]) / int(words[1])

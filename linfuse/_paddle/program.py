@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+from ..dialect import checks
 from ..dialect.compute import MAX_RANK
 from .files import reading
 
@@ -93,6 +94,11 @@ def read_program(path: Path) -> Program:
             entries = _get(block, "ops", list)
         except ValueError:
             raise ValueError("it is malformed: it has no one block of operations") from None
+        if len(entries) > checks.MAX_OPERATIONS:
+            raise ValueError(
+                f"it has {len(entries):,} operations, and a program can have at most "
+                f"{checks.MAX_OPERATIONS:,}"
+            )
         return _program(path, entries)
 
 

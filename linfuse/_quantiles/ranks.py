@@ -40,6 +40,17 @@ class Ranks(NamedTuple):
     def totals(self) -> Array:
         return self.lower[:, -1]
 
+    def check(self, width: int) -> None:
+        """For those from a pickle. A kernel reads as many entries as `counts` says."""
+        shape = np.shape(self.keys)
+        wanted = [(INT64, shape), (FLOAT64, shape), (FLOAT64, shape), (INT64, (width,))]
+        found = [(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in self]
+        if found != wanted or len(shape) != 2 or shape[0] != width or shape[1] < 2:
+            raise ValueError(f"the ranks of {width} columns have other dtypes or shapes")
+        is_finite = np.isfinite(self.lower).all() and np.isfinite(self.upper).all()
+        if not is_finite or self.counts.min() < 0 or self.counts.max() > shape[1]:
+            raise ValueError("a rank or a count is out of range")
+
     def steps(self) -> tuple[Array, Array, Array]:
         """The keys, and what each entry adds to `lower` from itself on and to `upper` after it."""
         following = self.totals[:, None]

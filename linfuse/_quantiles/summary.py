@@ -1,13 +1,14 @@
 """`QuantileSummary`: the approximate fit, for data that is seen once or in several places."""
 
 import math
+import operator
 from typing import Any, Self
 
 import numpy as np
 
 from .._chunks import CHUNK, is_mapped, progress
 from ..dialect.arguments import flag
-from ..dialect.dtypes import DType, named
+from ..dialect.dtypes import DType, as_dtype
 from ..runtime.arrays import Array
 from . import ranks
 from .arguments import bucket_count, rank_error, require_data
@@ -129,14 +130,22 @@ class QuantileSummary:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != FORMAT_VERSION:
+        if type(version := state.get("version")) is not int or version != FORMAT_VERSION:
             raise ValueError(
-                f"this linfuse reads summaries of version {FORMAT_VERSION}, got {state['version']}"
+                f"this linfuse reads summaries of version {FORMAT_VERSION}, got {version!r:.60}"
             )
-        self._epsilon, self._elementwise = state["epsilon"], state["elementwise"]
-        self._dtype, self._columns = named(state["dtype"]), state["columns"]
-        self._tables = state["tables"]
-        self._ranks = None if state["ranks"] is None else Ranks(*state["ranks"])
+        try:
+            QuantileSummary.__init__(self, state["epsilon"], state["elementwise"])
+            self._dtype = as_dtype(state["dtype"], "dtype")
+            self._columns = tuple(map(operator.index, state["columns"]))
+            self._tables = operator.index(state["tables"])
+            if state["ranks"] is not None:
+                self._ranks = Ranks(*state["ranks"])
+                if min([self._tables, *self._columns]) < 1:
+                    raise ValueError("it has ranks, but of no data")
+                self._ranks.check(math.prod(self._columns))
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the pickled summary is damaged: {error!r:.200}") from None
 
     def __repr__(self) -> str:
         return f"QuantileSummary(epsilon={self._epsilon}, elementwise={self._elementwise})"

@@ -14,6 +14,9 @@ from ..runtime.arrays import Array
 
 FORMAT, VERSION = "linfuse.Bucketizer", 1
 
+MAX_BYTES = 1 << 30
+"""Some fifty million edges."""
+
 PARAMETERS = ("n_bins", "strategy", "encode", "nan")
 
 _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
@@ -37,16 +40,24 @@ def _text(saved: Saved) -> str:
     return "{\n" + head + '  "bin_edges": [\n    ' + ",\n    ".join(lines) + "\n  ]\n}\n"
 
 
+def _within_limit(content: bytes) -> bytes:
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"a Bucketizer's file can have at most {MAX_BYTES:,} bytes")
+    return content
+
+
 def write(path: Any, saved: Saved) -> None:
     """An older file is replaced whole, or else stays as it was."""
     with replacing(path) as file:
-        file.write(_text(saved).encode("ascii"))
+        file.write(_within_limit(_text(saved).encode("ascii")))
 
 
 def read(path: Any) -> Saved:
     """A ValueError says what is wrong with the file, but not its name."""
+    with as_path(path).open("rb") as file:
+        content = _within_limit(file.read(MAX_BYTES + 1))
     try:
-        fields = json.loads(as_path(path).read_bytes())
+        fields = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:

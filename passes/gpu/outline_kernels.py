@@ -13,7 +13,7 @@ from ...dialect import shaped
 from ...dialect.builder import attribute, defining_op
 from ..registry import clean_up, register, upstream
 from ..rewriting import (
-    ancestors,
+    Mapping,
     before,
     body_of,
     inputs_of,
@@ -35,9 +35,7 @@ def outline_kernels(module: ir.Operation) -> None:
         name = f"{given.pop(KERNEL_NAME).value if KERNEL_NAME in given else 'kernel'}_{number}"
         launch.attributes["function"] = ir.FlatSymbolRefAttr.get(name)
         launch.attributes["module"] = ir.FlatSymbolRefAttr.get(f"{KERNELS}{number}")
-        for value in inputs_of(launch):
-            if isinstance(value.type, ir.MemRefType):
-                _pass_by_pointer(value, launch)
+        _pass_by_pointers(launch)
     # The canonicalizer would undo the views, so it has to wait until they are in the kernels.
     upstream(module, "convert-math-to-funcs")  # Outlining copies these functions with a kernel.
     _sink_constants(module)
@@ -50,16 +48,22 @@ def outline_kernels(module: ir.Operation) -> None:
     clean_up(module)
 
 
-def _pass_by_pointer(memref: ir.Value, launch: ir.Operation) -> None:
-    uses = [(use.owner.operation, use.operand_number) for use in memref.uses]
-    with before(launch):
-        base, offset, sizes, strides = shaped.layout_of(memref)
-    with ir.InsertionPoint.at_block_begin(body_of(launch)):
-        is_strided = isinstance(memref.type.layout, ir.StridedLayoutAttr)
-        view = shaped.reinterpret(base, memref.type, sizes, strides if is_strided else None, offset)
-    for user, number in uses:
-        if launch in ancestors(user):
-            user.operands[number] = view
+def _pass_by_pointers(launch: ir.Operation) -> None:
+    inside, views = walk(launch), {}
+    for memref in (x for x in inputs_of(launch) if isinstance(x.type, ir.MemRefType)):
+        with before(launch):
+            base, offset, sizes, strides = shaped.layout_of(memref)
+        with ir.InsertionPoint.at_block_begin(body_of(launch)):
+            given = strides if isinstance(memref.type.layout, ir.StridedLayoutAttr) else None
+            views[memref] = shaped.reinterpret(base, memref.type, sizes, given, offset)
+    _substitute(inside, views)
+
+
+def _substitute(ops: list[ir.Operation], mapping: Mapping) -> None:
+    for op in ops:
+        for position, operand in enumerate(op.operands):
+            if operand in mapping:
+                op.operands[position] = mapping[operand]
 
 
 def _sink_constants(module: ir.Operation) -> None:
@@ -72,19 +76,17 @@ def _sink_constants(module: ir.Operation) -> None:
                 for value in inputs_of(launch)
                 if (op := defining_op(value, "arith.constant"))
             }
-        for op in inside:
-            for position, operand in enumerate(op.operands):
-                if operand in copies:
-                    op.operands[position] = copies[operand]
+        _substitute(inside, copies)
 
 
 def _merge_modules(module: ir.Operation) -> None:
     """One module is one PTX text, which the driver compiles and loads at once."""
     parts = walk(module, "gpu.module")
+    present = {symbol_name(op) for part in parts[:1] for op in operations(body_of(part))}
     for part in parts[1:]:
-        present = set(map(symbol_name, operations(body_of(parts[0]))))
         for function in operations(body_of(part)):
             if symbol_name(function) not in present:
+                present.add(symbol_name(function))
                 body_of(parts[0]).append(function)
         part.erase()
     for part in parts[:1]:

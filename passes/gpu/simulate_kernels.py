@@ -68,10 +68,11 @@ def simulate_kernels(module: ir.Operation) -> None:
     described = {}
     for part in walk(module, "gpu.module"):
         shared = {symbol_name(op): op for op in walk(part, "llvm.mlir.global")}
-        for function in operations(body_of(part)):
-            if function.name == "llvm.func":
-                body_of(module).append(function)
-                described.update(_on_host(function, shared))
+        functions = [op for op in operations(body_of(part)) if op.name == "llvm.func"]
+        for function in functions:  # All first, so that `call` finds its declarations last.
+            body_of(module).append(function)
+        for function in functions:
+            described.update(_on_host(function, shared))
         part.erase()
     for op in walk(module, "llvm.call"):
         op.attributes["callee"] = ir.FlatSymbolRefAttr.get(_in_libm(op.attributes["callee"].value))

@@ -274,7 +274,10 @@ def _with_drops(steps: list[Step]) -> Iterator[Step]:
             if step["do"] == "allocate" and "result" not in step:
                 last[step["to"]] = number
             last.update({register: number for register in step["of"] if register in last})
+    unused: dict[int, list[int]] = {}
+    for register, number in last.items():
+        unused.setdefault(number, []).append(register)
     for number, outer in enumerate(steps):
         yield outer
-        if unused := [register for register, at in last.items() if at == number]:
-            yield {"do": "drop", "of": unused}
+        if number in unused:
+            yield {"do": "drop", "of": unused[number]}
