@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _LARGEST = 1 << 61
 _TOO_LARGE = "a size is too large: arithmetic on sizes must stay below 2**61"
 
-MAX_TERMS, MAX_DEGREE = 256, 128
+MAX_TERMS, MAX_DEGREE = 64, 64
 """A product is multiplied out up to these. Beyond them its factors become symbols of their own,
 as squaring again and again would double either each time."""
 
