@@ -62,22 +62,22 @@ def sizes(count: int) -> Any:
     def program(x: Any) -> Any:
         rows, size = x.shape
         for k in range(count):
-            size = (size * size + rows + k) % 1009
+            size = (size * 3 + rows * k) % 1009
         return x + size
 
     return lf.jit(program)(MATRIX)
 
 
 def calls(count: int) -> Any:
-    """Each function calls the one before it twice."""
-    depth, type = round(math.log2(count)), "tensor<?xf32>"
-    bodies = [f"%z = arith.addf %x, %x : {type}"] + [
-        f"%y = call @f{k}(%x) : ({type}) -> {type}\n%z = call @f{k}(%y) : ({type}) -> {type}"
+    """Each function calls the one before it ten times."""
+    depth, type = round(math.log10(count)), "tensor<?xf32>"
+    bodies = [f"%x10 = arith.addf %x0, %x0 : {type}"] + [
+        "\n".join(f"%x{n + 1} = call @f{k}(%x{n}) : ({type}) -> {type}" for n in range(10))
         for k in range(depth)
     ]
     text = "\n".join(
-        f"func.func {'private' * (k < depth)} @f{k}(%x: {type}) -> {type} "
-        f"{{\n{body}\nreturn %z : {type}\n}}"
+        f"func.func {'private' * (k < depth)} @f{k}(%x0: {type}) -> {type} "
+        f"{{\n{body}\nreturn %x10 : {type}\n}}"
         for k, body in enumerate(bodies)
     )
     return lf.compile(text)(VECTOR)
@@ -104,8 +104,8 @@ PROGRAMS: dict[str, tuple[Callable[[int], Any], int]] = {
     "slices": (repeated(lambda x, k: (x + 1)[1:], np.zeros(10_000, np.float32)), 30),
     "reshapes": (repeated(lambda x, k: (x + 1).reshape(-1).reshape(x.shape), MATRIX), 30),
     "updates": (repeated(lambda x, k: x.at[k].set(x[k + 1] * 2), np.zeros(10_000)), 30),
-    "sizes": (sizes, 50),
-    "calls": (calls, 200),
+    "sizes": (sizes, 30),
+    "calls": (calls, 100),
     "netbuilder": (net_builder, 3),
 }
 """Each with its smaller size: steps of a loop, results, arguments or columns."""

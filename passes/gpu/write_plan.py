@@ -275,8 +275,8 @@ def _with_drops(steps: list[Step]) -> Iterator[Step]:
                 last[step["to"]] = number
             last.update({register: number for register in step["of"] if register in last})
     unused: dict[int, list[int]] = {}
-    for register, number in last.items():
-        unused.setdefault(number, []).append(register)
+    for buffer, number in last.items():
+        unused.setdefault(number, []).append(buffer)
     for number, outer in enumerate(steps):
         yield outer
         if number in unused:
