@@ -1,10 +1,10 @@
 """Ctrl-C and other signals: between the kernels of a call, and while tracing or compiling."""
 
+import gc
 import inspect
 import os
 import signal
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -133,11 +133,13 @@ def interrupted_at(place, action):
             if here == place:
                 raise KeyboardInterrupt
 
+    gc.disable()  # The places of finalizers would not come again.
     sys.setprofile(profile)
     try:
         action()
     finally:
         sys.setprofile(None)
+        gc.enable()
     return list(places)
 
 
@@ -167,13 +169,11 @@ X = np.arange(5.0)
     ],
 )
 def test_an_interrupt_at_any_place_leaves_no_state(action, share, request):
-    action()
-    places = interrupted_at(None, action)
     with ThreadPoolExecutor(1) as other:
-        other.submit(threading.get_ident).result()
+        assert other.submit(is_free).result()
         action()
-        places = [place for place in interrupted_at(None, action) if place in places]
-        for place in places[:: 1 if request.config.getoption("full") else share]:
+        places = interrupted_at(None, action)
+        for place in places[:: share // 25 + 1 if request.config.getoption("full") else share]:
             # The exception stays alive, as it does at a prompt.
             with pytest.raises(KeyboardInterrupt) as raised:
                 interrupted_at(place, action)

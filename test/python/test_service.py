@@ -136,7 +136,6 @@ class TestProcesses:
         """
         assert run_python(source, STEPS=STEPS) == "7\n"
 
-    @pytest.mark.sampled
     @pytest.mark.parametrize("method", ["spawn", "forkserver"])
     def test_fresh_workers(self, method):
         x = np.arange(1_000_000)
