@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, NamedTuple, TypeAlias
@@ -39,6 +40,16 @@ _innermost: ContextVar[Nest | None] = ContextVar("innermost", default=None)
 def innermost() -> Nest | None:
     """The generic whose body is being written."""
     return _innermost.get()
+
+
+@contextmanager
+def outside_any() -> Iterator[None]:
+    """For a new function, which a signal handler or a `__del__` may start in any body."""
+    outer = _innermost.set(None)
+    try:
+        yield
+    finally:
+        _innermost.reset(outer)
 
 
 class Nest:

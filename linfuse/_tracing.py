@@ -19,6 +19,7 @@ from .dialect.builder import DYNAMIC, attribute, create, index
 from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype, element_type
 from .dialect.interrupts import recovering
+from .dialect.nest import outside_any
 from .dialect.tensor import Tensor
 from .passes.lock import compiling
 from .runtime.arrays import Array, as_array, unit_strides
@@ -156,7 +157,7 @@ def tracing() -> Iterator[Tracer]:
     """Enter `recovering()` first."""
     if threading.active_count() > 1:
         _import_dialects()
-    with scope.new_context(), ir.Location.unknown():
+    with scope.new_context(), ir.Location.unknown(), outside_any():
         tracer = Tracer()
         with ir.InsertionPoint(tracer.block), scope.entered(tracer):
             yield tracer

@@ -182,6 +182,21 @@ def test_an_interrupt_at_any_place_leaves_no_state(action, share, request):
     assert_array_equal(lf.jit(lambda x: x + 1)(X), X + 1)
 
 
+def test_a_handler_may_compile_in_the_middle_of_a_pass():
+    results = []
+
+    def profile(*_):
+        if not results and nest.innermost() and not scope.current():
+            results.append(lf.jit(lambda x: x[1:])(X))
+
+    sys.setprofile(profile)
+    try:
+        assert lf.jit(lambda x: lf.sum(x * 2))(X) == 20
+    finally:
+        sys.setprofile(None)
+    assert_array_equal(results, [X[1:]])
+
+
 def test_an_error_while_an_interrupt_is_handled_stays_that_error():
     try:
         raise KeyboardInterrupt
