@@ -49,21 +49,33 @@ def spread_blanks(function: ir.Operation) -> None:
 
 def cut_chains(function: ir.Operation) -> bool:
     """Whether any was long enough."""
-    links: dict[ir.Value, int] = {}
+    links: dict[ir.Value, int | None] = {}
+
+    def links_before(value: ir.Value, user: ir.Operation) -> int | None:
+        """None if the buffer is a part of another, or outlives the block: its copy would stay."""
+        if source := defining_op(value):
+            is_own = source.block == user.block and source.name != "tensor.extract_slice"
+        else:
+            is_own = user.parent == function
+        return links.get(value, 0) if is_own else None
+
     was_cut = False
     for op in walk(function, *_VIEWS, *_INSERTIONS, *_ON_LAST_OPERANDS):
         if op.name in _VIEWS:
-            links[op.result] = links.get(op.operands[0], 0)
+            links[op.result] = links_before(op.operands[0], op)
             continue
         first = 1 if op.name in _INSERTIONS else len(op.operands) - len(op.results)
         for position, result in enumerate(op.results, first):
-            if isinstance(result.type, ir.RankedTensorType):
-                links[result] = links.get(op.operands[position], 0) + 1
-                if links[result] >= MAX_LINKS:
-                    with ir.InsertionPoint.after(op), op.location:
-                        copy = copy_of(result)
-                    result.replace_all_uses_except(copy, copy.owner.operation)
-                    was_cut = True
+            count = links_before(op.operands[position], op)
+            if count is None or not isinstance(result.type, ir.RankedTensorType):
+                links[result] = None
+            elif count + 1 < MAX_LINKS:
+                links[result] = count + 1
+            else:
+                with ir.InsertionPoint.after(op), op.location:
+                    copy = copy_of(result)
+                result.replace_all_uses_except(copy, copy.owner.operation)
+                was_cut = True
     return was_cut
 
 

@@ -1,4 +1,4 @@
-"""What keeps the time to compile linear, as far as no clock is needed: see benchmarks/scaling.py."""
+"""What keeps the time to compile linear, without a clock. benchmarks/scaling.py has one."""
 
 import sys
 
@@ -89,6 +89,13 @@ def test_a_long_chain_of_updates_stays_in_one_buffer(target, monkeypatch):
     text = lf.jit(program, target="cpu").lower(X).ir("vector")
     assert text.count("memref.alloc(%") == 1
     np.testing.assert_array_equal(lf.jit(program)(X), program(X))
+
+
+def test_what_a_loop_carries_is_not_copied_in_each_step(monkeypatch):
+    whole = lf.jit(lambda x: x[x > 0], target="cpu").lower(X).ir("vector")
+    monkeypatch.setattr(chains, "MAX_LINKS", 1)
+    cut = lf.jit(lambda x: x[x > 0], target="cpu").lower(X).ir("vector")
+    assert cut.count("memref.alloc(") == whole.count("memref.alloc(")
 
 
 def test_an_earlier_state_of_a_chain_is_kept(monkeypatch):
