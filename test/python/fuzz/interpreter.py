@@ -5,7 +5,7 @@ import math
 import numpy as np
 from reference import is_float
 
-from .oracle import Oracle, require
+from .oracle import WIDE, Oracle, require
 
 
 def _inside(array, position):
@@ -51,6 +51,22 @@ class Interpreter(Oracle):
                 self.maximum(np.concatenate([cells, terms]), np.inf)  # For its check of zeros.
             combiner.at(cells, flat, terms)
         return cells.reshape(result.shape)
+
+    def exact(self, a, b):
+        """A product under a sum, which may be added before it is rounded."""
+        wide = np.asarray(a).astype(WIDE) * np.asarray(b).astype(WIDE)
+        require(not is_float(a.dtype) or np.array_equal(wide, a * b, equal_nan=True))
+        return a * b
+
+    def product(self, a, b, start):
+        inputs = [(a, lambda i, j, k: (i, k)), (b, lambda i, j, k: (k, j))]
+        output, extents = (start, lambda i, j, k: (i, j)), (*start.shape, a.shape[1])
+        return self.generic(extents, inputs, output, lambda x, y, *_: self.exact(x, y), np.add)
+
+    def looped(self, function, a, b, count):
+        for _ in range(count):
+            a, b = b, function(a, b)
+        return a, b
 
     def filled(self, shape, value, dtype):
         self.fits(*shape)
