@@ -50,6 +50,8 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
             message = diagnostic.message
         except UnicodeDecodeError as error:
             message = error.object.decode(errors="replace")
+        except RuntimeError:  # The bindings say the same in two ways.
+            message = "this is invalid, and holds bytes that are not UTF-8"
         errors.append(InvalidIR(message, diagnostic.location))
         return True
 

@@ -15,6 +15,7 @@ from .errors import InvalidIR, diagnosed
 from .text_limits import largest_size, line_at, without_strings
 
 _INTEGERS = r"\[\s*+(?:-?\d{1,9}\s*+(?:,\s*+-?\d{1,9}\s*+)*+)?\]"
+_ITERATOR = r'\s*+(?:""|#\w+\.iterator_type<\w+>|,)'
 _OUTSIZED = r"(?<![\w%#$.-])(?:-|0x|\d{18})"
 _PADDING_RULE = "padding must not be negative, and must be below 10**17"
 _MISTAKES = {
@@ -22,6 +23,8 @@ _MISTAKES = {
         "dimensions and a permutation must be axes in square brackets"
     ),
     r"(?<![\w.$%#@!^])dim\s*+[(=]\s*+(?:-|0x|\d{10})": "dim must be the number of an axis",
+    r'\bdense\s*+<\s*+[\[(][^<>"]*+"': "the elements of a constant must be numbers",
+    rf"\biterator_types\s*+=\s*+\[(?!(?:{_ITERATOR})*+\s*+\])": "iterator_types must be strings",
     rf"\b(?:low|high)\s*+\[[^]]*?{_OUTSIZED}": _PADDING_RULE,
     rf"\bstatic_(?:low|high)\s*+=\s*+array<i64:[^>]*?(?!{DYNAMIC}){_OUTSIZED}": _PADDING_RULE,
 }

@@ -22,7 +22,7 @@ _USUAL = (
 _UNUSUAL = re.compile(
     rf"(?<![\w$.%@^-])(?!(?:{_USUAL})\b)[a-z_]\w*+\."  # Any other name with a dialect.
     r'|""\s*+\(|\barray\s*+<'  # The generic form.
-    r"|\bfrom_elements\b[^:]*+:\s*+!"  # A size that `traps.py` does not see.
+    r"|\bfrom_elements\b[^:]*+:\s*+!|\biterator_types\s*+=\s*+#"  # Aliases hide from `traps.py`.
 )
 
 _CHILD = """

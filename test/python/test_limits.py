@@ -90,6 +90,13 @@ REFUSED = {
     "overflowing map": (mapped(f"i + {2**63 - 1}"), 2, "overflow"),
     "map that divides by 0": (mapped("i mod 0"), 2, "divisor"),
     "elements": (function(f"%y = tensor.from_elements %x : tensor<{2**32}xf32>"), 2, "each"),
+    "text in dense": (
+        function('%y = arith.constant dense<["1"]> : tensor<1xi8>'),
+        2,
+        "numbers",
+    ),
+    "number as an iterator": (mapped("i").replace('"parallel"', "0"), 2, "must be strings"),
+    "bytes in a message": (function(r'%y = arith.cmpf "\FF", %x, %x : f32'), 2, "UTF-8"),
     "negative padding": (function(PADDED.format("low[-9] high[0]"), type=V), 2, "negative"),
     "huge padding": (function(PADDED.format(f"low[1] high[{2**63 - 1}]"), type=V), 2, "padding"),
     "padding to less": (function(PADDED.format("low[1] high[%n]"), type=V), 2, "at least 5"),

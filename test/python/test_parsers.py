@@ -266,6 +266,7 @@ def test_nothing_hides_brackets_from_the_scan(fuzz, monkeypatch):
             assert "a.b" not in parse(text).operation.attributes
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # NumPy's, of names such as "a".
 def test_names_of_dtypes(fuzz):
     words = ("float", "int", "u", "b", "f", "i", "8", "32", "_t", ",", "(", ")", "<", "a", "9" * 20)
 
