@@ -14,8 +14,8 @@ from .graph import Instruction, Variable
 from .methods import METHODS
 from .program import Program
 
-MAX_INSTRUCTIONS = 20_000
-"""About as many as give `MAX_OPERATIONS`. An endless loop never gets to that limit."""
+MAX_INSTRUCTIONS = 10_000
+"""An endless loop never gets to be traced as a whole, and so not to `MAX_OPERATIONS`."""
 
 _PUBLIC_TYPES = {
     Tensor: Variable,

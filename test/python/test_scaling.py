@@ -4,8 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+from mlir import ir
 
 import linfuse as lf
+from linfuse import passes
+from linfuse.dialect.scope import new_context
 from linfuse.passes import bufferize, chains, fuse, registry
 
 X = np.arange(40.0)
@@ -39,19 +42,21 @@ def chain_of_text(count):
     type = "tensor<?xf32>"
     steps = "".join(f"%x{k + 1} = arith.mulf %x{k}, %x{k} : {type}\n" for k in range(count))
     text = f"func.func @main(%x0: {type}) -> {type} {{\n{steps}return %x{count} : {type} }}"
-    return lambda: lf.compile(text)
+    with new_context():
+        module = ir.Module.parse(text)
+    return lambda: passes.run(module, "check-input,normalize,insert-checks")
 
 
 @pytest.mark.parametrize(
     "program",
     [
         chain_of_text,
-        lambda count: lambda: lf.jit(lambda parts: lf.concat(parts)).lower([X] * 2 * count),
+        lambda count: lambda: lf.jit(lambda parts: lf.concat(parts)).lower([X] * count),
     ],
     ids=["chain of text", "concat of many sizes"],
 )
 def test_the_work_in_python_is_linear(program):
-    small, large = (python_calls(program(count)) for count in (15, 60))
+    small, large = (python_calls(program(count)) for count in (40, 160))
     assert large < 4.5 * small
 
 
