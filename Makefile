@@ -4,7 +4,8 @@ BIN := .venv/bin
 # Options for bench, fuzz and sweep, as in: make bench ARGS="bucketize --seed 1"
 ARGS ?=
 
-.PHONY: demo test test-full test-large fuzz lint peers bench bench-fit bench-startup sweep accuracy gpu-kit docs
+.PHONY: demo test test-full test-large test-peers fuzz lint docs
+.PHONY: peers bench bench-fit bench-startup sweep accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +20,9 @@ test-full: .venv/has-dev
 
 test-large: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python
+
+test-peers: .venv/has-dev .venv/has-peers
+	$(BIN)/python -m pytest --quiet --full test/python/test_peers.py
 
 fuzz: .venv/has-dev
 	PYTHONPATH=test/python $(BIN)/python -m fuzz $(ARGS)

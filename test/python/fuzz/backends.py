@@ -4,6 +4,7 @@ import os
 import platform
 
 from linfuse.dialect.builder import packed, unpacked
+from linfuse.passes import chains, fuse
 from linfuse.passes.cpu import lookup, select_cpu, streaming, tasks, tile
 from linfuse.passes.cpu.vectors import join, lane_of
 from linfuse.passes.pipelines import PIPELINES
@@ -34,11 +35,12 @@ def _plain():
     }
 
 
-def _small_tasks():
-    """Small arrays get the many tasks, chunks and streaming stores of large ones."""
+def _low_thresholds():
+    """Small arrays get the tasks and streaming stores of large ones, and short programs are cut."""
     tasks.TASK_COST = tile.TASK_COST = 1 << 11
     tasks.PANEL_ROWS = 48
     streaming.LEAST_TRAFFIC = 1 << 10
+    chains.MAX_LINKS, fuse.MAX_COST = 2, 8
 
 
 def _level(name):
@@ -67,7 +69,12 @@ def _simulator():
     os.environ["LINFUSE_TARGET"] = "cuda-sim"
 
 
-BACKENDS = {"host": _host, "plain": _plain, "small-tasks": _small_tasks, "cuda-sim": _simulator}
+BACKENDS = {
+    "host": _host,
+    "plain": _plain,
+    "low-thresholds": _low_thresholds,
+    "cuda-sim": _simulator,
+}
 if platform.machine() == "x86_64":
     for level, feature in {"v2": "sse4.2", "v3": "avx2", "v4": "avx512vl"}.items():
         if feature not in missing_host_features():
