@@ -1,4 +1,3 @@
-import collections
 import contextlib
 import importlib
 import os
@@ -31,12 +30,11 @@ settings.register_profile(
 )
 settings.load_profile("linfuse")
 
-SIMULATED_SHARE, OLDER_CPU_SHARE = 6, 4
+SIMULATED_SHARE, OLDER_CPU_SHARE = 10, 8
 """Without --full, one in so many cases of a test runs on the simulator, and on each older CPU."""
 
-SAMPLED_SHARE = 3
-"""And one in so many of a test that is marked `sampled`. Its name decides, as turns would always
-pick the same value of a parameter that has three."""
+SAMPLED_SHARE = 5
+"""And one in so many of a test that is marked `sampled`, besides its first."""
 
 _LEVELS = {
     "x86-64-v3": ("AVX2", "FMA3", "F16C"),
@@ -82,28 +80,26 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, cases take turns at the older CPUs and the simulator, and some sit out."""
-    turns = collections.Counter()
+    """Without --full, most cases sit out. A case's name decides, so that no dtype always does."""
+    seen = set()
 
     def applies(item):
         if item.get_closest_marker("large"):
             return config.getoption("large")
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        level = CPUS.index(given.get("cpu", "host"))
+        is_older, share = given.get("cpu", "host") != "host", 1
         if given.get("target") == "cuda-sim":
-            if level or item.get_closest_marker("cpu_only"):
+            if is_older or item.get_closest_marker("cpu_only"):
                 return False
-            turns[item.originalname, "cuda-sim"] += 1
-            has_turn = turns[item.originalname, "cuda-sim"] % SIMULATED_SHARE == 1
-            return has_turn or config.getoption("full")
-        turns[item.originalname, level] += 1
-        turn = turns[item.originalname, level]
-        if level:
-            has_turn = turn % OLDER_CPU_SHARE == level
-        else:
-            is_drawn = turn == 1 or zlib.crc32(item.name.encode()) % SAMPLED_SHARE == 0
-            has_turn = is_drawn or not item.get_closest_marker("sampled")
-        return has_turn or config.getoption("full")
+            share = SIMULATED_SHARE
+        elif is_older:
+            share = OLDER_CPU_SHARE
+        elif item.get_closest_marker("sampled"):
+            test = item.nodeid.partition("[")[0]
+            share = SAMPLED_SHARE if test in seen else 1
+            seen.add(test)
+        is_drawn = zlib.crc32(item.name.encode()) % share == 0
+        return config.getoption("full") or (is_drawn and not item.get_closest_marker("slow"))
 
     items[:] = filter(applies, items)
 

@@ -18,7 +18,7 @@ import linfuse as lf
 from linfuse import dialect
 from linfuse.dialect import numpy_calls
 
-SIMULATED_SHARE = 5
+SIMULATED_SHARE = 8
 """In the sample, one entry in so many also runs on the simulator."""
 
 SHAPES = {

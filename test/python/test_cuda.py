@@ -322,6 +322,7 @@ def test_threads(double):
         assert_same(results[k], 2 * (X + k))
 
 
+@pytest.mark.slow
 def test_the_hardware_check(fake_cuda, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     runpy.run_path(str(ROOT / "benchmarks/gpu_kit.py"))["main"]([str(tmp_path)])

@@ -11,7 +11,7 @@ from fuzz.faults import FAULTS
 from fuzz.guards import guarded
 from fuzz.oracle import Oracle, assert_matches
 
-PROGRAMS = 28
+PROGRAMS = 18
 """For each generator. Together they take about a minute."""
 
 

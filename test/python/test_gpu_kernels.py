@@ -306,7 +306,7 @@ def test_constants_of_every_dtype(dtype, rng):
 
 
 @pytest.mark.parametrize("type", ["f16", "f32", "f64"])
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_every_math_operation_agrees_with_the_cpu(type):
     unary = (
         "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor "

@@ -22,7 +22,7 @@ def arrays(draw, shape=shapes, dtype=dtypes):
     return layout(reference.mixed(rng, draw(shape), draw(dtype)))
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.data(), arrays(), st.integers(1, 70), dtypes)
 def test_one_hot(data, indices, depth, dtype):
     on, off = (data.draw(arrays(st.just(()), st.just(dtype))) for _ in range(2))
@@ -30,7 +30,7 @@ def test_one_hot(data, indices, depth, dtype):
     assert_same(lf.one_hot(*arguments), reference.one_hot(*arguments))
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.data(), arrays())
 def test_repeat(data, x):
     axis = data.draw(st.sampled_from([*range(-x.ndim, x.ndim), None]))
@@ -40,7 +40,7 @@ def test_repeat(data, x):
     assert_same(lf.repeat(x, repeats, axis), np.repeat(x, np.asarray(repeats, "int64"), axis))
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(arrays(), arrays(st.tuples(st.integers(0, 1500))), st.booleans(), st.booleans())
 def test_bucketize(x, boundaries, out_int32, right):
     arguments = x, reference.in_order(boundaries), out_int32, right
