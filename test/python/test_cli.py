@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from exporting import SAMPLE, TABLE, batch_of
-from test_paddle import MODELS, assert_like_paddle, sample
+from paddle_samples import MODELS, assert_like_paddle, sample
 
 import linfuse as lf
 from linfuse._cli import arrays, main

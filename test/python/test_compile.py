@@ -8,8 +8,8 @@ import shlex
 import ml_dtypes
 import numpy as np
 import pytest
+from linalg_text import PRELUDE, built, generic, main, parsed, whole
 from mlir import ir
-from mlir.dialects import func
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -19,47 +19,10 @@ from linfuse.passes import pipelines
 
 pytestmark = pytest.mark.usefixtures("target")
 
-PRELUDE = """
-!v = tensor<?xf32>
-!m = tensor<?x?xf32>
-!ints = tensor<?xi32>
-"""
-CONSTANTS = """
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c2 = arith.constant 2 : index
-  %f0 = arith.constant 0.0 : f32
-  %i0 = arith.constant 0 : i32
-"""
 COPY = "^bb0(%a: f32, %o: f32): linalg.yield %a : f32"
 ADD = "^bb0(%a: f32, %o: f32): %z = arith.addf %a, %o : f32\nlinalg.yield %z : f32"
 SIZES = (0, 1, 37, 300_001)  # Empty, less than a vector, a tail, and several tasks.
 SHAPES = ((0, 3), (3, 0), (5, 7), (700, 513))
-
-
-def main(parameters, results, body):
-    """A module whose entry returns %r, or %r and %s."""
-    returned = "%r, %s" if "," in results else "%r"
-    head = f"func.func @main({parameters}) -> ({results})"
-    return f"{PRELUDE}{head} {{{CONSTANTS}{body}\nreturn {returned} : {results}\n}}"
-
-
-def generic(loops, maps, ins, outs, body):
-    """`loops` has a letter for each of i and j: p if it is parallel, r if it is a reduction."""
-    counters = ", ".join("ij"[: len(loops)])
-    maps = ", ".join(f"affine_map<({counters}) -> ({positions})>" for positions in maps)
-    kinds = ", ".join('"parallel"' if kind == "p" else '"reduction"' for kind in loops)
-    names, types = outs.split(":")
-    return f"""
-      {"%r, %s" if "," in names else "%r"} = linalg.generic
-          {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} ins({ins}) outs({outs}) {{
-        {body}
-      }} -> ({types})"""
-
-
-def whole(*shape, dtype="float32"):
-    """Small whole numbers, whose sums are exact in any order."""
-    return np.random.default_rng([len(shape), *shape]).integers(-9, 10, shape).astype(dtype)
 
 
 def check(text, reference, *calls):
@@ -528,18 +491,6 @@ class TestInvalidIR:
           %r = tensor.cast %y : !v to tensor<5xf32>"""
         with pytest.raises(ValueError, match=r"6.*5"):
             lf.compile(main("%x: tensor<6xf32>", "tensor<5xf32>", body))(whole(6))
-
-
-def parsed(text):
-    return ir.Module.parse(text, ir.Context())
-
-
-def built(body, *types):
-    with ir.Context(), ir.Location.unknown():
-        module = ir.Module.create()
-        with ir.InsertionPoint(module.body):
-            func.func(*map(ir.Type.parse, types), name="main")(body)
-    return module
 
 
 class TestModules:

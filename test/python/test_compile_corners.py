@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from linalg_text import built, generic, main, parsed, whole
 from numpy.testing import assert_array_equal
-from test_compile import built, generic, main, parsed, whole
 
 import linfuse as lf
 from linfuse import dialect, passes, runtime

@@ -14,9 +14,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from catalogue import TABLE
-from test_catalogue import operand
-from test_paddle import MODELS, NAMES, assert_like_paddle, sample
+from catalogue import TABLE, operand
+from paddle_samples import MODELS, NAMES, assert_like_paddle, sample
 
 import linfuse as lf
 from linfuse._exporting import exploring, guards, machines

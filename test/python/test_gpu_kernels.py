@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import reference
 from gpu_support import OnDevice, assemble
+from linalg_text import generic, main, whole
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose
 from reference import assert_all_same, assert_same
-from test_compile import generic, main, whole
 
 import linfuse as lf
 from linfuse.passes.gpu.threads import BLOCK, MAX_BLOCKS
