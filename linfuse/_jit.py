@@ -169,6 +169,7 @@ class Jitted:
         from ._exporting.writing import export
 
         arguments = arguments_of(self._function, args, kwargs, self._static)
+        arguments = [each for each in arguments if each.name != self._out_key]
         export(path, str(self._name), self._function, arguments)
 
     def cache_info(self) -> CacheInfo:

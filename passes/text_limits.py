@@ -32,7 +32,7 @@ _RESULT = re.compile(r"(%[\w$.-]++)\s*+#(\d+)")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"+-*,=:{}\n"))
 _REFUSED = {
     rf"(?<![0-9a-fA-F])[0-9a-fA-F]{{{MAX_DIGITS + 1}}}": f"a number can have {MAX_DIGITS} digits",
-    r"(?<![^\Wx])(?<![%@#!^.$])[su]?i0*[1-9]\d{3}": "an integer type can have 64 bits",
+    r"(?:(?<![\w%@#!^.$])|(?<=[\d?*\]\s]x))[su]?i0*[1-9]\d{3}": "an integer type can have 64 bits",
 }
 
 

@@ -15,7 +15,7 @@ from .errors import InvalidIR, diagnosed
 from .text_limits import largest_size, line_at, without_strings
 
 _INTEGERS = r"\[\s*+(?:-?\d{1,9}\s*+(?:,\s*+-?\d{1,9}\s*+)*+)?\]"
-_ITERATOR = r'\s*+(?:""|#\w+\.iterator_type<\w+>|,)'
+_ITERATOR = r'\s*+(?:""|#\w+\.iterator_type<\w+>|#\w+|,)'
 _OUTSIZED = r"(?<![\w%#$.-])(?:-|0x|\d{18})"
 _PADDING_RULE = "padding must not be negative, and must be below 10**17"
 _MISTAKES = {

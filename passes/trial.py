@@ -7,8 +7,10 @@ fuzzed, and `traps.py` knows where they abort, so they are spared the cost of a 
 import bisect
 import os
 import re
-import signal
 import sys
+from pathlib import Path
+
+from mlir import ir
 
 from .errors import InvalidIR
 from .text_limits import line_at, without_strings
@@ -22,19 +24,24 @@ _USUAL = (
 _UNUSUAL = re.compile(
     rf"(?<![\w$.%@^-])(?!(?:{_USUAL})\b)[a-z_]\w*+\."  # Any other name with a dialect.
     r'|""\s*+\(|\barray\s*+<'  # The generic form.
-    r"|\bfrom_elements\b[^:]*+:\s*+!|\biterator_types\s*+=\s*+#"  # Aliases hide from `traps.py`.
+    # Aliases hide from `traps.py`.
+    r"|\bfrom_elements\b[^:]*+:\s*+!|\biterator_types\s*+=[^]#]*+#"
 )
 
 _CHILD = """
-import resource, sys
+import contextlib, os, resource, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-sys.path[:] = sys.argv[1:]
+sys.path += sys.argv[1:]
 from mlir import ir
 with ir.Context(load_on_create_dialects=[]) as context:
     context.enable_multithreading(False)
-    ir.Module.parse(sys.stdin.buffer.read())
+    text = sys.stdin.buffer.read()
+    os.write(1, b"started")
+    with contextlib.suppress(Exception):
+        ir.Module.parse(text)
+    os.write(1, b" and ended")
 """
-_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
+"""It says how far it came, as its status is lost to a parent that ignores SIGCHLD."""
 
 
 def try_elsewhere(text: str) -> None:
@@ -58,13 +65,13 @@ def _crash_on(text: str) -> str | None:
         return None
     try:
         ended = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _CHILD, *map(str, sys.path)],
+            [sys.executable, "-I", "-S", "-c", _CHILD, str(Path(ir.__file__).parents[1])],
             input=text.encode(errors="replace"),
             capture_output=True,
         )
     except OSError:
         return None
-    if -ended.returncode not in _CRASHES:
+    if ended.stdout != b"started":
         return None
     said = ended.stderr.decode(errors="replace")
     return (said.rpartition("Assertion ")[2].strip() or "it crashes").splitlines()[0][:200]

@@ -21,7 +21,7 @@ def spec_of(given: Input) -> ArraySpec:
 
 
 def accepted(wanted: Input, value: Any, convert: Callable[[Any, str], Any]) -> Any:
-    """`value` as the code reads it. An int will do for a float, as it does in Python."""
+    """`value` as the code reads it. Python's numbers take its dtype, if that changes none."""
     if wanted.is_number:
         kind = NUMBERS[wanted.dtype.name]
         is_python = isinstance(value, kind | int) and not isinstance(value, np.generic)
@@ -30,7 +30,17 @@ def accepted(wanted: Input, value: Any, convert: Callable[[Any, str], Any]) -> A
                 f"{wanted.name} must be a Python {kind.__name__}, as when it was exported, "
                 f"got {type(value).__name__}"
             )
-    return spec_of(wanted).accept(convert(pinned(value), wanted.name), value, wanted.name)
+    given = convert(pinned(value), wanted.name)
+    array = spec_of(wanted).accept(given, value, wanted.name)
+    if array.dtype != given.dtype:
+        # Python compares exactly. A rounded boundary would give other buckets than under `jit`.
+        pairs = zip(array.ravel().tolist(), given.ravel().tolist(), strict=True)
+        if changed := [old for new, old in pairs if new != old and old == old]:
+            raise ValueError(
+                f"{wanted.name} must be {spec_of(wanted)}, which cannot hold {changed[0]!r} "
+                "exactly; pass an array of that dtype"
+            )
+    return array
 
 
 def by_name(function: Description, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

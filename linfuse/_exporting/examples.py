@@ -1,5 +1,6 @@
 """The call that `export` is given: its parameters, and the function traced at other sizes."""
 
+import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from .binding import accepted
 from .constants import spelled
 from .description import Input
 from .guards import Shapes
+from .ir_text import text_of
 
 _NONE: Any = inspect.Parameter.empty
 
@@ -81,7 +83,7 @@ def _watching(method: str) -> Any:
 class _WatchedDict(dict[Any, Any]):
     """Tells whether the function looks at the order of its keys. If not, a call may have any."""
 
-    notice: Callable[[], None]
+    notice: Callable[[], None] = staticmethod(lambda: None)  # For one that the function makes.
     # With `__iter__` replaced, Python's own shortcuts such as `{**d}` go through `keys`.
     __iter__, __reversed__, __repr__ = map(_watching, ("__iter__", "__reversed__", "__repr__"))
     keys, values, items, popitem = map(_watching, ("keys", "values", "items", "popitem"))
@@ -98,7 +100,7 @@ class Example:
             raise TypeError(f"to be exported, arguments must have different names, got {names}")
         self._structures: dict[str, Structure] = {}
         self._inputs: dict[str, list[Input]] = {}
-        self._ordered: set[trees.Route] = set()
+        self._dicts, self._ordered = set[trees.Route](), set[trees.Route]()
         self.shapes: list[tuple[int, ...]] = []
         for argument in (argument for argument in arguments if argument.is_traced):
             leaves: list[Any] = []
@@ -117,27 +119,42 @@ class Example:
             SimpleNamespace(dtype=each.dtype, shape=tuple(shape), ndim=each.rank, flags=flags)
             for each, shape in zip(self.inputs, shapes, strict=True)
         ]
-        return trace(self._apply, arrays, [each.is_number for each in self.inputs])
+        weak = [each.is_number for each in self.inputs]
+        traced = trace(functools.partial(self._apply, dict), arrays, weak)
+        if self._dicts - self._ordered:
+            # Only a subclass can watch, and a function may tell that from a dict.
+            watched = None
+            with suppress(Exception):
+                watched = trace(functools.partial(self._apply, _WatchedDict), arrays, weak)
+            if watched is None or text_of(watched.module) != text_of(traced.module):
+                self._ordered |= self._dicts
+        return traced
 
-    def _apply(self, tensors: list[Tensor]) -> Any:
+    def _apply(self, mapping: type, tensors: list[Tensor]) -> Any:
         remaining, args, kwargs = iter(tensors), list[Any](), {}
         for number, argument in enumerate(self._arguments):
             value = argument.value
             if argument.is_traced:
-                value = self._built(self._structures[argument.name], remaining, (number,))
+                value = self._built(self._structures[argument.name], remaining, (number,), mapping)
             if isinstance(argument.place, int):
                 args.append(value)
             elif argument.place is not None:
                 kwargs[argument.place] = value
         return self._function(*args, **kwargs)
 
-    def _built(self, structure: Structure, tensors: Iterator[Tensor], route: trees.Route) -> Any:
+    def _built(
+        self, structure: Structure, tensors: Iterator[Tensor], route: trees.Route, mapping: type
+    ) -> Any:
         if structure is None:
             return next(tensors)
         kind, keys, children = structure
-        items = [self._built(child, tensors, (*route, k)) for k, child in enumerate(children)]
+        items = [
+            self._built(child, tensors, (*route, k), mapping) for k, child in enumerate(children)
+        ]
         built = unflatten((kind, keys, (None,) * len(items)), iter(items))
         if kind is dict:
+            self._dicts.add(route)
+        if kind is dict and mapping is _WatchedDict:
             built = _WatchedDict(built)
             built.notice = lambda: self._ordered.add(route)
         return built
@@ -157,7 +174,13 @@ class Example:
         if not argument.is_traced:
             # Left out, it would mean a default for which there is no code.
             spelling = spelled(value)
-            is_required = default is not _NONE and spelling not in (None, spelled(default))
+            is_required = default is not _NONE and value is not default
+            if is_required and spelling is None:
+                raise TypeError(
+                    f"{name} has a default, so it must be a value that another process can "
+                    f"recognize, got {value!r:.60}; close over it instead"
+                )
+            is_required = is_required and spelling != spelled(default)
             return {"name": name, "fixed": spelling, "required": is_required}
         tree = trees.encode(self._structures[name], name, self._ordered, (number,))
         defaults = self._default(argument)
@@ -172,11 +195,13 @@ class Example:
         }
 
     def _default(self, argument: Argument) -> list[Array] | None:
-        """Its leaves, if a call could pass it."""
+        """Its leaves, if they are of the example's types."""
         name, inputs = argument.name, self._inputs[argument.name]
         if argument.default is not _NONE:
             with suppress(TypeError, ValueError):
                 leaves = trees.numbered(self._structures[name], argument.default, name, 0)
-                if all(is_weak(leaf) == inputs[k].is_number for k, leaf in leaves):
+                # In another dtype, the function would compute something else with it.
+                kinds = [(is_weak(leaf), as_array(leaf, name).dtype) for _, leaf in leaves]
+                if kinds == [(inputs[k].is_number, inputs[k].dtype) for k, _ in leaves]:
                     return [accepted(inputs[k], leaf, as_array) for k, leaf in leaves]
         return None

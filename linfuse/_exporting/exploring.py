@@ -64,6 +64,11 @@ class Search:
     def is_exhausted(self) -> bool:
         return self._left <= 0
 
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether some of the first axes of size 1 may be broadcast, in too many ways to try."""
+        return len(self._batch) > FEW and self._example.point[self._batch[0][0]][0] == 1
+
     def batches(self) -> None:
         """Varies the batch alone: in all inputs that seem to have it, and in each of a few."""
         point, axes = self._example.point, self._batch

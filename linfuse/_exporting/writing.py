@@ -103,7 +103,7 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
     likeliest, is_cut_short = search.found[:MAX_COMPILED], search.is_exhausted
     fallbacks = [replace(each, guards=each.needed) for each in search.fallbacks()]
     search.everything()
-    _warn(name, search.found, [each.name for each in example.inputs], is_cut_short)
+    _warn(name, search, [each.name for each in example.inputs], is_cut_short)
 
     code = {
         text: {cpu: contents.block(_machine_code(text, cpu)) for cpu in machines.LEVELS}
@@ -139,13 +139,18 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
     return stream.getvalue()
 
 
-def _warn(name: str, found: list[Found], names: list[str], is_cut_short: bool) -> None:
+def _warn(name: str, search: Search, names: list[str], is_cut_short: bool) -> None:
     """Not an error: a function that loops over its columns is of use with those columns."""
-    if pins := next((each.pins for each in found if each.pins), None):
+    if pins := next((each.pins for each in search.found if each.pins), None):
         message = (
             f"{name} uses a size as a Python number, as len(x), int(n) and range(n) do, so the "
             f"file serves few sizes, such as {' and '.join(guards.text(g, names) for g in pins)}; "
             "x.shape[0] in arithmetic and comparisons would serve every size"
+        )
+    elif search.is_ambiguous:
+        message = (
+            f"many arguments of {name} have a first axis of size 1, and the file may serve other "
+            "sizes only if they all change; give the example a batch size that no other axis has"
         )
     elif is_cut_short:
         message = f"{name} depends on its batch size in too many ways: the file serves only some"

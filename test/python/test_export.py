@@ -201,6 +201,53 @@ def test_python_numbers_stay_run_time_values_of_no_dtype(exported):
             loaded(x, a, b, c)
 
 
+def test_no_number_is_rounded_on_its_way_in(exported):
+    def find(x, edges=(0.1, 0.2), shift=1):
+        return lf.bucketize(x + shift, edges)
+
+    x = np.float32([0.1, 0.2])
+    loaded = exported(find, x, x, 0.5)
+    same(loaded(x, [0, 0.125], 0), np.int64([1, 2]))
+    with pytest.raises(ValueError, match=r"edges must be float32\[\?\], which cannot hold 0.1 "):
+        loaded(x, [0.1, np.nan], 0.0)
+    with pytest.raises(ValueError, match=f"cannot hold {2**53 + 1}"):
+        loaded(x, x, 2**53 + 1)
+    for lacking, given in {"edges": {"shift": 0.0}, "shift": {"edges": x}}.items():
+        with pytest.raises(TypeError, match=f"lacks the argument '{lacking}'"):
+            loaded(x, **given)
+
+
+def test_a_nameless_value_cannot_replace_a_default(tmp_path):
+    apply = lf.jit(lambda x, act=lf.exp: act(x), static_argnames="act")
+    with pytest.raises(TypeError, match="act has a default"):
+        apply.export(tmp_path / "f", X, act=lambda x: -x)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda d: d["a"] - d["b"] if type(d) is dict else d["a"],
+        lambda d: sum(type(d)({"c": d["a"] - d["b"]}).values()),
+    ],
+)
+def test_a_function_gets_plain_dicts(exported, function):
+    given = {"a": X, "b": 3 * X}
+    same(exported(function, given)(given), -2 * X)
+
+
+def test_a_batch_of_one_among_many_ones_is_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(machines, "LEVELS", ())
+    with pytest.warns(UserWarning, match="a batch size that no other axis has"):
+        lf.jit(lambda *arrays: sum(arrays)).export(tmp_path / "f", *[X[:1]] * 4)
+
+
+def test_a_loaded_operator_takes_out(exported):
+    out = np.empty_like(X)
+    assert exported(lf.negative, X)(X, out=out) is out
+    same(out, -X)
+
+
 def test_arguments_go_by_position_or_name_and_keep_their_defaults(exported):
     def scaled(x, y, scale=10.0, *rest, shift=-np.inf, power=2):
         return lf.maximum((x - y) * scale, shift) * power

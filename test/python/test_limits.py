@@ -1,6 +1,8 @@
 """The limits of docs/limits.md: past each comes a clear refusal, and up to it all works."""
 
 import shutil
+import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from linfuse._cinn import builder
 from linfuse.dialect import checks
 from linfuse.dialect.builder import create
 from linfuse.dialect.scope import new_context
-from linfuse.passes import module_limits, text_limits
+from linfuse.passes import module_limits, text_limits, trial
 
 HERE = Path(__file__).parent
 X = np.ones(4, np.float32)
@@ -123,6 +125,22 @@ def test_unusual_text_cannot_abort_the_process():
     )
     with pytest.raises(ValueError, match=r"^line 2: MLIR fails"):
         lf.compile(function(body, type=type))
+
+
+def test_the_trial_needs_no_status_and_imports_nothing_of_the_users(tmp_path, monkeypatch):
+    (tmp_path / "typing.py").write_text("raise SystemExit")
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    text = function(f"%y = tensor.concat dim(-1) %x : ({V}) -> {V}", type=V)
+    usual = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert trial._crash_on(text) is not None
+    finally:
+        signal.signal(signal.SIGCHLD, usual)
+
+
+def test_text_that_only_looks_like_a_mistake():
+    text = '#p = "parallel"\n' + mapped("i").replace('"parallel"', "#p").replace("%x", "%maxi1024")
+    np.testing.assert_array_equal(lf.compile(text)(X), lf.compile(mapped("i"))(X))
 
 
 def test_long_text(monkeypatch):

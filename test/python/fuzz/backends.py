@@ -3,10 +3,10 @@
 import os
 import platform
 
-from linfuse.dialect.builder import packed, unpacked
+from linfuse.dialect.builder import index_type, packed, unpacked
 from linfuse.passes import chains, fuse
 from linfuse.passes.cpu import lookup, select_cpu, streaming, tasks, tile
-from linfuse.passes.cpu.vectors import join, lane_of
+from linfuse.passes.cpu.vectors import join, spill
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.passes.registry import PASSES, upstream
 from linfuse.runtime.llvm_api import missing_host_features
@@ -52,7 +52,10 @@ def _emulated_v4():
 
     def permute(registers, positions):
         table = join(registers, sum(register.lanes for register in registers))
-        return packed([lane_of(table, at & table.lanes - 1) for at in unpacked(positions)])
+        read = spill(table)
+        return packed(
+            [read(at.resize(index_type()) & table.lanes - 1) for at in unpacked(positions)]
+        )
 
     def retarget(module):
         del module.attributes[select_cpu.CPU]
