@@ -183,7 +183,7 @@ BAD = {
     "is damaged: it has": CONTENT + b"\n",
     "checksum is wrong": CONTENT[:-1] + b"?",
     "version 2, which is newer": resealed(CONTENT[:8] + b"\2" + CONTENT[9:-32]),
-    "not JSON: maximum recursion": with_text(b"[" * 100_000),
+    "while decoding a JSON array": with_text(b"[" * 100_000),
     "not JSON: Exceeds": with_text(b"1" * 100_000),
     "head is not valid": resealed(CONTENT[:12] + b"\xff" * 4 + CONTENT[16:-32]),
     "do not add up": with_text(b'{"blocks": [100000000000000]}'),

@@ -123,8 +123,10 @@ def interrupted_at(place, action):
     """Raises KeyboardInterrupt at a `place` where a signal's handler can run. Gives all places."""
     places = {}
 
-    def profile(frame, event, _):
+    def profile(frame, event, called):
         code, caller = frame.f_code, frame.f_back
+        if event == "c_return" and called.__name__ == "__enter__":
+            return  # Only in Python 3.14, where an interrupt just here leaves any lock held.
         if event == "c_return" or (event == "call" and not code.co_flags & inspect.CO_GENERATOR):
             here = code, frame.f_lasti, event
             if code.co_name in ("__enter__", "__exit__"):
