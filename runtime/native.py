@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -43,6 +44,12 @@ which a busy thread makes it wait a tenth of that."""
 
 _RELAX = "relax_x86" if os.uname().machine == "x86_64" else "relax_other"
 _FILES = ("call", "temporaries", "memory", _RELAX, "threads", "signals", "patterns", "dispatch")
+# A Python that was built with old headers, as conda's is, lacks a name that the kernel knows.
+_ADVICE = {
+    "MADV_HUGEPAGE": -1,
+    "MADV_DONTNEED": -1,
+    "MADV_FREE": 8 if sys.platform == "linux" else -1,
+}
 _METH_FASTCALL = 0x80
 
 # Positions in NumPy's table of C functions, which are part of its stable ABI.
@@ -81,7 +88,7 @@ class Native:
         self.run = self._builtin("run", None)
         self.empty_pool: Callable[[], int] = self._function("empty_pool", c_int64)
 
-        advice = (getattr(mmap, f"MADV_{name}", -1) for name in ("HUGEPAGE", "DONTNEED", "FREE"))
+        advice = (getattr(mmap, name, number) for name, number in _ADVICE.items())
         self._function("set_up_memory", None, *[c_int64] * 3, *[c_int32] * 3)(
             SPARE_BYTES, LENT_BYTES, mmap.PAGESIZE, *advice
         )
