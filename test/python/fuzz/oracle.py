@@ -244,6 +244,9 @@ class Oracle:
         return Rough(value, np.concat(list(map(_error, parts)), axis))
 
     def _where(self, condition, a, b):
+        # A Python number takes the array's dtype, which `np.where` forgets for bfloat16.
+        if any(getattr(x, "dtype", None) == BFLOAT16 for x in (a, b)):
+            a, b = (BFLOAT16.type(x) if type(x) in (int, float) else x for x in (a, b))
         value = np.where(condition, value_of(a), value_of(b))
         if not isinstance(a, Rough) and not isinstance(b, Rough):
             return value

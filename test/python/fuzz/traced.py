@@ -299,8 +299,8 @@ class Traced(Draft):
 
     STEPS = (
         *[binary] * 7,
-        *[reduce] * 4,
-        *[unary, where, astype, bucketize, repeat, sparse, matmul, subscript] * 2,
+        *[reduce, sparse] * 4,
+        *[unary, where, astype, bucketize, repeat, matmul, subscript] * 2,
         *[permute, reshape, rearrange, normalize, gather] * 2,
         *[elementary, one_hot, encode, search_rows, tile, softmax, arg_extremum, scan, einsum],
         *[concat, update, by_data, order],
