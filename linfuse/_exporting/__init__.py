@@ -1,13 +1,13 @@
-"""`export` and `load`: a function in a file, which docs/export.md describes. All else here loads
-on use, and `load` imports nothing that only `export` needs."""
+"""`export` and `load`: a function in a file, which docs/export.md describes.
 
-from __future__ import annotations
+What `load` needs comes with the package: where Python keeps no bytecode, importing it takes longer
+than all the rest of a first answer. What only `export` needs is imported on use.
+"""
 
 import os
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .loaded import Loaded
+from .container import read
+from .loaded import Loaded
 
 
 def load(path: str | os.PathLike[str], *, target: str | None = None) -> Loaded:
@@ -18,7 +18,4 @@ def load(path: str | os.PathLike[str], *, target: str | None = None) -> Loaded:
 
     The file is code: load only one that you would trust as a shared library.
     """
-    from .container import read
-    from .loaded import Loaded
-
     return Loaded(read(path), os.fspath(path), target)

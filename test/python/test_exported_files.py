@@ -135,10 +135,12 @@ def test_a_fresh_process_compiles_nothing_not_even_the_runtime(fresh):
     code = """if True:
         import sys, linfuse as lf, exporting
         lf.passes.driver.run_passes = lf.runtime.llvm._compile_text = None
+        imported = set(sys.modules)
         loaded = lf.load(sys.argv[1])
         for size in (0, 1, 2, 1000):
             exporting.assert_encodes(loaded, size)
         assert loaded._dispatcher.hits and "linfuse._exporting.writing" not in sys.modules
+        assert not [name for name in set(sys.modules) - imported if name.startswith("linfuse")]
     """
     subprocess.run([sys.executable, "-c", code, fresh], cwd=Path(__file__).parent, check=True)
 
