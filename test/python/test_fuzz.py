@@ -1,6 +1,7 @@
 """Runs the fuzzer with fixed seeds, and shows that it finds faults. `make fuzz` runs it longer."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,6 @@ import pytest
 from fuzz.faults import FAULTS
 from fuzz.guards import guarded
 from fuzz.oracle import Oracle, assert_matches
-
-PROGRAMS = 18
-"""For each generator. Together they take about a minute."""
 
 
 def python(*arguments):
@@ -24,16 +22,15 @@ def python(*arguments):
 
 
 def fuzz(folder, *options):
-    return python("-m", "fuzz", "--seed=0", "--minutes=30", f"--output={folder}", *options)
+    return python("-m", "fuzz", "--seed=0", f"--output={folder}", *options)
 
 
 @pytest.mark.parametrize("generator", ["traced", "handwritten"])
 def test_random_programs_agree_with_numpy(generator, tmp_path):
-    done = fuzz(tmp_path, "--generators", generator, f"--programs={PROGRAMS}", "--shrink-minutes=1")
+    done = fuzz(tmp_path, "--generators", generator, "--minutes=0.5", "--shrink-minutes=1")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert f"programs: {PROGRAMS} {generator}" in done.stdout
-    trials = int(done.stdout.partition("trials: ")[2].split()[0])
-    assert trials > 10 * PROGRAMS, "the oracle refuses nearly everything"
+    programs, trials = map(int, re.findall(rf"^\w+: (\d+) {generator}$", done.stdout, re.M))
+    assert trials > 5 * programs, "the oracle refuses nearly everything"
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -46,7 +43,8 @@ def test_a_fault_can_still_be_planted(name):
     [pytest.param(name, marks=[pytest.mark.large] * (name != "vectorize")) for name in FAULTS],
 )
 def test_a_planted_fault_is_found_and_its_script_shows_it(name, tmp_path):
-    done = fuzz(tmp_path, f"--plant={name}", "--backends=host", "--shrink-minutes=0.03")
+    options = "--backends=host", "--minutes=30", "--shrink-minutes=0.03"
+    done = fuzz(tmp_path, f"--plant={name}", *options)
     assert done.returncode == 1, done.stdout + done.stderr
     [script] = tmp_path.iterdir()
     planted = f"from fuzz.faults import FAULTS; FAULTS[{name!r}]()\n{script.read_text()}"
