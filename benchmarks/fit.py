@@ -44,7 +44,9 @@ def check(fitted: Bucketizer, x: Any, weights: Any) -> None:
 
 
 def rows_for(title: str, x: Any, bins: int, weights: Any = None) -> list[Row]:
-    ours, theirs = Bucketizer(bins), KBinsDiscretizer(bins, encode="ordinal", subsample=None)
+    method = "averaged_inverted_cdf"  # The default in 1.9. That in 1.7 takes no weights.
+    ours = Bucketizer(bins)
+    theirs = KBinsDiscretizer(bins, encode="ordinal", quantile_method=method, subsample=None)
     fits = [lambda each=each: each.fit(x, sample_weight=weights) for each in (ours, theirs)]
     check(fits[0](), x, weights)
     return [

@@ -128,9 +128,11 @@ import linfuse as lf
 sklearn.set_config(array_api_dispatch=True, assume_finite=True)
 
 def program(x):
+    is_recent = not sklearn.__version__.startswith("1.7.")  # That writes through a view.
     return [
         special.softmax(x, axis=1), special.logsumexp(x, axis=0), stats.zscore(x),
-        integrate.cumulative_trapezoid(x), pairwise.rbf_kernel(x), preprocessing.normalize(x),
+        integrate.cumulative_trapezoid(x), preprocessing.normalize(x),
+        *([pairwise.rbf_kernel(x)] if is_recent else []),
     ]
 
 x = np.random.default_rng(0).random((6, 5))

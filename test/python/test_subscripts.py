@@ -201,7 +201,7 @@ def test_a_copy_changes_alone(copy):
         other += 1
         return x, other
 
-    for got, want in zip(lf.jit(program)(X), program(X.copy()), strict=True):
+    for got, want in zip(lf.jit(program)(X), (X, copy(X) + 1), strict=True):
         assert_same(got, want)
 
 

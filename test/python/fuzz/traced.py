@@ -1,12 +1,13 @@
 """Draws Python programs of linfuse's operators, for `lf.jit`."""
 
 import numpy as np
-from reference import DTYPES, INTEGERS, LAYOUTS, is_float
+from reference import BFLOAT16, DTYPES, INTEGERS, LAYOUTS, is_float
 
 from .drawing import FIXED_SIZES, FREE_SIZES, Draft, as_tuple
 from .oracle import ELEMENTARY, Oracle, require
 
 COMMON_DTYPES = [*map(np.dtype, ["float32", "int32", "int64", "float32", "float64"] * 2), *DTYPES]
+COMMON_DTYPES += [BFLOAT16, np.dtype("float16")] * 2  # Their rounding is linfuse's own code.
 BOUNDARY_COUNTS = [
     3,
     0,

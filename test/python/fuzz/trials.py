@@ -87,8 +87,10 @@ class Subject:
         new = Inputs(oracle, seed)
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                # Older NumPys only warn of it where the result is empty.
+                warnings.filterwarnings("error", "Out of bound index", DeprecationWarning)
                 wanted = self._program(oracle, new, *sizes)
-        except IndexError:
+        except (IndexError, DeprecationWarning):
             wanted = None
         except REFUSALS:
             return False
