@@ -81,7 +81,7 @@ def test_calls(count, monkeypatch):
         lambda: f(X, EDGES),
         lambda: f(LONG, EDGES),
         lambda: f(X, EDGES, out=out),
-        lambda: f(np.minimum(out[1], 1, out=out[1]), EDGES, out=out),
+        lambda: f(out[1], EDGES, out=out),
         lambda: f(X.view(np.recarray), EDGES),  # Python serves it.
         lambda: compiled(np.float64(2)),
         lambda: lf.negative(X),
