@@ -117,7 +117,7 @@ def _collapse(generic: Generic, runs: list[list[int]]) -> None:
                 lengths.append(1)
             if loop in new_loop:
                 unfinished = loop != runs[new_loop[loop]][-1]
-        return Operand(shaped.collapse(operand.value, lengths), tuple(loops))
+        return _with_static_ones(Operand(shaped.collapse(operand.value, lengths), tuple(loops)))
 
     operands = {operand: collapsed(operand) for operand in generic.live_inputs + generic.outputs}
     reductions = {new_loop[loop] for loop in generic.reductions if loop in new_loop}
@@ -128,3 +128,12 @@ def _collapse(generic: Generic, runs: list[list[int]]) -> None:
 
         outputs = [operands[output] for output in generic.outputs]
         generic.rebuild(nest, lambda k: nest.read(*operands[generic.inputs[k]]), outputs, counter)
+
+
+def _with_static_ones(operand: Operand) -> Operand:
+    """Another operand may have shown a size to be 1. A cast that said so would be folded away."""
+    value, loops = operand
+    if all(size == 1 for size, at in zip(value.type.shape, loops, strict=True) if at is None):
+        return operand
+    sizes = [1 if at is None else shaped.size_of(value, axis) for axis, at in enumerate(loops)]
+    return Operand(shaped.subview(value, [0] * len(sizes), sizes), loops)

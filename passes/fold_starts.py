@@ -9,9 +9,10 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.attributes import SCATTER, START
 from ..dialect.builder import Expr, bits_of, emit
+from ..dialect.nest import Nest, Operand
 from .generic import Generic, filled_with, generics
 from .registry import register, upstream
-from .rewriting import before
+from .rewriting import before, walk
 from .totals import Total, total_for
 
 
@@ -31,6 +32,18 @@ def start_of(generic: Generic) -> Expr | None:
     """The constant that a reduction starts from, at the insertion point, if it has one."""
     start = generic.marks.get(START)
     return None if start is None else emit("arith.constant", start.type, value=start)
+
+
+def lower_to_loops(module: ir.Operation) -> None:
+    """Makes scalar loops of all generics. Upstream knows no start, so each is a fill again."""
+    for generic in map(Generic, walk(module, "linalg.generic")):
+        with before(generic.op):
+            if (start := start_of(generic)) is not None:
+                output = generic.op.operands[generic.input_count]
+                with Nest(shaped.sizes_of(output)) as nest:
+                    nest.write([Operand(output, tuple(range(output.type.rank)))])
+                    nest.finish([start])
+    upstream(module, "convert-linalg-to-loops", "lower-affine")
 
 
 def _can_hold_start(generic: Generic) -> bool:

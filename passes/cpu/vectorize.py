@@ -18,9 +18,10 @@ from itertools import permutations
 from mlir import ir
 
 from ...dialect.builder import Expr, Extent, for_range, if_else, index, select, when
+from ..fold_starts import lower_to_loops
 from ..generic import buffer_generics
 from ..llvm import intrinsic_call
-from ..registry import clean_up, register, upstream
+from ..registry import clean_up, register
 from ..rewriting import before, walk
 from .kernel import Kernel, Position, stateless
 from .lanes import Lanes, Values
@@ -55,7 +56,7 @@ def vectorize(module: ir.Operation) -> None:
                     intrinsic_call("llvm.x86.sse.sfence", [], [])
         generic.op.erase()
     if walk(module, "linalg.generic"):  # Those with unusual outputs.
-        upstream(module, "convert-linalg-to-loops", "lower-affine")
+        lower_to_loops(module)
     clean_up(module)
 
 

@@ -13,9 +13,10 @@ from mlir import ir
 from ...dialect import shaped
 from ...dialect.builder import Expr, index, when
 from ...dialect.nest import Operand
+from ..fold_starts import lower_to_loops
 from ..forall import steps_of
 from ..generic import Generic, buffer_generics
-from ..registry import clean_up, register, upstream
+from ..registry import clean_up, register
 from ..rewriting import before, body_of, entry_of
 from ..staging import stages_of
 from ..totals import total_for
@@ -41,7 +42,7 @@ def map_to_threads(module: ir.Operation) -> None:
                 with when(steps_of(op) > 0):
                     (rows.by_teams if ROWS in op.attributes else rows.by_steps)(op)
         op.erase()
-    upstream(module, "convert-linalg-to-loops", "lower-affine")  # What one thread runs alone.
+    lower_to_loops(module)  # What one thread runs alone.
     clean_up(module)
 
 

@@ -28,3 +28,10 @@ func.func @empty(%x: memref<?x0xf32>, %y: memref<?x0xf32>) {
   linalg.exp ins(%x : memref<?x0xf32>) outs(%y : memref<?x0xf32>)
   return
 }
+
+// CHECK-LABEL: @one_in_another_operand(
+// CHECK:         ["parallel"]} ins(%{{.+}} : memref<?x1xf32, strided<[?, 1]>>)
+func.func @one_in_another_operand(%x: memref<?x?xf32, strided<[?, 1]>>, %y: memref<?x1xf32>) {
+  linalg.exp ins(%x : memref<?x?xf32, strided<[?, 1]>>) outs(%y : memref<?x1xf32>)
+  return
+}

@@ -150,3 +150,20 @@ def test_stopping_at_a_stage_keeps_the_checks():
     passes.run(module, "cpu")
     with pytest.raises(ValueError, match="2 and 5"):
         runtime.Executable(module)(whole(2), whole(5))
+
+
+@pytest.mark.parametrize("loop", "mnk")
+@pytest.mark.parametrize("static", range(2))
+def test_a_size_of_1_that_only_one_operand_shows(loop, static):
+    sizes, operands = {"m": 13, "n": 5, "k": 3, loop: 1}, ("mk", "kn", "mn")
+    shown = [axes for axes in operands if loop in axes][static]
+    a, b, c = (
+        f"tensor<{''.join('1x' if (x, axes) == (loop, shown) else '?x' for x in axes)}f32>"
+        for axes in operands
+    )
+    body = f"""%seven = arith.constant 7.0 : f32
+        %start = linalg.fill ins(%seven : f32) outs(%c : {c}) -> {c}
+        %r = linalg.matmul ins(%a, %b : {a}, {b}) outs(%start : {c}) -> {c}"""
+    f = lf.compile(main(f"%a: {a}, %b: {b}, %c: {c}", c, body))
+    x, y, z = (whole(*map(sizes.get, axes)) for axes in operands)
+    assert_array_equal(f(x, y, z), x @ y + 7)

@@ -114,8 +114,8 @@ class Tensors(Draft):
     def size(self):
         if self.chance(40):
             return self.pick([*FIXED_SIZES, 0])
-        if self.chance(10):  # It is dynamic until it is folded.
-            return f"(n0 * 0 + {self.pick([3, 0, 1, 16])})"
+        if self.chance(25):  # It is dynamic until it is folded.
+            return f"(n0 * 0 + {self.pick([3, 1, 1, 0, 1, 16])})"
         return f"n{self.pick(range(FREE_SIZES))}"
 
     def input(self, shape, element, fill=None, **options):
