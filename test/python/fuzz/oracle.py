@@ -168,7 +168,7 @@ class Oracle:
         return x.astype(dtype)
 
     def _take(self, x, indices, axis):
-        self.fits(x.size // max(x.shape[axis], 1), indices.size)
+        self.fits(*np.delete(x.shape, axis).tolist(), indices.size)
         return self._gathered(np.take, x, indices, axis)
 
     def _take_along_axis(self, x, indices, axis):
