@@ -30,7 +30,7 @@ def test_random_programs_agree_with_numpy(generator, tmp_path):
     done = fuzz(tmp_path, "--generators", generator, "--minutes=0.5", "--shrink-minutes=1")
     assert done.returncode == 0, done.stdout + done.stderr
     programs, trials = map(int, re.findall(rf"^\w+: (\d+) {generator}$", done.stdout, re.M))
-    assert trials > 5 * programs, "the oracle refuses nearly everything"
+    assert trials > 10 * programs, "the oracle refuses nearly everything"
 
 
 @pytest.mark.parametrize("name", FAULTS)
