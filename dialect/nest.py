@@ -146,6 +146,13 @@ class Nest:
         return op
 
 
+def fill(output: ir.Value, sizes: Sequence[Extent], value: Expr) -> ir.Operation:
+    """A generic that sets all of `output`, which has these sizes."""
+    with Nest(sizes) as nest:
+        nest.write([Operand(output, tuple(range(len(sizes))))])
+        return nest.finish([value])
+
+
 def copy_elements(
     source: Operand, target: Operand, convert: Callable[[Expr], Expr] = lambda x: x
 ) -> ir.Operation:

@@ -9,7 +9,7 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.attributes import SCATTER, START
 from ..dialect.builder import Expr, bits_of, emit
-from ..dialect.nest import Nest, Operand
+from ..dialect.nest import fill
 from .generic import Generic, filled_with, generics
 from .registry import register, upstream
 from .rewriting import before, walk
@@ -40,9 +40,7 @@ def lower_to_loops(module: ir.Operation) -> None:
         with before(generic.op):
             if (start := start_of(generic)) is not None:
                 output = generic.op.operands[generic.input_count]
-                with Nest(shaped.sizes_of(output)) as nest:
-                    nest.write([Operand(output, tuple(range(output.type.rank)))])
-                    nest.finish([start])
+                fill(output, shaped.sizes_of(output), start)
     upstream(module, "convert-linalg-to-loops", "lower-affine")
 
 

@@ -22,7 +22,7 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.builder import Expr, bits_of, defining_op, emit, index, index_type
 from ..dialect.conversion import counts_from_zero
-from ..dialect.nest import Loops, Nest, Operand, copy_elements
+from ..dialect.nest import Loops, Nest, Operand, copy_elements, fill
 from .generic import Generic, used_loops
 from .registry import register
 from .rewriting import before, replace, users, walk
@@ -102,10 +102,7 @@ def _splat_to_generic(op: ir.Operation) -> None:
         for axis in range(type.rank)
     ]
     output = shaped.empty(sizes, type.element_type)
-    with Nest(sizes) as nest:
-        nest.write([Operand(output, tuple(range(type.rank)))])
-        filled = nest.finish([value])
-    replace(op, filled.results)
+    replace(op, fill(output, sizes, value).results)
 
 
 def _keep_rank(op: ir.Operation) -> None:
