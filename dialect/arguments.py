@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from . import stand_ins
 from .checks import RangeError
 from .compute import check_rank, element
 from .dtypes import is_integer
@@ -13,6 +14,7 @@ from .tensor import Tensor
 
 
 def static(value: Any, name: str) -> Any:
+    value = stand_ins.static(value)
     if isinstance(value, Tensor):
         if value.resolve is None:
             raise TypeError(
@@ -51,9 +53,11 @@ def dim(value: Any, name: str) -> Dim:
 
 def size(value: Any, name: str) -> Dim:
     """As `dim`, but a traced integer will do too, and gives a size that depends on the data."""
+    value = stand_ins.static(value)
     if isinstance(value, Tensor) and value.resolve is None:
         if value.ndim or not is_integer(value.dtype):
             raise TypeError(f"{name} must be an integer, got {value!r:.60}")
+        value.check_scope()
         return from_data(element(value))
     return dim(value, name)
 
@@ -80,6 +84,7 @@ def choice(value: Any, name: str, *allowed: str) -> str:
 
 
 def is_sequence(value: Any) -> bool:
+    value = stand_ins.static(value)
     return isinstance(value, list | tuple | range) or (
         isinstance(value, np.ndarray) and value.ndim > 0
     )
@@ -87,6 +92,7 @@ def is_sequence(value: Any) -> bool:
 
 def several(value: Any) -> list[Any]:
     """The items of a sequence, or the value alone."""
+    value = stand_ins.static(value)
     return list(value) if is_sequence(value) else [value]
 
 

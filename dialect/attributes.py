@@ -6,6 +6,12 @@ UNSIGNED = "linfuse.unsigned"
 LAYOUT = "bufferization.buffer_layout"
 """Upstream's, on an argument that need not be in C order: which of its strides are 1."""
 
+UPDATES = "linfuse.updates"
+"""On a function's result: it is not returned, but is the new value of the argument of this number."""
+
+WRITTEN = "linfuse.written"
+"""On an argument of a function on buffers: the function writes it."""
+
 IN_BOUNDS = "linfuse.in_bounds"
 """On a generic or a reshape: its sizes agree, and its body reads and divides safely."""
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from . import scope
 from .attributes import CHECK, ERROR, MESSAGE
 from .builder import Expr, Extent, call, constant, index, index_type, int_type
 
@@ -21,6 +22,10 @@ class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
 
 
+class DivisionError(ZeroDivisionError, ValueError):
+    """A Python number or a size that is divided by zero."""
+
+
 def verbatim(text: str) -> str:
     """A user's text as a part of a message, in which {{} stands for a brace."""
     return re.sub(r"\{(?=[01{])", "{{}", text)
@@ -35,6 +40,8 @@ def check(
     ok: Expr, error: type[Exception], message: str, first: Extent = 0, second: Extent = 0
 ) -> None:
     """Ends the call with `error` unless `ok`. {0} and {1} in `message` show two integers."""
+    if (tracing := scope.current()) is not None and (line := tracing.line()):
+        message += f" (at {verbatim(line)})"
     details = [index(detail).resize(index_type()) for detail in (first, second)]
     call(CHECK, [ok, *details], (), **{ERROR: error.__name__, MESSAGE: message})
 

@@ -56,7 +56,7 @@ def with_shape(value: ir.Value, dtype: DType, shape: Sequence[Dim]) -> Tensor:
 def element(x: Tensor, *position: Extent) -> Expr:
     """The element at a computed position, which the caller keeps in bounds."""
     if x.literal is not None:
-        return scalar(x.literal, x.dtype)
+        return scalar(x.small_literal, x.dtype)
     return typed(shaped.extract(x.value, position).value, x.dtype)
 
 

@@ -8,15 +8,17 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from . import scope, shaped
+from . import scope, shaped, sizes
 from .attributes import UNSIGNED
 from .builder import create, defining_op, int_type
 from .checks import RangeError
-from .compute import MAX_RANK, compute, element, from_elements
+from .compute import MAX_RANK, compute, element, filled, from_elements
 from .dtypes import BOOL, FLOAT64, INT64, UINT64, DType, as_dtype, dtype_of, element_type
+from .items import Item
 from .scalars import cast, typed
 from .sizes import Size, symbol
-from .tensor import OPERATORS, Tensor
+from .stand_ins import StandIn
+from .tensor import OPERATORS, Sample, Tensor
 
 MAX_CONSTANT_BYTES = 1 << 16
 """A larger array that a traced function closes over becomes a hidden argument, so that its
@@ -25,18 +27,35 @@ size does not show in the compile time or in printed IR."""
 
 def as_tensor(value: Any, name: str) -> Tensor:
     if isinstance(value, Tensor):
+        value.check_scope()
         return value
+    if isinstance(value, StandIn):
+        return as_tensor(value._as_tensor(), name)
     if isinstance(value, Size):
         return size_as_tensor(value)
     if isinstance(value, ir.Value | ir.OpView | ir.Operation):
         return _from_ir(value, name)
     if isinstance(value, int | float) and not isinstance(value, np.generic):
-        return _from_number(value, name)
+        return _from_number(value)
     if isinstance(value, list | tuple) and holds_traced(value):
+        if (whole := Item.array_of(value)) is not None:
+            return whole
         return _from_traced_list(value, name)
     tracing = scope.current()
     array = tracing.as_array(value, name) if tracing else np.asarray(value)
-    return _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
+    x = _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
+    x._is_scalar = isinstance(value, np.generic)
+    if not array.flags.c_contiguous:
+        x._strides = [stride // array.itemsize for stride in array.strides]
+        x._in_c_order = array.ndim < 2
+    return x
+
+
+def as_shared(value: Any, name: str) -> Tensor:
+    """As `as_tensor`, for an array that is to be updated, or viewed."""
+    return as_tensor(
+        value._as_tensor(is_shared=True) if isinstance(value, StandIn) else value, name
+    )
 
 
 def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
@@ -56,20 +75,21 @@ def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
 
 def size_as_tensor(size: Size) -> Tensor:
     weak, dtype = size.numpy_dtype is None, INT64 if size.numpy_dtype is None else size.numpy_dtype
-    number = from_elements([cast(size.expr().resize(int_type(64)), dtype)], ())
-    return Tensor(number.value, dtype, (), weak=weak, resolve=lambda: int(size))
+    if weak and isinstance(huge := sizes.unless_huge(size), int):
+        return _from_number(huge)
+    value = from_elements([cast(size.expr().resize(int_type(64)), dtype)], ()).value
+    number = Tensor(value, dtype, (), weak=weak, resolve=lambda: int(size))
+    if weak and (hint := sizes.hint(size)) is not None:
+        number.sample = Sample(hint, sizes.source_of(size))
+    return number
 
 
-def _from_number(value: float, name: str) -> Tensor:
+def _from_number(value: float) -> Tensor:
     if isinstance(value, bool):
         return Tensor(None, BOOL, (), weak=True, literal=value)
     if isinstance(value, float):
-        return Tensor(None, FLOAT64, (), weak=True, literal=value)
-    if not -(1 << 63) <= value < 1 << 64:
-        raise RangeError(
-            f"{name} must fit in 64 bits, got an int of {value.bit_length()} bits; pass a float"
-        )
-    return Tensor(None, INT64 if value < 1 << 63 else UINT64, (), weak=True, literal=value)
+        return Tensor(None, FLOAT64, (), weak=True, literal=float(value))
+    return Tensor(None, INT64 if value < 1 << 63 else UINT64, (), weak=True, literal=int(value))
 
 
 def _from_array(array: NDArray[Any]) -> Tensor:
@@ -81,6 +101,8 @@ def _from_array(array: NDArray[Any]) -> Tensor:
             return compute(
                 array.shape, lambda *i: cast(i[int(np.argmax(array.shape))], array.dtype)
             )
+        if _is_uniform(array):
+            return filled(array.shape, array.flat[0].item(), array.dtype)
         if (captured := tracing.capture(array)) is not None:
             return Tensor(captured, array.dtype, array.shape)
     if array.size == 0:
@@ -98,6 +120,15 @@ def _from_array(array: NDArray[Any]) -> Tensor:
     return Tensor(value, array.dtype, array.shape)
 
 
+def _is_uniform(array: NDArray[Any]) -> bool:
+    """As what `np.zeros` makes. A constant could not keep the bits of an unusual NaN."""
+    bits = array.view(f"u{array.itemsize}")
+    first, number = bits.flat[0], array.flat[0]
+    if number != number and number.tobytes() != array.dtype.type(np.nan).tobytes():
+        return False
+    return bool(bits.flat[-1] == first and bits.min() == first == bits.max())
+
+
 def counts_from_zero(array: NDArray[Any]) -> bool:
     """Whether it is `np.arange`, along one of its axes."""
     is_line = array.dtype.kind in "iu" and array.size > 1 and array.size in array.shape
@@ -109,7 +140,7 @@ def holds_traced(items: Any, depth: int = 0) -> bool:
         if depth > MAX_RANK:
             raise ValueError(f"lists can be nested {MAX_RANK} deep, got one that is deeper")
         return any(holds_traced(item, depth + 1) for item in items)
-    return isinstance(items, Tensor | Size | ir.Value)
+    return isinstance(items, Tensor | Size | StandIn | ir.Value)
 
 
 def _flatten(items: Any, name: str) -> tuple[list[Tensor], tuple[int, ...]]:

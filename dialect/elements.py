@@ -58,6 +58,7 @@ class Element(Tensor):
     """`build(counters, *values of the inputs)` computes it. It varies along `loops`."""
 
     _numbers = itertools.count()
+    __setattr__ = object.__setattr__
 
     def __init__(
         self,
@@ -121,10 +122,6 @@ class Element(Tensor):
     __le__, __ge__ = _methods("less_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")
     __pos__, __abs__, __invert__ = map(_method, ("positive", "abs", "bitwise_invert"))
-    __iadd__, __isub__, __imul__, __itruediv__ = __add__, __sub__, __mul__, __truediv__
-    __ifloordiv__, __imod__, __ipow__ = __floordiv__, __mod__, __pow__
-    __iand__, __ior__, __ixor__ = __and__, __or__, __xor__
-    __ilshift__, __irshift__ = __lshift__, __rshift__
 
 
 def as_element(x: Tensor, name: str) -> Element:

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from . import sizes, windows
+from . import sizes, views, windows
 from .builder import Expr, Extent
 from .compute import compute, element, read
 from .elements import Element, as_element, subscripted
+from .layouts import Strides, times
 from .nest import innermost
 from .selection import Selection, check_mask, checked_position, is_mask, items_of
 from .tensor import OPERATORS, Tensor
+from .updating import At
 
 
 def subscript(x: Tensor, key: Any) -> Tensor | Expr:
@@ -26,10 +28,33 @@ def part(x: Tensor, key: Any) -> Tensor:
     if len(items) == 1 and is_mask(items[0]) and 0 < items[0].ndim <= x.ndim:
         return _masked(x, items[0])
     selection = Selection(x, items).locate()
+    result = _selected(x, selection)
+    # NumPy gives one element as a scalar, which shares no memory. A traced integer may be an int.
+    is_basic = all(at._is_scalar and not is_mask(at) for _, at in selection.arrays)
+    if not is_basic or not (result.ndim or any(item is Ellipsis for item in items)):
+        result.weak, result._is_scalar = False, not result.ndim
+        # NumPy puts the axes of the arrays first in memory.
+        is_ordered = x._in_c_order and all(at._in_c_order for _, at in selection.arrays)
+        result._in_c_order = result.ndim < 2 or (is_ordered and not selection.place)
+        return result
+
+    def strides(of_base: Strides) -> Strides:
+        steps = [
+            times(stride, span.step) for stride, span in zip(of_base, selection.window, strict=True)
+        ]
+        return selection.arranged([], steps)
+
+    def written(base: Tensor, new: Tensor) -> Tensor:
+        return At(base)[tuple(items)].set(new)
+
+    link = views.Link(x, lambda base: _selected(base, selection), written, strides)
+    return views.view_of(link, made=result)
+
+
+def _selected(x: Tensor, selection: Selection) -> Tensor:
     source, block = windows.part_of(x, selection.window), len(selection.block)
     if not selection.arrays and selection.kept == list(range(x.ndim)):
-        source.weak = False
-        return source.as_view_of(x)
+        return source
 
     def body(*i: Expr) -> Expr:
         first, stop = selection.place, selection.place + block
@@ -39,11 +64,7 @@ def part(x: Tensor, key: Any) -> Tensor:
         position = [at.get(axis, 0) for axis in range(x.ndim)]
         return element(source, *position) if selection.positions else read(source, position)
 
-    result = compute(selection.shape, body)
-    # NumPy gives one element as a scalar, which shares no memory. A traced integer may be an int.
-    is_basic = not any(at.ndim or is_mask(at) for _, at in selection.arrays)
-    is_array = result.ndim or any(item is Ellipsis for item in items)
-    return result.as_view_of(x) if is_basic and is_array else result
+    return compute(selection.shape, body)
 
 
 def _masked(x: Tensor, mask: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, NamedTuple, TypeAlias
@@ -50,6 +50,16 @@ def outside_any() -> Iterator[None]:
         yield
     finally:
         _innermost.reset(outer)
+
+
+@contextmanager
+def outside_bodies() -> Iterator[None]:
+    """For a tensor that turns out to be needed while the body of a generic is being written."""
+    with ExitStack() as entered:
+        if (nest := innermost()) is not None:
+            entered.enter_context(nest.outside)
+            entered.enter_context(outside_any())
+        yield
 
 
 class Nest:

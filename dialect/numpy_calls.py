@@ -9,6 +9,7 @@ import numpy as np
 from .conversion import as_tensor
 from .numpy_composites import COMPOSITES
 from .numpy_ufuncs import refuse, written
+from .stand_ins import StandIn
 from .tensor import OPERATORS, Tensor
 
 _SAME = {
@@ -136,8 +137,8 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     given.update((ours.get(key, key), value) for key, value in kwargs.items())
     out = given.pop("out", None)
     given = _effective(name, given, operator.parameters)
-    if isinstance(given.get("arrays"), Tensor):
-        given["arrays"] = list(given["arrays"])
+    if isinstance(given.get("arrays"), Tensor | StandIn):
+        given["arrays"] = list(as_tensor(given["arrays"], "arrays"))
     if name == "histogram":
         given.setdefault("bins", 10)
     return written(name, operator(**given), out)

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments, sizes
+from . import arguments, sizes, stand_ins, views
 from .conversion import as_tensor
 from .dtypes import BOOL, FLOAT64, is_float, limits_of
-from .numpy_ufuncs import refuse
+from .in_place import require_same_kind
+from .numpy_creators import CREATORS
+from .numpy_ufuncs import refuse, updatable
 from .ops import arithmetic, comparisons, contractions, creation, gathering, joining, reshaping
 from .ops.comparisons import where as choose
 from .ops.reductions import cumulative_prod, cumulative_sum
@@ -64,14 +66,14 @@ def can_cast(from_: Tensor, to: Any, casting: Any = "safe") -> bool:
 
 @_numpy
 def copy(a: Tensor, order: Any = None) -> Any:
-    return creation.asarray(a, copy=True)
+    return CREATORS["array"](a, order=order)
 
 
 @_numpy
 def ravel(a: Tensor, order: str = "C") -> Tensor:
     if order != "C":
         refuse("ravel", " with this order=")
-    return reshaping.reshape(a, -1)
+    return reshaping.reshaped_view(a, [a.size], views.contiguity(a))
 
 
 @_numpy
@@ -128,7 +130,8 @@ def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     )
     corner = matrices[..., max(-k, 0) :, max(k, 0) :]
     side = sizes.minimum(*corner.shape[-2:])
-    return contractions.einsum("...ii->...i", corner[..., :side, :side])
+    line = contractions.einsum("...ii->...i", corner[..., :side, :side])
+    return reshaping.broadcast_to(line, line.shape)  # Which is read-only, as NumPy's is.
 
 
 @_numpy
@@ -172,7 +175,7 @@ def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
 
 @_numpy
 def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    axis, cuts = arguments.axis(axis, ary.ndim), indices_or_sections
+    axis, cuts = arguments.axis(axis, ary.ndim), stand_ins.static(indices_or_sections)
     if not arguments.is_sequence(cuts):
         count = arguments.integer(cuts, "indices_or_sections")
         if not 1 <= count <= MAX_ROWS:
@@ -220,8 +223,6 @@ def argwhere(a: Tensor) -> Tensor:
 def nan_to_num(
     x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Tensor:
-    if copy is not True:
-        refuse("nan_to_num", " with this copy=")
     result = x.detached()
     if is_float(x.dtype):
         largest = float(limits_of(x.dtype).max)
@@ -231,7 +232,7 @@ def nan_to_num(
             (x == -np.inf, -largest if neginf is None else neginf),
         ):
             result = choose(is_it, creation.asarray(new, x.dtype), result)
-    return result
+    return result if copy or x._is_scalar else x.become(result)
 
 
 @_numpy
@@ -266,6 +267,41 @@ def isin(
         element == element
     )
     return ~found if invert else found
+
+
+# Updates.
+
+
+@_numpy
+def copyto(dst: Any, src: Tensor, casting: str = "same_kind", where: Any = True) -> None:
+    target = updatable(dst, "copyto")
+    if not src.weak and not np.can_cast(src.dtype, target.dtype, casting):  # type: ignore[arg-type]
+        raise TypeError(f"numpy.copyto cannot cast {src.dtype} to {target.dtype} as {casting!r}")
+    if src.weak and casting != "unsafe":
+        require_same_kind("copyto", result_dtype("copyto", src, target), target)
+    new = target.at[...].set(src)
+    target[...] = new if where is True else choose(where, new, target)
+
+
+@_numpy
+def put(a: Any, ind: Tensor, v: Any) -> None:
+    updatable(a, "put").flat[ind.reshape(-1)] = v
+
+
+@_numpy
+def putmask(a: Any, mask: Tensor, values: Any) -> None:
+    target = updatable(a, "putmask")
+    new = target.copy()
+    new.flat = values
+    target[...] = choose(mask.reshape(target.shape), new, target)
+
+
+@_numpy
+def fill_diagonal(a: Any, val: Any) -> None:
+    target = updatable(a, "fill_diagonal")
+    arguments.require_rank(target, "a", 2, 2)
+    side = sizes.minimum(*target.shape)
+    target.flat[creation.arange(side) * (target.shape[1] + 1)] = val
 
 
 # Totals.

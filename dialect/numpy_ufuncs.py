@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .arguments import require_rank
-from .conversion import as_tensor
+from .conversion import as_shared, as_tensor
 from .dtypes import as_dtype
 from .in_place import require_same_kind
 from .promotion import check_range, float_dtype, require_broadcasts
+from .stand_ins import StandIn
 from .tensor import OPERATORS, Tensor
 
 _RENAMED = {
@@ -74,22 +75,30 @@ def refuse(name: str, detail: str = "") -> NoReturn:
     )
 
 
-def written(name: str, result: Any, out: Any, broadcasts: bool = False) -> Any:
-    """The result of a call with `out`, which may be None or a traced array."""
-    if out is None:
-        return result
-    if not isinstance(out, Tensor) or not isinstance(result, Tensor):
+def updatable(array: Any, name: str) -> Tensor:
+    """The array that NumPy's function `name` is to write traced values into."""
+    if not isinstance(array, Tensor | StandIn):
         raise TypeError(
-            f"numpy.{name} cannot write a traced value into a NumPy array: leave out out=, "
-            "and use a = a + x, not a += x"
+            f"numpy.{name} cannot write a traced value into a {type(array).__name__} that a "
+            "library has made; write into np.array(a) instead, or use a = a + x, not a += x"
         )
+    return as_shared(array, "out")
+
+
+def written(name: str, result: Any, given: Any, broadcasts: bool = False) -> Any:
+    """The result of a call that was `given` an `out`, which may be None."""
+    if given is None:
+        return result
+    if not isinstance(result, Tensor):
+        refuse(name, " with out=")
+    out = updatable(given, name)
     require_same_kind(name, result.dtype, out)
     if not broadcasts:
         require_rank(out, "out", result.ndim, result.ndim)
         require_broadcasts(out, result.shape, "out")
     require_broadcasts(result, out.shape, "the result")
     out[...] = result
-    return out
+    return given
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
@@ -99,8 +108,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
         function = OPERATORS[_REDUCTIONS[name]]
     elif method == "accumulate" and name in _SCANS:
         function = OPERATORS[_SCANS[name]]
-    elif method == "at" and name in ("add", "subtract") and isinstance(inputs[0], Tensor):
-        x, key, values = inputs
+    elif method == "at" and name in ("add", "subtract"):
+        x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
         if name == "subtract":
             values = x.dtype.type(0) - as_tensor(values, "values")
         x.become(x.at[key].add(values))
@@ -141,9 +150,10 @@ def _elementwise(
     result = function(*operands, **options)
     if dtype is not None and getattr(result, "dtype", None) != dtype:
         refuse(name, f" with dtype={dtype}")
-    if mask is not True and isinstance(out, Tensor):
-        require_same_kind(name, result.dtype, out)
-        result = OPERATORS["where"](mask, result.astype(out.dtype), out)
+    if mask is not True:
+        old = updatable(out, name)
+        require_same_kind(name, result.dtype, old)
+        result = OPERATORS["where"](mask, result.astype(old.dtype), old)
     return written(name, result, out, broadcasts=True)
 
 

@@ -100,7 +100,12 @@ def float_dtype(x: Tensor) -> DType:
 
 def check_range(name: str, x: Tensor, dtype: DType, number: Expr | None = None) -> None:
     """NumPy refuses to wrap a Python int into the other operand's dtype."""
-    if x.weak and x.literal is not None and is_integer(dtype) and not math.isfinite(x.literal):
+    if (
+        x.weak
+        and x.literal is not None
+        and is_integer(dtype)
+        and not math.isfinite(x.small_literal)
+    ):
         raise RangeError(f"{name}: {dtype} cannot hold {x.literal}")
     if not (x.weak and is_integer(x.dtype) and is_integer(dtype)) or x.dtype == dtype:
         return
@@ -119,6 +124,8 @@ def map_elements(
     name: str, function: Callable[..., Expr], operands: Sequence[Tensor], dtypes: Sequence[DType]
 ) -> Tensor:
     """Broadcasts the operands, casts them to `dtypes`, and applies `function` to their elements."""
+    pairs = zip(operands, dtypes, strict=True)
+    operands = [x.as_float() if x.is_huge and is_float(dtype) else x for x, dtype in pairs]
     for x, dtype in zip(operands, dtypes, strict=True):
         if not isinstance(x, Element):
             check_range(name, x, dtype)

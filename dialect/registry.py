@@ -3,7 +3,7 @@
 import enum
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -11,9 +11,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numpy as np
 from mlir import ir
 
-from . import elements, scope
+from . import elements, scope, stand_ins
 from .compute import check_rank
-from .conversion import as_tensor, to_ir
+from .conversion import as_shared, as_tensor, to_ir
 from .sizes import Dim, Shape, Size
 from .tensor import OPERATORS, Tensor
 
@@ -69,17 +69,18 @@ class Parameter:
             )
         return {f"{self.name}[{k}]": item for k, item in enumerate(value)}
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: Any, is_viewed: bool) -> Any:
+        to_tensor = as_shared if is_viewed else as_tensor
         if self.kind is Kind.ARRAYS:
-            return [as_tensor(item, name) for name, item in self.arrays_in(value).items()]
+            return [to_tensor(item, name) for name, item in self.arrays_in(value).items()]
         if self.annotation is Device and not (value is None or _is_cpu(value)):
             raise ValueError(
                 f"{self.name} must be None or NumPy's 'cpu', got {value!r:.60}; "
                 "the target decides where arrays are"
             )
         if not self.is_array(value):
-            return value
-        tensor = as_tensor(value, self.name)
+            return stand_ins.static(value)
+        tensor = to_tensor(value, self.name)
         if self.annotation is Scalar and tensor.ndim:
             raise ValueError(f"{self.name} must be a scalar, of shape (), got shape {tensor.shape}")
         return tensor
@@ -129,6 +130,11 @@ def _each(function: Callable[[Any], Any], result: Any) -> Any:
     return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
 
 
+def _operands(given: dict[str, Any]) -> Iterator[Any]:
+    for value in given.values():
+        yield from value if isinstance(value, list | tuple) else (value,)
+
+
 def operator(
     define: Callable[..., Result], *, is_view: bool = False, always_traces: bool = False
 ) -> Callable[..., Result]:
@@ -142,17 +148,20 @@ def operator(
 
     def converted(key: str, value: Any) -> Any:
         """A definition may change its arguments in place, which its caller must not see."""
-        new = declared[key].convert(value)
+        new = declared[key].convert(value, is_view)
         if is_view or declared[key].kind is Kind.STATIC:
             return new
         return _each(lambda x: x.detached() if isinstance(x, Tensor) else x, new)
 
-    def finished(result: Any) -> Tensor:
+    def finished(in_c_order: bool, result: Any) -> Tensor:
         tensor = as_tensor(result, f"the result of {name}")
         check_rank(tensor.ndim)
         if not is_view:
             tensor = tensor.detached()
-            tensor.weak = False
+            tensor.weak, tensor.sample = False, None
+            tensor._is_scalar = not tensor.ndim and not always_traces
+            # NumPy lays a result out as its operands are.
+            tensor._in_c_order = in_c_order or tensor.ndim < 2
         return tensor
 
     @functools.wraps(define)
@@ -163,10 +172,9 @@ def operator(
             raise TypeError(f"{name}(): {error}") from None
         bound.apply_defaults()
         given = bound.arguments
-        for value in given.values():
-            for item in value if isinstance(value, list | tuple) else (value,):
-                if isinstance(item, Tensor | Size):
-                    item.check_scope()
+        for item in _operands(given):
+            if isinstance(item, Tensor | Size):
+                item.check_scope()
         with ExitStack() as entered:
             if on_ir := scope.current() is None:
                 _require_function_body(name)
@@ -177,16 +185,18 @@ def operator(
                 return elements.along_loops(
                     name, given, lambda: define(*bound.args, **bound.kwargs)
                 )
-            result = _each(finished, define(*bound.args, **bound.kwargs))
+            in_c_order = all(x._in_c_order for x in _operands(given) if isinstance(x, Tensor))
+            result = define(*bound.args, **bound.kwargs)
+            result = _each(functools.partial(finished, in_c_order), result)
             return _each(to_ir, result) if on_ir else result
 
-    vars(apply).update(parameters=declared, always_traces=always_traces)
+    vars(apply).update(parameters=declared, always_traces=always_traces, is_view=is_view)
     OPERATORS[name] = apply
     return apply
 
 
 def view(define: Callable[..., Result]) -> Callable[..., Result]:
-    """An operator whose result may share memory in NumPy, as it says by `Tensor.as_view_of`."""
+    """An operator whose result may share memory in NumPy, as it says by `views.view_of`."""
     return operator(define, is_view=True)
 
 

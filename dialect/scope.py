@@ -24,6 +24,15 @@ class Scope(Protocol):
     def guard(self, condition: str) -> None:
         """Makes the traced code valid only for sizes that meet a Python expression."""
 
+    def guard_numbers(self, condition: str) -> bool:
+        """The same for a condition that keeps Python's numbers right, if the scope can."""
+
+    def line(self) -> str:
+        """The user's line for the message of a check, or ""."""
+
+    def lifted(self, value: Any) -> Any:
+        """A stand-in for a Series or the like that meets a traced value. Anything else stays."""
+
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
         """Converts what the traced function closes over."""
 
@@ -39,6 +48,15 @@ class OnIr:
 
     def guard(self, condition: str) -> None:
         raise AssertionError("only a trace gives hints")
+
+    def guard_numbers(self, condition: str) -> bool:
+        return False
+
+    def line(self) -> str:
+        return ""
+
+    def lifted(self, value: Any) -> Any:
+        return value
 
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
         return np.asarray(value)

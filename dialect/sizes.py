@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from . import scope
+from . import callers, scope
 from .builder import Expr, Extent, index, index_type, int_type, product
-from .checks import check, check_product, filled
+from .checks import DivisionError, check, check_product, filled
 from .dtypes import DType
+from .stand_ins import StandIn
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -119,10 +121,15 @@ def _exact_quotient(a: Dim, b: Dim) -> Dim | None:
 
 
 def _floor_divide(a: Dim, b: Dim) -> Dim:
-    require(b, "!=", 0, ValueError, "a size is divided by zero")
+    require(b, "!=", 0, DivisionError, "a size is divided by zero")
     exact = _exact_quotient(a, b)
     if exact is not None:
         return exact
+    is_huge = any(
+        abs(x) > _LARGEST if isinstance(x, int) else unless_huge(x) is not x for x in (a, b)
+    )
+    if is_huge and hint(a) is not None and hint(b) is not None:
+        return int(a) // int(b)
     return _derived(
         index(extent(a)).apply("arith.floordivsi", extent(b)), operator.floordiv, "{} // {}", a, b
     )
@@ -141,7 +148,7 @@ def _derived(value: Expr, function: Callable[..., int], template: str, *operands
     hints, nesting = list(map(hint, operands)), 1 + max(map(_nesting, operands))
     if None in hints:
         return Size({(_Symbol(value, None, "", True, nesting),): 1})
-    source = f"({template.format(*map(_source, operands))})"
+    source = f"({template.format(*map(source_of, operands))})"
     if len(source) > MAX_SOURCE or nesting > MAX_NESTING:
         return function(*map(int, operands))
     return Size({(_Symbol(value, function(*hints), source, True, nesting),): 1})
@@ -185,7 +192,7 @@ def _sum_source(terms: _Terms) -> str:
     return " + ".join(parts) or "0"
 
 
-def _source(size: Dim) -> str:
+def source_of(size: Dim) -> str:
     """As an operand."""
     terms = _terms(size)
     is_plain = len(terms) == 1 and all(not f or (len(f), n) == (1, 1) for f, n in terms.items())
@@ -210,6 +217,32 @@ def hint(size: Dim) -> int | None:
             return None
         total += count * math.prod(hints)
     return total
+
+
+def unless_huge(size: Dim) -> Dim:
+    """Python's ints have no limit, so a size that could outgrow 64 bits becomes one."""
+    if isinstance(size, int) or all(map(_is_bounded, size.terms.items())):
+        return size
+    reach = Size({factors: abs(count) for factors, count in size.terms.items()})
+    if (most := hint(reach)) is None or (tracing := scope.current()) is None:
+        return size
+    size.check_scope()
+    limit = _LARGEST // len(size.terms)
+    fits = most <= limit
+    is_guarded = tracing.guard_numbers(
+        f"{_sum_source(reach.terms)} {'<=' if fits else '>'} {limit}"
+    )
+    return size if fits or not is_guarded else int(size)
+
+
+def _is_bounded(term: tuple[tuple[_Symbol, ...], int]) -> bool:
+    """Whether it is a small multiple of the number of some elements of one array."""
+    factors, count = term
+    if not factors:
+        return abs(count) < 1 << 48
+    arrays = {factor.source.partition(".")[0] for factor in factors}
+    is_own = len(arrays) == 1 and len(set(factors)) == len(factors)
+    return is_own and abs(count) < 1 << 16 and all(s.nesting == 0 for s in factors[1:])
 
 
 def extent(size: Dim) -> Extent:
@@ -275,8 +308,11 @@ def _typed(size: Dim, dtype: DType | None) -> Any:
 
 
 def _outranks_sizes(other: Any) -> bool:
-    """An element of a formula does the arithmetic itself, to keep `n - 1 - i` affine."""
-    return hasattr(other, "affine")
+    """An element of a formula does the arithmetic itself, to keep `n - 1 - i` affine.
+
+    So does a stand-in, whose values Python can still have afterwards.
+    """
+    return isinstance(other, StandIn) or hasattr(other, "affine")
 
 
 def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None = None) -> tuple[Any, Any]:
@@ -352,6 +388,17 @@ class Size:
     def __init__(self, terms: _Terms, numpy_dtype: DType | None = None) -> None:
         self.terms = terms
         self.numpy_dtype = numpy_dtype
+
+    @property
+    def __class__(self) -> type:  # type: ignore[override]
+        """What `match` goes by."""
+        return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
+
+    def _python_type(self) -> type:
+        return int if self.numpy_dtype is None else self.numpy_dtype.type
+
+    def __deepcopy__(self, _: Any) -> Size:
+        return self
 
     def check_scope(self) -> None:
         for factors in self.terms:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlir import ir
 
-from . import scope, sizes
+from . import callers, scope, sizes, views
 from .builder import constant
-from .dtypes import DType, element_type
+from .checks import RangeError
+from .dtypes import FLOAT64, DType, element_type
+from .layouts import Strides
 from .sizes import Dim, Size
+from .stand_ins import StandIn, lifted, outranks
 
 OPERATORS: dict[str, Any] = {}
 """Every operator by name. Filled by `registry.operator`."""
@@ -27,21 +29,42 @@ MAX_ROWS = 256
 """That Python may iterate over. Each becomes code of its own."""
 
 
+class Sample(NamedTuple):
+    """A Python number in the call that is being traced, and a formula for it in later calls."""
+
+    value: Any
+    source: str
+
+
+class NoAttributeError(AttributeError, TypeError):
+    """What Python raises for a missing attribute, and what jit does for what it cannot trace."""
+
+
 def is_python_number(value: Any) -> bool:
     if isinstance(value, Size):
         return value.numpy_dtype is None
     return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
+def numpy_name(function: Any) -> str:
+    return f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+
+
 def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) -> Any:
-    def method(*operands: Any) -> Tensor:
-        operands = operands[::-1] if reflected else operands
+    def method(*operands: Any) -> Any:
+        if outranks(operands[-1]):
+            return NotImplemented
+        operands = tuple(map(lifted, operands[::-1] if reflected else operands))
+        if any(map(outranks, operands)):
+            return on_numbers(*operands)
         if all(map(is_python_number, operands)):
             from . import numbers  # Which builds tensors.
 
-            return numbers.apply(name, on_numbers, operands)
-        result: Tensor = OPERATORS[name](*operands)
-        return result
+            frame = sys._getframe(1)
+            while frame.f_back is not None and frame.f_globals is vars(sizes):
+                frame = frame.f_back
+            return numbers.apply(name, on_numbers, operands, callers.is_users(frame))
+        return OPERATORS[name](*operands)
 
     return method
 
@@ -64,15 +87,13 @@ def _numpy_methods(names: str) -> list[Any]:
     return list(map(method_for, names.split()))
 
 
-def _in_place(name: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
-    anew = _method(name, on_numbers)
-
-    def method(self: Tensor, other: Any) -> Tensor:
+def _in_place(name: str) -> Any:
+    def method(self: Tensor, other: Any) -> Any:
         from .in_place import updated  # Which builds tensors.
 
-        result: Tensor = anew(self, other)
-        # NumPy gives a scalar where this has a 0-d array, and a scalar never changes.
-        return self.become(updated(name, self, result)) if self.ndim else result
+        if self._is_scalar:  # It never changes, so Python goes on to the plain operator.
+            return NotImplemented
+        return self.become(updated(name, self, OPERATORS[name](self, other)))
 
     return method
 
@@ -85,6 +106,28 @@ class Tensor:
     number that was computed from sizes alone, and specializes them.
     """
 
+    weak: bool
+    literal: Any
+    resolve: Callable[[], Any] | None
+    sample: Sample | None
+    _value: ir.Value | None
+    _scope: scope.Scope | None
+    _dtype: DType
+    _shape: tuple[Dim, ...]
+    # What NumPy would have in its place. views.py keeps these.
+    _is_scalar: bool
+    """Whether it is a scalar, which never changes, and not a 0-d array."""
+    _in_c_order: bool
+    """Whether its strides are known to descend."""
+    _strides: Strides | None
+    """Of an array that owns its memory, unless they follow from that."""
+    _has_gaps: bool
+    """Whether that array is known not to be C-contiguous."""
+    _memory: views.Memory
+    _link: views.Link | None
+    _taken: tuple[Any, Tensor] | None
+    """The subscript that gave this view, and the array."""
+
     def __init__(
         self,
         value: ir.Value | None,
@@ -95,51 +138,92 @@ class Tensor:
         literal: Any = None,
         resolve: Callable[[], Any] | None = None,
     ) -> None:
-        self._value = value
-        self._scope = scope.current()
-        self._dtype, self._shape = dtype, tuple(shape)
-        self.weak = weak
-        self.literal = literal
-        self.resolve = resolve if literal is None else lambda: literal
-        self._updates = [0]  # Counts changes in place, for all that would share memory in NumPy.
-        self._updates_seen = 0
-        self._taken: tuple[Tensor, Any] | None = None  # The array and the subscript that gave it.
+        vars(self).update(
+            weak=weak,
+            literal=literal,
+            resolve=resolve if literal is None else lambda: literal,
+            sample=None,
+            _value=value,
+            _scope=scope.current(),
+            _dtype=dtype,
+            _shape=tuple(shape),
+            _is_scalar=not shape,
+            _in_c_order=True,
+        )
+        self._own_memory()
+
+    def _own_memory(self) -> None:
+        vars(self).update(_memory=views.Memory(), _link=None, _taken=None)
+        vars(self).update(_strides=None, _has_gaps=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "flat":
+            self.flat[:] = value
+        elif name in vars(self):
+            vars(self)[name] = value
+        else:
+            remedy = "x = x.reshape(shape)" if name == "shape" else "a variable of its own"
+            raise NoAttributeError(
+                f"the attribute {name!r} of a traced array cannot be set; use {remedy}"
+            )
+
+    @property
+    def __class__(self) -> type:  # type: ignore[override]
+        """What `match` goes by."""
+        return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
+
+    def _python_type(self) -> type:
+        """That of what it stands for."""
+        if self.weak:
+            return {"b": bool, "f": float}.get(self.dtype.kind, int)
+        return self.dtype.type if self._is_scalar else np.ndarray
 
     @property
     def value(self) -> ir.Value:
         if self._value is None:
-            return constant(
-                self.literal, ir.RankedTensorType.get([], element_type(self.dtype))
-            ).value
+            type = ir.RankedTensorType.get([], element_type(self.dtype))
+            return constant(self.small_literal, type).value
         self.check_scope()
         return self._value
 
+    @property
+    def is_huge(self) -> bool:
+        """Whether it is a Python int beyond 64 bits, which can only become a float."""
+        return isinstance(self.literal, int) and not -(1 << 63) <= self.literal < 1 << 64
+
+    @property
+    def small_literal(self) -> Any:
+        if self.is_huge:
+            raise RangeError(
+                "a Python int must fit in 64 bits unless it meets floats, got one of "
+                f"{self.literal.bit_length()} bits; make it a float"
+            )
+        return self.literal
+
+    def as_float(self) -> Tensor:
+        """Of a Python number, as `float` converts it."""
+        if self.literal is None:
+            return self if self.dtype == FLOAT64 else self.astype(FLOAT64)
+        return Tensor(None, FLOAT64, (), weak=True, literal=float(self.literal))
+
     def check_scope(self) -> None:
         scope.require_current(self._scope)
-        if self._updates_seen != self._updates[0]:
-            raise TypeError(
-                "this array shares memory, in NumPy, with one that was changed in place, which "
-                "jit cannot follow: write a = a + b for a += b, and a[i, j] = b for a[i][j] = b"
-            )
-
-    def as_view_of(self, other: Tensor) -> Tensor:
-        """Marks this new tensor as what NumPy gives as a view of `other`."""
-        self._updates, self._updates_seen = other._updates, other._updates_seen
-        return self
+        views.refresh(self)
 
     def detached(self) -> Tensor:
         """The same values, which changes in place keep apart from these."""
         self.check_scope()
-        twin = copy.copy(self)
-        twin._updates, twin._updates_seen, twin._taken = [0], 0, None
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._own_memory()
         return twin
 
     def become(self, new: Tensor) -> Tensor:
         """Changes the values in place."""
         self.check_scope()
-        self._value, self._shape, self.literal, self.resolve = new.value, new.shape, None, None
-        self._updates[0] += 1
-        self._updates_seen += 1
+        if self._is_scalar:
+            raise TypeError("a scalar has no elements to assign; give the name a new value instead")
+        views.update(self, new)
         return self
 
     @property
@@ -193,6 +277,12 @@ class Tensor:
 
         return At(self)
 
+    @property
+    def flat(self) -> Any:
+        from .updating import Flat  # Which builds tensors.
+
+        return Flat(self)
+
     def _apply(self, name: str, *args: Any, **kwargs: Any) -> Tensor:
         result: Tensor = OPERATORS[name](self, *args, **kwargs)
         return result
@@ -200,8 +290,23 @@ class Tensor:
     def astype(self, dtype: Any, *, copy: bool = True) -> Tensor:
         return self._apply("astype", dtype, copy=copy)
 
-    def view(self, dtype: Any) -> Tensor:
-        return self._apply("bitcast", dtype).as_view_of(self)
+    def view(self, dtype: Any = None) -> Tensor:
+        own, other = self.dtype, self.dtype if dtype is None else dtype
+        link = views.Link(
+            self, lambda x: x._apply("bitcast", other), lambda _, x: x._apply("bitcast", own), list
+        )
+        return views.view_of(link)
+
+    def copy(self, order: str = "C") -> Tensor:
+        twin = self.detached()
+        twin._in_c_order = self.ndim < 2 or order == "C" or (order != "F" and self._in_c_order)
+        return twin
+
+    def __copy__(self) -> Tensor:
+        return self.detached()
+
+    def __deepcopy__(self, _: Any) -> Tensor:
+        return self.detached()
 
     def to_device(self, device: None, /, *, stream: None = None) -> Tensor:
         return self._apply("asarray", device=device)
@@ -229,7 +334,7 @@ class Tensor:
 
     _reshape, _sort, _transpose = _numpy_methods("reshape sort transpose")
     all, any, argmax, argmin, argsort = _numpy_methods("all any argmax argmin argsort")
-    clip, copy, cumprod, cumsum = _numpy_methods("clip copy cumprod cumsum")
+    clip, cumprod, cumsum, put = _numpy_methods("clip cumprod cumsum put")
     diagonal, dot, max, mean, min, nonzero = _numpy_methods("diagonal dot max mean min nonzero")
     prod, ravel, repeat, round, squeeze = _numpy_methods("prod ravel repeat round squeeze")
     searchsorted, std, sum, swapaxes = _numpy_methods("searchsorted std sum swapaxes")
@@ -239,20 +344,16 @@ class Tensor:
         from .indexing import subscript  # Which builds tensors.
 
         part = subscript(self, key)
-        if isinstance(part, Tensor):
-            part._taken = self, key
+        if isinstance(part, Tensor) and part._link is not None:
+            part._taken = key, self
         return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         # In `x[key] += v`, Python changes the view `x[key]`, and then assigns it.
-        if isinstance(value, Tensor) and value._taken and value._updates is self._updates:
-            source, taken_with = value._taken
-            if source is self and taken_with is key and self._updates[0] == self._updates_seen + 1:
-                value.check_scope()
-                self._updates_seen += 1
-        if self.weak:
-            raise TypeError("a Python number has no elements to assign")
-        self.become(self.at[key].set(value))
+        if isinstance(value, Tensor) and value._taken and value._memory.updates:
+            if value._taken[0] is key and value._taken[1] is self:
+                return
+        self.become(self if self._is_scalar else self.at[key].set(value))
 
     def __iter__(self) -> Iterator[Tensor]:
         if len(self) > MAX_ROWS:
@@ -288,19 +389,19 @@ class Tensor:
     __rshift__, __rrshift__ = _methods("bitwise_right_shift", operator.rshift)
     __lt__, __gt__ = _methods("less", operator.lt)
     __le__, __ge__ = _methods("less_equal", operator.le)
-    __iadd__ = _in_place("add", operator.add)
-    __isub__ = _in_place("subtract", operator.sub)
-    __imul__ = _in_place("multiply", operator.mul)
-    __itruediv__ = _in_place("divide", operator.truediv)
-    __ifloordiv__ = _in_place("floor_divide", operator.floordiv)
-    __imod__ = _in_place("remainder", operator.mod)
-    __ipow__ = _in_place("pow", operator.pow)
-    __imatmul__ = _in_place("matmul", operator.matmul)
-    __iand__ = _in_place("bitwise_and", operator.and_)
-    __ior__ = _in_place("bitwise_or", operator.or_)
-    __ixor__ = _in_place("bitwise_xor", operator.xor)
-    __ilshift__ = _in_place("bitwise_left_shift", operator.lshift)
-    __irshift__ = _in_place("bitwise_right_shift", operator.rshift)
+    __iadd__ = _in_place("add")
+    __isub__ = _in_place("subtract")
+    __imul__ = _in_place("multiply")
+    __itruediv__ = _in_place("divide")
+    __ifloordiv__ = _in_place("floor_divide")
+    __imod__ = _in_place("remainder")
+    __ipow__ = _in_place("pow")
+    __imatmul__ = _in_place("matmul")
+    __iand__ = _in_place("bitwise_and")
+    __ior__ = _in_place("bitwise_or")
+    __ixor__ = _in_place("bitwise_xor")
+    __ilshift__ = _in_place("bitwise_left_shift")
+    __irshift__ = _in_place("bitwise_right_shift")
     __eq__ = _method("equal", operator.eq)
     __ne__ = _method("not_equal", operator.ne)
     __neg__ = _method("negative", operator.neg)
@@ -317,14 +418,16 @@ class Tensor:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         from .numpy_ufuncs import call_ufunc  # Which builds tensors.
 
+        if any(map(outranks, (*inputs, *kwargs.get("out", ())))):
+            return NotImplemented
         return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         from .numpy_calls import call  # Which builds tensors.
 
-        return call(
-            f"{function.__module__}.{function.__name__}".removeprefix("numpy."), args, kwargs
-        )
+        if any(issubclass(kind, StandIn) and kind._has_own_operators for kind in types):
+            return NotImplemented
+        return call(numpy_name(function), args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
@@ -335,10 +438,13 @@ class Tensor:
 
     def _number(self, use: str, advice: str) -> Any:
         if self.resolve is None:
+            if self.weak:
+                raise TypeError(
+                    f"{use} needs the value of a Python number that comes from an argument, which "
+                    "is not known inside jit; list that argument in static_argnames"
+                )
             raise TypeError(
-                f"{use} needs the value of a traced array, which is "
-                f"not known inside jit. {advice}, "
-                "or, if it comes from a Python number, list that argument in static_argnames"
+                f"{use} needs the value of a traced array, which is not known inside jit. {advice}"
             )
         return self.resolve()
 
@@ -347,6 +453,10 @@ class Tensor:
             "Use lf.where(condition, a, b) in place of `if`, and &, "
             "| and ~ for `and`, `or` and `not`"
         )
+        if self.weak and self.sample is not None and (tracing := scope.current()) is not None:
+            value, source = self.sample
+            if tracing.guard_numbers(f"{source} {'!=' if value else '=='} 0"):
+                return bool(value)
         return bool(self._number("A condition", advice))
 
     def __int__(self) -> int:
@@ -363,10 +473,10 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         advice = (
-            "Write lf.asarray(x) for np.asarray(x), and for np.array(x); "
-            "where x subscripts a NumPy array a, write lf.asarray(a)[x]"
+            "Call this library function outside jit. Write x.astype(np.float32) for "
+            "np.float32(x), and np.asarray(a)[x] to subscript an array a that a library has made"
         )
-        return np.array(self._number("NumPy", advice), dtype)
+        return np.array(self._number("A conversion to a NumPy array", advice), dtype)
 
     def item(self) -> Any:
         return self._number("item()", "Return the array, and call item() on the result")

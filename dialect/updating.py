@@ -1,6 +1,6 @@
 """`x.at[key].set(v)` and `x.at[key].add(v)`: a copy with some elements changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import sizes, windows
@@ -39,13 +39,39 @@ class Update:
         return _updated(self._x, self._key, as_tensor(values, "values"), True)
 
 
+class Flat:
+    """`x.flat`, whose subscripts count the elements in C order."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._x = x
+
+    def __len__(self) -> int:
+        return int(self._x.size)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._x.flatten())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._x.flatten()[key].copy()
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        """NumPy repeats the values as often as it needs them."""
+        flat, given = self._x.flatten(), as_tensor(values, "values")
+        if given.ndim:
+            shape, given = flat[key].shape, given.flatten()
+            sizes.require(given.size, ">", 0, ValueError, "values must have an element, got none")
+            places = OPERATORS["arange"](sizes.total(shape)) % given.size
+            given = given[places].reshape(shape)
+        self._x.become(flat.at[key].set(given).reshape(self._x.shape))
+
+
 def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
     dtype = result_dtype("add", x, values) if adds else x.dtype
     if adds:
         require_same_kind("add", dtype, x)
-    selection = Selection(x, items_of(key))
+    selection = Selection(x, list(map(_as_size, items_of(key))))
     part = windows.part_of(x, selection.window)
     values = values.astype(dtype)
     mask = _only_mask(selection, values)
@@ -61,6 +87,12 @@ def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
     else:
         changed = (_added if adds else _assigned)(part, selection, values)
     return windows.with_part(x, selection.window, changed)
+
+
+def _as_size(item: Any) -> Any:
+    """One traced integer selects a window, so that the rest of the array is left alone."""
+    is_position = isinstance(item, Tensor) and not item.ndim and not is_mask(item)
+    return sizes.from_data(element(item)) if is_position else item
 
 
 def _only_mask(selection: Selection, values: Tensor) -> tuple[int, Tensor] | None:

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from ._lowering import Lowered, build
 from ._reasons import Fact, Facts, reason
 from ._settings import debug_level, report, require_cpu_target, target_named
-from ._tracing import Traced, trace
-from ._trees import Structure, leaves_like, unflatten
+from ._specialization import Code, Inputs, Specialization, digest_of
+from ._tracing import Convert, is_weak, trace
 from .dialect import scope
 from .dialect.sizes import Size
 from .dialect.tensor import Tensor
 from .passes.lock import compiling
-from .runtime.arrays import Array, as_array, pinned, unit_strides
-from .runtime.dispatch import Dispatcher, Route
+from .runtime.arrays import Array, as_array, layout_key, pinned
+from .runtime.dispatch import Dispatcher
 from .runtime.gpu.importing import as_any_array
 from .runtime.patterns import Pattern
 
@@ -38,9 +38,17 @@ class Call(Protocol):
 
     key: Hashable
     leaves: list[Any]
+    subjects: Sequence[Any]
+    """Static arguments that the key takes to be the same if they are equal, though their attributes
+    may differ."""
+    arguments: dict[Any, Any]
+    """By position or keyword, for a function that changes a list or a dict among them."""
 
     def names(self) -> Sequence[str]:
         """What to call each leaf in a message."""
+
+    def advice(self) -> str:
+        """For a leaf that is no array."""
 
     def apply(self, tensors: list[Tensor]) -> Any:
         """Calls the function with tensors in place of the leaves."""
@@ -56,47 +64,26 @@ class Form(Protocol):
         """What the key holds of each argument, and the plain name of each leaf."""
 
 
-def packer(results: Structure) -> Callable[..., Any] | None:
-    if results is None:
-        return None
-    if results[0] is tuple and not any(results[2]):
-        return tuple
-    return lambda *arrays: unflatten(results, iter(arrays))
-
-
-class _Specialization:
-    def __init__(self, traced: Traced, target: str, facts: Facts) -> None:
-        self.guards, self.facts = traced.guards, facts
-        # The guards are made of integers and operators alone: see dialect/sizes.py.
-        self.applies: Callable[[Sequence[Array]], bool] = eval(
-            f"lambda a: {' and '.join(self.guards) or True}"
-        )
-        self._results = traced.results
-        self._launch = build(traced.module, target, traced.captured)._launch
-        self.route = Route(self._launch, packer(traced.results))
-
-    def outputs_in(self, out: Any) -> list[Any] | None:
-        return None if out is None else leaves_like(self._results, out, "out")
-
-    def __call__(self, arrays: list[Array], outputs: list[Any] | None) -> Any:
-        results = self._launch(arrays, outputs)
-        return results[0] if self._results is None else unflatten(self._results, iter(results))
+def converter(target: str) -> Convert:
+    return as_array if target == "cpu" else as_any_array
 
 
 def _arrays(call: Call, target: str) -> list[Any]:
-    convert = as_array if target == "cpu" else as_any_array
+    convert = converter(target)
     try:
         return [convert(pinned(leaf), "") for leaf in call.leaves]
     except (TypeError, ValueError):
         pass  # Names are slow to make, so they are made only for a message.
-    for leaf in call.leaves:
+    arrays = []
+    for leaf, name in zip(call.leaves, call.names(), strict=True):
         if isinstance(leaf, Tensor | Size):
             leaf.check_scope()
-    return list(map(convert, map(pinned, call.leaves), call.names()))
-
-
-def is_weak(leaf: Any) -> bool:
-    return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
+        try:
+            arrays.append(convert(pinned(leaf), name))
+        except TypeError as error:
+            error.args = (f"{error}{'' if hasattr(leaf, 'shape') else call.advice()}",)
+            raise
+    return arrays
 
 
 class Cache:
@@ -104,7 +91,7 @@ class Cache:
 
     def __init__(self, name: str, target: str | None) -> None:
         self._name, self._target = name, target
-        self._by_key: dict[Hashable, list[_Specialization]] = {}
+        self._by_key: dict[Hashable, list[Specialization]] = {}
         self._compiles = self._hits = 0
         # A call inside a trace may have to join it.
         self.dispatcher = Dispatcher(scope._state, "scope")
@@ -115,34 +102,33 @@ class Cache:
     def run(self, call: Call, out: Any, form: Form | None = None) -> Any:
         """With a `form`, the dispatcher learns to serve calls like this one."""
         target = self._target or target_named(None)
-        arrays = _arrays(call, target)
-        key: list[Any] = [call.key, target]
-        for leaf, array in zip(call.leaves, arrays, strict=True):
-            shape = array.shape
-            ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
-            key += array.dtype, ones, unit_strides(array), is_weak(leaf)
-        found = self._find(tuple(key), arrays)
-        if found is None:
-            found = self._compile(tuple(key), call, form, arrays, target)
-            # Tracing may have changed the arguments, so that they no longer show what it saw.
-            form = None
-        outputs = found.outputs_in(out)
-        if form is None or not found.route.is_worth_describing():
-            return found(arrays, outputs)
-        describe = functools.partial(self._pattern, form, found, call.leaves, arrays, outputs)
-        with self.dispatcher.learning(found.route, describe):
-            return found(arrays, outputs)
+        own = Inputs(call.leaves, _arrays(call, target))
+        parts: list[Any] = [call.key, target]
+        for leaf, array in zip(*own, strict=True):
+            parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
+        for merges in (False, True):
+            key = (*parts, merges)
+            match = self._find(key, call, own, target)
+            found, inputs = match or self._trace(key, call, form, own, target, merges)
+            if not found.writes_a_twin(inputs):
+                break
+        # Tracing may have changed the arguments, so that they no longer show what it saw.
+        learns = form is not None and match is not None and not found.needs_python
+
+        def launch(arrays: list[Array], outputs: list[Any] | None) -> list[Array]:
+            describe = functools.partial(self._pattern, form, found, inputs, outputs)
+            return self.dispatcher.launch(
+                found.route, describe if learns else None, arrays, outputs
+            )
+
+        return found.launch(inputs, out, call.arguments, launch)
 
     def _pattern(
-        self,
-        form: Form,
-        found: _Specialization,
-        leaves: list[Any],
-        arrays: list[Array],
-        outputs: list[Any] | None,
+        self, form: Any, found: Specialization, inputs: Inputs, outputs: list[Any] | None
     ) -> Pattern:
-        pattern = Pattern(leaves, arrays, outputs)
+        pattern, state = Pattern(*inputs, outputs), found.state
         form.describe(pattern)
+        state.describe(pattern, inputs.values[len(inputs.values) - len(state.inputs) :])
         for guard in found.guards:
             pattern.guard(guard)
         if self._target is None:
@@ -151,37 +137,58 @@ class Cache:
 
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
-        traced = trace(call.apply, _arrays(call, target), list(map(is_weak, call.leaves)))
+        traced = trace(call.apply, call.leaves, _arrays(call, target), converter(target))
         return Lowered(traced.module, target)
 
-    def _find(self, key: Hashable, arrays: list[Array]) -> _Specialization | None:
-        for specialization in self._by_key.get(key, ()):
-            if specialization.applies(arrays):
+    def _find(
+        self, key: Hashable, call: Call, own: Inputs, target: str
+    ) -> tuple[Specialization, Inputs] | None:
+        for each in self._by_key.get(key, ()):
+            if (inputs := each.inputs_for(own, call.subjects, converter(target))) is not None:
                 self._hits += 1
-                return specialization
+                return each, inputs
         return None
 
-    def _compile(
-        self, key: Hashable, call: Call, form: Form | None, arrays: list[Array], target: str
-    ) -> _Specialization:
-        start, weak = time.perf_counter(), list(map(is_weak, call.leaves))
+    def _trace(
+        self, key: Hashable, call: Call, form: Form | None, own: Inputs, target: str, merges: bool
+    ) -> tuple[Specialization, Inputs]:
+        start, convert = time.perf_counter(), converter(target)
         given, names = form.facts() if form else ({}, call.names())
-        facts = Facts(target, given, names, arrays, weak)
+        facts = Facts(target, given, names, own.arrays, own.values)
+        why = self._reason(facts, own, convert) if debug_level() else ""
         # Under a lock, a function that imports a module or waits for a thread could deadlock. So
         # threads that race each trace it, and one of them compiles.
-        traced = trace(call.apply, arrays, weak)
+        traced = trace(call.apply, *own, convert, merges)
+        inputs = Inputs(own.values + traced.hidden[0], own.arrays + traced.hidden[1])
+        stale = traced.state.change(convert)
+        outdated = [
+            each
+            for each in self._by_key.get(key, ())
+            if each.state.has_lost_an_object() or not each.is_about(call.subjects)
+        ]
         with compiling():
-            if found := self._find(key, arrays):
-                return found
-            new = _Specialization(traced, target, facts)
+            digest, others = digest_of(traced), self._by_key.get(key, [])
+            code = next((x.code for x in others if x.code.serves(digest, traced)), None)
+            if compiles := code is None:
+                code = Code(digest, traced.captured, build(traced.module, target, traced.captured))
+            self._compiles, self._hits = self._compiles + compiles, self._hits + (not compiles)
+            new = Specialization(traced, code, facts, call.subjects)
             if debug_level():
-                self._report(new, arrays, time.perf_counter() - start)
+                self._report(new, inputs, compiles, time.perf_counter() - start, why)
+            for each in outdated:
+                self._retire(each, each.state.change(convert) or "a static argument is another")
             self._keep(key, new)
-        return new
+            if stale:  # The function has changed what it reads.
+                self._retire(new, stale)
+        return new, inputs
 
-    def _keep(self, key: Hashable, new: _Specialization) -> None:
-        self._by_key[key] = [new, *self._by_key.pop(key, ())]
-        self._compiles += 1
+    def _retire(self, old: Specialization, why: str) -> None:
+        old.retire(why)
+        self.dispatcher.forget(old.route)
+
+    def _keep(self, key: Hashable, new: Specialization) -> None:
+        others = self._by_key.pop(key, ())
+        self._by_key[key] = [new, *(x for x in others if not (x.is_retired and x.code is new.code))]
         if sum(map(len, self._by_key.values())) > MAX_SPECIALIZATIONS:
             oldest = next(iter(self._by_key))
             *rest, dropped = self._by_key[oldest]
@@ -191,13 +198,20 @@ class Cache:
                 del self._by_key[oldest]
             self.dispatcher.forget(dropped.route)
 
-    def _report(self, new: _Specialization, arrays: list[Array], seconds: float) -> None:
-        given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
-        newest_first = [each for same in reversed(self._by_key.values()) for each in same]
-        why = reason(new.facts, arrays, [(each.facts, each.guards) for each in newest_first])
-        valid = " and ".join(map(new.facts.named, new.guards))
+    def _reason(self, facts: Facts, own: Inputs, convert: Convert) -> str:
+        newest_first = [each for same in list(self._by_key.values())[::-1] for each in same]
+        return reason(
+            facts, [(x.facts, functools.partial(x.why_not, own, convert)) for x in newest_first]
+        )
+
+    def _report(
+        self, new: Specialization, inputs: Inputs, compiles: bool, seconds: float, why: str
+    ) -> None:
+        own = inputs.arrays[: len(new.facts.names)]
+        given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in own)
+        valid = " and ".join(map(new.named, new.guards))
         report(
-            f"compiled {self._name}({given}) in {1e3 * seconds:.0f} ms"
+            f"{'compiled' if compiles else 'traced'} {self._name}({given}) in {1e3 * seconds:.0f} ms"
             + (f", valid while {valid}" if valid else "")
             + (f", because {why}" if why else "")
         )

@@ -1,6 +1,5 @@
 """How users define operators: `operator`, `compute`, `reduce_axis` and `generic`."""
 
-import dis
 import functools
 import inspect
 import sys
@@ -8,22 +7,20 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from mlir import ir
 
+from ._cache import converter
 from ._eager import eager, is_built_in
 from ._lowering import build
 from ._settings import target_named
-from ._tracing import tracing
+from ._tracing import follow, tracing
 from .dialect import formulas, registry, scope
 from .dialect.conversion import as_tensor
 from .dialect.interrupts import recovering
 from .dialect.tensor import OPERATORS, Tensor
 from .passes.parsing import snapshot
 from .runtime import Executable
-from .runtime.arrays import as_array, pinned
-from .runtime.gpu.arrays import DeviceArray
-from .runtime.gpu.importing import as_any_array
+from .runtime.arrays import pinned
 
 MAX_FORMULAS = 64
 """Compiled programs that eager calls of `compute` and `generic` keep."""
@@ -53,7 +50,7 @@ def operator(define: Callable[..., Any]) -> Callable[..., Any]:
     if "out" in inspect.signature(define).parameters:
         raise ValueError("define must have no parameter named out, as every operator gets one")
     vars(package).pop(name, None)  # It may have been defined before, as in a notebook.
-    return eager(registry.operator(define))
+    return eager(registry.operator(_followed(define)))
 
 
 def compute(shape: Any, formula: Callable[..., Any], dtype: Any = None) -> Any:
@@ -67,7 +64,7 @@ def compute(shape: Any, formula: Callable[..., Any], dtype: Any = None) -> Any:
     array([[1, 1, 2, 2],
            [3, 3, 4, 4]])
     """
-    return _run(lambda trace: formulas.compute(shape, _with_traced_arrays(formula, trace), dtype))
+    return _run(lambda _: formulas.compute(shape, _followed(formula), dtype))
 
 
 def reduce_axis(size: Any) -> Any:
@@ -108,50 +105,20 @@ def generic(
         arrays = inputs
         if isinstance(inputs, list | tuple):
             arrays = [trace(x, f"inputs[{k}]") for k, x in enumerate(inputs)]
-        traced_body = _with_traced_arrays(body, trace)
         return formulas.generic(
-            traced_body, arrays, indexing_maps, iterator_types, sizes, init, dtype
+            _followed(body), arrays, indexing_maps, iterator_types, sizes, init, dtype
         )
 
     return _run(define)
 
 
-def _with_traced_arrays(function: Any, trace: Trace) -> Any:
-    """A copy of a function in which the arrays that it names are traced.
-
-    NumPy lets no other type take over the subscripts of its arrays.
-    """
-    if not isinstance(function, types.FunctionType):
-        return function
-
-    def traced(name: str, value: Any) -> Any:
-        return trace(value, name) if isinstance(value, np.ndarray | DeviceArray) else value
-
-    def cell_for(name: str, cell: types.CellType) -> types.CellType:
-        try:
-            value = cell.cell_contents
-        except ValueError:
-            return cell
-        return cell if (new := traced(name, value)) is value else types.CellType(new)
-
-    code, known = function.__code__, function.__globals__
-    named = {name: traced(name, known[name]) for name in _global_names(code) if name in known}
-    changed = {name: value for name, value in named.items() if value is not known[name]}
-    copy = types.FunctionType(
-        code,
-        known | changed if changed else known,
-        function.__name__,
-        tuple(traced("a default", value) for value in function.__defaults__ or ()),
-        tuple(map(cell_for, code.co_freevars, function.__closure__ or ())),
+def _followed(function: Any) -> Any:
+    """What it reads from outside is then watched, as for a jitted function."""
+    return (
+        functools.wraps(function)(functools.partial(follow, function))
+        if callable(function)
+        else function
     )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
-
-
-def _global_names(code: types.CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    inner = (part for part in code.co_consts if isinstance(part, types.CodeType))
-    return list(dict.fromkeys([*own, *(name for part in inner for name in _global_names(part))]))
 
 
 def _run(define: Callable[[Trace], Tensor]) -> Any:
@@ -159,18 +126,26 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
     if scope.current() is not None:
         return define(as_tensor)
     target, arrays = target_named(None), list[Any]()
-    with recovering(), tracing() as tracer:
+    with recovering(), tracing(converter(target)) as tracer:
 
         def trace(value: Any, name: str) -> Tensor:
-            arrays.append((as_array if target == "cpu" else as_any_array)(pinned(value), name))
-            return tracer.argument(arrays[-1], weak=False)
+            arrays.append(converter(target)(pinned(value), name))
+            return tracer.argument(arrays[-1], arrays[-1])
 
         program = tracer.finish(define(trace))
         text = snapshot(program.module.operation)
-    return _compiled(text, target)._launch([*arrays, *program.captured], None)[0]
+    if program.written:
+        raise TypeError("a formula must not update an array; return the element's value instead")
+    return _compiled(text, target)._launch([*arrays, *program.hidden[1], *program.captured], None)[
+        0
+    ]
 
 
 @functools.lru_cache(MAX_FORMULAS)
 def _compiled(text: bytes, target: str) -> Executable:
     with recovering(), scope.new_context():
         return build(ir.Module.parse(text), target)
+
+
+for _function in (compute, generic, operator, reduce_axis):
+    vars(_function).update(_joins_traces=True)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from . import _reasons
+from . import _reasons, _tracing
 from ._cache import Cache
 from ._copying import WITH_COPY, heeding_copy
-from ._jit import refuse_out
+from ._jit import written_to
 from ._large import TAKE_DASK, large_call
+from ._outside.kinds import subjects_in
 from ._trees import static_key
 from .dialect import ops, scope
 from .dialect.arguments import is_sequence, several
@@ -50,6 +51,8 @@ class _Call:
     ) -> None:
         self._operator, self._given, self._count = operator, given, count
         self.leaves: list[Any] = []
+        self.subjects: list[Any] = []
+        self.arguments: dict[Any, Any] = {}
         key: list[Any] = []
         for parameter, value in given:
             key.append(parameter.name)
@@ -60,6 +63,7 @@ class _Call:
                 key.append(len(value))
             elif parameter.kind is Kind.STATIC:
                 key.append(static_key(value))
+                self.subjects += subjects_in(value)
             else:
                 key.append(_sizes_key(value))
                 self.leaves += [_carrier(size) for size in several(value) if _is_symbolic(size)]
@@ -80,6 +84,9 @@ class _Call:
                 names += [parameter.name for size in several(value) if _is_symbolic(size)]
         return names
 
+    def advice(self) -> str:
+        return ""
+
     def apply(self, tensors: list[Tensor]) -> Any:
         remaining, args, kwargs = iter(tensors), list[Any](), {}
         for number, (parameter, value) in enumerate(self._given):
@@ -90,6 +97,8 @@ class _Call:
             elif parameter.kind is not Kind.STATIC and any(map(_is_symbolic, several(value))):
                 sizes = [next(remaining).shape[0] if _is_symbolic(n) else n for n in several(value)]
                 value = sizes if is_sequence(value) else sizes[0]
+            elif not is_built_in(self._operator) and (tracer := _tracing.current()):
+                value = tracer.watcher.given(value, parameter.name)
             if number >= self._count:
                 kwargs[parameter.name] = value
             else:
@@ -185,8 +194,7 @@ def eager(operator: Any) -> Callable[..., Any]:
         if scope.current() is not None and (
             always_traces or holds_traced([*args, *kwargs.values()])
         ):
-            refuse_out(out)
-            return operator(*args, **kwargs)
+            return written_to(out, operator(*args, **kwargs))
         if kwargs or len(args) > len(positional):
             try:
                 signature.bind(*args, **kwargs)
@@ -212,6 +220,7 @@ def eager(operator: Any) -> Callable[..., Any]:
     ]
     out = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
     vars(function).update(__signature__=inspect.Signature([*plain, out]), _is_operator=True)
+    vars(function).update(_is_added=not is_built_in(operator))
     if is_built_in(operator):
         function.__module__ = "linfuse"
     return function

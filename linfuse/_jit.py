@@ -7,17 +7,24 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
-from . import _reasons
+from . import _reasons, _tracing
 from ._cache import Cache, CacheInfo
+from ._editing import Containers
+from ._labelled import labelled, labels_of
 from ._lowering import Lowered
+from ._numbers import require_few
+from ._outside.kinds import subjects_in
 from ._pickling import named_in, renamed
 from ._settings import target_named
-from ._trees import flatten, leaf_names, static_key, unflatten
+from ._trees import flatten, leaf_names, leaves_like, static_key, unflatten
 from .dialect import scope
 from .dialect.conversion import as_tensor
 from .dialect.lazy import cached_property
+from .dialect.numpy_ufuncs import written
 from .dialect.tensor import Tensor
 from .runtime.patterns import Pattern
+
+NOT_AN_ARRAY = ". An argument that is no array or number must be listed in static_argnames"
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -33,23 +40,22 @@ class _Call:
         out_key: str | None = None,
     ) -> None:
         self._jitted, self._args, self._kwargs, self._out_key = jitted, args, kwargs, out_key
-        self._given: dict[Any, Any] = dict(enumerate(args))
-        self._given.update(kwargs)
-        self.out = self._given.pop(out_key, None)
+        self.arguments: dict[Any, Any] = dict(enumerate(args))
+        self.arguments.update(kwargs)
+        self.out = self.arguments.pop(out_key, None)
         self.leaves: list[Any] = []
-        static = jitted._static
-        self._parts: list[tuple[Any, Any]] = [
-            (
-                place,
-                _hashable(value, jitted._name_of(place))
-                if place in static
-                else flatten(value, self.leaves),
-            )
-            for place, value in self._given.items()
-        ]
-        self.key: Hashable = tuple(self._parts)
+        self.subjects: list[Any] = []
+        self._parts: list[tuple[Any, Any]] = []
+        for place, value in self.arguments.items():
+            if place in jitted._static:
+                self._parts.append((place, _hashable(value, jitted._name_of(place))))
+                self.subjects += subjects_in(value)
+            else:
+                self._parts.append((place, flatten(value, self.leaves, is_argument=True)))
+        self._labels = labels_of(self.leaves)
+        self.key: Hashable = (*self._parts, self._labels)
 
-    def _leaf_names(self) -> list[str]:
+    def names(self) -> list[str]:
         traced = ((place, part) for place, part in self._parts if place not in self._jitted._static)
         return [
             name
@@ -57,17 +63,17 @@ class _Call:
             for name in leaf_names(structure, self._jitted._name_of(place))
         ]
 
-    def names(self) -> list[str]:
-        return [f"{name} (which is not in static_argnames)" for name in self._leaf_names()]
+    def advice(self) -> str:
+        return NOT_AN_ARRAY
 
     def facts(self) -> tuple[dict[str, _reasons.Fact], list[str]]:
         given = {
-            self._jitted._name_of(place): _reasons.static(self._given[place])
+            self._jitted._name_of(place): _reasons.static(self.arguments[place])
             if place in self._jitted._static
             else _reasons.container(part)
             for place, part in self._parts
         }
-        return given, self._leaf_names()
+        return given, self.names()
 
     def describe(self, pattern: Pattern) -> None:
         def argument(place: int | str, value: Any) -> None:
@@ -76,7 +82,10 @@ class _Call:
             elif place in self._jitted._static:
                 pattern.static(value)
             else:
-                pattern.tree(value, pattern.argument)
+                pattern.tree(value, leaf)
+
+        def leaf(value: Any) -> None:
+            (pattern.static if type(value) is bool else pattern.argument)(value)
 
         pattern.sequence(self._args)
         for position, value in enumerate(self._args):
@@ -84,13 +93,20 @@ class _Call:
         pattern.mapping(self._kwargs, argument)
 
     def apply(self, tensors: list[Tensor]) -> Any:
-        remaining, static = iter(tensors), self._jitted._static
+        require_few(self.leaves, iter(self.names()))
+        remaining, static = map(labelled, tensors, self._labels), self._jitted._static
         given = {
-            place: self._given[place] if place in static else unflatten(part, remaining)
-            for place, part in self._parts
+            place: unflatten(part, remaining) for place, part in self._parts if place not in static
         }
-        args = [given.pop(position) for position in range(len(self._args))]
-        return self._jitted._function(*args, **given)
+        tracer = _tracing.current()
+        assert tracer is not None
+        tracer.containers = Containers(given)
+        tracer.watcher.is_users.add(self._jitted._function)
+        for place in static & self.arguments.keys():
+            given[place] = tracer.watcher.given(self.arguments[place], self._jitted._name_of(place))
+        args = [given[position] for position in range(len(self._args))]
+        kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}
+        return _tracing.follow(self._jitted._function, *args, **kwargs)
 
 
 def _hashable(value: Any, name: str) -> Hashable:
@@ -106,6 +122,8 @@ def _hashable(value: Any, name: str) -> Hashable:
 
 class Jitted:
     """What `jit` returns. Call it like the function, with `out=` to write into given arrays."""
+
+    _joins_traces = True
 
     def __init__(
         self, function: Callable[..., Any], target: str | None, static_argnames: Sequence[str]
@@ -146,12 +164,12 @@ class Jitted:
         result = self._dispatcher.call(args, kwargs)
         if result is not NotImplemented:
             return result
-        call = _Call(self, args, kwargs, self._out_key)
         if scope.current() is None:
+            call = _Call(self, args, kwargs, self._out_key)
             return self._cache.run(call, call.out, call)
-        refuse_out(call.out)
-        # Inside another function it joins that one's trace, and still changes no argument.
-        return call.apply([x.detached() for x in map(as_tensor, call.leaves, call.names())])
+        # Inside another function it joins that one's trace.
+        out = kwargs.pop(self._out_key, None) if self._out_key else None
+        return written_to(out, _tracing.follow(self._function, *args, **kwargs))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -195,12 +213,20 @@ class Jitted:
         return f"<jitted {self._function!r}>"
 
 
-def refuse_out(out: Any) -> None:
-    if out is not None:
-        raise TypeError(
-            "out= cannot be used inside jit: return the result, "
-            "and pass out= to the jitted function"
-        )
+def written_to(out: Any, result: Any) -> Any:
+    """`out=` inside a trace, where it is an update like any other."""
+    if out is None:
+        return result
+    results: list[Any] = []
+    structure = flatten(result, results)
+    targets = leaves_like(structure, out, "out")
+    for target, new in zip(
+        targets, [as_tensor(x, "the result").detached() for x in results], strict=True
+    ):
+        if new.dtype != getattr(target, "dtype", new.dtype):
+            raise TypeError(f"out must have the result's dtype {new.dtype}, got {target.dtype}")
+        written("out=", new, target)
+    return unflatten(structure, iter(targets))
 
 
 @overload
@@ -220,7 +246,9 @@ def jit(
     """Compiles `fn` on its first call, fusing its operators. Later calls may have other sizes.
 
     Arguments are arrays, Python numbers, and tuples, lists and dicts of them. Those named in
-    `static_argnames` reach `fn` as they are, and each new value of one compiles again.
+    `static_argnames` reach `fn` as they are, and each new value of one compiles again. A call does
+    what `fn` does, with its updates of arrays and the globals and attributes of the moment, or
+    raises an error that says why it cannot.
 
     >>> @lf.jit
     ... def encode(x, edges):
@@ -243,3 +271,6 @@ def jit(
     if not callable(fn):
         raise TypeError(f"fn must be a function, got {type(fn).__name__}")
     return Jitted(fn, target, names)
+
+
+vars(jit).update(_joins_traces=True)

@@ -2,11 +2,14 @@
 
 import re
 import reprlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from ._numbers import Packed
 from ._settings import debug_level
 from ._trees import Structure, static_key
 from .runtime.arrays import Array, unit_strides
@@ -38,17 +41,20 @@ def _outline(structure: Structure) -> str:
     if structure is None:
         return "array"
     kind, keys, children = structure
+    if kind is bool or kind is Packed:
+        return str(keys) if kind is bool else "a long list"
     items = list(map(_outline, children))
     if keys is not None:
         items = [f"{static(key).text}: {item}" for key, item in zip(keys, items, strict=True)]
     return "None" if kind is type(None) else f"{kind.__name__}({', '.join(items)})"
 
 
-def _of_array(array: Array, is_weak: bool) -> list[Fact]:
-    kind = f"a Python {type(array.item()).__name__}" if is_weak else str(array.dtype)
+def _of_array(array: Array, value: Any) -> list[Fact]:
+    is_number = isinstance(value, int | float) and not isinstance(value, np.generic)
+    kind = f"a Python {type(array.item()).__name__}" if is_number else str(array.dtype)
     ones, units = tuple(size == 1 for size in array.shape), unit_strides(array)
     return [
-        Fact((array.dtype, is_weak), kind),
+        Fact((array.dtype, is_number), kind),
         Fact(ones, f"of shape {array.shape}"),
         Fact(units, "C-contiguous" if units is None else f"strided by {array.strides} bytes"),
     ]
@@ -63,10 +69,10 @@ class Facts:
         given: dict[str, Fact],
         names: Sequence[str],
         arrays: Sequence[Array],
-        weak: Sequence[bool],
+        values: Sequence[Any],
     ) -> None:
-        self._given, self._names = {"the target": static(target)} | given, names
-        self._arrays = dict(zip(names, map(_of_array, arrays, weak), strict=False))
+        self._given, self.names = {"the target": static(target)} | given, list(names)
+        self._arrays = dict(zip(names, map(_of_array, arrays, values), strict=False))
 
     def changes_since(self, old: "Facts") -> list[str]:
         absent = Fact(object(), "not given")
@@ -80,28 +86,25 @@ class Facts:
             f"{name} is {now.text}, and was {was.text}" for name, now, was in pairs if now != was
         ]
 
-    def named(self, guard: str) -> str:
+    def named(self, guard: str, hidden: Sequence[str]) -> str:
         """A guard with the arguments' names. One that only carries a size is that size."""
 
         def name_in(found: re.Match[str]) -> str:
-            name = self._names[int(found[1])]
+            name = [*self.names, *hidden][int(found[1])]
             is_size = name in self._given and self._given[name].carries_sizes
-            return name if is_size else name + found[2]
+            return name if is_size or found[2] == ".item()" else name + found[2]
 
-        return re.sub(r"\ba\[(\d+)\](\.shape\[\d+\])", name_in, guard)
+        return re.sub(r"\ba\[(\d+)\](\.shape\[\d+\]|\.item\(\))", name_in, guard)
 
 
-def reason(new: Facts, arrays: Sequence[Array], earlier: Iterable[tuple[Facts, list[str]]]) -> str:
-    """How a call differs from the nearest of the `earlier` ones, which come with their guards."""
+def reason(new: Facts, earlier: Iterable[tuple[Facts, Callable[[], str | None]]]) -> str:
+    """How a call differs from the nearest of the `earlier` ones. Each comes with a function that
+    says which of its guards, or what outside it, no longer holds."""
 
-    def differences(old: Facts, guards: list[str]) -> tuple[int, list[str]]:
+    def differences(old: Facts, broken: Callable[[], str | None]) -> tuple[int, list[str]]:
         if changes := new.changes_since(old):
             return 1 + len(changes), changes
-        # Only the first that fails: a later one may divide by zero.
-        broken = next((guard for guard in guards if not eval(guard, {"a": arrays})), None)
-        if broken is None:
-            return 1, ["the arguments are passed in another way"]
-        return 0, [f"{old.named(broken)} no longer holds"]
+        return (0, [why]) if (why := broken()) else (1, ["the arguments are passed in another way"])
 
     found = [differences(*each) for each in earlier]
     return "; ".join(min(found, key=lambda each: each[0])[1]) if found else ""

@@ -30,7 +30,7 @@ def require_cpu_target(pattern: Pattern) -> None:
     pattern.entry(vars(os), "environ")
     pattern.same(environ)
     pattern.entry(variables, key)
-    pattern.static(value)
+    pattern.static(NotImplemented if value is None else value)
 
 
 def debug_level() -> int:

@@ -4,6 +4,7 @@ import functools
 import importlib
 import os
 import threading
+import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,42 +13,77 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from ._trees import Structure, flatten, leaf_names
-from .dialect import checks, scope, shaped, sizes
-from .dialect.attributes import LAYOUT, UNSIGNED
+from . import _labelled
+from ._editing import Containers, Edit
+from ._outside.kinds import is_constant, is_value
+from ._outside.state import State, have_same_bits
+from ._outside.watcher import Watcher
+from ._returning import Returns
+from ._trees import flatten, leaf_names
+from .dialect import callers, checks, scope, shaped, sizes
+from .dialect.attributes import LAYOUT, UNSIGNED, UPDATES
 from .dialect.builder import DYNAMIC, attribute, create, index
 from .dialect.conversion import as_tensor
 from .dialect.dtypes import DType, as_dtype, element_type
 from .dialect.interrupts import recovering
 from .dialect.nest import outside_any
-from .dialect.tensor import Tensor
+from .dialect.stand_ins import StandIn
+from .dialect.tensor import Sample, Tensor
 from .passes.lock import compiling
 from .runtime.arrays import Array, as_array, unit_strides
+from .runtime.updates import memory_of, place_of
+
+Convert = Callable[[Any, str], Any]
 
 
 @dataclass(frozen=True)
 class Traced:
     module: ir.Module
     guards: list[str]
-    """Python expressions over the arguments `a` that must hold for the module to apply."""
+    """Python expressions over the inputs `a` that must hold for the module to apply."""
+    state: State
+    """What must hold outside. Its inputs follow the function's own arguments."""
+    hidden: tuple[list[Any], list[Array]]
+    """Those inputs in this call: as the user has them, and as the code does."""
     captured: tuple[Array, ...]
-    """Arrays that the function closed over. They follow its own arguments."""
-    results: Structure
+    """Large constants. They are the last arguments."""
+    written: dict[int, str]
+    """The inputs that the code updates, each with the first line that does."""
+    merged: dict[int, int]
+    """The inputs that were taken to be the same array as an earlier one."""
+    returns: Returns
+    edits: list[Edit]
+
+
+def is_weak(leaf: Any) -> bool:
+    return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
 
 
 class Tracer:
-    """Builds the function `main` of a new module."""
+    """Builds the function `main` of a new module.
 
-    def __init__(self) -> None:
+    `convert` makes an array from outside an input. Without it, the code is to stand alone: such
+    arrays become constants, and nothing but sizes can be guarded. With `merges`, inputs that are
+    the same array become one tensor.
+    """
+
+    def __init__(self, convert: Convert | None, merges: bool) -> None:
         self._module = ir.Module.create()
         with ir.InsertionPoint(self._module.body):
             self._function = create(
                 "func.func", regions=1, sym_name="main", function_type=ir.FunctionType.get([], [])
             )
         self.block = self._function.regions[0].blocks.append()
+        self.convert, self._merges = convert, merges
+        self.watcher = Watcher(self)
+        self.containers: Containers | None = None
+        """The function's own copies of the lists and dicts among its arguments."""
+        self._inputs: list[Tensor] = []
         self._marks: list[dict[str, Any]] = []
+        self._places: dict[Hashable, int] = {}
+        self._merged: dict[int, int] = {}
         self._guards: dict[str, str] = {}
-        self._captured: list[Array] = []
+        self._captured: list[tuple[Array, ir.Value]] = []
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
         self._operations = self._captured_bytes = 0
 
@@ -56,13 +92,12 @@ class Tracer:
         if self._operations > checks.MAX_OPERATIONS:
             raise ValueError(
                 f"a program can have at most {checks.MAX_OPERATIONS:,} operations of MLIR, and "
-                "this one has more. Each step of a Python loop, and each number in a list, adds "
-                "its own: compute on whole arrays, or move the loop out of the compiled function"
+                "this one has more. Each step of a Python loop adds its own: compute on whole "
+                "arrays, or move the loop out of the compiled function"
             )
 
-    def _add_argument(self, dtype: DType, shape: Sequence[int], **marks: Any) -> ir.Value:
+    def _add_argument(self, dtype: DType, shape: Sequence[int]) -> ir.Value:
         self.count_operation()
-        self._marks.append(marks | _sign_of(dtype))
         return self.block.add_argument(
             ir.RankedTensorType.get(list(shape), element_type(dtype)), ir.Location.current
         )
@@ -70,25 +105,39 @@ class Tracer:
     def static_argument(self, dtype: DType, shape: Sequence[int]) -> Tensor:
         """An argument of the given sizes, of which -1 is one that is not known."""
         value = self._add_argument(dtype, [DYNAMIC if size < 0 else size for size in shape])
-        return Tensor(value, dtype, as_tensor(value, "argument").shape)
+        self._marks.append(_sign_of(dtype))
+        self._inputs.append(Tensor(value, dtype, as_tensor(value, "argument").shape))
+        return self._inputs[-1]
 
-    def argument(self, array: Array, weak: bool) -> Tensor:
-        """An argument like `array` in dtype, rank, layout and its sizes of 1."""
-        number, dtype, marks = len(self._marks), as_dtype(array.dtype, "dtype"), {}
+    def argument(self, array: Array, given: Any) -> Tensor:
+        """An input like `array` in dtype, rank, layout and its sizes of 1. The user has `given`."""
+        number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype")
+        value = self._add_argument(dtype, [1 if size == 1 else DYNAMIC for size in array.shape])
+        with ir.InsertionPoint.at_block_begin(self.block):
+            shape = [
+                1
+                if size == 1
+                else sizes.symbol(
+                    index(shaped.size_of(value, axis)), size, f"a[{number}].shape[{axis}]", False
+                )
+                for axis, size in enumerate(array.shape)
+            ]
+        x = Tensor(value, dtype, shape, weak=is_weak(given))
+        x._is_scalar = x.weak or isinstance(given, np.generic)
+        if x.weak:
+            x.sample = Sample(given, f"a[{number}].item()")
+        self._marks.append(_sign_of(dtype))
         if (unit := unit_strides(array)) is not None:
-            marks[LAYOUT] = ir.StridedLayoutAttr.get(0, [1 if one else DYNAMIC for one in unit])
-        value = self._add_argument(
-            dtype, [1 if size == 1 else DYNAMIC for size in array.shape], **marks
-        )
-        shape = [
-            1
-            if size == 1
-            else sizes.symbol(
-                index(shaped.size_of(value, axis)), size, f"a[{number}].shape[{axis}]", False
-            )
-            for axis, size in enumerate(array.shape)
-        ]
-        return Tensor(value, dtype, shape, weak=weak)
+            self._marks[-1][LAYOUT] = ir.StridedLayoutAttr.get(0, [one or DYNAMIC for one in unit])
+            x._strides, x._in_c_order = [1 if one else None for one in unit], x.ndim < 2
+            x._has_gaps = True
+        self._inputs.append(x)
+        if self._merges and not x._is_scalar:
+            first = self._places.setdefault(place_of(memory_of(given, array)), number)
+            if first != number:
+                self._merged[number] = first
+            return self._inputs[first]
+        return x
 
     def guard(self, condition: str) -> None:
         if condition not in self._guards:
@@ -97,41 +146,96 @@ class Tracer:
         if isinstance(self._guards.get(condition, sizes.Preference()), sizes.Preference):
             self._guards[condition] = condition
 
+    def guard_numbers(self, condition: str) -> bool:
+        if self.convert is not None:
+            self.guard(condition)
+        return self.convert is not None
+
+    def line(self) -> str:
+        return "" if self.convert is None else callers.line()
+
     def as_array(self, value: Any, name: str) -> Array:
-        return as_array(value, name)
+        return as_array(self.watcher.real(value), name)
+
+    def lifted(self, value: Any) -> Any:
+        if not _labelled.is_labelled(value.__class__):
+            return value
+        real = self.watcher.real(value)
+        return _labelled.from_outside(as_tensor(real, "an operand"), real)
 
     def capture(self, array: Array) -> ir.Value:
-        """A loop that uses one array again and again copies it once."""
-        place, bits = (array.ctypes.data, array.dtype, array.shape), f"u{array.itemsize}"
+        """A loop that uses one array again and again copies it once, and a constant never."""
+        place = (array.ctypes.data, array.dtype, array.shape, array.strides)
+        is_fixed = is_constant(array)
         if place in self._copies:
             copy, value = self._copies[place]
-            if np.array_equal(copy.view(bits), array.view(bits)):
+            if copy is array or have_same_bits(copy, array):
                 return value
-        self._captured_bytes += array.nbytes
+        copy = array if is_fixed and array.flags.c_contiguous else None
+        self._captured_bytes += array.nbytes if copy is None else 0
         if self._captured_bytes > (limit := _memory() // 2):
             raise MemoryError(
-                f"the arrays that a function closes over are copied, and can take at most half of "
-                f"the machine's memory, {limit:,} bytes; pass them as arguments"
+                f"the arrays that become constants of a function are copied, and can take at most "
+                f"half of the machine's memory, {limit:,} bytes; pass them as arguments"
             )
-        self._captured.append(np.array(array, order="C"))
-        self._copies[place] = self._captured[-1], self._add_argument(array.dtype, array.shape)
-        return self._copies[place][1]
+        copy = np.array(array, order="C") if copy is None else copy
+        self._captured.append((copy, self._add_argument(array.dtype, array.shape)))
+        self._copies[place] = self._captured[-1]
+        return self._captured[-1][1]
 
     def finish(self, returned: Any) -> Traced:
         leaves: list[Any] = []
-        structure = flatten(returned, leaves)
-        results = list(map(as_tensor, leaves, leaf_names(structure, "the result")))
-        values = [result.value for result in results]
+        structure = flatten(self.watcher.opened(returned), leaves)
+        tensors = list(map(as_tensor, leaves, leaf_names(structure, "the result")))
+        extra: list[Tensor] = []
+
+        def add(value: Any, name: str) -> tuple[int, type] | None:
+            if is_value(value):
+                return None
+            extra.append(as_tensor(value, name))
+            is_array = isinstance(value, StandIn) and not extra[-1]._is_scalar
+            return len(extra) - 1, np.ndarray if is_array else extra[-1]._python_type()
+
+        edits = [] if self.containers is None else self.containers.edits(add)
+        state = self.watcher.finish()
+        for x in self._inputs:
+            x.check_scope()
+        written = {
+            k: x._memory.first_update for k, x in enumerate(self._inputs) if x._memory.updates
+        }
+        numbers = {id(self._inputs[number]): number for number in written}
+        same = {place: numbers[id(x)] for place, x in enumerate(tensors) if id(x) in numbers}
+        results = [x for place, x in enumerate(tensors) if place not in same] + extra
+        self._end([*((x, None) for x in results), *((self._inputs[k], k) for k in written)])
+        return Traced(
+            self._module,
+            list(self._guards.values()),
+            state,
+            (self.watcher.hidden.values, self.watcher.hidden.arrays),
+            tuple(array for array, _ in self._captured),
+            written,
+            self._merged,
+            Returns(structure, same),
+            edits,
+        )
+
+    def _end(self, results: list[tuple[Tensor, int | None]]) -> None:
+        """Each result comes with the number of the input that it updates, if it does."""
+        values = [x.value for x, _ in results]
         create("func.return", values)
+        for array, value in self._captured:  # Inputs may have been added after it.
+            value.replace_all_uses_with(self.block.add_argument(value.type, ir.Location.current))
+            self._marks.append(_sign_of(array.dtype))
+        for number in [ir.BlockArgument(value).arg_number for _, value in self._captured][::-1]:
+            self.block.erase_argument(number)
         signature = ir.FunctionType.get(
             [a.type for a in self.block.arguments], [value.type for value in values]
         )
         self._function.attributes["function_type"] = attribute(signature)
         self._function.attributes["arg_attrs"] = attribute(self._marks)
         self._function.attributes["res_attrs"] = attribute(
-            [_sign_of(result.dtype) for result in results]
+            [_sign_of(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
         )
-        return Traced(self._module, list(self._guards.values()), tuple(self._captured), structure)
 
 
 def _memory() -> int:
@@ -152,19 +256,58 @@ def _import_dialects() -> None:
                 importlib.import_module(f"mlir.dialects.{name}")
 
 
+def _point_at_the_user(error: Exception) -> None:
+    """Ends a message of linfuse's with the user's line, which the traceback has far from its end."""
+    steps = list(traceback.walk_tb(error.__traceback__))
+    own = [callers.place(f.f_code.co_filename, line) for f, line in steps if callers.is_users(f)]
+    is_ours = str(steps[-1][0].f_globals.get("__package__")).startswith(__package__)
+    if not own or not is_ours or callers.is_users(steps[-1][0]) or " (at " in str(error):
+        return
+    if error.args == (str(error),):
+        error.args = (f"{error} (at {own[-1]})",)
+    if own[-1] not in str(error):
+        error.add_note(f"(at {own[-1]})")
+
+
 @contextmanager
-def tracing() -> Iterator[Tracer]:
+def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tracer]:
     """Enter `recovering()` first."""
     if threading.active_count() > 1:
         _import_dialects()
     with scope.new_context(), ir.Location.unknown(), outside_any():
-        tracer = Tracer()
-        with ir.InsertionPoint(tracer.block), scope.entered(tracer):
-            yield tracer
+        tracer = Tracer(convert, merges)
+        try:
+            with ir.InsertionPoint(tracer.block), scope.entered(tracer):
+                yield tracer
+        except (TypeError, ValueError, IndexError, MemoryError) as error:
+            _point_at_the_user(error)
+            raise
+        finally:
+            tracer.watcher.close()
 
 
 def trace(
-    function: Callable[[list[Tensor]], Any], arrays: Sequence[Array], weak: Sequence[bool]
+    function: Callable[[list[Tensor]], Any],
+    values: Sequence[Any],
+    arrays: Sequence[Array],
+    convert: Convert | None = None,
+    merges: bool = False,
 ) -> Traced:
-    with recovering(), tracing() as tracer:
-        return tracer.finish(function(list(map(tracer.argument, arrays, weak))))
+    with recovering(), tracing(convert, merges) as tracer:
+        return tracer.finish(function(list(map(tracer.argument, arrays, values))))
+
+
+def current() -> Tracer | None:
+    """None too for an operator that is called on MLIR values."""
+    tracer = scope.current()
+    return tracer if isinstance(tracer, Tracer) else None
+
+
+def follow(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of the user's, and notes what it reads from outside."""
+    tracer = current()
+    return (
+        function(*args, **kwargs)
+        if tracer is None
+        else tracer.watcher.follow(function, args, kwargs)
+    )

@@ -6,8 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ._numbers import Packed, packed
+
 Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
-"""None for a leaf; else the container's type, its keys if it is a dict, and its children."""
+"""None for a leaf; else the container's type, its keys if it is a dict, and its children. A bool
+and a packed list have in place of the keys what tells them apart."""
 
 _NOTHING = (type(None), None, ())
 
@@ -56,18 +59,29 @@ class _Keys(tuple[Any, ...]):
         return tuple.__hash__(self)
 
 
-def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Structure:
-    """Appends the leaves of `tree` to `leaves`. None is a container of nothing."""
+def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = False) -> Structure:
+    """Appends the leaves of `tree` to `leaves`. None is a container of nothing.
+
+    In an argument so is a bool, and a long list of numbers is one leaf.
+    """
     if tree is None:
         return _NOTHING
+    if is_argument and type(tree) is bool:
+        return bool, tree, ()
+    keys = None
     if isinstance(tree, tuple | list):
-        return type(tree), None, tuple([flatten(item, leaves, deeper(depth)) for item in tree])
-    if isinstance(tree, dict):
+        if is_argument and (found := packed(tree)) is not None:
+            leaves.append(found[1])
+            return Packed, found[0], (None,)
+        kind, items = tree.__class__, tree
+    elif isinstance(tree, dict):
         # Strings are equal only to strings, and a plain tuple compares without Python code.
         keys = tuple(tree) if set(map(type, tree)) <= {str} else _Keys(tree)
-        return dict, keys, tuple([flatten(item, leaves, deeper(depth)) for item in tree.values()])
-    leaves.append(tree)
-    return None
+        kind, items = dict, tree.values()
+    else:
+        leaves.append(tree)
+        return None
+    return kind, keys, tuple([flatten(x, leaves, deeper(depth), is_argument) for x in items])
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -77,6 +91,8 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return None
     kind, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
+    if kind is bool or kind is Packed:
+        return keys if kind is bool else keys.unpack(*items)
     if keys is not None:
         return dict(zip(keys, items, strict=True))
     return (
@@ -88,12 +104,18 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     )
 
 
+def leaf_count(structure: Structure) -> int:
+    return 1 if structure is None else sum(map(leaf_count, structure[2]))
+
+
 def leaf_names(structure: Any, name: str) -> Iterator[str]:
-    if structure is None:
+    if structure is None or structure[0] is Packed:
         yield name
         return
-    _, keys, children = structure
-    for key, child in zip(keys or range(len(children)), children, strict=True):
+    kind, keys, children = structure
+    for key, child in zip(
+        keys if kind is not bool and keys else range(len(children)), children, strict=True
+    ):
         yield from leaf_names(child, f"{name}[{key!r}]")
 
 

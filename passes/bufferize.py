@@ -1,7 +1,7 @@
 """`bufferize`: gives each tensor a buffer, with upstream's One-Shot Bufferize.
 
-Arguments are never written. Each result is an allocation of its own, in its final shape, so
-that the runtime can put the user's `out=` in its place:
+An argument is written only if a result `linfuse.updates` it. Each other result is an allocation
+of its own, in its final shape, so that the runtime can put the user's `out=` in its place:
 
     %a = tensor.empty (n, 3)                  %r = memref.alloc (3n)
     %b = generic outs(%a)              ->     %a = memref.reinterpret_cast %r to (n, 3)
@@ -12,6 +12,7 @@ that the runtime can put the user's `out=` in its place:
 from mlir import ir
 
 from ..dialect import shaped
+from ..dialect.attributes import WRITTEN
 from ..dialect.builder import DYNAMIC, attribute, defining_op
 from ..dialect.checks import check_product
 from ..dialect.nest import Operand, copy_elements
@@ -20,11 +21,13 @@ from .generic import Generic, through_casts
 from .normalize import normalize
 from .registry import clean_up, register, upstream
 from .rewriting import before, body_of, entry_of, marks_of, replace, terminator, users, walk
+from .updates import first_update, store_updates, write_arguments
 
 
 @register
 def bufferize(module: ir.Operation) -> None:
     entry = entry_of(module)
+    store_updates(entry)
     _protect_arguments(entry)
     for reshape in walk(entry, "tensor.collapse_shape", "tensor.expand_shape"):
         _drop_if_empty(reshape)
@@ -43,6 +46,7 @@ def bufferize(module: ir.Operation) -> None:
         "linalg-generalize-named-ops",
         "lower-affine",
     )
+    write_arguments(entry)
     clean_up(module)
     if was_cut:
         join_chains(entry)
@@ -62,8 +66,9 @@ def expand_copies(module: ir.Operation) -> None:
 
 def _protect_arguments(entry: ir.Operation) -> None:
     given = marks_of(entry, "arg_attrs", len(body_of(entry).arguments))
-    read_only = {"bufferization.writable": ir.BoolAttr.get(False)}
-    entry.attributes["arg_attrs"] = attribute([marks | read_only for marks in given])
+    entry.attributes["arg_attrs"] = attribute(
+        [marks | {"bufferization.writable": ir.BoolAttr.get(WRITTEN in marks)} for marks in given]
+    )
 
 
 def _drop_if_empty(reshape: ir.Operation) -> None:
@@ -113,9 +118,9 @@ def _copy(source: ir.Value, target: ir.Value) -> None:
 
 
 def _allocate_results(entry: ir.Operation) -> None:
-    end, taken = terminator(body_of(entry)), set()
-    for position in range(len(end.operands)):
-        value = end.operands[position]
+    returned, end, taken = terminator(body_of(entry)).operands, first_update(entry), set()
+    for position in range(len(returned)):
+        value = returned[position]
         with before(end):
             sizes = shaped.sizes_of(value)
             buffer = shaped.allocate(sizes, value.type.element_type)
@@ -130,7 +135,7 @@ def _allocate_results(entry: ir.Operation) -> None:
                 _copy(value, buffer)
         taken.add(buffer)
         with before(end):
-            end.operands[position] = shaped.cast_shape(buffer, end.operands[position].type.shape)
+            returned[position] = shaped.cast_shape(buffer, returned[position].type.shape)
 
 
 def _take_place_of(allocation: ir.Operation, buffer: ir.Value, is_reshaped: bool) -> None:

@@ -26,6 +26,8 @@ from ..dialect.attributes import (
     SORTED,
     START,
     UNSIGNED,
+    UPDATES,
+    WRITTEN,
 )
 from ..dialect.builder import (
     DYNAMIC,
@@ -106,6 +108,7 @@ def check_input(module: ir.Operation) -> None:
         entry.attributes["sym_name"] = attribute("main")
     _check_layouts(entry)
     _mark_unsigned_results(entry)
+    _check_updates(entry)
     _box_scalars(entry)
 
 
@@ -236,6 +239,20 @@ def _check_layouts(entry: ir.Operation) -> None:
         ):
             rule = "must be strided<[...]>, with a stride of 1 or ? for each axis"
             raise InvalidIR(f"{LAYOUT} {rule}, got {layout}", entry.location)
+
+
+def _check_updates(entry: ir.Operation) -> None:
+    arguments, values = list(body_of(entry).arguments), terminator(body_of(entry)).operands
+    if any(WRITTEN in mark for mark in marks_of(entry, "arg_attrs", len(arguments))):
+        raise InvalidIR(f"{WRITTEN} is for linfuse's own passes; use {UPDATES}", entry.location)
+    free = dict(enumerate(arguments))
+    for value, mark in zip(values, marks_of(entry, "res_attrs", len(values)), strict=True):
+        if (number := mark.get(UPDATES)) is None:
+            continue
+        argument = free.pop(number.value, None) if isinstance(number, ir.IntegerAttr) else None
+        if argument is None or argument.type != value.type or not hasattr(value.type, "shape"):
+            rule = "must be the number of a tensor of the result's type that no other one updates"
+            raise InvalidIR(f"{UPDATES} {rule}, got {number}", entry.location)
 
 
 def _mark_unsigned_results(entry: ir.Operation) -> None:

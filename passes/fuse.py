@@ -17,8 +17,9 @@ from ..dialect.nest import Loops, Nest
 from .generic import Generic, generics, through_casts, used_loops
 from .one_hots import one_hots_in
 from .registry import clean_up, register
-from .rewriting import before
+from .rewriting import before, functions
 from .scatters import scatter_of
+from .updates import updates_of
 
 RECOMPUTE_COST = 8
 """Work on one element that may be repeated to save a temporary: about a store and a load."""
@@ -52,6 +53,9 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     """`shared_cost` is the most work on one element that several kernels may each repeat."""
     nodes = {generic.op: _Node(generic) for generic in generics(module)}
     _bound_kernels(nodes)
+    if any(map(updates_of, functions(module))):
+        for node in nodes.values():  # A check that fails must not leave an update half done.
+            node.is_full |= bool(node.generic.effects)
     for node in reversed(nodes.values()):
         _place(node, nodes, shared_cost)
     # Consumers first: a kernel must be built while its members' operands still exist.

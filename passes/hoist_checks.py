@@ -5,6 +5,7 @@
     %b = generic ins(%x, %edges)              %b = generic ins(%x, %edges)
 
 A call that such a check refuses has then written nothing into `out=`. The checks keep their order.
+In a function that updates an argument, the kernels that check their elements go first too.
 """
 
 from mlir import ir
@@ -12,15 +13,17 @@ from mlir import ir
 from ..dialect.builder import defining_op
 from .registry import register
 from .rewriting import body_of, checks_in, entry_of, inputs_of, operations, users
+from .updates import updates_of
 
 
 @register
 def hoist_checks(module: ir.Operation) -> None:
     ops = operations(body_of(entry_of(module)))[:-1]
+    has_updates = bool(updates_of(entry_of(module)))
     needed: set[ir.Operation] = set()
     last_check = None
     for op in reversed(ops):
-        if op in needed or _is_guard(op):
+        if op in needed or _is_guard(op) or (has_updates and checks_in(op)):
             last_check = last_check or op
             needed.add(op)
             needed.update(filter(None, map(defining_op, inputs_of(op))))

@@ -35,7 +35,19 @@ from .errors import InvalidIR
 from .generic import Generic
 from .normalize import evaluate_map
 from .registry import register, upstream
-from .rewriting import ancestors, before, checks_in, operations, replace, users, walk
+from .rewriting import (
+    ancestors,
+    before,
+    body_of,
+    checks_in,
+    functions,
+    operations,
+    replace,
+    terminator,
+    users,
+    walk,
+)
+from .updates import updates_of
 
 
 @register
@@ -53,6 +65,8 @@ def insert_checks(module: ir.Operation) -> None:
             _CHECKS.get(op.name, lambda _: None)(op)
         if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
             op.attributes[IN_BOUNDS] = attribute(True)
+    for function in functions(module):
+        _check_updates(function)
     if has_shapes:
         _settle_certain_failures(module)
     for op in walk(module, "cf.assert"):
@@ -60,6 +74,16 @@ def insert_checks(module: ir.Operation) -> None:
             message = op.attributes["msg"].value_bytes.decode(errors="replace")
             check(Expr(op.operands[0]), ValueError, verbatim(message))
         op.erase()
+
+
+def _check_updates(function: ir.Operation) -> None:
+    end = terminator(body_of(function))
+    for position, argument in updates_of(function).items():
+        with before(end):
+            pairs = zip(sizes_of(end.operands[position]), sizes_of(argument), strict=True)
+            for axis, (new, old) in enumerate(pairs):
+                message = f"an update must keep the size {{1}} of axis {axis}, got {{0}}"
+                check(index(new) == old, ValueError, message, new, old)
 
 
 def _settle_certain_failures(module: ir.Operation) -> None:

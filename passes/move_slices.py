@@ -17,7 +17,8 @@ from ..dialect.builder import Expr, Extent, defining_op, index
 from ..dialect.nest import Nest, Operand
 from .generic import Generic
 from .registry import clean_up, register
-from .rewriting import before, has_one_use, replace, walk
+from .rewriting import before, functions, has_one_use, replace, walk
+from .updates import updates_of
 
 
 @register
@@ -30,8 +31,10 @@ def move_slices(module: ir.Operation) -> None:
         if generic := _source_of(op, with_effects=False):
             with before(op):
                 waiting += _compute_slice(op, generic)
+    # A check that fails must not leave an update half done.
+    has_updates = any(map(updates_of, functions(module)))
     for op in insertions:
-        if generic := _source_of(op, with_effects=True):
+        if generic := _source_of(op, with_effects=not has_updates):
             with before(op):
                 _write_in_place(op, generic)
     clean_up(module)

@@ -18,6 +18,7 @@ from . import (
     select_search,
     simplify,
     sparsify,
+    update_in_place,
     widen_sums,
 )
 from .cpu import (
@@ -72,6 +73,7 @@ _TO_NVVM: dict[str, list[Pass]] = {
         select_search.select_search,
         fold_starts.fold_starts,
         hoist_checks.hoist_checks,
+        update_in_place.update_in_place,
         bufferize.bufferize,
         expand_scatters.expand_scatters,
         fuse_rows.fuse_rows,
@@ -97,6 +99,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             select_search.select_search,
             fold_starts.fold_starts,
             hoist_checks.hoist_checks,
+            update_in_place.update_in_place,
             bufferize.bufferize,
             free_buffers.free_buffers,
             collapse_loops.collapse_loops,

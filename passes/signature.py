@@ -4,7 +4,7 @@ from typing import Any
 
 from mlir import ir
 
-from ..dialect.attributes import ERROR, MESSAGE, UNSIGNED
+from ..dialect.attributes import ERROR, MESSAGE, UNSIGNED, WRITTEN
 from ..dialect.builder import defining_op
 from ..dialect.dtypes import DType, dtype_of
 from .errors import InvalidIR
@@ -59,6 +59,8 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
         }
         if isinstance(type.layout, ir.StridedLayoutAttr):
             spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
+        if WRITTEN in mark:
+            spec["written"] = True
         described.append(spec)
     return described
 

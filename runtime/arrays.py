@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -120,6 +120,13 @@ def span_of(array: Strided) -> tuple[int, int]:
         return 0, 0
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.itemsize
+
+
+def layout_key(array: Strided) -> Hashable:
+    """All that traced code takes for granted of an array, apart from its guards."""
+    shape = array.shape
+    ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
+    return array.dtype, ones, unit_strides(array)
 
 
 def unit_strides(array: Strided) -> tuple[bool, ...] | None:

@@ -7,11 +7,11 @@
 
 // 0 the entry               3 the number of slots         6 whether the call is known to be long
 // 1 the results' dtypes     4 how many are for `out=`     7 gives the exception for a failure
-// 2 the number of results   5 `pack`, see `returned`
-// Three patterns follow: of the arguments, of the keyword arguments, and of all else.
-!record = !llvm.struct<(ptr, ptr, i64, i64, i64, ptr, i64, ptr)>
+// 2 the number of results   5 `pack`, see `returned`      8 how many arguments are returned too
+// The numbers of those arguments follow, and then three patterns: of the arguments, of the keyword
+// arguments, and of all else.
+!record = !llvm.struct<(ptr, ptr, i64, i64, i64, ptr, i64, ptr, i64)>
 
-llvm.func @PyObject_GetAttr(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
 llvm.func @PyObject_CallObject(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
 llvm.func @PyByteArray_AsString(!llvm.ptr) -> !llvm.ptr
 llvm.func @PyBytes_AsString(!llvm.ptr) -> !llvm.ptr
@@ -87,7 +87,10 @@ llvm.func internal @attempt(%owner: !llvm.ptr, %given: !llvm.ptr, %none: !llvm.p
   %count_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
   %count = llvm.load %count_at : !llvm.ptr -> i64
   %slots = llvm.alloca %count x !slot : (i64) -> !llvm.ptr
-  %of_args = llvm.getelementptr %record[1] : (!llvm.ptr) -> !llvm.ptr, !record
+  %extra_at = llvm.getelementptr %record[0, 8] : (!llvm.ptr) -> !llvm.ptr, !record
+  %extra = llvm.load %extra_at : !llvm.ptr -> i64
+  %numbers = llvm.getelementptr %record[1] : (!llvm.ptr) -> !llvm.ptr, !record
+  %of_args = llvm.getelementptr %numbers[%extra] : (!llvm.ptr, i64) -> !llvm.ptr, i64
   %args = llvm.load %given : !llvm.ptr -> !llvm.ptr
   %of_kwargs = llvm.call @match(%of_args, %args, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %has_args = llvm.icmp "ne" %of_kwargs, %null : !llvm.ptr
@@ -168,7 +171,10 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
   %count = llvm.load %count_at : !llvm.ptr -> i64
   %outs = llvm.load %outs_at : !llvm.ptr -> i64
   %known = llvm.load %known_at : !llvm.ptr -> i64
-  %results = llvm.alloca %count x !llvm.ptr : (i64) -> !llvm.ptr
+  %extra_at = llvm.getelementptr %record[0, 8] : (!llvm.ptr) -> !llvm.ptr, !record
+  %extra = llvm.load %extra_at : !llvm.ptr -> i64
+  %total = arith.addi %count, %extra : i64
+  %results = llvm.alloca %total x !llvm.ptr : (i64) -> !llvm.ptr
   %was_long = arith.cmpi ne, %known, %zero : i64
   %is_long = arith.ori %was_long, %has_large : i1
   %all_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
@@ -200,9 +206,20 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
     %result_at = llvm.getelementptr %results[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
     llvm.call @copy_to_out(%call, %out, %result_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
   }
+  scf.for %k = %zero to %extra step %one : i64 {
+    %numbers = llvm.getelementptr %record[1] : (!llvm.ptr) -> !llvm.ptr, !record
+    %number_at = llvm.getelementptr %numbers[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+    %number = llvm.load %number_at : !llvm.ptr -> i64
+    %object_at = llvm.getelementptr %arguments[%number, 1] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+    %object = llvm.load %object_at : !llvm.ptr -> !llvm.ptr
+    %position = arith.addi %count, %k : i64
+    %result_at = llvm.getelementptr %results[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+    llvm.call @Py_IncRef(%object) : (!llvm.ptr) -> ()
+    llvm.store %object, %result_at : !llvm.ptr, !llvm.ptr
+  }
   %pack_at = llvm.getelementptr %record[0, 5] : (!llvm.ptr) -> !llvm.ptr, !record
   %pack = llvm.load %pack_at : !llvm.ptr -> !llvm.ptr
-  %returned = llvm.call @returned(%results, %count, %pack) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
+  %returned = llvm.call @returned(%results, %total, %pack) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
   llvm.return %returned : !llvm.ptr
 ^failed:
   %failure_at = llvm.getelementptr %call[0, 6] : (!llvm.ptr) -> !llvm.ptr, !call
@@ -322,27 +339,33 @@ llvm.func internal @span_of(%slot: !llvm.ptr, %start_at: !llvm.ptr, %stop_at: !l
   llvm.return
 }
 
+llvm.func internal @overlap(%slot: !llvm.ptr, %other: !llvm.ptr) -> i1 {
+  %one = arith.constant 1 : i64
+  %start_at = llvm.alloca %one x i64 : (i64) -> !llvm.ptr
+  %stop_at = llvm.alloca %one x i64 : (i64) -> !llvm.ptr
+  llvm.call @span_of(%slot, %start_at, %stop_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
+  %start = llvm.load %start_at : !llvm.ptr -> i64
+  %stop = llvm.load %stop_at : !llvm.ptr -> i64
+  llvm.call @span_of(%other, %start_at, %stop_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
+  %other_start = llvm.load %start_at : !llvm.ptr -> i64
+  %other_stop = llvm.load %stop_at : !llvm.ptr -> i64
+  %starts_before = arith.cmpi ult, %start, %other_stop : i64
+  %stops_after = arith.cmpi ult, %other_start, %stop : i64
+  %overlaps = arith.andi %starts_before, %stops_after : i1
+  llvm.return %overlaps : i1
+}
+
 // Marks each of the first `outs` slots that overlaps an argument. True if two of them overlap.
 llvm.func internal @find_overlaps(%slots: !llvm.ptr, %outs: i64, %all: i64) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %false = arith.constant false
-  %start_at = llvm.alloca %one x i64 : (i64) -> !llvm.ptr
-  %stop_at = llvm.alloca %one x i64 : (i64) -> !llvm.ptr
   %clash = scf.for %k = %zero to %outs step %one iter_args(%earlier = %false) -> i1 : i64 {
     %out = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-    llvm.call @span_of(%out, %start_at, %stop_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
-    %start = llvm.load %start_at : !llvm.ptr -> i64
-    %stop = llvm.load %stop_at : !llvm.ptr -> i64
     %later = arith.addi %k, %one : i64
     %with_any, %with_out = scf.for %j = %later to %all step %one iter_args(%any = %false, %any_out = %earlier) -> (i1, i1) : i64 {
       %other = llvm.getelementptr %slots[%j] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-      llvm.call @span_of(%other, %start_at, %stop_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
-      %other_start = llvm.load %start_at : !llvm.ptr -> i64
-      %other_stop = llvm.load %stop_at : !llvm.ptr -> i64
-      %starts_before = arith.cmpi ult, %start, %other_stop : i64
-      %stops_after = arith.cmpi ult, %other_start, %stop : i64
-      %overlaps = arith.andi %starts_before, %stops_after : i1
+      %overlaps = llvm.call @overlap(%out, %other) : (!llvm.ptr, !llvm.ptr) -> i1
       %is_out = arith.cmpi slt, %j, %outs : i64
       %overlaps_out = arith.andi %overlaps, %is_out : i1
       %now_any = arith.ori %any, %overlaps : i1

@@ -9,9 +9,10 @@ import struct
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from .arrays import Array
 from .host import HostProgram
 from .native import native
 from .patterns import Pattern, UnmatchableError
@@ -44,12 +45,15 @@ class Route:
     """Where a record leads. `launch` is that of a program, for the CPU or not.
 
     `pack` makes what the call returns of its results. It is None for the only result, `tuple` for
-    their tuple, or else a function that takes them all as arguments.
+    their tuple, or else a function that takes them all as arguments. The arguments whose numbers
+    are in `returned` count as further results.
     """
 
-    def __init__(self, launch: Any, pack: Callable[..., Any] | None) -> None:
+    def __init__(
+        self, launch: Any, pack: Callable[..., Any] | None, returned: Sequence[int] = ()
+    ) -> None:
         self.program: HostProgram = getattr(launch, "__self__", launch)
-        self.pack = pack
+        self.pack, self.returned = pack, returned
         self._served = 0
 
     def is_worth_describing(self) -> bool:
@@ -76,20 +80,32 @@ class Dispatcher:
     def hits(self) -> int:
         return int(_TABLE.unpack(self._table[0])[3])
 
-    @contextlib.contextmanager
-    def learning(self, route: Route, describe: Callable[[], Pattern]) -> Iterator[None]:
-        """Around Python's launch of a call: adds its record, unless the launch raises."""
+    def launch(
+        self,
+        route: Route,
+        describe: Callable[[], Pattern] | None,
+        arrays: Sequence[Array],
+        outputs: Sequence[Any] | None,
+    ) -> list[Array]:
+        """Python's launch of a call. If that succeeds, it may add the record that `describe`s it."""
         program, words = route.program, None
-        # `out=` is not checked yet, and may hold itself.
-        with contextlib.suppress(UnmatchableError, RecursionError):
-            pattern = describe()
-            for array in program._captured:
-                pattern.captured(array)
-            words = pattern.words()
+        if describe is not None and route.is_worth_describing():
+            # `out=` is not checked yet, and may hold itself.
+            with contextlib.suppress(UnmatchableError, RecursionError):
+                pattern = describe()
+                for array in program._captured:
+                    pattern.captured(array)
+                for number in program._signature.written:
+                    pattern.written(number)
+                words = pattern.words()
         start = time.perf_counter()
-        yield
-        if words is None or pattern.slots > MAX_SLOTS:
-            return
+        results = program.launch(arrays, outputs)
+        if words is not None and pattern.slots <= MAX_SLOTS:
+            self._learn(route, pattern, words, time.perf_counter() - start > LONG_SECONDS)
+        return results
+
+    def _learn(self, route: Route, pattern: Pattern, words: list[int], is_long: bool) -> None:
+        program = route.program
         head = (
             program._entry,
             pattern.address(program._dtypes),
@@ -97,8 +113,10 @@ class Dispatcher:
             pattern.slots,
             pattern.outputs,
             0 if route.pack is None else 1 if route.pack is tuple else pattern.address(route.pack),
-            time.perf_counter() - start > LONG_SECONDS,
+            is_long,
             pattern.address(program._signature.error),
+            len(route.returned),
+            *route.returned,
         )
         body = struct.pack(f"{len(words)}q", *words)
         others = [

@@ -1,6 +1,7 @@
 """A lowered module as a function of arrays, whichever its target."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from mlir import ir
@@ -12,6 +13,7 @@ from .gpu.program import DeviceProgram, is_for_gpu
 from .host import HostProgram
 from .patterns import Pattern
 from .signature import read_signature
+from .updates import updating
 
 
 class Executable:
@@ -51,15 +53,13 @@ class Executable:
                 f"the function takes {len(specs)} arguments "
                 f"({', '.join(map(str, specs))}), got {len(arguments)}"
             )
-        arrays = self._accept(arguments, [f"argument {k}" for k in range(len(specs))])
+        names = [f"argument {k}" for k in range(len(specs))]
+        arrays = self._accept(arguments, names)
         outputs = out if out is None or isinstance(out, tuple | list) else [out]
-        if self._route.is_worth_describing():
-            with self._dispatcher.learning(
-                self._route, lambda: self._pattern(arguments, arrays, out, outputs)
-            ):
-                results = self._launch(arrays, outputs)
-        else:
-            results = self._launch(arrays, outputs)
+        describe = partial(self._pattern, arguments, arrays, out, outputs)
+        written = dict.fromkeys(self._signature.written, "")
+        with updating(written, arguments, arrays, names.__getitem__):
+            results = self._dispatcher.launch(self._route, describe, arrays, outputs)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _pattern(

@@ -10,7 +10,7 @@ from .arrays import Array
 from .signature import ArraySpec
 
 
-def _overlaps_itself(array: Array) -> bool:
+def overlaps_itself(array: Array) -> bool:
     """If two elements overlap, so do two of which one is first on the axis where they part."""
     if array.flags.forc:
         return False
@@ -46,7 +46,7 @@ class Outputs:
                 )
             if not array.flags.writeable:
                 raise ValueError(f"{name} must be writable, got a read-only array")
-            if isinstance(array, np.ndarray) and _overlaps_itself(array):
+            if isinstance(array, np.ndarray) and overlaps_itself(array):
                 raise ValueError(
                     f"{name} must have its own memory for each element, "
                     f"got the strides {array.strides} for the shape {array.shape}"

@@ -17,6 +17,8 @@ llvm.func @PyLong_AsLongLongAndOverflow(!llvm.ptr, !llvm.ptr) -> i64
 llvm.func @PyNumber_AsSsize_t(!llvm.ptr, !llvm.ptr) -> i64
 llvm.func @PyList_Size(!llvm.ptr) -> i64
 llvm.func @PyList_GetItem(!llvm.ptr, i64) -> !llvm.ptr
+llvm.func @PyObject_GetAttr(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+llvm.func @PyObject_Size(!llvm.ptr) -> i64
 llvm.func @PyDict_Size(!llvm.ptr) -> i64
 llvm.func @PyDict_GetItem(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
 llvm.func @PyDict_Next(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
@@ -43,7 +45,8 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   %b = llvm.load %b_at : !llvm.ptr -> i64
   %next = llvm.getelementptr %node[1] : (!llvm.ptr) -> !llvm.ptr, !node
   llvm.switch %kind : i64, ^leaf [
-    0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard
+    0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard,
+    15: ^object, 16: ^item_of, 17: ^field, 18: ^length, 19: ^apart, 20: ^read_only, 21: ^contents
   ]
 ^same:
   %address = llvm.ptrtoint %object : !llvm.ptr to i64
@@ -95,11 +98,61 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   %key = llvm.inttoptr %b : i64 to !llvm.ptr
   %found = llvm.call @PyDict_GetItem(%dict, %key) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %is_missing = llvm.icmp "eq" %found, %null : !llvm.ptr
-  %none_at = llvm.getelementptr %python[0, 1] : (!llvm.ptr) -> !llvm.ptr, !python
-  %none = llvm.load %none_at : !llvm.ptr -> !llvm.ptr
-  %value = llvm.select %is_missing, %none, %found : i1, !llvm.ptr
-  %after_entry = llvm.call @match(%next, %value, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
-  llvm.return %after_entry : !llvm.ptr
+  %missing_at = llvm.getelementptr %python[0, 2] : (!llvm.ptr) -> !llvm.ptr, !python
+  %missing = llvm.load %missing_at : !llvm.ptr -> !llvm.ptr
+  %entry = llvm.select %is_missing, %missing, %found : i1, !llvm.ptr
+  llvm.br ^reached(%entry : !llvm.ptr)
+^object:
+  %named = llvm.inttoptr %a : i64 to !llvm.ptr
+  llvm.br ^reached(%named : !llvm.ptr)
+^item_of:
+  %list = llvm.inttoptr %a : i64 to !llvm.ptr
+  %listed = llvm.call @PyList_GetItem(%list, %b) : (!llvm.ptr, i64) -> !llvm.ptr
+  llvm.br ^unless_raised(%listed : !llvm.ptr)
+^field:
+  %owner = llvm.inttoptr %a : i64 to !llvm.ptr
+  %name = llvm.inttoptr %b : i64 to !llvm.ptr
+  %field = llvm.call @PyObject_GetAttr(%owner, %name) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.call @Py_DecRef(%field) : (!llvm.ptr) -> ()  // Its owner still holds it.
+  llvm.br ^unless_raised(%field : !llvm.ptr)
+^unless_raised(%fetched: !llvm.ptr):
+  %has_raised = llvm.icmp "eq" %fetched, %null : !llvm.ptr
+  llvm.cond_br %has_raised, ^raised, ^reached(%fetched : !llvm.ptr)
+^raised:
+  llvm.call @PyErr_Clear() : () -> ()
+  llvm.br ^no
+^reached(%value: !llvm.ptr):
+  %after_value = llvm.call @match(%next, %value, %slots) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  llvm.return %after_value : !llvm.ptr
+^length:
+  %sized = llvm.inttoptr %a : i64 to !llvm.ptr
+  %items = llvm.call @PyObject_Size(%sized) : (!llvm.ptr) -> i64
+  %is_as_long = arith.cmpi eq, %items, %b : i64
+  llvm.cond_br %is_as_long, ^yes, ^no
+^read_only:
+  %writeable = arith.constant 1024 : i32
+  %no_flag = arith.constant 0 : i32
+  %constant = llvm.inttoptr %a : i64 to !llvm.ptr
+  %constant_fields = llvm.call @fields_of(%constant) : (!llvm.ptr) -> !llvm.ptr
+  %flags_at = llvm.getelementptr %constant_fields[0, 6] : (!llvm.ptr) -> !llvm.ptr, !array
+  %flags = llvm.load %flags_at : !llvm.ptr -> i32
+  %flag = arith.andi %flags, %writeable : i32
+  %is_read_only = arith.cmpi eq, %flag, %no_flag : i32
+  llvm.cond_br %is_read_only, ^yes, ^no
+^contents:
+  %no_difference = arith.constant 0 : i32
+  %compared = llvm.getelementptr %slots[%a] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %compared_fields = llvm.load %compared : !llvm.ptr -> !llvm.ptr
+  %data = llvm.load %compared_fields : !llvm.ptr -> !llvm.ptr
+  %bytes = llvm.inttoptr %b : i64 to !llvm.ptr
+  %old_data = llvm.call @PyBytes_AsString(%bytes) : (!llvm.ptr) -> !llvm.ptr
+  %byte_count = llvm.call @PyObject_Size(%bytes) : (!llvm.ptr) -> i64
+  %difference = llvm.call @memcmp(%data, %old_data, %byte_count) : (!llvm.ptr, !llvm.ptr, i64) -> i32
+  %is_unchanged = arith.cmpi eq, %difference, %no_difference : i32
+  llvm.cond_br %is_unchanged, ^yes, ^no
+^apart:
+  %is_apart = llvm.call @is_apart(%slots, %a, %b) : (!llvm.ptr, i64, i64) -> i1
+  llvm.cond_br %is_apart, ^yes, ^no
 ^guard:
   %after_guard = llvm.call @match_guard(%next, %a, %slots) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
   llvm.return %after_guard : !llvm.ptr
@@ -129,6 +182,24 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   llvm.return %next : !llvm.ptr
 ^no:
   llvm.return %null : !llvm.ptr
+}
+
+// Whether the span of one slot overlaps that of no other among the first `count`.
+llvm.func internal @is_apart(%slots: !llvm.ptr, %number: i64, %count: i64) -> i1 {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %true = arith.constant true
+  %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %is_apart = scf.for %k = %zero to %count step %one iter_args(%so_far = %true) -> i1 : i64 {
+    %other = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+    %overlaps = llvm.call @overlap(%slot, %other) : (!llvm.ptr, !llvm.ptr) -> i1
+    %is_other = arith.cmpi ne, %k, %number : i64
+    %clashes = arith.andi %overlaps, %is_other : i1
+    %is_free = arith.xori %clashes, %true : i1
+    %still = arith.andi %so_far, %is_free : i1
+    scf.yield %still : i1
+  }
+  llvm.return %is_apart : i1
 }
 
 llvm.func internal @itself(%object: !llvm.ptr, %position: i64) -> !llvm.ptr {
@@ -344,7 +415,7 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %kind = llvm.load %term : !llvm.ptr -> i64
   %operands = llvm.getelementptr %term[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %third = llvm.getelementptr %term[2] : (!llvm.ptr) -> !llvm.ptr, i64
-  llvm.switch %kind : i64, ^binary [0: ^constant, 1: ^size]
+  llvm.switch %kind : i64, ^binary [0: ^constant, 1: ^size, 6: ^number]
 ^constant:
   %constant = llvm.load %operands : !llvm.ptr -> i64
   llvm.br ^yes(%constant, %third : i64, !llvm.ptr)
@@ -359,6 +430,11 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %size = llvm.load %size_at : !llvm.ptr -> i64
   %after_size = llvm.getelementptr %term[3] : (!llvm.ptr) -> !llvm.ptr, i64
   llvm.br ^yes(%size, %after_size : i64, !llvm.ptr)
+^number:
+  %position = llvm.load %operands : !llvm.ptr -> i64
+  %word_at = llvm.getelementptr %slots[%position, 8] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %word = llvm.load %word_at : !llvm.ptr -> i64
+  llvm.br ^yes(%word, %third : i64, !llvm.ptr)
 ^binary:
   %after = llvm.call @evaluate_two(%operands, %slots, %pair) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %has_values = llvm.icmp "ne" %after, %null : !llvm.ptr

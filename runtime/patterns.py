@@ -6,6 +6,7 @@ A pattern must never match a call that Python would treat differently. It may ma
 import ast
 import enum
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,19 +34,26 @@ class Node(enum.IntEnum):
     LIST = 4  # the length; the items
     DICT = 5  # the length; each key and its value
     ALL = 6  # a count; that many nodes
-    ENTRY = 7  # a dict and a key; the node for its value, or for None if there is none
+    ENTRY = 7  # a dict and a key; the node for its value, or for NotImplemented if there is none
     GUARD = 8  # the orders that are allowed; two expressions
-    # The rest fill a slot. Their operands are its number, and the bytes of an element.
+    # These six fill a slot. Their operands are its number, and the bytes of an element.
     ARRAY = 9  # see `!wanted`
     CAPTURED = 10  # the array
     FLOAT = 11
     INT = 12
     SCALAR = 13
     SIZE = 14  # the start and stop of its range
+    OBJECT = 15  # an object; the node for it
+    ITEM = 16  # a list and a position; the node for the item
+    FIELD = 17  # an object and the name of a field that it holds in C; the node for the value
+    LENGTH = 18  # a list or a dict, and its length
+    APART = 19  # a slot, and the number of slots, of which it must overlap no other
+    READ_ONLY = 20  # an array
+    CONTENTS = 21  # the slot of a C-contiguous array, and bytes that it must hold
 
 
 class Term(enum.IntEnum):
-    """The parts of a guard's expression. All but the first two are followed by two others."""
+    """The parts of a guard's expression. Each operator is followed by two others."""
 
     CONSTANT = 0  # its value
     SIZE = 1  # a slot and an axis
@@ -53,6 +61,7 @@ class Term(enum.IntEnum):
     MULTIPLY = 3
     DIVIDE = 4
     MAX = 5
+    INT = 6  # the slot of a Python int
 
 
 _OPERATORS = {ast.Add: Term.ADD, ast.Mult: Term.MULTIPLY, ast.FloorDiv: Term.DIVIDE}
@@ -84,6 +93,9 @@ class Pattern:
         """The objects whose addresses are among the words."""
         self._words: list[int] = []
         self._count_at: int | None = None
+        self._masks_at: dict[int, int] = {}
+        """For the slot of each C-contiguous array, where the mask of its flags is."""
+        self._ints: set[int] = set()
 
     def words(self) -> list[int]:
         if self._unseen or self._undescribed:
@@ -172,11 +184,11 @@ class Pattern:
             strides = None if units is None else [(array.itemsize, unit) for unit in units]
             flags = _ALIGNED | (_CONTIGUOUS if units is None else 0)
             sizes = [(1, size == 1) for size in array.shape]
-            self._leaf(Node.ARRAY, kind, array.itemsize)
-            self._array(array, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
+            self._array_leaf(array, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
         elif kind is float:
             self._leaf(Node.FLOAT, kind)
         elif kind in (int, bool) and -(1 << 63) <= value < 1 << 63:
+            self._ints.add(self.slots)
             self._leaf(Node.INT, kind)
         elif kind in _SCALARS:
             self._leaf(Node.SCALAR, kind)
@@ -195,8 +207,7 @@ class Pattern:
         flags = _ALIGNED | (_CONTIGUOUS if strides is None else 0)
         sizes = [_ANY if size < 0 else (size, True) for size in shape]
         units = [_ANY if stride < 0 else (array.itemsize, True) for stride in strides or ()]
-        self._leaf(Node.ARRAY, np.ndarray, array.itemsize)
-        self._array(array, flags, flags, sizes, units)
+        self._array_leaf(array, flags, flags, sizes, units)
 
     def size(self, value: Any, allowed: range) -> None:
         """An integer n, which the code receives as an array of shape (n, 0)."""
@@ -215,6 +226,12 @@ class Pattern:
         self._node(Node.ARRAY, np.ndarray, self._outputs.index(id(value)), value.itemsize)
         flags = _ALIGNED | _CONTIGUOUS | _WRITEABLE
         self._array(value, flags | _WARNS, flags, [_ANY] * value.ndim, None)
+
+    def _array_leaf(self, array: Array, mask: int, flags: int, *axes: Any) -> None:
+        self._leaf(Node.ARRAY, np.ndarray, array.itemsize)
+        if flags & _CONTIGUOUS:
+            self._masks_at[self.slots - 1] = len(self._words) + 2
+        self._array(array, mask, flags, *axes)
 
     def _array(
         self,
@@ -243,13 +260,60 @@ class Pattern:
         self._leaf(Node.CAPTURED, None, array.itemsize)
         self._words.append(self.address(array))
 
-    def entry(self, where: dict[Any, Any], key: str | bytes) -> None:
-        """A condition on `where.get(key)`, which must be described next."""
+    def written(self, number: int) -> None:
+        """The code updates this argument. All slots must have been described."""
+        # With `out=`, the dispatcher may leave a call to Python after it has begun.
+        if self.outputs or (at := self._masks_at.get(number)) is None:
+            raise UnmatchableError
+        self._words[at] |= _WRITEABLE | _WARNS
+        self._words[at + 1] |= _WRITEABLE
+        self._condition()
+        self._node(Node.APART, None, number, self.slots)
+
+    def entry(self, where: dict[Any, Any], key: Any) -> None:
+        """A condition on `where.get(key, NotImplemented)`, which must be described next."""
         self._condition()
         self._node(Node.ENTRY, None, self.address(where), self.address(key))
 
+    def item(self, where: list[Any], position: int) -> None:
+        """A condition on `where[position]`, which must be described next."""
+        self._condition()
+        self._node(Node.ITEM, None, self.address(where), position)
+
+    def field(self, owner: Any, name: str) -> None:
+        """A condition on a slot, or the like, which must be described next."""
+        self._condition()
+        self._node(Node.FIELD, None, self.address(owner), self.address(sys.intern(name)))
+
+    def object(self, value: Any) -> None:
+        """A condition on `value`, which must be described next."""
+        self._condition()
+        self._node(Node.OBJECT, None, self.address(value))
+
+    def length(self, where: list[Any] | dict[Any, Any], length: int) -> None:
+        self._condition()
+        self._node(Node.LENGTH, None, self.address(where), length)
+
+    def read_only(self, array: Array) -> None:
+        self._condition()
+        self._node(Node.READ_ONLY, None, self.address(array))
+
+    def contents(self, wanted: Array) -> None:
+        """The array that was described last must equal this one."""
+        slot = self.slots - 1
+        if slot not in self._masks_at:
+            raise UnmatchableError
+        for axis, size in enumerate(wanted.shape):
+            self.guard(f"a[{slot - self.outputs}].shape[{axis}] == {size}")
+        self._condition()
+        self._node(Node.CONTENTS, None, slot, self.address(wanted.tobytes()))
+
+    def any(self, kind: type | None = None) -> None:
+        """Any object, or any of this exact type."""
+        self._node(Node.ALL, kind)
+
     def guard(self, condition: str) -> None:
-        """A comparison of sizes of the arguments `a`, such as `2*a[0].shape[1] <= 15`."""
+        """A comparison of sizes and ints among the arguments `a`: `2*a[0].shape[1] <= 15`."""
         match ast.parse(condition, mode="eval").body:
             case ast.Compare(left, [relation], [right]) if type(relation) in _ORDERS:
                 self._condition()
@@ -271,6 +335,11 @@ class Pattern:
                 return [Term.SIZE, self.outputs + number, axis]
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
                 return [_OPERATORS[type(operator)], *self._terms(left), *self._terms(right)]
+            case ast.BinOp(left, ast.Sub(), right):
+                return self._terms(ast.BinOp(left, ast.Add(), ast.UnaryOp(ast.USub(), right)))
+            case ast.Call(ast.Attribute(ast.Subscript(_, ast.Constant(int(number))), "item")):
+                if self.outputs + number in self._ints:
+                    return [Term.INT, self.outputs + number]
             case ast.Call(ast.Name("max"), [left, right]):
                 return [Term.MAX, *self._terms(left), *self._terms(right)]
         raise UnmatchableError

@@ -11,8 +11,15 @@ from .arrays import Array, RangeError, Strided, dtype_named
 
 ABI_VERSION = 1
 _DYNAMIC = -1
+
+
+class DivisionError(ZeroDivisionError, ValueError):
+    """A Python number or a size that is divided by zero."""
+
+
 _ERRORS = {
-    error.__name__: error for error in (IndexError, MemoryError, RangeError, TypeError, ValueError)
+    error.__name__: error
+    for error in (DivisionError, IndexError, MemoryError, RangeError, TypeError, ValueError)
 }
 
 
@@ -22,6 +29,8 @@ class ArraySpec:
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     """In elements; None for C order."""
+    is_written: bool = False
+    """Of an argument: whether the code updates it."""
 
     def __str__(self) -> str:
         sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
@@ -94,6 +103,11 @@ class Signature:
     failures: tuple[tuple[str, str], ...]
     """The exception's name and message for each check, from number 1."""
 
+    @property
+    def written(self) -> list[int]:
+        """The numbers of the arguments that the code updates."""
+        return [number for number, spec in enumerate(self.arguments) if spec.is_written]
+
     def error(self, failure: int, first: int, second: int) -> Exception:
         name, message = self.failures[failure - 1]
         parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
@@ -109,6 +123,7 @@ def _spec(described: ir.Attribute) -> ArraySpec:
         dtype_named(described["dtype"].value),
         tuple(size.value for size in described["shape"]),
         strides,
+        "written" in described,
     )
 
 
@@ -141,7 +156,8 @@ def read_signature(module: ir.Operation) -> Signature:
 
 def to_json(signature: Signature) -> dict[str, Any]:
     def described(spec: ArraySpec) -> dict[str, Any]:
-        return {"dtype": spec.dtype.name, "shape": spec.shape, "strides": spec.strides}
+        layout = {"dtype": spec.dtype.name, "shape": spec.shape, "strides": spec.strides}
+        return layout | ({"written": True} if spec.is_written else {})
 
     return {
         "version": ABI_VERSION,
@@ -154,7 +170,8 @@ def to_json(signature: Signature) -> dict[str, Any]:
 def from_json(described: dict[str, Any]) -> Signature:
     def spec(array: dict[str, Any]) -> ArraySpec:
         strides = None if array["strides"] is None else tuple(array["strides"])
-        return ArraySpec(dtype_named(array["dtype"]), tuple(array["shape"]), strides)
+        dtype = dtype_named(array["dtype"])
+        return ArraySpec(dtype, tuple(array["shape"]), strides, "written" in array)
 
     _require_version(described["version"])
     return Signature(

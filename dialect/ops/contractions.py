@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import arguments, sizes
-from ..builder import Expr
-from ..compute import broadcast_at, compute, reduce
-from ..dtypes import DType, accumulator
+from ..builder import Expr, ravel
+from ..compute import broadcast_at, compute, extents, reduce
+from ..dtypes import INT64, DType, accumulator
 from ..einsum_notation import parse
 from ..promotion import agree, broadcast_shapes, loop_dtypes, result_dtype
 from ..registry import operator, view
 from ..scalars import cast
 from ..sizes import Dim
 from ..tensor import Tensor
+from ..views import Link, view_of
 from .arithmetic import plus, times
 from .reshaping import moveaxis
 
@@ -125,8 +126,21 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
             message = f"einsum: operand {number} has sizes {{0}} and {{1}} for {label!r}"
             agree(x.shape[labels.index(label)], x.shape[axis], message)
     result = _sum_of_products("einsum", list(map(_Labelled, operands, inputs)), output)
-    only_moves = len(operands) == 1 and set(inputs[0]) == set(output) and result.ndim
-    return result.as_view_of(operands[0]) if only_moves else result
+    if len(operands) > 1 or set(inputs[0]) != set(output) or not result.ndim:
+        result = result.detached()
+        result._is_scalar, result._in_c_order = not result.ndim, result.ndim < 2
+        return result
+
+    def read(base: Tensor) -> Tensor:
+        return _sum_of_products("einsum", [_Labelled(base, inputs[0])], output).detached()
+
+    def written(base: Tensor, new: Tensor) -> Tensor:
+        numbers = compute(base.shape, lambda *i: cast(ravel(i, extents(base.shape)), INT64))
+        changed: Tensor = base.flatten().at[read(numbers)].set(new).reshape(base.shape)
+        return changed
+
+    link = Link(operands[0], read, written, lambda _: [None] * result.ndim)
+    return view_of(link, keeps_order=False, made=result.detached())
 
 
 @operator

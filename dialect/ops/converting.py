@@ -20,7 +20,9 @@ def astype(x: Tensor, dtype: Any, *, copy: bool = True, device: Device = None) -
     dtype, copies = as_dtype(dtype, "dtype"), arguments.flag(copy, "copy")
     if dtype == x.dtype and not x.weak:
         return x.detached() if copies else x
-    return map_elements("astype", lambda a: cast(a, dtype), [x], [x.dtype])
+    result = map_elements("astype", lambda a: cast(a, dtype), [x], [x.dtype])
+    result._is_scalar, result._in_c_order = x._is_scalar, x._in_c_order
+    return result
 
 
 @operator

@@ -1,10 +1,10 @@
 """Shapes and axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
-from .. import arguments, shaped, sizes
+from .. import arguments, layouts, shaped, sizes
 from ..attributes import IN_BOUNDS
 from ..checks import check_product
 from ..compute import broadcast_at, check_rank, compute, extents, with_shape
@@ -13,6 +13,7 @@ from ..promotion import broadcast_shapes, require_broadcasts
 from ..registry import view
 from ..sizes import Dim, Shape
 from ..tensor import Tensor
+from ..views import Link, view_of
 from ..windows import blank
 
 
@@ -26,10 +27,21 @@ def permute_dims(x: Tensor, axes: Sequence[int]) -> Tensor:
     order = arguments.axes(arguments.several(axes), x.ndim, "axes")
     if len(order) != x.ndim:
         raise ValueError(f"axes must name each of the {x.ndim} axes once, got {axes!r}")
+    back = [order.index(axis) for axis in range(x.ndim)]
+    link = Link(
+        x,
+        lambda base: _permuted(base, order),
+        lambda _, new: _permuted(new, back),
+        lambda strides: [strides[axis] for axis in order],
+    )
+    return view_of(link, keeps_order=order == sorted(order))
+
+
+def _permuted(x: Tensor, order: list[int]) -> Tensor:
     return compute(
         [x.shape[axis] for axis in order],
         lambda *i: x[tuple(i[order.index(a)] for a in range(x.ndim))],
-    ).as_view_of(x)
+    )
 
 
 @view
@@ -84,14 +96,22 @@ def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     """Repeats `x` along new axes in front, and along its axes of size 1."""
     lengths = arguments.shape(shape)
     require_broadcasts(x, lengths, "x")
-    return compute(lengths, lambda *i: x[broadcast_at(x, i)]).as_view_of(x)
+
+    def read(base: Tensor) -> Tensor:
+        return compute(lengths, lambda *i: base[broadcast_at(base, i)])
+
+    return view_of(Link(x, read, None, lambda _: [None] * len(lengths)), keeps_order=False)
 
 
 @view
 def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     """Broadcasts each array to the shape of all."""
     shape = broadcast_shapes("broadcast_arrays", *(x.shape for x in arrays))
-    return tuple(broadcast_to(x, shape) for x in arrays)
+
+    def has_shape(x: Tensor) -> bool:
+        return x.ndim == len(shape) and all(map(sizes.identical, x.shape, shape))
+
+    return tuple(x[...] if has_shape(x) else broadcast_to(x, shape) for x in arrays)
 
 
 @view
@@ -103,8 +123,24 @@ def reshape(x: Tensor, shape: Shape, *, copy: bool | None = None) -> Tensor:
            [3, 4]])
     """
     wanted = [arguments.size(size, "shape") for size in arguments.several(shape)]
-    result = _reshaped(x, _resolved(wanted, x.size))
-    return result if copy is not None and arguments.flag(copy, "copy") else result.as_view_of(x)
+    new = _resolved(wanted, x.size)
+    if copy is not None and arguments.flag(copy, "copy"):
+        return _reshaped(x, new)
+    return reshaped_view(x, new, lambda strides: layouts.can_reshape(x.shape, strides, new))
+
+
+def reshaped_view(
+    x: Tensor, new: list[Dim], is_shared: Callable[[layouts.Strides], bool | None]
+) -> Tensor:
+    old = list(x.shape)
+    link = Link(
+        x,
+        lambda base: _reshaped(base, new),
+        lambda _, changed: _reshaped(changed, old),
+        lambda strides: layouts.reshaped(old, strides, new),
+        is_shared,
+    )
+    return view_of(link)
 
 
 def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:

@@ -10,13 +10,12 @@ from .._exporting import load
 from .._exporting.binding import AS_EXPORTED
 from .._exporting.description import Fixed
 from .._exporting.loaded import Loaded
-from .._exporting.trees import leaf_count
 from .._files import EXPORTED, as_text, blaming, opened
 from .._lowering import compile
 from .._paddle import load_paddle
 from .._paddle.files import PARAMETERS, PROGRAM
 from .._settings import target_named
-from .._trees import flatten, unflatten
+from .._trees import flatten, leaf_count, unflatten
 from ..runtime.arrays import Array
 from ..runtime.threads import get_num_threads
 from . import arrays

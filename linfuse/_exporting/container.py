@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 from .._files import EXPORTED, as_path, opened
 
-VERSION = 1
+VERSION = 2
 
 MAX_DESCRIPTION_BYTES = 16 << 20
 """An encoder's has a few thousand."""

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._trees import Structure, leaf_names
+from .._returning import Returns
+from .._trees import Structure, leaf_count, leaf_names
 from ..dialect.compute import MAX_RANK
 from ..runtime.arrays import DTYPES, Array, dtype_named
 from . import guards, trees
@@ -48,7 +49,11 @@ class Variant(NamedTuple):
     guards: list[Guard]
     ir: memoryview
     captured: list[Array]
-    results: Structure
+    returns: Returns
+    flags: dict[int, bool]
+    """The value that it needs of each input that is a Python bool."""
+    updates: list[int]
+    """The inputs that it writes."""
     code: dict[str, memoryview]
     """By the CPU's name."""
 
@@ -109,6 +114,13 @@ def _parameter(described: Any, inputs: list[Input], arrays: list[Array]) -> Trac
     return Traced(name, structure, first, default)
 
 
+def _pairs(described: Any, key: str, stop: int, second_stop: int) -> dict[int, int]:
+    pairs = [typed(pair, list, key) for pair in optional(described, key, list) or ()]
+    if any(len(pair) != 2 for pair in pairs):
+        raise malformed(key, "pairs", pairs)
+    return {below(a, stop, key): below(b, second_stop, key) for a, b in pairs}
+
+
 def describe(content: bytes) -> Description:
     given, blocks = unpack(content)
     arrays = [_array(each, blocks) for each in field(given, "arrays", list)]
@@ -123,11 +135,22 @@ def describe(content: bytes) -> Description:
 
     def variant(described: Any) -> Variant:
         code = field(described, "code", dict)
+        structure = item(results, described.get("results"), "results")
+        # A file of version 1 has none of these three.
+        flags = _pairs(described, "flags", len(inputs), 2)
+        same = _pairs(described, "returned", leaf_count(structure), len(inputs))
+        updates = [
+            below(k, len(inputs), "an input") for k in optional(described, "updates", list) or ()
+        ]
+        if not set(same.values()) <= set(updates) or not all(inputs[k].is_number for k in flags):
+            raise malformed("returned and flags", "updated inputs and numbers", [same, flags])
         return Variant(
             [item(conditions, number, "a guard") for number in field(described, "guards", list)],
             item(blocks, described.get("ir"), "ir"),
             [item(arrays, number, "an array") for number in field(described, "captured", list)],
-            item(results, described.get("results"), "results"),
+            Returns(structure, dict(sorted(same.items()))),
+            {number: bool(value) for number, value in flags.items()},
+            updates,
             {cpu: item(blocks, number, "code") for cpu, number in code.items()},
         )
 

@@ -2,15 +2,20 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from .._cache import is_weak
-from .._tracing import Traced, trace
+from .._editing import Containers
+from .._jit import NOT_AN_ARRAY
+from .._labelled import labelled, labels_of
+from .._numbers import require_few
+from .._tracing import Traced, current, follow, is_weak, trace
 from .._trees import Structure, flatten, leaf_names, unflatten
+from ..dialect.sizes import hint
 from ..dialect.tensor import Tensor
 from ..runtime.arrays import Array, as_array
 from ..runtime.gpu.importing import as_any_array
@@ -20,6 +25,9 @@ from .constants import spelled
 from .description import Input
 from .guards import Shapes
 from .ir_text import text_of
+
+MAX_FLAGS = 4
+"""Each doubles the time to export."""
 
 _NONE: Any = inspect.Parameter.empty
 
@@ -102,48 +110,88 @@ class Example:
         self._inputs: dict[str, list[Input]] = {}
         self._dicts, self._ordered = set[trees.Route](), set[trees.Route]()
         self.shapes: list[tuple[int, ...]] = []
+        self.leading: int | None = None
+        """The first size of the first result, in the latest trace."""
+        self._leaves: list[Any] = []
         for argument in (argument for argument in arguments if argument.is_traced):
             leaves: list[Any] = []
             structure = self._structures[argument.name] = flatten(argument.value, leaves)
             own = self._inputs[argument.name] = []
             for leaf, name in zip(leaves, leaf_names(structure, argument.name), strict=True):
-                array = as_any_array(leaf, f"{name} (which is not in static_argnames)")
+                try:
+                    array = as_any_array(leaf, name)
+                except TypeError as error:
+                    raise TypeError(
+                        f"{error}{NOT_AN_ARRAY * (not hasattr(leaf, 'shape'))}"
+                    ) from None
+                self._leaves.append(leaf)
                 own.append(Input(name, array.dtype, array.ndim, is_weak(leaf)))
                 self.shapes.append(tuple(array.shape))
         self.inputs = [each for own in self._inputs.values() for each in own]
+        require_few(self._leaves, (each.name for each in self.inputs))
+        self._labels = labels_of(self._leaves, may_compare=False)
 
-    def trace(self, shapes: Shapes) -> Traced:
+    def flags(self) -> list[dict[int, bool]]:
+        """Each combination of values for the inputs that are Python's bools, the example's first."""
+        given = {k: leaf for k, leaf in enumerate(self._leaves) if type(leaf) is bool}
+        if len(given) > MAX_FLAGS:
+            names = ", ".join(self.inputs[k].name for k in given)
+            raise TypeError(
+                f"to be exported, a function can take {MAX_FLAGS} bools, as it is traced for each "
+                f"combination, got {names:.200}; pass them in an array, or make some static"
+            )
+        choices = itertools.product(*((flag, not flag) for flag in given.values()))
+        return [dict(zip(given, values, strict=True)) for values in choices]
+
+    def trace(self, shapes: Shapes, flags: dict[int, bool]) -> Traced:
         """For arrays in C order. They need not exist, as some would not fit in memory."""
-        flags = SimpleNamespace(c_contiguous=True)
+        layout = SimpleNamespace(c_contiguous=True)
         arrays: list[Any] = [
-            SimpleNamespace(dtype=each.dtype, shape=tuple(shape), ndim=each.rank, flags=flags)
+            SimpleNamespace(dtype=each.dtype, shape=tuple(shape), ndim=each.rank, flags=layout)
             for each, shape in zip(self.inputs, shapes, strict=True)
         ]
-        weak = [each.is_number for each in self.inputs]
-        traced = trace(functools.partial(self._apply, dict), arrays, weak)
+        traced = trace(functools.partial(self._apply, dict, flags), self._leaves, arrays)
         if self._dicts - self._ordered:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None
             with suppress(Exception):
-                watched = trace(functools.partial(self._apply, _WatchedDict), arrays, weak)
+                apply = functools.partial(self._apply, _WatchedDict, flags)
+                watched = trace(apply, self._leaves, arrays)
             if watched is None or text_of(watched.module) != text_of(traced.module):
                 self._ordered |= self._dicts
         return traced
 
-    def _apply(self, mapping: type, tensors: list[Tensor]) -> Any:
-        remaining, args, kwargs = iter(tensors), list[Any](), {}
+    def _apply(self, mapping: type, flags: dict[int, bool], tensors: list[Tensor]) -> Any:
+        leaves = map(labelled, tensors, self._labels)
+        remaining = (flags.get(number, leaf) for number, leaf in enumerate(leaves))
+        tracer, args, kwargs, traced = current(), list[Any](), {}, {}
+        assert tracer is not None
+        tracer.watcher.is_users.add(self._function)
         for number, argument in enumerate(self._arguments):
-            value = argument.value
             if argument.is_traced:
                 value = self._built(self._structures[argument.name], remaining, (number,), mapping)
+                traced[argument.name] = value
+            else:
+                value = tracer.watcher.given(argument.value, argument.name)
             if isinstance(argument.place, int):
                 args.append(value)
             elif argument.place is not None:
                 kwargs[argument.place] = value
-        return self._function(*args, **kwargs)
+        containers = Containers(traced)
+        result = follow(self._function, *args, **kwargs)
+        for _, (name, *_) in containers.changed():
+            raise TypeError(
+                f"an exported function cannot add, replace or remove items of its argument {name}; "
+                f"begin with {name} = {name}.copy(), or update the arrays in it in place"
+            )
+        first = result
+        while isinstance(first, tuple | list | dict) and first:
+            first = next(iter(first.values() if isinstance(first, dict) else first))
+        self.leading = next(map(hint, getattr(first, "shape", ())[:1]), None)
+        return result
 
     def _built(
-        self, structure: Structure, tensors: Iterator[Tensor], route: trees.Route, mapping: type
+        self, structure: Structure, tensors: Iterator[Any], route: trees.Route, mapping: type
     ) -> Any:
         if structure is None:
             return next(tensors)

@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from .._cache import CacheInfo, packer
+from .._cache import CacheInfo
 from .._files import blaming
 from .._lowering import build, explain
 from .._settings import target_named
-from .._trees import leaves_like, unflatten
 from ..dialect import scope
 from ..dialect.interrupts import recovering
 from ..runtime.arrays import Array, as_array
@@ -22,10 +21,10 @@ from ..runtime.machine_code import MachineCode
 from ..runtime.native import native
 from ..runtime.patterns import Pattern, UnmatchableError
 from ..runtime.signature import Signature
+from ..runtime.updates import updating
 from . import binding, guards, machines
 from .description import Fixed, Variant, describe
 from .ir_text import module_of
-from .trees import leaf_count
 
 
 class Loaded:
@@ -63,30 +62,40 @@ class Loaded:
         convert = as_array if self._target == "cpu" else as_any_array
         found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
-        number = self._variant_for([array.shape for array in arrays])
+        number = self._variant_for(arrays)
         variant = function.variants[number]
         route = self._routes.get(number) or self._routes.setdefault(
             number, self._route(variant, arrays)
         )
         out = kwargs.get("out") if self._out_key else None
-        outputs = None if out is None else leaves_like(variant.results, out, "out")
+        outputs = variant.returns.outputs_in(out, arrays)
         self._calls += 1
-        if route.is_worth_describing():
-            call = args, kwargs, leaves, defaults, arrays, outputs
-            with self._dispatcher.learning(route, functools.partial(self._pattern, variant, *call)):
-                results = route.program.launch(arrays, outputs)
-        else:
-            results = route.program.launch(arrays, outputs)
-        return unflatten(variant.results, iter(results))
+        call = args, kwargs, leaves, defaults, arrays, outputs
+        describe = functools.partial(self._pattern, variant, *call)
+        values = [value for _, value in sorted([*leaves, *defaults], key=lambda each: each[0])]
+        written = dict.fromkeys(variant.updates, "")
+        with updating(written, values, arrays, lambda number: function.inputs[number].name):
+            results = self._dispatcher.launch(route, describe, arrays, outputs)
+        return variant.returns.result(results, values, out)
 
-    def _variant_for(self, shapes: guards.Shapes) -> int:
-        variants = self._function.variants
+    def _variant_for(self, arrays: list[Array]) -> int:
+        shapes, inputs = [array.shape for array in arrays], self._function.inputs
+        variants = {
+            number: variant
+            for number, variant in enumerate(self._function.variants)
+            if all(arrays[k].item() == flag for k, flag in variant.flags.items())
+        }
+        if not variants:
+            flags = [
+                f"{inputs[k].name}={arrays[k].item()}" for k in self._function.variants[0].flags
+            ]
+            raise ValueError(f"{self.__name__} raised an error for {', '.join(flags)} in export")
         holds = functools.cache(functools.partial(guards.holds, shapes=shapes))
-        for number, variant in enumerate(variants):
+        for number, variant in variants.items():
             if all(map(holds, variant.guards)):
                 return number
-        broken = min(([g for g in each.guards if not holds(g)] for each in variants), key=len)
-        names = [each.name for each in self._function.inputs]
+        broken = min(([g for g in x.guards if not holds(g)] for x in variants.values()), key=len)
+        names = [each.name for each in inputs]
         involved = dict.fromkeys(k for guard in broken for k, _ in guards.axes_in(guard))
         raise ValueError(
             f"{self.__name__} was not exported for these sizes: its nearest variant needs "
@@ -103,7 +112,9 @@ class Loaded:
                     program = build(module, self._target, variant.captured)._program
                 self._compiles += 1
             _check(program._signature, variant, arrays)
-        return Route(program.launch, packer(variant.results))
+        return Route(
+            program.launch, variant.returns.packer(), [*variant.returns.arguments.values()]
+        )
 
     def _linked(self, variant: Variant) -> Any:
         """The program of the best code that links, if any does."""
@@ -165,6 +176,8 @@ class Loaded:
         for guard in variant.guards:
             if not guards.is_on_one(guard):  # `argument` has said that.
                 pattern.guard(guards.text(guard, names))
+        for number, flag in variant.flags.items():
+            pattern.guard(f"a[{number}].item() == {int(flag)}")
         return pattern
 
     def cache_info(self) -> CacheInfo:
@@ -183,7 +196,8 @@ class Loaded:
 def _check(signature: Signature, variant: Variant, arrays: Sequence[Array]) -> None:
     """The code trusts its arguments, so the description must not contradict it."""
     specs, given = signature.arguments, [*arrays, *variant.captured]
-    fits = len(specs) == len(given) and len(signature.results) == leaf_count(variant.results)
+    fits = len(specs) == len(given) and len(signature.results) == variant.returns.count
+    fits &= signature.written == variant.updates
     for number, (spec, array) in enumerate(zip(specs, given, strict=False)):
         fits &= (spec.dtype, len(spec.shape), spec.strides) == (array.dtype, array.ndim, None)
         for axis, (wanted, size) in enumerate(zip(spec.shape, array.shape, strict=False)):

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Container
 from typing import Any
 
-from .._trees import MAX_DEPTH, Structure, static_key
+from .._trees import MAX_DEPTH, Structure, leaf_count, static_key
 from .fields import field, malformed
 
 Route = tuple[int, ...]
@@ -97,10 +97,6 @@ def _named(name: str, fields: tuple[str, ...]) -> type:
 def named_tuple(name: str, fields: tuple[str, ...], *items: Any) -> Any:
     """Pickles hold this function's name."""
     return _named(name, fields)(*items)
-
-
-def leaf_count(structure: Structure) -> int:
-    return 1 if structure is None else sum(map(leaf_count, structure[2]))
 
 
 def numbered(structure: Structure, value: Any, name: str, first: int) -> list[tuple[int, Any]]:

@@ -1,5 +1,6 @@
 """`export`: traces a function's variants, compiles the likeliest, and writes the file."""
 
+import functools
 import io
 import json
 import sys
@@ -14,7 +15,7 @@ from mlir import ir
 from .._files import replacing
 from ..dialect.interrupts import recovering
 from ..dialect.scope import new_context
-from ..dialect.sizes import Pin, Preference, hint
+from ..dialect.sizes import Pin, Preference
 from ..passes import driver
 from ..passes.cpu.select_cpu import CPU, FEATURES
 from ..runtime.arrays import Array
@@ -37,6 +38,7 @@ class _Variant(NamedTuple):
     captured: list[int]
     results: str
     """As JSON, which tells the keys 1 and True apart."""
+    effects: dict[str, Any]
 
 
 class _Contents:
@@ -74,36 +76,41 @@ def export(
         file.write(content)
 
 
+def _trace(example: Example, contents: _Contents, flags: dict[int, bool], point: Point) -> Found:
+    traced = example.trace(point, flags)
+    axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
+    ones = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
+    kinds = [(guards.parse(guard), type(guard)) for guard in traced.guards]
+    conditions = list(dict.fromkeys([*ones, *(guard for guard, _ in kinds)]))
+    needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Preference)]))
+    pins = [guard for guard, kind in kinds if kind is Pin]
+    results, text = trees.encode(traced.returns.structure, "the result"), text_of(traced.module)
+    effects = {
+        "flags": [(number, int(flag)) for number, flag in flags.items()],
+        "updates": list(traced.written),
+        "returned": list(traced.returns.arguments.items()),
+    }
+    captured = list(map(contents.array, traced.captured))
+    variant = _Variant(text, captured, json.dumps(results), effects)
+    return Found(point, conditions, pins, needed, example.leading, len(text), variant)
+
+
 def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> bytes:
-    contents, leading = _Contents(), list[int | None]()
-
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        first = result = function(*args, **kwargs)
-        while isinstance(first, tuple | list | dict) and first:
-            first = next(iter(first.values() if isinstance(first, dict) else first))
-        leading[:] = map(hint, getattr(first, "shape", ())[:1])
-        return result
-
-    example = Example(watched, arguments)
-
-    def trace(point: Point) -> Found:
-        traced = example.trace(point)
-        axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
-        ones = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
-        kinds = [(guards.parse(guard), type(guard)) for guard in traced.guards]
-        conditions = list(dict.fromkeys([*ones, *(guard for guard, _ in kinds)]))
-        needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Preference)]))
-        pins = [guard for guard, kind in kinds if kind is Pin]
-        results, text = trees.encode(traced.results, "the result"), text_of(traced.module)
-        variant = _Variant(text, list(map(contents.array, traced.captured)), json.dumps(results))
-        return Found(point, conditions, pins, needed, next(iter(leading), None), len(text), variant)
-
-    search = Search(trace, tuple(example.shapes))
-    search.batches()
-    likeliest, is_cut_short = search.found[:MAX_COMPILED], search.is_exhausted
-    fallbacks = [replace(each, guards=each.needed) for each in search.fallbacks()]
-    search.everything()
-    _warn(name, search, [each.name for each in example.inputs], is_cut_short)
+    contents, example = _Contents(), Example(function, arguments)
+    likeliest, found = list[Found](), list[Found]()
+    for number, flags in enumerate(example.flags()):
+        try:
+            search = Search(functools.partial(_trace, example, contents, flags), (*example.shapes,))
+        except Exception:
+            if not number:
+                raise
+            continue  # A jitted call with these flags would raise it too.
+        search.batches()
+        likeliest, is_cut_short = likeliest + search.found[:MAX_COMPILED], search.is_exhausted
+        fallbacks = [replace(each, guards=each.needed) for each in search.fallbacks()]
+        search.everything()
+        found += [*search.found, *fallbacks]
+        _warn(name, search, [each.name for each in example.inputs], is_cut_short)
 
     code = {
         text: {cpu: contents.block(_machine_code(text, cpu)) for cpu in machines.LEVELS}
@@ -117,9 +124,10 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
             "ir": contents.block(each.variant.ir),
             "captured": each.variant.captured,
             "results": results.setdefault(each.variant.results, len(results)),
+            **each.variant.effects,
             "code": code.get(each.variant.ir, {}),
         }
-        for each in (*search.found, *fallbacks)
+        for each in found
     ]
     key, runtime = portable_runtime()
     description = {

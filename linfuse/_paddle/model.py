@@ -1,15 +1,16 @@
 """A loaded model: takes its inputs by position or by name, checks them, and runs compiled code."""
 
 import os
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._cache import Cache, CacheInfo
-from .._jit import refuse_out
+from .._jit import written_to
 from .._lowering import Lowered
+from .._operands import mapped
 from .._settings import target_named
 from ..dialect import scope, sizes
 from ..dialect.checks import verbatim
@@ -70,6 +71,11 @@ class _Call:
     inputs: list[Variable]
     trace: Callable[[list[Tensor]], list[Tensor]]
     key: Hashable = ()
+    subjects: Sequence[Any] = ()
+    arguments: dict[Any, Any] = field(default_factory=dict)
+
+    def advice(self) -> str:
+        return ""
 
     def names(self) -> list[str]:
         return list(map(_label, self.inputs))
@@ -81,6 +87,8 @@ class _Call:
 
 class Model:
     """What `load_paddle` returns. Call it on arrays, with `out=` to write into given ones."""
+
+    _joins_traces = True
 
     def __init__(self, program: Program, parameters: dict[int, Array], target: str | None) -> None:
         self._program, self._parameters, self._target = program, parameters, target
@@ -108,8 +116,9 @@ class Model:
         call = self._call(args, kwargs)
         if scope.current() is None:
             return self._cache.run(call, out)
-        refuse_out(out)
-        return call.apply(list(map(as_tensor, call.leaves, call.names())))
+        tensors = [x.detached() for x in map(as_tensor, call.leaves, call.names())]
+        results = mapped(Tensor.detached, call.apply(tensors))
+        return written_to(out, results)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Traces the model for these inputs, to read its IR. Nothing runs."""

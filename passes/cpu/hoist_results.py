@@ -1,4 +1,4 @@
-"""`hoist-results`: allocates all results before the first of them is written.
+"""`hoist-results`: allocates all results before the first of them, or an argument, is written.
 
     %a = memref.alloc(%m)              %a = memref.alloc(%m)
     scf.parallel { store %a }    ->    %b = memref.alloc(%n)
@@ -15,15 +15,16 @@ from ...dialect.builder import defining_op
 from ..registry import register
 from ..rewriting import body_of, entry_of, inputs_of, is_check, operations
 from ..signature import result_numbers
+from ..updates import written_arguments
 
 
 @register
 def hoist_results(module: ir.Operation) -> None:
     entry = entry_of(module)
     results = result_numbers(entry)
-    if len(results) < 2:
+    ops, views = iter(operations(body_of(entry))), {*results, *written_arguments(entry)}
+    if len(views) < 2:
         return
-    ops, views = iter(operations(body_of(entry))), set(results)
     for writer in ops:
         if writer.name != "memref.dim" and not views.isdisjoint(inputs_of(writer)):
             if len(writer.regions) or not len(writer.results):

@@ -14,6 +14,7 @@ from .importing import as_device_array
 
 
 def _overlap(a: DeviceArray, b: DeviceArray) -> bool:
+    """Whether the spans of the two do."""
     (low_a, length_a), (low_b, length_b) = span_of(a), span_of(b)
     distance = b._address + low_b - (a._address + low_a)
     return bool(length_a and length_b) and -length_b < distance < length_a

@@ -64,6 +64,9 @@ class DeviceProgram:
                 buffers = executor.run(list(map(_view, placed)), provide)
             except CheckFailed as failure:
                 raise specs.error(*failure.args) from None
+            for number in specs.written:
+                if not isinstance(arrays[number], DeviceArray):
+                    _fetch(arrays[number], placed[number], driver)
             results = [
                 DeviceArray(buffer, shape, spec.dtype, driver=driver)
                 for (buffer, shape), spec in zip(buffers, specs.results, strict=True)
@@ -114,6 +117,17 @@ def _place(array: Array | DeviceArray, spec: ArraySpec, driver: Driver) -> Devic
     if span_of(array)[1] > MAX_SPAN * array.nbytes and spec.reads(dense := np.array(array)):
         array = dense
     return _upload(array, driver)
+
+
+def _fetch(array: Array, placed: DeviceArray, driver: Driver) -> None:
+    """Brings an update back to the host. The gaps of a strided array are not the call's to write."""
+    low, length = span_of(placed)
+    if length and array.flags.forc:
+        driver.download(array.ctypes.data, placed._address, length)
+    elif length:
+        span = np.empty(length, np.uint8)
+        driver.download(span.ctypes.data, placed._address + low, length)
+        array[...] = np.ndarray(array.shape, array.dtype, span, -low, placed.strides)
 
 
 def _upload(array: Array, driver: Driver) -> DeviceArray:

@@ -1,0 +1,27 @@
+"""Tells the user's own code from linfuse's and from libraries, among the frames of a trace."""
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+
+class UsersGlobals(dict[str, Any]):
+    """The globals with which a function of the user's runs while it is traced."""
+
+
+def is_users(frame: FrameType | None) -> bool:
+    return frame is not None and isinstance(frame.f_globals, UsersGlobals)
+
+
+def place(path: str, number: int | None) -> str:
+    """Without the folder, as it may end up in compiled code."""
+    return f"{os.path.basename(path)}:{number}"
+
+
+def line() -> str:
+    """The innermost line of the user's that is being traced, or ""."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not isinstance(frame.f_globals, UsersGlobals):
+        frame = frame.f_back
+    return "" if frame is None else place(frame.f_code.co_filename, frame.f_lineno)

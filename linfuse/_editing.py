@@ -1,0 +1,96 @@
+"""Changes that a function makes to the lists and dicts among its arguments, as in `row["z"] = z`.
+
+It is traced with copies of those. What it has changed in a copy is done to the caller's own after
+each call, and the arrays that it has put there are further results of the code.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._trees import deeper
+
+Path = tuple[Any, ...]
+"""Leads to a part of the arguments: a position or a keyword, and then subscripts."""
+
+Maker = Callable[[dict[Any, Any], Sequence[Any]], Any]
+"""Gives a value, from a call's arguments and the results of its code."""
+
+
+class Edit(NamedTuple):
+    path: Path
+    contents: Maker
+
+
+def _at(path: Path, arguments: dict[Any, Any], _: Sequence[Any] = ()) -> Any:
+    part = arguments
+    for key in path:
+        part = part[key]
+    return part
+
+
+def _entries(value: Any) -> list[tuple[Any, Any]]:
+    return list(dict.items(value) if isinstance(value, dict) else enumerate(value))
+
+
+class Containers:
+    """Remembers the traced `arguments` as they were before the function ran."""
+
+    def __init__(self, arguments: dict[Any, Any]) -> None:
+        self._paths: dict[int, tuple[Any, Path]] = {}
+        self._before: list[tuple[Any, Path, list[tuple[Any, Any]]]] = []
+        waiting = [((place,), value) for place, value in arguments.items()]
+        for path, value in waiting:
+            if not isinstance(value, bool | None):
+                self._paths[id(value)] = value, path
+            if isinstance(value, tuple | list | dict):
+                self._before.append((value, path, _entries(value)))
+                waiting += [((*path, key), item) for key, item in self._before[-1][2]]
+
+    def changed(self) -> Iterator[tuple[Any, Path]]:
+        for container, path, before in self._before:
+            now = _entries(container)
+            pairs = zip(now, before, strict=False)
+            if len(now) != len(before) or any(a[0] != b[0] or a[1] is not b[1] for a, b in pairs):
+                yield container, path
+
+    def edits(self, add: Callable[[Any, str], tuple[int, type] | None]) -> list[Edit]:
+        """`add` makes a value a result, and gives its number and its type. None is a constant."""
+
+        def made(value: Any, name: str, depth: int) -> Maker:
+            if id(value) in self._paths:
+                path = self._paths[id(value)][1]
+                return lambda arguments, _: _at(path, arguments)
+            if isinstance(value, tuple | list | dict):
+                return rebuilt(value, name, deeper(depth))
+            if (added := add(value, name)) is None:
+                return lambda *_: value
+            number, kind = added
+            if issubclass(kind, np.generic | int | float):
+                return lambda _, results: kind(np.asarray(results[number])[()])
+            return lambda _, results: results[number]
+
+        def rebuilt(container: Any, name: str, depth: int) -> Maker:
+            keys = [key for key, _ in _entries(container)]
+            items = [made(x, f"{name}[{key!r}]", depth) for key, x in _entries(container)]
+            if isinstance(container, dict):
+                return lambda *given: dict(zip(keys, [x(*given) for x in items], strict=True))
+            kind = getattr(container, "_make", list if isinstance(container, list) else tuple)
+            return lambda *given: kind([x(*given) for x in items])
+
+        return [
+            Edit(path, rebuilt(container, "an argument", 0)) for container, path in self.changed()
+        ]
+
+
+def apply(edits: Sequence[Edit], arguments: dict[Any, Any], results: Sequence[Any]) -> None:
+    changes = [(_at(edit.path, arguments), edit.contents(arguments, results)) for edit in edits]
+    for container, contents in changes:
+        if isinstance(container, list):
+            container[:] = contents
+            continue
+        if len(container) > len(contents) or not all(map(operator.eq, container, contents)):
+            container.clear()
+        container.update(contents)

@@ -1,0 +1,67 @@
+"""Series, frames and `np.matrix` in a trace: they compute as their libraries do, or refuse.
+
+linfuse's operators and most of NumPy's functions take them as plain arrays, as they do outside jit.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..dialect.tensor import Tensor
+from .base import Labelled
+from .matrices import Matrix
+from .tables import Axis, Rules, Table
+
+_LIBRARIES = ("pandas", "polars", "xarray")
+
+
+def is_labelled(kind: type) -> bool:
+    if issubclass(kind, np.ndarray):
+        return issubclass(kind, np.matrix)
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return hasattr(kind, "__array__") and any(package in _LIBRARIES for package in packages)
+
+
+def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hashable, ...]:
+    """For each leaf None, or all that decides what operations on it mean. Indexes that are equal
+    get one number, so that later calls may have others, as long as those are equal too."""
+    indexes: list[Any] = []
+
+    def axis(index: Any, is_named: bool) -> Axis:
+        same = (k for k, old in enumerate(indexes) if may_compare and old.equals(index))
+        if (number := next(same, None)) is None:
+            number = len(indexes)
+            indexes.append(index)
+        return Axis(number, tuple(map(repr, index)) if is_named and may_compare else None)
+
+    def described(number: int, leaf: Any) -> Hashable:
+        if type(leaf) in (np.ndarray, int, float) or not is_labelled(kind := type(leaf)):
+            return None
+        if issubclass(kind, np.matrix):
+            return kind, None, ()
+        rules = Rules.of(leaf)
+        if rules.library == "xarray":  # It aligns by names that only an array and itself share.
+            return kind, rules, tuple(Axis((number, k)) for k in range(leaf.ndim))
+        if not hasattr(leaf, "axes"):
+            return kind, rules, (None,) * len(leaf.shape)
+        return kind, rules, tuple(axis(index, k == 1) for k, index in enumerate(leaf.axes))
+
+    return tuple(map(described, range(len(leaves)), leaves))
+
+
+def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
+    """An argument, as the function is to see it."""
+    if labels is None:
+        return x
+    kind, rules, axes = labels
+    return Matrix(x, kind) if rules is None else Table(x, kind, rules, axes, is_argument=True)
+
+
+def from_outside(x: Tensor, value: Any) -> Tensor | Labelled:
+    """One that is no argument, and whose labels are therefore fixed."""
+    labels: Any = labels_of([value])[0]
+    kind, rules, axes = labels
+    if hasattr(value, "axes"):
+        axes = tuple(Axis(object(), tuple(map(repr, index))) for index in value.axes)
+    return labelled(x, (kind, rules, axes))

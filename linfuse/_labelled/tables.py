@@ -1,0 +1,345 @@
+"""Series and frames: their operands must be aligned, and their statistics skip what is missing."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dialect import arguments
+from ..dialect.checks import check
+from ..dialect.compute import element
+from ..dialect.conversion import as_tensor
+from ..dialect.dtypes import BOOL, FLOAT64, is_float
+from ..dialect.tensor import OPERATORS, Tensor
+from .base import Labelled, as_numpy, plain
+
+_ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
+_OPERATORS = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
+_OPERATORS += "lt le gt ge eq ne less less_equal greater greater_equal equal not_equal".split()
+_DIVISIONS = ("floordiv", "floor_divide", "mod", "remainder")
+_LOGICAL = ("and", "or", "xor", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+_STATISTICS = ("max", "mean", "min", "prod", "std", "sum", "var")
+_WITHOUT_NAN = ("all", "any", "argmax", "argmin")
+"""These are NumPy's as long as nothing is missing."""
+_SAME_SHAPE = ("abs", "astype", "clip", "copy", "cumprod", "cumsum", "round")
+_OTHERS = ("argsort", "repeat", "squeeze", "take", "transpose")
+"""NumPy's functions of these names, too, leave the work to the method of a Series."""
+
+
+class Axis(NamedTuple):
+    """Two are known to have the same labels if either of their parts is equal."""
+
+    origin: Hashable
+    labels: tuple[str, ...] | None = None
+
+
+class Rules(NamedTuple):
+    library: str
+    has_nulls: bool = False
+    """Whether it has a missing value of its own, which the code sees as NaN. Few operations treat
+    the two alike."""
+    is_categorical: bool = False
+
+    @staticmethod
+    def of(value: Any) -> Rules:
+        packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
+        if "pandas" not in packages:
+            return Rules("polars", True) if "polars" in packages else Rules("xarray")
+        dtypes = list(value.dtypes) if value.ndim == 2 else [value.dtype]
+        has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+        return Rules("pandas", has_nulls, any(dtype.name == "category" for dtype in dtypes))
+
+
+def _require(holds: Tensor, message: str) -> None:
+    check(element(holds.all()), ValueError, message)
+
+
+class Table(Labelled):
+    """An axis that is None has no labels, and goes by position."""
+
+    _rules: Rules
+    _axes: tuple[Axis | None, ...]
+    _is_argument: bool
+
+    def __init__(
+        self,
+        tensor: Tensor,
+        kind: type,
+        rules: Rules,
+        axes: tuple[Axis | None, ...],
+        is_argument: bool = False,
+    ) -> None:
+        super().__init__(tensor, kind)
+        vars(self).update(_rules=rules, _axes=axes, _is_argument=is_argument)
+
+    def _like(self, result: Tensor, axes: tuple[Axis | None, ...] | None = None) -> Any:
+        axes = self._axes if axes is None else axes
+        kind = self._kind if len(axes) == len(self._axes) else _series_of(self._kind)
+        return Table(result, kind, self._rules, axes) if axes else result
+
+    def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
+        if self._rules.is_categorical:
+            self._refuse(f"{what} on categories")
+        message = (
+            f"{what} of a {self._kind.__name__} treats missing values in a way that jit does not; "
+            "fill or drop them before the call"
+        )
+        for x in () if allows_nan else (self._tensor, *others):
+            if is_float(x.dtype):
+                _require(x == x, message)
+
+    def _aligned(self, operands: list[Any]) -> Table:
+        """The operand with the most axes, whose labels the others must have."""
+        tables = [x for x in operands if isinstance(x, Labelled)]
+        if not all(
+            isinstance(x, Table) and x._rules.library == self._rules.library for x in tables
+        ):
+            self._refuse("arithmetic with an object of another library")
+        widest: Table = max(tables, key=lambda x: (len(x._axes), any(x._axes), x._rules.has_nulls))
+        for x in tables:
+            for a, b in zip(x._axes[::-1], widest._axes[::-1], strict=False):
+                if a and b and a.origin != b.origin and (a.labels is None or a.labels != b.labels):
+                    raise ValueError(
+                        f"{self._rules.library} would align these operands by their labels, which "
+                        "are not known to be the same; align them before the call, or use "
+                        "np.asarray on one of them to combine them by position"
+                    )
+            if self._rules.library == "polars" and len(x._axes) != len(widest._axes):
+                self._refuse("arithmetic between a frame and a Series")
+        return widest
+
+    def _elementwise(self, name: str, function: Callable[..., Any], operands: list[Any]) -> Any:
+        if name == "matmul":
+            return self._product(*operands)
+        widest, tensors = self._aligned(operands), [as_tensor(x, "an operand") for x in operands]
+        is_operator = name in _OPERATORS or name in _LOGICAL or name == "invert"
+        for x in operands:
+            if isinstance(x, Table):
+                x._check_use(name, not x._rules.has_nulls or name in _ARITHMETIC or not is_operator)
+        if is_operator and self._rules.library != "xarray":
+            tensors = list(map(_as_python_number, tensors))
+        if name in _DIVISIONS and not any(is_float(x.dtype) for x in tensors):
+            message = (
+                f"a {self._kind.__name__} of integers is divided by zero; convert it to floats"
+            )
+            _require(OPERATORS["not_equal"](tensors[1], 0), message)
+        if name in _LOGICAL and len({x.dtype == BOOL for x in tensors}) > 1:
+            self._refuse(f"`{name}` between bools and numbers")
+        result = function(*tensors)
+        if not isinstance(result, Tensor) or result.ndim != len(widest._axes):
+            self._refuse(f"{name} with a result of another rank")
+        return widest._like(result)
+
+    def _product(self, left: Any, right: Any) -> Any:
+        if self is right and len(self._axes) > 1:
+            self._refuse("a product with it on the right")
+        if isinstance(left, Table) and isinstance(right, Table):
+            if len(right._axes) > 1:
+                self._refuse("a product of two frames")
+            self._aligned([left, right])
+        self._check_use("a product", not self._rules.has_nulls)
+        result = as_tensor(left, "an operand") @ as_tensor(right, "an operand")
+        if self is right or len(self._axes) == 1:
+            return result
+        return self._like(result, (self._axes[0], Axis(object()))[: result.ndim])
+
+    def _require_own(self) -> None:
+        if self._is_argument:
+            name = self._kind.__name__
+            raise TypeError(
+                f"jit cannot change a {name} of the caller's; work on its copy() and return that, "
+                "or pass a writable NumPy array"
+            )
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        self._require_own()
+        vars(self).update(vars(getattr(operator, f"__{name}__")(self, other)))
+        return self
+
+    def _rows(self, key: Any) -> tuple[Any, Axis | None]:
+        """The subscript for an array, and what becomes of the first axis."""
+        parts = (key.start, key.stop, key.step) if isinstance(key, slice) else ()
+        if isinstance(key, slice) and not any(isinstance(part, float | str) for part in parts):
+            origin: Hashable = tuple(x if isinstance(x, int | None) else object() for x in parts)
+        else:
+            mask = None if isinstance(key, str | tuple | slice) else as_tensor(key, "a subscript")
+            if mask is None or mask.dtype != BOOL or mask.ndim != 1:
+                self._refuse("a subscript other than a mask or a slice of its rows")
+            if isinstance(key, Table):
+                self._aligned([self._like(mask, self._axes[:1]), key])
+            key, origin = mask, mask.value
+        return key, self._axes[0] and Axis((self._axes[0].origin, origin))
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, axis = self._rows(key)
+        return self._like(self._tensor[rows].copy(), (axis, *self._axes[1:]))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._require_own()
+        new = as_tensor(value, "the value")
+        if new.ndim or (is_float(new.dtype) and not is_float(self._tensor.dtype)):
+            self._refuse("assigning anything but one number of its kind")
+        vars(self)["_tensor"] = self._tensor.at[self._rows(key)[0]].set(new)
+
+    def __iter__(self) -> Iterator[Any]:
+        if len(self._axes) > 1:
+            self._refuse("iteration")
+        return map(_as_python_number, self._tensor)
+
+    def _attribute(self, name: str) -> Any:
+        x = self._tensor
+        if name == "values":
+            return x[...]
+        if name == "to_numpy":
+            return lambda dtype=None, copy=False: x.astype(dtype or x.dtype, copy=copy)
+        if name == "T" and self._rules.library == "pandas":
+            return self._like(x.T, self._axes[::-1])
+        if name in ("isna", "isnull", "notna", "notnull"):
+            return lambda: self._like(x == x if name.startswith("not") else x != x)
+        if name == "fillna":
+            return self._filled
+        if name in _STATISTICS:
+            ddof = {"ddof": int(self._rules.library != "xarray")} if name in ("std", "var") else {}
+            axis = {"axis": 0} if self._rules.library == "pandas" else {}
+            return lambda *args, **kwargs: self._statistic(
+                name, *args, **({} if args else axis) | ddof | kwargs
+            )
+        if name not in (*_WITHOUT_NAN, *_SAME_SHAPE):
+            self._refuse(f"the attribute {name!r}")
+        return functools.partial(self._method, name)
+
+    def _filled(self, value: Any) -> Any:
+        x, new = self._tensor, as_tensor(value, "value")
+        widest = self._aligned([self, value])
+        return widest._like(OPERATORS["where"](x != x, new.astype(x.dtype), x))
+
+    def _axis(self, name: str, axis: Any) -> int | None:
+        if len(self._axes) == 1:
+            return None if axis is None else arguments.axis(_AXES.get(axis, axis), 1)
+        if self._rules.library == "xarray" and axis is None:
+            return None
+        if self._rules.library != "pandas" or axis is None:
+            self._refuse(f"{name} without the number of an axis")
+        return arguments.axis(_AXES.get(axis, axis), 2)
+
+    def _without(self, axis: int | None) -> tuple[Axis | None, ...]:
+        return () if axis is None else self._axes[:axis] + self._axes[axis + 1 :]
+
+    def _statistic(self, name: str, axis: Any = None, **options: Any) -> Any:
+        x, ddof = self._tensor, options.pop("ddof", 0)
+        skips = arguments.flag(options.pop("skipna", True), "skipna") and is_float(x.dtype)
+        if options or (self._rules.library == "polars" and axis is not None):
+            self._refuse(f"{name} with these arguments")
+        along = self._axis(name, axis)
+        self._check_use(name, self._rules.library != "polars")
+        if name in ("std", "var"):
+            result = _spread(x, along, ddof, skips, name == "std")
+        elif name == "prod":
+            result = (OPERATORS["where"](x != x, 1, x) if skips else x).prod(along)
+        else:
+            result = as_numpy(f"nan{name}" if skips else name, (x, along), {})
+        is_python = self._rules.library == "polars"
+        return _as_python_number(result) if is_python else self._like(result, self._without(along))
+
+    def _method(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        x = self._tensor
+        if name in ("abs", "copy", "round"):
+            self._check_use(name, True)
+            return self._like(
+                abs(x)
+                if name == "abs"
+                else x.round(*args, **kwargs)
+                if name == "round"
+                else x.copy()
+            )
+        if name == "astype":
+            result = x.astype(*args, **kwargs)
+            self._check_use(name, is_float(result.dtype))
+            return self._like(result)
+        if name == "clip":
+            return self._clipped(*args, **kwargs)
+        axis = (
+            args[0] if args else kwargs.pop("axis", 0 if self._rules.library == "pandas" else None)
+        )
+        if len(args) > 1 or kwargs:
+            self._refuse(f"{name} with these arguments")
+        along = self._axis(name, axis)
+        if name in _WITHOUT_NAN:
+            self._check_use(name, False)
+            return self._like(getattr(x, name)(along), self._without(along))
+        self._check_use(name, self._rules.library == "pandas")
+        if along is None and len(self._axes) > 1:
+            self._refuse(f"{name} without the number of an axis")
+        if not is_float(x.dtype):
+            return self._like(getattr(x, name)(along))
+        totals = getattr(OPERATORS["where"](x != x, int(name == "cumprod"), x), name)(along)
+        return self._like(OPERATORS["where"](x != x, x, totals))
+
+    def _clipped(self, lower: Any = None, upper: Any = None) -> Any:
+        """A bound that is NaN limits nothing."""
+        self._aligned([self, lower, upper])
+        self._check_use("clip", True)
+        x = self._tensor
+        for bound, is_beyond in ((lower, operator.lt), (upper, operator.gt)):
+            if bound is not None:
+                limit = _as_python_number(as_tensor(bound, "a bound"))
+                x = OPERATORS["where"](is_beyond(x, limit), limit, x)
+        return self._like(x)
+
+    def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if "." in name:  # A ufunc's method, which comes first among the arguments.
+            if not name.endswith(".reduce") or len(self._axes) > 1:
+                self._refuse(f"numpy.{name}")
+            self._check_use(name, not self._rules.has_nulls)
+            return args[0](*plain(args[1:]))
+        name = {"amax": "max", "amin": "min", "around": "round"}.get(name, name)
+        is_method = name in (*_STATISTICS, *_WITHOUT_NAN, *_SAME_SHAPE, *_OTHERS)
+        if not is_method or name == "copy" or not args or args[0] is not self:
+            if name in ("copyto", "fill_diagonal", "put", "putmask") and args[0] is self:
+                self._refuse(f"numpy.{name}")
+            return as_numpy(name, args, kwargs)
+        if name in _OTHERS:
+            self._refuse(f"numpy.{name}")
+        if name in _STATISTICS:
+            return self._statistic(name, *args[1:], **kwargs)
+        if name == "clip":
+            names = {"a_min": "lower", "min": "lower", "a_max": "upper", "max": "upper"}
+            return self._clipped(*args[1:], **{names.get(key, key): x for key, x in kwargs.items()})
+        if len(args) == 1 and name not in ("astype", "round"):
+            kwargs = {"axis": None} | kwargs
+        return self._method(name, *args[1:], **kwargs)
+
+
+_AXES = {"index": 0, "columns": 1}
+
+
+def _series_of(frame: type) -> type:
+    library = sys.modules[frame.__module__.partition(".")[0]]
+    series: type = getattr(library, "Series", frame)
+    return series
+
+
+def _as_python_number(x: Tensor) -> Tensor:
+    """These libraries take one of NumPy's scalars as Python's, which adapts to the column."""
+    if x.ndim or x.weak:
+        return x
+    wide = x.astype(FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype.kind != "i" else "int64")
+    return Tensor(wide.value, wide.dtype, (), weak=True)
+
+
+def _spread(x: Tensor, axis: int | None, ddof: Any, skips_nan: bool, is_root: bool) -> Tensor:
+    where, wide = OPERATORS["where"], x.astype(FLOAT64)
+    counts = wide == wide if skips_nan else OPERATORS["ones_like"](x, BOOL)
+    count = counts.sum(axis, keepdims=True)
+    mean = where(counts, wide, 0).sum(axis, keepdims=True) / count
+    squares = where(counts, (wide - mean) ** 2, 0).sum(axis, keepdims=True)
+    variance = where(count > ddof, squares / (count - ddof), np.nan)
+    result: Tensor = variance.astype(x.dtype if is_float(x.dtype) else FLOAT64)
+    result = result.reshape(()) if axis is None else result.squeeze(axis)
+    return OPERATORS["sqrt" if is_root else "positive"](result)  # type: ignore[no-any-return]

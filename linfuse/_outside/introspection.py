@@ -1,0 +1,102 @@
+"""The builtins that would see through a proxy or a traced value, as a twin has them."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..dialect.sizes import Size
+from ..dialect.stand_ins import StandIn
+from ..dialect.tensor import Tensor
+from .proxies import Proxy, handler_of, target_of
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
+
+
+def _stands_in(value: Any) -> bool:
+    return issubclass(type(value), Tensor | Size | StandIn)
+
+
+def python_type(value: Any) -> type:
+    """The type that `value` would have without jit."""
+    return value._python_type() if _stands_in(value) else type(target_of(value))
+
+
+def _classes(kinds: Any) -> Any:
+    return tuple(map(_classes, kinds)) if type(kinds) is tuple else target_of(kinds)
+
+
+def _isinstance(value: Any, kinds: Any, /) -> bool:
+    kinds = _classes(kinds)
+    if not _stands_in(value):
+        return isinstance(target_of(value), kinds)
+    names_tensor = kinds is Tensor or Tensor in getattr(kinds, "__args__", _several(kinds))
+    return issubclass(python_type(value), kinds) or (names_tensor and isinstance(value, Tensor))
+
+
+def _several(kinds: Any) -> tuple[Any, ...]:
+    return kinds if type(kinds) is tuple else ()
+
+
+def _issubclass(kind: Any, kinds: Any, /) -> bool:
+    return issubclass(target_of(kind), _classes(kinds))
+
+
+def _is_absent(value: Any, name: str) -> bool:
+    """A traced number has the attributes of an array."""
+    return issubclass(type(value), Tensor | Size) and not hasattr(python_type(value), name)
+
+
+def _hasattr(value: Any, name: str, /) -> bool:
+    if issubclass(type(value), Tensor | Size):
+        return not _is_absent(value, name)
+    return hasattr(value, name)
+
+
+def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+    if not default:
+        return getattr(value, name)
+    return default[0] if _is_absent(value, name) else getattr(value, name, *default)
+
+
+def _build_class(body: Any, name: str, *bases: Any, **options: Any) -> Any:
+    options = {key: target_of(value) for key, value in options.items()}
+    return builtins.__build_class__(body, name, *map(target_of, bases), **options)
+
+
+class _Super:
+    def __init__(self, after: type, instance: Proxy) -> None:
+        self._find = functools.partial(handler_of(instance).inherited, after)
+
+    def __getattribute__(self, name: str) -> Any:
+        return object.__getattribute__(self, "_find")(name)
+
+
+def _super(*given: Any) -> Any:
+    if not given:  # As Python finds them.
+        frame = sys._getframe(1)
+        given = tuple(frame.f_locals[name] for name in ("__class__", frame.f_code.co_varnames[0]))
+    after, *instance = target_of(given[0]), *given[1:]
+    is_watched = instance and issubclass(type(instance[0]), Proxy)
+    return _Super(after, *instance) if is_watched else super(after, *instance)
+
+
+def replacements(watcher: Watcher) -> dict[str, Callable[..., Any]]:
+    def imported(name: str, known: Any = None, *others: Any) -> Any:
+        module = __import__(name, getattr(known, "real", known), *others)
+        return watcher.wrap(module, module.__name__)
+
+    return {
+        "__build_class__": _build_class,
+        "__import__": imported,
+        "getattr": _getattr,
+        "hasattr": _hasattr,
+        "isinstance": _isinstance,
+        "issubclass": _issubclass,
+        "super": _super,
+        "type": watcher.wrap(type, "type"),
+    }

@@ -1,0 +1,144 @@
+"""Sorts objects and functions by how closely a trace must watch them."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+import site
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import DTYPES, Array
+
+_VALUES = (
+    *(type(None), int, float, complex, str, bytes, range, slice, frozenset, enum.Enum),
+    *(types.EllipsisType, types.NotImplementedType, types.CodeType),
+    *(np.number, np.bool, np.datetime64, np.dtype),
+)
+_PACKAGES_OF_VALUES = {"datetime", "decimal", "fractions", "ml_dtypes", "pathlib", "re", "uuid"}
+
+STATELESS = {"dask", "jax", "linfuse", "numpy", "pandas", "polars", "scipy", "sklearn", "torch"}
+"""With Python's own, the packages whose functions are taken to depend on their arguments alone."""
+
+
+def package_of(value: Any) -> str:
+    """Of a module, class or function, or else of the object's class."""
+    if isinstance(value, types.ModuleType):
+        name = vars(value).get("__name__")
+    elif isinstance(value, types.FunctionType):
+        name = value.__globals__.get("__name__")
+    elif isinstance(value, type | types.BuiltinFunctionType | type(np.sum)):
+        name = value.__module__
+    else:
+        name = type(value).__module__
+    return str(name).partition(".")[0]
+
+
+def is_value(value: Any) -> bool:
+    """Whether it never changes, and an equal one will do as well."""
+    if type(value) is tuple:
+        return all(map(is_value, value))
+    kind = type(value)
+    return issubclass(kind, _VALUES) or package_of(kind) in _PACKAGES_OF_VALUES
+
+
+def is_array(value: Any) -> bool:
+    """Whether compiled code can take it, and it computes as a plain array does."""
+    return type(value) in (np.ndarray, np.memmap) and value.dtype.name in DTYPES
+
+
+def read_only_chain(array: Any) -> Iterator[Array]:
+    while isinstance(array, np.ndarray):
+        yield array
+        array = array.base
+
+
+def is_constant(array: Array) -> bool:
+    """Whether it is read-only down to its base."""
+    chain = list(read_only_chain(array))
+    if any(each.flags.writeable for each in chain):
+        return False
+    if (owner := chain[-1].base) is None:
+        return True
+    with suppress(TypeError), memoryview(owner) as buffer:
+        inner = buffer.obj  # A read-only memoryview may be one of a bytearray.
+        return buffer.readonly and (inner is owner or is_constant(np.frombuffer(inner, np.uint8)))
+    return False
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    return (*folders, *site.getsitepackages(), site.getusersitepackages())
+
+
+def is_installed(package: str) -> bool:
+    """Whether it is a library, and not a script, a notebook or a package under development."""
+    if package in STATELESS:
+        return True
+    if package == "__main__" or (module := sys.modules.get(package)) is None:
+        return False
+    known: Mapping[str, Any] = vars(module)
+    path = known.get("__file__") or next(iter(known.get("__path__") or ()), None)
+    return path.startswith(_library_folders()) if path else package in sys.stdlib_module_names
+
+
+def is_stateless(package: str) -> bool:
+    return package in STATELESS or (package in sys.stdlib_module_names and is_installed(package))
+
+
+def is_value_class(kind: type) -> bool:
+    return issubclass(kind, _VALUES)
+
+
+class Authors:
+    """Tells the user's functions, classes and modules, which a trace follows, from a library's.
+
+    An installed package is the user's too if the jitted function is a part of it.
+    """
+
+    def __init__(self) -> None:
+        self._packages: dict[str, bool] = {}
+
+    def add(self, function: Any) -> None:
+        while isinstance(function, functools.partial | types.MethodType):
+            function = getattr(function, "func", None) or getattr(function, "__func__")  # noqa: B009
+        package = package_of(inspect.unwrap(function))
+        self._packages[package] = not is_stateless(package)
+
+    def __call__(self, value: Any) -> bool:
+        if (package := package_of(value)) not in self._packages:
+            # The methods that `namedtuple` writes are in a module of their own.
+            self._packages[package] = not (
+                is_installed(package) or package.startswith("namedtuple_")
+            )
+        return self._packages[package]
+
+    def wraps(self, function: Any) -> bool:
+        """Whether it is a decorator around a function of the user's."""
+        return hasattr(function, "__wrapped__") and self(inspect.unwrap(function))
+
+    def has_methods(self, kind: type) -> bool:
+        members = (member for base in kind.__mro__ if self(base) for member in vars(base).values())
+        functions = (getattr(x, "fget", None) or getattr(x, "__func__", x) for x in members)
+        return any(type(x) is types.FunctionType and self(x) for x in functions)
+
+
+def subjects_in(static: Any) -> list[Any]:
+    """The parts of a static argument that may be equal to others whose attributes differ."""
+    kind: Any = type(static)
+    if kind.__eq__ is object.__eq__ or is_value(static) or kind in (types.MethodType, np.ndarray):
+        return []
+    if issubclass(kind, tuple | list):
+        return [subject for item in static for subject in subjects_in(item)]
+    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        fields = dataclasses.fields(kind)
+        if all(field.compare for field in fields):
+            return subjects_in([getattr(static, field.name) for field in fields])
+    return [static]

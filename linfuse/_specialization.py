@@ -1,0 +1,149 @@
+"""One trace of a function with its code: whether it serves a call, and how it does."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _editing
+from ._outside.state import State, have_same_bits
+from ._reasons import Facts
+from ._tracing import Convert, Traced
+from .passes.parsing import snapshot
+from .runtime import Executable
+from .runtime.arrays import Array
+from .runtime.dispatch import Route
+from .runtime.updates import memory_of, overlap, place_of, updating
+
+
+class Inputs(NamedTuple):
+    """The leaves of a call's arguments, and then the arrays from outside."""
+
+    values: list[Any]
+    """As the user has them."""
+    arrays: list[Array]
+    """As the code takes them."""
+
+    def place(self, number: int) -> tuple[Any, ...]:
+        return place_of(memory_of(self.values[number], self.arrays[number]))
+
+
+class Code(NamedTuple):
+    """What another trace must have given for it to use the same `executable`."""
+
+    digest: bytes
+    captured: tuple[Array, ...]
+    executable: Executable
+
+    def serves(self, digest: bytes, traced: Traced) -> bool:
+        pairs = zip(self.captured, traced.captured, strict=False)
+        return self.digest == digest and all(a is b or have_same_bits(a, b) for a, b in pairs)
+
+
+def digest_of(traced: Traced) -> bytes:
+    return hashlib.sha256(snapshot(traced.module.operation)).digest()
+
+
+class Specialization:
+    """`subjects` are the static arguments whose attributes it may have read."""
+
+    def __init__(self, traced: Traced, code: Code, facts: Facts, subjects: Sequence[Any]) -> None:
+        self.guards, self.facts, self.code = traced.guards, facts, code
+        self.state: State = traced.state
+        self._subjects = subjects
+        # The guards are made of numbers and operators alone: see dialect/sizes.py.
+        self._applies: Callable[[Sequence[Array]], bool] = eval(
+            f"lambda a: {' and '.join(self.guards) or True}"
+        )
+        self._written, self._merged = traced.written, traced.merged
+        self._returns, self._edits = traced.returns, traced.edits
+        self._names = [each.place.name for each in traced.state.inputs]
+        self._seen_whole = traced.state.seen_whole()
+        returned = list(self._returns.arguments.values())
+        self.route = Route(code.executable._launch, self._returns.packer(), returned)
+        self.needs_python = bool(self._merged or self._edits or subjects)
+        self.is_retired = False
+
+    def retire(self, reason: str) -> None:
+        """Lets go of the user's objects. The code stays, for a trace that gives the same again."""
+        self.state, self._subjects, self._seen_whole = State(volatile=reason), (), []
+        self.is_retired = True
+
+    def is_about(self, subjects: Sequence[Any]) -> bool:
+        return all(a is b for a, b in zip(subjects, self._subjects, strict=False))
+
+    def inputs_for(self, own: Inputs, subjects: Sequence[Any], convert: Convert) -> Inputs | None:
+        """None unless it serves the call."""
+        if not self.is_about(subjects) or (hidden := self.state.fetch(convert)) is None:
+            return None
+        inputs = Inputs(own.values + hidden[0], own.arrays + hidden[1])
+        try:
+            if not self._applies(inputs.arrays):
+                return None
+        except (
+            ArithmeticError,
+            TypeError,
+            ValueError,
+        ):  # Python's numbers raise it in a trace too.
+            return None
+        return (
+            inputs
+            if all(inputs.place(a) == inputs.place(b) for a, b in self._merged.items())
+            else None
+        )
+
+    def named(self, guard: str) -> str:
+        return self.facts.named(guard, self._names)
+
+    def why_not(self, own: Inputs, convert: Convert) -> str | None:
+        """For a call of the same types."""
+        if (hidden := self.state.fetch(convert)) is None:
+            return self.state.change(convert)
+        for guard in self.guards:  # Only the first that fails: a later one may divide by zero.
+            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+                if eval(guard, {"a": own.arrays + hidden[1]}):
+                    continue
+            return f"{self.named(guard)} no longer holds"
+        return None
+
+    def writes_a_twin(self, inputs: Inputs) -> bool:
+        """Whether an array that it updates is another input too, which it takes to be apart."""
+        others = [k for k in range(len(inputs.arrays)) if k not in self._merged]
+        places = {k: inputs.place(k) for k in others} if self._written else {}
+        return any(list(places.values()).count(places[k]) > 1 for k in self._written)
+
+    def launch(
+        self,
+        inputs: Inputs,
+        out: Any,
+        arguments: dict[Any, Any],
+        launch: Callable[[list[Array], list[Any] | None], list[Array]],
+    ) -> Any:
+        if self._edits and out is not None:
+            raise TypeError("out= cannot be used on a function that changes a list or dict it gets")
+        outputs = self._returns.outputs_in(out, inputs.arrays)
+        if self._written:
+            with self._updating(inputs):
+                results = launch(inputs.arrays, outputs)
+        else:
+            results = launch(inputs.arrays, outputs)
+        if self._edits:
+            _editing.apply(self._edits, arguments, results[self._returns.count :])
+        return self._returns.result(results, inputs.values, out)
+
+    def _updating(self, inputs: Inputs) -> Any:
+        names = [*self.facts.names, *self._names]
+        values, arrays = (
+            [np.empty(0) if k in self._merged else x for k, x in enumerate(each)] for each in inputs
+        )
+        for number in self._written:
+            memory = memory_of(values[number], arrays[number])
+            if any(map(functools.partial(overlap, memory), self._seen_whole)):
+                raise ValueError(
+                    f"the function updates {names[number]}, which a library that it calls reads "
+                    "too, and would not see updated; call the library outside the jitted function"
+                )
+        return updating(self._written, values, arrays, names.__getitem__)
