@@ -2,12 +2,16 @@
 
 import os
 import sys
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 
 class UsersGlobals(dict[str, Any]):
     """The globals with which a function of the user's runs while it is traced."""
+
+    def namespace(self, module: ModuleType) -> ModuleType:
+        """What the function gets for the Array API's namespace."""
+        raise NotImplementedError
 
 
 def is_users(frame: FrameType | None) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from . import scope
-from .attributes import CHECK, ERROR, MESSAGE
+from .attributes import CHECK, ERROR, MESSAGE, SITE
 from .builder import Expr, Extent, call, constant, index, index_type, int_type
 
 MAX_ELEMENTS = 1 << 56
@@ -40,10 +40,11 @@ def check(
     ok: Expr, error: type[Exception], message: str, first: Extent = 0, second: Extent = 0
 ) -> None:
     """Ends the call with `error` unless `ok`. {0} and {1} in `message` show two integers."""
-    if (tracing := scope.current()) is not None and (line := tracing.line()):
-        message += f" (at {verbatim(line)})"
+    marks: dict[str, str | int] = {ERROR: error.__name__, MESSAGE: message}
+    if (tracing := scope.current()) is not None and (site := tracing.site()) is not None:
+        marks[SITE] = site
     details = [index(detail).resize(index_type()) for detail in (first, second)]
-    call(CHECK, [ok, *details], (), **{ERROR: error.__name__, MESSAGE: message})
+    call(CHECK, [ok, *details], (), **marks)
 
 
 def check_product(

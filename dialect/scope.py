@@ -27,8 +27,8 @@ class Scope(Protocol):
     def guard_numbers(self, condition: str) -> bool:
         """The same for a condition that keeps Python's numbers right, if the scope can."""
 
-    def line(self) -> str:
-        """The user's line for the message of a check, or ""."""
+    def site(self) -> int | None:
+        """A number for the user's line, which a check that fails is to name."""
 
     def lifted(self, value: Any) -> Any:
         """A stand-in for a Series or the like that meets a traced value. Anything else stays."""
@@ -52,8 +52,8 @@ class OnIr:
     def guard_numbers(self, condition: str) -> bool:
         return False
 
-    def line(self) -> str:
-        return ""
+    def site(self) -> None:
+        return None
 
     def lifted(self, value: Any) -> Any:
         return value

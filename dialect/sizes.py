@@ -224,7 +224,7 @@ def unless_huge(size: Dim) -> Dim:
     if isinstance(size, int) or all(map(_is_bounded, size.terms.items())):
         return size
     reach = Size({factors: abs(count) for factors, count in size.terms.items()})
-    if (most := hint(reach)) is None or (tracing := scope.current()) is None:
+    if (most := hint(reach)) is None or (tracing := scope.current()) is None or not callers.line():
         return size
     size.check_scope()
     limit = _LARGEST // len(size.terms)

@@ -432,19 +432,17 @@ class Tensor:
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(f"api_version must be one of {API_VERSIONS}, got {api_version!r:.60}")
-        return sys.modules[__name__.partition(".")[0]]
+        namespace, known = sys.modules[__name__.partition(".")[0]], sys._getframe(1).f_globals
+        return known.namespace(namespace) if isinstance(known, callers.UsersGlobals) else namespace
 
     # What follows needs the data, which does not exist while a function is traced.
 
     def _number(self, use: str, advice: str) -> Any:
         if self.resolve is None:
-            if self.weak:
-                raise TypeError(
-                    f"{use} needs the value of a Python number that comes from an argument, which "
-                    "is not known inside jit; list that argument in static_argnames"
-                )
+            what = "a traced Python number" if self.weak else "a traced array"
+            other = ", or list the argument that it comes from in static_argnames" * self.weak
             raise TypeError(
-                f"{use} needs the value of a traced array, which is not known inside jit. {advice}"
+                f"{use} needs the value of {what}, which is not known inside jit. {advice}{other}"
             )
         return self.resolve()
 

@@ -63,7 +63,7 @@ class Specialization:
         self._names = [each.place.name for each in traced.state.inputs]
         self._seen_whole = traced.state.seen_whole()
         returned = list(self._returns.arguments.values())
-        self.route = Route(code.executable._launch, self._returns.packer(), returned)
+        self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
         self.needs_python = bool(self._merged or self._edits or subjects)
         self.is_retired = False
 

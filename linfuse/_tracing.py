@@ -51,6 +51,8 @@ class Traced:
     """The inputs that the code updates, each with the first line that does."""
     merged: dict[int, int]
     """The inputs that were taken to be the same array as an earlier one."""
+    sites: list[str]
+    """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
     returns: Returns
     edits: list[Edit]
 
@@ -82,6 +84,7 @@ class Tracer:
         self._marks: list[dict[str, Any]] = []
         self._places: dict[Hashable, int] = {}
         self._merged: dict[int, int] = {}
+        self._sites: dict[str, int] = {}
         self._guards: dict[str, str] = {}
         self._captured: list[tuple[Array, ir.Value]] = []
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
@@ -151,8 +154,9 @@ class Tracer:
             self.guard(condition)
         return self.convert is not None
 
-    def line(self) -> str:
-        return "" if self.convert is None else callers.line()
+    def site(self) -> int | None:
+        line = "" if self.convert is None else callers.line()
+        return self._sites.setdefault(line, len(self._sites)) if line else None
 
     def as_array(self, value: Any, name: str) -> Array:
         return as_array(self.watcher.real(value), name)
@@ -215,14 +219,14 @@ class Tracer:
             tuple(array for array, _ in self._captured),
             written,
             self._merged,
+            list(self._sites),
             Returns(structure, same),
             edits,
         )
 
     def _end(self, results: list[tuple[Tensor, int | None]]) -> None:
         """Each result comes with the number of the input that it updates, if it does."""
-        values = [x.value for x, _ in results]
-        create("func.return", values)
+        values = create("func.return", [x.value for x, _ in results]).operands
         for array, value in self._captured:  # Inputs may have been added after it.
             value.replace_all_uses_with(self.block.add_argument(value.type, ir.Location.current))
             self._marks.append(_sign_of(array.dtype))

@@ -23,6 +23,7 @@ from ..dialect.attributes import (
     RUNS,
     SCAN,
     SCATTER,
+    SITE,
     SORTED,
     START,
     UNSIGNED,
@@ -148,10 +149,10 @@ def _check_marks(op: ir.Operation) -> None:
                 raise InvalidIR(f"{flag} takes no value, got {marks[flag]}", op.location)
     if START in op.attributes:
         raise InvalidIR(f"{START} is for linfuse's own passes; fill the output", op.location)
-    if MAX_SIZE in op.attributes:
-        bound = op.attributes[MAX_SIZE]
-        if not isinstance(bound, ir.IntegerAttr) or bound.value < 0:
-            raise InvalidIR(f"{MAX_SIZE} must be an integer from 0, got {bound}", op.location)
+    for name in (name for name in (MAX_SIZE, SITE) if name in op.attributes):
+        number = op.attributes[name]
+        if not isinstance(number, ir.IntegerAttr) or number.value < 0:
+            raise InvalidIR(f"{name} must be an integer from 0, got {number}", op.location)
 
 
 def _check_static_sizes(op: ir.Operation) -> None:

@@ -15,6 +15,14 @@ from mlir import ir
 from ..dialect.builder import Expr, defining_op, index
 from ..dialect.nest import Loops, Nest
 from .generic import Generic, generics, through_casts, used_loops
+from .live_bytes import (
+    Allocations,
+    Temporaries,
+    is_heavy,
+    temporaries_behind,
+    tensors_read_by,
+    true_rank,
+)
 from .one_hots import one_hots_in
 from .registry import clean_up, register
 from .rewriting import before, functions
@@ -37,11 +45,15 @@ class _Node:
     repeated_cost: int = 0
     """The cost from here to the kernel, if it is paid more than once for each element."""
     is_full: bool = False
-    """Whether so much may be fused into it that it must be stored."""
+    """Whether it must be stored, as when so much may be fused into it."""
     producers: dict[int, tuple["_Node", int]] = field(default_factory=dict)
     """For each input that is fused, its producer and the number of the result."""
     members: list[tuple["_Node", Loops]] = field(default_factory=list)
     """For a kernel, all that is fused into it, consumers first."""
+
+    @property
+    def is_stored(self) -> bool:
+        return any(kernel is self for kernel, _ in self.places)
 
 
 @register
@@ -51,13 +63,13 @@ def fuse(module: ir.Operation) -> None:
 
 def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     """`shared_cost` is the most work on one element that several kernels may each repeat."""
-    nodes = {generic.op: _Node(generic) for generic in generics(module)}
-    _bound_kernels(nodes)
-    if any(map(updates_of, functions(module))):
-        for node in nodes.values():  # A check that fails must not leave an update half done.
-            node.is_full |= bool(node.generic.effects)
-    for node in reversed(nodes.values()):
-        _place(node, nodes, shared_cost)
+    found = list(generics(module))
+    # A check that fails must not leave an update half done.
+    has_updates = any(map(updates_of, functions(module)))
+    kept = {generic.op for generic in found if has_updates and generic.effects}
+    nodes = _plan(found, kept, shared_cost)
+    if heavy := _holding_too_much(nodes):
+        nodes = _plan(found, kept | heavy, shared_cost)
     # Consumers first: a kernel must be built while its members' operands still exist.
     for node in reversed(nodes.values()):
         if node.members:
@@ -65,9 +77,40 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
                 for old, new in zip(node.generic.op.results, _build(node).results, strict=True):
                     old.replace_all_uses_with(new)
     for node in reversed(nodes.values()):
-        if node.members or not any(kernel is node for kernel, _ in node.places):
+        if node.members or not node.is_stored:
             _erase_with_casts(node.generic.op)
     clean_up(module)
+
+
+def _plan(
+    found: list[Generic], kept: set[ir.Operation], shared_cost: int
+) -> dict[ir.Operation, _Node]:
+    """Those that are `kept` stay where they are."""
+    nodes = {generic.op: _Node(generic, is_full=generic.op in kept) for generic in found}
+    _bound_kernels(nodes)
+    for node in reversed(nodes.values()):
+        _place(node, nodes, shared_cost)
+    return nodes
+
+
+def _holding_too_much(nodes: dict[ir.Operation, _Node]) -> set[ir.Operation]:
+    """The generics that a plan puts off until later, though that keeps many temporaries alive."""
+    allocations = Allocations(lambda op: op not in nodes or nodes[op].is_stored)
+    held: dict[ir.Operation | None, Temporaries] = {}
+    heavy = set()
+    for op, node in nodes.items():
+        if node.is_stored:
+            continue
+        own: Temporaries = {}
+        for value in tensors_read_by(node.generic):
+            source = defining_op(value)
+            own |= held[source] if source in held else temporaries_behind([value])
+        readers = (user for result in op.results for user, _ in _uses(result))
+        if is_heavy(node.generic, own) and any(allocations.lie_between(op, x) for x in readers):
+            heavy.add(op)
+        else:
+            held[op] = own
+    return heavy
 
 
 def _bound_kernels(nodes: dict[ir.Operation, _Node]) -> None:
@@ -78,22 +121,18 @@ def _bound_kernels(nodes: dict[ir.Operation, _Node]) -> None:
         costs = {node: max(generic.cost, 1)}
         ranks: dict[ir.Value, int] = {}
         for value in [through_casts(x.value) for x in generic.inputs]:
-            members, inputs = reach.get(defining_op(value)) or ({}, {value: _true_rank(value)})
+            members, inputs = reach.get(defining_op(value)) or ({}, {value: true_rank(value)})
             costs |= members
             ranks |= inputs
         for value in {value for inputs in generic.inputs_of.values() for value in inputs}:
             if isinstance(value.type, ir.ShapedType):
-                ranks[value] = _true_rank(value)
+                ranks[value] = true_rank(value)
         # A broadcast, such as a one-hot, may be too large to store. A reduction often follows.
         grows = len(generic.long_loops) > max(ranks.values(), default=0)
         load = max(sum(costs.values()) / MAX_COST, len(ranks) / MAX_INPUTS)
-        node.is_full = load >= (2 if grows else 1)
+        node.is_full |= load >= (2 if grows else 1)
         if generic.is_elementwise and not node.is_full:
             reach[op] = costs, ranks
-
-
-def _true_rank(value: ir.Value) -> int:
-    return sum(size != 1 for size in getattr(value.type, "shape", ()))
 
 
 def _erase_with_casts(op: ir.Operation) -> None:

@@ -15,7 +15,8 @@ from mlir import ir
 from ..dialect import shaped
 from ..dialect.builder import Expr, Extent, defining_op, index
 from ..dialect.nest import Nest, Operand
-from .generic import Generic
+from .generic import Generic, through_casts
+from .live_bytes import Allocations, is_heavy, temporaries_behind, tensors_read_by
 from .registry import clean_up, register
 from .rewriting import before, functions, has_one_use, replace, walk
 from .updates import updates_of
@@ -33,11 +34,26 @@ def move_slices(module: ir.Operation) -> None:
                 waiting += _compute_slice(op, generic)
     # A check that fails must not leave an update half done.
     has_updates = any(map(updates_of, functions(module)))
+    allocations, moves = Allocations(_is_stored), []
     for op in insertions:
         if generic := _source_of(op, with_effects=not has_updates):
-            with before(op):
-                _write_in_place(op, generic)
+            held = temporaries_behind(filter(_is_never_fused, tensors_read_by(generic)))
+            if not (is_heavy(generic, held) and allocations.lie_between(generic.op, op)):
+                moves.append(op)
+    for op in moves:
+        with before(op):
+            _write_in_place(op, Generic(through_casts(op.operands[0]).owner.operation))
     clean_up(module)
+
+
+def _is_stored(op: ir.Operation) -> bool:
+    return op.name.startswith("scf.") or (
+        op.name == "linalg.generic" and not Generic(op).is_elementwise
+    )
+
+
+def _is_never_fused(value: ir.Value) -> bool:
+    return (op := defining_op(value, "linalg.generic")) is None or _is_stored(op)
 
 
 def _source_of(op: ir.Operation, with_effects: bool) -> Generic | None:

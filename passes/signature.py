@@ -4,7 +4,7 @@ from typing import Any
 
 from mlir import ir
 
-from ..dialect.attributes import ERROR, MESSAGE, UNSIGNED, WRITTEN
+from ..dialect.attributes import ERROR, MESSAGE, SITE, UNSIGNED, WRITTEN
 from ..dialect.builder import defining_op
 from ..dialect.dtypes import DType, dtype_of
 from .errors import InvalidIR
@@ -27,6 +27,8 @@ def signature_of(entry: ir.Operation) -> dict[str, Any]:
 def failure_number(check: ir.Operation, failures: Failures) -> int:
     """The number, from 1, of a check's exception and message among `failures`, which it joins."""
     failure = {"error": check.attributes[ERROR], "message": check.attributes[MESSAGE]}
+    if SITE in check.attributes:
+        failure["site"] = check.attributes[SITE]
     if failure not in failures:
         failures.append(failure)
     return failures.index(failure) + 1

@@ -5,6 +5,7 @@ pattern run that code", and such calls then reach the code without it.
 """
 
 import contextlib
+import functools
 import struct
 import sys
 import sysconfig
@@ -46,14 +47,18 @@ class Route:
 
     `pack` makes what the call returns of its results. It is None for the only result, `tuple` for
     their tuple, or else a function that takes them all as arguments. The arguments whose numbers
-    are in `returned` count as further results.
+    are in `returned` count as further results. `sites` are the lines that a failed check may name.
     """
 
     def __init__(
-        self, launch: Any, pack: Callable[..., Any] | None, returned: Sequence[int] = ()
+        self,
+        launch: Any,
+        pack: Callable[..., Any] | None,
+        returned: Sequence[int] = (),
+        sites: Sequence[str] = (),
     ) -> None:
         self.program: HostProgram = getattr(launch, "__self__", launch)
-        self.pack, self.returned = pack, returned
+        self.pack, self.returned, self.sites = pack, returned, sites
         self._served = 0
 
     def is_worth_describing(self) -> bool:
@@ -99,7 +104,7 @@ class Dispatcher:
                     pattern.written(number)
                 words = pattern.words()
         start = time.perf_counter()
-        results = program.launch(arrays, outputs)
+        results = program.launch(arrays, outputs, route.sites)
         if words is not None and pattern.slots <= MAX_SLOTS:
             self._learn(route, pattern, words, time.perf_counter() - start > LONG_SECONDS)
         return results
@@ -114,7 +119,7 @@ class Dispatcher:
             pattern.outputs,
             0 if route.pack is None else 1 if route.pack is tuple else pattern.address(route.pack),
             is_long,
-            pattern.address(program._signature.error),
+            pattern.address(functools.partial(program._signature.error, route.sites)),
             len(route.returned),
             *route.returned,
         )

@@ -90,12 +90,14 @@ class HostProgram:
         """Of a program that was made from a module. A failure is an OSError."""
         return MachineCode(self._signature, self._cpu, self._features, object_file_of(self._code))
 
-    def launch(self, given: Sequence[Array], out: Sequence[Any] | None) -> list[Array]:
+    def launch(
+        self, given: Sequence[Array], out: Sequence[Any] | None, sites: Sequence[str] = ()
+    ) -> list[Array]:
         arrays = (*given, *self._captured)
         outputs = None if out is None else Outputs(out, self._signature.results, arrays)
         outcome: list[Array] | tuple[int, int, int] = self._run(
             self._entry, arrays, self._dtypes, outputs and outputs.provide
         )
         if isinstance(outcome, tuple):
-            raise self._signature.error(*outcome)
+            raise self._signature.error(sites, *outcome)
         return outcome if outputs is None else outputs.finish(outcome)

@@ -1,6 +1,7 @@
 """What a lowered module says of its arguments, results and failures, and checks against that."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,19 +101,23 @@ class ArraySpec:
 class Signature:
     arguments: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
-    failures: tuple[tuple[str, str], ...]
-    """The exception's name and message for each check, from number 1."""
+    failures: tuple[tuple[str, str, int | None], ...]
+    """The exception's name, its message and the site for each check, from number 1."""
 
     @property
     def written(self) -> list[int]:
         """The numbers of the arguments that the code updates."""
         return [number for number, spec in enumerate(self.arguments) if spec.is_written]
 
-    def error(self, failure: int, first: int, second: int) -> Exception:
-        name, message = self.failures[failure - 1]
+    def error(self, sites: Sequence[str], failure: int, first: int, second: int) -> Exception:
+        """`sites` are the lines that the front end has numbered."""
+        name, message, site = self.failures[failure - 1]
         parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
         text = re.sub(r"\{[01{]\}", lambda found: parts[found[0]], message)
-        return _ERRORS.get(name, ValueError)(text)
+        error = _ERRORS.get(name, ValueError)(text)
+        if site is not None and site < len(sites):
+            error.add_note(f"(at {sites[site]})")
+        return error
 
 
 def _spec(described: ir.Attribute) -> ArraySpec:
@@ -146,7 +151,11 @@ def read_signature(module: ir.Operation) -> Signature:
             tuple(map(_spec, described["arguments"])),
             tuple(map(_spec, described["results"])),
             tuple(
-                (failure["error"].value, failure["message"].value)
+                (
+                    failure["error"].value,
+                    failure["message"].value,
+                    failure["site"].value if "site" in failure else None,
+                )
                 for failure in described["failures"]
             ),
         )
@@ -163,7 +172,10 @@ def to_json(signature: Signature) -> dict[str, Any]:
         "version": ABI_VERSION,
         "arguments": list(map(described, signature.arguments)),
         "results": list(map(described, signature.results)),
-        "failures": [{"error": error, "message": text} for error, text in signature.failures],
+        "failures": [
+            dict(zip(("error", "message", "site"), each, strict=True))
+            for each in signature.failures
+        ],
     }
 
 
@@ -177,5 +189,8 @@ def from_json(described: dict[str, Any]) -> Signature:
     return Signature(
         tuple(map(spec, described["arguments"])),
         tuple(map(spec, described["results"])),
-        tuple((failure["error"], failure["message"]) for failure in described["failures"]),
+        tuple(
+            (failure["error"], failure["message"], failure.get("site"))
+            for failure in described["failures"]
+        ),
     )

@@ -62,7 +62,7 @@ class Loaded:
         convert = as_array if self._target == "cpu" else as_any_array
         found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
-        number = self._variant_for(arrays)
+        number = self._variant_for([array.shape for array in arrays], arrays)
         variant = function.variants[number]
         route = self._routes.get(number) or self._routes.setdefault(
             number, self._route(variant, arrays)
@@ -78,8 +78,9 @@ class Loaded:
             results = self._dispatcher.launch(route, describe, arrays, outputs)
         return variant.returns.result(results, values, out)
 
-    def _variant_for(self, arrays: list[Array]) -> int:
-        shapes, inputs = [array.shape for array in arrays], self._function.inputs
+    def _variant_for(self, shapes: guards.Shapes, arrays: Sequence[Array] = ()) -> int:
+        """Of the `arrays` it reads those that are Python's bools."""
+        inputs = self._function.inputs
         variants = {
             number: variant
             for number, variant in enumerate(self._function.variants)

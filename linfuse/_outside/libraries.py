@@ -105,7 +105,7 @@ def _call_operator(
     def traced(*args: Any, **kwargs: Any) -> Any:
         is_plain = not holds_traced([*args, *kwargs.values()])
         result = (operator if is_plain else function)(*args, **kwargs)
-        if function.__name__ in _SHARING or kwargs.get("out") is not None:
+        if function.__name__ in _SHARING or watcher.uses_array_api or kwargs.get("out") is not None:
             return result
         return mapped(lambda x: x.copy() if isinstance(x, Tensor) else x, result)
 

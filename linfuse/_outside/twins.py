@@ -39,6 +39,10 @@ class _Globals(UsersGlobals):
         value = vars(builtins)[name]
         return self.watcher.wrap(value, name) if name in ("object", "open") else value
 
+    def namespace(self, module: types.ModuleType) -> Any:
+        self.watcher.uses_array_api = True
+        return self.watcher.wrap(module, module.__name__)
+
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self.real and self[name] is not MISSING
 

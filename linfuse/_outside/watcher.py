@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._operands import mapped
+from .._trees import deeper
 from ..dialect import scope
 from ..dialect.sizes import Size
 from ..dialect.stand_ins import StandIn
@@ -51,6 +52,8 @@ class Watcher:
         self.is_users = Authors()
         self.hidden = HiddenArguments(self)
         self.deferred = 0
+        self.uses_array_api = False
+        """Then linfuse's operators stand for NumPy's, which give views."""
         self._twins, self._draws = Twins(self), randomness.Draws()
         self._wrapped: dict[int, tuple[Any, Any]] = {}
         """By identity, each object and what the function has for it."""
@@ -249,13 +252,13 @@ class Watcher:
 
     # From the function to code that is not followed.
 
-    def opened(self, value: Any) -> Any:
+    def opened(self, value: Any, depth: int = 0) -> Any:
         """With plain containers in place of proxies of them, for code that only reads those."""
 
         def plain(x: Any) -> Any:
-            return (
-                self.opened(containers.contents(handler_of(x))) if containers.is_container(x) else x
-            )
+            if not containers.is_container(x):
+                return x
+            return self.opened(containers.contents(handler_of(x)), deeper(depth))
 
         return mapped(plain, value)
 

@@ -43,7 +43,9 @@ class DeviceProgram:
         )
         self._loaded: dict[Driver, tuple[Executor, list[DeviceArray]]] = {}
 
-    def launch(self, arrays: Sequence[Any], out: Sequence[Any] | None) -> list[Any]:
+    def launch(
+        self, arrays: Sequence[Any], out: Sequence[Any] | None, sites: Sequence[str] = ()
+    ) -> list[Any]:
         specs = self._signature
         outputs = None if out is None else DeviceOutputs(out, specs.results)
         on_device = [x for x in arrays if isinstance(x, DeviceArray)]
@@ -63,7 +65,7 @@ class DeviceProgram:
                 provide = partial(outputs.address_for, placed) if outputs else None
                 buffers = executor.run(list(map(_view, placed)), provide)
             except CheckFailed as failure:
-                raise specs.error(*failure.args) from None
+                raise specs.error(sites, *failure.args) from None
             for number in specs.written:
                 if not isinstance(arrays[number], DeviceArray):
                     _fetch(arrays[number], placed[number], driver)

@@ -8,7 +8,7 @@ import linfuse as lf
 x = np.float32([1, -2, 3])
 
 # CHECK:      TypeError: A condition needs the value of a traced array
-# CHECK-SAME: Use lf.where(condition, a, b)
+# CHECK-SAME: Use lf.where(condition, a, b){{.*}}(at jit_diagnostics.py:[[#@LINE+1]])
 refused(lf.jit(lambda x: x if x > 0 else -x), x)
 # CHECK-NEXT: TypeError: depth must be known when the function is traced{{.*}}static_argnames
 refused(lf.jit(lambda x, depth: lf.one_hot(x, depth)), x, 4)
@@ -20,12 +20,12 @@ refused(lf.jit(np.median), x)
 refused(lf.jit(lambda x: [2 * value for value in x]), np.tile(x, 100))
 # CHECK-NEXT: TypeError: this size depends on the data{{.*}}use x.shape[0]
 refused(lf.jit(lambda x, n: len(lf.repeat(x, n))), x, np.arange(3))
-# CHECK-NEXT: TypeError: out= cannot be used inside jit
-refused(lf.jit(lambda y: lf.exp(y, out=x)), x)
-# CHECK-NEXT: TypeError: mode (which is not in static_argnames) must hold numbers{{.*}}'fast'
+# CHECK-NEXT: TypeError: np.random.normal draws random numbers{{.*}}pass them as an argument
+refused(lf.jit(lambda y: y + np.random.normal()), x)
+# CHECK-NEXT: TypeError: mode must hold numbers{{.*}}'fast'{{.*}}static_argnames
 refused(lf.jit(lambda x, mode: x), x, "fast")
 
 kept = []
-lf.jit(kept.append)(x)
+lf.jit(lambda x: kept.append(x))(x)
 # CHECK-NEXT: TypeError: a traced value was used outside the jit call that made it; return it
 refused(lf.exp, kept[0])

@@ -496,6 +496,21 @@ in_numpy(
 )
 
 
+def _updated(update):
+    def call(xp, x, *others):
+        y = x.copy()
+        update(xp, y, *others)
+        return y
+
+    return call
+
+
+in_numpy("copyto", _updated(lambda xp, y, t, m: xp.copyto(y, t, where=m)), "stm", SOME)
+in_numpy("put", _updated(lambda xp, y, t, i: xp.put(y, i, t[:2])), "sti", SOME)
+in_numpy("putmask", _updated(lambda xp, y, t, m: xp.putmask(y, m, t[:2])), "stm", SOME)
+in_numpy("fill_diagonal", _updated(lambda xp, y, t: xp.fill_diagonal(y, t[:1])), "st", (2,))
+
+
 # The operands.
 
 

@@ -153,12 +153,16 @@ def test_the_child_of_a_fork_is_told_to_spawn(double, monkeypatch):
         double(X)
 
 
-def test_a_captured_array_is_copied_once(fake_cuda):
+@pytest.mark.parametrize(
+    ("is_writable", "copies"), [(False, [160_000, 8, 8]), (True, [8, 160_000, 8, 160_000])]
+)
+def test_only_a_constant_from_outside_is_copied_once(fake_cuda, is_writable, copies):
     table = np.arange(20_000.0)
+    table.flags.writeable = is_writable
     scale = lf.jit(lambda x: x * table, target="cuda")
     for factor in (2.0, 3.0):
         assert_same(scale(factor), table * factor)
-    assert [call[3] for call in fake_cuda.calls if call[0] == "cuMemcpyHtoD"] == [160_000, 8, 8]
+    assert [call[3] for call in fake_cuda.calls if call[0] == "cuMemcpyHtoD"] == copies
 
 
 def test_a_column_is_copied_without_its_table(double, fake_cuda):

@@ -384,7 +384,7 @@ def test_a_failed_export_leaves_the_old_file(exported, tmp_path):
     before = (tmp_path / "f.lf").read_bytes()
     for function, args, error, message in [
         (lambda x: x, (), TypeError, "missing 1 required"),
-        (lambda x: x, ("text",), TypeError, "x .* must hold numbers"),
+        (lambda x: x, ("text",), TypeError, "x must hold numbers.*static_argnames"),
         (lambda x: x @ np.ones(5), (X,), ValueError, "has 6 columns"),
         (lambda x: {Mode.UP: x}, (X,), TypeError, "the keys in the result must be strings"),
     ]:

@@ -184,7 +184,7 @@ BAD = {
     "is truncated": CONTENT[:-1],
     "is damaged: it has": CONTENT + b"\n",
     "checksum is wrong": CONTENT[:-1] + b"?",
-    "version 2, which is newer": resealed(CONTENT[:8] + b"\2" + CONTENT[9:-32]),
+    "version 3, which is newer": resealed(CONTENT[:8] + b"\3" + CONTENT[9:-32]),
     "while decoding a JSON array": with_text(b"[" * 100_000),
     "not JSON: Exceeds": with_text(b"1" * 100_000),
     "head is not valid": resealed(CONTENT[:12] + b"\xff" * 4 + CONTENT[16:-32]),
@@ -230,7 +230,7 @@ def test_guards_and_names_are_data_and_nesting_is_bounded():
     assert_refused(packed(DESCRIPTION | {"results": [tree]}, BLOCKS), "nested at most 100")
     results = [DESCRIPTION["results"][0] | {"name": "a(): 1/0", "fields": ["x=1/0", "def"]}]
     loaded = Loaded(packed(DESCRIPTION | {"results": results}, BLOCKS), "", None)
-    assert loaded._function.variants[0].results[0]._fields == ("_0", "_1")
+    assert loaded._function.variants[0].returns.structure[0]._fields == ("_0", "_1")
 
 
 @has_code

@@ -127,13 +127,13 @@ class TestPythonNumbers:
 class TestClosedOverArrays:
     @pytest.mark.parametrize("size", [5, 100_000])
     @pytest.mark.parametrize("dtype", ["float32", "bool", "uint8"])
-    def test_they_are_copied_when_traced(self, size, dtype):
+    def test_they_are_read_on_each_call(self, size, dtype):
         table = (np.arange(2 * size) % 251).astype(dtype)[::-2]
-        before, x = table.copy(), np.ones(size, np.float32)
-        f = lf.jit(lambda x: table * x)
-        same(f(x), before * x)
+        x, f = np.ones(size, np.float32), lf.jit(lambda x: table * x)
+        same(f(x), table * x)
         table[:] = 0
-        same(f(x), before * x)
+        same(f(x), table * x)
+        assert f.cache_info().compiles == 1
 
     def test_a_large_one_stays_out_of_the_text(self):
         table = np.arange(100_000.0)
@@ -185,10 +185,10 @@ class TestSizes:
         [
             lambda x: x * len(x),
             lambda x: sum(x * k for k in range(x.shape[0])),
-            lambda x: x + np.arange(x.shape[0]),
+            lambda x: x + sum(np.arange(x.shape[0]).tolist()),
             lambda x: x * (1 << x.shape[0]),
         ],
-        ids=["len", "range", "arange", "shift"],
+        ids=["len", "range", "tolist", "shift"],
     )
     def test_a_real_number_specializes(self, f):
         jitted = lf.jit(f)
@@ -473,7 +473,7 @@ class TestNesting:
 
 
 def accumulate(x):
-    total = np.zeros(5, np.float32)
+    total = np.float32([0] * 5)
     total += x
 
 
@@ -487,12 +487,12 @@ class TestMistakes:
             (lambda x: float(lf.sum(x)), "astype"),
             (lambda x: int(lf.sum(x)), "astype"),
             (lambda x: lf.sum(x).item(), "Return the array"),
-            (lambda x: range(lf.sum(x > 0)), "static_argnames"),
+            (lambda x: range(lf.sum(x > 0)), "whole arrays"),
             (lambda x: list(lf.repeat(x, 300)), "whole array"),
-            (lambda x: np.asarray(x), r"lf\.asarray"),
+            (lambda x: np.float32(x), r"x\.astype"),
             (lambda x: np.linalg.norm(x), "outside the jitted function"),
             (lambda x: len(lf.repeat(x, x.astype("int64"))), "depends on the data"),
-            (lambda x: lf.exp(x, out=X), "pass out= to the jitted function"),
+            (lambda x: lf.exp(x, out=np.zeros(5)), "the result's dtype float32"),
             (lambda x: {"name": "x"}, r"the result\['name'\]"),
             (accumulate, r"a = a \+ x"),
         ],

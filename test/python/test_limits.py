@@ -13,7 +13,7 @@ from mlir import ir
 import linfuse as lf
 from linfuse import _tracing, common, frontend, passes
 from linfuse._cinn import builder
-from linfuse.dialect import checks
+from linfuse.dialect import checks, items
 from linfuse.dialect.builder import create
 from linfuse.dialect.scope import new_context
 from linfuse.passes import module_limits, text_limits, trial
@@ -243,9 +243,17 @@ def test_an_endless_loop_stops(few_operations, step):
         lf.jit(endless).lower(X)
 
 
-def test_a_long_list_of_numbers(few_operations):
+def test_many_arguments(few_operations):
     with pytest.raises(ValueError, match="at most 300 operations"):
-        lf.jit(lambda numbers: numbers[0])([1.0] * 1000)
+        lf.jit(lambda arrays: arrays[0])([X] * 1000)
+
+
+def test_many_numbers_one_by_one(monkeypatch):
+    with pytest.raises(ValueError, match=r"1,000 separate numbers.*such as d\[1000\].*np.asarray"):
+        lf.jit(lambda d: d[0])(dict.fromkeys(range(1001), 1.0))
+    monkeypatch.setattr(items, "MAX_NUMBERS", 10)
+    with pytest.raises(ValueError, match=r"at most 10 numbers of a list one by one.*np.asarray"):
+        lf.jit(lambda numbers: sum(numbers))([1.0] * 10_000)
 
 
 def test_what_is_compiled_during_a_trace_does_not_count(few_operations):
@@ -254,10 +262,10 @@ def test_what_is_compiled_during_a_trace_does_not_count(few_operations):
 
 
 def test_an_array_is_copied_once_unless_it_changes(monkeypatch):
-    table = np.ones(10_000)
-    monkeypatch.setattr(_tracing, "_memory", lambda: 2 * 2 * table.nbytes)
+    monkeypatch.setattr(_tracing, "_memory", lambda: 2 * 2 * 80_000)
 
     def add(x, changes):
+        table = np.ones(10_000)
         for k in range(5):
             table[0] = min(k, changes)
             x = x + table

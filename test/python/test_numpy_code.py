@@ -65,8 +65,8 @@ def test_numpys_ways_to_pass_arguments():
         (lambda x: np.unique(x, axis=0), "numpy.unique .* axis="),
         (lambda x: np.stack([x, x], dtype="int8"), "numpy.stack .* dtype="),
         (lambda x: np.exp(x, where=x > 0), "numpy.exp .* where="),
-        (lambda x: np.exp(x, out=X), "NumPy array"),
-        (lambda x: X[x > 0], r"lf\.asarray\(a\)\[x\]"),
+        (lambda x: np.exp(x, out=np.float32(X.tolist())), r"np\.array\(a\)"),
+        (lambda x: np.float32([1, 2])[x.argmax()], r"np\.asarray\(a\)\[x\]"),
     ],
 )
 def test_what_is_not_supported_is_named(call, named):

@@ -144,7 +144,7 @@ def test_bad_values():
         lf.jit(lambda x: x.at[0].set(2**40))(X)
 
 
-def test_assignment_changes_the_traced_array_and_not_the_callers():
+def test_assignment_changes_the_callers_array():
     def program(x, i):
         y = x * 2
         y[0] = x[1]
@@ -158,8 +158,8 @@ def test_assignment_changes_the_traced_array_and_not_the_callers():
 
     x, i = X.copy(), np.array([1, 1, 3])
     got = lf.jit(program)(x, i)
-    assert_same(x, X)
-    for a, b in zip(got, program(x, i), strict=True):
+    assert got[0] is x
+    for a, b in zip(got, program(X.copy(), i), strict=True):
         assert_same(a, b)
 
 
@@ -175,14 +175,18 @@ def test_assignment_changes_the_traced_array_and_not_the_callers():
         lambda x: np.einsum("i...->...i", x),
     ],
 )
-def test_a_change_that_numpy_would_share_with_a_view_is_refused(view):
+def test_a_view_and_its_base_see_each_others_changes(view):
     def program(x):
         part = view(x)
         x[0] = 1
-        return part + 1
+        before = part + 1
+        part[-1] = 7
+        return before, part
 
-    with pytest.raises(TypeError, match="shares memory"):
-        lf.jit(program)(X)
+    ours, theirs = X.copy(), X.copy()
+    for got, want in zip(lf.jit(program)(ours), program(theirs), strict=True):
+        assert_same(got, want)
+    assert_same(ours, theirs)
 
 
 @pytest.mark.parametrize(
