@@ -5,7 +5,7 @@ BIN := .venv/bin
 ARGS ?=
 
 .PHONY: demo test test-full test-large test-peers fuzz lint docs
-.PHONY: peers bench bench-fit bench-startup sweep accuracy gpu-kit
+.PHONY: peers bench bench-effects bench-fit bench-startup sweep accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -38,6 +38,9 @@ peers: .venv/has-peers
 
 bench: .venv/has-demo
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-effects: .venv/has-demo
+	$(BIN)/python benchmarks/effects.py $(ARGS)
 
 bench-fit: .venv/has-demo
 	$(BIN)/python benchmarks/fit.py $(ARGS)

@@ -7,7 +7,7 @@ LAYOUT = "bufferization.buffer_layout"
 """Upstream's, on an argument that need not be in C order: which of its strides are 1."""
 
 UPDATES = "linfuse.updates"
-"""On a function's result: it is not returned, but is the new value of the argument of this number."""
+"""On a function's result: it is not returned, but replaces the argument of this number."""
 
 WRITTEN = "linfuse.written"
 """On an argument of a function on buffers: the function writes it."""

@@ -58,7 +58,7 @@ class Element(Tensor):
     """`build(counters, *values of the inputs)` computes it. It varies along `loops`."""
 
     _numbers = itertools.count()
-    __setattr__ = object.__setattr__
+    __setattr__: Any = object.__setattr__
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ class _Source:
 class Item(Tensor):
     """A Python number that makes no IR until it is used by itself."""
 
-    __setattr__ = object.__setattr__
+    __setattr__: Any = object.__setattr__
 
     def __init__(self, source: _Source, position: int, kind: type) -> None:
         super().__init__(None, np.dtype(kind), (), weak=kind in (int, float))
@@ -55,7 +55,7 @@ class Item(Tensor):
     @staticmethod
     def array_of(items: Any) -> Tensor | None:
         """The array of a nested list, if that is a run of one argument's numbers."""
-        shape = []
+        shape: list[int] = []
         while items and all(isinstance(row, list | tuple) for row in items):
             if len(set(map(len, items))) > 1:
                 return None
@@ -68,7 +68,7 @@ class Item(Tensor):
         source, start, shape = items[0]._source, items[0]._position, shape or [len(items)]
         if any(x._source is not source or x._position != k for k, x in enumerate(items, start)):
             return None
-        array = source.array.detached()
+        array: Tensor = source.array.detached()
         if tuple(shape) != source.shape:
             array = array.reshape(-1)[start : start + len(items)].reshape(shape).detached()
         return array.astype(INT64) if all(x.dtype == INT64 for x in items) else array

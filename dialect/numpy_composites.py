@@ -292,7 +292,7 @@ def put(a: Any, ind: Tensor, v: Any) -> None:
 def putmask(a: Any, mask: Tensor, values: Any) -> None:
     target = updatable(a, "putmask")
     new = target.copy()
-    new.flat = values
+    new.flat[:] = values
     target[...] = choose(mask.reshape(target.shape), new, target)
 
 

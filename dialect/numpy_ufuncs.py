@@ -13,6 +13,7 @@ from .in_place import require_same_kind
 from .promotion import check_range, float_dtype, require_broadcasts
 from .stand_ins import StandIn
 from .tensor import OPERATORS, Tensor
+from .updating import COMBINERS, combined_at
 
 _RENAMED = {
     **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
@@ -108,11 +109,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
         function = OPERATORS[_REDUCTIONS[name]]
     elif method == "accumulate" and name in _SCANS:
         function = OPERATORS[_SCANS[name]]
-    elif method == "at" and name in ("add", "subtract"):
+    elif method == "at" and name in (*COMBINERS, "subtract"):
         x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
         if name == "subtract":
             values = x.dtype.type(0) - as_tensor(values, "values")
-        x.become(x.at[key].add(values))
+        x.become(combined_at(x, key, values, "add" if name == "subtract" else name))
         return None
     elif method in ("__call__", "outer") and not more:
         return _elementwise(ufunc, method, inputs, options, out)

@@ -389,8 +389,8 @@ class Size:
         self.terms = terms
         self.numpy_dtype = numpy_dtype
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         """What `match` goes by."""
         return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
 

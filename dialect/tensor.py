@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from mlir import ir
@@ -50,9 +50,17 @@ def numpy_name(function: Any) -> str:
     return f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
 
 
+def _is_pythons(name: str, x: Tensor, other: Any = 0) -> bool:
+    """Whether it is no arithmetic: `[0] * n` repeats a list, and `k == "auto"` is False."""
+    if name == "multiply":
+        return x._is_scalar and x.dtype.kind in "iu" and isinstance(other, list | tuple | str)
+    is_equality = x.weak and name in ("equal", "not_equal")
+    return is_equality and isinstance(other, list | tuple | str | None)
+
+
 def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
-        if outranks(operands[-1]):
+        if outranks(operands[-1]) or _is_pythons(name, *operands):
             return NotImplemented
         operands = tuple(map(lifted, operands[::-1] if reflected else operands))
         if any(map(outranks, operands)):
@@ -91,7 +99,7 @@ def _in_place(name: str) -> Any:
     def method(self: Tensor, other: Any) -> Any:
         from .in_place import updated  # Which builds tensors.
 
-        if self._is_scalar:  # It never changes, so Python goes on to the plain operator.
+        if self._is_scalar or self._is_immutable:  # Python goes on to the plain operator.
             return NotImplemented
         return self.become(updated(name, self, OPERATORS[name](self, other)))
 
@@ -117,6 +125,8 @@ class Tensor:
     # What NumPy would have in its place. views.py keeps these.
     _is_scalar: bool
     """Whether it is a scalar, which never changes, and not a 0-d array."""
+    _is_immutable: bool
+    """Whether it is an array of a library such as JAX, which never changes either."""
     _in_c_order: bool
     """Whether its strides are known to descend."""
     _strides: Strides | None
@@ -154,7 +164,15 @@ class Tensor:
 
     def _own_memory(self) -> None:
         vars(self).update(_memory=views.Memory(), _link=None, _taken=None)
-        vars(self).update(_strides=None, _has_gaps=False)
+        vars(self).update(_strides=None, _has_gaps=False, _is_immutable=False)
+
+    if not TYPE_CHECKING:  # It would hide every misspelt name from mypy.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise NoAttributeError(
+                f"a traced array has no attribute {name!r}; use linfuse's operators, or do this "
+                "outside the jitted function"
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "flat":
@@ -167,8 +185,8 @@ class Tensor:
                 f"the attribute {name!r} of a traced array cannot be set; use {remedy}"
             )
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         """What `match` goes by."""
         return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
 
@@ -223,6 +241,8 @@ class Tensor:
         self.check_scope()
         if self._is_scalar:
             raise TypeError("a scalar has no elements to assign; give the name a new value instead")
+        if self._is_immutable:
+            raise TypeError("the array is immutable in its own library; use x = x.at[key].set(new)")
         views.update(self, new)
         return self
 
@@ -475,6 +495,9 @@ class Tensor:
             "np.float32(x), and np.asarray(a)[x] to subscript an array a that a library has made"
         )
         return np.array(self._number("A conversion to a NumPy array", advice), dtype)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._number("A format", "Format the result"), spec) if spec else repr(self)
 
     def item(self) -> Any:
         return self._number("item()", "Return the array, and call item() on the result")

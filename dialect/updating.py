@@ -1,19 +1,33 @@
 """`x.at[key].set(v)` and `x.at[key].add(v)`: a copy with some elements changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from . import sizes, windows
 from .builder import Expr, Extent, if_else, ravel, select, unravel
 from .compute import as_position, broadcast_at, compute, element, extents, filled, read
 from .conversion import as_tensor, holds_traced, numbers_as
-from .dtypes import INT64, element_type
+from .dtypes import INT64, DType, element_type, is_float
 from .in_place import require_same_kind
 from .promotion import check_range, require_broadcasts, result_dtype
 from .scalars import cast, typed
 from .scatters import scatter, total_dtype
 from .selection import Selection, is_mask, items_of
 from .tensor import OPERATORS, Tensor
+
+COMBINERS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "add": lambda a, b: a | b if a.is_bool else a + b,
+    "multiply": lambda a, b: a & b if a.is_bool else a * b,
+    "maximum": Expr.maximum,
+    "minimum": Expr.minimum,
+}
+
+
+def _neutral(ufunc: str, dtype: DType) -> float:
+    limits = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"add": -0.0, "multiply": 1, "maximum": limits[0], "minimum": limits[1]}[ufunc]
 
 
 class At:
@@ -32,11 +46,16 @@ class Update:
         """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
         if isinstance(values, list | tuple) and not holds_traced(values):
             values = numbers_as(values, self._x.dtype, "values")
-        return _updated(self._x, self._key, as_tensor(values, "values"), False)
+        return _updated(self._x, self._key, as_tensor(values, "values"), None)
 
     def add(self, values: Any) -> Tensor:
         """As `np.add.at(x, key, values)` on a copy. Several values for one element all count."""
-        return _updated(self._x, self._key, as_tensor(values, "values"), True)
+        return combined_at(self._x, self._key, values, "add")
+
+
+def combined_at(x: Tensor, key: Any, values: Any, ufunc: str) -> Tensor:
+    """As `ufunc.at(x, key, values)` on a copy, for one of COMBINERS."""
+    return _updated(x, key, as_tensor(values, "values"), ufunc)
 
 
 class Flat:
@@ -65,12 +84,12 @@ class Flat:
         self._x.become(flat.at[key].set(given).reshape(self._x.shape))
 
 
-def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
+def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
-    dtype = result_dtype("add", x, values) if adds else x.dtype
-    if adds:
-        require_same_kind("add", dtype, x)
+    dtype = result_dtype(ufunc, x, values) if ufunc else x.dtype
+    if ufunc:
+        require_same_kind(ufunc, dtype, x)
     selection = Selection(x, list(map(_as_size, items_of(key))))
     part = windows.part_of(x, selection.window)
     values = values.astype(dtype)
@@ -83,9 +102,11 @@ def _updated(x: Tensor, key: Any, values: Tensor, adds: bool) -> Tensor:
         values = values[0]
     require_broadcasts(values, selection.shape, "values")
     if mask is not None or not selection.arrays:
-        changed = _in_place(part, selection, values, adds, mask)
+        changed = _in_place(part, selection, values, ufunc, mask)
+    elif ufunc:
+        changed = _combined(part, selection, values, ufunc)
     else:
-        changed = (_added if adds else _assigned)(part, selection, values)
+        changed = _assigned(part, selection, values)
     return windows.with_part(x, selection.window, changed)
 
 
@@ -104,15 +125,18 @@ def _only_mask(selection: Selection, values: Tensor) -> tuple[int, Tensor] | Non
 
 
 def _in_place(
-    part: Tensor, selection: Selection, values: Tensor, adds: bool, mask: tuple[int, Tensor] | None
+    part: Tensor,
+    selection: Selection,
+    values: Tensor,
+    ufunc: str | None,
+    mask: tuple[int, Tensor] | None,
 ) -> Tensor:
     """Where no element moves, the change is elementwise."""
 
     def body(*i: Expr) -> Expr:
         new: Expr = values[broadcast_at(values, selection.arranged([0] * len(selection.block), i))]
-        if adds:
-            old = cast(part[i], values.dtype)
-            new = cast(old | new if old.is_bool else old + new, part.dtype)
+        if ufunc:
+            new = cast(COMBINERS[ufunc](cast(part[i], values.dtype), new), part.dtype)
         if mask is None:
             return new
         first, chosen = mask
@@ -126,7 +150,7 @@ def _row(selection: Selection, lengths: Sequence[Extent], step: Sequence[Expr]) 
     return ravel(list(selection.located(step).values()), lengths)
 
 
-def _added(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
+def _combined(part: Tensor, selection: Selection, values: Tensor, ufunc: str) -> Tensor:
     named = list(selection.positions)
     others = [axis for axis in range(part.ndim) if axis not in named]
     order, dtype = named + others, total_dtype(values.dtype)
@@ -141,7 +165,8 @@ def _added(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
         at = selection.arranged(step, [by_axis.get(axis) for axis in range(part.ndim)])
         return _row(selection, lengths, step), cast(read(values, broadcast_at(values, at)), dtype)
 
-    total = scatter(rows, selection.block, update).reshape(arranged.shape)
+    total = scatter(rows, selection.block, update, COMBINERS[ufunc], _neutral(ufunc, dtype))
+    total = total.reshape(arranged.shape)
     restored: Tensor = OPERATORS["permute_dims"](total, list(map(order.index, range(part.ndim))))
     return restored.astype(part.dtype)
 

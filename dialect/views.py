@@ -1,7 +1,7 @@
 """NumPy's shared memory, on tensors that never change.
 
 A view knows how to read itself from its base, and how to write itself back. An update goes down
-that chain to the array that owns the memory, and each other view is read again when it is next used.
+that chain to the array that owns the memory, and each other view is read again on its next use.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ def view_of(link: Link, *, keeps_order: bool = True, made: Tensor | None = None)
     view = link.read(base) if made is None else made
     view.weak, view._is_scalar = False, False
     view._in_c_order = view.ndim < 2 or (keeps_order and base._in_c_order)
-    if not base._is_scalar:
+    if not (base._is_scalar or base._is_immutable):
         view._link = link
         base._memory.add(view)
     return view

@@ -38,7 +38,7 @@ class Call(Protocol):
 
     key: Hashable
     leaves: list[Any]
-    subjects: Sequence[Any]
+    subjects: list[Any]
     """Static arguments that the key takes to be the same if they are equal, though their attributes
     may differ."""
     arguments: dict[Any, Any]
@@ -110,7 +110,7 @@ class Cache:
             key = (*parts, merges)
             match = self._find(key, call, own, target)
             found, inputs = match or self._trace(key, call, form, own, target, merges)
-            if not found.writes_a_twin(inputs):
+            if not found.tells_twins_apart(inputs):
                 break
         # Tracing may have changed the arguments, so that they no longer show what it saw.
         learns = form is not None and match is not None and not found.needs_python
@@ -126,11 +126,9 @@ class Cache:
     def _pattern(
         self, form: Any, found: Specialization, inputs: Inputs, outputs: list[Any] | None
     ) -> Pattern:
-        pattern, state = Pattern(*inputs, outputs), found.state
+        pattern = Pattern(*inputs, outputs)
         form.describe(pattern)
-        state.describe(pattern, inputs.values[len(inputs.values) - len(state.inputs) :])
-        for guard in found.guards:
-            pattern.guard(guard)
+        found.describe(pattern, inputs)
         if self._target is None:
             require_cpu_target(pattern)
         return pattern
@@ -211,7 +209,8 @@ class Cache:
         given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in own)
         valid = " and ".join(map(new.named, new.guards))
         report(
-            f"{'compiled' if compiles else 'traced'} {self._name}({given}) in {1e3 * seconds:.0f} ms"
+            ("compiled" if compiles else "traced")
+            + f" {self._name}({given}) in {1e3 * seconds:.0f} ms"
             + (f", valid while {valid}" if valid else "")
             + (f", because {why}" if why else "")
         )

@@ -41,7 +41,7 @@ class Containers:
     def __init__(self, arguments: dict[Any, Any]) -> None:
         self._paths: dict[int, tuple[Any, Path]] = {}
         self._before: list[tuple[Any, Path, list[tuple[Any, Any]]]] = []
-        waiting = [((place,), value) for place, value in arguments.items()]
+        waiting: list[tuple[Path, Any]] = [((place,), value) for place, value in arguments.items()]
         for path, value in waiting:
             if not isinstance(value, bool | None):
                 self._paths[id(value)] = value, path

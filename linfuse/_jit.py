@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from . import _reasons, _tracing
 from ._cache import Cache, CacheInfo
 from ._editing import Containers
@@ -43,11 +45,14 @@ class _Call:
         self.arguments: dict[Any, Any] = dict(enumerate(args))
         self.arguments.update(kwargs)
         self.out = self.arguments.pop(out_key, None)
+        self._static, self._has_self = jitted._static_in(args), jitted._is_self(args)
         self.leaves: list[Any] = []
         self.subjects: list[Any] = []
         self._parts: list[tuple[Any, Any]] = []
         for place, value in self.arguments.items():
-            if place in jitted._static:
+            if place == 0 and self._has_self:
+                self._parts.append((place, _Identity(value)))
+            elif place in self._static:
                 self._parts.append((place, _hashable(value, jitted._name_of(place))))
                 self.subjects += subjects_in(value)
             else:
@@ -56,7 +61,7 @@ class _Call:
         self.key: Hashable = (*self._parts, self._labels)
 
     def names(self) -> list[str]:
-        traced = ((place, part) for place, part in self._parts if place not in self._jitted._static)
+        traced = ((place, part) for place, part in self._parts if place not in self._static)
         return [
             name
             for place, structure in traced
@@ -69,7 +74,7 @@ class _Call:
     def facts(self) -> tuple[dict[str, _reasons.Fact], list[str]]:
         given = {
             self._jitted._name_of(place): _reasons.static(self.arguments[place])
-            if place in self._jitted._static
+            if place in self._static
             else _reasons.container(part)
             for place, part in self._parts
         }
@@ -79,7 +84,9 @@ class _Call:
         def argument(place: int | str, value: Any) -> None:
             if place == self._out_key:
                 pattern.tree(value, pattern.output)
-            elif place in self._jitted._static:
+            elif place == 0 and self._has_self:
+                pattern.same(value)
+            elif place in self._static:
                 pattern.static(value)
             else:
                 pattern.tree(value, leaf)
@@ -94,7 +101,7 @@ class _Call:
 
     def apply(self, tensors: list[Tensor]) -> Any:
         require_few(self.leaves, iter(self.names()))
-        remaining, static = map(labelled, tensors, self._labels), self._jitted._static
+        remaining, static = map(labelled, tensors, self._labels), self._static
         given = {
             place: unflatten(part, remaining) for place, part in self._parts if place not in static
         }
@@ -107,6 +114,17 @@ class _Call:
         args = [given[position] for position in range(len(self._args))]
         kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}
         return _tracing.follow(self._jitted._function, *args, **kwargs)
+
+
+class _Identity:
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self._value is other._value
+
+    def __hash__(self) -> int:
+        return id(self._value)
 
 
 def _hashable(value: Any, name: str) -> Hashable:
@@ -160,6 +178,18 @@ class Jitted:
             return place
         return self._positional[place] if place < len(self._positional) else f"argument {place}"
 
+    def _is_self(self, args: tuple[Any, ...]) -> bool:
+        """Whether the first is a method's object, which is state from outside and no array."""
+        if not args or self._positional[:1] not in (["self"], ["cls"]):
+            return False
+        if 0 in self._static:
+            return type(args[0]).__hash__ is None and not isinstance(args[0], list | np.ndarray)
+        is_array = hasattr(type(args[0]), "__array__") or hasattr(type(args[0]), "__dlpack__")
+        return not is_array and not isinstance(args[0], tuple | list | dict | int | float | None)
+
+    def _static_in(self, args: tuple[Any, ...]) -> set[int | str]:
+        return self._static | {0} if self._is_self(args) else self._static
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self._dispatcher.call(args, kwargs)
         if result is not NotImplemented:
@@ -186,7 +216,7 @@ class Jitted:
         from ._exporting.examples import arguments_of
         from ._exporting.writing import export
 
-        arguments = arguments_of(self._function, args, kwargs, self._static)
+        arguments = arguments_of(self._function, args, kwargs, self._static_in(args))
         arguments = [each for each in arguments if each.name != self._out_key]
         export(path, str(self._name), self._function, arguments)
 

@@ -1,4 +1,4 @@
-"""Python's numbers among the arguments: bools are part of the program, and long lists are arrays."""
+"""Python's numbers among the arguments: a long list of them reaches the code as one array."""
 
 import itertools
 from collections.abc import Iterator

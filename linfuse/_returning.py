@@ -16,7 +16,7 @@ from .runtime.signature import ArraySpec
 class Returns:
     structure: Structure
     arguments: dict[int, int] = field(default_factory=dict)
-    """An updated argument is returned itself. This has its number, by its place among the leaves."""
+    """An updated argument is returned itself. This has its number, by its leaf's place."""
 
     @cached_property
     def count(self) -> int:

@@ -16,6 +16,7 @@ from .passes.parsing import snapshot
 from .runtime import Executable
 from .runtime.arrays import Array
 from .runtime.dispatch import Route
+from .runtime.patterns import Pattern
 from .runtime.updates import memory_of, overlap, place_of, updating
 
 
@@ -59,6 +60,7 @@ class Specialization:
             f"lambda a: {' and '.join(self.guards) or True}"
         )
         self._written, self._merged = traced.written, traced.merged
+        self._compares_arrays = traced.state.compares_arrays
         self._returns, self._edits = traced.returns, traced.edits
         self._names = [each.place.name for each in traced.state.inputs]
         self._seen_whole = traced.state.seen_whole()
@@ -89,11 +91,11 @@ class Specialization:
             ValueError,
         ):  # Python's numbers raise it in a trace too.
             return None
-        return (
-            inputs
-            if all(inputs.place(a) == inputs.place(b) for a, b in self._merged.items())
-            else None
-        )
+        for number, (first, is_same_object) in self._merged.items():
+            is_same = inputs.values[number] is inputs.values[first]
+            if inputs.place(number) != inputs.place(first) or is_same != is_same_object:
+                return None
+        return inputs
 
     def named(self, guard: str) -> str:
         return self.facts.named(guard, self._names)
@@ -109,11 +111,24 @@ class Specialization:
             return f"{self.named(guard)} no longer holds"
         return None
 
-    def writes_a_twin(self, inputs: Inputs) -> bool:
-        """Whether an array that it updates is another input too, which it takes to be apart."""
-        others = [k for k in range(len(inputs.arrays)) if k not in self._merged]
-        places = {k: inputs.place(k) for k in others} if self._written else {}
+    def tells_twins_apart(self, inputs: Inputs) -> bool:
+        """Whether two inputs that it takes to be different are one array, and that matters."""
+        apart = [k for k in range(len(inputs.arrays)) if k not in self._merged]
+        if self._compares_arrays:
+            objects = [id(inputs.values[k]) for k in apart if inputs.arrays[k].ndim]
+            if len(set(objects)) < len(objects):
+                return True
+        places = {k: inputs.place(k) for k in apart} if self._written else {}
         return any(list(places.values()).count(places[k]) > 1 for k in self._written)
+
+    def describe(self, pattern: Pattern, inputs: Inputs) -> None:
+        """What must hold besides the form of the arguments."""
+        state = self.state
+        state.describe(pattern, inputs.values[len(inputs.values) - len(state.inputs) :])
+        for guard in self.guards:
+            pattern.guard(guard)
+        for number in range(len(inputs.arrays)) if self._compares_arrays else ():
+            pattern.apart(number)
 
     def launch(
         self,

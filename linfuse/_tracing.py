@@ -4,7 +4,6 @@ import functools
 import importlib
 import os
 import threading
-import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from mlir import ir
 
 from . import _labelled
 from ._editing import Containers, Edit
+from ._explaining import explain
 from ._outside.kinds import is_constant, is_value
 from ._outside.state import State, have_same_bits
 from ._outside.watcher import Watcher
@@ -49,8 +49,8 @@ class Traced:
     """Large constants. They are the last arguments."""
     written: dict[int, str]
     """The inputs that the code updates, each with the first line that does."""
-    merged: dict[int, int]
-    """The inputs that were taken to be the same array as an earlier one."""
+    merged: dict[int, tuple[int, bool]]
+    """The inputs that have the memory of an earlier one, and whether they are the same object."""
     sites: list[str]
     """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
     returns: Returns
@@ -82,8 +82,8 @@ class Tracer:
         """The function's own copies of the lists and dicts among its arguments."""
         self._inputs: list[Tensor] = []
         self._marks: list[dict[str, Any]] = []
-        self._places: dict[Hashable, int] = {}
-        self._merged: dict[int, int] = {}
+        self._places: dict[Hashable, tuple[int, Any]] = {}
+        self._merged: dict[int, tuple[int, bool]] = {}
         self._sites: dict[str, int] = {}
         self._guards: dict[str, str] = {}
         self._captured: list[tuple[Array, ir.Value]] = []
@@ -136,10 +136,12 @@ class Tracer:
             x._has_gaps = True
         self._inputs.append(x)
         if self._merges and not x._is_scalar:
-            first = self._places.setdefault(place_of(memory_of(given, array)), number)
+            first, other = self._places.setdefault(
+                place_of(memory_of(given, array)), (number, given)
+            )
             if first != number:
-                self._merged[number] = first
-            return self._inputs[first]
+                self._merged[number] = first, other is given
+                return self._inputs[first] if other is given else self._inputs[first][...]
         return x
 
     def guard(self, condition: str) -> None:
@@ -170,19 +172,18 @@ class Tracer:
     def capture(self, array: Array) -> ir.Value:
         """A loop that uses one array again and again copies it once, and a constant never."""
         place = (array.ctypes.data, array.dtype, array.shape, array.strides)
-        is_fixed = is_constant(array)
         if place in self._copies:
             copy, value = self._copies[place]
             if copy is array or have_same_bits(copy, array):
                 return value
-        copy = array if is_fixed and array.flags.c_contiguous else None
-        self._captured_bytes += array.nbytes if copy is None else 0
+        is_copied = not (is_constant(array) and array.flags.c_contiguous)
+        self._captured_bytes += array.nbytes * is_copied
         if self._captured_bytes > (limit := _memory() // 2):
             raise MemoryError(
                 f"the arrays that become constants of a function are copied, and can take at most "
                 f"half of the machine's memory, {limit:,} bytes; pass them as arguments"
             )
-        copy = np.array(array, order="C") if copy is None else copy
+        copy = np.array(array, order="C") if is_copied else array
         self._captured.append((copy, self._add_argument(array.dtype, array.shape)))
         self._copies[place] = self._captured[-1]
         return self._captured[-1][1]
@@ -260,19 +261,6 @@ def _import_dialects() -> None:
                 importlib.import_module(f"mlir.dialects.{name}")
 
 
-def _point_at_the_user(error: Exception) -> None:
-    """Ends a message of linfuse's with the user's line, which the traceback has far from its end."""
-    steps = list(traceback.walk_tb(error.__traceback__))
-    own = [callers.place(f.f_code.co_filename, line) for f, line in steps if callers.is_users(f)]
-    is_ours = str(steps[-1][0].f_globals.get("__package__")).startswith(__package__)
-    if not own or not is_ours or callers.is_users(steps[-1][0]) or " (at " in str(error):
-        return
-    if error.args == (str(error),):
-        error.args = (f"{error} (at {own[-1]})",)
-    if own[-1] not in str(error):
-        error.add_note(f"(at {own[-1]})")
-
-
 @contextmanager
 def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tracer]:
     """Enter `recovering()` first."""
@@ -283,8 +271,8 @@ def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tr
         try:
             with ir.InsertionPoint(tracer.block), scope.entered(tracer):
                 yield tracer
-        except (TypeError, ValueError, IndexError, MemoryError) as error:
-            _point_at_the_user(error)
+        except (AttributeError, IndexError, MemoryError, TypeError, ValueError) as error:
+            explain(error)
             raise
         finally:
             tracer.watcher.close()
@@ -308,10 +296,8 @@ def current() -> Tracer | None:
 
 
 def follow(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls a function of the user's, and notes what it reads from outside."""
-    tracer = current()
-    return (
-        function(*args, **kwargs)
-        if tracer is None
-        else tracer.watcher.follow(function, args, kwargs)
-    )
+    """Calls a function of the user's inside a scope, and notes what it reads from outside."""
+    entered: Any = scope.current()
+    if not hasattr(entered, "watcher"):  # On MLIR values, all that it reads becomes constants.
+        entered.convert, entered.watcher = None, Watcher(entered)
+    return entered.watcher.follow(function, args, kwargs)

@@ -68,7 +68,9 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = Fa
         return _NOTHING
     if is_argument and type(tree) is bool:
         return bool, tree, ()
-    keys = None
+    keys: Any = None
+    kind: type
+    items: Any
     if isinstance(tree, tuple | list):
         if is_argument and (found := packed(tree)) is not None:
             leaves.append(found[1])

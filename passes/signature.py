@@ -55,7 +55,7 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
                 f"the entry must be on memrefs, got {type}; run check-input and bufferize first",
                 entry.location,
             )
-        spec = {
+        spec: dict[str, Any] = {
             "dtype": _dtype(type, UNSIGNED in mark).name,
             "shape": [max(size, -1) for size in type.shape],
         }

@@ -57,7 +57,7 @@ def store_updates(entry: ir.Operation) -> None:
 
 
 def write_arguments(entry: ir.Operation) -> None:
-    """After bufferizing: ends the entry with the copies into the arguments that are still needed."""
+    """After bufferizing: ends the entry with the copies into arguments that are still needed."""
     written, end = written_arguments(entry), terminator(body_of(entry))
     for op in walk(entry, "memref.alloc") if written else ():
         if _DESTINATION not in op.attributes:

@@ -92,7 +92,7 @@ class Dispatcher:
         arrays: Sequence[Array],
         outputs: Sequence[Any] | None,
     ) -> list[Array]:
-        """Python's launch of a call. If that succeeds, it may add the record that `describe`s it."""
+        """Python's launch of a call. If that succeeds, it may add the record for such calls."""
         program, words = route.program, None
         if describe is not None and route.is_worth_describing():
             # `out=` is not checked yet, and may hold itself.

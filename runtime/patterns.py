@@ -267,8 +267,12 @@ class Pattern:
             raise UnmatchableError
         self._words[at] |= _WRITEABLE | _WARNS
         self._words[at + 1] |= _WRITEABLE
+        self.apart(number)
+
+    def apart(self, number: int) -> None:
+        """This argument must overlap none of those that have been described."""
         self._condition()
-        self._node(Node.APART, None, number, self.slots)
+        self._node(Node.APART, None, self.outputs + number, self.slots)
 
     def entry(self, where: dict[Any, Any], key: Any) -> None:
         """A condition on `where.get(key, NotImplemented)`, which must be described next."""

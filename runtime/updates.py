@@ -20,6 +20,12 @@ def memory_of(value: Any, array: Array | DeviceArray) -> Any:
     return np.asarray(value) if isinstance(value, np.ndarray) else array
 
 
+def is_immutable(value: Any) -> bool:
+    """Whether `+=` makes a new one, as with JAX. DLPack may not say that it is read-only."""
+    kind = type(value)
+    return hasattr(kind, "shape") and hasattr(kind, "__add__") and not hasattr(kind, "__iadd__")
+
+
 def place_of(array: Array | DeviceArray) -> tuple[Any, ...]:
     """Equal for two arrays that are the same elements in the same arrangement."""
     address = array._address if isinstance(array, DeviceArray) else array.ctypes.data
@@ -39,8 +45,8 @@ def _addressed(array: Array | DeviceArray) -> Array:
     """For an array on a device, one that has its addresses, and must never be read."""
     if not isinstance(array, DeviceArray):
         return array
-    first = (ctypes.c_char * array.itemsize).from_address(array._address or 1)
-    start = np.frombuffer(first, f"u{array.itemsize}")
+    first: Any = (ctypes.c_char * array.itemsize).from_address(array._address or 1)
+    start: Array = np.frombuffer(first, f"u{array.itemsize}")
     return np.lib.stride_tricks.as_strided(start, array.shape, array.strides, writeable=False)
 
 
@@ -76,7 +82,7 @@ def _writable(value: Any, memory: Any, rule: str) -> Any:
         memory, again = as_array(value, ""), as_array(value, "")
         if memory.size and not np.shares_memory(memory, again):
             raise TypeError(f"{rule} be an array, got {type(value).__name__}; use numpy.asarray")
-    if not memory.flags.writeable:
+    if not memory.flags.writeable or is_immutable(value):
         raise ValueError(f"{rule} be writable, got a read-only array; update a copy() instead")
     if not memory.flags.c_contiguous and overlaps_itself(_addressed(memory)):
         raise ValueError(

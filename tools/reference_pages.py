@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect import numpy_calls, numpy_ufuncs, ops
+from linfuse.dialect import numpy_calls, numpy_creators, numpy_ufuncs, ops
 from linfuse.dialect.tensor import OPERATORS
 
 OPERATORS_HEAD = """\
@@ -120,6 +120,7 @@ def operators() -> str:
     ufuncs = {x.__name__ for x in vars(np).values() if isinstance(x, np.ufunc)}
     traced = sorted(filter(numpy_ufuncs.function_for, ufuncs))
     parts.append(f"## NumPy's functions that trace\n\n{listed(numpy_calls.NAMES)}\n")
+    parts.append(f"These trace in your own code:\n\n{listed(sorted(numpy_creators.CREATORS))}\n")
     parts.append(f"The ufuncs are:\n\n{listed(traced)}\n")
     return "\n".join(parts)
 

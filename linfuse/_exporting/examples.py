@@ -132,7 +132,7 @@ class Example:
         self._labels = labels_of(self._leaves, may_compare=False)
 
     def flags(self) -> list[dict[int, bool]]:
-        """Each combination of values for the inputs that are Python's bools, the example's first."""
+        """Each combination of values for the inputs that are bools, the example's first."""
         given = {k: leaf for k, leaf in enumerate(self._leaves) if type(leaf) is bool}
         if len(given) > MAX_FLAGS:
             names = ", ".join(self.inputs[k].name for k in given)

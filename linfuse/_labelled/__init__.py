@@ -1,4 +1,4 @@
-"""Series, frames and `np.matrix` in a trace: they compute as their libraries do, or refuse.
+"""Series, frames and other libraries' arrays in a trace: they compute as those do, or refuse.
 
 linfuse's operators and most of NumPy's functions take them as plain arrays, as they do outside jit.
 """
@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..dialect.tensor import Tensor
+from ..runtime.updates import is_immutable
 from .base import Labelled
 from .matrices import Matrix
 from .tables import Axis, Rules, Table
+from .tensors import TorchTensor
 
-_LIBRARIES = ("pandas", "polars", "xarray")
+_LIBRARIES = ("pandas", "polars", "torch", "xarray")
+_IMMUTABLE = object()
 
 
 def is_labelled(kind: type) -> bool:
@@ -35,10 +38,12 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
             indexes.append(index)
         return Axis(number, tuple(map(repr, index)) if is_named and may_compare else None)
 
-    def described(number: int, leaf: Any) -> Hashable:
-        if type(leaf) in (np.ndarray, int, float) or not is_labelled(kind := type(leaf)):
+    def described(number: int, leaf: Any) -> Any:
+        if (kind := type(leaf)) in (np.ndarray, int, float) or issubclass(kind, np.generic):
             return None
-        if issubclass(kind, np.matrix):
+        if not is_labelled(kind):
+            return _IMMUTABLE if is_immutable(leaf) else None
+        if issubclass(kind, np.matrix) or hasattr(kind, "__torch_function__"):
             return kind, None, ()
         rules = Rules.of(leaf)
         if rules.library == "xarray":  # It aligns by names that only an array and itself share.
@@ -54,8 +59,14 @@ def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
     """An argument, as the function is to see it."""
     if labels is None:
         return x
+    if labels is _IMMUTABLE:
+        x = x.detached()
+        x._is_immutable = True
+        return x
     kind, rules, axes = labels
-    return Matrix(x, kind) if rules is None else Table(x, kind, rules, axes, is_argument=True)
+    if rules is None:
+        return (Matrix if issubclass(kind, np.matrix) else TorchTensor)(x, kind)
+    return Table(x, kind, rules, axes, is_argument=True)
 
 
 def from_outside(x: Tensor, value: Any) -> Tensor | Labelled:

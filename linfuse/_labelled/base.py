@@ -1,4 +1,4 @@
-"""What the stand-ins for Series, frames and matrices have in common."""
+"""What the stand-ins for Series, frames and other libraries' arrays have in common."""
 
 from __future__ import annotations
 
@@ -41,16 +41,16 @@ class Labelled(StandIn):
     def _python_type(self) -> type:
         return self._kind
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         """What `match` goes by."""
         return self._kind if callers.is_users(sys._getframe(1)) else type(self)
 
     def _refuse(self, what: str) -> NoReturn:
-        name = self._kind.__name__
+        name = f"{self._kind.__module__.partition('.')[0]}.{self._kind.__name__}"
         raise NoAttributeError(
             f"{what} is not supported on a traced {name}, where it may mean something else than on "
-            f"an array; do it outside the jitted function, or use np.asarray on the {name} first"
+            f"an array; do it outside the jitted function, or use np.asarray on it first"
         )
 
     @abstractmethod

@@ -96,7 +96,7 @@ class Table(Labelled):
 
     def _aligned(self, operands: list[Any]) -> Table:
         """The operand with the most axes, whose labels the others must have."""
-        tables = [x for x in operands if isinstance(x, Labelled)]
+        tables: list[Any] = [x for x in operands if isinstance(x, Labelled)]
         if not all(
             isinstance(x, Table) and x._rules.library == self._rules.library for x in tables
         ):
@@ -158,6 +158,8 @@ class Table(Labelled):
             )
 
     def _in_place(self, name: str, other: Any) -> Any:
+        if not hasattr(self._kind, f"__i{name}__"):
+            return NotImplemented
         self._require_own()
         vars(self).update(vars(getattr(operator, f"__{name}__")(self, other)))
         return self

@@ -39,8 +39,8 @@ class Known(StandIn):
     def _python_type(self) -> type:
         return self._values.python_type()
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         """What `match` goes by."""
         return self._python_type() if callers.is_users(sys._getframe(1)) else Known
 
@@ -84,7 +84,7 @@ class Known(StandIn):
             return iter(self._as_tensor())
         if len(self) > MAX_ROWS:  # Each row would be code of its own.
             self._values.array()
-        return (self[row] for row in range(len(self)))
+        return (self._apply(operator.getitem, row) for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._as_static(), dtype, copy=copy)
@@ -122,7 +122,8 @@ class _Flat:
         return int(self._x.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._x.flatten())
+        elements: Known = self._x.flatten()
+        return iter(elements)
 
     def __getitem__(self, key: Any) -> Any:
         return self._x._apply(lambda x, key: x.flat[key], key)

@@ -166,7 +166,13 @@ class Operation:
         real_args, real_kwargs = watcher.real((args, kwargs))
         known = [x for x in given if type(x) is Known and x._values.is_known]
         arrays = [x._values.array() for x in known]
-        result = self.host(*real_args, **real_kwargs)
+        try:
+            result = self.host(*real_args, **real_kwargs)
+        except ValueError as error:
+            refusals = filter(None, (x._values.owner.refusal for x in known))
+            if "read-only" in str(error) and (refusal := next(refusals, None)):
+                raise TypeError(f"the function cannot update {refusal}") from error
+            raise
         if not watcher.is_tracing:
             return result
         for x in known:

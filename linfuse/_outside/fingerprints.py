@@ -1,4 +1,4 @@
-"""A digest of an object and of all that it reaches, for one that code which is not followed gets."""
+"""A digest of an object and of all that it reaches, for one that is handed to a library."""
 
 import hashlib
 import pickle

@@ -47,8 +47,8 @@ class HiddenArguments:
         if isinstance(array, np.ndarray) and is_constant(array):
             watcher.state.conditions.append(Constant(array, place.name))
             return Owner(watcher, np.asarray(array))
-        parts = (functools.partial(make, array, place) for make in (self._argument, self._contents))
-        return Outside(watcher, *parts)
+        argument = functools.partial(self._argument, array, place)
+        return Outside(watcher, argument, functools.partial(self._contents, array, place))
 
     def _input(self, array: Any, place: Place) -> tuple[Input, Any]:
         if id(array) not in self._used:
@@ -98,5 +98,5 @@ class HiddenArguments:
             if key not in self._shared and place.identity in watcher.reads:
                 if key in self._used:
                     del watcher.reads[place.identity]
-                else:
+                elif not watcher.state.compares_arrays:
                     watcher.reads[place.identity] = Read(place, type(array), by_type=True)

@@ -27,14 +27,23 @@ STATELESS = {"dask", "jax", "linfuse", "numpy", "pandas", "polars", "scipy", "sk
 """With Python's own, the packages whose functions are taken to depend on their arguments alone."""
 
 
+def is_routine(value: Any) -> bool:
+    """Whether it is a function of some kind, as Cython's and those behind a cache are too."""
+    kind = type(value)
+    if issubclass(kind, types.FunctionType | types.BuiltinFunctionType | np.ufunc):
+        return True
+    is_in_c = callable(value) and isinstance(kind.__call__, types.WrapperDescriptorType)
+    return is_in_c and hasattr(kind, "__get__") and not issubclass(kind, types.MethodType)
+
+
 def package_of(value: Any) -> str:
     """Of a module, class or function, or else of the object's class."""
     if isinstance(value, types.ModuleType):
         name = vars(value).get("__name__")
     elif isinstance(value, types.FunctionType):
         name = value.__globals__.get("__name__")
-    elif isinstance(value, type | types.BuiltinFunctionType | type(np.sum)):
-        name = value.__module__
+    elif isinstance(value, type) or is_routine(value):
+        name = getattr(value, "__module__", None) or type(value).__module__
     else:
         name = type(value).__module__
     return str(name).partition(".")[0]
@@ -64,11 +73,13 @@ def is_constant(array: Array) -> bool:
     chain = list(read_only_chain(array))
     if any(each.flags.writeable for each in chain):
         return False
-    if (owner := chain[-1].base) is None:
-        return True
+    owner: Any = chain[-1].base
+    if isinstance(owner, memoryview):  # A read-only one may be of a bytearray.
+        owner = owner.obj
+    if owner is None or isinstance(owner, np.ndarray):
+        return owner is None or is_constant(owner)
     with suppress(TypeError), memoryview(owner) as buffer:
-        inner = buffer.obj  # A read-only memoryview may be one of a bytearray.
-        return buffer.readonly and (inner is owner or is_constant(np.frombuffer(inner, np.uint8)))
+        return buffer.readonly
     return False
 
 
@@ -82,11 +93,14 @@ def is_installed(package: str) -> bool:
     """Whether it is a library, and not a script, a notebook or a package under development."""
     if package in STATELESS:
         return True
-    if package == "__main__" or (module := sys.modules.get(package)) is None:
+    if package.endswith("main__") or (module := sys.modules.get(package)) is None:
         return False
     known: Mapping[str, Any] = vars(module)
     path = known.get("__file__") or next(iter(known.get("__path__") or ()), None)
-    return path.startswith(_library_folders()) if path else package in sys.stdlib_module_names
+    if path:
+        return bool(path.startswith(_library_folders()))
+    # Cython's runtime, for one, has a private module without a file.
+    return package in sys.stdlib_module_names or package.startswith("_")
 
 
 def is_stateless(package: str) -> bool:
@@ -137,7 +151,7 @@ def subjects_in(static: Any) -> list[Any]:
         return []
     if issubclass(kind, tuple | list):
         return [subject for item in static for subject in subjects_in(item)]
-    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
         fields = dataclasses.fields(kind)
         if all(field.compare for field in fields):
             return subjects_in([getattr(static, field.name) for field in fields])

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _SHARING = ("asarray", "astype", "from_dlpack")
 """The operators that may hand back their argument. The others give a new array, as outside jit."""
 
-_UNSPECIFIED = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+_UNSPECIFIED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 """Whatever was in memory must not become a constant of the code."""
 
 

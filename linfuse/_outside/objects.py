@@ -128,7 +128,7 @@ class Watched:
         if isinstance(found, functools.cached_property) and watcher.is_users(found.func):
             self.store(name, watcher.wrap(found.func, title)(self.proxy))
             return self.look_up(name)
-        if watcher.is_users(type(found)):
+        if isinstance(type(found).__get__, types.FunctionType) and watcher.is_users(type(found)):
             return watcher.wrap(found, title).__get__(self.proxy, self.kind())
         if callable(found):
             return types.MethodType(watcher.wrap(found, title), self.proxy)
@@ -180,7 +180,7 @@ class Watched:
             if not self.is_local:
                 value = self.watcher.stored(place, *value)
             base = next(x for x in type(target).__mro__ if not x.__flags__ & _HEAP_TYPE)
-            (base.__setattr__ if value else base.__delattr__)(target, name, *value)
+            getattr(base, "__setattr__" if value else "__delattr__")(target, name, *value)
 
 
 def _has_lookup_in_c(kind: type) -> bool:

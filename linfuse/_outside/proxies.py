@@ -1,4 +1,4 @@
-"""An object that passes all that is done to it on to a handler, and passes for the handler's target."""
+"""An object that hands all that is done to it to a handler, and passes for its target."""
 
 from __future__ import annotations
 

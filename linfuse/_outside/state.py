@@ -157,8 +157,8 @@ class Input:
 
     def change(self, value: Any, convert: Callable[[Any, str], Any]) -> str | Any:
         """How `value` differs, or else the array for the code."""
-        name = self.place.name
-        if type(value) is not self.kind:
+        name, kind = self.place.name, type(value)
+        if kind is not self.kind:
             return f"{name} is {_shown(value)}, and was an array"
         try:
             array = convert(pinned(value), name)
@@ -182,6 +182,8 @@ class State:
     inputs: list[Input] = field(default_factory=list)
     volatile: str | None = None
     """Why the function must be traced for each call, if it must."""
+    compares_arrays: bool = False
+    """Whether it may ask if two arrays are the same object."""
 
     def fetch(self, convert: Callable[[Any, str], Any]) -> tuple[list[Any], list[Any]] | None:
         """The hidden arguments as the user has them and as the code does, if all still holds."""

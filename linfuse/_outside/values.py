@@ -106,7 +106,7 @@ class Owner(Values):
             assert self.recipe is not None
             self._last = self.recipe.compute()
             is_array = isinstance(self._last, np.ndarray)
-            self.plain = self._last.copy("K") if is_array else self._last  # type: ignore[union-attr]
+            self.plain = self._last.copy("K") if is_array else self._last
         return self.plain
 
     def snapshot(self) -> Recipe:

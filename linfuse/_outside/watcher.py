@@ -26,6 +26,7 @@ from .kinds import (
     Authors,
     is_array,
     is_installed,
+    is_routine,
     is_stateless,
     is_value,
     is_value_class,
@@ -42,8 +43,6 @@ if TYPE_CHECKING:
 
 _TRANSPARENT = {"_functools", "_operator", "builtins", "functools", "itertools", "math", "operator"}
 """The packages whose functions do to a proxy or a stand-in what they would to the real thing."""
-
-_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum))
 
 
 class Watcher:
@@ -108,8 +107,7 @@ class Watcher:
                 return self.wrap(function.dispatch(python_type(args[0])), name)(*args, **kwargs)
             if (decorated := self._around_a_twin(function, name)) is not None:
                 return decorated(*args, **kwargs)
-            if not is_stateless(package_of(function)):
-                self._watch_whole(function, name)
+        self._watch_whole(function, name)
         return libraries.call(self, function, name, args, kwargs)
 
     def _around_a_twin(self, wrapper: types.FunctionType, name: str) -> Any:
@@ -197,7 +195,7 @@ class Watcher:
             return WatchedClass(self, value, name, is_local).proxy
         if issubclass(kind, types.ModuleType):
             return WatchedModule(self, value, name, is_local).proxy
-        is_function = issubclass(kind, (*_FUNCTIONS, types.MethodType))
+        is_function = is_routine(value) or kind is types.MethodType
         return (WatchedFunction if is_function else Watched)(self, value, name, is_local).proxy
 
     def _is_transparent(self, value: Any, package: str) -> bool:
@@ -212,7 +210,7 @@ class Watcher:
             return True
         if package == "linfuse" and not issubclass(kind, types.ModuleType):
             return bool(getattr(value, "_joins_traces", False))
-        is_function = issubclass(kind, _FUNCTIONS) and not hasattr(value, "__wrapped__")
+        is_function = is_routine(value) and not hasattr(value, "__wrapped__")
         if kind is types.BuiltinFunctionType and value.__module__ is None:
             return False
         return (is_function and package in _TRANSPARENT) or package == "typing"
@@ -245,7 +243,7 @@ class Watcher:
         if issubclass(kind, Proxy | StandIn | Tensor | Size) or is_value(value):
             return value
         if issubclass(kind, types.ModuleType) or (
-            kind in (type, *_FUNCTIONS) and self.is_users(value)
+            kind in (type, types.FunctionType) and self.is_users(value)
         ):
             return self.wrap(value, value.__name__)
         return self.wrap(value, kind.__name__, is_local=True) if self.is_users(kind) else value
@@ -287,8 +285,9 @@ class Watcher:
         )
 
     def _watch_whole(self, target: Any, name: str) -> None:
-        is_code = issubclass(type(target), (*_FUNCTIONS, type))
-        if is_code and is_stateless(package_of(target)) and not self.is_users.wraps(target):
+        is_code = is_routine(target) or isinstance(target, type)
+        is_fixed = is_stateless(package_of(target)) and not self.is_users.wraps(target)
+        if (is_code and is_fixed) or libraries.is_operator(target) or isinstance(target, np.ufunc):
             return
         if self.is_open and id(target) not in self._whole:
             self._whole[id(target)] = new = Fingerprint(target, name, self.is_users)

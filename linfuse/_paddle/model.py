@@ -1,7 +1,7 @@
 """A loaded model: takes its inputs by position or by name, checks them, and runs compiled code."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,7 +71,7 @@ class _Call:
     inputs: list[Variable]
     trace: Callable[[list[Tensor]], list[Tensor]]
     key: Hashable = ()
-    subjects: Sequence[Any] = ()
+    subjects: list[Any] = field(default_factory=list)
     arguments: dict[Any, Any] = field(default_factory=dict)
 
     def advice(self) -> str:

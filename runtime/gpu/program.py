@@ -122,7 +122,7 @@ def _place(array: Array | DeviceArray, spec: ArraySpec, driver: Driver) -> Devic
 
 
 def _fetch(array: Array, placed: DeviceArray, driver: Driver) -> None:
-    """Brings an update back to the host. The gaps of a strided array are not the call's to write."""
+    """Brings an update back to the host. The gaps of a strided array stay as they are."""
     low, length = span_of(placed)
     if length and array.flags.forc:
         driver.download(array.ctypes.data, placed._address, length)

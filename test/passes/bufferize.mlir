@@ -26,3 +26,17 @@ func.func @reshaped_result(%x: tensor<?x3xf32>) -> tensor<?xf32> {
 func.func @each_result_is_new(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
   return %x, %x : tensor<4xf32>, tensor<4xf32>
 }
+
+// -----
+
+// An update is not returned. Here the old values are still needed, so it is copied in last.
+// CHECK-LABEL: @update(
+// CHECK-SAME:    %[[X:.+]]: memref<4xf32> {linfuse.written}, %[[Y:.+]]: memref<4xf32>)
+// CHECK:         %[[OLD:.+]] = memref.alloc()
+// CHECK:         ins(%[[X]] : {{.*}}) outs(%[[OLD]] :
+// CHECK:         ins(%[[Y]] : {{.*}}) outs(%[[X]] :
+// CHECK:         return %[[OLD]] :
+func.func @update(%x: tensor<4xf32>, %y: tensor<4xf32>)
+    -> (tensor<4xf32>, tensor<4xf32> {linfuse.updates = 0}) {
+  return %x, %y : tensor<4xf32>, tensor<4xf32>
+}

@@ -18,7 +18,7 @@ from linfuse.runtime.gpu import cuda
 # Tests must run the compiler, and write nothing to the home directory. Subprocesses inherit this.
 os.environ["LINFUSE_CACHE_DIR"] = os.devnull
 
-pytest.register_assert_rewrite("gpu_support", "ranking", "reference")
+pytest.register_assert_rewrite("gpu_support", "ranking", "reference", "twice")
 
 # An example may compile, which is slow, and every run must try the same ones.
 settings.register_profile(

@@ -65,6 +65,10 @@ def assemble_new_kernels(module):
         assemble(copy.attributes[PTX].value)
 
 
+def _memory_of(array):
+    return array if isinstance(array, np.ndarray) else array._origin.owner.array
+
+
 def simulate(monkeypatch):
     """Makes `cuda-sim` the target, with both checks."""
     monkeypatch.setenv("LINFUSE_TARGET", "cuda-sim")
@@ -72,20 +76,24 @@ def simulate(monkeypatch):
     if ptxas():
         monkeypatch.setitem(stages, "simulated", [assemble_new_kernels, *stages["simulated"]])
 
-    def in_both_orders(program, arrays, out):
+    def in_both_orders(program, arrays, out, *more):
+        written = [_memory_of(arrays[number]) for number in program._signature.written]
+        before = list(map(np.copy, written))
         monkeypatch.setenv("LINFUSE_SIM_ORDER", "backward")
         try:
-            backward = list(map(np.array, launch(program, arrays, None)))
+            backward = list(map(np.array, [*written, *launch(program, arrays, None)]))
         except Exception as error:
             backward = error
+        for array, old in zip(written, before, strict=True):
+            array[...] = old
         monkeypatch.setenv("LINFUSE_SIM_ORDER", "forward")
         try:
-            forward = launch(program, arrays, out)
+            forward = launch(program, arrays, out, *more)
         except Exception as error:
             assert out is not None or type(backward) is type(error), backward
             raise
         assert not isinstance(backward, Exception), backward
-        for a, b in zip(backward, forward if out is None else (), strict=False):
+        for a, b in zip(backward, [*written, *(forward if out is None else ())], strict=False):
             assert a.tobytes() == np.asarray(b).tobytes(), "the order of the threads matters"
         return forward
 

@@ -13,7 +13,7 @@ import pytest
 
 FOLDER = Path(__file__).resolve().parents[2] / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
-    fit = importlib.import_module("fit")
+    effects, fit = map(importlib.import_module, ["effects", "fit"])
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -59,6 +59,14 @@ def test_the_fit_is_timed_and_its_check_can_fail(capsys, rng):
     x = rng.standard_normal((600, 3))
     with pytest.raises(AssertionError):
         fit.check(fit.Bucketizer(32).fit(x[1:]), x, None)
+
+
+def test_effects_are_timed_and_a_lost_update_fails(monkeypatch):
+    row = next(row for row in effects.rows(0.001) if row[1] is effects.add_one)
+    assert effects.measure(row, 1)[0] == row[0]
+    monkeypatch.setattr(effects.lf, "jit", lambda function: lambda x: function(x.copy()))
+    with pytest.raises(AssertionError):
+        effects.measure(row, 1)
 
 
 def test_the_report_compares_with_the_best_peer(saved, capsys):

@@ -1,0 +1,157 @@
+"""A Series, a frame or an `np.matrix` computes under `jit` as in its library, or is refused."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from twice import assert_alike, twice
+
+import linfuse as lf
+
+SERIES = pd.Series([1, np.nan, 3, 8], [7, 5, 6, 4])
+FRAME = pd.DataFrame({"a": SERIES, "b": [2.0, 4, 9, 0]})
+MATRIX = np.arange(4.0).reshape(2, 2).view(np.matrix)
+KNOWN = {"np": np, "lf": lf, "pd": pd, "SERIES": SERIES, "MATRIX": MATRIX, "MEANS": FRAME.mean()}
+
+
+def function(text):
+    *statements, result = text.split("; ")
+    exec(
+        f"def f(s, t=None): {''.join(f'{x}; ' for x in statements)}return {result}",
+        known := {**KNOWN},
+    )
+    return known["f"]
+
+
+def agrees(text, *arguments):
+    assert_alike(lf.jit(function(text))(*arguments), function(text)(*arguments))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(s - s.mean()) / s.std()",
+        "s.sum(), s.prod(), s.min(), s.max(), s.var(), s.var(ddof=0), s.sum(skipna=False)",
+        "np.sum(s), np.std(s), np.var(s, ddof=1), np.max(s), np.mean(np.log1p(s) * 2)",
+        "s.cumsum(), np.cumprod(s), s.clip(2, 4), np.clip(s, np.nan, 4), s.round(), s.abs()",
+        "s.fillna(0).argmax(), s.isna().any(), (s > 2).sum(), ((s > 2) & (s < 5)).mean()",
+        "s[s > 2].std(), s[1:].mean(), (s[1:] - s[1:]).sum(), s[:1].std()",
+        "np.asarray(s).std(), s.to_numpy().sum(), s.values[1:] - s.values[:-1], np.diff(s)",
+        "np.where(s > 2, s, 0), np.digitize(s, [2]), lf.bucketize(s * 2, [5.0]), lf.sum(s)",
+        "(np.arange(4) * s).mean(), (s.values * SERIES).mean(), (SERIES * s.values).mean()",
+        "s.astype('f4') * np.float64(0.1), s.astype('f4').std(), s @ s, len(s), s.shape[0]",
+        "t = s.copy(); u = t; t += 1; t[t > 5] = 0; u, isinstance(s, pd.Series)",
+    ],
+)
+def test_a_series(text, target):
+    agrees(text, SERIES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(s - s.mean()) / s.std()",
+        "s.sum(axis=1), s.max(axis='columns'), np.mean(s, axis=0), s.cumsum(), s.T.mean()",
+        "(s @ np.ones(2)).mean(), (s - MEANS).sum(), s.fillna(s.mean()), s[t > 2].mean()",
+    ],
+)
+def test_a_frame(text):
+    agrees(text, FRAME, FRAME["a"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s * s, s * 2, s.A * s, s.A * s.A, np.multiply(s, s), (s + 1) * s.T, np.exp(s) * s",
+        "s[0] * s, s * s[:, 1], s[0, 1], s.sum(), s.sum(axis=1) * s[0], s.A1, s.A * MATRIX",
+        "t = s.copy(); t *= s; t += 1; t[0] = s[1]; t",
+    ],
+)
+def test_a_matrix(text):
+    agrees(text, MATRIX)
+
+
+def test_polars_and_nullable_columns():
+    for column in (pl.Series([1.0, 3, 8]), pd.Series([1.0, 3, 8], dtype="Float64")):
+        got = lf.jit(function("(s - s.mean()) / s.std()"))(column)
+        assert_alike(got, np.array(((column - column.mean()) / column.std()).to_list()))
+    assert lf.jit(function("s.mean()"))(pd.Series([1, None, 3], dtype="Int64")) == 2
+
+
+def test_equal_indexes_may_change_from_call_to_call():
+    def scenario(jit):
+        add = jit(function("s + t"))
+        return [
+            add(pd.Series([1, 2], index), pd.Series([3, 4], index)) for index in ([0, 1], [*"ab"])
+        ]
+
+    twice(scenario, compiles=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        ("s + t", (SERIES, SERIES.sort_index()), "align"),
+        ("s[1:] - s[:-1]", (SERIES,), "align"),
+        ("s - t", (FRAME, SERIES), "align"),
+        ("s + t", (FRAME, FRAME[["b", "a"]]), "align"),
+        ("s[t > 1]", (SERIES, SERIES.sort_index()), "align"),
+        ("s[4]", (SERIES,), "subscript.*np.asarray"),
+        ("s['a']", (FRAME,), "subscript"),
+        ("s.rolling(2)", (SERIES,), "'rolling'"),
+        ("np.sum(s)", (FRAME,), "number of an axis"),
+        ("list(s)", (FRAME,), "iteration"),
+        ("4 in s", (SERIES,), "`in`"),
+        ("s.argmax()", (SERIES,), "missing values"),
+        ("s.astype(int)", (SERIES,), "missing values"),
+        ("s // t", (pd.Series([1, 2]), 0), "divided by zero"),
+        ("s += 1; s", (SERIES,), "cannot change a Series"),
+        ("s[s > 1] = 0; s", (SERIES,), "cannot change a Series"),
+        ("s > 1", (pl.Series([np.nan]),), "missing values"),
+        ("s.mean()", (pl.Series([1.0, None]),), "missing values"),
+        ("s > 1", (pd.Series([1, 2], dtype="category"),), "categories"),
+        ("s**2", (MATRIX,), "power of a matrix"),
+        ("np.ravel(s)", (MATRIX,), "numpy.ravel"),
+    ],
+)
+def test_what_would_differ_is_refused(text, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        lf.jit(function(text))(*arguments)
+
+
+def test_an_exported_function_keeps_the_meaning(tmp_path):
+    lf.jit(function("s.std()")).export(tmp_path / "f", SERIES)
+    assert_alike(lf.load(tmp_path / "f")(SERIES), SERIES.std())
+
+
+class Foreign:
+    """Another library's array, with the arithmetic that tells linfuse what kind it is."""
+
+    shape = (3,)
+
+    def __init__(self):
+        self.array = np.arange(3.0)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+    def __add__(self, other):
+        return self.array + other
+
+
+def test_an_immutable_array_is_rebound_and_never_written():
+    x = Foreign()
+    assert_alike(lf.jit(function("t = s[1:]; t += 1; s += 2; s, t"))(x), (x + 2, (x + 1)[1:]))
+    with pytest.raises(TypeError, match=r"immutable.*x\.at"):
+        lf.jit(function("s[0] = 1; s"))(x)
+    assert x.array.tolist() == [0, 1, 2]
+
+
+def test_a_tensor_of_pytorchs_refuses_the_methods_that_differ():
+    names = dict.fromkeys(["__torch_function__", "__iadd__", "std", "sum", "max"])
+    x = type("Tensor", (Foreign,), names | {"__module__": "torch"})()
+    assert lf.jit(function("s += 1; s[1:] *= 2; (s * 2).sum() + s.max()"))(x) == 28
+    assert x.array.tolist() == [1, 4, 6]
+    for text in ("(s + 1).std()", "s.max(0)"):
+        with pytest.raises(TypeError, match=r"torch\.Tensor.*np\.asarray"):
+            lf.jit(function(text))(x)

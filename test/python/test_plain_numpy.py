@@ -1,0 +1,201 @@
+"""Arrays that a jitted function makes with NumPy, and Python's numbers and sizes in it."""
+
+import collections.abc
+import math
+import numbers
+
+import numpy as np
+import pytest
+import scipy.interpolate
+from twice import agrees, twice
+
+import linfuse as lf
+
+X = np.array([1.5, 0.25, 3.0, 2.0])
+TABLE = np.arange(10.0) ** 2
+
+
+def function(text, parameters="x"):
+    known = {"np": np, "lf": lf, "TABLE": TABLE, "math": math, "scipy": scipy, "numbers": numbers}
+    known |= {"abc": collections.abc}
+    exec(f"def f({parameters}):\n " + text.replace("\n", "\n "), known)
+    return known["f"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = np.zeros((len(x), 2), x.dtype); y[:, 0], y[1:, 1] = x, np.diff(x); return y",
+        "y = np.empty(x.shape); y[0] = 1; y[1:] = x[:-1]; return y",
+        "y = np.ones(4, 'f4'); y += x; y[0] = 9; return y",
+        "y = np.zeros(4); z = y[::-1]; z[:2] = x[:2]; y[0] += 1; return y, z",
+        "y = np.zeros((2, 4)); z = y[0]; y[:] = x; z += 1; return y",
+        "y = np.arange(4.0); z = x + y; y[0] = 7; w = x + y; y *= x; return z, w, y",
+        "y = np.arange(8.0).reshape(2, 4); z = y[x.argmin()]; y[1, 0] = -1; z += 1; return y, z",
+        "y = np.zeros((2, 4))\nfor row in y: row += x\nreturn y",
+        "y = np.full(4, np.nan); np.exp(x, out=y, where=x > 1); return y",
+        "y = np.zeros(x.astype(int).max() + 1); np.add.at(y, x.astype(int), x); return y",
+        "y = np.zeros(3); y.fill(x[0]); z = np.zeros(4); np.copyto(z, x); return y, z",
+        "y = np.zeros(()); y += x.sum(); return y",
+        "y = [np.zeros(4), np.ones(4)]; y[0] += x; return np.stack(y), sum(y)",
+        "y = np.zeros((300, 300)); y[0, :4] = x; return y",
+        "y = np.zeros((2, 4), order='F'); y[:] = x; return y.ravel()",
+        "return np.full((2, 4), x), np.full(2, x[0], 'f4'), np.eye(x.shape[0]) * x",
+        "return np.linspace(x.min(), x.max(), 3), np.arange(x.argmax()), np.tri(x.shape[0])",
+        "return np.array([[x[0], 1], [2, x.sum()]]), np.array([x, x * 2]), np.array(x, ndmin=2)",
+        "return np.asarray(x, int), np.asanyarray([x.shape[0], 2]), np.array(x.shape[0] / 8)",
+        "return np.sum([x[0], x[1]]), np.sqrt([x[0], 4]), np.mean([x, -x], axis=0)",
+        "return TABLE[x.astype(int)], np.array([5, 6, 7, 8])[x.argsort()], np.arange(4)[x > 1]",
+        "return np.linspace(0, 1, 5)[::-1][x.astype(int)], np.take(TABLE, x.astype(int))",
+        "return np.lib.stride_tricks.sliding_window_view(np.arange(6), 2)[x.astype(int)]",
+    ],
+)
+def test_arrays_are_made_and_filled(text, target):
+    agrees(function(text), X, calls=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "return x * sum(np.linspace(0, 1, 3).tolist()) + float(np.ones(4).sum())",
+        "y = np.zeros(3); y[1] = 4; return x + (1 if y[1] > 3 else 2) + len(np.arange(3))",
+        "y = np.zeros(x.shape); y[1:] = 2; return x * int(y.sum()) + {2.0: 1}[y[2]]",
+        "y = np.zeros(x.shape); z = y[1:]; y += 1; z[0] = 5; return x * float(y[1] + z[1])",
+        "y = np.zeros(3000)\nfor i in range(3000): y[i] = y[i - 1] + 1\nreturn x * y[-1]",
+        "y = np.zeros(x.shape)\nfor i in range(300): y[i % 4] += i\nreturn x * y",
+        "return x * np.prod(x.shape) * range(9)[np.int64(x.size)] * int(np.ceil(x.shape[0] / 3))",
+        "return x * np.linalg.det(np.eye(2) * 2) + np.median(np.arange(x.shape[0]))",
+        "return np.pad(x, np.array([1, 2])), x.reshape(np.full(2, 2)), np.split(x, np.arange(2))",
+        "return x * len(np.array(['a', 'b'])) + np.zeros(2, complex).real[0]",
+        "return x * scipy.interpolate.interp1d(np.arange(3), np.ones(3))(np.array(0.5))",
+        "y = np.arange(6); y.shape = 2, 3; y.flags.writeable = False; return x * y[1, 0]",
+        "return x * np.r_[np.ones(2), 3, 4] + np.fromfunction(lambda i: i * np.ones(1), (4,))",
+        "return x * len(f'{np.arange(2)} {np.ones(x.shape).sum():.2f}') * (2 in np.arange(3))",
+    ],
+)
+def test_what_is_made_of_plain_numbers_serves_python(text):
+    agrees(function(text), X, calls=1)
+
+
+def test_new_arrays_do_not_specialize_on_sizes():
+    f = function(
+        "y = np.zeros(x.shape); y[0] = 1; return y + np.arange(x.shape[0]) + TABLE[: x.size]"
+    )
+    twice(lambda jit: list(map(jit(f), (X, X[:3], X[:2]))), compiles=1)
+
+
+def test_an_array_with_traced_values_no_longer_serves_python():
+    with pytest.raises(TypeError, match=r"A condition needs the value .* \(at <string>:3\)"):
+        lf.jit(function("y = np.zeros(4); z = y[1:]; y[:] = x\nif z[0] > 0: return x"))(X)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("x * 2 if k is True else x", [True, False, 1, np.True_]),
+        ("x.astype('i1') * 10**k", [2, -2, 0, -1]),
+        ("x.astype('i1') * 2 ** (1 - k) * (-k) ** 2", [1, 2, 0]),
+        ("x if k > 1 else -x", [0, 2, 1, 1.5, np.nan]),
+        ("x if (k <= x.shape[0] / 2) is True else -x", [1.0, 3.0, np.nan]),
+        ("x * max(k, 0.5) if k else x", [0.0, 0.25, 3.0]),
+        ("x * (k // 2 + k % 3 - -k / 4)", [-7, 2.5]),
+        (
+            "x * np.isscalar(k) + isinstance(k, float) + 2 * (type(k) is int)",
+            [1, 1.0, np.float32(1), X],
+        ),
+        ("x * isinstance(k, abc.Iterable) + isinstance(k, numbers.Integral)", [1, 1.0, X, [1]]),
+        (
+            "x * hasattr(k, 'shape') + getattr(k, 'ndim', 7) + isinstance(k, np.generic)",
+            [1, np.int8(1)],
+        ),
+        ("x * isinstance(k, np.ndarray) + np.isscalar(x.sum()) + np.isscalar(k)", [np.array(1), 1]),
+        ("x * isinstance(x.shape[0], int) * (type(x.size) is int) * np.isscalar(x.size)", [0]),
+        ("x * len([0] * x.shape[0] + x.size * [1]) + (k == 'auto') + (k != None)", [1]),
+        ("x * 10**30 / k + (x < 10**30)", [1]),
+    ],
+)
+def test_numbers_keep_their_meaning(text, values):
+    f = function(f"return {text}", "x, k")
+    twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 3])
+
+
+def test_a_tensor_is_still_one():
+    f = lf.jit(lambda x: x * isinstance(x, lf.Tensor) * isinstance(x, (list, lf.Tensor)))
+    assert f(X).tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong", "error"),
+    [
+        ("1 / k", 2, 0, ZeroDivisionError),
+        ("1.5 % k", 2.0, 0.0, ZeroDivisionError),
+        ("k**-1", 2.0, 0.0, ZeroDivisionError),
+        ("1 // (x.shape[0] - k)", 2, 4, ZeroDivisionError),
+        ("k**0.5", 4.0, -4.0, ValueError),
+        ("10.0**k", 2, 999, OverflowError),
+        ("k * k", 2, 2**40, OverflowError),
+        ("1 << k", 2, -1, ValueError),
+    ],
+)
+def test_what_python_refuses_or_no_dtype_holds(text, right, wrong, error):
+    f = lf.jit(function(f"return x * ({text})", "x, k"))
+    for _ in range(3):
+        f(X, right)
+    with pytest.raises(error, match=r"\(at <string>:2\)"):
+        f(X, wrong)
+
+
+@pytest.mark.parametrize("text", ["1e20 / t", "(t // 6 % 1000)", "t", "(t / n**3)", "(t > 2**63)"])
+def test_sizes_outgrow_64_bits(text):
+    f = function(f"n = x.shape[0]; t = n * (n - 1) * (n - 2); return x[:1] * {text}")
+    sizes = [5, 1000, 1000, 1_400_000, 5_000_000, 1000]
+    twice(lambda jit: [g(np.broadcast_to(1.0, n)) for g in [jit(f)] for n in sizes])
+
+
+def test_the_sign_of_an_exponent_in_an_exported_file(tmp_path):
+    lf.jit(lambda k: 10**k).export(tmp_path / "f", -1)
+    assert lf.load(tmp_path / "f")(-2) == 0.01
+    with pytest.raises(ValueError, match="must be negative, as in the example, got 2"):
+        lf.load(tmp_path / "f")(2)
+
+
+class TestLongLists:
+    @pytest.mark.parametrize(
+        "numbers",
+        [
+            [k / 4 for k in range(10_000)],
+            tuple(range(100)),
+            [0, *[0.5] * 99],
+            [(k, -k) for k in range(100)],
+            list(np.float32(range(100))),
+        ],
+        ids=["floats", "ints", "mixed", "rows", "scalars"],
+    )
+    def test_they_stay_lists(self, numbers):
+        text = "return np.asarray(x), np.array(x[1:9]), np.array(x[:2] * 2), x[-1], len(x + x)"
+        agrees(function(f"{text}, isinstance(x, list), isinstance(x[0], int)"), numbers, calls=1)
+
+    def test_their_length_compiles_nothing(self):
+        f = function("return np.searchsorted(np.sort(x), 70.5)")
+        twice(lambda jit: [g(list(range(n))) for g in [jit(f)] for n in (70, 80, 90)], compiles=1)
+
+
+def test_a_masked_argument_is_named_plainly():
+    with pytest.raises(TypeError, match=r"^x is a masked array.*; pass x\.filled\(value\)$"):
+        lf.jit(lambda x: x)(np.ma.masked_less(X, 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x.partition(1)", "no attribute 'partition'; use linfuse's operators"),
+        ("[0] * k", "static_argnames"),
+        ("{k: 1}", "unhashable type: a traced value.*static_argnames"),
+        ("'%d' % k", "not a traced value.*outside the jitted function"),
+        ("f'{k:.2f}'", "static_argnames"),
+        ("x.sum(axis=3)", "axis must lie in"),
+    ],
+)
+def test_an_error_names_the_remedy_and_the_line(text, message):
+    with pytest.raises((TypeError, ValueError), match=f"{message}.*\\s\\(at <string>:3\\)"):
+        lf.jit(function(f"x = x + 1\nreturn {text}", "x, k"))(X, 2)
