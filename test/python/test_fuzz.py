@@ -25,12 +25,16 @@ def fuzz(folder, *options):
     return python("-m", "fuzz", "--seed=0", f"--output={folder}", *options)
 
 
-@pytest.mark.parametrize("generator", ["traced", "handwritten"])
+@pytest.mark.parametrize("generator", ["traced", "handwritten", "effects"])
 def test_random_programs_agree_with_numpy(generator, tmp_path):
-    done = fuzz(tmp_path, "--generators", generator, "--minutes=0.5", "--shrink-minutes=1")
+    done = fuzz(tmp_path, "--generators", generator, "--minutes=0.28", "--shrink-minutes=1")
     assert done.returncode == 0, done.stdout + done.stderr
     programs, trials = map(int, re.findall(rf"^\w+: (\d+) {generator}$", done.stdout, re.M))
     assert trials > 10 * programs, "the oracle refuses nearly everything"
+    if generator == "effects":
+        [compared] = map(int, re.findall(r"(\d+) compared", done.stdout))
+        refused = sum(map(int, re.findall(r"(\d+) refused", done.stdout)))
+        assert compared > 3 * refused, "jit refuses too many calls"
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -24,19 +24,20 @@ def main():
     add("--shapes", type=int, default=30, help="at how many sizes each program runs (30)")
     add("--backends", nargs="+", choices=BACKENDS, default=list(BACKENDS))
     add("--per-program", type=int, default=2, help="on how many backends, taken in turn (2)")
-    add("--generators", nargs="+", choices=GENERATORS, default=list(GENERATORS))
+    add("--generators", nargs="+", choices=GENERATORS, help="all, or those that find --plant")
     add("--shrink-minutes", type=float, default=3, help="for each failure (3)")
     add("--keep-going", action="store_true", help="do not stop at the first failure")
-    add("--plant", choices=FAULTS, help="break a pass on purpose, to see the fuzzer find it")
+    add("--plant", choices=FAULTS, help="break linfuse on purpose, to see the fuzzer find it")
     add("--output", type=Path, default=Path("build/fuzz"), help="the folder for scripts")
     options = parser.parse_args()
 
     prepare = FAULTS.get(options.plant, lambda: None)
+    generators = options.generators or (prepare.generators if options.plant else list(GENERATORS))
     campaign = Campaign(options.backends, options.shapes, options.per_program, prepare)
     end, failures = time.monotonic() + 60 * options.minutes, 0
-    quota = -(-options.programs // len(options.generators))
+    quota = -(-options.programs // len(generators))
     print(f"seed {options.seed}", flush=True)
-    for turn, generator in enumerate(itertools.cycle(options.generators)):
+    for turn, generator in enumerate(itertools.cycle(generators)):
         if time.monotonic() > end or campaign.programs.total() >= options.programs:
             break
 
@@ -57,7 +58,7 @@ def main():
             if not options.keep_going:
                 break
     for name, counts in vars(campaign).items():
-        if name in ("programs", "trials", "runs"):
+        if name in ("programs", "trials", "runs", "calls") and counts:
             print(f"{name}: {', '.join(f'{count} {key}' for key, count in counts.items())}")
     print(f"{failures} failures")
     return int(failures > 0)

@@ -3,6 +3,7 @@
 import os
 import platform
 
+import linfuse as lf
 from linfuse.dialect.builder import index_type, packed, unpacked
 from linfuse.passes import chains, fuse
 from linfuse.passes.cpu import lookup, select_cpu, streaming, tasks, tile
@@ -87,3 +88,11 @@ if platform.machine() == "x86_64":
 
 MAX_ELEMENTS = dict.fromkeys(BACKENDS, 400_000) | {"cuda-sim": 30_000, "plain": 60_000}
 """Of any array in a trial. The slow backends get smaller ones."""
+
+
+def vary(backend, threads):
+    """Sets the number of threads, or the order of the simulator's. No result may depend on it."""
+    if backend == "cuda-sim":
+        os.environ["LINFUSE_SIM_ORDER"] = "forward" if threads == 1 else "backward"
+    else:
+        lf.set_num_threads(threads)

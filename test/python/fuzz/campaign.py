@@ -4,6 +4,7 @@ import collections
 import contextlib
 import ctypes
 import faulthandler
+import json
 import os
 import signal
 import tempfile
@@ -18,12 +19,19 @@ import linfuse as lf
 
 from .backends import MAX_ELEMENTS
 from .drawing import cases
+from .effects import Effects
 from .handwritten import Handwritten
 from .inputs import constant
+from .lockstep import Lockstep
 from .traced import Traced
 from .trials import Subject, other_sizes
 
-GENERATORS = {"traced": Traced, "handwritten": Handwritten}
+GENERATORS = {
+    "traced": (Traced, Subject),
+    "handwritten": (Handwritten, Subject),
+    "effects": (Effects, Lockstep),
+}
+"""What draws a program, and what checks it."""
 
 _SETTINGS = settings(
     max_examples=200,  # The first few are the smallest, so more is more varied.
@@ -45,42 +53,47 @@ _M_PERTURB = -6
 @dataclass(eq=False)
 class Failure(Exception):
     source: str
+    checker: type
     backend: str
-    sizes: tuple
-    seed: int
+    trials: list[tuple]
+    """The sizes of each, up to the one that has failed."""
     message: str
 
     def script(self):
         ir = ", IR" if self.source.startswith("IR") else ""
         comment = "".join(f"# {line}\n" for line in self.message.strip().splitlines()[-12:])
+        checks = [f"subject.check({sizes}, seed={k})\n" for k, sizes in enumerate(self.trials)]
+        module, name = self.checker.__module__, self.checker.__name__
         return (
             f"{comment}#\n# Run this with the project's test/python on PYTHONPATH.\n"
             "import numpy as np\n"
             "from fuzz.inputs import constant\n"
-            "from fuzz.trials import Subject\n"
+            f"from {module} import {name}\n"
             f"\n{self.source}\n\n"
-            f"Subject(program, {self.backend!r}{ir}).check({self.sizes}, seed={self.seed})\n"
+            f"subject = {name}(program, {self.backend!r}{ir})\n"
+            f"{''.join(checks if self.checker.remembers_trials else checks[-1:])}"
         )
 
 
-def _run_trials(case, backend, trials, log):
-    """Writes "." before each trial, and "+" after one that was compared."""
+def _run_trials(case, checker, backend, trials, log):
+    """Writes "." before each trial, "+" after one that was compared, and last a line of counts."""
     if hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(_M_PERTURB, 0x5A)  # Memory that was never written then holds no zeros.
     defined = {"np": np, "constant": constant}
     exec(case.source, defined)
-    subject = Subject(defined["program"], backend, defined.get("IR"))
+    subject = checker(defined["program"], backend, *([defined["IR"]] if "IR" in defined else []))
     for number, sizes in enumerate(trials):
         if subject.is_spent:
             break
         os.write(log, b".")
         if subject.check(sizes, number):
             os.write(log, b"+")
+    os.write(log, f"\n{json.dumps(subject.calls)}".encode())
 
 
-def run(case, backend, shapes, prepare):
-    """Gives the number of trials that were compared, or raises a Failure."""
-    trials = [case.sizes, *other_sizes(case, shapes - 1, MAX_ELEMENTS[backend])]
+def run(case, checker, backend, shapes, prepare):
+    """Gives the number of trials that were compared and the `calls`, or raises a Failure."""
+    trials = checker.arranged([case.sizes, *other_sizes(case, shapes - 1, MAX_ELEMENTS[backend])])
     with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as errors:
         if not (child := os.fork()):
             try:
@@ -88,7 +101,7 @@ def run(case, backend, shapes, prepare):
                 faulthandler.disable()
                 signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
                 prepare()
-                _run_trials(case, backend, trials, log.fileno())
+                _run_trials(case, checker, backend, trials, log.fileno())
                 os._exit(0)
             except BaseException as error:
                 os.write(2, "".join(traceback.format_exception_only(error)).encode())
@@ -97,12 +110,11 @@ def run(case, backend, shapes, prepare):
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         progress, said = (os.pread(file.fileno(), 1 << 16, 0) for file in (log, errors))
     if not status:
-        return progress.count(b"+")
+        return progress.count(b"+"), json.loads(progress.partition(b"\n")[2])
     message = said.decode(errors="replace")
     if status < 0:
         message += f"\nThe process ended with {signal.Signals(-status).name}."
-    number = max(progress.count(b".") - 1, 0)
-    raise Failure(case.source, backend, trials[number], number, message)
+    raise Failure(case.source, checker, backend, trials[: max(progress.count(b"."), 1)], message)
 
 
 class Campaign:
@@ -116,8 +128,13 @@ class Campaign:
         """By generator. A trial is one program at one shape, on however many backends."""
         self.runs = collections.Counter()
         """Trials by backend."""
+        self.calls = collections.Counter()
+        """Of programs with effects: how many were compared, and how many rightly refused."""
         for target in ("cpu", "cuda-sim"):  # What is loaded now, no child need load.
             lf.jit(lambda x: lf.sum(lf.exp(x)), target=target)(np.ones(2))
+
+    def _run(self, generator, case, backend):
+        return run(case, GENERATORS[generator][1], backend, self._shapes, self._prepare)
 
     def _try(self, generator, case):
         self._sources.add(case.source)
@@ -125,7 +142,10 @@ class Campaign:
         chosen = [
             self._backends[(turn + k) % len(self._backends)] for k in range(self._per_program)
         ]
-        counts = {backend: run(case, backend, self._shapes, self._prepare) for backend in chosen}
+        counts = {}
+        for backend in chosen:
+            counts[backend], calls = self._run(generator, case, backend)
+            self.calls.update(calls)
         self.programs[generator] += 1
         self.trials[generator] += max(counts.values())
         self.runs.update(counts)
@@ -141,7 +161,7 @@ class Campaign:
         def outcome_of(case):
             try:
                 if failures:
-                    run(case, failures[0].backend, self._shapes, self._prepare)
+                    self._run(generator, case, failures[0].backend)
                 elif is_new(case):
                     self._try(generator, case)
             except Failure as failure:
@@ -150,7 +170,7 @@ class Campaign:
 
         @seed(number)
         @_SETTINGS
-        @given(cases(GENERATORS[generator]))
+        @given(cases(GENERATORS[generator][0]))
         def holds(case):
             nonlocal deadline
             if has_ended() if deadline is None else time.monotonic() > deadline:

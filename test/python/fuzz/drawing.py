@@ -64,10 +64,7 @@ class Draft:
         return name
 
     def new(self, shape, dtype, fill, **options):
-        """`shape` is a list of expressions, or one for a tuple."""
-        shape = shape if isinstance(shape, str) else as_tuple(shape)
-        more = "".join(f", {key}={value}" for key, value in options.items())
-        return self.define("x", f"new({len(self.lines)}, {shape}, '{dtype}', '{fill}'{more})")
+        return self.define("x", call_of_new(len(self.lines), shape, dtype, fill, **options))
 
     def earlier(self):
         return self.pick(reversed(self.steps))
@@ -97,6 +94,13 @@ class Draft:
 def as_tuple(items):
     items = list(map(str, items))
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def call_of_new(label, shape, dtype, fill, **options):
+    """`shape` is a list of expressions, or one for a tuple."""
+    shape = shape if isinstance(shape, str) else as_tuple(shape)
+    more = "".join(f", {key}={value}" for key, value in options.items())
+    return f"new({label}, {shape}, '{dtype}', '{fill}'{more})"
 
 
 @st.composite

@@ -1,11 +1,19 @@
-"""Faults to plant, one in each of several passes, which show that the fuzzer can find one."""
+"""Faults to plant, each in another part of linfuse, which show that the fuzzer can find one."""
 
 import inspect
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from linfuse.passes import bufferize, collapse_loops, legalize_types, select_search, sparsify
+from linfuse._outside import state
+from linfuse.passes import (
+    bufferize,
+    collapse_loops,
+    legalize_types,
+    select_search,
+    sparsify,
+    updates,
+)
 from linfuse.passes.cpu import memory
 
 
@@ -14,6 +22,8 @@ class Fault:
     function: Callable
     right: str
     wrong: str
+    generators: tuple[str, ...] = ("traced", "handwritten")
+    """Those that are to find it."""
 
     def mutated(self):
         source = textwrap.dedent(inspect.getsource(self.function))
@@ -43,4 +53,12 @@ FAULTS = {
     "legalize-types": Fault(legalize_types._narrow, "0x7FFF + (bits >> 16 & 1)", "0x8000"),
     # The elements that an output's map skips lose their values.
     "bufferize": Fault(bufferize._keep_unwritten_elements, "if not users(so_far):", "if False:"),
+    # A new value that was not computed in place is never copied into the argument.
+    "lost-update": Fault(
+        updates.write_arguments, "if whole != argument:", "if False:", ("effects",)
+    ),
+    # The dispatcher takes a number from outside to be what it was. Python's own check is intact.
+    "stale-global": Fault(
+        state.Read.describe, "pattern.static(self.value)", "pattern.any()", ("effects",)
+    ),
 }

@@ -41,6 +41,11 @@ def blank(shape, dtype, at_end):
     return guarded(filled, at_end, writable=True)
 
 
+def memory_around(array):
+    """All bytes between the guard pages of a `guarded` array."""
+    return array.base[mmap.PAGESIZE : -mmap.PAGESIZE]
+
+
 def margins_are_intact(array):
     """Whether the bytes on the unguarded side of a `blank` are as they were."""
     memory, page = array.base, mmap.PAGESIZE

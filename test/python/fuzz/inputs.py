@@ -28,11 +28,15 @@ def _sorted(rng, shape, dtype, _):
     return np.take_along_axis(x, np.argsort(keys, -1), -1)
 
 
-def _indices(rng, shape, dtype, size):
-    """Now and then one of them is out of range."""
+def _within(rng, shape, dtype, size):
     limits = np.iinfo(dtype)
     low, high = max(-size, limits.min), min(size - 1, limits.max)
-    x = rng.integers(low, max(high, low), shape, dtype, endpoint=True)
+    return rng.integers(low, max(high, low), shape, dtype, endpoint=True)
+
+
+def _indices(rng, shape, dtype, size):
+    """Now and then one of them is out of range."""
+    x, limits = _within(rng, shape, dtype, size), np.iinfo(dtype)
     if x.size and rng.random() < 0.08:
         wild = [
             n for n in (size, -size - 1, limits.min, limits.max) if limits.min <= n <= limits.max
@@ -46,6 +50,7 @@ FILLS = {
     "mixed": _mixed,
     "smooth": _smooth,
     "sorted": _sorted,
+    "within": _within,
     "indices": _indices,
     "below": lambda rng, shape, dtype, stop: rng.integers(0, stop, shape).astype(dtype),
     "around": lambda rng, shape, dtype, stop: rng.integers(-1, stop + 1, shape).astype(dtype),

@@ -1,7 +1,7 @@
 """Runs one program on one backend at many sizes, and compares each result with the oracle's."""
 
+import collections
 import math
-import os
 import random
 import warnings
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import linfuse as lf
 
-from .backends import BACKENDS, MAX_ELEMENTS
+from .backends import BACKENDS, MAX_ELEMENTS, vary
 from .drawing import REFUSALS
 from .guards import blank, guarded, margins_are_intact
 from .inputs import Inputs
@@ -40,7 +40,8 @@ class Library:
 def other_sizes(case, count, most):
     """Ascending, so that the first to fail is a small one."""
     generator, found = random.Random(case.source), set()
-    used = [f"n{k}" in case.source.partition("def program")[2].partition(":")[2] for k in range(4)]
+    body = case.source.partition("def program")[2].partition("n3):")[2]
+    used = [f"n{k}" in body for k in range(4)]
     is_ir = case.source.startswith("IR")
     for _ in range(3 * count):
         sizes, room = list(case.sizes), most ** generator.uniform(0.4, 1) / 2
@@ -58,11 +59,19 @@ def other_sizes(case, count, most):
 class Subject:
     """A program as compiled code. With `ir` it is hand-written, and takes the sizes first."""
 
+    remembers_trials = False
+    """Whether a script must repeat the trials before the one that fails."""
+
+    arranged = list
+    """Gives the trials in the order in which they are to run."""
+
     def __init__(self, program, backend, ir=None):
         BACKENDS[backend]()
         self._program, self._backend, self._is_ir = program, backend, ir is not None
         self._function = lf.compile(ir) if self._is_ir else lf.jit(self._traced)
         self._arity = None
+        self.calls = collections.Counter()
+        """By their outcome, for a subject that may refuse some."""
 
     def _traced(self, *arguments):
         remaining = iter(arguments[4:])
@@ -105,14 +114,14 @@ class Subject:
                 return True
             raise AssertionError("NumPy raises an IndexError, and linfuse does not")
 
-        self._vary(1)
+        vary(self._backend, 1)
         results = self._call(sizes, arguments)
         with np.errstate(all="ignore"):
             for number, (got, want) in enumerate(zip(results, wanted, strict=True)):
                 assert_matches(got, want, f"result {number}")
 
         # Again with other threads, the other guard pages, and `out=`. No bit may change.
-        self._vary([2, 3, 8][seed % 3])
+        vary(self._backend, [2, 3, 8][seed % 3])
         arguments = [guarded(x, not at_end) if isinstance(x, np.ndarray) else x for x in arguments]
         out = tuple(blank(x.shape, x.dtype, seed % 4 < 2) for x in results)
         self._call(sizes, arguments, out=out)
@@ -120,9 +129,3 @@ class Subject:
             assert_matches(again, got, f"result {number}, with other threads and out=")
             assert margins_are_intact(again), f"bytes beside out[{number}] have changed"
         return True
-
-    def _vary(self, threads):
-        if self._backend == "cuda-sim":
-            os.environ["LINFUSE_SIM_ORDER"] = "forward" if threads == 1 else "backward"
-        else:
-            lf.set_num_threads(threads)
