@@ -14,6 +14,7 @@ from mlir import ir
 from . import elements, scope, stand_ins
 from .compute import check_rank
 from .conversion import as_shared, as_tensor, to_ir
+from .dtypes import is_float
 from .sizes import Dim, Shape, Size
 from .tensor import OPERATORS, Tensor
 
@@ -135,6 +136,14 @@ def _operands(given: dict[str, Any]) -> Iterator[Any]:
         yield from value if isinstance(value, list | tuple) else (value,)
 
 
+def _refuse_huge(given: dict[str, Any], name: str) -> None:
+    """A Python int beyond 64 bits can only become a float, as it does in `x / 2**64`."""
+    tensors = {key: x for key, x in given.items() if isinstance(x, Tensor)}
+    if name != "divide" and not any(is_float(x.dtype) and not x.weak for x in tensors.values()):
+        for key, x in tensors.items():
+            x.require_small(key)
+
+
 def operator(
     define: Callable[..., Result], *, is_view: bool = False, always_traces: bool = False
 ) -> Callable[..., Result]:
@@ -181,6 +190,7 @@ def operator(
                 entered.enter_context(scope.entered(scope.OnIr()))
             entered.enter_context(ir.Location.current or ir.Location.unknown())
             given.update({key: converted(key, value) for key, value in given.items()})
+            _refuse_huge(given, name)
             if elements.names_loops(given.get("axis")):
                 return elements.along_loops(
                     name, given, lambda: define(*bound.args, **bound.kwargs)

@@ -209,20 +209,27 @@ class Tensor:
         """Whether it is a Python int beyond 64 bits, which can only become a float."""
         return isinstance(self.literal, int) and not -(1 << 63) <= self.literal < 1 << 64
 
-    @property
-    def small_literal(self) -> Any:
+    def require_small(self, name: str) -> None:
         if self.is_huge:
             raise RangeError(
-                "a Python int must fit in 64 bits unless it meets floats, got one of "
-                f"{self.literal.bit_length()} bits; make it a float"
+                f"{name} must fit in 64 bits, got an int of {self.literal.bit_length()} bits; "
+                "pass a float"
             )
+
+    @property
+    def small_literal(self) -> Any:
+        self.require_small("a Python int")
         return self.literal
 
     def as_float(self) -> Tensor:
         """Of a Python number, as `float` converts it."""
         if self.literal is None:
             return self if self.dtype == FLOAT64 else self.astype(FLOAT64)
-        return Tensor(None, FLOAT64, (), weak=True, literal=float(self.literal))
+        try:
+            return Tensor(None, FLOAT64, (), weak=True, literal=float(self.literal))
+        except OverflowError:
+            bits = self.literal.bit_length()
+            raise RangeError(f"a Python int must fit in a float, got one of {bits} bits") from None
 
     def check_scope(self) -> None:
         scope.require_current(self._scope)

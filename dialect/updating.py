@@ -74,9 +74,11 @@ class Flat:
         return self._x.flatten()[key].copy()
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        """NumPy repeats the values as often as it needs them."""
+        """NumPy repeats the values as often as it needs them, and with none it does nothing."""
         flat, given = self._x.flatten(), as_tensor(values, "values")
         if given.ndim:
+            if sizes.hint(given.size) is not None and given.size == 0:
+                return
             shape, given = flat[key].shape, given.flatten()
             sizes.require(given.size, ">", 0, ValueError, "values must have an element, got none")
             places = OPERATORS["arange"](sizes.total(shape)) % given.size

@@ -16,7 +16,7 @@ from ..dialect.attributes import WRITTEN
 from ..dialect.builder import DYNAMIC, attribute, defining_op
 from ..dialect.checks import check_product
 from ..dialect.nest import Operand, copy_elements
-from .chains import RESHAPES, copy_of, cut_chains, join_chains, spread_blanks
+from .chains import RESHAPES, copy_of, cut_chains, first_reused, join_chains, spread_blanks
 from .generic import Generic, through_casts
 from .normalize import normalize
 from .registry import clean_up, register, upstream
@@ -37,6 +37,7 @@ def bufferize(module: ir.Operation) -> None:
         _keep_unwritten_elements(generic)
     for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
         _separate_blanks(loop)
+    _copy_slices_of_slices(entry)
     spread_blanks(entry)
     was_cut = cut_chains(entry)
     upstream(
@@ -110,6 +111,25 @@ def _separate_blanks(loop: ir.Operation) -> None:
         if defining_op(through_casts(value), "tensor.empty"):
             with before(loop):
                 loop.operands[position] = shaped.empty_like(value)
+
+
+def _copy_slices_of_slices(entry: ir.Operation) -> None:
+    """Upstream takes `x[a] = x[a][b]` to put back what is there, and copies `x` over itself."""
+    origins: dict[ir.Value, tuple[ir.Value, int]] = {}  # A whole, and how many slices deep in it.
+
+    def origin(value: ir.Value) -> tuple[ir.Value, int]:
+        return origins.get(value, (value, 0))
+
+    for op in walk(entry):
+        if op.name == "tensor.insert_slice":
+            (read, deep), (written, shallow) = origin(op.operands[0]), origin(op.operands[1])
+            if read == written and deep > shallow + 1:
+                with before(op):
+                    op.operands[0] = copy_of(op.operands[0])
+        if (first := first_reused(op)) is not None:
+            for position, result in enumerate(op.results, first):
+                whole, depth = origin(op.operands[position])
+                origins[result] = whole, depth + (op.name == "tensor.extract_slice")
 
 
 def _copy(source: ir.Value, target: ir.Value) -> None:

@@ -32,6 +32,15 @@ def copy_of(tensor: ir.Value) -> ir.Value:
     return create("bufferization.alloc_tensor", [tensor], [tensor.type], segments=[0, 1, 0]).result
 
 
+def first_reused(op: ir.Operation) -> int | None:
+    """The position of the first of the operands whose buffers the results may take, in order."""
+    if op.name in (*_VIEWS, "tensor.extract_slice"):
+        return 0
+    if op.name in _INSERTIONS:
+        return 1
+    return len(op.operands) - len(op.results) if op.name in _ON_LAST_OPERANDS else None
+
+
 def spread_blanks(function: ir.Operation) -> None:
     """After CSE, all kernels of one shape start from one `tensor.empty`, and may share a buffer."""
     uses: Counter[tuple[ir.Value, ir.Block]] = Counter()
@@ -64,8 +73,7 @@ def cut_chains(function: ir.Operation) -> bool:
         if op.name in _VIEWS:
             links[op.result] = links_before(op.operands[0], op)
             continue
-        first = 1 if op.name in _INSERTIONS else len(op.operands) - len(op.results)
-        for position, result in enumerate(op.results, first):
+        for position, result in enumerate(op.results, first_reused(op) or 0):
             count = links_before(op.operands[position], op)
             if count is None or not isinstance(result.type, ir.RankedTensorType):
                 links[result] = None

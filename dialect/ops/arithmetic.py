@@ -160,7 +160,7 @@ def _within(bound: Tensor, tighter: Callable[..., Tensor], limit: int) -> Tensor
     """A Python int that lies beyond the array's dtype limits nothing, and is no error."""
     if not np.iinfo(bound.dtype).min <= limit <= np.iinfo(bound.dtype).max:
         return bound
-    result = tighter(bound, limit)
+    result = tighter(bound, np.array(limit, bound.dtype))
     result.weak = True
     return result
 

@@ -40,3 +40,17 @@ func.func @update(%x: tensor<4xf32>, %y: tensor<4xf32>)
     -> (tensor<4xf32>, tensor<4xf32> {linfuse.updates = 0}) {
   return %x, %y : tensor<4xf32>, tensor<4xf32>
 }
+
+// -----
+
+// What goes back into a slice is a slice of it, so the two overlap.
+// CHECK-LABEL: @slice_of_a_slice(
+// CHECK:         %[[APART:.+]] = memref.alloc() {{.*}}: memref<3xf32>
+// CHECK:         outs(%[[APART]] :
+// CHECK:         ins(%[[APART]] :
+func.func @slice_of_a_slice(%x: tensor<4xf32>) -> (tensor<4xf32> {linfuse.updates = 0}) {
+  %part = tensor.extract_slice %x[1] [3] [1] : tensor<4xf32> to tensor<3xf32>
+  %back = tensor.extract_slice %part[2] [3] [-1] : tensor<3xf32> to tensor<3xf32>
+  %y = tensor.insert_slice %back into %x[1] [3] [1] : tensor<3xf32> into tensor<4xf32>
+  return %y : tensor<4xf32>
+}

@@ -112,7 +112,11 @@ RIGHT_FOR = {
     "bincount": {"x": EDGES},
     **{name: {"axis": 0} for name in ("cumulative_sum", "cumulative_prod")},
 }
-RIGHT_HERE = {("concat", "arrays"): ["ragged list"], ("roll", "axis"): ["100 axes", "twice"]}
+RIGHT_HERE = {
+    ("concat", "arrays"): ["ragged list"],
+    ("roll", "axis"): ["100 axes", "twice"],
+    **{("divide", x): ["int of 65 bits", "negative int of 65 bits"] for x in ("x1", "x2")},
+}
 """The labels of the values in WRONG that one operator's parameter does take."""
 
 

@@ -340,7 +340,7 @@ class TestDamage:
         code = MachineCode.decode(store.unpack(SAMPLE_KEY, SAMPLE.read_bytes()))
         assert list(map(str, code.signature.arguments)) == ["int64[?]", "int64[]"]
         assert list(map(str, code.signature.results)) == ["int64[]"]
-        assert any("line 3" in message for _, message in code.signature.failures)
+        assert any("line 3" in message for _, message, _ in code.signature.failures)
         assert code.cpu == "x86-64-v2" and "+sse4.2" in code.features
         assert code.object_file.startswith(b"\x7fELF")
 

@@ -55,11 +55,16 @@ def natively(loaded, *args, **kwargs):
     return result
 
 
+def without_lines(text):
+    """A file does not keep the lines of the source that its checks come from."""
+    return re.sub(r", linfuse.site = \d+ : i64", "", text)
+
+
 def assert_serves(loaded, jitted, *arrays):
     """With the very IR that `jit` would compile, which is cheaper to check than its results."""
     variant = loaded._function.variants[loaded._variant_for([x.shape for x in arrays])]
     with new_context():
-        assert str(module_of(bytes(variant.ir))) == jitted.lower(*arrays).ir()
+        assert str(module_of(bytes(variant.ir))) == without_lines(jitted.lower(*arrays).ir())
 
 
 @pytest.mark.parametrize("example", [1, 0, 9])

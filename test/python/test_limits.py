@@ -265,13 +265,13 @@ def test_an_array_is_copied_once_unless_it_changes(monkeypatch):
     monkeypatch.setattr(_tracing, "_memory", lambda: 2 * 2 * 80_000)
 
     def add(x, changes):
-        table = np.ones(10_000)
+        table = np.linspace(1, 2, 10_000)
         for k in range(5):
             table[0] = min(k, changes)
             x = x + table
         return x
 
-    assert lf.jit(lambda x: add(x, 1))(0.0)[:2].tolist() == [4, 5]
+    assert lf.jit(lambda x: add(x, 1))(0.0)[[0, -1]].tolist() == [4, 10]
     with pytest.raises(MemoryError, match="half of the machine's memory"):
         lf.jit(lambda x: add(x, 2))(0.0)
 

@@ -287,7 +287,7 @@ def test_names_of_dtypes(fuzz):
 def test_an_entry_of_the_cache(fuzz):
     spec = ArraySpec(np.dtype("int8"), (-1, 2), (2, 1))
     code = MachineCode(
-        Signature((spec,), (spec,), (("ValueError", "no"),)), "cpu", "+sse2", b"code"
+        Signature((spec,), (spec,), (("ValueError", "no", 0),)), "cpu", "+sse2", b"code"
     )
     key, content = store.digest(b"key"), code.encode()
     head = json.loads(content.partition(b"\n")[0])

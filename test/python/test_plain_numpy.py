@@ -112,6 +112,7 @@ def test_an_array_with_traced_values_no_longer_serves_python():
         ("x * isinstance(x.shape[0], int) * (type(x.size) is int) * np.isscalar(x.size)", [0]),
         ("x * len([0] * x.shape[0] + x.size * [1]) + (k == 'auto') + (k != None)", [1]),
         ("x * 10**30 / k + (x < 10**30)", [1]),
+        ("np.clip(x.astype(int), -1, 2**63), x.astype(int) / 2**64 * k", [1]),
     ],
 )
 def test_numbers_keep_their_meaning(text, values):
