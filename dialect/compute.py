@@ -129,8 +129,9 @@ def filled(shape: Sequence[Dim], value: float, dtype: DType) -> Tensor:
 def gather(x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """As `take`, for positions from 0 that are known to be in range."""
     stop = axis + positions.ndim
+    shape = [*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]]
     return compute(
-        [*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]],
+        sizes.with_short_row(shape) if axis + 1 < x.ndim else shape,
         lambda *i: element(x, *i[:axis], as_position(positions[i[axis:stop]]), *i[stop:]),
     )
 

@@ -64,7 +64,8 @@ def _selected(x: Tensor, selection: Selection) -> Tensor:
         position = [at.get(axis, 0) for axis in range(x.ndim)]
         return element(source, *position) if selection.positions else read(source, position)
 
-    return compute(selection.shape, body)
+    gathers_rows = selection.positions and x.ndim - 1 in selection.kept
+    return compute(sizes.with_short_row(selection.shape) if gathers_rows else selection.shape, body)
 
 
 def _masked(x: Tensor, mask: Tensor) -> Tensor:

@@ -41,7 +41,12 @@ def broadcast_shapes(
                 f"{name}: the operands cannot be broadcast together: "
                 f"their sizes on axis {axis} {rule}"
             )
-            common = size if sizes.is_one(common) else agree(common, size, message, error)
+            if sizes.is_one(common):
+                common = size
+                continue
+            if axis == -1:
+                common, size = (sizes.with_short_row([*result, n])[-1] for n in (common, size))
+            common = agree(common, size, message, error)
         result.append(common)
     return result
 

@@ -34,6 +34,9 @@ MAX_SOURCE, MAX_NESTING = 4000, 16
 """The characters in a symbol's source, and the symbols within symbols. Guards hold that source, so
 beyond these the size is specialized."""
 
+MAX_SHORT_ROW = 16
+"""A row up to this length is up to 4 times faster if its length is known: vectors span several."""
+
 _FLAT_TERMS = 8
 """A longer sum is written in halves, as Python's compiler recurses on each `+`."""
 
@@ -56,6 +59,7 @@ class _Symbol:
     source: str = field(compare=False)
     may_be_one: bool = field(compare=False)
     nesting: int = field(default=0, compare=False)
+    is_outside: bool = field(default=False, compare=False)
     made_in: scope.Scope | None = field(default_factory=scope.current, compare=False)
     number: int = field(default_factory=itertools.count().__next__)
 
@@ -63,10 +67,23 @@ class _Symbol:
 _Terms: TypeAlias = dict[tuple[_Symbol, ...], int]
 
 
-def symbol(value: Expr, hint: int | None = None, source: str = "", may_be_one: bool = True) -> Size:
-    """A new size. One that follows from the arguments' shapes has a `hint`, its value in the
-    call being traced, and a `source`, a Python expression that computes it for a later call."""
-    return Size({(_Symbol(value, hint, source, may_be_one),): 1})
+def symbol(value: Expr) -> Size:
+    """A new size, which only the running code knows."""
+    return Size({(_Symbol(value, None, "", True),): 1})
+
+
+def of_input(value: Expr, hint: int, source: str, is_outside: bool) -> Size:
+    """A size, other than 1, of an argument or of an array from outside. `hint` is its value in
+    the call being traced, and `source` a Python expression that computes it for a later call."""
+    return Size({(_Symbol(value, hint, source, False, is_outside=is_outside),): 1})
+
+
+def with_short_row(shape: Sequence[Dim]) -> list[Dim]:
+    """Specializes on a short last axis that an outside array gives, as that rarely changes."""
+    match list(_terms(shape[-1]).items()) if len(shape) > 1 else None:
+        case [((only,), 1)] if only.is_outside and (only.hint or 0) <= MAX_SHORT_ROW:
+            return [*shape[:-1], int(shape[-1])]
+    return list(shape)
 
 
 def _terms(size: Dim) -> _Terms:

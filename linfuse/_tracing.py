@@ -112,7 +112,7 @@ class Tracer:
         self._inputs.append(Tensor(value, dtype, as_tensor(value, "argument").shape))
         return self._inputs[-1]
 
-    def argument(self, array: Array, given: Any) -> Tensor:
+    def argument(self, array: Array, given: Any, is_outside: bool = False) -> Tensor:
         """An input like `array` in dtype, rank, layout and its sizes of 1. The user has `given`."""
         number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype")
         value = self._add_argument(dtype, [1 if size == 1 else DYNAMIC for size in array.shape])
@@ -120,8 +120,11 @@ class Tracer:
             shape = [
                 1
                 if size == 1
-                else sizes.symbol(
-                    index(shaped.size_of(value, axis)), size, f"a[{number}].shape[{axis}]", False
+                else sizes.of_input(
+                    index(shaped.size_of(value, axis)),
+                    size,
+                    f"a[{number}].shape[{axis}]",
+                    is_outside,
                 )
                 for axis, size in enumerate(array.shape)
             ]

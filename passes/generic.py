@@ -97,6 +97,18 @@ def stride_along(operand: Operand, loop: int) -> int | None:
     return None if DYNAMIC in along else sum(along)
 
 
+def _as_in_memory(output: Operand) -> list[int]:
+    """Its loops, with the contiguous one last. An updated argument may be in Fortran order."""
+    loops, type = used_loops(output.loops), output.value.type
+    if not isinstance(type, ir.MemRefType):
+        return loops
+    long = [loop for loop in loops if type.shape[output.loops.index(loop)] != 1]
+    dense = [loop for loop in long if stride_along(output, loop) == 1]
+    if not dense or dense[-1] == long[-1]:
+        return loops
+    return sorted(loops[::-1] if dense[0] == long[0] else loops, key=dense.__contains__)
+
+
 class Generic:
     """`inputs` and `outputs` hold the operands whose maps are plain; `is_plain` says that all are.
 
@@ -119,6 +131,8 @@ class Generic:
         self.parallel = used_loops(self.outputs[0].loops) if self.outputs else []
         """The loops that are not reductions, in the first output's order."""
         self.reductions = [loop for loop in range(self.rank) if loop not in self.parallel]
+        if not self.reductions and len(self.parallel) > 1:
+            self.parallel = _as_in_memory(self.outputs[0])
         self.has_plain_outputs = (
             all(self.operands[self.input_count :])
             and bool(written)

@@ -8,6 +8,7 @@ import enum
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from .arrays import DTYPES, Array, unit_strides
 
 # NumPy's flags. The last marks an array that warns when it is written to.
-_CONTIGUOUS, _ALIGNED, _WRITEABLE, _WARNS = 0x1, 0x100, 0x400, 1 << 31
+_CONTIGUOUS, _FORTRAN, _ALIGNED, _WRITEABLE, _WARNS = 0x1, 0x2, 0x100, 0x400, 1 << 31
 
 _ANY = (-(1 << 63), False)
 """A claim on a size or a stride that always holds."""
@@ -93,8 +94,8 @@ class Pattern:
         """The objects whose addresses are among the words."""
         self._words: list[int] = []
         self._count_at: int | None = None
-        self._masks_at: dict[int, int] = {}
-        """For the slot of each C-contiguous array, where the mask of its flags is."""
+        self._arrays: dict[int, tuple[Array, int]] = {}
+        """For the slot of each array: the array, and where the mask of its flags is."""
         self._ints: set[int] = set()
 
     def words(self) -> list[int]:
@@ -229,8 +230,7 @@ class Pattern:
 
     def _array_leaf(self, array: Array, mask: int, flags: int, *axes: Any) -> None:
         self._leaf(Node.ARRAY, np.ndarray, array.itemsize)
-        if flags & _CONTIGUOUS:
-            self._masks_at[self.slots - 1] = len(self._words) + 2
+        self._arrays[self.slots - 1] = array, len(self._words) + 2
         self._array(array, mask, flags, *axes)
 
     def _array(
@@ -263,11 +263,29 @@ class Pattern:
     def written(self, number: int) -> None:
         """The code updates this argument. All slots must have been described."""
         # With `out=`, the dispatcher may leave a call to Python after it has begun.
-        if self.outputs or (at := self._masks_at.get(number)) is None:
+        if self.outputs or number not in self._arrays:
             raise UnmatchableError
-        self._words[at] |= _WRITEABLE | _WARNS
-        self._words[at + 1] |= _WRITEABLE
+        array, at = self._arrays[number]
+        order = array.flags.num & _CONTIGUOUS or array.flags.num & _FORTRAN
+        self._words[at] |= order | _WRITEABLE | _WARNS
+        self._words[at + 1] |= order | _WRITEABLE
+        if not order:
+            self._without_overlap(number, array, at)
         self.apart(number)
+
+    def _without_overlap(self, number: int, array: Array, at: int) -> None:
+        """These very strides, and sizes with which each axis ends within a step of the next."""
+        for axis, stride in enumerate(array.strides):
+            self._words[at + 5 + 4 * axis : at + 7 + 4 * axis] = stride, True
+        steps = sorted((abs(s), k) for k, s in enumerate(array.strides) if array.shape[k] != 1)
+        if not steps or steps[0][0] < array.itemsize:
+            raise UnmatchableError
+        for axis in (axis for axis, size in enumerate(array.shape) if size == 1):
+            self.guard(f"a[{number}].shape[{axis}] == 1")
+        for (step, axis), (following, _) in pairwise(steps):
+            if array.shape[axis] > following // step:
+                raise UnmatchableError
+            self.guard(f"a[{number}].shape[{axis}] <= {following // step}")
 
     def apart(self, number: int) -> None:
         """This argument must overlap none of those that have been described."""
@@ -305,7 +323,7 @@ class Pattern:
     def contents(self, wanted: Array) -> None:
         """The array that was described last must equal this one."""
         slot = self.slots - 1
-        if slot not in self._masks_at:
+        if slot not in self._arrays or not self._arrays[slot][0].flags.c_contiguous:
             raise UnmatchableError
         for axis, size in enumerate(wanted.shape):
             self.guard(f"a[{slot - self.outputs}].shape[{axis}] == {size}")

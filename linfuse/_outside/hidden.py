@@ -61,7 +61,7 @@ class HiddenArguments:
         self._watcher.state.inputs.append(new)
         self.values.append(array)
         self.arrays.append(converted)
-        return self._watcher.tracer.argument(converted, array)
+        return self._watcher.tracer.argument(converted, array, is_outside=True)
 
     def _contents(self, array: Any, place: Place) -> Array:
         new, converted = self._input(array, place)

@@ -526,3 +526,17 @@ def test_the_debug_output_names_what_changed(change, reason, monkeypatch, capfd)
     exec(change, known)
     f(X)
     assert re.search(reason, capfd.readouterr().err)
+
+
+def test_a_short_row_is_compiled_for_and_may_still_change():
+    state = {}
+
+    def scenario(jit):
+        f, results = jit(lambda x, ids: (x - state["means"], state["table"][ids])), []
+        for rows, columns in [(4, 3), (9, 3), (4, 5), (4, 20), (4, 30)]:
+            state["means"] = np.arange(columns) / 2
+            state["table"] = np.arange(rows * columns).reshape(rows, columns)
+            results += [f(np.ones((2, columns)), np.array([3, 0])) for _ in range(3)]
+        return results
+
+    twice(scenario, compiles=3)

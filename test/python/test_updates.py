@@ -72,9 +72,8 @@ UPDATES = [
     "a = np.einsum('ii->i', x[:, :4]); a[:] = 0",
     "a = np.broadcast_to(x[0], (2, 6)); b = x.diagonal(); x += 1",
     "a = np.split(x, 2)[1]; a -= 1; b = np.asarray(x); b[0] = 0; c = np.array(x); c += 1",
-    "a = x[:, 0].ravel(); a += 1; b = x[:, :2].reshape(2, 2, 2); b[0] = 0",
+    "b = x[:, :2].reshape(2, 2, 2); b[0] = 0",
     "a = copy.copy(x); b = copy.deepcopy([x])[0]; a += 1; b += 2",
-    "a = lf.reshape(x, (6, 4)); a += 1; b = lf.asarray(x); b += 2",
     "lf.add(x, 1, out=x)",
     "for row in x: row += row[0]",
     "for k in range(20): x[k % 4, k % 6] += x[0, 1]",
@@ -106,6 +105,8 @@ def test_an_update_in_another_layout(text, layout, target):
         "a = x * 2; b = a.ravel(); b[0] = 5; c = np.ascontiguousarray(a.T); c += 1",
         "a = (x.T * 2).reshape(-1); a += 1",
         "a = x.view('i8'); a += 1",
+        "a = x[:, 0].ravel(); a += 1",
+        "a = lf.reshape(x, (6, 4)); a += 1; b = lf.asarray(x); b += 2",
     ],
 )
 def test_a_reshape_is_a_view_where_numpys_is(text):
@@ -443,3 +444,18 @@ def test_fusion_does_not_multiply_memory(step):
         assert tracemalloc.get_traced_memory()[1] < 5.5 * u.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("layout", ["Fortran", "strided"])
+def test_the_dispatcher_updates_any_layout_whose_elements_lie_apart(layout):
+    f, x = lf.jit(statement("x += 1")), LAYOUTS[layout]()
+    for _ in range(3):
+        f(x)
+    hits = f._cache.dispatcher.hits
+    f(x)
+    assert f._cache.dispatcher.hits == hits + 1
+    assert_array_equal(x, LAYOUTS[layout]() + 4)
+    middle = np.zeros(1000)[500:]
+    for shape, strides in [((7, 7), x.strides), (x.shape, (x.strides[0], 0))]:
+        with pytest.raises(ValueError, match="its own memory for each element"):
+            f(np.lib.stride_tricks.as_strided(middle, shape, strides))
