@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from . import scope
 from .arguments import require_rank
 from .conversion import as_shared, as_tensor
 from .dtypes import as_dtype
@@ -70,10 +71,11 @@ def function_for(name: str) -> Callable[..., Any] | None:
 
 
 def refuse(name: str, detail: str = "") -> NoReturn:
-    raise TypeError(
+    message = (
         f"numpy.{name} is not supported on a traced array{detail}; use linfuse's operators, "
         "or call it outside the jitted function"
     )
+    scope.refuse(TypeError(message))
 
 
 def updatable(array: Any, name: str) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from mlir import ir
@@ -29,6 +29,9 @@ class Scope(Protocol):
 
     def site(self) -> int | None:
         """A number for the user's line, which a check that fails is to name."""
+
+    def note_refusal(self, error: Exception) -> None:
+        """It says what cannot be traced, so the function must not catch it and carry on."""
 
     def lifted(self, value: Any) -> Any:
         """A stand-in for a Series or the like that meets a traced value. Anything else stays."""
@@ -54,6 +57,9 @@ class OnIr:
 
     def site(self) -> None:
         return None
+
+    def note_refusal(self, error: Exception) -> None:
+        pass
 
     def lifted(self, value: Any) -> Any:
         return value
@@ -83,6 +89,13 @@ def entered(scope: Scope | None) -> Iterator[None]:
         yield
     finally:
         _state.scope = outer
+
+
+def refuse(error: Exception) -> NoReturn:
+    """Raises an error that the function would not have met without jit."""
+    if _state.scope is not None:
+        _state.scope.note_refusal(error)
+    raise error
 
 
 def require_current(scope: Scope | None) -> None:

@@ -455,10 +455,11 @@ class Size:
     def __index__(self) -> int:
         value = hint(self)
         if value is None:
-            raise TypeError(
+            message = (
                 "this size depends on the data, so Python cannot have it as a number; "
                 "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
             )
+            scope.refuse(TypeError(message))
         self.guard(Pin(f"{_sum_source(self.terms)} == {value}"))
         return value
 

@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 
+BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
+"""Python's operators that have a reflected form and one in place."""
+
+DESCRIBING = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size")
+"""The attributes of an array that need none of its values."""
+
+
 class StandIn:
     """Stands for a NumPy array whose values Python can have, or for a Series or the like."""
 

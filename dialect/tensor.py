@@ -169,10 +169,13 @@ class Tensor:
     if not TYPE_CHECKING:  # It would hide every misspelt name from mypy.
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise NoAttributeError(
+            error = NoAttributeError(
                 f"a traced array has no attribute {name!r}; use linfuse's operators, or do this "
                 "outside the jitted function"
             )
+            if not name.startswith("_") and hasattr(self._python_type(), name):
+                scope.refuse(error)
+            raise error
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "flat":
@@ -399,6 +402,8 @@ class Tensor:
         return int(self.shape[0])
 
     def __repr__(self) -> str:
+        if callers.is_users(sys._getframe(1)) and (number := self._pinned()) is not None:
+            return repr(number)
         return f"Tensor(shape={self.shape}, dtype={self.dtype})"
 
     __add__, __radd__ = _methods("add", operator.add)
@@ -464,13 +469,17 @@ class Tensor:
 
     # What follows needs the data, which does not exist while a function is traced.
 
-    def _number(self, use: str, advice: str) -> Any:
+    def _number(self, use: str, advice: str, numpy_can: bool = True) -> Any:
+        """Unless `numpy_can`, a real array fails too, which a function may well catch."""
         if self.resolve is None:
             what = "a traced Python number" if self.weak else "a traced array"
             other = ", or list the argument that it comes from in static_argnames" * self.weak
-            raise TypeError(
+            error = TypeError(
                 f"{use} needs the value of {what}, which is not known inside jit. {advice}{other}"
             )
+            if numpy_can:
+                scope.refuse(error)
+            raise error
         return self.resolve()
 
     def __bool__(self) -> bool:
@@ -485,13 +494,16 @@ class Tensor:
         return bool(self._number("A condition", advice))
 
     def __int__(self) -> int:
-        return int(self._number("int()", "Use x.astype('int64')"))
+        return int(self._number("int()", "Use x.astype('int64')", not self.ndim))
 
     def __float__(self) -> float:
-        return float(self._number("float()", "Use x.astype('float64')"))
+        advice = "Use x.astype('float64'), and np.sqrt and its kin in place of those of math"
+        return float(self._number("float()", advice, not self.ndim))
 
     def __index__(self) -> int:
-        return operator.index(self._number("An index or a range", "Compute with whole arrays"))
+        is_int = not self.ndim and self.dtype.kind in "iu"
+        advice = "Compute with whole arrays"
+        return operator.index(self._number("An index or a range", advice, is_int))
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._number("round()", "Round the result"), digits)
@@ -504,7 +516,21 @@ class Tensor:
         return np.array(self._number("A conversion to a NumPy array", advice), dtype)
 
     def __format__(self, spec: str) -> str:
+        if (number := self._pinned()) is not None:
+            return format(number, spec)
         return format(self._number("A format", "Format the result"), spec) if spec else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def _pinned(self) -> Any:
+        """The value of a Python number, whose text may decide what is computed; else None."""
+        tracing = scope.current()
+        if not self.weak or self.sample is None or tracing is None or tracing is not self._scope:
+            return None
+        value, source = self.sample
+        condition = f"{source} == {value}" if type(value) is int else f"str({source}) == '{value}'"
+        return value if tracing.guard_numbers(condition) else None
 
     def item(self) -> Any:
         return self._number("item()", "Return the array, and call item() on the result")

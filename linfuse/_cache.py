@@ -168,7 +168,9 @@ class Cache:
             digest, others = digest_of(traced), self._by_key.get(key, [])
             code = next((x.code for x in others if x.code.serves(digest, traced)), None)
             if compiles := code is None:
-                code = Code(digest, traced.captured, build(traced.module, target, traced.captured))
+                copied = [array.flags.writeable for array in traced.captured]
+                executable = build(traced.module, target, traced.captured)
+                code = Code(digest, traced.captured, executable, copied)
             self._compiles, self._hits = self._compiles + compiles, self._hits + (not compiles)
             new = Specialization(traced, code, facts, call.subjects)
             if debug_level():

@@ -5,12 +5,13 @@ each call, and the arrays that it has put there are further results of the code.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._trees import deeper
+from ._trees import base_of, deeper
 
 Path = tuple[Any, ...]
 """Leads to a part of the arguments: a position or a keyword, and then subscripts."""
@@ -32,7 +33,7 @@ def _at(path: Path, arguments: dict[Any, Any], _: Sequence[Any] = ()) -> Any:
 
 
 def _entries(value: Any) -> list[tuple[Any, Any]]:
-    return list(dict.items(value) if isinstance(value, dict) else enumerate(value))
+    return list(base_of(type(value)).items(value) if isinstance(value, dict) else enumerate(value))
 
 
 class Containers:
@@ -48,6 +49,9 @@ class Containers:
             if isinstance(value, tuple | list | dict):
                 self._before.append((value, path, _entries(value)))
                 waiting += [((*path, key), item) for key, item in self._before[-1][2]]
+
+    def kinds(self) -> set[type]:
+        return {type(value) for value, _ in self._paths.values()}
 
     def changed(self) -> Iterator[tuple[Any, Path]]:
         for container, path, before in self._before:
@@ -85,12 +89,32 @@ class Containers:
         ]
 
 
+def require_unshared(
+    edits: Sequence[Edit], arguments: dict[Any, Any], outside: Iterable[Any]
+) -> None:
+    """The function has edited a copy, so a read under another name would miss the edit."""
+    seen = Counter({id(holder) for holder in outside})
+    waiting = list(arguments.values())
+    for value in waiting:
+        seen[id(value)] += 1
+        if isinstance(value, tuple | list | dict) and seen[id(value)] <= 2:
+            waiting += [item for _, item in _entries(value)]
+    for edit in edits:
+        if seen[id(container := _at(edit.path, arguments))] > 1:
+            raise ValueError(
+                f"the function changes a {type(container).__name__} among its arguments, and has "
+                "it under another name too; pass it once, and use only that name"
+            )
+
+
 def apply(edits: Sequence[Edit], arguments: dict[Any, Any], results: Sequence[Any]) -> None:
     changes = [(_at(edit.path, arguments), edit.contents(arguments, results)) for edit in edits]
     for container, contents in changes:
         if isinstance(container, list):
             container[:] = contents
             continue
+        base = base_of(type(container))
         if len(container) > len(contents) or not all(map(operator.eq, container, contents)):
-            container.clear()
-        container.update(contents)
+            base.clear(container)
+        for key, item in contents.items():
+            base.__setitem__(container, key, item)

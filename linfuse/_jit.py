@@ -1,5 +1,6 @@
 """`jit`: compiles a Python function of arrays."""
 
+import enum
 import functools
 import inspect
 import os
@@ -92,7 +93,7 @@ class _Call:
                 pattern.tree(value, leaf)
 
         def leaf(value: Any) -> None:
-            (pattern.static if type(value) is bool else pattern.argument)(value)
+            (pattern.static if isinstance(value, bool | enum.Enum) else pattern.argument)(value)
 
         pattern.sequence(self._args)
         for position, value in enumerate(self._args):
@@ -109,11 +110,18 @@ class _Call:
         assert tracer is not None
         tracer.containers = Containers(given)
         tracer.watcher.is_users.add(self._jitted._function)
+        for kind in tracer.containers.kinds():
+            tracer.watcher.watch_methods(kind)
         for place in static & self.arguments.keys():
             given[place] = tracer.watcher.given(self.arguments[place], self._jitted._name_of(place))
         args = [given[position] for position in range(len(self._args))]
         kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}
-        return _tracing.follow(self._jitted._function, *args, **kwargs)
+        lists = [given[k] for k in static & given.keys() if type(given[k]) is list]
+        before = static_key(lists)
+        result = _tracing.follow(self._jitted._function, *args, **kwargs)
+        if static_key(lists) != before:
+            tracer.watcher.trace_each_call("the function changes a static argument")
+        return result
 
 
 class _Identity:
@@ -133,7 +141,8 @@ def _hashable(value: Any, name: str) -> Hashable:
         hash(key)
     except TypeError:
         raise TypeError(
-            f"{name} is in static_argnames, so it must be hashable, got {type(value).__name__}"
+            f"{name} is in static_argnames, so it must be hashable, got {type(value).__name__}; "
+            "bind any other object with functools.partial before jit, or close over it"
         ) from None
     return key
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ._numbers import Packed
 from ._settings import debug_level
-from ._trees import Structure, static_key
+from ._trees import Structure, Subclass, static_key
 from .runtime.arrays import Array, unit_strides
 
 
@@ -46,7 +46,8 @@ def _outline(structure: Structure) -> str:
     items = list(map(_outline, children))
     if keys is not None:
         items = [f"{static(key).text}: {item}" for key, item in zip(keys, items, strict=True)]
-    return "None" if kind is type(None) else f"{kind.__name__}({', '.join(items)})"
+    name = (kind.kind if isinstance(kind, Subclass) else kind).__name__
+    return "None" if kind is type(None) else f"{name}({', '.join(items)})"
 
 
 def _of_array(array: Array, value: Any) -> list[Fact]:

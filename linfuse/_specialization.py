@@ -38,10 +38,15 @@ class Code(NamedTuple):
     digest: bytes
     captured: tuple[Array, ...]
     executable: Executable
+    copied: list[bool]
+    """For each captured array, whether it is the code's own. A constant is still the user's."""
 
     def serves(self, digest: bytes, traced: Traced) -> bool:
-        pairs = zip(self.captured, traced.captured, strict=False)
-        return self.digest == digest and all(a is b or have_same_bits(a, b) for a, b in pairs)
+        arrays = zip(self.captured, traced.captured, self.copied, strict=False)
+        return self.digest == digest and all(
+            place_of(old) == place_of(new) or (is_own and have_same_bits(old, new))
+            for old, new, is_own in arrays
+        )
 
 
 def digest_of(traced: Traced) -> bytes:
@@ -64,6 +69,7 @@ class Specialization:
         self._returns, self._edits = traced.returns, traced.edits
         self._names = [each.place.name for each in traced.state.inputs]
         self._seen_whole = traced.state.seen_whole()
+        self._holders = traced.state.holders() if traced.edits else []
         returned = list(self._returns.arguments.values())
         self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
         self.needs_python = bool(self._merged or self._edits or subjects)
@@ -72,7 +78,7 @@ class Specialization:
     def retire(self, reason: str) -> None:
         """Lets go of the user's objects. The code stays, for a trace that gives the same again."""
         self.state, self._subjects, self._seen_whole = State(volatile=reason), (), []
-        self.is_retired = True
+        self._holders, self.is_retired = [], True
 
     def is_about(self, subjects: Sequence[Any]) -> bool:
         return all(a is b for a, b in zip(subjects, self._subjects, strict=False))
@@ -139,6 +145,8 @@ class Specialization:
     ) -> Any:
         if self._edits and out is not None:
             raise TypeError("out= cannot be used on a function that changes a list or dict it gets")
+        if self._edits:
+            _editing.require_unshared(self._edits, arguments, self._holders)
         outputs = self._returns.outputs_in(out, inputs.arrays)
         if self._written:
             with self._updating(inputs):

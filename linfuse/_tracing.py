@@ -14,7 +14,7 @@ from mlir import ir
 
 from . import _labelled
 from ._editing import Containers, Edit
-from ._explaining import explain
+from ._explaining import explain, raise_if_caught
 from ._outside.kinds import is_constant, is_value
 from ._outside.state import State, have_same_bits
 from ._outside.watcher import Watcher
@@ -34,6 +34,11 @@ from .runtime.arrays import Array, as_array, unit_strides
 from .runtime.updates import memory_of, place_of
 
 Convert = Callable[[Any, str], Any]
+
+ONLY_ARRAYS = (
+    "A jitted function returns arrays, numbers and None, or tuples, lists and dicts of those; "
+    "make other objects in its caller"
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,7 @@ class Tracer:
         self._places: dict[Hashable, tuple[int, Any]] = {}
         self._merged: dict[int, tuple[int, bool]] = {}
         self._sites: dict[str, int] = {}
+        self.refusals: list[Exception] = []
         self._guards: dict[str, str] = {}
         self._captured: list[tuple[Array, ir.Value]] = []
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
@@ -147,6 +153,11 @@ class Tracer:
                 return self._inputs[first] if other is given else self._inputs[first][...]
         return x
 
+    def is_argument(self, array: Any) -> bool:
+        """Whether it is the very array of an input so far. Only a trace that merges can tell."""
+        own = len(self._inputs) - len(self.watcher.hidden.values)
+        return any(given is array and k < own for k, given in self._places.values())
+
     def guard(self, condition: str) -> None:
         if condition not in self._guards:
             self.count_operation()
@@ -162,6 +173,9 @@ class Tracer:
     def site(self) -> int | None:
         line = "" if self.convert is None else callers.line()
         return self._sites.setdefault(line, len(self._sites)) if line else None
+
+    def note_refusal(self, error: Exception) -> None:
+        self.refusals.append(error)
 
     def as_array(self, value: Any, name: str) -> Array:
         return as_array(self.watcher.real(value), name)
@@ -192,9 +206,10 @@ class Tracer:
         return self._captured[-1][1]
 
     def finish(self, returned: Any) -> Traced:
+        raise_if_caught(self.refusals)
         leaves: list[Any] = []
         structure = flatten(self.watcher.opened(returned), leaves)
-        tensors = list(map(as_tensor, leaves, leaf_names(structure, "the result")))
+        tensors = list(map(_as_result, leaves, leaf_names(structure, "the result")))
         extra: list[Tensor] = []
 
         def add(value: Any, name: str) -> tuple[int, type] | None:
@@ -246,6 +261,15 @@ class Tracer:
         )
 
 
+def _as_result(leaf: Any, name: str) -> Tensor:
+    try:
+        return as_tensor(leaf, name)
+    except TypeError as error:
+        if not hasattr(leaf, "shape"):
+            error.args = (f"{error}. {ONLY_ARRAYS}",)
+        raise
+
+
 def _memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -275,10 +299,11 @@ def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tr
             with ir.InsertionPoint(tracer.block), scope.entered(tracer):
                 yield tracer
         except (AttributeError, IndexError, MemoryError, TypeError, ValueError) as error:
-            explain(error)
+            explain(error, tracer.refusals)
             raise
         finally:
             tracer.watcher.close()
+            tracer.refusals.clear()
 
 
 def trace(

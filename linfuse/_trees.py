@@ -1,16 +1,18 @@
 """Tuples, lists and dicts as containers of arrays, and as parts of a cache's key."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+import enum
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ._numbers import Packed, packed
 
-Structure: TypeAlias = tuple[type, Any, tuple[Any, ...]] | None
-"""None for a leaf; else the container's type, its keys if it is a dict, and its children. A bool
-and a packed list have in place of the keys what tells them apart."""
+Structure: TypeAlias = tuple[Any, Any, tuple[Any, ...]] | None
+"""None for a leaf; else the container's type, its keys if it is a dict, and its children. A bool,
+an Enum's member and a packed list have in place of the keys what tells them apart."""
 
 _NOTHING = (type(None), None, ())
 
@@ -59,17 +61,40 @@ class _Keys(tuple[Any, ...]):
         return tuple.__hash__(self)
 
 
+class Subclass(NamedTuple):
+    """Of dict. It makes one without the class's own code, which may count or convert."""
+
+    kind: Any
+    default_factory: Any
+
+    def __call__(self, entries: Iterable[tuple[Any, Any]]) -> Any:
+        made = base_of(self.kind).__new__(self.kind)
+        if isinstance(made, defaultdict):
+            made.default_factory = self.default_factory
+        for key, item in entries:
+            base_of(self.kind).__setitem__(made, key, item)
+        return made
+
+
+def base_of(kind: type) -> Any:
+    """The class that holds the entries of a subclass of dict."""
+    return next(base for base in (OrderedDict, defaultdict, dict) if issubclass(kind, base))
+
+
 def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = False) -> Structure:
     """Appends the leaves of `tree` to `leaves`. None is a container of nothing.
 
-    In an argument so is a bool, and a long list of numbers is one leaf.
+    In an argument so are a bool and an Enum's member, a long list of numbers is one leaf, and a
+    subclass of dict keeps its class.
     """
     if tree is None:
         return _NOTHING
     if is_argument and type(tree) is bool:
         return bool, tree, ()
+    if is_argument and isinstance(tree, enum.Enum):
+        return bool, (type(tree), tree), ()
     keys: Any = None
-    kind: type
+    kind: Any
     items: Any
     if isinstance(tree, tuple | list):
         if is_argument and (found := packed(tree)) is not None:
@@ -80,6 +105,9 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = Fa
         # Strings are equal only to strings, and a plain tuple compares without Python code.
         keys = tuple(tree) if set(map(type, tree)) <= {str} else _Keys(tree)
         kind, items = dict, tree.values()
+        if is_argument and type(tree) is not dict:
+            factory = tree.default_factory if isinstance(tree, defaultdict) else None
+            kind = Subclass(type(tree), factory)
     else:
         leaves.append(tree)
         return None
@@ -93,10 +121,12 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return None
     kind, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
-    if kind is bool or kind is Packed:
-        return keys if kind is bool else keys.unpack(*items)
+    if kind is bool:
+        return keys if type(keys) is bool else keys[1]
+    if kind is Packed:
+        return keys.unpack(*items)
     if keys is not None:
-        return dict(zip(keys, items, strict=True))
+        return (kind if isinstance(kind, Subclass) else dict)(zip(keys, items, strict=True))
     return (
         kind(*items)
         if hasattr(kind, "_fields")

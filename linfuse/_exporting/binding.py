@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._labelled import library_of
 from .._trees import Structure
 from ..runtime.arrays import pinned
 from ..runtime.signature import ArraySpec
@@ -127,3 +128,21 @@ def signature(function: Description) -> str:
     if function.positional < len(parts):
         parts.insert(function.positional, "*")
     return f"{function.name}({', '.join(parts)})"
+
+
+def check_demands(function: Description, number: int, leaf: Any) -> None:
+    demands, name = function.demands, function.inputs[number].name
+    if demands is None or not function.inputs[number].rank:
+        return
+    given, wanted = library_of(leaf), demands.libraries[number]
+    if given != wanted and not (demands.any_library and "matrix" not in (given, wanted)):
+        raise TypeError(
+            f"{name} must follow the rules of {wanted}, as in the example of export, got one of "
+            f"{given}, for which {function.name} may mean something else; convert it, as by "
+            "numpy.asarray, or export the function with an example like it"
+        )
+    if demands.c_order and isinstance(leaf, np.ndarray) and not leaf.flags.c_contiguous:
+        raise ValueError(
+            f"{name} must be in C order, as {function.name} updates an array that it reshapes; "
+            "pass numpy.ascontiguousarray of it"
+        )

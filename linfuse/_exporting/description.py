@@ -58,6 +58,17 @@ class Variant(NamedTuple):
     """By the CPU's name."""
 
 
+class Demands(NamedTuple):
+    """What the code takes for granted of the inputs, besides their types."""
+
+    libraries: list[str]
+    """Whose rules each was traced by."""
+    any_library: bool
+    """Whether the code is the same for arrays, Series and frames."""
+    c_order: bool
+    """Whether another order would change which reshapes are views, and so what is updated."""
+
+
 class Description(NamedTuple):
     name: str
     parameters: dict[str, Traced | Fixed]
@@ -66,6 +77,8 @@ class Description(NamedTuple):
     keywords: list[str]
     """The parameters that the function took as `**kwargs`, whose order it could see."""
     inputs: list[Input]
+    demands: Demands | None
+    """A file of version 1 has none."""
     variants: list[Variant]
     platform: str
     cpus: dict[str, str]
@@ -121,6 +134,16 @@ def _pairs(described: Any, key: str, stop: int, second_stop: int) -> dict[int, i
     return {below(a, stop, key): below(b, second_stop, key) for a, b in pairs}
 
 
+def _demands(described: Any, count: int) -> Demands | None:
+    if described is None:
+        return None
+    libraries = [typed(name, str, "a library") for name in field(described, "libraries", list)]
+    if len(libraries) != count:
+        raise malformed("libraries", f"{count}, one for each input", libraries)
+    flags = (field(described, key, bool) for key in ("any_library", "c_order"))
+    return Demands(libraries, *flags)
+
+
 def describe(content: bytes) -> Description:
     given, blocks = unpack(content)
     arrays = [_array(each, blocks) for each in field(given, "arrays", list)]
@@ -163,6 +186,7 @@ def describe(content: bytes) -> Description:
         below(given.get("positional"), len(parameters) + 1, "positional"),
         [typed(name, str, "a keyword") for name in field(given, "keywords", list)],
         inputs,
+        _demands(optional(given, "demands", dict), len(inputs)),
         variants,
         field(given, "platform", str),
         {

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
-from .._labelled import labelled, labels_of
+from .._labelled import labelled, labels_of, library_of, like_pandas
 from .._numbers import require_few
 from .._tracing import Traced, current, follow, is_weak, trace
 from .._trees import Structure, flatten, leaf_names, unflatten
@@ -143,26 +143,59 @@ class Example:
         choices = itertools.product(*((flag, not flag) for flag in given.values()))
         return [dict(zip(given, values, strict=True)) for values in choices]
 
-    def trace(self, shapes: Shapes, flags: dict[int, bool]) -> Traced:
-        """For arrays in C order. They need not exist, as some would not fit in memory."""
-        layout = SimpleNamespace(c_contiguous=True)
-        arrays: list[Any] = [
-            SimpleNamespace(dtype=each.dtype, shape=tuple(shape), ndim=each.rank, flags=layout)
+    def _arrays(self, shapes: Shapes, in_c_order: bool = True) -> list[Any]:
+        """They need not exist, as some would not fit in memory."""
+        return [
+            SimpleNamespace(
+                dtype=each.dtype,
+                shape=tuple(shape),
+                ndim=each.rank,
+                flags=SimpleNamespace(c_contiguous=in_c_order or set(shape) <= {1}),
+                strides=(0,) * each.rank,
+                itemsize=each.dtype.itemsize,
+            )
             for each, shape in zip(self.inputs, shapes, strict=True)
         ]
-        traced = trace(functools.partial(self._apply, dict, flags), self._leaves, arrays)
+
+    def demands(self) -> dict[str, Any]:
+        """What the code takes for granted that an array's dtype and shape do not show."""
+
+        def text(labels: Sequence[Any], in_c_order: bool = True) -> bytes | None:
+            apply = functools.partial(self._apply, dict, self.flags()[0], labels)
+            with suppress(Exception):
+                traced = trace(apply, self._leaves, self._arrays(self.shapes, in_c_order))
+                return text_of(traced.module).partition(b"^bb0")[2]  # Without the layouts.
+            return None
+
+        ranks = [each.rank for each in self.inputs]
+        own, as_tables = text(self._labels), [like_pandas(n) if n else None for n in ranks]
+        is_neutral = own == text(as_tables) == text([None] * len(ranks))
+        return {
+            "libraries": list(map(library_of, self._leaves)),
+            "any_library": is_neutral,
+            "c_order": text(self._labels, in_c_order=False) != own,
+        }
+
+    def trace(self, shapes: Shapes, flags: dict[int, bool]) -> Traced:
+        """For arrays in C order."""
+        arrays = self._arrays(shapes)
+        traced = trace(
+            functools.partial(self._apply, dict, flags, self._labels), self._leaves, arrays
+        )
         if self._dicts - self._ordered:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None
             with suppress(Exception):
-                apply = functools.partial(self._apply, _WatchedDict, flags)
+                apply = functools.partial(self._apply, _WatchedDict, flags, self._labels)
                 watched = trace(apply, self._leaves, arrays)
             if watched is None or text_of(watched.module) != text_of(traced.module):
                 self._ordered |= self._dicts
         return traced
 
-    def _apply(self, mapping: type, flags: dict[int, bool], tensors: list[Tensor]) -> Any:
-        leaves = map(labelled, tensors, self._labels)
+    def _apply(
+        self, mapping: type, flags: dict[int, bool], labels: Sequence[Any], tensors: list[Tensor]
+    ) -> Any:
+        leaves = map(labelled, tensors, labels)
         remaining = (flags.get(number, leaf) for number, leaf in enumerate(leaves))
         tracer, args, kwargs, traced = current(), list[Any](), {}, {}
         assert tracer is not None
@@ -212,6 +245,7 @@ class Example:
         arguments = self._arguments
         return {
             "parameters": [self._described(k, number_of) for k in range(len(arguments))],
+            "demands": self.demands(),
             "positional": sum(argument.is_positional for argument in arguments),
             "keywords": [argument.name for argument in arguments if argument.is_extra_keyword],
         }

@@ -61,6 +61,8 @@ class Loaded:
         defaults, leaves = binding.defaults_of(function, given), binding.leaves_of(function, given)
         convert = as_array if self._target == "cpu" else as_any_array
         found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
+        for number, leaf in leaves:
+            binding.check_demands(function, number, leaf)
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
         number = self._variant_for([array.shape for array in arrays], arrays)
         variant = function.variants[number]

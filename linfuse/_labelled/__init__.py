@@ -12,6 +12,7 @@ from ..dialect.tensor import Tensor
 from ..runtime.updates import is_immutable
 from .base import Labelled
 from .matrices import Matrix
+from .subclasses import Subclass, overrides_arrays
 from .tables import Axis, Rules, Table
 from .tensors import TorchTensor
 
@@ -21,9 +22,24 @@ _IMMUTABLE = object()
 
 def is_labelled(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
-        return issubclass(kind, np.matrix)
+        return issubclass(kind, np.matrix) or overrides_arrays(kind)
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return hasattr(kind, "__array__") and any(package in _LIBRARIES for package in packages)
+
+
+def library_of(leaf: Any) -> str:
+    """Whose rules its operators and methods follow."""
+    kind = type(leaf)
+    if not is_labelled(kind):
+        return "numpy"
+    if issubclass(kind, np.ndarray):
+        return kind.__name__
+    return "torch" if hasattr(kind, "__torch_function__") else Rules.of(leaf).library
+
+
+def like_pandas(rank: int) -> Any:
+    """The labels of a Series or a frame, without pandas."""
+    return np.ndarray, Rules("pandas"), tuple(Axis(object()) for _ in range(rank))
 
 
 def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hashable, ...]:
@@ -43,7 +59,7 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
             return None
         if not is_labelled(kind):
             return _IMMUTABLE if is_immutable(leaf) else None
-        if issubclass(kind, np.matrix) or hasattr(kind, "__torch_function__"):
+        if issubclass(kind, np.ndarray) or hasattr(kind, "__torch_function__"):
             return kind, None, ()
         rules = Rules.of(leaf)
         if rules.library == "xarray":  # It aligns by names that only an array and itself share.
@@ -65,7 +81,9 @@ def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
         return x
     kind, rules, axes = labels
     if rules is None:
-        return (Matrix if issubclass(kind, np.matrix) else TorchTensor)(x, kind)
+        if not issubclass(kind, np.ndarray):
+            return TorchTensor(x, kind)
+        return (Subclass if overrides_arrays(kind) else Matrix)(x, kind)
     return Table(x, kind, rules, axes, is_argument=True)
 
 

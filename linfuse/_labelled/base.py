@@ -11,12 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._operands import mapped
-from ..dialect import callers, numpy_calls
-from ..dialect.stand_ins import StandIn, lifted
+from ..dialect import callers, numpy_calls, scope
+from ..dialect.stand_ins import BINARY, DESCRIBING, StandIn, lifted
 from ..dialect.tensor import NoAttributeError, Tensor, numpy_name
-
-_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
-_DESCRIBING = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size")
 
 
 def plain(value: Any) -> Any:
@@ -26,6 +23,7 @@ def plain(value: Any) -> Any:
 
 class Labelled(StandIn):
     _has_own_operators = True
+    _describing: tuple[str, ...] = DESCRIBING
     _tensor: Tensor
     _kind: type
 
@@ -48,10 +46,11 @@ class Labelled(StandIn):
 
     def _refuse(self, what: str) -> NoReturn:
         name = f"{self._kind.__module__.partition('.')[0]}.{self._kind.__name__}"
-        raise NoAttributeError(
+        message = (
             f"{what} is not supported on a traced {name}, where it may mean something else than on "
             f"an array; do it outside the jitted function, or use np.asarray on it first"
         )
+        scope.refuse(NoAttributeError(message))
 
     @abstractmethod
     def _elementwise(self, name: str, function: Callable[..., Any], operands: list[Any]) -> Any:
@@ -70,11 +69,15 @@ class Labelled(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "__array_namespace__":
             raise AttributeError(name)
-        if name in _DESCRIBING or not hasattr(self._kind, name):
-            if not hasattr(self._tensor, name):
-                self._refuse(f"the attribute {name!r}")
-            return getattr(self._tensor, name)
-        return self._attribute(name)
+        if self._has(name) and name not in self._describing:
+            return self._attribute(name)
+        if name not in (*vars(self._tensor), *dir(Tensor)):
+            raise NoAttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
+        return getattr(self._tensor, name)
+
+    def _has(self, name: str) -> bool:
+        """Whether what it stands for has that attribute."""
+        return hasattr(self._kind, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._refuse(f"setting the attribute {name!r}")
@@ -125,8 +128,8 @@ def _operator(name: str, is_reflected: bool = False) -> Any:
     return method
 
 
-for _name in (*_BINARY, *"lt le gt ge eq ne neg pos abs invert".split()):
+for _name in (*BINARY, *"lt le gt ge eq ne neg pos abs invert".split()):
     setattr(Labelled, f"__{_name}__", _operator(_name))
-for _name in _BINARY:
+for _name in BINARY:
     setattr(Labelled, f"__r{_name}__", _operator(_name, is_reflected=True))
     setattr(Labelled, f"__i{_name}__", lambda self, x, name=_name: self._in_place(name, x))

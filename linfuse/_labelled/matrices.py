@@ -1,7 +1,7 @@
 """`np.matrix`, whose `*` is a product, and which keeps two axes."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..dialect.conversion import as_tensor
@@ -68,6 +68,9 @@ class Matrix(Labelled):
         is_column = isinstance(key, tuple) and len(key) == 2 and not isinstance(key[1], slice)
         is_column = is_column and part.ndim == 1 and not as_tensor(key[1], "a subscript").ndim
         return self._like(part[:, None] if is_column else part)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._like, self._tensor)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         values, part = as_tensor(value, "values"), self._tensor[plain(key)]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dialect import arguments
+from ..dialect import arguments, scope
 from ..dialect.checks import check
 from ..dialect.compute import element
 from ..dialect.conversion import as_tensor
@@ -30,6 +30,7 @@ _WITHOUT_NAN = ("all", "any", "argmax", "argmin")
 _SAME_SHAPE = ("abs", "astype", "clip", "copy", "cumprod", "cumsum", "round")
 _OTHERS = ("argsort", "repeat", "squeeze", "take", "transpose")
 """NumPy's functions of these names, too, leave the work to the method of a Series."""
+_KEEP_THE_TYPE = ("flip", "imag", "real")
 
 
 class Axis(NamedTuple):
@@ -82,6 +83,10 @@ class Table(Labelled):
         axes = self._axes if axes is None else axes
         kind = self._kind if len(axes) == len(self._axes) else _series_of(self._kind)
         return Table(result, kind, self._rules, axes) if axes else result
+
+    def _has(self, name: str) -> bool:
+        columns = self._axes[1] if len(self._axes) == 2 else None
+        return super()._has(name) or repr(name) in ((columns and columns.labels) or ())
 
     def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
         if self._rules.is_categorical:
@@ -172,6 +177,9 @@ class Table(Labelled):
         else:
             mask = None if isinstance(key, str | tuple | slice) else as_tensor(key, "a subscript")
             if mask is None or mask.dtype != BOOL or mask.ndim != 1:
+                if isinstance(key, str):
+                    message = f"jit cannot select {key!r} by its label; select it in the caller"
+                    scope.refuse(TypeError(f"{message}, and pass it as an argument"))
                 self._refuse("a subscript other than a mask or a slice of its rows")
             if isinstance(key, Table):
                 self._aligned([self._like(mask, self._axes[:1]), key])
@@ -196,8 +204,11 @@ class Table(Labelled):
 
     def _attribute(self, name: str) -> Any:
         x = self._tensor
-        if name == "values":
-            return x[...]
+        if not super()._has(name):
+            self._refuse(f"the column {name!r} as an attribute")
+        if name == "values":  # Those of a nullable column follow its rules.
+            is_nullable = self._rules.has_nulls and x.ndim == 1
+            return self._like(x, (None,)) if is_nullable else x[...]
         if name == "to_numpy":
             return lambda dtype=None, copy=False: x.astype(dtype or x.dtype, copy=copy)
         if name == "T" and self._rules.library == "pandas":
@@ -226,9 +237,11 @@ class Table(Labelled):
             return None if axis is None else arguments.axis(_AXES.get(axis, axis), 1)
         if self._rules.library == "xarray" and axis is None:
             return None
-        if self._rules.library != "pandas" or axis is None:
+        if self._rules.library == "polars" or axis is None:
             self._refuse(f"{name} without the number of an axis")
-        return arguments.axis(_AXES.get(axis, axis), 2)
+        if isinstance(axis, str) and self._rules.library == "xarray":
+            self._refuse(f"{name} along a named axis")
+        return arguments.axis(_AXES.get(axis, axis), len(self._axes))
 
     def _without(self, axis: int | None) -> tuple[Axis | None, ...]:
         return () if axis is None else self._axes[:axis] + self._axes[axis + 1 :]
@@ -287,11 +300,20 @@ class Table(Labelled):
         """A bound that is NaN limits nothing."""
         self._aligned([self, lower, upper])
         self._check_use("clip", True)
-        x = self._tensor
-        for bound, is_beyond in ((lower, operator.lt), (upper, operator.gt)):
-            if bound is not None:
-                limit = _as_python_number(as_tensor(bound, "a bound"))
-                x = OPERATORS["where"](is_beyond(x, limit), limit, x)
+        x, where = self._tensor, OPERATORS["where"]
+        low, high = (
+            None if bound is None else _as_python_number(as_tensor(bound, "a bound"))
+            for bound in (lower, upper)
+        )
+        given = [bound for bound in (low, high) if bound is not None]
+        widens = not is_float(x.dtype) and any(is_float(bound.dtype) for bound in given)
+        if x.dtype == BOOL or (widens and self._rules.library == "polars"):
+            self._refuse("clip with bounds of another kind")
+        if len(given) == 2:  # The libraries differ on it.
+            _require(~OPERATORS["greater"](low, high), "clip: lower must not exceed upper")
+        for limit, is_beyond in ((low, operator.lt), (high, operator.gt)):
+            if limit is not None:
+                x = where(is_beyond(x, limit), limit, x)
         return self._like(x)
 
     def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -303,10 +325,11 @@ class Table(Labelled):
         name = {"amax": "max", "amin": "min", "around": "round"}.get(name, name)
         is_method = name in (*_STATISTICS, *_WITHOUT_NAN, *_SAME_SHAPE, *_OTHERS)
         if not is_method or name == "copy" or not args or args[0] is not self:
-            if name in ("copyto", "fill_diagonal", "put", "putmask") and args[0] is self:
+            writes = name in ("copyto", "fill_diagonal", "put", "putmask")
+            if (writes or name in _KEEP_THE_TYPE) and args[0] is self:
                 self._refuse(f"numpy.{name}")
             return as_numpy(name, args, kwargs)
-        if name in _OTHERS:
+        if name in _OTHERS or (name == "round" and self._rules.library == "polars"):
             self._refuse(f"numpy.{name}")
         if name in _STATISTICS:
             return self._statistic(name, *args[1:], **kwargs)

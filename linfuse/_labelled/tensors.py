@@ -1,6 +1,7 @@
 """PyTorch's tensors, many of whose methods have NumPy's names and other meanings."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,13 @@ _WITHOUT_ARGUMENTS = ("flatten", "max", "min", "ravel", "round", "squeeze")
 
 
 class TorchTensor(Labelled):
+    _describing = ("itemsize", "nbytes", "ndim", "shape")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """PyTorch's C code would believe another answer, and crash."""
+        return TorchTensor
+
     def _like(self, result: Any) -> Any:
         return TorchTensor(result, self._kind) if isinstance(result, Tensor) else result
 
@@ -26,6 +34,10 @@ class TorchTensor(Labelled):
     def _attribute(self, name: str) -> Any:
         if name in ("T", "mT"):
             return self._like(getattr(self._tensor, name))
+        if name == "dtype":
+            return getattr(sys.modules["torch"], self._tensor.dtype.name)
+        if name == "size":
+            return lambda dim=None: self.shape if dim is None else self.shape[dim]
         if name == "numpy":
             return lambda: self._tensor
         if name not in (*_AS_IN_NUMPY, *_WITHOUT_ARGUMENTS):

@@ -13,15 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..dialect import callers, numpy_calls
-from ..dialect.stand_ins import StandIn, outranks
+from ..dialect import callers, numpy_calls, scope
+from ..dialect.stand_ins import BINARY, DESCRIBING, StandIn, outranks
 from ..dialect.tensor import MAX_ROWS, NoAttributeError, Tensor, numpy_name
 
 if TYPE_CHECKING:
     from .values import Values
-
-_DESCRIBING = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size")
-_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
 
 
 class Known(StandIn):
@@ -53,7 +50,7 @@ class Known(StandIn):
         return self._values.watcher.operate(function, traced, (self, *args), kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _DESCRIBING:
+        if name in DESCRIBING:
             return getattr(self._values.described(), name)
         if name.startswith("__array_") and name != "__array_namespace__":
             raise AttributeError(name)
@@ -110,7 +107,7 @@ class Known(StandIn):
 
 def _call_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(x, Tensor) and not hasattr(Tensor, name):
-        raise TypeError(f"the method {name} is not supported on a traced array")
+        scope.refuse(TypeError(f"the method {name} is not supported on a traced array"))
     return getattr(x, name)(*args, **kwargs)
 
 
@@ -155,13 +152,13 @@ def _on_the_values(function: Callable[..., Any]) -> Any:
     return lambda self, *args: function(self._as_static(), *args)
 
 
-for _name in (*_BINARY, "divmod"):
+for _name in (*BINARY, "divmod"):
     _function = divmod if _name == "divmod" else getattr(operator, f"__{_name}__")
     setattr(Known, f"__{_name}__", _arithmetic(_function, False))
     setattr(Known, f"__r{_name}__", _arithmetic(_function, True))
 for _name in "lt le gt ge eq ne".split():
     setattr(Known, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
-for _name in (*(f"i{name}" for name in _BINARY), *"neg pos abs invert getitem setitem".split()):
+for _name in (*(f"i{name}" for name in BINARY), *"neg pos abs invert getitem setitem".split()):
     setattr(Known, f"__{_name}__", _on_either(getattr(operator, f"__{_name}__")))
 for _function in (bool, int, float, complex, hash, round, format, repr, str):
     setattr(Known, f"__{_function.__name__}__", _on_the_values(_function))

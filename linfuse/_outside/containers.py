@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 from typing import TYPE_CHECKING, Any
 
 from .kinds import is_value
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
 
 _KNOWN = (dict, list, tuple, collections.OrderedDict, collections.defaultdict)
 
-_BLIND = ("append", "extend", "__iadd__", "clear", "update", "__ior__", "__init__")
-"""Changes whose outcome the function does not see."""
+_LOGGING = ("append", "extend", "__iadd__", "__init__")
+"""Changes that happen only when the function is traced, as `print` does."""
 _CHANGES = (
-    *_BLIND,
+    *_LOGGING,
+    *"__ior__ clear update".split(),
     *"__delitem__ __imul__ __setitem__ insert move_to_end pop popitem remove".split(),
     *"reverse setdefault sort".split(),
 )
@@ -58,6 +60,8 @@ def call(watched: Watched, method: Any, args: tuple[Any, ...], kwargs: dict[str,
         return iter([watcher.wrap(key, f"a key of {watched.name}") for key in _keys(watched)])
     copy = contents(watched)
     others = [contents(handler_of(x)) if is_container(x) else x for x in args]
+    if name in ("__add__", "__mul__"):  # An array on the right has its say.
+        return getattr(operator, name)(copy, *others)
     return getattr(copy, name)(*others, **kwargs)
 
 
@@ -129,7 +133,7 @@ def _by_key(watched: Watched, name: str, key: Any, default: Any = None) -> Any:
 def _change(watched: Watched, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """It happens now. Should the function read the container, each call has to be traced."""
     watcher, name = watched.watcher, method.__name__
-    if name not in _BLIND:
+    if name not in _LOGGING:
         watcher.trace_each_call(f"the function calls {watched.name}.{name}")
     is_list = isinstance(watched.target, list)
     given, named = watcher.published((args, kwargs), watched.name, may_be_traced=is_list)

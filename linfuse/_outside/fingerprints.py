@@ -1,8 +1,13 @@
 """A digest of an object and of all that it reaches, for one that is handed to a library."""
 
+import contextvars
+import gc
 import hashlib
+import io
 import pickle
+import threading
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,8 +15,11 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.patterns import Pattern, UnmatchableError
-from .kinds import is_constant, is_stateless, is_value, package_of
+from .kinds import is_constant, is_routine, is_stateless, is_value, package_of
 from .randomness import is_generator
+
+_VIEWS = (types.MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
+_FOR_OUTPUT = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 
 
 class Fingerprint:
@@ -22,6 +30,8 @@ class Fingerprint:
         walk = _Walk(target, is_users)
         self._digest, self._kept = walk.digest, walk.kept
         self.arrays, self.generators = walk.arrays, walk.generators
+        self.is_blind = id(target) in walk.opaque and not isinstance(target, _FOR_OUTPUT)
+        """Whether the target may change unseen, as a generator or a queue does."""
 
     def holds(self) -> bool:
         return _Walk(self._target, self._is_users).digest == self._digest
@@ -44,6 +54,7 @@ class _Walk(pickle.Pickler):
         """So that no other object takes their identities."""
         self.arrays: list[Array] = []
         self.generators: list[Any] = []
+        self.opaque: set[int] = set()
         self.dump(target)
         self.digest = hashed.digest()
 
@@ -51,9 +62,17 @@ class _Walk(pickle.Pickler):
         self.kept[id(value)] = value
         return tuple, (), (id(value), *parts)
 
+    def _opaque(self, value: Any) -> Any:
+        self.opaque.add(id(value))
+        return self._identity(value)
+
     def reducer_override(self, value: Any) -> Any:
         if value is tuple or type(value) is pickle.PickleBuffer:
             return NotImplemented
+        if type(value) in weakref.ProxyTypes:
+            return self._opaque(value)
+        if (seen := _seen_through(value)) is not None:
+            return self._identity(value, *seen)
         if isinstance(value, types.FunctionType):
             return self._identity(value, *self._reach_of(value))
         if isinstance(value, type):
@@ -70,12 +89,16 @@ class _Walk(pickle.Pickler):
             if is_constant(value):
                 return self._identity(value)
             self.arrays.append(value)
-        if isinstance(value, types.ModuleType | Iterator) or hasattr(type(value), "_python_type"):
+        if isinstance(value, types.ModuleType) or hasattr(type(value), "_python_type"):
             return self._identity(value)
+        if isinstance(value, Iterator) or is_vectorized(value):
+            return self._opaque(value)
         try:
             reduced = value.__reduce_ex__(5)
         except Exception:
-            return self._identity(value, getattr(value, "__dict__", None))
+            fields = getattr(value, "__dict__", None)
+            is_seen = fields is not None or is_routine(value)
+            return self._identity(value, fields) if is_seen else self._opaque(value)
         if isinstance(reduced, str):  # A global, such as a function behind a cache.
             return self._identity(value, getattr(value, "__wrapped__", None))
         # As the state of an empty tuple, which pickle neither checks nor minds a cycle in.
@@ -104,6 +127,22 @@ class _Walk(pickle.Pickler):
         if not is_users:  # Of a library, its settings, and not all of its objects.
             reached = [value for value in reached if _is_setting(value, known)]
         yield from (id(function.__code__), function.__defaults__, function.__kwdefaults__, reached)
+
+
+def _seen_through(value: Any) -> list[Any] | None:
+    """What it shows, if it is a window on something else, which pickle refuses."""
+    if isinstance(value, _VIEWS):
+        return gc.get_referents(value)
+    if isinstance(value, weakref.ref):
+        return [value()]
+    if isinstance(value, contextvars.ContextVar):
+        return [value.get(None)]
+    return [value.tobytes()] if isinstance(value, memoryview) else None
+
+
+def is_vectorized(value: Any) -> bool:
+    """Whether it is a ufunc that `np.frompyfunc` has made of a function, which it hides."""
+    return isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)")
 
 
 def _flat(data: Any) -> Any:

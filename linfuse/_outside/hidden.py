@@ -30,12 +30,16 @@ class HiddenArguments:
         self.arrays: list[Any] = []
         """For the call that is being traced: as the user has them, and as the code does."""
 
-    def stand_in(self, array: Any, place: Place) -> Known:
+    def stand_in(self, array: Any, place: Place) -> Known | Tensor:
         if id(array) not in self._known:
             self._known[id(array)] = array, Known(self._values(array, place)), place
         elif self._known[id(array)][2].identity != place.identity:
             self._shared.add(id(array))
-        return self._known[id(array)][1]
+        known, watcher = self._known[id(array)][1], self._watcher
+        if watcher.state.compares_arrays and isinstance(known._values, Outside):
+            if watcher.tracer.is_argument(array):  # So that `x is TABLE` holds.
+                return known._as_tensor(is_shared=True)
+        return known
 
     def _values(self, array: Any, place: Place) -> Owner:
         watcher = self._watcher
@@ -93,10 +97,11 @@ class HiddenArguments:
         for key, (array, known, place) in self._known.items():
             if not isinstance(known._values, Outside):
                 continue
-            if key in self._used:
-                known._as_tensor()  # Even if only Python has read it, it must not be overwritten.
+            # Even if only Python has read it, it must not be overwritten, or be an argument too.
+            if key in self._used or watcher.state.compares_arrays:
+                known._as_tensor()
             if key not in self._shared and place.identity in watcher.reads:
                 if key in self._used:
                     del watcher.reads[place.identity]
-                elif not watcher.state.compares_arrays:
+                else:
                     watcher.reads[place.identity] = Read(place, type(array), by_type=True)

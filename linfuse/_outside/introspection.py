@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from .._labelled.base import Labelled
 from ..dialect.sizes import Size
 from ..dialect.stand_ins import StandIn
 from ..dialect.tensor import Tensor
@@ -46,24 +47,23 @@ def _issubclass(kind: Any, kinds: Any, /) -> bool:
     return issubclass(target_of(kind), _classes(kinds))
 
 
-def _is_absent(value: Any, name: str) -> bool:
-    """A traced number has the attributes of an array."""
-    return issubclass(type(value), Tensor | Size) and not hasattr(python_type(value), name)
-
-
 def _hasattr(value: Any, name: str, /) -> bool:
-    if issubclass(type(value), Tensor | Size):
-        return not _is_absent(value, name)
-    return hasattr(value, name)
+    """A traced number has the attributes of an array, and a traced frame lacks most of its own."""
+    if issubclass(type(value), Labelled):
+        return bool(value._has(name))
+    is_traced = issubclass(type(value), Tensor | Size)
+    return hasattr(python_type(value) if is_traced else value, name)
 
 
 def _getattr(value: Any, name: str, /, *default: Any) -> Any:
-    if not default:
-        return getattr(value, name)
-    return default[0] if _is_absent(value, name) else getattr(value, name, *default)
+    if default and issubclass(type(value), Tensor | Size | Labelled):
+        return getattr(value, name) if _hasattr(value, name) else default[0]
+    return getattr(value, name, *default)
 
 
-def _build_class(body: Any, name: str, *bases: Any, **options: Any) -> Any:
+def _build_class(watcher: Watcher, body: Any, name: str, *bases: Any, **options: Any) -> Any:
+    for base in map(target_of, bases):
+        watcher.watch_methods(base)
     options = {key: target_of(value) for key, value in options.items()}
     return builtins.__build_class__(body, name, *map(target_of, bases), **options)
 
@@ -91,10 +91,11 @@ def replacements(watcher: Watcher) -> dict[str, Callable[..., Any]]:
         return watcher.wrap(module, module.__name__)
 
     return {
-        "__build_class__": _build_class,
+        "__build_class__": functools.partial(_build_class, watcher),
         "__import__": imported,
         "getattr": _getattr,
         "hasattr": _hasattr,
+        "id": lambda value: id(target_of(value)),
         "isinstance": _isinstance,
         "issubclass": _issubclass,
         "super": _super,

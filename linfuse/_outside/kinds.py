@@ -51,7 +51,7 @@ def package_of(value: Any) -> str:
 
 def is_value(value: Any) -> bool:
     """Whether it never changes, and an equal one will do as well."""
-    if type(value) is tuple:
+    if type(value) in (tuple, frozenset):
         return all(map(is_value, value))
     kind = type(value)
     return issubclass(kind, _VALUES) or package_of(kind) in _PACKAGES_OF_VALUES

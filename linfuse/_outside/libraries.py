@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._operands import leaves, mapped
-from ..dialect import numpy_calls
+from ..dialect import numpy_calls, scope
 from ..dialect.conversion import as_shared, as_tensor, holds_traced
 from ..dialect.numpy_creators import CREATORS
 from ..dialect.stand_ins import StandIn, lifted, outranks
@@ -20,7 +21,7 @@ from . import randomness
 from .arrays import Known
 from .deferring import Operation, is_traced
 from .introspection import python_type
-from .state import MISSING
+from .state import MISSING, Place, Way
 
 if TYPE_CHECKING:
     from .objects import Watched
@@ -48,6 +49,11 @@ def call(
     randomness.check_call(function, name, args, kwargs)
     if function is np.isscalar and len(args) == 1:
         return issubclass(python_type(args[0]), (np.generic, *np.ScalarType))
+    if getattr(function, "__name__", "") == "is_tensor" and function.__module__ == "torch":
+        return issubclass(python_type(args[0]), sys.modules["torch"].Tensor)
+    if function is np.errstate and "raise" in kwargs.values():
+        message = "compiled code raises no floating-point errors; test the result with np.isfinite"
+        scope.refuse(TypeError(f"np.errstate cannot be 'raise': {message}"))
     if function is os.getenv:
         return watcher.wrap(os.environ, "os.environ").get(*args, **kwargs)
     if function in (copy.copy, copy.deepcopy) and isinstance(args[0], Known):
@@ -66,6 +72,17 @@ def call(
         operation = Operation(watcher, _UNSPECIFIED.get(function, function), traced)
         return operation(args, kwargs) if may_wait else operation.on_host(args, kwargs)
     return Operation(watcher, function, function).on_host(args, kwargs)
+
+
+def remembered(
+    watcher: Watcher, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A call that may give what an earlier one made, as through a cache. That is outside state."""
+    if any(map(is_traced, leaves((args, kwargs)))):
+        return call(watcher, function, name, args, kwargs)
+    real_args, real_kwargs = watcher.as_key((args, kwargs))
+    ask = functools.partial(function, *real_args, **real_kwargs)
+    return watcher.read(Place(Way.CALL, ask, None, f"{name}()"))
 
 
 def _is_creator(function: Any) -> bool:

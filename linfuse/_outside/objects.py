@@ -96,6 +96,8 @@ class Watched:
             type(self.target).__getattribute__, types.FunctionType
         ):
             self.watcher.note(Place(Way.FIELD, self.target, "__dict__", f"vars({self.name})"))
+            if self.watcher.is_users(type(self.target)):
+                self.watcher.note(Place(Way.FIELD, self.target, "__class__", f"type({self.name})"))
         return own if isinstance(own, dict) else None
 
     def inherited(self, after: type, name: str) -> Any:
@@ -128,6 +130,11 @@ class Watched:
         if isinstance(found, functools.cached_property) and watcher.is_users(found.func):
             self.store(name, watcher.wrap(found.func, title)(self.proxy))
             return self.look_up(name)
+        if isinstance(found, functools.singledispatchmethod):
+            choose = found.dispatcher.dispatch
+            return lambda first, /, *args, **kwargs: self._bound(
+                choose(python_type(first)), None, name
+            )(first, *args, **kwargs)
         if isinstance(type(found).__get__, types.FunctionType) and watcher.is_users(type(found)):
             return watcher.wrap(found, title).__get__(self.proxy, self.kind())
         if callable(found):
@@ -206,7 +213,11 @@ class WatchedFunction(Watched):
 class WatchedModule(Watched):
     def look_up(self, name: str) -> Any:
         title, names = f"{self.name}.{name}", vars(self.target)
-        value = getattr(self.target, name)  # That may load it.
+        try:
+            value = getattr(self.target, name)  # That may load it.
+        except AttributeError:
+            self.watcher.note(Place(Way.ENTRY, names, name, title))
+            raise
         package = package_of(self.target)
         is_fixed = package == "numpy" or (package == "linfuse" and not libraries.is_added(value))
         if is_fixed or name not in names:
@@ -259,6 +270,8 @@ class WatchedClass(Watched):
         kind, watcher = self.target, self.watcher
         if kind is type and len(args) == 1:
             return watcher.wrap(python_type(args[0]), f"type({self.name})")
+        if watcher.is_users(type(kind).__call__):  # It may hand out one object again and again.
+            return libraries.remembered(watcher, kind, self.name, args, kwargs)
         if not watcher.is_users(kind) or type(kind).__call__ is not type.__call__:
             return libraries.call(watcher, kind, self.name, args, kwargs)
         if watcher.is_users(kind.__new__):

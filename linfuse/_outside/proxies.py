@@ -9,11 +9,11 @@ from collections.abc import Mapping, MutableSequence, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..dialect import callers
+from ..dialect.stand_ins import BINARY
 
 if TYPE_CHECKING:
     from .objects import Watched
 
-_BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
 _OTHERS = """
     abs array array_function array_ufunc bool bytes call complex contains delattr delitem dir enter
     eq exit float format fspath ge getitem gt hash index instancecheck int invert iter le len lt ne
@@ -23,7 +23,7 @@ _SPECIAL = [
     f"__{name}__"
     for name in (
         *_OTHERS.split(),
-        *(prefix + name for name in _BINARY for prefix in ("", "r", "i")),
+        *(prefix + name for name in (*BINARY, "divmod") for prefix in ("", "r", "i")),
     )
 ]
 _HANDLER = "_linfuse_handler"
@@ -38,7 +38,11 @@ class Proxy:
         frame = sys._getframe(1)
         step = dis.opname[frame.f_code.co_code[frame.f_lasti]]
         is_written = callers.is_users(frame) and step in ("LOAD_ATTR", "LOAD_METHOD")
-        return handler.kind() if is_written else type(handler.target)
+        if is_written:
+            return handler.kind()
+        # PyTorch's C code would believe it, and crash.
+        is_torch = hasattr(type(handler.target), "__torch_function__")
+        return type(self if is_torch else handler.target)
 
 
 def handler_of(proxy: Any) -> Watched:
@@ -59,9 +63,21 @@ def _forwarded(name: str) -> Any:
     return method
 
 
+def _joined(self: Any, other: Any) -> Any:
+    """`other + self` for a list or a tuple, whose own `+` takes no proxy."""
+    frame = sys._getframe(1)
+    steps = (x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti)
+    if isinstance(other, list) and any(step.argrepr == "+=" for step in steps):
+        return NotImplemented  # Python then extends it in place.
+    return other + self[:]
+
+
 @functools.lru_cache(256)
-def _proxy_class(methods: tuple[tuple[str, bool], ...], pattern: Any, is_class: bool) -> Any:
-    names = {name: _forwarded(name) if is_defined else None for name, is_defined in methods}
+def _proxy_class(
+    methods: tuple[tuple[str, bool], ...], pattern: Any, is_class: bool, is_joined: bool
+) -> Any:
+    names: dict[str, Any] = {"__radd__": _joined} if is_joined else {}
+    names |= {name: _forwarded(name) if is_defined else None for name, is_defined in methods}
     # That of a class is a class itself, as `match` requires.
     kind = type("Proxy", (Proxy, type) if is_class else (Proxy,), names)
     return kind if pattern is None else pattern.register(kind)
@@ -75,7 +91,7 @@ def new_proxy(handler: Watched) -> Any:
     if is_class := issubclass(kind, type):
         methods.append(("__getitem__", True))  # For `__class_getitem__`.
     pattern = next((x for x in (MutableSequence, Sequence, Mapping) if issubclass(kind, x)), None)
-    made = _proxy_class(tuple(methods), pattern, is_class)
+    made = _proxy_class(tuple(methods), pattern, is_class, issubclass(kind, list | tuple))
     if is_class:
         return type.__new__(made, handler.target.__name__, (), {_HANDLER: handler})
     proxy = object.__new__(made)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from ..dialect import scope
+
 _SEEDED = (
     "default_rng Generator MT19937 PCG64 PCG64DXSM Philox Random RandomState SeedSequence SFC64"
 )
@@ -31,10 +33,11 @@ def is_random(function: Any) -> bool:
 
 
 def refuse(what: str) -> NoReturn:
-    raise TypeError(
+    message = (
         f"{what} draws random numbers, which would be drawn once, when the function is traced; "
         "draw them outside the jitted function, and pass them as an argument"
     )
+    scope.refuse(TypeError(message))
 
 
 def check_call(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:

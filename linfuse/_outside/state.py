@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._trees import static_key
+from ..dialect import scope
 from ..runtime.arrays import Array, layout_key, pinned
 from ..runtime.patterns import Pattern, UnmatchableError
 from .fingerprints import Fingerprint
@@ -22,7 +23,7 @@ MAX_COMPARED_BYTES = 1 << 16
 
 
 class Way(enum.Enum):
-    """How a value is had from what holds it. None of these runs Python code of the holder's."""
+    """How a value is had from what holds it. Only a call runs Python code of the holder's."""
 
     ENTRY = enum.auto()  # of a dict
     ITEM = enum.auto()  # of a list
@@ -30,6 +31,7 @@ class Way(enum.Enum):
     ITSELF = enum.auto()  # what a tuple holds, which cannot be replaced
     LENGTH = enum.auto()
     KEYS = enum.auto()
+    CALL = enum.auto()  # of a function behind a cache, with its arguments bound
 
 
 class Place(NamedTuple):
@@ -49,6 +51,9 @@ class Place(NamedTuple):
             return dict.get(holder, key, MISSING)
         if way is Way.ITSELF:
             return holder
+        if way is Way.CALL:
+            with scope.entered(None):
+                return holder()
         if way is Way.KEYS:
             return tuple(holder)
         if way is Way.LENGTH:
@@ -170,6 +175,12 @@ class Input:
             return f"{name} has other values, which Python uses"
         return array
 
+    def has_lost_its_contents(self) -> bool:
+        if self.contents is None or self.contents.nbytes <= MAX_COMPARED_BYTES:
+            return False
+        now = self.place.get()
+        return not (isinstance(now, np.ndarray) and have_same_bits(now, self.contents))
+
 
 def have_same_bits(a: Array, b: Array) -> bool:
     bits = f"u{a.itemsize}"
@@ -201,10 +212,17 @@ class State:
         return self.volatile or next(broken, None) or next(others, None)
 
     def has_lost_an_object(self) -> bool:
-        """Whether one that it keeps alive has been replaced, or has changed. A number or a string
-        may well come back, as a flag does."""
-        broken = next((each for each in self.conditions if not each.holds()), None)
-        return broken is not None and not (isinstance(broken, Read) and is_value(broken.value))
+        """Whether one that it keeps alive has been replaced, or has changed. A number, a string
+        or a small array may well come back, as a flag does."""
+        objects = (x for x in self.conditions if not (isinstance(x, Read) and is_value(x.value)))
+        return not all(each.holds() for each in objects) or any(
+            each.has_lost_its_contents() for each in self.inputs
+        )
+
+    def holders(self) -> list[Any]:
+        """The dicts, lists and other objects that the function has read from."""
+        reads = [each for each in self.conditions if isinstance(each, Read)]
+        return [each.place.holder for each in reads] + [each.place.holder for each in self.inputs]
 
     def seen_whole(self) -> list[Array]:
         """The arrays that code which is not followed may have read."""
@@ -212,6 +230,8 @@ class State:
         return [array for each in whole for array in each.arrays]
 
     def describe(self, pattern: Pattern, values: Sequence[Any]) -> None:
+        if self.volatile:  # Another thread has retired it meanwhile.
+            raise UnmatchableError
         for condition in self.conditions:
             condition.describe(pattern)
         for each, value in zip(self.inputs, values, strict=True):

@@ -45,7 +45,9 @@ class _Globals(UsersGlobals):
         return self.watcher.wrap(module, module.__name__)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self.real and self[name] is not MISSING
+        if not isinstance(name, str):
+            return False
+        return self.watcher.note(Place(Way.ENTRY, self.real, name, name)) is not MISSING
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default
@@ -97,7 +99,7 @@ class Twins:
         """`total += x` on an array binds the name again, but to the same array."""
         for known in self._globals.values():
             for name, value in list(known.items()):
-                if not name.startswith("__") and value is not _before(known, name):
+                if not name.endswith("__") and value is not _before(known, name):
                     self._refuse("global", name, "STORE_GLOBAL")
         for copy, value, name in self._cells.values():
             if Place(Way.FIELD, copy, "cell_contents", name).get() is not value:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._operands import mapped
+from .._operands import leaves, mapped
 from .._trees import deeper
 from ..dialect import scope
 from ..dialect.sizes import Size
@@ -19,7 +19,7 @@ from ..runtime.gpu.arrays import DeviceArray
 from . import containers, libraries, randomness
 from .arrays import Known
 from .deferring import Operation, is_traced, plain_number
-from .fingerprints import Fingerprint
+from .fingerprints import Fingerprint, is_vectorized
 from .hidden import HiddenArguments
 from .introspection import python_type
 from .kinds import (
@@ -58,8 +58,11 @@ class Watcher:
         """By identity, each object and what the function has for it."""
         self.reads: dict[Hashable, Read] = {}
         self._whole: dict[int, Fingerprint] = {}
-        self._stored: set[Hashable] = set()
+        self._stored: dict[Hashable, Read] = {}
+        """What the function has left in each place. A call needs no trace if that is there."""
         self._changed: dict[int, str] = {}
+        self._made: set[int] = set()
+        """The objects with proxies that the function has made itself."""
 
     @property
     def is_tracing(self) -> bool:
@@ -104,9 +107,12 @@ class Watcher:
             if self.is_users(function):
                 return self._twins.of(function)(*args, **kwargs)
             if hasattr(function, "dispatch") and hasattr(function, "registry") and args:
-                return self.wrap(function.dispatch(python_type(args[0])), name)(*args, **kwargs)
+                choice = functools.partial(function.dispatch, python_type(args[0]))
+                return self.read(Place(Way.CALL, choice, None, name))(*args, **kwargs)
             if (decorated := self._around_a_twin(function, name)) is not None:
                 return decorated(*args, **kwargs)
+        if hasattr(function, "cache_clear") and self.is_users.wraps(function):
+            return libraries.remembered(self, function, name, args, kwargs)
         self._watch_whole(function, name)
         return libraries.call(self, function, name, args, kwargs)
 
@@ -154,7 +160,11 @@ class Watcher:
     def wrap(self, value: Any, name: str, is_local: bool = False) -> Any:
         """What the function gets for an object that is outside."""
         kind = type(value)
-        if not self.is_open or is_value(value) or issubclass(kind, Tensor | Size):
+        if not self.is_open or issubclass(kind, Tensor | Size):
+            return value
+        if is_value(value):
+            for each in leaves(value):
+                self.watch_methods(type(each))
             return value
         if issubclass(kind, Proxy):  # An earlier trace may have left it behind.
             handler = handler_of(value)
@@ -190,6 +200,7 @@ class Watcher:
         if package in randomness.DRAWING or (is_installed(package) and not is_stateless(package)):
             self._draws.watch_shared(name)
         if self._is_transparent(value, package):
+            self.watch_methods(value)
             return value
         if issubclass(kind, type):
             return WatchedClass(self, value, name, is_local).proxy
@@ -201,7 +212,7 @@ class Watcher:
     def _is_transparent(self, value: Any, package: str) -> bool:
         kind = type(value)
         if issubclass(kind, type):
-            if value in (object, type) or randomness.is_random(value):
+            if value in (object, type, np.errstate) or randomness.is_random(value):
                 return False
             is_fixed = issubclass(value, BaseException) or is_value_class(value)
             is_bare = issubclass(value, tuple) and not self.is_users.has_methods(value)
@@ -246,7 +257,10 @@ class Watcher:
             kind in (type, types.FunctionType) and self.is_users(value)
         ):
             return self.wrap(value, value.__name__)
-        return self.wrap(value, kind.__name__, is_local=True) if self.is_users(kind) else value
+        if not self.is_users(kind):
+            return value
+        self._made.add(id(value))
+        return self.wrap(value, kind.__name__, is_local=True)
 
     # From the function to code that is not followed.
 
@@ -256,7 +270,9 @@ class Watcher:
         def plain(x: Any) -> Any:
             if not containers.is_container(x):
                 return x
-            return self.opened(containers.contents(handler_of(x)), deeper(depth))
+            items = containers.contents(handler_of(x))
+            make = getattr(type(target_of(x)), "_make", None)  # A NamedTuple with methods.
+            return self.opened(make(items) if make else items, deeper(depth))
 
         return mapped(plain, value)
 
@@ -284,14 +300,24 @@ class Watcher:
             lambda x: target_of(x) if issubclass(type(x), Proxy) else self._real(x), value
         )
 
+    def watch_methods(self, kind: Any) -> None:
+        """For a class whose objects reach the function as they are, such as an Enum's members."""
+        if isinstance(kind, type) and self.is_open and self.is_users(kind):
+            if issubclass(kind, BaseException) or self.is_users.has_methods(kind):
+                self._watch_whole(kind, kind.__name__)
+                self._draws.watch_shared(f"a method of {kind.__name__}")
+
     def _watch_whole(self, target: Any, name: str) -> None:
         is_code = is_routine(target) or isinstance(target, type)
         is_fixed = is_stateless(package_of(target)) and not self.is_users.wraps(target)
-        if (is_code and is_fixed) or libraries.is_operator(target) or isinstance(target, np.ufunc):
+        is_fixed = (is_code and is_fixed) or isinstance(target, np.ufunc)
+        if (is_fixed and not is_vectorized(target)) or libraries.is_operator(target):
             return
         if self.is_open and id(target) not in self._whole:
             self._whole[id(target)] = new = Fingerprint(target, name, self.is_users)
             self._draws.watch(new.generators, name)
+            if new.is_blind:
+                self.trace_each_call(f"{name} may change unseen")
 
     # From the function to outside.
 
@@ -307,20 +333,30 @@ class Watcher:
         if value and self.hidden.real_of(value[0]) is old and old is not MISSING:
             return (old,)  # As after `self.total += x`.
         new: tuple[Any, ...] = self.published(value, place.name)
-        self._stored.add(place.identity)
+        if not value or not all(map(self._lasts, leaves(value))) or type(new[0]) in (list, dict):
+            self.trace_each_call(f"the function {'sets' if value else 'deletes'} {place.name}")
+        self._stored[place.identity] = Read(place, new[0] if new else MISSING)
         return new
+
+    def _lasts(self, value: Any) -> bool:
+        """Whether the next call would store the same: it is a value, or was outside before."""
+        if issubclass(type(value), Proxy):
+            return id(target_of(value)) not in self._made
+        return is_value(value) or issubclass(type(value), Size | Tensor)
 
     def published(self, value: Any, name: str, may_be_traced: bool = False) -> Any:
         """The real objects for values that outlive the trace."""
+        seen: set[int] = set()
 
         def real(x: Any) -> Any:
             if is_traced(x) and self.hidden.real_of(x) is MISSING:
                 if may_be_traced:
                     return x
-                raise TypeError(
+                message = (
                     f"a traced value cannot be stored in {name}, which outlives the call; return "
                     "it, or write it into an array that is there, as in self.mean[...] = new"
                 )
+                scope.refuse(TypeError(message))
             if type(x) is Known:
                 # In the next call it is another array, or has other values.
                 self.trace_each_call(f"the function stores an array in {name}")
@@ -328,6 +364,9 @@ class Watcher:
             if issubclass(type(x), Proxy) and handler_of(x).is_local and hasattr(x, "__dict__"):
                 own, handler_of(x).is_local = vars(target_of(x)), False
                 own.update(mapped(real, own))
+            elif type(x) is types.SimpleNamespace and id(x) not in seen:
+                seen.add(id(x))
+                vars(x).update(mapped(real, vars(x)))
             return plain_number(target_of(x))
 
         return mapped(real, value)
@@ -339,7 +378,8 @@ class Watcher:
         self._twins.check_rebindings()
         self._draws.check()
         self.hidden.finish()
-        self.state.conditions += [*self.reads.values(), *self._whole.values()]
+        self.state.conditions += [*self.reads.values(), *self._stored.values()]
+        self.state.conditions += self._whole.values()
         return self.state
 
     def close(self) -> None:

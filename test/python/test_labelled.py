@@ -97,7 +97,7 @@ def test_equal_indexes_may_change_from_call_to_call():
         ("s + t", (FRAME, FRAME[["b", "a"]]), "align"),
         ("s[t > 1]", (SERIES, SERIES.sort_index()), "align"),
         ("s[4]", (SERIES,), "subscript.*np.asarray"),
-        ("s['a']", (FRAME,), "subscript"),
+        ("s['a']", (FRAME,), "select it in the caller"),
         ("s.rolling(2)", (SERIES,), "'rolling'"),
         ("np.sum(s)", (FRAME,), "number of an axis"),
         ("list(s)", (FRAME,), "iteration"),
@@ -155,3 +155,41 @@ def test_a_tensor_of_pytorchs_refuses_the_methods_that_differ():
     for text in ("(s + 1).std()", "s.max(0)"):
         with pytest.raises(TypeError, match=r"torch\.Tensor.*np\.asarray"):
             lf.jit(function(text))(x)
+
+
+def test_hasattr_gives_the_librarys_answer():
+    def f(x):
+        return np.asarray(x) * sum(hasattr(x, name) for name in ("iloc", "a", "strides", "A1"))
+
+    for given in (pd.DataFrame({"a": [1.0, 2]}), pd.Series([1.0, 2]), np.ones(2)):
+        np.testing.assert_array_equal(lf.jit(f)(given), f(given))
+
+
+@pytest.mark.parametrize(
+    ("f", "given"),
+    [
+        (lambda s: np.flip(s).std(), pd.Series([3, 1, 4])),
+        (lambda s: s.clip(5, 2), pd.Series([3, 1, 4])),
+        (lambda s: getattr(s, "name", None) or s, pd.Series([3, 1, 4])),
+        (lambda d: d.imag, pd.DataFrame({"real": [1.0], "imag": [2.0]})),
+        (lambda x: x.mean(), np.ones(2).view(type("Own", (np.ndarray,), {"mean": lambda _: 7}))),
+    ],
+)
+def test_what_would_mean_something_else_is_refused(f, given):
+    with pytest.raises((TypeError, ValueError), match=r"may mean something else|must not exceed"):
+        lf.jit(f)(given)
+
+
+def test_iterating_over_a_matrix_follows_its_rows():
+    f = lf.jit(lambda m: sum(m))
+    for rows in (3, 4, 2):
+        assert f(np.ones((rows, 2)).view(np.matrix)).tolist() == [[rows, rows]]
+
+
+def test_an_exported_function_takes_another_library_only_if_the_code_is_the_same(tmp_path):
+    array, series = np.arange(4.0), pd.Series(np.arange(4.0))
+    lf.jit(lambda s: lf.bucketize(s * 2, [3.0])).export(tmp_path / "same", array)
+    assert lf.load(tmp_path / "same")(series).tolist() == [0, 0, 1, 1]
+    lf.jit(lambda s: s.std()).export(tmp_path / "other", array)
+    with pytest.raises(TypeError, match=r"s must follow the rules of numpy, .* got one of pandas"):
+        lf.load(tmp_path / "other")(series)

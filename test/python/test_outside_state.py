@@ -15,6 +15,7 @@ import random
 import re
 import sys
 import threading
+import tracemalloc
 import types
 import typing
 import weakref
@@ -25,7 +26,7 @@ import scipy.special
 import scipy.stats
 from mlir import ir
 from mlir.dialects import func
-from twice import before_and_after, twice
+from twice import agrees, before_and_after, twice
 
 import linfuse as lf
 
@@ -540,3 +541,122 @@ def test_a_short_row_is_compiled_for_and_may_still_change():
         return results
 
     twice(scenario, compiles=3)
+
+
+HELD_INDIRECTLY = {
+    "a cached getter": ("get = functools.cache(Settings)", "get().gain", "get().gain = 5"),
+    "a cleared cache": ("get = functools.cache(lambda: K)", "get()", "K = 5; get.cache_clear()"),
+    "a cached array": ("get = functools.cache(lambda: np.ones(2))", "get()", "get()[0] = 5"),
+    "a singleton": (
+        "class Once(type):\n def __call__(cls): return s\nclass One(metaclass=Once): pass",
+        "One().gain",
+        "s.gain = 5",
+    ),
+    "an Enum's method": ("class E(enum.Enum):\n A = 1\n def k(_): return K", "E.A.k()", "K = 5"),
+    "an exception's attribute": ("class E(Exception): k = 2", "E.k", "E.k = 5"),
+    "a mapping proxy": ("d = {0: 2}; m = types.MappingProxyType(d)", "m[0]", "d[0] = 5"),
+    "a view of a dict": ("d = {0: 2}; m = d.values()", "sum(m)", "d[0] = 5"),
+    "a weak reference": ("r = weakref.ref(s)", "r().gain", "s.gain = 5"),
+    "a weak proxy": ("r = weakref.proxy(s)", "r.gain", "s.gain = 5"),
+    "a context variable": ("v = contextvars.ContextVar('v')", "v.get(2)", "v.set(5)"),
+    "a generator": ("g = (k % 2 for k in range(99))", "g.send(None)", ""),
+    "a vectorized function": ("u = np.frompyfunc(lambda a: a * K, 1, 1)", "u(3)", "K = 5"),
+    "a frozenset": ("all = frozenset([s])", "sum(each.gain for each in all)", "s.gain = 5"),
+    "a module's new name": ("m = types.ModuleType('m')", "getattr(m, 'k', 2)", "m.k = 5"),
+    "a new global": ("", "globals().get('NEW', 2)", "NEW = 5"),
+    "another class": ("class Other: gain = 5", "s.gain", "s.__class__ = Other"),
+    "a new overload": (
+        "h = functools.singledispatch(lambda a: 2)",
+        "h(1.0)",
+        "h.register(float)(lambda a: 5)",
+    ),
+    "an argument's twin": ("T = np.ones(2)", "(2 if x is T else 5)", "T = X"),
+    "a list on the right": ("L = [1]", "x[[0] + L]", "L[0] = 0"),
+    "a list on the left": ("L = [1, 2]", "(L + x + L * X)", "L[0] = 5"),
+}
+
+
+@pytest.mark.parametrize("case", HELD_INDIRECTLY)
+def test_state_that_is_held_indirectly(case):
+    setup, expression, change = HELD_INDIRECTLY[case]
+
+    def scenario(jit):
+        known = {"__name__": "__main__", "np": np, "K": 2, "X": np.array([1.0, 2.0])}
+        exec("import contextvars, enum, functools, types, weakref", known)
+        exec(f"class Settings: gain = 2\ns = Settings()\n{setup}", known)
+        f = jit(eval(f"lambda x: x * {expression}", known))
+        return before_and_after(f, lambda: exec(change, known), known["X"])
+
+    twice(scenario)
+
+
+def test_a_write_that_the_function_does_not_read_happens_in_each_call():
+    class Model:
+        def step(self, x):
+            self.energy, self.rows = None, len(x)
+            self.flags["dirty"] = True
+            return x * 2
+
+    def scenario(jit):
+        model, seen = Model(), []
+        step, model.flags = jit(model.step), {}
+        for rows in (2, 2, 2, 3, 2, 2, 2):
+            model.energy, model.flags["dirty"] = 1, False
+            step(np.ones(rows))
+            seen += [model.energy, model.rows, model.flags["dirty"]]
+        return seen
+
+    twice(scenario)
+
+
+def test_a_list_that_is_extended_by_one_from_outside_stays_the_same_list():
+    more = [1]
+
+    def f(x):
+        own = alias = [0]
+        own += more
+        return x[alias]
+
+    agrees(f, np.arange(3.0))
+
+
+def test_a_trace_that_another_thread_retires_is_not_learned():
+    settings = [types.SimpleNamespace(gain=2)]
+    f, x = lf.jit(lambda x: x * settings[0].gain), np.ones(2)
+    f(x)
+
+    def meanwhile(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "tells_twins_apart":
+            sys.setprofile(None)
+            settings[0] = types.SimpleNamespace(gain=3)
+            f(x)
+
+    sys.setprofile(meanwhile)
+    assert f(x)[0] == 2
+    assert f(x)[0] == 3
+
+
+def test_code_does_not_go_on_reading_a_constant_that_was_replaced():
+    first, second = np.linspace(0, 1, 50_000) + 0, np.linspace(0, 1, 50_000) + 0
+    first.flags.writeable = second.flags.writeable = False
+    tables = [first]
+    f = lf.jit(lambda ids: tables[0][ids])
+    f(np.array([-1]))
+    tables[0] = second
+    f(np.array([-1]))
+    first.flags.writeable = True
+    first[:] = 7
+    assert f(np.array([-1])) == 1
+
+
+def test_copies_of_values_that_have_changed_are_let_go():
+    weights = np.zeros(100_000)
+    f = lf.jit(lambda x: x * 2 if weights[0] >= 0 else x)
+    f(np.ones(2))
+    tracemalloc.start()
+    for weights[1] in range(20):
+        f(np.ones(2))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 4 * weights.nbytes

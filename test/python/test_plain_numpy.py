@@ -1,8 +1,11 @@
 """Arrays that a jitted function makes with NumPy, and Python's numbers and sizes in it."""
 
+import collections
 import collections.abc
+import enum
 import math
 import numbers
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -193,10 +196,67 @@ def test_a_masked_argument_is_named_plainly():
         ("[0] * k", "static_argnames"),
         ("{k: 1}", "unhashable type: a traced value.*static_argnames"),
         ("'%d' % k", "not a traced value.*outside the jitted function"),
-        ("f'{k:.2f}'", "static_argnames"),
+        ("f'{x.sum():.2f}'", "Format the result"),
         ("x.sum(axis=3)", "axis must lie in"),
     ],
 )
 def test_an_error_names_the_remedy_and_the_line(text, message):
     with pytest.raises((TypeError, ValueError), match=f"{message}.*\\s\\(at <string>:3\\)"):
         lf.jit(function(f"x = x + 1\nreturn {text}", "x, k"))(X, 2)
+
+
+@pytest.mark.parametrize(
+    "attempt", ["np.linalg.eigvals(x)", "float(x[0])", "x.tobytes()", "np.random.rand()"]
+)
+def test_a_refusal_cannot_be_caught(attempt):
+    f = function(f"try: return x * {attempt}\nexcept Exception: return x")
+    with pytest.raises(TypeError) as caught:
+        lf.jit(f)(np.ones(2))
+    assert "The function caught this error" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize("attempt", ["float(x)", "x.values", "x + np.ones(5)"])
+def test_what_numpy_raises_too_can_be_caught(attempt):
+    agrees(function(f"try: return {attempt}\nexcept Exception: return -x"), np.ones(2))
+
+
+def test_errstate_cannot_raise():
+    with pytest.raises(TypeError, match="raises no floating-point errors"):
+        lf.jit(function("with np.errstate(all='raise'): return np.log(x)"))(X)
+    agrees(function("with np.errstate(all='ignore'): return np.log(x)"), X)
+
+
+def test_the_text_of_a_number():
+    f = function("return x * {'w1': 2, 'w0.5': 3}.get(f'w{k}', 5) * len(str(k))", "x, k")
+    twice(lambda jit: [g(X, k) for g in [jit(f)] for k in [1, 1, 1, 20, 0.5, 0.25, 1]])
+
+
+def test_enums_and_subclasses_of_containers_keep_their_class():
+    mode, gains = enum.IntEnum("Mode", "PLAIN DOUBLE"), [2]
+
+    class Pair(NamedTuple):
+        left: object
+
+        def scaled(self):
+            return self.left * gains[0]
+
+    def f(pair, which, counts, defaults):
+        counts["a"] += 1 + counts["absent"] + defaults["new"]
+        return Pair(pair.scaled() * (2 if which is mode.DOUBLE else 1))
+
+    def scenario(jit):
+        g, counts, results = jit(f), collections.Counter(a=1, b=10), []
+        for gains[0], which in [(2, mode.PLAIN), (2, mode.DOUBLE), (3, mode.DOUBLE)]:
+            defaults = collections.defaultdict(int)
+            results += [g(Pair(X), which, counts, defaults).left, dict(counts), dict(defaults)]
+        return results
+
+    twice(scenario)
+
+
+def test_an_edited_container_has_one_name():
+    row = {"a": X}
+    edit = lf.jit(lambda first, second: first.update(a=second["a"] + row["a"]))
+    for given in [(row, {"a": X}), [{"a": X}] * 2]:
+        with pytest.raises(ValueError, match="under another name too"):
+            edit(*given)

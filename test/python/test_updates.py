@@ -391,6 +391,14 @@ class TestExport:
         lf.jit(program).export(tmp_path / "f", GRID.copy(), np.zeros(10, int), True)
         self.check(pickle.loads(pickle.dumps(lf.load(tmp_path / "f"))))
 
+    def test_a_reshape_that_is_updated_needs_c_order(self, tmp_path):
+        lf.jit(statement("x.reshape(-1)[0] = 9")).export(tmp_path / "f", GRID.copy())
+        loaded, x = lf.load(tmp_path / "f"), GRID.copy()
+        loaded(x)
+        assert x[0, 0] == 9
+        with pytest.raises(ValueError, match="x must be in C order"):
+            loaded(np.asfortranarray(GRID))
+
     def test_the_sample_of_version_2(self, target):
         self.check(lf.load(self.SAMPLE))
 
