@@ -109,6 +109,10 @@ _ADAPTED = {
 NAMES = sorted({*_ADAPTED, *COMPOSITES})
 
 
+_NEVER_SCALARS = ("isin", "pad", "roll", "tile", "where")
+"""These give a 0-d array, which can be updated in place, where others give a scalar."""
+
+
 def _has_effect(key: str, value: Any, is_ours: bool) -> bool:
     if value is getattr(np, "_NoValue"):  # noqa: B009 (mypy does not know it)
         return False
@@ -126,8 +130,14 @@ def _effective(name: str, given: Mapping[str, Any], ours: Collection[str]) -> di
 
 
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if name in COMPOSITES:
-        return _call_composite(name, args, dict(kwargs))
+    result = (_call_composite if name in COMPOSITES else _call_operator)(name, args, dict(kwargs))
+    if name in _NEVER_SCALARS and isinstance(result, Tensor) and result._is_scalar:
+        result = result.detached()
+        result._is_scalar = False
+    return result
+
+
+def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if name not in _ADAPTED:
         refuse(name)
     operator, ours = OPERATORS[_ADAPTED[name][0]], _ADAPTED[name][1]

@@ -44,6 +44,10 @@ _KINDS = (
 )
 
 
+_KEEP_SCALARS = ("permute_dims", "reshape", "squeeze")
+"""Of one of NumPy's scalars these give a scalar again, and no view."""
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str
@@ -198,6 +202,8 @@ def operator(
             in_c_order = all(x._in_c_order for x in _operands(given) if isinstance(x, Tensor))
             result = define(*bound.args, **bound.kwargs)
             result = _each(functools.partial(finished, in_c_order), result)
+            if name in _KEEP_SCALARS and not result.ndim:
+                result._is_scalar = given["x"]._is_scalar and not given["x"].weak
             return _each(to_ir, result) if on_ir else result
 
     vars(apply).update(parameters=declared, always_traces=always_traces, is_view=is_view)

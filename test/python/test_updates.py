@@ -467,3 +467,10 @@ def test_the_dispatcher_updates_any_layout_whose_elements_lie_apart(layout):
     for shape, strides in [((7, 7), x.strides), (x.shape, (x.strides[0], 0))]:
         with pytest.raises(ValueError, match="its own memory for each element"):
             f(np.lib.stride_tricks.as_strided(middle, shape, strides))
+
+
+@pytest.mark.parametrize(
+    "made", ["np.where(s, s, 0)", "np.roll(s, 1)", "np.tile(s, ())", "s.T", "s.reshape(())", "+s"]
+)
+def test_a_0d_array_is_updated_in_place_and_a_scalar_is_not(made):
+    agrees(statement(f"s = x[1, 1]; a = b = {made}; a += 1"), GRID, calls=1)
