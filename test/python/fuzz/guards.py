@@ -35,6 +35,11 @@ def guarded(array, at_end, writable=False):
     return copy
 
 
+def unguard(array):
+    """Makes all the memory around a `guarded` array accessible."""
+    _protect(array.base.ctypes.data, array.base.size, mmap.PROT_READ | mmap.PROT_WRITE)
+
+
 def blank(shape, dtype, at_end):
     """A guarded array for `out=`, in which an element that is not written stands out."""
     filled = np.full((*shape, dtype.itemsize), FILLER, np.uint8).view(dtype).reshape(shape)

@@ -12,6 +12,7 @@ import linfuse as lf
 
 from .backends import BACKENDS, MAX_ELEMENTS, vary
 from .drawing import REFUSALS
+from .guards import unguard
 from .memories import Memories, arrays_in, exact, unchecked
 from .oracle import Oracle, require
 
@@ -101,6 +102,9 @@ class Lockstep:
     def _check_call(self, note):
         """Gives False if NumPy has no single answer."""
         before = self._numpy.memories.saved()
+        for array in self._numpy.memories.arrays:
+            if not array.size:  # NumPy's `copyto` with a mask reads an element of an empty source.
+                unguard(array)
         try:
             wanted = self._wanted()
         except _NO_ANSWER:
