@@ -285,7 +285,9 @@ def copyto(dst: Any, src: Tensor, casting: str = "same_kind", where: Any = True)
 
 @_numpy
 def put(a: Any, ind: Tensor, v: Any) -> None:
-    updatable(a, "put").flat[ind.reshape(-1)] = v
+    target, message = updatable(a, "put"), "put: a must have an element to replace, got none"
+    sizes.require(target.size, ">=", sizes.minimum(ind.size, 1), IndexError, message)
+    target.flat[ind.reshape(-1)] = v
 
 
 @_numpy

@@ -421,7 +421,9 @@ def pytest_generate_tests(metafunc):
 def test_a_paddle_model_is_exported(exported, tmp_path, model):
     with np.load(MODELS / f"{model}.npz") as records:
         batches = [sample(model, rows) for rows in records]
-    loaded = exported(lf.load_paddle(MODELS / model), **batches[0][0])
+    # With many inputs, an example of one row does not show which are the batch, and export warns.
+    example = batches[0 if len(batches[0][0]) <= exploring.FEW else 2][0]
+    loaded = exported(lf.load_paddle(MODELS / model), **example)
     assert str(MODELS).encode() not in (tmp_path / "f.lf").read_bytes()
     for inputs, outputs in batches:
         assert_like_paddle(loaded(**inputs), outputs)

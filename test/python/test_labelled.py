@@ -8,6 +8,8 @@ from twice import assert_alike, twice
 
 import linfuse as lf
 
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
 SERIES = pd.Series([1, np.nan, 3, 8], [7, 5, 6, 4])
 FRAME = pd.DataFrame({"a": SERIES, "b": [2.0, 4, 9, 0]})
 MATRIX = np.arange(4.0).reshape(2, 2).view(np.matrix)
