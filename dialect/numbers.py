@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import scope
+from .builder import Expr, select
 from .checks import DivisionError, RangeError, check
-from .compute import element
+from .compute import compute, element, read
 from .conversion import as_tensor
 from .dtypes import BOOL, FLOAT64, INT64, is_float, is_integer
+from .scalars import cast
 from .sizes import MAX_SOURCE
 from .tensor import OPERATORS, Sample, Tensor
 
@@ -40,6 +42,9 @@ MAX_BRACKETS = 50
 
 MAX_EXPONENT = 1 << 10
 """Python takes long to raise an int to a huge power, which no dtype could hold."""
+
+DIGIT_BITS = 29
+"""Two such digits have more bits than a float, and fit in an int64 with some to spare."""
 
 
 def as_numbers(name: str, operands: Sequence[Any]) -> list[Tensor]:
@@ -92,6 +97,9 @@ def apply(
     numbers, known = as_numbers(name, given), [x.resolve for x in given if x.resolve]
     result: Tensor = OPERATORS[name](*numbers)
     _check(name, numbers, result)
+    if is_users and name == "divide" and all(map(_fits_int64, given)):
+        rounded = result
+        result = compute((), lambda: _quotient(*(read(x, ()) for x in (*given, rounded))))
 
     def resolve() -> Any:
         return on_numbers(*(value() for value in known))
@@ -102,6 +110,30 @@ def apply(
     )
     number.sample = sample
     return number
+
+
+def _fits_int64(x: Tensor) -> bool:
+    return x.dtype == INT64 and (x.literal is None or x.literal >= -(2**63))
+
+
+def _quotient(a: Expr, b: Expr, of_floats: Expr) -> Expr:
+    """Python rounds `a / b` once, though an int beyond 2**53 would be rounded on becoming a float.
+
+    This is a long division in two digits, which floats estimate. A digit is the nearest one, so
+    the remainder stays below the divisor, and comes out right although the products wrap around.
+    """
+    b = select(b == 0, 1, b)
+    shifts = [(x.maximum(-x).apply("math.ctlz") - 1).maximum(0) for x in (a, b)]
+    rest, divisor, digits = a << shifts[0], b << shifts[1], a.like(0)
+    for _ in range(2):
+        estimate = cast(rest, FLOAT64) / cast(divisor, FLOAT64) * 2.0**DIGIT_BITS
+        digit = (estimate + 0.5).apply("math.floor").convert("arith.fptosi", a.type)
+        rest, digits = (rest << DIGIT_BITS) - digit * divisor, (digits << DIGIT_BITS) + digit
+    # One more bit says on which side of those digits the quotient lies, which settles a tie.
+    odd = digits * 2 + select(rest == 0, 0, select((rest ^ divisor) < 0, a.like(-1), 1))
+    exponent = shifts[1] - shifts[0] - (2 * DIGIT_BITS + 1)
+    scale = ((exponent + 1023) << 52).convert("arith.bitcast", of_floats.type)
+    return select(a == 0, of_floats, cast(odd, FLOAT64) * scale)
 
 
 def _sample_of(x: Tensor) -> Sample | None:

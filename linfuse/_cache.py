@@ -41,6 +41,8 @@ class Call(Protocol):
     subjects: list[Any]
     """Static arguments that the key takes to be the same if they are equal, though their attributes
     may differ."""
+    static_arrays: list[tuple[str, Array]]
+    """With their arguments' names. Their values are part of the code, so they miss an update."""
     arguments: dict[Any, Any]
     """By position or keyword, for a function that changes a list or a dict among them."""
 
@@ -121,7 +123,7 @@ class Cache:
                 found.route, describe if learns else None, arrays, outputs
             )
 
-        return found.launch(inputs, out, call.arguments, launch)
+        return found.launch(inputs, out, call.arguments, call.static_arrays, launch)
 
     def _pattern(
         self, form: Any, found: Specialization, inputs: Inputs, outputs: list[Any] | None

@@ -52,6 +52,7 @@ class _Call:
         self._operator, self._given, self._count = operator, given, count
         self.leaves: list[Any] = []
         self.subjects: list[Any] = []
+        self.static_arrays: list[tuple[str, Any]] = []  # An operator updates no argument.
         self.arguments: dict[Any, Any] = {}
         key: list[Any] = []
         for parameter, value in given:

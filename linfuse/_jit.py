@@ -16,6 +16,7 @@ from ._editing import Containers
 from ._labelled import labelled, labels_of
 from ._lowering import Lowered
 from ._numbers import require_few
+from ._operands import leaves as parts
 from ._outside.kinds import subjects_in
 from ._pickling import named_in, renamed
 from ._settings import target_named
@@ -49,12 +50,15 @@ class _Call:
         self._static, self._has_self = jitted._static_in(args), jitted._is_self(args)
         self.leaves: list[Any] = []
         self.subjects: list[Any] = []
+        self.static_arrays: list[tuple[str, Any]] = []
         self._parts: list[tuple[Any, Any]] = []
         for place, value in self.arguments.items():
             if place == 0 and self._has_self:
                 self._parts.append((place, _Identity(value)))
             elif place in self._static:
-                self._parts.append((place, _hashable(value, jitted._name_of(place))))
+                name = jitted._name_of(place)
+                self._parts.append((place, _hashable(value, name)))
+                self.static_arrays += [(name, x) for x in parts(value) if isinstance(x, np.ndarray)]
                 self.subjects += subjects_in(value)
             else:
                 self._parts.append((place, flatten(value, self.leaves, is_argument=True)))

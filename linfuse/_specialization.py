@@ -141,6 +141,7 @@ class Specialization:
         inputs: Inputs,
         out: Any,
         arguments: dict[Any, Any],
+        static_arrays: Sequence[tuple[str, Array]],
         launch: Callable[[list[Array], list[Any] | None], list[Array]],
     ) -> Any:
         if self._edits and out is not None:
@@ -149,7 +150,7 @@ class Specialization:
             _editing.require_unshared(self._edits, arguments, self._holders)
         outputs = self._returns.outputs_in(out, inputs.arrays)
         if self._written:
-            with self._updating(inputs):
+            with self._updating(inputs, static_arrays):
                 results = launch(inputs.arrays, outputs)
         else:
             results = launch(inputs.arrays, outputs)
@@ -157,7 +158,7 @@ class Specialization:
             _editing.apply(self._edits, arguments, results[self._returns.count :])
         return self._returns.result(results, inputs.values, out)
 
-    def _updating(self, inputs: Inputs) -> Any:
+    def _updating(self, inputs: Inputs, static_arrays: Sequence[tuple[str, Array]]) -> Any:
         names = [*self.facts.names, *self._names]
         values, arrays = (
             [np.empty(0) if k in self._merged else x for k, x in enumerate(each)] for each in inputs
@@ -169,4 +170,10 @@ class Specialization:
                     f"the function updates {names[number]}, which a library that it calls reads "
                     "too, and would not see updated; call the library outside the jitted function"
                 )
+            for name, array in static_arrays:
+                if overlap(memory, array):
+                    raise ValueError(
+                        f"the function updates {names[number]}, which shares memory with the "
+                        f"static argument {name}; pass a copy, or take it out of static_argnames"
+                    )
         return updating(self._written, values, arrays, names.__getitem__)

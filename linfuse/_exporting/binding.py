@@ -132,7 +132,15 @@ def signature(function: Description) -> str:
 
 def check_demands(function: Description, number: int, leaf: Any) -> None:
     demands, name = function.demands, function.inputs[number].name
-    if demands is None or not function.inputs[number].rank:
+    if demands is None or function.inputs[number].is_number:
+        return
+    if not function.inputs[number].rank:
+        if demands.scalars and demands.scalars[number] == hasattr(leaf, "__len__"):
+            raise TypeError(
+                f"{name} must be a {'scalar' if demands.scalars[number] else '0-d array'}, as in "
+                f"the example of export, got {type(leaf).__name__}: {function.name} treats the two "
+                "differently, as x += 1 does"
+            )
         return
     given, wanted = library_of(leaf), demands.libraries[number]
     if given != wanted and not (demands.any_library and "matrix" not in (given, wanted)):

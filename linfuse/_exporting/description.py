@@ -67,6 +67,8 @@ class Demands(NamedTuple):
     """Whether the code is the same for arrays, Series and frames."""
     c_order: bool
     """Whether another order would change which reshapes are views, and so what is updated."""
+    scalars: list[bool] | None
+    """Which inputs are NumPy's scalars, if a 0-d array would behave otherwise, as in `x += 1`."""
 
 
 class Description(NamedTuple):
@@ -140,8 +142,12 @@ def _demands(described: Any, count: int) -> Demands | None:
     libraries = [typed(name, str, "a library") for name in field(described, "libraries", list)]
     if len(libraries) != count:
         raise malformed("libraries", f"{count}, one for each input", libraries)
-    flags = (field(described, key, bool) for key in ("any_library", "c_order"))
-    return Demands(libraries, *flags)
+    any_library, c_order = (field(described, key, bool) for key in ("any_library", "c_order"))
+    if (scalars := optional(described, "scalars", list)) is not None:
+        scalars = [typed(each, bool, "scalars") for each in scalars]
+        if len(scalars) != count:
+            raise malformed("scalars", f"{count}, one for each input", scalars)
+    return Demands(libraries, any_library, c_order, scalars)
 
 
 def describe(content: bytes) -> Description:

@@ -3,11 +3,14 @@
 import functools
 import inspect
 import itertools
+import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
@@ -160,17 +163,29 @@ class Example:
     def demands(self) -> dict[str, Any]:
         """What the code takes for granted that an array's dtype and shape do not show."""
 
-        def text(labels: Sequence[Any], in_c_order: bool = True) -> bytes | None:
-            apply = functools.partial(self._apply, dict, self.flags()[0], labels)
-            with suppress(Exception):
-                traced = trace(apply, self._leaves, self._arrays(self.shapes, in_c_order))
-                return text_of(traced.module).partition(b"^bb0")[2]  # Without the layouts.
-            return None
+        def text(
+            labels: Sequence[Any], in_c_order: bool = True, leaves: Sequence[Any] = self._leaves
+        ) -> list[tuple[bytes, list[int]]]:
+            texts, arrays = [], self._arrays(self.shapes, in_c_order)
+            for flags in self.flags():
+                with suppress(Exception):
+                    apply = functools.partial(self._apply, dict, flags, labels)
+                    traced = trace(apply, leaves, arrays)
+                    body = text_of(traced.module).partition(b"^bb0")[2]  # Without the layouts.
+                    texts.append((body, list(traced.written)))
+            return texts
 
         ranks = [each.rank for each in self.inputs]
         own, as_tables = text(self._labels), [like_pandas(n) if n else None for n in ranks]
         is_neutral = own == text(as_tables) == text([None] * len(ranks))
+        scalars = [isinstance(leaf, np.generic) for leaf in self._leaves]
+        swapped = [
+            x if each.rank or each.is_number else (np.asarray(x) if is_scalar else np.float64())
+            for x, each, is_scalar in zip(self._leaves, self.inputs, scalars, strict=True)
+        ]
+        may_differ = any(map(operator.is_not, swapped, self._leaves))
         return {
+            "scalars": scalars if may_differ and text(self._labels, True, swapped) != own else None,
             "libraries": list(map(library_of, self._leaves)),
             "any_library": is_neutral,
             "c_order": text(self._labels, in_c_order=False) != own,

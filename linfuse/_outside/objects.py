@@ -210,6 +210,15 @@ class WatchedFunction(Watched):
         return self.watcher.wrap(getattr(self.target, name), f"{self.name}.{name}")
 
 
+class WatchedJitted(Watched):
+    """A call joins the trace. Users may keep attributes on it, as on any function."""
+
+    def _call_special(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name == "__call__":
+            return self.target(*args, **kwargs)
+        return super()._call_special(name, args, kwargs)
+
+
 class WatchedModule(Watched):
     def look_up(self, name: str) -> Any:
         title, names = f"{self.name}.{name}", vars(self.target)

@@ -32,7 +32,7 @@ from .kinds import (
     is_value_class,
     package_of,
 )
-from .objects import Watched, WatchedClass, WatchedFunction, WatchedModule
+from .objects import Watched, WatchedClass, WatchedFunction, WatchedJitted, WatchedModule
 from .proxies import Proxy, handler_of, target_of
 from .state import MISSING, Place, Read, State, Way
 from .twins import Twins
@@ -199,6 +199,8 @@ class Watcher:
                 return getattr(self.wrap(owner, name), value.__name__)
         if package in randomness.DRAWING or (is_installed(package) and not is_stateless(package)):
             self._draws.watch_shared(name)
+        if getattr(kind, "_joins_traces", False) and hasattr(value, "__wrapped__"):
+            return WatchedJitted(self, value, name, is_local).proxy
         if self._is_transparent(value, package):
             self.watch_methods(value)
             return value
@@ -289,7 +291,8 @@ class Watcher:
         if not issubclass(kind, Proxy):
             return plain_number(value)
         handler = handler_of(value)
-        if isinstance(handler, WatchedFunction) and self.is_users(handler.target):
+        is_users = isinstance(handler, WatchedFunction) and self.is_users(handler.target)
+        if is_users or isinstance(handler, WatchedJitted):
             return value  # A callback is followed.
         if not handler.is_local and not isinstance(handler, WatchedModule):
             self._watch_whole(handler.target, handler.name)

@@ -72,6 +72,7 @@ class _Call:
     trace: Callable[[list[Tensor]], list[Tensor]]
     key: Hashable = ()
     subjects: list[Any] = field(default_factory=list)
+    static_arrays: list[tuple[str, Any]] = field(default_factory=list)
     arguments: dict[Any, Any] = field(default_factory=dict)
 
     def advice(self) -> str:

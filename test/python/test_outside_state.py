@@ -570,6 +570,12 @@ HELD_INDIRECTLY = {
         "h(1.0)",
         "h.register(float)(lambda a: 5)",
     ),
+    "a jitted function's attribute": ("g = jit(lambda a: a); g.k = 2", "g(g.k)", "g.k = 5"),
+    "a jitted function's counter": (
+        "@jit\ndef g():\n g.calls += 1\n return g.calls\ng.calls = 0",
+        "g()",
+        "",
+    ),
     "an argument's twin": ("T = np.ones(2)", "(2 if x is T else 5)", "T = X"),
     "a list on the right": ("L = [1]", "x[[0] + L]", "L[0] = 0"),
     "a list on the left": ("L = [1, 2]", "(L + x + L * X)", "L[0] = 5"),
@@ -581,7 +587,7 @@ def test_state_that_is_held_indirectly(case):
     setup, expression, change = HELD_INDIRECTLY[case]
 
     def scenario(jit):
-        known = {"__name__": "__main__", "np": np, "K": 2, "X": np.array([1.0, 2.0])}
+        known = {"__name__": "__main__", "np": np, "K": 2, "X": np.array([1.0, 2.0]), "jit": jit}
         exec("import contextvars, enum, functools, types, weakref", known)
         exec(f"class Settings: gain = 2\ns = Settings()\n{setup}", known)
         f = jit(eval(f"lambda x: x * {expression}", known))

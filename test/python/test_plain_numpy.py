@@ -3,6 +3,7 @@
 import collections
 import collections.abc
 import enum
+import itertools
 import math
 import numbers
 from typing import NamedTuple
@@ -154,6 +155,16 @@ def test_sizes_outgrow_64_bits(text):
     f = function(f"n = x.shape[0]; t = n * (n - 1) * (n - 2); return x[:1] * {text}")
     sizes = [5, 1000, 1000, 1_400_000, 5_000_000, 1000]
     twice(lambda jit: [g(np.broadcast_to(1.0, n)) for g in [jit(f)] for n in sizes])
+
+
+def test_a_quotient_of_ints_is_rounded_once(target):
+    rng, divide = np.random.default_rng(0), lf.jit(lambda a, b: a / b)
+    numbers = (rng.integers(-(2**63), 2**63, 60) >> rng.integers(0, 12, 60) ** 2 % 63).tolist()
+    edges = [1, -1, 3, 10**9, 2**53 + 1, 2**54 + 2, 2**54 + 6, 3 * 2**53 + 3, 2**63 - 1, -(2**63)]
+    pairs = [*itertools.pairwise(numbers), *itertools.product([0, *edges], edges)]
+    assert sum(a / b != float(a) / float(b) for a, b in pairs if b) > 10
+    for a, b in pairs:
+        assert not b or float(divide(a, b)).hex() == (a / b).hex()
 
 
 def test_the_sign_of_an_exponent_in_an_exported_file(tmp_path):

@@ -399,6 +399,23 @@ class TestExport:
         with pytest.raises(ValueError, match="x must be in C order"):
             loaded(np.asfortranarray(GRID))
 
+    def test_each_value_of_a_flag_has_its_demands(self, tmp_path):
+        def f(x, clears):
+            if clears:
+                x.reshape(-1)[0] = 9
+
+        lf.jit(f).export(tmp_path / "f", GRID.copy(), False)
+        with pytest.raises(ValueError, match="x must be in C order"):
+            lf.load(tmp_path / "f")(np.asfortranarray(GRID), True)
+
+    def test_a_scalar_stands_for_a_0_d_array_only_if_that_changes_nothing(self, tmp_path):
+        lf.jit(statement("a = x + 1")).export(tmp_path / "f", np.float32(1))
+        assert lf.load(tmp_path / "f")(np.array(2, "f4")) == [3]
+        lf.jit(statement("x += 1; a = x")).export(tmp_path / "g", np.float32(1))
+        assert lf.load(tmp_path / "g")(np.float32(2)) == [3]
+        with pytest.raises(TypeError, match=r"x must be a scalar, .* got ndarray"):
+            lf.load(tmp_path / "g")(np.array(2, "f4"))
+
     def test_the_sample_of_version_2(self, target):
         self.check(lf.load(self.SAMPLE))
 
@@ -474,3 +491,17 @@ def test_the_dispatcher_updates_any_layout_whose_elements_lie_apart(layout):
 )
 def test_a_0d_array_is_updated_in_place_and_a_scalar_is_not(made):
     agrees(statement(f"s = x[1, 1]; a = b = {made}; a += 1"), GRID, calls=1)
+
+
+def test_a_static_argument_would_miss_an_update():
+    @lf.jit(static_argnames="limits")
+    def f(x, limits):
+        x += 1
+        return x * limits[0][0]
+
+    x = np.ones(3)
+    for _ in range(3):
+        assert f(x.copy(), [x.copy()]).tolist() == [2, 2, 2]
+    with pytest.raises(ValueError, match="updates x, which shares memory with the static argument"):
+        f(x, [x])
+    assert x.tolist() == [1, 1, 1]
