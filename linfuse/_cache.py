@@ -10,7 +10,7 @@ import numpy as np
 from ._lowering import Lowered, build
 from ._reasons import Fact, Facts, reason
 from ._settings import debug_level, report, require_cpu_target, target_named
-from ._specialization import Code, Inputs, Specialization, digest_of
+from ._specialization import Code, Inputs, Sameness, Specialization, digest_of
 from ._tracing import Convert, is_weak, trace
 from .dialect import scope
 from .dialect.sizes import Size
@@ -108,11 +108,12 @@ class Cache:
         parts: list[Any] = [call.key, target]
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
-        for merges in (False, True):
-            key = (*parts, merges)
+        same = Sameness()
+        while True:
+            key = (*parts, same)
             match = self._find(key, call, own, target)
-            found, inputs = match or self._trace(key, call, form, own, target, merges)
-            if not found.tells_twins_apart(inputs):
+            found, inputs = match or self._trace(key, call, form, own, target, same)
+            if same == (same := found.sameness(inputs, same)):
                 break
         # Tracing may have changed the arguments, so that they no longer show what it saw.
         learns = form is not None and match is not None and not found.needs_python
@@ -150,7 +151,7 @@ class Cache:
         return None
 
     def _trace(
-        self, key: Hashable, call: Call, form: Form | None, own: Inputs, target: str, merges: bool
+        self, key: Hashable, call: Call, form: Form | None, own: Inputs, target: str, same: Sameness
     ) -> tuple[Specialization, Inputs]:
         start, convert = time.perf_counter(), converter(target)
         given, names = form.facts() if form else ({}, call.names())
@@ -158,7 +159,7 @@ class Cache:
         why = self._reason(facts, own, convert) if debug_level() else ""
         # Under a lock, a function that imports a module or waits for a thread could deadlock. So
         # threads that race each trace it, and one of them compiles.
-        traced = trace(call.apply, *own, convert, merges)
+        traced = trace(lambda xs: call.apply(same.leaves(xs, own)), *own, convert, same.arrays)
         inputs = Inputs(own.values + traced.hidden[0], own.arrays + traced.hidden[1])
         stale = traced.state.change(convert)
         outdated = [

@@ -60,8 +60,14 @@ class Containers:
             if len(now) != len(before) or any(a[0] != b[0] or a[1] is not b[1] for a, b in pairs):
                 yield container, path
 
-    def edits(self, add: Callable[[Any, str], tuple[int, type] | None]) -> list[Edit]:
-        """`add` makes a value a result, and gives its number and its type. None is a constant."""
+    def edits(
+        self, add: Callable[[Any, str], tuple[int, type] | None], returned: Any
+    ) -> tuple[list[Edit], Maker]:
+        """With them comes the result, in which an object may be one that the arguments hold.
+
+        `add` makes a value a result of the code, and gives its number and its type. None is a
+        constant.
+        """
 
         def made(value: Any, name: str, depth: int) -> Maker:
             if id(value) in self._paths:
@@ -84,9 +90,8 @@ class Containers:
             kind = getattr(container, "_make", list if isinstance(container, list) else tuple)
             return lambda *given: kind([x(*given) for x in items])
 
-        return [
-            Edit(path, rebuilt(container, "an argument", 0)) for container, path in self.changed()
-        ]
+        edits = [Edit(path, rebuilt(edited, "an argument", 0)) for edited, path in self.changed()]
+        return edits, made(returned, "the result", 0)
 
 
 def require_unshared(

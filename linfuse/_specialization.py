@@ -32,6 +32,19 @@ class Inputs(NamedTuple):
         return place_of(memory_of(self.values[number], self.arrays[number]))
 
 
+class Sameness(NamedTuple):
+    """What a trace is told of the identities of its inputs, once an earlier one has shown need."""
+
+    arrays: bool = False
+    """Whether inputs that are one array become one tensor."""
+    numbers: frozenset[tuple[int, int]] = frozenset()
+    """The leaves that the function gets as they are, each with its `id`."""
+
+    def leaves(self, tensors: list[Any], own: Inputs) -> list[Any]:
+        pairs = enumerate(zip(tensors, own.values, strict=True))
+        return [given if (k, id(given)) in self.numbers else x for k, (x, given) in pairs]
+
+
 class Code(NamedTuple):
     """What another trace must have given for it to use the same `executable`."""
 
@@ -67,12 +80,14 @@ class Specialization:
         self._written, self._merged = traced.written, traced.merged
         self._compares_arrays = traced.state.compares_arrays
         self._returns, self._edits = traced.returns, traced.edits
+        self._edited_result = traced.edited_result
         self._names = [each.place.name for each in traced.state.inputs]
         self._seen_whole = traced.state.seen_whole()
         self._holders = traced.state.holders() if traced.edits else []
         returned = list(self._returns.arguments.values())
         self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
-        self.needs_python = bool(self._merged or self._edits or subjects)
+        self._sentinels = traced.state.sentinels
+        self.needs_python = bool(self._merged or self._edits or subjects or self._sentinels)
         self.is_retired = False
 
     def retire(self, reason: str) -> None:
@@ -117,7 +132,12 @@ class Specialization:
             return f"{self.named(guard)} no longer holds"
         return None
 
-    def tells_twins_apart(self, inputs: Inputs) -> bool:
+    def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
+        """What a trace for these inputs must be told. This one was told `known`."""
+        numbers = {(k, id(x)) for k, x in enumerate(inputs.values) if id(x) in self._sentinels}
+        return Sameness(known.arrays or self._tells_twins_apart(inputs), known.numbers | numbers)
+
+    def _tells_twins_apart(self, inputs: Inputs) -> bool:
         """Whether two inputs that it takes to be different are one array, and that matters."""
         apart = [k for k in range(len(inputs.arrays)) if k not in self._merged]
         if self._compares_arrays:
@@ -154,9 +174,11 @@ class Specialization:
                 results = launch(inputs.arrays, outputs)
         else:
             results = launch(inputs.arrays, outputs)
-        if self._edits:
-            _editing.apply(self._edits, arguments, results[self._returns.count :])
-        return self._returns.result(results, inputs.values, out)
+        if self._edited_result is None:
+            return self._returns.result(results, inputs.values, out)
+        result = self._edited_result(arguments, results)  # Its paths hold only until the edits.
+        _editing.apply(self._edits, arguments, results)
+        return result
 
     def _updating(self, inputs: Inputs, static_arrays: Sequence[tuple[str, Array]]) -> Any:
         names = [*self.facts.names, *self._names]

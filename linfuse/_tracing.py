@@ -13,7 +13,7 @@ import numpy as np
 from mlir import ir
 
 from . import _labelled
-from ._editing import Containers, Edit
+from ._editing import Containers, Edit, Maker
 from ._explaining import explain, raise_if_caught
 from ._outside.kinds import is_constant, is_value
 from ._outside.state import State, have_same_bits
@@ -60,6 +60,8 @@ class Traced:
     """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
     returns: Returns
     edits: list[Edit]
+    edited_result: Maker | None
+    """Stands for `returns` if there are edits."""
 
 
 def is_weak(leaf: Any) -> bool:
@@ -207,22 +209,30 @@ class Tracer:
 
     def finish(self, returned: Any) -> Traced:
         raise_if_caught(self.refusals)
-        leaves: list[Any] = []
-        structure = flatten(self.watcher.opened(returned), leaves)
-        tensors = list(map(_as_result, leaves, leaf_names(structure, "the result")))
+        returned = self.watcher.opened(returned)
         extra: list[Tensor] = []
+        added: dict[int, tuple[int, type]] = {}
 
         def add(value: Any, name: str) -> tuple[int, type] | None:
             if is_value(value):
                 return None
-            extra.append(as_tensor(value, name))
-            is_array = isinstance(value, StandIn) and not extra[-1]._is_scalar
-            return len(extra) - 1, np.ndarray if is_array else extra[-1]._python_type()
+            if id(value) not in added:
+                extra.append(x := _as_result(value, name))
+                is_array = isinstance(value, StandIn) and not x._is_scalar
+                added[id(value)] = len(extra) - 1, np.ndarray if is_array else x._python_type()
+            return added[id(value)]
 
-        edits = [] if self.containers is None else self.containers.edits(add)
+        edits, edited_result = list[Edit](), None
+        if self.containers is not None and any(self.containers.changed()):
+            (edits, edited_result), returned = self.containers.edits(add, returned), None
+        leaves: list[Any] = []
+        structure = flatten(returned, leaves)
+        tensors = list(map(_as_result, leaves, leaf_names(structure, "the result")))
         state = self.watcher.finish()
         for x in self._inputs:
             x.check_scope()
+        if not any(x._is_scalar for x in self._inputs):
+            state.sentinels.clear()
         written = {
             k: x._memory.first_update for k, x in enumerate(self._inputs) if x._memory.updates
         }
@@ -241,6 +251,7 @@ class Tracer:
             list(self._sites),
             Returns(structure, same),
             edits,
+            edited_result,
         )
 
     def _end(self, results: list[tuple[Tensor, int | None]]) -> None:

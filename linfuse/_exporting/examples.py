@@ -197,6 +197,12 @@ class Example:
         traced = trace(
             functools.partial(self._apply, dict, flags, self._labels), self._leaves, arrays
         )
+        for sentinel in traced.state.sentinels.values():
+            numbers = [each.name for each in self.inputs if not each.rank]
+            raise TypeError(
+                f"the function looks for {sentinel!r} by `is` or `in`, which a file cannot answer "
+                f"for {', '.join(numbers):.200}; use == or np.isnan, or make that argument static"
+            )
         if self._dicts - self._ordered:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None

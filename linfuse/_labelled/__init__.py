@@ -13,7 +13,7 @@ from ..runtime.updates import is_immutable
 from .base import Labelled
 from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
-from .tables import Axis, Rules, Table
+from .tables import Axis, Rules, Table, column_dtypes
 from .tensors import TorchTensor
 
 _LIBRARIES = ("pandas", "polars", "torch", "xarray")
@@ -64,9 +64,12 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         rules = Rules.of(leaf)
         if rules.library == "xarray":  # It aligns by names that only an array and itself share.
             return kind, rules, tuple(Axis((number, k)) for k in range(leaf.ndim))
-        if not hasattr(leaf, "axes"):
-            return kind, rules, (None,) * len(leaf.shape)
-        return kind, rules, tuple(axis(index, k == 1) for k, index in enumerate(leaf.axes))
+        axes: list[Axis | None] = [None] * len(leaf.shape)
+        if hasattr(leaf, "axes"):
+            axes = [axis(index, k == 1) for k, index in enumerate(leaf.axes)]
+        if may_compare and (dtypes := column_dtypes(leaf)):
+            axes[1] = (axes[1] or Axis("by position"))._replace(dtypes=dtypes)
+        return kind, rules, tuple(axes)
 
     return tuple(map(described, range(len(leaves)), leaves))
 
@@ -92,5 +95,6 @@ def from_outside(x: Tensor, value: Any) -> Tensor | Labelled:
     labels: Any = labels_of([value])[0]
     kind, rules, axes = labels
     if hasattr(value, "axes"):
-        axes = tuple(Axis(object(), tuple(map(repr, index))) for index in value.axes)
+        fixed = (tuple(map(repr, index)) for index in value.axes)
+        axes = tuple(Axis(object(), x, old.dtypes) for x, old in zip(fixed, axes, strict=True))
     return labelled(x, (kind, rules, axes))

@@ -14,13 +14,14 @@ from ..dialect import arguments, scope
 from ..dialect.checks import check
 from ..dialect.compute import element
 from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import BOOL, FLOAT64, is_float
+from ..dialect.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
 from ..dialect.tensor import OPERATORS, Tensor
 from .base import Labelled, as_numpy, plain
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
-_OPERATORS = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
-_OPERATORS += "lt le gt ge eq ne less less_equal greater greater_equal equal not_equal".split()
+_ALL_ARITHMETIC = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
+_OPERATORS = [*_ALL_ARITHMETIC, *"lt le gt ge eq ne".split()]
+_OPERATORS += "less less_equal greater greater_equal equal not_equal".split()
 _DIVISIONS = ("floordiv", "floor_divide", "mod", "remainder")
 _LOGICAL = ("and", "or", "xor", "bitwise_and", "bitwise_or", "bitwise_xor")
 
@@ -38,6 +39,8 @@ class Axis(NamedTuple):
 
     origin: Hashable
     labels: tuple[str, ...] | None = None
+    dtypes: tuple[DType, ...] | None = None
+    """Of a frame's columns, if they differ. Its tensor has one dtype that holds them all."""
 
 
 class Rules(NamedTuple):
@@ -129,6 +132,12 @@ class Table(Labelled):
                 x._check_use(name, not x._rules.has_nulls or name in _ARITHMETIC or not is_operator)
         if is_operator and self._rules.library != "xarray":
             tensors = list(map(_as_python_number, tensors))
+        if self._rules.library == "polars" and name in _ALL_ARITHMETIC:
+            if any(x.dtype == BOOL and x.ndim for x in tensors):
+                self._refuse(f"{name} on bools")
+            is_whole = name == "floordiv" and not any(is_float(x.dtype) for x in tensors)
+            if len(widest._axes) == 2 and not is_whole:  # It takes a number as a 64-bit column.
+                tensors = [Tensor(x.value, x.dtype, ()) if x.weak else x for x in tensors]
         if name in _DIVISIONS and not any(is_float(x.dtype) for x in tensors):
             message = (
                 f"a {self._kind.__name__} of integers is divided by zero; convert it to floats"
@@ -139,7 +148,18 @@ class Table(Labelled):
         result = function(*tensors)
         if not isinstance(result, Tensor) or result.ndim != len(widest._axes):
             self._refuse(f"{name} with a result of another rank")
-        return widest._like(result)
+        dtypes = [x._dtypes if isinstance(x, Table) else None for x in operands]
+        if not any(dtypes) or not is_operator:
+            return widest._retyped(result, None)
+        return widest._retyped(*_by_column(function, tensors, dtypes))
+
+    @property
+    def _dtypes(self) -> tuple[DType, ...] | None:
+        columns = self._axes[1] if len(self._axes) == 2 else None
+        return columns.dtypes if columns else None
+
+    def _retyped(self, result: Tensor, dtypes: tuple[DType, ...] | None) -> Any:
+        return self._like(result, tuple(x and x._replace(dtypes=dtypes) for x in self._axes))
 
     def _product(self, left: Any, right: Any) -> Any:
         if self is right and len(self._axes) > 1:
@@ -212,7 +232,7 @@ class Table(Labelled):
         if name == "to_numpy":
             return lambda dtype=None, copy=False: x.astype(dtype or x.dtype, copy=copy)
         if name == "T" and self._rules.library == "pandas":
-            return self._like(x.T, self._axes[::-1])
+            return self._like(x.T, self._retyped(x, None)._axes[::-1])
         if name in ("isna", "isnull", "notna", "notnull"):
             return lambda: self._like(x == x if name.startswith("not") else x != x)
         if name == "fillna":
@@ -260,6 +280,8 @@ class Table(Labelled):
         else:
             result = as_numpy(f"nan{name}" if skips else name, (x, along), {})
         is_python = self._rules.library == "polars"
+        if is_python and name == "sum" and x.dtype.kind == "u" and x.dtype != UINT64:
+            result = result.astype(INT64)
         return _as_python_number(result) if is_python else self._like(result, self._without(along))
 
     def _method(self, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -276,7 +298,7 @@ class Table(Labelled):
         if name == "astype":
             result = x.astype(*args, **kwargs)
             self._check_use(name, is_float(result.dtype))
-            return self._like(result)
+            return self._retyped(result, None)
         if name == "clip":
             return self._clipped(*args, **kwargs)
         axis = (
@@ -344,6 +366,35 @@ class Table(Labelled):
 _AXES = {"index": 0, "columns": 1}
 
 
+def column_dtypes(frame: Any) -> tuple[DType, ...] | None:
+    """None unless they differ."""
+    if len(frame.shape) != 2 or len(set(frame.dtypes)) < 2:
+        return None
+    if hasattr(frame, "get_columns"):
+        return tuple(column.to_numpy().dtype for column in frame.clear().get_columns())
+    own = tuple(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes)
+    return own if all(isinstance(dtype, np.dtype) for dtype in own) else None
+
+
+def _by_column(
+    function: Callable[..., Any], tensors: list[Tensor], dtypes: list[tuple[DType, ...] | None]
+) -> tuple[Tensor, tuple[DType, ...] | None]:
+    """Computes each column in its own dtype: `frame > 0.1` rounds 0.1 for a column of float32."""
+    count = max(len(each) for each in dtypes if each)
+    kinds = [tuple(each[k] if each else None for each in dtypes) for k in range(count)]
+    parts = {
+        kind: function(
+            *(x if own is None else x.astype(own) for x, own in zip(tensors, kind, strict=True))
+        )
+        for kind in dict.fromkeys(kinds)
+    }
+    (_, result), *others = parts.items()
+    for kind, part in others:
+        result = OPERATORS["where"](np.array([each == kind for each in kinds]), part, result)
+    new = tuple(parts[kind].dtype for kind in kinds)
+    return result, new if len(set(new)) > 1 else None
+
+
 def _series_of(frame: type) -> type:
     library = sys.modules[frame.__module__.partition(".")[0]]
     series: type = getattr(library, "Series", frame)
@@ -354,7 +405,9 @@ def _as_python_number(x: Tensor) -> Tensor:
     """These libraries take one of NumPy's scalars as Python's, which adapts to the column."""
     if x.ndim or x.weak:
         return x
-    wide = x.astype(FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype.kind != "i" else "int64")
+    wide = x.astype(
+        FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype in (BOOL, UINT64) else INT64
+    )
     return Tensor(wide.value, wide.dtype, (), weak=True)
 
 

@@ -84,7 +84,10 @@ class Known(StandIn):
         return (self._apply(operator.getitem, row) for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._as_static(), dtype, copy=copy)
+        own, watcher = self._as_static(), self._values.watcher
+        if (array := np.array(own, dtype, copy=copy)) is own and watcher.is_open:
+            return watcher.loans.lend(array, self._values.owner)
+        return array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if any(map(outranks, args)):

@@ -27,6 +27,7 @@ from ..dialect.stand_ins import StandIn
 from ..dialect.tensor import Tensor
 from .arrays import Known
 from .kinds import is_array
+from .loans import references_to
 from .proxies import Proxy
 from .values import Owner, Recipe, View
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 MAX_DEPTH, MAX_DEFERRED = 64, 2000
 """Operations in one recipe, and with a recipe in one trace. Beyond either, NumPy does the work: it
 is a Python loop over the elements of an array, whose steps would each become code."""
+
+_FLAGS = type(np.empty(0).flags)
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -166,6 +169,7 @@ class Operation:
         real_args, real_kwargs = watcher.real((args, kwargs))
         known = [x for x in given if type(x) is Known and x._values.is_known]
         arrays = [x._values.array() for x in known]
+        before = list(map(references_to, arrays))
         try:
             result = self.host(*real_args, **real_kwargs)
         except ValueError as error:
@@ -175,8 +179,12 @@ class Operation:
             raise
         if not watcher.is_tracing:
             return result
-        for x in known:
+        after = list(map(references_to, arrays))
+        is_followed = any(is_array(x) or isinstance(x, _FLAGS) for x in leaves(result))
+        for x, old, new in zip(known, before, after, strict=True):
             x._values.owner.follow_changes()
+            if new > old and not is_followed:
+                watcher.loans.note_kept(x._values.owner)
         numbers = itertools.count()
 
         def adopted(value: Any) -> Any:

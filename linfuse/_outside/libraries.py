@@ -56,6 +56,9 @@ def call(
         scope.refuse(TypeError(f"np.errstate cannot be 'raise': {message}"))
     if function is os.getenv:
         return watcher.wrap(os.environ, "os.environ").get(*args, **kwargs)
+    if function is np.ndenumerate and len(args) == 1 and isinstance(args[0], Known | Tensor):
+        x: Any = args[0]  # NumPy's would keep the array, which the loop may be filling.
+        return ((at, x[at]) for at in np.ndindex(*map(int, x.shape)))
     if function in (copy.copy, copy.deepcopy) and isinstance(args[0], Known):
         return args[0].copy("K")
     if is_operator(function):

@@ -195,6 +195,8 @@ class State:
     """Why the function must be traced for each call, if it must."""
     compares_arrays: bool = False
     """Whether it may ask if two arrays are the same object."""
+    sentinels: dict[int, Any] = field(default_factory=dict)
+    """By identity, the numbers of which it may ask if an argument is that very object."""
 
     def fetch(self, convert: Callable[[Any, str], Any]) -> tuple[list[Any], list[Any]] | None:
         """The hidden arguments as the user has them and as the code does, if all still holds."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import dis
-import itertools
 import types
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -79,7 +78,7 @@ class Twins:
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(self._watcher, real)
         code = field("__code__", "the code")
-        self._watcher.state.compares_arrays |= _compares_identities(code)
+        self._watcher.identities.scan(code)
         cells = tuple(map(self._cell, code.co_freevars, function.__closure__ or ()))
         defaults = function.__defaults__ and field("__defaults__", "the defaults")
         twin = types.FunctionType(code, self._globals[id(real)], title, defaults, cells)
@@ -115,13 +114,6 @@ class Twins:
             if (step.opname, step.argval) == (opname, name)
         )
         raise TypeError(rebinding(f"the {kind} {name}") + next(lines, ""))
-
-
-def _compares_identities(code: types.CodeType) -> bool:
-    """Whether it has an `is` between two things of which the second is no constant."""
-    pairs = (itertools.pairwise(dis.get_instructions(inner)) for inner in codes_in(code))
-    steps = itertools.chain.from_iterable(pairs)
-    return any(b.opname == "IS_OP" and a.opname != "LOAD_CONST" for a, b in steps)
 
 
 def _before(known: _Globals, name: str) -> Any:

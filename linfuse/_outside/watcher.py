@@ -21,6 +21,7 @@ from .arrays import Known
 from .deferring import Operation, is_traced, plain_number
 from .fingerprints import Fingerprint, is_vectorized
 from .hidden import HiddenArguments
+from .identities import Identities
 from .introspection import python_type
 from .kinds import (
     Authors,
@@ -32,6 +33,7 @@ from .kinds import (
     is_value_class,
     package_of,
 )
+from .loans import Loans
 from .objects import Watched, WatchedClass, WatchedFunction, WatchedJitted, WatchedModule
 from .proxies import Proxy, handler_of, target_of
 from .state import MISSING, Place, Read, State, Way
@@ -50,6 +52,8 @@ class Watcher:
         self.tracer, self.state, self.is_open = tracer, State(), True
         self.is_users = Authors()
         self.hidden = HiddenArguments(self)
+        self.identities = Identities(self.state)
+        self.loans = Loans()
         self.deferred = 0
         self.uses_array_api = False
         """Then linfuse's operators stand for NumPy's, which give views."""
@@ -163,6 +167,7 @@ class Watcher:
         if not self.is_open or issubclass(kind, Tensor | Size):
             return value
         if is_value(value):
+            self.identities.note(value, name)
             for each in leaves(value):
                 self.watch_methods(type(each))
             return value
@@ -214,7 +219,7 @@ class Watcher:
     def _is_transparent(self, value: Any, package: str) -> bool:
         kind = type(value)
         if issubclass(kind, type):
-            if value in (object, type, np.errstate) or randomness.is_random(value):
+            if value in (object, type, np.errstate, np.ndenumerate) or randomness.is_random(value):
                 return False
             is_fixed = issubclass(value, BaseException) or is_value_class(value)
             is_bare = issubclass(value, tuple) and not self.is_users.has_methods(value)
@@ -380,6 +385,7 @@ class Watcher:
         """Refuses what the function should not have done."""
         self._twins.check_rebindings()
         self._draws.check()
+        self.loans.check()
         self.hidden.finish()
         self.state.conditions += [*self.reads.values(), *self._stored.values()]
         self.state.conditions += self._whole.values()
@@ -390,3 +396,4 @@ class Watcher:
         self.is_open = False
         del self.tracer, self.hidden, self._twins
         self._wrapped.clear()
+        self.loans.close()

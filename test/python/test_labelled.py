@@ -61,6 +61,17 @@ def test_a_frame(text):
     agrees(text, FRAME, FRAME["a"])
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(
+    "text", ["s > 0.1, s == 0.1", "s * 3, -s, s + s", "(s + s)[1:] * 2, (s / 3) * 0.1 > 0.01"]
+)
+def test_each_column_computes_in_its_own_dtype(text, library):
+    columns = {"a": np.float32([0.1, 0.3]), "b": np.array([0.1, 0.3]), "c": np.int8([100, -128])}
+    if library is pl:
+        text = text.replace("-s, ", "")  # Polars has no such operator on a frame.
+    agrees(text, library.DataFrame(columns))
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -78,6 +89,14 @@ def test_polars_and_nullable_columns():
         got = lf.jit(function("(s - s.mean()) / s.std()"))(column)
         assert_alike(got, np.array(((column - column.mean()) / column.std()).to_list()))
     assert lf.jit(function("s.mean()"))(pd.Series([1, None, 3], dtype="Int64")) == 2
+
+
+def test_polars_has_its_own_promotion():
+    small = np.uint8([100, 7])
+    agrees("s * 3, s - 101, s + 0.1, s // 3", pl.DataFrame({"a": small}))
+    agrees("s * 3, s.sum() - 200", pl.Series(small))
+    with pytest.raises(TypeError, match="add on bools is not supported"):
+        agrees("s + s", pl.Series([True]))
 
 
 def test_equal_indexes_may_change_from_call_to_call():

@@ -632,7 +632,7 @@ def test_a_trace_that_another_thread_retires_is_not_learned():
     f(x)
 
     def meanwhile(frame, event, _):
-        if event == "call" and frame.f_code.co_name == "tells_twins_apart":
+        if event == "call" and frame.f_code.co_name == "sameness":
             sys.setprofile(None)
             settings[0] = types.SimpleNamespace(gain=3)
             f(x)

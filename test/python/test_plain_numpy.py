@@ -115,6 +115,9 @@ def test_an_array_with_traced_values_no_longer_serves_python():
         ("x * isinstance(k, np.ndarray) + np.isscalar(x.sum()) + np.isscalar(k)", [np.array(1), 1]),
         ("x * isinstance(x.shape[0], int) * (type(x.size) is int) * np.isscalar(x.size)", [0]),
         ("x * len([0] * x.shape[0] + x.size * [1]) + (k == 'auto') + (k != None)", [1]),
+        ("x * 2 if k is np.nan else x + k", [1.0, 2.0, 3.0, np.nan, float("nan"), np.inf]),
+        ("x * 2 if math.inf is k else x + k", [1.0, 2.0, 3.0, math.inf, np.float64("inf")]),
+        ("x * 2 if k in (None, np.nan) else x + k", [1.0, 2.0, 3.0, np.nan, float("nan")]),
         ("x * 10**30 / k + (x < 10**30)", [1]),
         ("np.clip(x.astype(int), -1, 2**63), x.astype(int) / 2**64 * k", [1]),
     ],
@@ -122,6 +125,49 @@ def test_an_array_with_traced_values_no_longer_serves_python():
 def test_numbers_keep_their_meaning(text, values):
     f = function(f"return {text}", "x, k")
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 3])
+
+
+def test_a_number_as_a_sentinel(tmp_path):
+    missing = -1.5
+
+    def f(x, k=missing):
+        return x * 2 if k is missing else x + k
+
+    values = [1.0, 2.0, 3.0, missing, float("-1.5")]
+    twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 2], compiles=2)
+    with pytest.raises(TypeError, match=r"looks for -1.5 by `is` or `in`, .* for k; use =="):
+        lf.jit(f).export(tmp_path / "f", X, 1.0)
+    with pytest.raises(TypeError, match=r"`is np.True_` needs the value .* \(at <string>:2\)"):
+        lf.jit(function("return x * ((x > 0).all() is np.True_)"))(X)
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        "np.asmatrix(y)",
+        "np.ma.array(y[1:])",
+        "np.nditer(y)",
+        "y.data",
+        "scipy.interpolate.interp1d(y, y, copy=False, assume_sorted=True)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_an_array_that_a_library_keeps_is_not_updated_behind_its_back(kept):
+    with pytest.raises(TypeError, match=r"a library's object has kept.* \(at <string>:3\)"):
+        lf.jit(function(f"y = np.arange(4.0); kept = {kept}\ny[:] = x; return y"))(X)
+    agrees(function(f"y = np.arange(4.0); kept = {kept}; y[0] = -1; return y + x"), X)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = np.ones(4); ok = y.flags.writeable, y.tolist(), np.linalg.norm(y); y += x; return y",
+        "y = np.arange(4.0); z = scipy.interpolate.interp1d(y, y)(2); y += x * z; return y",
+        "y = np.ones((2, 2))\nfor at, v in np.ndenumerate(y): y[at] = v + x[at[0]]\nreturn y",
+    ],
+)
+def test_an_array_that_a_library_has_only_read_is_updated(text):
+    agrees(function(text), X)
 
 
 def test_a_tensor_is_still_one():

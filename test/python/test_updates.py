@@ -243,6 +243,17 @@ class TestContainers:
         lf.jit(lambda row: row.update(y=row["x"], z=-row["x"], n=row["n"] + 1))(row)
         assert row["x"] is GRID is row["y"] and row["inner"] is inner and type(row["n"]) is int
 
+    def test_what_is_edited_and_returned_is_the_callers_own(self):
+        @lf.jit
+        def f(row):
+            row["z"] = z = row["x"] * 2
+            return row, z, row.pop("x")
+
+        for _ in range(3):
+            whole, z, x = f(row := {"x": GRID})
+            assert whole is row and z is row["z"] and x is GRID and list(row) == ["z"]
+            assert_array_equal(z, GRID * 2)
+
 
 class TestAliases:
     @staticmethod
@@ -358,6 +369,11 @@ def test_arrays_on_a_device_are_updated_where_they_are(simulator):
     with pytest.raises(IndexError):
         lf.jit(lambda x, i: np.add.at(x, i, 1))(OnDevice(table[1:, 1]), np.array([0, 9]))
     assert_array_equal(table[:, 1:], GRID[:, 1:])
+
+
+def test_two_arguments_have_one_id():
+    f, x = lambda a, b: a * (id(a) == id(b)), GRID.copy()
+    twice(lambda jit: [g(x, y) for g in [jit(f)] for y in [GRID] * 3 + [x, GRID]])
 
 
 def test_whether_two_arguments_are_one():
