@@ -10,7 +10,7 @@ import numpy as np
 from ._lowering import Lowered, build
 from ._reasons import Fact, Facts, reason
 from ._settings import debug_level, report, require_cpu_target, target_named
-from ._specialization import Code, Inputs, Sameness, Specialization, digest_of
+from ._specialization import Code, Inputs, Sameness, Specialization, digest_of, positions_of
 from ._tracing import Convert, is_weak, trace
 from .dialect import scope
 from .dialect.sizes import Size
@@ -91,8 +91,10 @@ def _arrays(call: Call, target: str) -> list[Any]:
 class Cache:
     """Its owner tries `dispatcher.call` first, and `run` if that gives NotImplemented."""
 
-    def __init__(self, name: str, target: str | None) -> None:
+    def __init__(self, name: str, target: str | None, sentinels: Sequence[Any] = ()) -> None:
+        """The function gets an argument that is one of the `sentinels` as it is, and not traced."""
         self._name, self._target = name, target
+        self._sentinels = {id(each): each for each in sentinels}
         self._by_key: dict[Hashable, list[Specialization]] = {}
         self._compiles = self._hits = 0
         # A call inside a trace may have to join it.
@@ -108,7 +110,7 @@ class Cache:
         parts: list[Any] = [call.key, target]
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
-        same = Sameness()
+        same = Sameness(numbers=positions_of(self._sentinels, own))
         while True:
             key = (*parts, same)
             match = self._find(key, call, own, target)
@@ -130,6 +132,7 @@ class Cache:
         self, form: Any, found: Specialization, inputs: Inputs, outputs: list[Any] | None
     ) -> Pattern:
         pattern = Pattern(*inputs, outputs)
+        pattern.sentinels = found.sentinels.values()
         form.describe(pattern)
         found.describe(pattern, inputs)
         if self._target is None:
@@ -160,6 +163,7 @@ class Cache:
         # Under a lock, a function that imports a module or waits for a thread could deadlock. So
         # threads that race each trace it, and one of them compiles.
         traced = trace(lambda xs: call.apply(same.leaves(xs, own)), *own, convert, same.arrays)
+        traced.state.sentinels |= self._sentinels | {i: own.values[k] for k, i in same.numbers}
         inputs = Inputs(own.values + traced.hidden[0], own.arrays + traced.hidden[1])
         stale = traced.state.change(convert)
         outdated = [

@@ -11,13 +11,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._trees import base_of, deeper
+from ._trees import Subclass, base_of, deeper
 
 Path = tuple[Any, ...]
 """Leads to a part of the arguments: a position or a keyword, and then subscripts."""
 
-Maker = Callable[[dict[Any, Any], Sequence[Any]], Any]
-"""Gives a value, from a call's arguments and the results of its code."""
+
+class Made(NamedTuple):
+    """What one call has."""
+
+    arguments: dict[Any, Any]
+    inputs: Sequence[Any]
+    """The leaves of those, and then the arrays from outside."""
+    results: Sequence[Any]
+    containers: dict[int, Any]
+    """Those that were built for it so far, so that one which is stored twice is built once."""
+
+
+Maker = Callable[[Made], Any]
 
 
 class Edit(NamedTuple):
@@ -25,7 +36,7 @@ class Edit(NamedTuple):
     contents: Maker
 
 
-def _at(path: Path, arguments: dict[Any, Any], _: Sequence[Any] = ()) -> Any:
+def _at(path: Path, arguments: dict[Any, Any]) -> Any:
     part = arguments
     for key in path:
         part = part[key]
@@ -60,38 +71,36 @@ class Containers:
             if len(now) != len(before) or any(a[0] != b[0] or a[1] is not b[1] for a, b in pairs):
                 yield container, path
 
-    def edits(
-        self, add: Callable[[Any, str], tuple[int, type] | None], returned: Any
-    ) -> tuple[list[Edit], Maker]:
-        """With them comes the result, in which an object may be one that the arguments hold.
-
-        `add` makes a value a result of the code, and gives its number and its type. None is a
-        constant.
-        """
+    def edits(self, leaf: Callable[[Any, str], Maker], returned: Any) -> tuple[list[Edit], Maker]:
+        """With them comes the result, in which an object may be one that the arguments hold."""
 
         def made(value: Any, name: str, depth: int) -> Maker:
             if id(value) in self._paths:
                 path = self._paths[id(value)][1]
-                return lambda arguments, _: _at(path, arguments)
-            if isinstance(value, tuple | list | dict):
-                return rebuilt(value, name, deeper(depth))
-            if (added := add(value, name)) is None:
-                return lambda *_: value
-            number, kind = added
-            if issubclass(kind, np.generic | int | float):
-                return lambda _, results: kind(np.asarray(results[number])[()])
-            return lambda _, results: results[number]
+                return lambda call: _at(path, call.arguments)
+            if not isinstance(value, tuple | list | dict):
+                return leaf(value, name)
+            build, key = rebuilt(value, name, deeper(depth)), id(value)
+            return lambda call: call.containers.setdefault(key, build(call))
 
         def rebuilt(container: Any, name: str, depth: int) -> Maker:
             keys = [key for key, _ in _entries(container)]
             items = [made(x, f"{name}[{key!r}]", depth) for key, x in _entries(container)]
             if isinstance(container, dict):
-                return lambda *given: dict(zip(keys, [x(*given) for x in items], strict=True))
+                mapping = Subclass.of(container)
+                return lambda call: mapping(zip(keys, [x(call) for x in items], strict=True))
             kind = getattr(container, "_make", list if isinstance(container, list) else tuple)
-            return lambda *given: kind([x(*given) for x in items])
+            return lambda call: kind([x(call) for x in items])
 
         edits = [Edit(path, rebuilt(edited, "an argument", 0)) for edited, path in self.changed()]
         return edits, made(returned, "the result", 0)
+
+
+def as_result(number: int, kind: type) -> Maker:
+    """For a result of the code that the function has as a value of that type."""
+    if issubclass(kind, np.generic | int | float):
+        return lambda call: kind(np.asarray(call.results[number])[()])
+    return lambda call: call.results[number]
 
 
 def require_unshared(
@@ -112,8 +121,9 @@ def require_unshared(
             )
 
 
-def apply(edits: Sequence[Edit], arguments: dict[Any, Any], results: Sequence[Any]) -> None:
-    changes = [(_at(edit.path, arguments), edit.contents(arguments, results)) for edit in edits]
+def apply(edits: Sequence[Edit], result: Maker, call: Made) -> Any:
+    returned = result(call)  # The paths hold only until the first edit.
+    changes = [(_at(edit.path, call.arguments), edit.contents(call)) for edit in edits]
     for container, contents in changes:
         if isinstance(container, list):
             container[:] = contents
@@ -121,5 +131,6 @@ def apply(edits: Sequence[Edit], arguments: dict[Any, Any], results: Sequence[An
         base = base_of(type(container))
         if len(container) > len(contents) or not all(map(operator.eq, container, contents)):
             base.clear(container)
-        for key, item in contents.items():
+        for key, item in _entries(contents):
             base.__setitem__(container, key, item)
+    return returned

@@ -17,6 +17,7 @@ from ._labelled import labelled, labels_of
 from ._lowering import Lowered
 from ._numbers import require_few
 from ._operands import leaves as parts
+from ._outside.identities import NANS
 from ._outside.kinds import subjects_in
 from ._pickling import named_in, renamed
 from ._settings import target_named
@@ -162,7 +163,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, (target, static_argnames)
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._cache = Cache(self._name, target)
+        self._cache = Cache(self._name, target, NANS)
         self._dispatcher = self._cache.dispatcher
         try:
             parameters = dict(inspect.signature(function).parameters)

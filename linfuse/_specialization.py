@@ -45,6 +45,10 @@ class Sameness(NamedTuple):
         return [given if (k, id(given)) in self.numbers else x for k, (x, given) in pairs]
 
 
+def positions_of(sentinels: dict[int, Any], inputs: Inputs) -> frozenset[tuple[int, int]]:
+    return frozenset([(k, id(x)) for k, x in enumerate(inputs.values) if id(x) in sentinels])
+
+
 class Code(NamedTuple):
     """What another trace must have given for it to use the same `executable`."""
 
@@ -86,8 +90,8 @@ class Specialization:
         self._holders = traced.state.holders() if traced.edits else []
         returned = list(self._returns.arguments.values())
         self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
-        self._sentinels = traced.state.sentinels
-        self.needs_python = bool(self._merged or self._edits or subjects or self._sentinels)
+        self.sentinels = traced.state.sentinels
+        self.needs_python = bool(self._merged or self._edits or subjects)
         self.is_retired = False
 
     def retire(self, reason: str) -> None:
@@ -134,8 +138,8 @@ class Specialization:
 
     def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
         """What a trace for these inputs must be told. This one was told `known`."""
-        numbers = {(k, id(x)) for k, x in enumerate(inputs.values) if id(x) in self._sentinels}
-        return Sameness(known.arrays or self._tells_twins_apart(inputs), known.numbers | numbers)
+        numbers = known.numbers | positions_of(self.sentinels, inputs)
+        return Sameness(known.arrays or self._tells_twins_apart(inputs), numbers)
 
     def _tells_twins_apart(self, inputs: Inputs) -> bool:
         """Whether two inputs that it takes to be different are one array, and that matters."""
@@ -176,9 +180,8 @@ class Specialization:
             results = launch(inputs.arrays, outputs)
         if self._edited_result is None:
             return self._returns.result(results, inputs.values, out)
-        result = self._edited_result(arguments, results)  # Its paths hold only until the edits.
-        _editing.apply(self._edits, arguments, results)
-        return result
+        made = _editing.Made(arguments, inputs.values, results, {})
+        return _editing.apply(self._edits, self._edited_result, made)
 
     def _updating(self, inputs: Inputs, static_arrays: Sequence[tuple[str, Array]]) -> Any:
         names = [*self.facts.names, *self._names]

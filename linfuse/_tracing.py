@@ -13,10 +13,10 @@ import numpy as np
 from mlir import ir
 
 from . import _labelled
-from ._editing import Containers, Edit, Maker
+from ._editing import Containers, Edit, Maker, as_result
 from ._explaining import explain, raise_if_caught
 from ._outside.kinds import is_constant, is_value
-from ._outside.state import State, have_same_bits
+from ._outside.state import MISSING, State, have_same_bits
 from ._outside.watcher import Watcher
 from ._returning import Returns
 from ._trees import flatten, leaf_names
@@ -211,15 +211,20 @@ class Tracer:
         raise_if_caught(self.refusals)
         returned = self.watcher.opened(returned)
         extra: list[Tensor] = []
-        added: dict[int, tuple[int, type]] = {}
+        added: dict[int, Maker] = {}
 
-        def add(value: Any, name: str) -> tuple[int, type] | None:
+        def add(value: Any, name: str) -> Maker:
             if is_value(value):
-                return None
+                return lambda _: value
+            if self.watcher.hidden.real_of(value) is not MISSING:
+                own = value._as_tensor(is_shared=True)
+                if numbers := [k for k, x in enumerate(self._inputs) if x is own]:
+                    return lambda call: call.inputs[numbers[0]]
             if id(value) not in added:
                 extra.append(x := _as_result(value, name))
                 is_array = isinstance(value, StandIn) and not x._is_scalar
-                added[id(value)] = len(extra) - 1, np.ndarray if is_array else x._python_type()
+                kind = np.ndarray if is_array else x._python_type()
+                added[id(value)] = as_result(len(extra) - 1, kind)
             return added[id(value)]
 
         edits, edited_result = list[Edit](), None
@@ -231,8 +236,6 @@ class Tracer:
         state = self.watcher.finish()
         for x in self._inputs:
             x.check_scope()
-        if not any(x._is_scalar for x in self._inputs):
-            state.sentinels.clear()
         written = {
             k: x._memory.first_update for k, x in enumerate(self._inputs) if x._memory.updates
         }

@@ -67,6 +67,12 @@ class Subclass(NamedTuple):
     kind: Any
     default_factory: Any
 
+    @staticmethod
+    def of(value: dict[Any, Any]) -> "Subclass":
+        return Subclass(
+            type(value), value.default_factory if isinstance(value, defaultdict) else None
+        )
+
     def __call__(self, entries: Iterable[tuple[Any, Any]]) -> Any:
         made = base_of(self.kind).__new__(self.kind)
         if isinstance(made, defaultdict):
@@ -106,8 +112,7 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = Fa
         keys = tuple(tree) if set(map(type, tree)) <= {str} else _Keys(tree)
         kind, items = dict, tree.values()
         if is_argument and type(tree) is not dict:
-            factory = tree.default_factory if isinstance(tree, defaultdict) else None
-            kind = Subclass(type(tree), factory)
+            kind = Subclass.of(tree)
     else:
         leaves.append(tree)
         return None

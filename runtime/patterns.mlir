@@ -46,12 +46,19 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   %next = llvm.getelementptr %node[1] : (!llvm.ptr) -> !llvm.ptr, !node
   llvm.switch %kind : i64, ^leaf [
     0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard,
-    15: ^object, 16: ^item_of, 17: ^field, 18: ^length, 19: ^apart, 20: ^read_only, 21: ^contents
+    15: ^object, 16: ^item_of, 17: ^field, 18: ^length, 19: ^apart, 20: ^read_only, 21: ^contents,
+    22: ^identity
   ]
 ^same:
   %address = llvm.ptrtoint %object : !llvm.ptr to i64
   %is_same = arith.cmpi eq, %address, %a : i64
   llvm.cond_br %is_same, ^yes, ^no
+^identity:
+  %own_address = llvm.ptrtoint %object : !llvm.ptr to i64
+  %is_it = arith.cmpi eq, %own_address, %a : i64
+  %must_be = arith.trunci %b : i64 to i1
+  %is_as_wanted = arith.cmpi eq, %is_it, %must_be : i1
+  llvm.cond_br %is_as_wanted, ^reached(%object : !llvm.ptr), ^no
 ^equal:
   %py_eq = arith.constant 2 : i32
   %py_true = arith.constant 1 : i32

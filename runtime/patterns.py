@@ -7,7 +7,7 @@ import ast
 import enum
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -51,6 +51,7 @@ class Node(enum.IntEnum):
     APART = 19  # a slot, and the number of slots, of which it must overlap no other
     READ_ONLY = 20  # an array
     CONTENTS = 21  # the slot of a C-contiguous array, and bytes that it must hold
+    IDENTITY = 22  # an object, and whether this must be it or must not; another node for this
 
 
 class Term(enum.IntEnum):
@@ -97,6 +98,8 @@ class Pattern:
         self._arrays: dict[int, tuple[Array, int]] = {}
         """For the slot of each array: the array, and where the mask of its flags is."""
         self._ints: set[int] = set()
+        self.sentinels: Collection[Any] = ()
+        """Numbers of which it matters whether an argument is that very object."""
 
     def words(self) -> list[int]:
         if self._unseen or self._undescribed:
@@ -180,6 +183,9 @@ class Pattern:
     def argument(self, value: Any) -> None:
         """A number of this type, or an array like this in dtype, rank, layout and sizes of 1."""
         kind, array = type(value), self._array_for(value)
+        for sentinel in self.sentinels:
+            if type(sentinel) is kind:
+                self._node(Node.IDENTITY, None, self.address(sentinel), value is sentinel)
         if kind is np.ndarray:
             units = unit_strides(array)
             strides = None if units is None else [(array.itemsize, unit) for unit in units]

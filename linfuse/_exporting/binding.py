@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._labelled import library_of
+from .._labelled.tables import column_dtypes
 from .._trees import Structure
 from ..runtime.arrays import pinned
 from ..runtime.signature import ArraySpec
@@ -149,6 +150,13 @@ def check_demands(function: Description, number: int, leaf: Any) -> None:
             f"{given}, for which {function.name} may mean something else; convert it, as by "
             "numpy.asarray, or export the function with an example like it"
         )
+    if demands.one_dtype and given in ("pandas", "polars"):
+        floats = {dtype for dtype in column_dtypes(leaf) or () if dtype.kind == "f"}
+        if floats - {dtype := function.inputs[number].dtype}:
+            raise TypeError(
+                f"the columns of {name} that hold floats must all be {dtype}, in which "
+                f"{function.name} computes, got {sorted(map(str, floats))}; convert them first"
+            )
     if demands.c_order and isinstance(leaf, np.ndarray) and not leaf.flags.c_contiguous:
         raise ValueError(
             f"{name} must be in C order, as {function.name} updates an array that it reshapes; "

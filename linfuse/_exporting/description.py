@@ -69,6 +69,8 @@ class Demands(NamedTuple):
     """Whether another order would change which reshapes are views, and so what is updated."""
     scalars: list[bool] | None
     """Which inputs are NumPy's scalars, if a 0-d array would behave otherwise, as in `x += 1`."""
+    one_dtype: bool
+    """Whether pandas would compute on a frame's narrower floats in their own dtype."""
 
 
 class Description(NamedTuple):
@@ -147,7 +149,9 @@ def _demands(described: Any, count: int) -> Demands | None:
         scalars = [typed(each, bool, "scalars") for each in scalars]
         if len(scalars) != count:
             raise malformed("scalars", f"{count}, one for each input", scalars)
-    return Demands(libraries, any_library, c_order, scalars)
+    return Demands(
+        libraries, any_library, c_order, scalars, bool(optional(described, "one_dtype", bool))
+    )
 
 
 def describe(content: bytes) -> Description:

@@ -16,6 +16,7 @@ from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
 from .._labelled import labelled, labels_of, library_of, like_pandas
 from .._numbers import require_few
+from .._outside.identities import NANS
 from .._tracing import Traced, current, follow, is_weak, trace
 from .._trees import Structure, flatten, leaf_names, unflatten
 from ..dialect.sizes import hint
@@ -116,6 +117,7 @@ class Example:
         self.leading: int | None = None
         """The first size of the first result, in the latest trace."""
         self._leaves: list[Any] = []
+        self._sentinels = {id(nan): nan for nan in NANS}
         for argument in (argument for argument in arguments if argument.is_traced):
             leaves: list[Any] = []
             structure = self._structures[argument.name] = flatten(argument.value, leaves)
@@ -160,36 +162,57 @@ class Example:
             for each, shape in zip(self.inputs, shapes, strict=True)
         ]
 
-    def demands(self) -> dict[str, Any]:
+    def _code(
+        self,
+        labels: Sequence[Any],
+        in_c_order: bool = True,
+        leaves: Sequence[Any] | None = None,
+        untraced: dict[int, Any] | None = None,
+    ) -> list[tuple[bytes, list[int]]]:
+        """What the function does in a variation of the example, for comparing with another."""
+        found, arrays = [], self._arrays(self.shapes, in_c_order)
+        for flags in self.flags():
+            with suppress(Exception):
+                apply = functools.partial(self._apply, dict, flags | (untraced or {}), labels)
+                traced = trace(apply, leaves or self._leaves, arrays)
+                body = text_of(traced.module).partition(b"^bb0")[2]  # Without the layouts.
+                found.append((body, list(traced.written)))
+        return found
+
+    def _demands(self) -> dict[str, Any]:
         """What the code takes for granted that an array's dtype and shape do not show."""
-
-        def text(
-            labels: Sequence[Any], in_c_order: bool = True, leaves: Sequence[Any] = self._leaves
-        ) -> list[tuple[bytes, list[int]]]:
-            texts, arrays = [], self._arrays(self.shapes, in_c_order)
-            for flags in self.flags():
-                with suppress(Exception):
-                    apply = functools.partial(self._apply, dict, flags, labels)
-                    traced = trace(apply, leaves, arrays)
-                    body = text_of(traced.module).partition(b"^bb0")[2]  # Without the layouts.
-                    texts.append((body, list(traced.written)))
-            return texts
-
-        ranks = [each.rank for each in self.inputs]
-        own, as_tables = text(self._labels), [like_pandas(n) if n else None for n in ranks]
-        is_neutral = own == text(as_tables) == text([None] * len(ranks))
+        own, shapes = self._code(self._labels), self.shapes
+        tables = self._code([like_pandas(shape) for shape in shapes])
         scalars = [isinstance(leaf, np.generic) for leaf in self._leaves]
         swapped = [
             x if each.rank or each.is_number else (np.asarray(x) if is_scalar else np.float64())
             for x, each, is_scalar in zip(self._leaves, self.inputs, scalars, strict=True)
         ]
-        may_differ = any(map(operator.is_not, swapped, self._leaves))
+        has_scalars = any(map(operator.is_not, swapped, self._leaves))
+        needs_scalars = has_scalars and self._code(self._labels, leaves=swapped) != own
+        has_frames = any(len(shape) == 2 for shape in shapes)
+        mixed = [like_pandas(shape, is_mixed=True) for shape in shapes]
         return {
-            "scalars": scalars if may_differ and text(self._labels, True, swapped) != own else None,
             "libraries": list(map(library_of, self._leaves)),
-            "any_library": is_neutral,
-            "c_order": text(self._labels, in_c_order=False) != own,
+            "any_library": own == tables == self._code([None] * len(shapes)),
+            "c_order": self._code(self._labels, in_c_order=False) != own,
+            "scalars": scalars if needs_scalars else None,
+            "one_dtype": has_frames and self._code(mixed) != tables,
         }
+
+    def _refuse_identities(self) -> None:
+        """A file sees only a number's value, so an equal object must do for each sentinel."""
+        floats = [k for k, leaf in enumerate(self._leaves) if type(leaf) is float]
+        for sentinel in self._sentinels.values() if floats else ():
+            if type(sentinel) is not float:
+                continue
+            same, equal = dict.fromkeys(floats, sentinel), dict.fromkeys(floats, sentinel * 1)
+            if self._code(self._labels, untraced=same) != self._code(self._labels, untraced=equal):
+                names = " or ".join(self.inputs[k].name for k in floats)
+                raise TypeError(
+                    f"the function looks for {sentinel} in {names:.200} by `is` or `in`, which a "
+                    "file cannot do; use == or np.isnan, or make that argument static"
+                )
 
     def trace(self, shapes: Shapes, flags: dict[int, bool]) -> Traced:
         """For arrays in C order."""
@@ -197,12 +220,7 @@ class Example:
         traced = trace(
             functools.partial(self._apply, dict, flags, self._labels), self._leaves, arrays
         )
-        for sentinel in traced.state.sentinels.values():
-            numbers = [each.name for each in self.inputs if not each.rank]
-            raise TypeError(
-                f"the function looks for {sentinel!r} by `is` or `in`, which a file cannot answer "
-                f"for {', '.join(numbers):.200}; use == or np.isnan, or make that argument static"
-            )
+        self._sentinels |= traced.state.sentinels
         if self._dicts - self._ordered:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None
@@ -214,7 +232,7 @@ class Example:
         return traced
 
     def _apply(
-        self, mapping: type, flags: dict[int, bool], labels: Sequence[Any], tensors: list[Tensor]
+        self, mapping: type, flags: dict[int, Any], labels: Sequence[Any], tensors: list[Tensor]
     ) -> Any:
         leaves = map(labelled, tensors, labels)
         remaining = (flags.get(number, leaf) for number, leaf in enumerate(leaves))
@@ -264,9 +282,10 @@ class Example:
     def describe(self, number_of: Callable[[Array], int]) -> dict[str, Any]:
         """The parameters as the file has them. All tracing must be done."""
         arguments = self._arguments
+        self._refuse_identities()
         return {
             "parameters": [self._described(k, number_of) for k in range(len(arguments))],
-            "demands": self.demands(),
+            "demands": self._demands(),
             "positional": sum(argument.is_positional for argument in arguments),
             "keywords": [argument.name for argument in arguments if argument.is_extra_keyword],
         }

@@ -37,9 +37,11 @@ def library_of(leaf: Any) -> str:
     return "torch" if hasattr(kind, "__torch_function__") else Rules.of(leaf).library
 
 
-def like_pandas(rank: int) -> Any:
-    """The labels of a Series or a frame, without pandas."""
-    return np.ndarray, Rules("pandas"), tuple(Axis(object()) for _ in range(rank))
+def like_pandas(shape: Sequence[int], is_mixed: bool = False) -> Any:
+    """The labels of a Series or a frame, without pandas. A mixed frame has narrower columns."""
+    dtypes = (np.dtype("float16"),) * shape[1] if is_mixed and len(shape) == 2 else None
+    axes = tuple(Axis(object(), dtypes=dtypes) for _ in shape)
+    return (np.ndarray, Rules("pandas"), axes) if shape else None
 
 
 def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hashable, ...]:

@@ -82,10 +82,23 @@ class Table(Labelled):
         super().__init__(tensor, kind)
         vars(self).update(_rules=rules, _axes=axes, _is_argument=is_argument)
 
-    def _like(self, result: Tensor, axes: tuple[Axis | None, ...] | None = None) -> Any:
-        axes = self._axes if axes is None else axes
+    def _like(
+        self,
+        result: Tensor,
+        axes: tuple[Axis | None, ...] | None = None,
+        dtypes: tuple[DType, ...] | None = None,
+    ) -> Any:
+        """Without `dtypes`, each column has that of `result`."""
+        axes = tuple(
+            x and x._replace(dtypes=dtypes) for x in (self._axes if axes is None else axes)
+        )
         kind = self._kind if len(axes) == len(self._axes) else _series_of(self._kind)
         return Table(result, kind, self._rules, axes) if axes else result
+
+    @property
+    def _dtypes(self) -> tuple[DType, ...] | None:
+        columns = self._axes[1] if len(self._axes) == 2 else None
+        return columns.dtypes if columns else None
 
     def _has(self, name: str) -> bool:
         columns = self._axes[1] if len(self._axes) == 2 else None
@@ -133,7 +146,7 @@ class Table(Labelled):
         if is_operator and self._rules.library != "xarray":
             tensors = list(map(_as_python_number, tensors))
         if self._rules.library == "polars" and name in _ALL_ARITHMETIC:
-            if any(x.dtype == BOOL and x.ndim for x in tensors):
+            if all(x.dtype == BOOL for x in tensors):
                 self._refuse(f"{name} on bools")
             is_whole = name == "floordiv" and not any(is_float(x.dtype) for x in tensors)
             if len(widest._axes) == 2 and not is_whole:  # It takes a number as a 64-bit column.
@@ -148,18 +161,17 @@ class Table(Labelled):
         result = function(*tensors)
         if not isinstance(result, Tensor) or result.ndim != len(widest._axes):
             self._refuse(f"{name} with a result of another rank")
-        dtypes = [x._dtypes if isinstance(x, Table) else None for x in operands]
-        if not any(dtypes) or not is_operator:
-            return widest._retyped(result, None)
-        return widest._retyped(*_by_column(function, tensors, dtypes))
-
-    @property
-    def _dtypes(self) -> tuple[DType, ...] | None:
-        columns = self._axes[1] if len(self._axes) == 2 else None
-        return columns.dtypes if columns else None
-
-    def _retyped(self, result: Tensor, dtypes: tuple[DType, ...] | None) -> Any:
-        return self._like(result, tuple(x and x._replace(dtypes=dtypes) for x in self._axes))
+        tables = [x if isinstance(x, Table) else None for x in operands]
+        is_by_column = is_operator or (len(operands) == 1 and self._rules.library == "pandas")
+        if not is_by_column or not any(x is not None and x._dtypes for x in tables):
+            return widest._like(result)
+        dtypes = [None if x is None else x._dtypes for x in tables]
+        # An integer that is divided by zero becomes a float.
+        result, new = _by_column(function, tensors, dtypes, "f" if name in _DIVISIONS else "fiu")
+        for table, x in zip(tables, tensors, strict=True):
+            if table is not None and table._rules.has_nulls and is_float(x.dtype):
+                result = result if result.dtype == BOOL else OPERATORS["where"](x != x, x, result)
+        return widest._like(result, dtypes=new)
 
     def _product(self, left: Any, right: Any) -> Any:
         if self is right and len(self._axes) > 1:
@@ -208,7 +220,7 @@ class Table(Labelled):
 
     def __getitem__(self, key: Any) -> Any:
         rows, axis = self._rows(key)
-        return self._like(self._tensor[rows].copy(), (axis, *self._axes[1:]))
+        return self._like(self._tensor[rows].copy(), (axis, *self._axes[1:]), self._dtypes)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_own()
@@ -232,7 +244,7 @@ class Table(Labelled):
         if name == "to_numpy":
             return lambda dtype=None, copy=False: x.astype(dtype or x.dtype, copy=copy)
         if name == "T" and self._rules.library == "pandas":
-            return self._like(x.T, self._retyped(x, None)._axes[::-1])
+            return self._like(x.T, self._axes[::-1])
         if name in ("isna", "isnull", "notna", "notnull"):
             return lambda: self._like(x == x if name.startswith("not") else x != x)
         if name == "fillna":
@@ -250,7 +262,7 @@ class Table(Labelled):
     def _filled(self, value: Any) -> Any:
         x, new = self._tensor, as_tensor(value, "value")
         widest = self._aligned([self, value])
-        return widest._like(OPERATORS["where"](x != x, new.astype(x.dtype), x))
+        return widest._like(OPERATORS["where"](x != x, new.astype(x.dtype), x), dtypes=self._dtypes)
 
     def _axis(self, name: str, axis: Any) -> int | None:
         if len(self._axes) == 1:
@@ -288,17 +300,13 @@ class Table(Labelled):
         x = self._tensor
         if name in ("abs", "copy", "round"):
             self._check_use(name, True)
-            return self._like(
-                abs(x)
-                if name == "abs"
-                else x.round(*args, **kwargs)
-                if name == "round"
-                else x.copy()
-            )
+            if name == "round":
+                return self._like(x.round(*args, **kwargs), dtypes=self._dtypes)
+            return abs(self) if name == "abs" else self._like(x.copy(), dtypes=self._dtypes)
         if name == "astype":
             result = x.astype(*args, **kwargs)
             self._check_use(name, is_float(result.dtype))
-            return self._retyped(result, None)
+            return self._like(result)
         if name == "clip":
             return self._clipped(*args, **kwargs)
         axis = (
@@ -377,14 +385,24 @@ def column_dtypes(frame: Any) -> tuple[DType, ...] | None:
 
 
 def _by_column(
-    function: Callable[..., Any], tensors: list[Tensor], dtypes: list[tuple[DType, ...] | None]
+    function: Callable[..., Any],
+    tensors: list[Tensor],
+    dtypes: list[tuple[DType, ...] | None],
+    narrowed: str,
 ) -> tuple[Tensor, tuple[DType, ...] | None]:
-    """Computes each column in its own dtype: `frame > 0.1` rounds 0.1 for a column of float32."""
+    """Computes each column in its own dtype: `frame > 0.1` rounds 0.1 for a column of float32.
+
+    Only the kinds of dtype in `narrowed` count.
+    """
+
+    def own(each: tuple[DType, ...] | None, k: int) -> DType | None:
+        return each[k] if each and each[k].kind in narrowed else None
+
     count = max(len(each) for each in dtypes if each)
-    kinds = [tuple(each[k] if each else None for each in dtypes) for k in range(count)]
+    kinds = [tuple(own(each, k) for each in dtypes) for k in range(count)]
     parts = {
         kind: function(
-            *(x if own is None else x.astype(own) for x, own in zip(tensors, kind, strict=True))
+            *(x if to is None else x.astype(to) for x, to in zip(tensors, kind, strict=True))
         )
         for kind in dict.fromkeys(kinds)
     }

@@ -184,7 +184,7 @@ class Operation:
         for x, old, new in zip(known, before, after, strict=True):
             x._values.owner.follow_changes()
             if new > old and not is_followed:
-                watcher.loans.note_kept(x._values.owner)
+                watcher.loans.note_kept(x._values.owner, result)
         numbers = itertools.count()
 
         def adopted(value: Any) -> Any:

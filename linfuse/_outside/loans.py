@@ -43,9 +43,9 @@ class Loans:
         self._note(lender, owner)
         return np.asarray(lender).view(array.dtype)
 
-    def note_kept(self, owner: Owner) -> None:
-        """For an array that a function has kept, where nothing shows for how long."""
-        self._note(self, owner)
+    def note_kept(self, owner: Owner, result: Any) -> None:
+        """For an array that a function has kept: in its result, or else for good."""
+        self._note(result if type(result).__weakrefoffset__ else self, owner)
 
     def _note(self, holder: Any, owner: Owner) -> None:
         missed, lent = self._missed, owner.plain

@@ -76,7 +76,7 @@ class Watched:
         target, title = self.target, f"{self.name}.{name}"
         if name == "__dict__" and self._own_dict() is not None:
             return vars(target) if self.is_local else self.read(Way.FIELD, target, name, title)
-        found = inspect.getattr_static(type(target), name, MISSING)
+        found = _in_class(type(target), name)
         if not inspect.isdatadescriptor(found) and (own := self._own_dict()) is not None:
             if (value := self.read(Way.ENTRY, own, name, title)) is not MISSING:
                 return value
@@ -175,7 +175,7 @@ class Watched:
     def store(self, name: str, *value: Any) -> None:
         """As `object.__setattr__`, or without a value, `object.__delattr__`."""
         target, title = self.target, f"{self.name}.{name}"
-        found = inspect.getattr_static(type(target), name, None)
+        found = _in_class(type(target), name)
         if value and isinstance(found, property) and found.fset is not None:
             self.watcher.wrap(found.fset, title)(self.proxy, *value)
         elif value and self.watcher.is_users(type(found)) and hasattr(found, "__set__"):
@@ -188,6 +188,11 @@ class Watched:
                 value = self.watcher.stored(place, *value)
             base = next(x for x in type(target).__mro__ if not x.__flags__ & _HEAP_TYPE)
             getattr(base, "__setattr__" if value else "__delattr__")(target, name, *value)
+
+
+def _in_class(kind: type, name: str) -> Any:
+    """As an instance finds it, which does not see the class's own `__name__`."""
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
 
 
 def _has_lookup_in_c(kind: type) -> bool:

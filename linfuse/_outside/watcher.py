@@ -46,6 +46,9 @@ if TYPE_CHECKING:
 _TRANSPARENT = {"_functools", "_operator", "builtins", "functools", "itertools", "math", "operator"}
 """The packages whose functions do to a proxy or a stand-in what they would to the real thing."""
 
+_LOOK_FOR_ARRAYS = {"pandas", "polars", "xarray"}
+"""Their containers must get a real array. They refuse a stand-in, or would not copy it."""
+
 
 class Watcher:
     def __init__(self, tracer: Tracer) -> None:
@@ -221,6 +224,8 @@ class Watcher:
         if issubclass(kind, type):
             if value in (object, type, np.errstate, np.ndenumerate) or randomness.is_random(value):
                 return False
+            if package in _LOOK_FOR_ARRAYS and hasattr(value, "__array__"):
+                return False
             is_fixed = issubclass(value, BaseException) or is_value_class(value)
             is_bare = issubclass(value, tuple) and not self.is_users.has_methods(value)
             return is_fixed or is_bare or not self.is_users(value)
@@ -386,6 +391,7 @@ class Watcher:
         self._twins.check_rebindings()
         self._draws.check()
         self.loans.check()
+        self.identities.finish()
         self.hidden.finish()
         self.state.conditions += [*self.reads.values(), *self._stored.values()]
         self.state.conditions += self._whole.values()

@@ -91,10 +91,53 @@ def test_polars_and_nullable_columns():
     assert lf.jit(function("s.mean()"))(pd.Series([1, None, 3], dtype="Int64")) == 2
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s.clip(0.5, 2.5) * 2, s.cumsum(axis=1) * 2, s.cumsum() + 0, s.T.T * 2, s.astype('f4') * 2",
+        "(~s.isna()).sum(), s.notna() & (s > 0), s.isna() * 1, np.square(s), s.abs() * 2",
+        "s // 0, s % (s - s), s.fillna(0) * 2, s.copy() * 2",
+    ],
+)
+def test_a_columns_dtype_follows_what_is_done_to_it(text):
+    agrees(text, pd.DataFrame({"a": [0.5, 1.5, 2.5], "b": np.int8([100, 100, 3]), "c": [1, 2, 3]}))
+
+
+def test_a_null_among_integers_stays_missing():
+    agrees("s / 2, s * 2 + 1, s + s", pl.DataFrame({"a": [1, None, 3], "b": [1.0, 2, 3]}))
+    agrees("s + s", pl.DataFrame({"a": pl.Series([1, None], dtype=pl.Int32), "b": [1, 2]}))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_series_is_made_of_an_array_as_without_jit(library):
+    weights = np.arange(3.0)
+
+    def f(x):
+        z = np.ones(3)
+        a, b = library.Series(weights), pd.Series(z)
+        if library is pd:
+            a.iloc[0] = 50
+        z *= x
+        return z * a.sum() * b.sum() * isinstance(a, library.Series) * (type(b) is pd.Series)
+
+    twice(lambda jit: (jit(f)(np.full(3, 2.0)), weights.tolist()))
+    assert weights[0] == 0
+
+
+def test_an_exported_function_refuses_floats_that_it_would_widen(tmp_path):
+    mixed = FRAME.astype({"a": "f4"})
+    lf.jit(function("s > 0.1")).export(tmp_path / "f", FRAME)
+    with pytest.raises(TypeError, match=r"must all be float64, .* got \['float32', 'float64'\]"):
+        lf.load(tmp_path / "f")(mixed)
+    assert_alike(lf.load(tmp_path / "f")(FRAME.astype({"b": int})), FRAME > 0.1)
+    lf.jit(function("np.digitize(s, [2])")).export(tmp_path / "g", FRAME)
+    assert_alike(lf.load(tmp_path / "g")(mixed), np.digitize(mixed, [2]))
+
+
 def test_polars_has_its_own_promotion():
     small = np.uint8([100, 7])
     agrees("s * 3, s - 101, s + 0.1, s // 3", pl.DataFrame({"a": small}))
-    agrees("s * 3, s.sum() - 200", pl.Series(small))
+    agrees("s * 3, s.sum() - 200, s * (s > 9)", pl.Series(small))
     with pytest.raises(TypeError, match="add on bools is not supported"):
         agrees("s + s", pl.Series([True]))
 

@@ -571,6 +571,7 @@ HELD_INDIRECTLY = {
         "h.register(float)(lambda a: 5)",
     ),
     "a jitted function's attribute": ("g = jit(lambda a: a); g.k = 2", "g(g.k)", "g.k = 5"),
+    "a jitted function's name": ("g = jit(lambda: 1)", "len(g.__name__)", "g.__name__ = 'g'"),
     "a jitted function's counter": (
         "@jit\ndef g():\n g.calls += 1\n return g.calls\ng.calls = 0",
         "g()",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import scipy.interpolate
-from twice import agrees, twice
+from twice import agrees, assert_alike, twice
 
 import linfuse as lf
 
@@ -118,6 +118,9 @@ def test_an_array_with_traced_values_no_longer_serves_python():
         ("x * 2 if k is np.nan else x + k", [1.0, 2.0, 3.0, np.nan, float("nan"), np.inf]),
         ("x * 2 if math.inf is k else x + k", [1.0, 2.0, 3.0, math.inf, np.float64("inf")]),
         ("x * 2 if k in (None, np.nan) else x + k", [1.0, 2.0, 3.0, np.nan, float("nan")]),
+        ("x * 2 if any(k is m for m in [None, np.inf]) else x + k", [1.0, 2.0, 3.0, np.inf]),
+        ("x * [k, 2.0].count(math.nan)", [1.0, 2.0, 3.0, math.nan, np.nan]),
+        ("x if k is np.nan else 1 / 0", [np.nan]),
         ("x * 10**30 / k + (x < 10**30)", [1]),
         ("np.clip(x.astype(int), -1, 2**63), x.astype(int) / 2**64 * k", [1]),
     ],
@@ -135,8 +138,11 @@ def test_a_number_as_a_sentinel(tmp_path):
 
     values = [1.0, 2.0, 3.0, missing, float("-1.5")]
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 2], compiles=2)
-    with pytest.raises(TypeError, match=r"looks for -1.5 by `is` or `in`, .* for k; use =="):
+    with pytest.raises(TypeError, match=r"looks for -1.5 in k by `is` or `in`, .* use =="):
         lf.jit(f).export(tmp_path / "f", X, 1.0)
+    other = lf.jit(lambda x, k, fill=np.nan: x * k if fill is np.nan else x)
+    other.export(tmp_path / "f", X, 1.0)
+    assert_alike(lf.load(tmp_path / "f")(X, 2.0), X * 2)
     with pytest.raises(TypeError, match=r"`is np.True_` needs the value .* \(at <string>:2\)"):
         lf.jit(function("return x * ((x > 0).all() is np.True_)"))(X)
 
@@ -162,6 +168,7 @@ def test_an_array_that_a_library_keeps_is_not_updated_behind_its_back(kept):
     "text",
     [
         "y = np.ones(4); ok = y.flags.writeable, y.tolist(), np.linalg.norm(y); y += x; return y",
+        "y = np.ones(4); ok = y.ctypes.data, np.ma.array(y).sum(); y += x; return y",
         "y = np.arange(4.0); z = scipy.interpolate.interp1d(y, y)(2); y += x * z; return y",
         "y = np.ones((2, 2))\nfor at, v in np.ndenumerate(y): y[at] = v + x[at[0]]\nreturn y",
     ],

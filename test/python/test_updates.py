@@ -254,6 +254,19 @@ class TestContainers:
             assert whole is row and z is row["z"] and x is GRID and list(row) == ["z"]
             assert_array_equal(z, GRID * 2)
 
+    def test_what_is_stored_twice_or_comes_from_outside_is_one_object(self):
+        table = GRID.copy()
+
+        @lf.jit
+        def f(row):
+            row["a"] = row["b"] = collections.defaultdict(list, x=[-row["x"]])
+            table[0] += 1
+            return row["a"]["x"], table
+
+        items, same = f(row := {"x": GRID})
+        assert row["a"] is row["b"] and items is row["a"]["x"] and row["a"]["absent"] == []
+        assert same is table and table[0, 0] == 1
+
 
 class TestAliases:
     @staticmethod

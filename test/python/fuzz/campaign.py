@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 import linfuse as lf
 
+from . import watchdog
 from .backends import MAX_ELEMENTS
 from .drawing import cases
 from .effects import Effects
@@ -43,9 +44,6 @@ _SETTINGS = settings(
     suppress_health_check=list(HealthCheck),
     verbosity=Verbosity.quiet,
 )
-
-HANG_SECONDS = 120
-"""Of CPU time, for one program."""
 
 _M_PERTURB = -6
 
@@ -99,7 +97,7 @@ def run(case, checker, backend, shapes, prepare):
             try:
                 os.dup2(errors.fileno(), 2)
                 faulthandler.disable()
-                signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
+                watchdog.start()
                 prepare()
                 _run_trials(case, checker, backend, trials, log.fileno())
                 os._exit(0)

@@ -10,6 +10,7 @@ from reference import assert_same, is_float
 
 import linfuse as lf
 
+from . import watchdog
 from .backends import BACKENDS, MAX_ELEMENTS, vary
 from .drawing import REFUSALS
 from .guards import unguard
@@ -109,6 +110,7 @@ class Lockstep:
             wanted = self._wanted()
         except _NO_ANSWER:
             return False
+        watchdog.renew()
         try:
             results = self._jit.call()
         except (TypeError, ValueError) as error:
