@@ -15,7 +15,7 @@ import numpy as np
 from .._operands import leaves
 from ..dialect import scope
 from .fingerprints import codes_in
-from .state import State
+from .state import Read, State
 
 NANS = np.nan, math.nan
 """Any function may look for these, as `in`, `count` and `index` find a NaN only by its identity."""
@@ -51,3 +51,5 @@ class Identities:
     def finish(self) -> None:
         if self._state.compares_arrays:
             self._state.sentinels |= self._read
+            for read in (x for x in self._state.conditions if isinstance(x, Read)):
+                read.by_identity = isinstance(read.value, float)

@@ -223,6 +223,10 @@ class WatchedJitted(Watched):
             return self.target(*args, **kwargs)
         return super()._call_special(name, args, kwargs)
 
+    def look_up(self, name: str) -> Any:
+        is_for_wraps = name in ("__annotations__", "__dict__")
+        return getattr(self.target, name) if is_for_wraps else super().look_up(name)
+
 
 class WatchedModule(Watched):
     def look_up(self, name: str) -> Any:

@@ -98,9 +98,13 @@ class Read:
     place: Place
     value: Any
     by_type: bool = False
+    by_identity: bool = False
+    """Whether an equal number will not do."""
 
     def holds(self) -> bool:
         now = self.place.get()
+        if self.by_identity:
+            return now is self.value
         return type(now) is self.value if self.by_type else _is_same(now, self.value)
 
     def change(self) -> str:
@@ -124,7 +128,7 @@ class Read:
             self.place.describe(pattern)
             if self.by_type:
                 pattern.any(self.value)
-            elif type(self.value) in (int, float, str, np.float64):
+            elif type(self.value) in (int, float, str, np.float64) and not self.by_identity:
                 pattern.static(self.value)
             else:
                 pattern.same(self.place.get())

@@ -391,10 +391,10 @@ class Watcher:
         self._twins.check_rebindings()
         self._draws.check()
         self.loans.check()
-        self.identities.finish()
         self.hidden.finish()
         self.state.conditions += [*self.reads.values(), *self._stored.values()]
         self.state.conditions += self._whole.values()
+        self.identities.finish()
         return self.state
 
     def close(self) -> None:

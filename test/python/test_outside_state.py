@@ -571,6 +571,12 @@ HELD_INDIRECTLY = {
         "h.register(float)(lambda a: 5)",
     ),
     "a jitted function's attribute": ("g = jit(lambda a: a); g.k = 2", "g(g.k)", "g.k = 5"),
+    "another NaN": ("F = np.nan", "(2 if F is np.nan else 5)", "F = float('nan')"),
+    "a wrapped jitted function": (
+        "g = jit(lambda: K)",
+        "functools.wraps(g)(lambda: g())()",
+        "K = 5",
+    ),
     "a jitted function's name": ("g = jit(lambda: 1)", "len(g.__name__)", "g.__name__ = 'g'"),
     "a jitted function's counter": (
         "@jit\ndef g():\n g.calls += 1\n return g.calls\ng.calls = 0",
