@@ -78,7 +78,7 @@ class Containers:
             if id(value) in self._paths:
                 path = self._paths[id(value)][1]
                 return lambda call: _at(path, call.arguments)
-            if not isinstance(value, tuple | list | dict):
+            if not issubclass(type(value), tuple | list | dict):  # A proxy only passes for one.
                 return leaf(value, name)
             build, key = rebuilt(value, name, deeper(depth)), id(value)
             return lambda call: call.containers.setdefault(key, build(call))

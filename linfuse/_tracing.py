@@ -16,6 +16,7 @@ from . import _labelled
 from ._editing import Containers, Edit, Maker, as_result
 from ._explaining import explain, raise_if_caught
 from ._outside.kinds import is_constant, is_value
+from ._outside.proxies import Proxy, handler_of, target_of
 from ._outside.state import MISSING, State, have_same_bits
 from ._outside.watcher import Watcher
 from ._returning import Returns
@@ -214,8 +215,11 @@ class Tracer:
         added: dict[int, Maker] = {}
 
         def add(value: Any, name: str) -> Maker:
-            if is_value(value):
-                return lambda _: value
+            if is_value(value) or (
+                issubclass(type(value), Proxy) and not handler_of(value).is_local
+            ):
+                constant = target_of(value)
+                return lambda _: constant
             if self.watcher.hidden.real_of(value) is not MISSING:
                 own = value._as_tensor(is_shared=True)
                 if numbers := [k for k, x in enumerate(self._inputs) if x is own]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._labelled import library_of
-from .._labelled.tables import column_dtypes
+from .._labelled.columns import column_dtypes
 from .._trees import Structure
 from ..runtime.arrays import pinned
 from ..runtime.signature import ArraySpec

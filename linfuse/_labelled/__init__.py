@@ -11,9 +11,10 @@ import numpy as np
 from ..dialect.tensor import Tensor
 from ..runtime.updates import is_immutable
 from .base import Labelled
+from .columns import column_dtypes
 from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
-from .tables import Axis, Rules, Table, column_dtypes
+from .tables import Axis, Rules, Table
 from .tensors import TorchTensor
 
 _LIBRARIES = ("pandas", "polars", "torch", "xarray")

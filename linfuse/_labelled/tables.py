@@ -14,9 +14,10 @@ from ..dialect import arguments, scope
 from ..dialect.checks import check
 from ..dialect.compute import element
 from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
+from ..dialect.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float
 from ..dialect.tensor import OPERATORS, Tensor
 from .base import Labelled, as_numpy, plain
+from .columns import Dtypes, by_column
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
 _ALL_ARITHMETIC = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
@@ -39,7 +40,7 @@ class Axis(NamedTuple):
 
     origin: Hashable
     labels: tuple[str, ...] | None = None
-    dtypes: tuple[DType, ...] | None = None
+    dtypes: Dtypes = None
     """Of a frame's columns, if they differ. Its tensor has one dtype that holds them all."""
 
 
@@ -86,7 +87,7 @@ class Table(Labelled):
         self,
         result: Tensor,
         axes: tuple[Axis | None, ...] | None = None,
-        dtypes: tuple[DType, ...] | None = None,
+        dtypes: Dtypes = None,
     ) -> Any:
         """Without `dtypes`, each column has that of `result`."""
         axes = tuple(
@@ -96,7 +97,7 @@ class Table(Labelled):
         return Table(result, kind, self._rules, axes) if axes else result
 
     @property
-    def _dtypes(self) -> tuple[DType, ...] | None:
+    def _dtypes(self) -> Dtypes:
         columns = self._axes[1] if len(self._axes) == 2 else None
         return columns.dtypes if columns else None
 
@@ -167,7 +168,7 @@ class Table(Labelled):
             return widest._like(result)
         dtypes = [None if x is None else x._dtypes for x in tables]
         # An integer that is divided by zero becomes a float.
-        result, new = _by_column(function, tensors, dtypes, "f" if name in _DIVISIONS else "fiu")
+        result, new = by_column(function, tensors, dtypes, "f" if name in _DIVISIONS else "fiu")
         for table, x in zip(tables, tensors, strict=True):
             if table is not None and table._rules.has_nulls and is_float(x.dtype):
                 result = result if result.dtype == BOOL else OPERATORS["where"](x != x, x, result)
@@ -372,45 +373,6 @@ class Table(Labelled):
 
 
 _AXES = {"index": 0, "columns": 1}
-
-
-def column_dtypes(frame: Any) -> tuple[DType, ...] | None:
-    """None unless they differ."""
-    if len(frame.shape) != 2 or len(set(frame.dtypes)) < 2:
-        return None
-    if hasattr(frame, "get_columns"):
-        return tuple(column.to_numpy().dtype for column in frame.clear().get_columns())
-    own = tuple(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes)
-    return own if all(isinstance(dtype, np.dtype) for dtype in own) else None
-
-
-def _by_column(
-    function: Callable[..., Any],
-    tensors: list[Tensor],
-    dtypes: list[tuple[DType, ...] | None],
-    narrowed: str,
-) -> tuple[Tensor, tuple[DType, ...] | None]:
-    """Computes each column in its own dtype: `frame > 0.1` rounds 0.1 for a column of float32.
-
-    Only the kinds of dtype in `narrowed` count.
-    """
-
-    def own(each: tuple[DType, ...] | None, k: int) -> DType | None:
-        return each[k] if each and each[k].kind in narrowed else None
-
-    count = max(len(each) for each in dtypes if each)
-    kinds = [tuple(own(each, k) for each in dtypes) for k in range(count)]
-    parts = {
-        kind: function(
-            *(x if to is None else x.astype(to) for x, to in zip(tensors, kind, strict=True))
-        )
-        for kind in dict.fromkeys(kinds)
-    }
-    (_, result), *others = parts.items()
-    for kind, part in others:
-        result = OPERATORS["where"](np.array([each == kind for each in kinds]), part, result)
-    new = tuple(parts[kind].dtype for kind in kinds)
-    return result, new if len(set(new)) > 1 else None
 
 
 def _series_of(frame: type) -> type:

@@ -255,17 +255,18 @@ class TestContainers:
             assert_array_equal(z, GRID * 2)
 
     def test_what_is_stored_twice_or_comes_from_outside_is_one_object(self):
-        table = GRID.copy()
+        table, settings = GRID.copy(), {"k": [1]}
 
         @lf.jit
         def f(row):
+            row["settings"] = settings
             row["a"] = row["b"] = collections.defaultdict(list, x=[-row["x"]])
             table[0] += 1
             return row["a"]["x"], table
 
         items, same = f(row := {"x": GRID})
         assert row["a"] is row["b"] and items is row["a"]["x"] and row["a"]["absent"] == []
-        assert same is table and table[0, 0] == 1
+        assert same is table and table[0, 0] == 1 and row["settings"] is settings
 
 
 class TestAliases:
