@@ -15,6 +15,12 @@ def require_same_kind(name: str, dtype: DType, x: Tensor) -> None:
         )
 
 
+def has_no_elements(new: Tensor) -> bool:
+    """Then an update keeps the old value. Otherwise an array of unknown size would get a value with
+    a fixed size of 0, of which upstream rejects a slice whose size is unknown."""
+    return any(isinstance(size, int) and size == 0 for size in new.shape)
+
+
 def updated(name: str, x: Tensor, result: Tensor) -> Tensor:
     """The `result` of the operator `name`, as NumPy would store it in `x`."""
     require_same_kind(name, result.dtype, x)
@@ -24,4 +30,6 @@ def updated(name: str, x: Tensor, result: Tensor) -> Tensor:
     for axis, (old, new) in enumerate(zip(x.shape, result.shape, strict=True)):
         message = f"{rule}, but axis {axis} goes from size {{0}} to {{1}}"
         sizes.require(old, "==", new, ValueError, message)
+    if has_no_elements(result):
+        return x.detached()
     return result if result.dtype == x.dtype else OPERATORS["astype"](result, x.dtype)

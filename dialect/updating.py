@@ -10,7 +10,7 @@ from .builder import Expr, Extent, if_else, ravel, select, unravel
 from .compute import as_position, broadcast_at, compute, element, extents, filled, read
 from .conversion import as_tensor, holds_traced, numbers_as
 from .dtypes import INT64, DType, element_type, is_float
-from .in_place import require_same_kind
+from .in_place import has_no_elements, require_same_kind
 from .promotion import check_range, require_broadcasts, result_dtype
 from .scalars import cast, typed
 from .scatters import scatter, total_dtype
@@ -103,6 +103,8 @@ def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
     while values.ndim > len(selection.shape) and sizes.is_one(values.shape[0]):
         values = values[0]
     require_broadcasts(values, selection.shape, "values")
+    if has_no_elements(values):
+        return x.detached()
     if mask is not None or not selection.arrays:
         changed = _in_place(part, selection, values, ufunc, mask)
     elif ufunc:

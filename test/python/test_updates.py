@@ -523,6 +523,20 @@ def test_a_0d_array_is_updated_in_place_and_a_scalar_is_not(made):
     agrees(statement(f"s = x[1, 1]; a = b = {made}; a += 1"), GRID, calls=1)
 
 
+@pytest.mark.parametrize(
+    "update",
+    ["np.maximum(x, e, out=x)", "x += e", "x[:] = e", "x[1:] += e", "np.add.at(x, [0], e)"],
+)
+def test_a_slice_of_an_array_that_an_update_shows_to_be_empty(update, target):
+    text = f"e = np.zeros((1, 0)); {update}; a = x.T[..., 0]; b = x[1]; x[1:] += x[:-1]"
+    agrees(statement(text), np.ones((3, 0)))
+
+
+def test_an_empty_update_still_checks_its_subscripts():
+    with pytest.raises(IndexError, match="out of range"):
+        lf.jit(statement("x[IDS] = np.zeros((1, 0))"))(np.ones((3, 0)))
+
+
 def test_a_static_argument_would_miss_an_update():
     @lf.jit(static_argnames="limits")
     def f(x, limits):
