@@ -89,7 +89,11 @@ def _place(x: Tensor, window: Sequence[Span]) -> list[list[Extent]]:
         if not isinstance(span.start, int):
             return sizes.extent(span.start)
         # A span that starts outside is empty, but upstream would reject it.
-        return max(min(span.start, size - 1) if isinstance(size, int) else span.start, 0)
+        if isinstance(size, int):
+            return max(min(span.start, size - 1), 0)
+        # So it would where a pass finds the size out, as after `x += np.zeros(16)`.
+        may_be_outside = span.start > 0 and span.start >= (sizes.hint(size) or 0)
+        return size.expr().minimum(span.start) if may_be_outside else max(span.start, 0)
 
     starts = list(map(start_of, window, x.shape))
     return [starts, extents([span.length for span in window]), [span.step for span in window]]

@@ -532,6 +532,18 @@ def test_a_slice_of_an_array_that_an_update_shows_to_be_empty(update, target):
     agrees(statement(text), np.ones((3, 0)))
 
 
+@pytest.mark.parametrize("update", ["x += e", "x[:] = e + x", "x = x.copy(); x -= e"])
+@pytest.mark.parametrize("end", ["x[:, 4:5] = 7", "a = x[:, 4:] * 2", "x[1:, 2:][:, 2:] += 1"])
+def test_a_slice_at_the_end_of_an_axis_whose_size_an_update_shows(update, end, target):
+    text = f"e = np.arange(4.0); {update}; {end}; x[:, 1:] = x[:, :-1]"
+    agrees(statement(text), np.ones((3, 4)))
+
+
+def test_a_position_past_a_size_that_the_data_decide_and_an_update_shows():
+    with pytest.raises(IndexError, match="out of range"):
+        lf.jit(statement("a = x[x > 0]; a += np.arange(2.0); a[3] = 1"))(np.ones(2))
+
+
 def test_an_empty_update_still_checks_its_subscripts():
     with pytest.raises(IndexError, match="out of range"):
         lf.jit(statement("x[IDS] = np.zeros((1, 0))"))(np.ones((3, 0)))
