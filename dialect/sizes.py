@@ -61,6 +61,8 @@ class _Symbol:
     nesting: int = field(default=0, compare=False)
     is_outside: bool = field(default=False, compare=False)
     made_in: scope.Scope | None = field(default_factory=scope.current, compare=False)
+    checked_against: list[int] = field(default_factory=list, compare=False)
+    """The numbers that a size with this symbol in it must equal."""
     number: int = field(default_factory=itertools.count().__next__)
 
 
@@ -301,8 +303,17 @@ def require(a: Dim, relation: str, b: Dim, error: type[Exception], message: str)
         return
     if left is not None and right is not None and not holds(left, right):
         raise error(filled(message, left, right))
+    for size, number in ((a, b), (b, a)):
+        if relation == "==" and isinstance(number, int):
+            for factor in itertools.chain(*_terms(size)):
+                factor.checked_against.append(number)
     x, y = index(extent(a)), index(extent(b))
     check(holds(x, y), error, message, x, y)
+
+
+def may_become_static(size: Dim) -> bool:
+    """Whether a pass may find it out, as it may the length of `x` after `x += np.zeros(16)`."""
+    return any(factor.checked_against for factor in itertools.chain(*_terms(size)))
 
 
 def _as_dim(value: Any) -> Dim | None:

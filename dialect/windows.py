@@ -91,9 +91,9 @@ def _place(x: Tensor, window: Sequence[Span]) -> list[list[Extent]]:
         # A span that starts outside is empty, but upstream would reject it.
         if isinstance(size, int):
             return max(min(span.start, size - 1), 0)
-        # So it would where a pass finds the size out, as after `x += np.zeros(16)`.
-        may_be_outside = span.start > 0 and span.start >= (sizes.hint(size) or 0)
-        return size.expr().minimum(span.start) if may_be_outside else max(span.start, 0)
+        if sizes.may_become_static(size) and span.start >= (sizes.hint(size) or 1):
+            return size.expr().minimum(span.start)
+        return max(span.start, 0)
 
     starts = list(map(start_of, window, x.shape))
     return [starts, extents([span.length for span in window]), [span.step for span in window]]
