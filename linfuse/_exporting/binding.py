@@ -151,11 +151,11 @@ def check_demands(function: Description, number: int, leaf: Any) -> None:
             "numpy.asarray, or export the function with an example like it"
         )
     if demands.one_dtype and given in ("pandas", "polars"):
-        floats = {dtype for dtype in column_dtypes(leaf) or () if dtype.kind == "f"}
-        if floats - {dtype := function.inputs[number].dtype}:
+        dtype = function.inputs[number].dtype
+        if others := set(column_dtypes(leaf) or ()) - {dtype, np.dtype(np.int64)}:
             raise TypeError(
-                f"the columns of {name} that hold floats must all be {dtype}, in which "
-                f"{function.name} computes, got {sorted(map(str, floats))}; convert them first"
+                f"the columns of {name} must all be int64 or {dtype}, in which {function.name} "
+                f"computes, got {', '.join(sorted(map(str, others)))}; convert them first"
             )
     if demands.c_order and isinstance(leaf, np.ndarray) and not leaf.flags.c_contiguous:
         raise ValueError(

@@ -322,30 +322,45 @@ class Table(Labelled):
         self._check_use(name, self._rules.library == "pandas")
         if along is None and len(self._axes) > 1:
             self._refuse(f"{name} without the number of an axis")
-        if not is_float(x.dtype):
-            return self._like(getattr(x, name)(along))
-        totals = getattr(OPERATORS["where"](x != x, int(name == "cumprod"), x), name)(along)
-        return self._like(OPERATORS["where"](x != x, x, totals))
+        totals = functools.partial(_running, name, along)
+        return self._by_column(totals) if along == 0 else self._like(totals(x))
+
+    def _by_column(self, function: Callable[..., Tensor]) -> Any:
+        if not self._dtypes:
+            return self._like(function(self._tensor))
+        result, dtypes = by_column(function, [self._tensor], [self._dtypes], "fiu")
+        if self._rules.has_nulls and is_float(self._tensor.dtype):
+            result = OPERATORS["where"](self._tensor != self._tensor, self._tensor, result)
+        return self._like(result, dtypes=dtypes)
 
     def _clipped(self, lower: Any = None, upper: Any = None) -> Any:
         """A bound that is NaN limits nothing."""
         self._aligned([self, lower, upper])
         self._check_use("clip", True)
-        x, where = self._tensor, OPERATORS["where"]
         low, high = (
             None if bound is None else _as_python_number(as_tensor(bound, "a bound"))
             for bound in (lower, upper)
         )
         given = [bound for bound in (low, high) if bound is not None]
-        widens = not is_float(x.dtype) and any(is_float(bound.dtype) for bound in given)
-        if x.dtype == BOOL or (widens and self._rules.library == "polars"):
-            self._refuse("clip with bounds of another kind")
         if len(given) == 2:  # The libraries differ on it.
             _require(~OPERATORS["greater"](low, high), "clip: lower must not exceed upper")
-        for limit, is_beyond in ((low, operator.lt), (high, operator.gt)):
-            if limit is not None:
-                x = where(is_beyond(x, limit), limit, x)
-        return self._like(x)
+
+        def clipped(x: Tensor) -> Tensor:
+            floats = [] if is_float(x.dtype) else [b for b in given if is_float(b.dtype)]
+            if x.dtype == BOOL or (floats and self._rules.library == "polars"):
+                self._refuse("clip with bounds of another kind")
+            # pandas widens a column only for a bound that it cannot hold.
+            is_whole = all(b.literal is not None and not b.literal % 1 for b in floats)
+            is_narrow = is_whole and x.dtype.kind in "iu" and x.dtype.itemsize < 8
+            result = x.astype(INT64) if is_narrow else x
+            for limit, is_beyond in ((low, operator.lt), (high, operator.gt)):
+                if limit is not None:
+                    result = OPERATORS["where"](is_beyond(result, limit), limit, result)
+            if is_narrow:
+                _require(result == result.astype(x.dtype), f"clip: a bound must fit in {x.dtype}")
+            return result.astype(x.dtype) if is_narrow else result
+
+        return self._by_column(clipped)
 
     def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if "." in name:  # A ufunc's method, which comes first among the arguments.
@@ -389,6 +404,14 @@ def _as_python_number(x: Tensor) -> Tensor:
         FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype in (BOOL, UINT64) else INT64
     )
     return Tensor(wide.value, wide.dtype, (), weak=True)
+
+
+def _running(name: str, axis: int | None, x: Tensor) -> Tensor:
+    """`cumsum` or `cumprod`, which step over NaN."""
+    where = OPERATORS["where"]
+    known = where(x != x, int(name == "cumprod"), x) if is_float(x.dtype) else x
+    totals: Tensor = getattr(known, name)(axis)
+    return where(x != x, x, totals) if is_float(x.dtype) else totals
 
 
 def _spread(x: Tensor, axis: int | None, ddof: Any, skips_nan: bool, is_root: bool) -> Tensor:

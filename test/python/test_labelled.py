@@ -103,6 +103,23 @@ def test_a_columns_dtype_follows_what_is_done_to_it(text):
     agrees(text, pd.DataFrame({"a": [0.5, 1.5, 2.5], "b": np.int8([100, 100, 3]), "c": [1, 2, 3]}))
 
 
+NARROW = pd.DataFrame({"a": np.int8([100, -3]), "b": np.float32([0.1, np.nan]), "c": [1.5, 0.1]})
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["s.clip(0, 120.0) * 2", "s.clip(-1000, 1000) * 2", "s.cumsum() > 0.1", "s.cumprod() * 2"],
+)
+def test_clip_and_running_totals_keep_each_columns_dtype(text):
+    agrees(text, NARROW)
+    agrees(text, NARROW["a"])
+
+
+def test_clip_is_refused_where_the_values_would_decide_the_dtype():
+    with pytest.raises(ValueError, match="a bound must fit in int8"):
+        agrees("s.clip(200)", NARROW)
+
+
 def test_a_null_among_integers_stays_missing():
     agrees("s / 2, s * 2 + 1, s + s", pl.DataFrame({"a": [1, None, 3], "b": [1.0, 2, 3]}))
     agrees("s + s", pl.DataFrame({"a": pl.Series([1, None], dtype=pl.Int32), "b": [1, 2]}))
@@ -124,11 +141,12 @@ def test_a_series_is_made_of_an_array_as_without_jit(library):
     assert weights[0] == 0
 
 
-def test_an_exported_function_refuses_floats_that_it_would_widen(tmp_path):
+def test_an_exported_function_refuses_columns_that_it_would_widen(tmp_path):
     mixed = FRAME.astype({"a": "f4"})
     lf.jit(function("s > 0.1")).export(tmp_path / "f", FRAME)
-    with pytest.raises(TypeError, match=r"must all be float64, .* got \['float32', 'float64'\]"):
-        lf.load(tmp_path / "f")(mixed)
+    for frame, dtype in ((mixed, "float32"), (FRAME.astype({"b": "i1"}), "int8")):
+        with pytest.raises(TypeError, match=f"must all be int64 or float64, .* got {dtype};"):
+            lf.load(tmp_path / "f")(frame)
     assert_alike(lf.load(tmp_path / "f")(FRAME.astype({"b": int})), FRAME > 0.1)
     lf.jit(function("np.digitize(s, [2])")).export(tmp_path / "g", FRAME)
     assert_alike(lf.load(tmp_path / "g")(mixed), np.digitize(mixed, [2]))
