@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import itertools
 import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -15,13 +16,13 @@ from ._cache import Cache, CacheInfo
 from ._editing import Containers
 from ._labelled import labelled, labels_of
 from ._lowering import Lowered
-from ._numbers import require_few
+from ._numbers import require_few, require_none_of
 from ._operands import leaves as parts
 from ._outside.identities import NANS
 from ._outside.kinds import subjects_in
 from ._pickling import named_in, renamed
 from ._settings import target_named
-from ._trees import flatten, leaf_names, leaves_like, static_key, unflatten
+from ._trees import are_packed, flatten, leaf_names, leaves_like, static_key, unflatten
 from .dialect import scope
 from .dialect.conversion import as_tensor
 from .dialect.lazy import cached_property
@@ -126,6 +127,9 @@ class _Call:
         result = _tracing.follow(self._jitted._function, *args, **kwargs)
         if static_key(lists) != before:
             tracer.watcher.trace_each_call("the function changes a static argument")
+        forms = [x for place, part in self._parts if place not in static for x in are_packed(part)]
+        for tensor, name in itertools.compress(zip(tensors, self.names(), strict=True), forms):
+            require_none_of(tracer.watcher.identities.sought(), tensor, name)
         return result
 
 

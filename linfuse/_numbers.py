@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .dialect.checks import check
+from .dialect.compute import element
 from .dialect.items import MAX_NUMBERS, Item
+from .dialect.tensor import Tensor
 from .runtime.arrays import DTYPES
 
 MAX_APART = 64
@@ -60,6 +63,17 @@ def packed(tree: Any) -> tuple[Packed, Any] | None:
 
 def _is_scalar(kind: type) -> bool:
     return issubclass(kind, np.generic) and kind.__name__ in DTYPES
+
+
+def require_none_of(sought: dict[str, Any], array: Tensor, name: str) -> None:
+    """The numbers of a packed list have lost their identities, so it may hold no equal one."""
+    for title, number in sought.items():
+        found = array == number if number == number else array != array
+        message = (
+            f"the function looks for {title} by `is`, which fails in {name}, a list of more than "
+            f"{MAX_APART} numbers; use == or np.isnan"
+        )
+        check(element(~found.any()), ValueError, message)
 
 
 def require_few(leaves: list[Any], names: Iterator[str]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -91,7 +92,8 @@ class Specialization:
         returned = list(self._returns.arguments.values())
         self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
         self.sentinels = traced.state.sentinels
-        self.needs_python = bool(self._merged or self._edits or subjects)
+        self._compared = traced.numbers if traced.state.compares_variables else []
+        self.needs_python = bool(self._merged or self._edits or subjects or self._compared[1:])
         self.is_retired = False
 
     def retire(self, reason: str) -> None:
@@ -139,6 +141,9 @@ class Specialization:
     def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
         """What a trace for these inputs must be told. This one was told `known`."""
         numbers = known.numbers | positions_of(self.sentinels, inputs)
+        given = [(k, id(inputs.values[k])) for k in self._compared]
+        counts = Counter(identity for _, identity in given)
+        numbers |= {(k, identity) for k, identity in given if counts[identity] > 1}
         return Sameness(known.arrays or self._tells_twins_apart(inputs), numbers)
 
     def _tells_twins_apart(self, inputs: Inputs) -> bool:

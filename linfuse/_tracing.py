@@ -57,6 +57,8 @@ class Traced:
     """The inputs that the code updates, each with the first line that does."""
     merged: dict[int, tuple[int, bool]]
     """The inputs that have the memory of an earlier one, and whether they are the same object."""
+    numbers: list[int]
+    """The inputs that are Python's numbers."""
     sites: list[str]
     """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
     returns: Returns
@@ -255,6 +257,7 @@ class Tracer:
             tuple(array for array, _ in self._captured),
             written,
             self._merged,
+            [k for k, x in enumerate(self._inputs) if x.weak],
             list(self._sites),
             Returns(structure, same),
             edits,

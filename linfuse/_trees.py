@@ -69,9 +69,8 @@ class Subclass(NamedTuple):
 
     @staticmethod
     def of(value: dict[Any, Any]) -> "Subclass":
-        return Subclass(
-            type(value), value.default_factory if isinstance(value, defaultdict) else None
-        )
+        factory = value.default_factory if isinstance(value, defaultdict) else None
+        return Subclass(value.__class__, factory)
 
     def __call__(self, entries: Iterable[tuple[Any, Any]]) -> Any:
         made = base_of(self.kind).__new__(self.kind)
@@ -90,8 +89,7 @@ def base_of(kind: type) -> Any:
 def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = False) -> Structure:
     """Appends the leaves of `tree` to `leaves`. None is a container of nothing.
 
-    In an argument so are a bool and an Enum's member, a long list of numbers is one leaf, and a
-    subclass of dict keeps its class.
+    In an argument so are a bool and an Enum's member, and a long list of numbers is one leaf.
     """
     if tree is None:
         return _NOTHING
@@ -110,9 +108,7 @@ def flatten(tree: Any, leaves: list[Any], depth: int = 0, is_argument: bool = Fa
     elif isinstance(tree, dict):
         # Strings are equal only to strings, and a plain tuple compares without Python code.
         keys = tuple(tree) if set(map(type, tree)) <= {str} else _Keys(tree)
-        kind, items = dict, tree.values()
-        if is_argument and type(tree) is not dict:
-            kind = Subclass.of(tree)
+        kind, items = dict if tree.__class__ is dict else Subclass.of(tree), tree.values()
     else:
         leaves.append(tree)
         return None
@@ -145,6 +141,13 @@ def leaf_count(structure: Structure) -> int:
     return 1 if structure is None else sum(map(leaf_count, structure[2]))
 
 
+def are_packed(structure: Structure) -> list[bool]:
+    """For each leaf."""
+    if structure is None or structure[0] is Packed:
+        return [structure is not None]
+    return [each for child in structure[2] for each in are_packed(child)]
+
+
 def leaf_names(structure: Any, name: str) -> Iterator[str]:
     if structure is None or structure[0] is Packed:
         yield name
@@ -160,18 +163,16 @@ def leaves_like(structure: Any, tree: Any, name: str) -> list[Any]:
     """The leaves of `tree`, which must be built like `structure`. A list may stand for a tuple."""
     if structure is None:
         return list(tree) if isinstance(tree, tuple) and len(tree) == 1 else [tree]
-    kind, keys, children = structure
-    if kind is dict and isinstance(tree, dict) and set(tree) == set(keys):
+    _, keys, children = structure
+    if keys is not None and isinstance(tree, dict) and set(tree) == set(keys):
         items = [tree[key] for key in keys]
     elif (
-        kind is not dict
-        and isinstance(tree, tuple | list | None)
-        and len(tree or ()) == len(children)
+        keys is None and isinstance(tree, tuple | list | None) and len(tree or ()) == len(children)
     ):
         items = list(tree or ())
     else:
         wanted = (
-            f"a dict with the keys {list(keys)}" if kind is dict else f"a tuple of {len(children)}"
+            f"a tuple of {len(children)}" if keys is None else f"a dict with the keys {list(keys)}"
         )
         raise TypeError(f"{name} must be {wanted}, like the function's result, got {tree!r:.60}")
     return [

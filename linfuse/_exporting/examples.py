@@ -206,11 +206,14 @@ class Example:
         for sentinel in self._sentinels.values() if floats else ():
             if type(sentinel) is not float:
                 continue
-            same, equal = dict.fromkeys(floats, sentinel), dict.fromkeys(floats, sentinel * 1)
+            same, equal = (
+                dict.fromkeys(floats, sentinel),
+                {k: float(repr(sentinel)) for k in floats},
+            )
             if self._code(self._labels, untraced=same) != self._code(self._labels, untraced=equal):
                 names = " or ".join(self.inputs[k].name for k in floats)
                 raise TypeError(
-                    f"the function looks for {sentinel} in {names:.200} by `is` or `in`, which a "
+                    f"the function tests {names:.200} by `is` or `in`, as for {sentinel}, which a "
                     "file cannot do; use == or np.isnan, or make that argument static"
                 )
 
@@ -271,6 +274,7 @@ class Example:
         items = [
             self._built(child, tensors, (*route, k), mapping) for k, child in enumerate(children)
         ]
+        kind = kind if keys is None else dict  # A file knows no subclass.
         built = unflatten((kind, keys, (None,) * len(items)), iter(items))
         if kind is dict:
             self._dicts.add(route)

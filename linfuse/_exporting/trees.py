@@ -44,7 +44,7 @@ def encode(
         return "leaf"
     kind, keys, children = structure
     items = [encode(child, name, ordered, (*route, k)) for k, child in enumerate(children)]
-    if kind is dict:
+    if keys is not None:
         if unknown := [key for key in keys if not _is_key(key)]:
             raise TypeError(
                 f"to be exported, the keys in {name} must be strings, finite Python numbers, None "

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._operands import leaves
-from ..dialect import scope
+from ..dialect import callers, scope
 from .fingerprints import codes_in
 from .state import Read, State
 
@@ -29,17 +29,24 @@ class Identities:
     def __init__(self, state: State) -> None:
         self._state = state
         self._read: dict[int, Any] = {}
+        self._named: dict[str, Any] = {}
+        self._compared: set[Any] = set()
 
     def scan(self, function: types.CodeType) -> None:
+        state = self._state
         for code in codes_in(function):
-            self._state.compares_arrays |= not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
+            state.compares_arrays |= not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
             for before, step in itertools.pairwise(dis.get_instructions(code)):
                 if step.opname != "IS_OP":
                     continue
                 if before.opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                    self._state.compares_arrays = True
+                    state.compares_arrays = True
+                    state.compares_variables |= "LOAD_FAST" in before.opname
+                    self._compared.add(before.argrepr)
                 elif _is_number(before.argval):
-                    self._state.sentinels[id(before.argval)] = before.argval
+                    line = callers.place(code.co_filename, step.positions and step.positions.lineno)
+                    message = f"`is {before.argval}` fails on a traced number or size; use =="
+                    scope.refuse(TypeError(f"{message} (at {line})"))
 
     def note(self, value: Any, name: str) -> None:
         """For a value that the function reads from outside."""
@@ -47,6 +54,12 @@ class Identities:
             message = f"`is {name}` needs the value of its operand, which jit does not have; use =="
             scope.refuse(TypeError(message))
         self._read |= {id(x): x for x in leaves(value) if _is_number(x)}
+        if _is_number(value):
+            self._named[name] = value
+
+    def sought(self) -> dict[str, Any]:
+        """By name, the numbers from outside that stand right behind an `is`."""
+        return {k: x for k, x in self._named.items() if k.rpartition(".")[2] in self._compared}
 
     def finish(self) -> None:
         if self._state.compares_arrays:

@@ -199,6 +199,8 @@ class State:
     """Why the function must be traced for each call, if it must."""
     compares_arrays: bool = False
     """Whether it may ask if two arrays are the same object."""
+    compares_variables: bool = False
+    """Whether it may ask the same of two numbers among its arguments."""
     sentinels: dict[int, Any] = field(default_factory=dict)
     """By identity, the numbers of which it may ask if an argument is that very object."""
 

@@ -138,13 +138,61 @@ def test_a_number_as_a_sentinel(tmp_path):
 
     values = [1.0, 2.0, 3.0, missing, float("-1.5")]
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 2], compiles=2)
-    with pytest.raises(TypeError, match=r"looks for -1.5 in k by `is` or `in`, .* use =="):
+    with pytest.raises(TypeError, match=r"tests k by `is` or `in`, as for -1.5, .* use =="):
         lf.jit(f).export(tmp_path / "f", X, 1.0)
     other = lf.jit(lambda x, k, fill=np.nan: x * k if fill is np.nan else x)
     other.export(tmp_path / "f", X, 1.0)
     assert_alike(lf.load(tmp_path / "f")(X, 2.0), X * 2)
     with pytest.raises(TypeError, match=r"`is np.True_` needs the value .* \(at <string>:2\)"):
         lf.jit(function("return x * ((x > 0).all() is np.True_)"))(X)
+
+
+def test_two_numbers_that_are_one_object(tmp_path):
+    f = function("return x if a is b else x * a - b", "x, a, b")
+    pairs = [
+        (1.0, 2.0),
+        (3.0, 4.0),
+        (5.0, 6.0),
+        (np.pi, np.pi),
+        (1.5, float("1.5")),
+        (1, 2),
+        (7, 7),
+    ]
+    twice(lambda jit: [g(X, a, b) for g in [jit(f)] for a, b in pairs * 2])
+    with pytest.raises(TypeError, match="tests a or b by `is`"):
+        lf.jit(f).export(tmp_path / "f", X, 1.0, 2.0)
+
+
+@pytest.mark.filterwarnings('ignore:"is')
+@pytest.mark.parametrize("test", ["x.shape[0] is 4", "x.size % 2 is not 4"])
+def test_a_size_has_no_identity(test):
+    with pytest.raises(TypeError, match=r"`is 4` fails .*; use == \(at <string>:2\)"):
+        lf.jit(function(f"return x * ({test})"))(X)
+
+
+def test_the_numbers_of_a_long_list_have_no_identity():
+    f = function("return np.array([v for v in x if v is not np.nan])")
+    numbers, jitted = [float(k) for k in range(100)], lf.jit(f)
+    assert_alike(jitted(numbers), f(numbers))
+    with pytest.raises(ValueError, match=r"looks for np.nan by `is`, which fails in x, a list"):
+        jitted([*numbers[1:], np.nan])
+
+
+def test_a_returned_dict_keeps_its_class(tmp_path):
+    @lf.jit
+    def f(x):
+        filled = collections.defaultdict(lambda: np.zeros(2), a=x + 1)
+        return collections.OrderedDict(inner=filled, b=x * 2)
+
+    for _ in range(3):
+        result = f(X)
+        assert type(result) is collections.OrderedDict
+        assert type(result["inner"]["new"]) is np.ndarray
+        assert_alike(result["inner"]["a"], X + 1)
+    out = {"b": np.empty_like(X), "inner": {"a": np.empty_like(X)}}
+    assert f(X, out=out)["b"] is out["b"]
+    f.export(tmp_path / "f", X)
+    assert_alike(lf.load(tmp_path / "f")(X), {"inner": {"a": X + 1}, "b": X * 2})
 
 
 @pytest.mark.parametrize(
