@@ -128,8 +128,9 @@ class _Call:
         if static_key(lists) != before:
             tracer.watcher.trace_each_call("the function changes a static argument")
         forms = [x for place, part in self._parts if place not in static for x in are_packed(part)]
-        for tensor, name in itertools.compress(zip(tensors, self.names(), strict=True), forms):
-            require_none_of(tracer.watcher.identities.sought(), tensor, name)
+        names = self.names()
+        for tensor, name in itertools.compress(zip(tensors, names, strict=True), forms):
+            require_none_of(tracer.watcher.identities.sought(names), tensor, name)
         return result
 
 

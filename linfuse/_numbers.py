@@ -65,13 +65,13 @@ def _is_scalar(kind: type) -> bool:
     return issubclass(kind, np.generic) and kind.__name__ in DTYPES
 
 
-def require_none_of(sought: dict[str, Any], array: Tensor, name: str) -> None:
+def require_none_of(sought: list[Any], array: Tensor, name: str) -> None:
     """The numbers of a packed list have lost their identities, so it may hold no equal one."""
-    for title, number in sought.items():
+    for number in sought:
         found = array == number if number == number else array != array
         message = (
-            f"the function looks for {title} by `is`, which fails in {name}, a list of more than "
-            f"{MAX_APART} numbers; use == or np.isnan"
+            f"the function may look for {number} by `is`, which fails in {name}, a list of more "
+            f"than {MAX_APART} numbers; use == or np.isnan"
         )
         check(element(~found.any()), ValueError, message)
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -92,8 +91,11 @@ class Specialization:
         returned = list(self._returns.arguments.values())
         self.route = Route(code.executable._launch, self._returns.packer(), returned, traced.sites)
         self.sentinels = traced.state.sentinels
-        self._compared = traced.numbers if traced.state.compares_variables else []
-        self.needs_python = bool(self._merged or self._edits or subjects or self._compared[1:])
+        numbers = {facts.names[k]: k for k in traced.numbers}
+        pairs = [pair for pair in traced.state.compared if numbers.keys() >= set(pair)]
+        self._compared = [[numbers[name] for name in pair] for pair in pairs]
+        """The numbers among the inputs that it tests against each other by `is`."""
+        self.needs_python = bool(self._merged or self._edits or subjects or pairs)
         self.is_retired = False
 
     def retire(self, reason: str) -> None:
@@ -141,9 +143,9 @@ class Specialization:
     def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
         """What a trace for these inputs must be told. This one was told `known`."""
         numbers = known.numbers | positions_of(self.sentinels, inputs)
-        given = [(k, id(inputs.values[k])) for k in self._compared]
-        counts = Counter(identity for _, identity in given)
-        numbers |= {(k, identity) for k, identity in given if counts[identity] > 1}
+        for pair in self._compared:
+            first, second = (id(inputs.values[k]) for k in pair)
+            numbers |= {(k, first) for k in pair if first == second}
         return Sameness(known.arrays or self._tells_twins_apart(inputs), numbers)
 
     def _tells_twins_apart(self, inputs: Inputs) -> bool:

@@ -212,7 +212,7 @@ class Tracer:
 
     def finish(self, returned: Any) -> Traced:
         raise_if_caught(self.refusals)
-        returned = self.watcher.opened(returned)
+        returned = self.watcher.opened(returned, is_result=True)
         extra: list[Tensor] = []
         added: dict[int, Maker] = {}
 

@@ -15,6 +15,7 @@ Structure: TypeAlias = tuple[Any, Any, tuple[Any, ...]] | None
 an Enum's member and a packed list have in place of the keys what tells them apart."""
 
 _NOTHING = (type(None), None, ())
+_PLAIN = (int, float, str, np.generic, type(None))
 
 
 MAX_DEPTH = 100
@@ -66,11 +67,28 @@ class Subclass(NamedTuple):
 
     kind: Any
     default_factory: Any
+    attributes: _Keys
+    """The instance's own, each a name and a plain value."""
+    mirrored: tuple[str, ...]
+    """The attributes that are entries too."""
 
     @staticmethod
     def of(value: dict[Any, Any]) -> "Subclass":
+        kind, own = value.__class__, getattr(value, "__dict__", {})
+        mirrored = tuple(name for name, x in own.items() if dict.get(value, name, ...) is x)
+        others = {name: x for name, x in own.items() if name not in mirrored}
+        attributes = _Keys((name, x) for name, x in others.items() if issubclass(type(x), _PLAIN))
+        for name, x in others.items():
+            # A private one, as scikit-learn's Bunch has, is left out: reading it is an error.
+            is_private = name.startswith("_") and not hasattr(kind, name)
+            if not (issubclass(type(x), _PLAIN) or is_private):
+                raise TypeError(
+                    f"jit takes a {kind.__name__} as a dict, so its attribute {name!r} must be a "
+                    f"plain number, a string or None, got {x!r:.60}; make that an entry, or use "
+                    "dict() of it"
+                )
         factory = value.default_factory if isinstance(value, defaultdict) else None
-        return Subclass(value.__class__, factory)
+        return Subclass(kind, factory, attributes, mirrored)
 
     def __call__(self, entries: Iterable[tuple[Any, Any]]) -> Any:
         made = base_of(self.kind).__new__(self.kind)
@@ -78,6 +96,11 @@ class Subclass(NamedTuple):
             made.default_factory = self.default_factory
         for key, item in entries:
             base_of(self.kind).__setitem__(made, key, item)
+        for name, x in (
+            *self.attributes,
+            *((name, dict.get(made, name)) for name in self.mirrored),
+        ):
+            vars(made)[name] = x
         return made
 
 

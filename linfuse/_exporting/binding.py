@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labelled import library_of
-from .._labelled.columns import column_dtypes
+from .._labelled import library_of, narrow_names
 from .._trees import Structure
 from ..runtime.arrays import pinned
 from ..runtime.signature import ArraySpec
@@ -150,12 +149,14 @@ def check_demands(function: Description, number: int, leaf: Any) -> None:
             f"{given}, for which {function.name} may mean something else; convert it, as by "
             "numpy.asarray, or export the function with an example like it"
         )
-    if demands.one_dtype and given in ("pandas", "polars"):
-        dtype = function.inputs[number].dtype
-        if others := set(column_dtypes(leaf) or ()) - {dtype, np.dtype(np.int64)}:
+    if demands.columns:
+        own, known = narrow_names(leaf), demands.columns[number]
+        if own != known:
+            kinds = known or f"{function.inputs[number].dtype} or int64"
             raise TypeError(
-                f"the columns of {name} must all be int64 or {dtype}, in which {function.name} "
-                f"computes, got {', '.join(sorted(map(str, others)))}; convert them first"
+                f"the columns of {name} must have the dtypes {kinds!s:.200}, in which "
+                f"{function.name} computes, got {own or 'others'!s:.200}; convert them, or export "
+                "the function with an example like it"
             )
     if demands.c_order and isinstance(leaf, np.ndarray) and not leaf.flags.c_contiguous:
         raise ValueError(

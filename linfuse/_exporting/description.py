@@ -69,8 +69,8 @@ class Demands(NamedTuple):
     """Whether another order would change which reshapes are views, and so what is updated."""
     scalars: list[bool] | None
     """Which inputs are NumPy's scalars, if a 0-d array would behave otherwise, as in `x += 1`."""
-    one_dtype: bool
-    """Whether pandas would compute on a frame's narrower floats in their own dtype."""
+    columns: list[list[str]] | None
+    """If a column's own dtype matters, those of each input that is a frame with narrow ones."""
 
 
 class Description(NamedTuple):
@@ -145,13 +145,14 @@ def _demands(described: Any, count: int) -> Demands | None:
     if len(libraries) != count:
         raise malformed("libraries", f"{count}, one for each input", libraries)
     any_library, c_order = (field(described, key, bool) for key in ("any_library", "c_order"))
-    if (scalars := optional(described, "scalars", list)) is not None:
-        scalars = [typed(each, bool, "scalars") for each in scalars]
-        if len(scalars) != count:
-            raise malformed("scalars", f"{count}, one for each input", scalars)
-    return Demands(
-        libraries, any_library, c_order, scalars, bool(optional(described, "one_dtype", bool))
-    )
+
+    def for_each_input(key: str, kind: type) -> list[Any] | None:
+        if (given := optional(described, key, list)) is not None and len(given) != count:
+            raise malformed(key, f"{count}, one for each input", given)
+        return given and [typed(each, kind, key) for each in given]
+
+    scalars, columns = for_each_input("scalars", bool), for_each_input("columns", list)
+    return Demands(libraries, any_library, c_order, scalars, columns)
 
 
 def describe(content: bytes) -> Description:

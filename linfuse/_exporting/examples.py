@@ -14,7 +14,7 @@ import numpy as np
 
 from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
-from .._labelled import labelled, labels_of, library_of, like_pandas
+from .._labelled import labelled, labels_of, library_of, like_pandas, narrow_names
 from .._numbers import require_few
 from .._outside.identities import NANS
 from .._tracing import Traced, current, follow, is_weak, trace
@@ -86,7 +86,7 @@ def arguments_of(
 
 def _watching(method: str) -> Any:
     def watched(self: "_WatchedDict", *args: Any) -> Any:
-        self.notice()
+        getattr(self, "notice", lambda: None)()  # One that the function makes has none.
         return getattr(dict, method)(self, *args)
 
     return watched
@@ -95,7 +95,8 @@ def _watching(method: str) -> Any:
 class _WatchedDict(dict[Any, Any]):
     """Tells whether the function looks at the order of its keys. If not, a call may have any."""
 
-    notice: Callable[[], None] = staticmethod(lambda: None)  # For one that the function makes.
+    __slots__ = ("notice",)
+    notice: Callable[[], None]
     # With `__iter__` replaced, Python's own shortcuts such as `{**d}` go through `keys`.
     __iter__, __reversed__, __repr__ = map(_watching, ("__iter__", "__reversed__", "__repr__"))
     keys, values, items, popitem = map(_watching, ("keys", "values", "items", "popitem"))
@@ -117,7 +118,8 @@ class Example:
         self.leading: int | None = None
         """The first size of the first result, in the latest trace."""
         self._leaves: list[Any] = []
-        self._sentinels = {id(nan): nan for nan in NANS}
+        self._sentinels: dict[int, Any] = {}
+        self._compared = set[str]()
         for argument in (argument for argument in arguments if argument.is_traced):
             leaves: list[Any] = []
             structure = self._structures[argument.name] = flatten(argument.value, leaves)
@@ -192,30 +194,30 @@ class Example:
         needs_scalars = has_scalars and self._code(self._labels, leaves=swapped) != own
         has_frames = any(len(shape) == 2 for shape in shapes)
         mixed = [like_pandas(shape, is_mixed=True) for shape in shapes]
+        needs_columns = has_frames and self._code(mixed) != tables
         return {
             "libraries": list(map(library_of, self._leaves)),
             "any_library": own == tables == self._code([None] * len(shapes)),
             "c_order": self._code(self._labels, in_c_order=False) != own,
             "scalars": scalars if needs_scalars else None,
-            "one_dtype": has_frames and self._code(mixed) != tables,
+            "columns": list(map(narrow_names, self._leaves)) if needs_columns else None,
         }
 
     def _refuse_identities(self) -> None:
         """A file sees only a number's value, so an equal object must do for each sentinel."""
+        sentinels, named = self._sentinels.values(), zip(self.inputs, self._leaves, strict=True)
+        kinds = set(map(type, sentinels))
+        tested = [x.name for x, leaf in named if x.name in self._compared and type(leaf) in kinds]
         floats = [k for k, leaf in enumerate(self._leaves) if type(leaf) is float]
-        for sentinel in self._sentinels.values() if floats else ():
-            if type(sentinel) is not float:
-                continue
-            same, equal = (
-                dict.fromkeys(floats, sentinel),
-                {k: float(repr(sentinel)) for k in floats},
-            )
+        for each in {id(x): x for x in (*NANS, *sentinels) if floats and type(x) is float}.values():
+            same, equal = dict.fromkeys(floats, each), {k: float(repr(each)) for k in floats}
             if self._code(self._labels, untraced=same) != self._code(self._labels, untraced=equal):
-                names = " or ".join(self.inputs[k].name for k in floats)
-                raise TypeError(
-                    f"the function tests {names:.200} by `is` or `in`, as for {sentinel}, which a "
-                    "file cannot do; use == or np.isnan, or make that argument static"
-                )
+                tested = tested or [self.inputs[k].name for k in floats]
+        if tested:
+            raise TypeError(
+                f"the function tests {' or '.join(tested):.200} by `is` or `in`, which a file "
+                "cannot do; use == or np.isnan, or make that argument static"
+            )
 
     def trace(self, shapes: Shapes, flags: dict[int, bool]) -> Traced:
         """For arrays in C order."""
@@ -224,6 +226,7 @@ class Example:
             functools.partial(self._apply, dict, flags, self._labels), self._leaves, arrays
         )
         self._sentinels |= traced.state.sentinels
+        self._compared.update(*traced.state.compared)
         if self._dicts - self._ordered:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None

@@ -11,7 +11,7 @@ import numpy as np
 from ..dialect.tensor import Tensor
 from ..runtime.updates import is_immutable
 from .base import Labelled
-from .columns import column_dtypes
+from .columns import column_dtypes, narrow_dtypes
 from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
 from .tables import Axis, Rules, Table
@@ -36,6 +36,12 @@ def library_of(leaf: Any) -> str:
     if issubclass(kind, np.ndarray):
         return kind.__name__
     return "torch" if hasattr(kind, "__torch_function__") else Rules.of(leaf).library
+
+
+def narrow_names(leaf: Any) -> list[str]:
+    """The dtypes of a frame's columns, if one is narrower than the frame's array. Else none."""
+    is_frame = library_of(leaf) in ("pandas", "polars")
+    return [dtype.name for dtype in (is_frame and narrow_dtypes(leaf)) or ()]
 
 
 def like_pandas(shape: Sequence[int], is_mixed: bool = False) -> Any:
@@ -70,7 +76,7 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         axes: list[Axis | None] = [None] * len(leaf.shape)
         if hasattr(leaf, "axes"):
             axes = [axis(index, k == 1) for k, index in enumerate(leaf.axes)]
-        if may_compare and (dtypes := column_dtypes(leaf)):
+        if dtypes := (column_dtypes if may_compare else narrow_dtypes)(leaf):
             axes[1] = (axes[1] or Axis("by position"))._replace(dtypes=dtypes)
         return kind, rules, tuple(axes)
 

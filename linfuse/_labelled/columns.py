@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dialect.dtypes import DType
+from ..dialect.dtypes import INT64, DType
 from ..dialect.tensor import OPERATORS, Tensor
 
 Dtypes = tuple[DType, ...] | None
@@ -19,6 +19,12 @@ def column_dtypes(frame: Any) -> Dtypes:
         return tuple(column.to_numpy().dtype for column in frame.clear().get_columns())
     own = tuple(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes)
     return own if all(isinstance(dtype, np.dtype) for dtype in own) else None
+
+
+def narrow_dtypes(frame: Any) -> Dtypes:
+    """None too if the one dtype serves each column, as float64 does for int64."""
+    own = column_dtypes(frame)
+    return own if own and set(own) - {np.result_type(*own), INT64} else None
 
 
 def by_column(

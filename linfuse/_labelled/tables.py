@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dialect import arguments, scope
-from ..dialect.checks import check
-from ..dialect.compute import element
 from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float
+from ..dialect.dtypes import BOOL, INT64, UINT64, is_float
 from ..dialect.tensor import OPERATORS, Tensor
 from .base import Labelled, as_numpy, plain
 from .columns import Dtypes, by_column
+from .methods import as_python_number, reduced, require, running, within
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
 _ALL_ARITHMETIC = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
@@ -59,10 +58,6 @@ class Rules(NamedTuple):
         dtypes = list(value.dtypes) if value.ndim == 2 else [value.dtype]
         has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
         return Rules("pandas", has_nulls, any(dtype.name == "category" for dtype in dtypes))
-
-
-def _require(holds: Tensor, message: str) -> None:
-    check(element(holds.all()), ValueError, message)
 
 
 class Table(Labelled):
@@ -114,7 +109,7 @@ class Table(Labelled):
         )
         for x in () if allows_nan else (self._tensor, *others):
             if is_float(x.dtype):
-                _require(x == x, message)
+                require(x == x, message)
 
     def _aligned(self, operands: list[Any]) -> Table:
         """The operand with the most axes, whose labels the others must have."""
@@ -145,7 +140,7 @@ class Table(Labelled):
             if isinstance(x, Table):
                 x._check_use(name, not x._rules.has_nulls or name in _ARITHMETIC or not is_operator)
         if is_operator and self._rules.library != "xarray":
-            tensors = list(map(_as_python_number, tensors))
+            tensors = list(map(as_python_number, tensors))
         if self._rules.library == "polars" and name in _ALL_ARITHMETIC:
             if all(x.dtype == BOOL for x in tensors):
                 self._refuse(f"{name} on bools")
@@ -156,7 +151,7 @@ class Table(Labelled):
             message = (
                 f"a {self._kind.__name__} of integers is divided by zero; convert it to floats"
             )
-            _require(OPERATORS["not_equal"](tensors[1], 0), message)
+            require(OPERATORS["not_equal"](tensors[1], 0), message)
         if name in _LOGICAL and len({x.dtype == BOOL for x in tensors}) > 1:
             self._refuse(f"`{name}` between bools and numbers")
         result = function(*tensors)
@@ -168,7 +163,8 @@ class Table(Labelled):
             return widest._like(result)
         dtypes = [None if x is None else x._dtypes for x in tables]
         # An integer that is divided by zero becomes a float.
-        result, new = by_column(function, tensors, dtypes, "f" if name in _DIVISIONS else "fiu")
+        may_widen = name in _DIVISIONS and is_float(result.dtype) and not tensors[1].literal
+        result, new = by_column(function, tensors, dtypes, "f" if may_widen else "fiu")
         for table, x in zip(tables, tensors, strict=True):
             if table is not None and table._rules.has_nulls and is_float(x.dtype):
                 result = result if result.dtype == BOOL else OPERATORS["where"](x != x, x, result)
@@ -226,14 +222,15 @@ class Table(Labelled):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_own()
         new = as_tensor(value, "the value")
-        if new.ndim or (is_float(new.dtype) and not is_float(self._tensor.dtype)):
+        holds_floats = all(map(is_float, self._dtypes or [self._tensor.dtype]))
+        if new.ndim or (is_float(new.dtype) and not holds_floats):
             self._refuse("assigning anything but one number of its kind")
         vars(self)["_tensor"] = self._tensor.at[self._rows(key)[0]].set(new)
 
     def __iter__(self) -> Iterator[Any]:
         if len(self._axes) > 1:
             self._refuse("iteration")
-        return map(_as_python_number, self._tensor)
+        return map(as_python_number, self._tensor)
 
     def _attribute(self, name: str) -> Any:
         x = self._tensor
@@ -263,7 +260,12 @@ class Table(Labelled):
     def _filled(self, value: Any) -> Any:
         x, new = self._tensor, as_tensor(value, "value")
         widest = self._aligned([self, value])
-        return widest._like(OPERATORS["where"](x != x, new.astype(x.dtype), x), dtypes=self._dtypes)
+        filled = OPERATORS["where"](x != x, new.astype(x.dtype), x)
+        return widest._like(self._on_floats(Tensor.copy, filled), dtypes=self._dtypes)
+
+    def _on_floats(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
+        """Each column of floats in its own dtype."""
+        return by_column(function, [x], [self._dtypes], "f")[0] if self._dtypes else function(x)
 
     def _axis(self, name: str, axis: Any) -> int | None:
         if len(self._axes) == 1:
@@ -281,28 +283,29 @@ class Table(Labelled):
 
     def _statistic(self, name: str, axis: Any = None, **options: Any) -> Any:
         x, ddof = self._tensor, options.pop("ddof", 0)
-        skips = arguments.flag(options.pop("skipna", True), "skipna") and is_float(x.dtype)
+        skips = arguments.flag(options.pop("skipna", True), "skipna")
         if options or (self._rules.library == "polars" and axis is not None):
             self._refuse(f"{name} with these arguments")
         along = self._axis(name, axis)
         self._check_use(name, self._rules.library != "polars")
-        if name in ("std", "var"):
-            result = _spread(x, along, ddof, skips, name == "std")
-        elif name == "prod":
-            result = (OPERATORS["where"](x != x, 1, x) if skips else x).prod(along)
+        statistic = functools.partial(reduced, name, along, ddof, skips)
+        if self._dtypes and along == 0:
+            narrowed = "f" if self._rules.has_nulls else "fiu"
+            result, _ = by_column(statistic, [x], [self._dtypes], narrowed)
         else:
-            result = as_numpy(f"nan{name}" if skips else name, (x, along), {})
+            result = statistic(x)
         is_python = self._rules.library == "polars"
         if is_python and name == "sum" and x.dtype.kind == "u" and x.dtype != UINT64:
             result = result.astype(INT64)
-        return _as_python_number(result) if is_python else self._like(result, self._without(along))
+        return as_python_number(result) if is_python else self._like(result, self._without(along))
 
     def _method(self, name: str, *args: Any, **kwargs: Any) -> Any:
         x = self._tensor
         if name in ("abs", "copy", "round"):
             self._check_use(name, True)
             if name == "round":
-                return self._like(x.round(*args, **kwargs), dtypes=self._dtypes)
+                rounded = self._on_floats(lambda part: part.round(*args, **kwargs), x)
+                return self._like(rounded, dtypes=self._dtypes)
             return abs(self) if name == "abs" else self._like(x.copy(), dtypes=self._dtypes)
         if name == "astype":
             result = x.astype(*args, **kwargs)
@@ -322,7 +325,7 @@ class Table(Labelled):
         self._check_use(name, self._rules.library == "pandas")
         if along is None and len(self._axes) > 1:
             self._refuse(f"{name} without the number of an axis")
-        totals = functools.partial(_running, name, along)
+        totals = functools.partial(running, name, along)
         return self._by_column(totals) if along == 0 else self._like(totals(x))
 
     def _by_column(self, function: Callable[..., Tensor]) -> Any:
@@ -333,34 +336,24 @@ class Table(Labelled):
             result = OPERATORS["where"](self._tensor != self._tensor, self._tensor, result)
         return self._like(result, dtypes=dtypes)
 
-    def _clipped(self, lower: Any = None, upper: Any = None) -> Any:
+    def _clipped(self, lower: Any = None, upper: Any = None, *args: Any, **options: Any) -> Any:
         """A bound that is NaN limits nothing."""
+        if args or options:
+            self._refuse("clip with arguments other than lower and upper")
         self._aligned([self, lower, upper])
         self._check_use("clip", True)
-        low, high = (
-            None if bound is None else _as_python_number(as_tensor(bound, "a bound"))
-            for bound in (lower, upper)
-        )
-        given = [bound for bound in (low, high) if bound is not None]
-        if len(given) == 2:  # The libraries differ on it.
-            _require(~OPERATORS["greater"](low, high), "clip: lower must not exceed upper")
-
-        def clipped(x: Tensor) -> Tensor:
-            floats = [] if is_float(x.dtype) else [b for b in given if is_float(b.dtype)]
-            if x.dtype == BOOL or (floats and self._rules.library == "polars"):
-                self._refuse("clip with bounds of another kind")
-            # pandas widens a column only for a bound that it cannot hold.
-            is_whole = all(b.literal is not None and not b.literal % 1 for b in floats)
-            is_narrow = is_whole and x.dtype.kind in "iu" and x.dtype.itemsize < 8
-            result = x.astype(INT64) if is_narrow else x
-            for limit, is_beyond in ((low, operator.lt), (high, operator.gt)):
-                if limit is not None:
-                    result = OPERATORS["where"](is_beyond(result, limit), limit, result)
-            if is_narrow:
-                _require(result == result.astype(x.dtype), f"clip: a bound must fit in {x.dtype}")
-            return result.astype(x.dtype) if is_narrow else result
-
-        return self._by_column(clipped)
+        bounds = {
+            side: as_python_number(as_tensor(bound, "a bound"))
+            for side, bound in ((-1, lower), (1, upper))
+            if bound is not None
+        }
+        if len(bounds) == 2:  # The libraries differ on it.
+            require(~OPERATORS["greater"](*bounds.values()), "clip: lower must not exceed upper")
+        x = self._tensor
+        widens = not is_float(x.dtype) and any(is_float(bound.dtype) for bound in bounds.values())
+        if x.dtype == BOOL or (widens and self._rules.library == "polars"):
+            self._refuse("clip with bounds of another kind")
+        return self._by_column(functools.partial(within, bounds))
 
     def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if "." in name:  # A ufunc's method, which comes first among the arguments.
@@ -394,33 +387,3 @@ def _series_of(frame: type) -> type:
     library = sys.modules[frame.__module__.partition(".")[0]]
     series: type = getattr(library, "Series", frame)
     return series
-
-
-def _as_python_number(x: Tensor) -> Tensor:
-    """These libraries take one of NumPy's scalars as Python's, which adapts to the column."""
-    if x.ndim or x.weak:
-        return x
-    wide = x.astype(
-        FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype in (BOOL, UINT64) else INT64
-    )
-    return Tensor(wide.value, wide.dtype, (), weak=True)
-
-
-def _running(name: str, axis: int | None, x: Tensor) -> Tensor:
-    """`cumsum` or `cumprod`, which step over NaN."""
-    where = OPERATORS["where"]
-    known = where(x != x, int(name == "cumprod"), x) if is_float(x.dtype) else x
-    totals: Tensor = getattr(known, name)(axis)
-    return where(x != x, x, totals) if is_float(x.dtype) else totals
-
-
-def _spread(x: Tensor, axis: int | None, ddof: Any, skips_nan: bool, is_root: bool) -> Tensor:
-    where, wide = OPERATORS["where"], x.astype(FLOAT64)
-    counts = wide == wide if skips_nan else OPERATORS["ones_like"](x, BOOL)
-    count = counts.sum(axis, keepdims=True)
-    mean = where(counts, wide, 0).sum(axis, keepdims=True) / count
-    squares = where(counts, (wide - mean) ** 2, 0).sum(axis, keepdims=True)
-    variance = where(count > ddof, squares / (count - ddof), np.nan)
-    result: Tensor = variance.astype(x.dtype if is_float(x.dtype) else FLOAT64)
-    result = result.reshape(()) if axis is None else result.squeeze(axis)
-    return OPERATORS["sqrt" if is_root else "positive"](result)  # type: ignore[no-any-return]

@@ -8,11 +8,11 @@ import dis
 import itertools
 import math
 import types
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from .._operands import leaves
 from ..dialect import callers, scope
 from .fingerprints import codes_in
 from .state import Read, State
@@ -21,8 +21,36 @@ NANS = np.nan, math.nan
 """Any function may look for these, as `in`, `count` and `index` find a NaN only by its identity."""
 
 
+_LOADS = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")
+
+
+def _is_among(name: str, others: Iterable[str]) -> bool:
+    """Only the last part counts, as a module can have several names."""
+    return name.rpartition(".")[2] in (other.rpartition(".")[2] for other in others)
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.generic) and type(value) is not bool
+
+
+def _numbers_in(value: Any) -> list[Any]:
+    if isinstance(value, tuple | frozenset):
+        return [number for item in value for number in _numbers_in(item)]
+    return [value] if _is_number(value) else []
+
+
+def _operands(earlier: Iterable[dis.Instruction]) -> list[str]:
+    """The dotted names of the two values that the last steps load; "" for a computed one."""
+    names, attributes = list[str](), ""
+    for step in earlier:
+        if step.opname == "LOAD_ATTR":
+            attributes = f".{step.argval}{attributes}"
+        elif len(names) < 2 and step.opname.startswith(_LOADS):
+            *others, last = step.argval if isinstance(step.argval, tuple) else [step.argval]
+            names, attributes = [*names, last + attributes, *others], ""
+        else:
+            break
+    return [*names, "", ""][:2]
 
 
 class Identities:
@@ -30,19 +58,17 @@ class Identities:
         self._state = state
         self._read: dict[int, Any] = {}
         self._named: dict[str, Any] = {}
-        self._compared: set[Any] = set()
 
     def scan(self, function: types.CodeType) -> None:
-        state = self._state
         for code in codes_in(function):
-            state.compares_arrays |= not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
-            for before, step in itertools.pairwise(dis.get_instructions(code)):
+            self._state.compares_arrays |= not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
+            steps = list(dis.get_instructions(code))
+            for k, (before, step) in enumerate(itertools.pairwise(steps)):
                 if step.opname != "IS_OP":
                     continue
                 if before.opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                    state.compares_arrays = True
-                    state.compares_variables |= "LOAD_FAST" in before.opname
-                    self._compared.add(before.argrepr)
+                    self._state.compares_arrays = True
+                    self._state.compared.append(_operands(steps[k::-1]))
                 elif _is_number(before.argval):
                     line = callers.place(code.co_filename, step.positions and step.positions.lineno)
                     message = f"`is {before.argval}` fails on a traced number or size; use =="
@@ -50,16 +76,23 @@ class Identities:
 
     def note(self, value: Any, name: str) -> None:
         """For a value that the function reads from outside."""
-        if self._state.compares_arrays and name.endswith((".True_", ".False_")):
+        if isinstance(value, np.bool_) and _is_among(name, itertools.chain(*self._state.compared)):
             message = f"`is {name}` needs the value of its operand, which jit does not have; use =="
             scope.refuse(TypeError(message))
-        self._read |= {id(x): x for x in leaves(value) if _is_number(x)}
-        if _is_number(value):
-            self._named[name] = value
+        self._read |= {id(x): x for x in _numbers_in(value)}
+        self._named[name] = value
 
-    def sought(self) -> dict[str, Any]:
-        """By name, the numbers from outside that stand right behind an `is`."""
-        return {k: x for k, x in self._named.items() if k.rpartition(".")[2] in self._compared}
+    def sought(self, arguments: Collection[str]) -> list[Any]:
+        """The numbers that it may look for by `is` in a list, whose items have no known name."""
+        known = [*arguments, *self._named]
+        tests = [
+            each for each in self._state.compared if not all(_is_among(x, known) for x in each)
+        ]
+        operands = list(itertools.chain(*tests))
+        named = [
+            x for name, x in self._named.items() if _is_number(x) and _is_among(name, operands)
+        ]
+        return [*named, *(x for x in self._read.values() if tests and x != x)]
 
     def finish(self) -> None:
         if self._state.compares_arrays:

@@ -199,8 +199,8 @@ class State:
     """Why the function must be traced for each call, if it must."""
     compares_arrays: bool = False
     """Whether it may ask if two arrays are the same object."""
-    compares_variables: bool = False
-    """Whether it may ask the same of two numbers among its arguments."""
+    compared: list[list[str]] = field(default_factory=list)
+    """The names of the two operands of each `is`."""
     sentinels: dict[int, Any] = field(default_factory=dict)
     """By identity, the numbers of which it may ask if an argument is that very object."""
 

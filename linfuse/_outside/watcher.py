@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._operands import leaves, mapped
-from .._trees import deeper
+from .._trees import Subclass, deeper
 from ..dialect import scope
 from ..dialect.sizes import Size
 from ..dialect.stand_ins import StandIn
@@ -276,15 +276,21 @@ class Watcher:
 
     # From the function to code that is not followed.
 
-    def opened(self, value: Any, depth: int = 0) -> Any:
-        """With plain containers in place of proxies of them, for code that only reads those."""
+    def opened(self, value: Any, depth: int = 0, is_result: bool = False) -> Any:
+        """With plain containers in place of proxies of them, for code that only reads those.
+        In a result, a subclass of dict stays one."""
 
         def plain(x: Any) -> Any:
             if not containers.is_container(x):
                 return x
-            items = containers.contents(handler_of(x))
-            make = getattr(type(target_of(x)), "_make", None)  # A NamedTuple with methods.
-            return self.opened(make(items) if make else items, deeper(depth))
+            items, target = containers.contents(handler_of(x)), target_of(x)
+            make = getattr(type(target), "_make", None)  # A NamedTuple with methods.
+            made = self.opened(make(items) if make else items, deeper(depth), is_result)
+            if not is_result or not isinstance(target, dict) or type(target) is dict:
+                return made
+            if not handler_of(x).is_local:
+                self.real(getattr(x, "__dict__", None))  # Its attributes are fixed in the result.
+            return Subclass.of(target)(made.items())
 
         return mapped(plain, value)
 

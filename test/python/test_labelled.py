@@ -115,9 +115,35 @@ def test_clip_and_running_totals_keep_each_columns_dtype(text):
     agrees(text, NARROW["a"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(s // 2) * 5, s % 7 * 100",
+        "s.clip(0, np.inf) * 2",
+        "s.round(1) > 0.1, s.fillna(0.1) + 0, s.round(1) + 0",
+    ],
+)
+def test_division_and_rounding_keep_each_columns_dtype(text):
+    agrees(text, NARROW)
+
+
+def test_a_statistic_is_exact_for_integers_beside_narrow_floats():
+    frame = pd.DataFrame({"a": np.full(1001, 30001, "i2"), "b": np.ones(1001, "f4")})
+    assert lf.jit(function("s.sum()"))(frame).tolist() == [30031001, 1001]
+
+
+def test_integers_stay_integers_between_whole_bounds():
+    agrees("s.clip(0, 1e6), s.clip(2, np.inf)", pd.Series([1, 5, 9]))
+    agrees("s.clip(t)", pd.Series(np.int32([1, 5])), np.array([1 << 40, 0]))
+
+
 def test_clip_is_refused_where_the_values_would_decide_the_dtype():
     with pytest.raises(ValueError, match="a bound must fit in int8"):
         agrees("s.clip(200)", NARROW)
+    with pytest.raises(TypeError, match="assigning anything but one number of its kind"):
+        agrees("d = s.copy(); d[:1] = 0.5; d", NARROW)
+    with pytest.raises(TypeError, match="clip with arguments other than lower and upper"):
+        agrees("s.clip(s.min(), axis=1)", NARROW)
 
 
 def test_a_null_among_integers_stays_missing():
@@ -145,11 +171,20 @@ def test_an_exported_function_refuses_columns_that_it_would_widen(tmp_path):
     mixed = FRAME.astype({"a": "f4"})
     lf.jit(function("s > 0.1")).export(tmp_path / "f", FRAME)
     for frame, dtype in ((mixed, "float32"), (FRAME.astype({"b": "i1"}), "int8")):
-        with pytest.raises(TypeError, match=f"must all be int64 or float64, .* got {dtype};"):
+        with pytest.raises(TypeError, match=f"the dtypes float64 or int64, .* got .*'{dtype}'"):
             lf.load(tmp_path / "f")(frame)
     assert_alike(lf.load(tmp_path / "f")(FRAME.astype({"b": int})), FRAME > 0.1)
     lf.jit(function("np.digitize(s, [2])")).export(tmp_path / "g", FRAME)
     assert_alike(lf.load(tmp_path / "g")(mixed), np.digitize(mixed, [2]))
+
+
+def test_an_exported_function_computes_in_the_dtypes_of_its_examples_columns(tmp_path):
+    f = function("s * 2, s > 0.1, (s - s.mean()) / s.std()")
+    lf.jit(f).export(tmp_path / "f", NARROW)
+    longer = pd.concat([NARROW] * 3, ignore_index=True)
+    assert_alike(lf.load(tmp_path / "f")(longer), f(longer))
+    with pytest.raises(TypeError, match=r"must have the dtypes \['int8', 'float32', 'float64'\]"):
+        lf.load(tmp_path / "f")(NARROW.astype(float))
 
 
 def test_polars_has_its_own_promotion():

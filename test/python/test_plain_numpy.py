@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import scipy.interpolate
+from sklearn.utils import Bunch
 from twice import agrees, assert_alike, twice
 
 import linfuse as lf
@@ -138,13 +139,22 @@ def test_a_number_as_a_sentinel(tmp_path):
 
     values = [1.0, 2.0, 3.0, missing, float("-1.5")]
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 2], compiles=2)
-    with pytest.raises(TypeError, match=r"tests k by `is` or `in`, as for -1.5, .* use =="):
+    with pytest.raises(TypeError, match=r"tests k by `is` or `in`, .* use =="):
         lf.jit(f).export(tmp_path / "f", X, 1.0)
     other = lf.jit(lambda x, k, fill=np.nan: x * k if fill is np.nan else x)
     other.export(tmp_path / "f", X, 1.0)
     assert_alike(lf.load(tmp_path / "f")(X, 2.0), X * 2)
     with pytest.raises(TypeError, match=r"`is np.True_` needs the value .* \(at <string>:2\)"):
         lf.jit(function("return x * ((x > 0).all() is np.True_)"))(X)
+
+
+def test_a_sentinel_that_only_a_default_holds():
+    missing = -1.5
+
+    def f(x, k, missing=missing):
+        return x * 2 if k is missing else x + k
+
+    twice(lambda jit: [g(X, k) for g in [jit(f)] for k in (1.0, missing, float("-1.5"))])
 
 
 def test_two_numbers_that_are_one_object(tmp_path):
@@ -170,12 +180,62 @@ def test_a_size_has_no_identity(test):
         lf.jit(function(f"return x * ({test})"))(X)
 
 
-def test_the_numbers_of_a_long_list_have_no_identity():
-    f = function("return np.array([v for v in x if v is not np.nan])")
+@pytest.mark.parametrize("test", ["v is not np.nan", "np.nan is not v", "v is not missing"])
+def test_the_numbers_of_a_long_list_have_no_identity(test):
+    f = function(f"return np.array([v for v in x if {test}])", "x, missing=np.nan")
     numbers, jitted = [float(k) for k in range(100)], lf.jit(f)
     assert_alike(jitted(numbers), f(numbers))
-    with pytest.raises(ValueError, match=r"looks for np.nan by `is`, which fails in x, a list"):
+    with pytest.raises(ValueError, match="may look for nan by `is`, which fails in x, a list"):
         jitted([*numbers[1:], np.nan])
+
+
+def test_an_is_about_other_things_costs_nothing():
+    f = function("return x * (out is x) + h * w", "x, h, w, out")
+    twice(lambda jit: [g(X, k, k, X + 1) for g in [jit(f)] for k in range(9)], compiles=1)
+    g = function("return np.asarray(x) + (0 if fill is np.nan else fill)", "x, fill")
+    agrees(g, [np.nan, *map(float, range(99))], 2.0)
+    agrees(function("return np.where(x > 2, np.True_, x.dtype.type is np.float64)"), X)
+
+
+def test_a_file_cannot_tell_a_sentinel_from_an_equal_number(tmp_path):
+    f = function("return x * (lo is np.nan and hi is not np.nan)", "x, lo, hi")
+    with pytest.raises(TypeError, match="tests lo or hi by `is`"):
+        lf.jit(f).export(tmp_path / "f", X, 1.0, 2.0)
+    none = -1
+    with pytest.raises(TypeError, match="tests k by `is`"):
+        lf.jit(lambda x, k: x if k is none else x * k).export(tmp_path / "f", X, 2)
+
+
+class Scaled(dict):
+    scale = 1.0
+
+
+def test_a_subclass_of_dict_keeps_its_attributes():
+    def scenario(jit):
+        f, given, found = jit(lambda d: Scaled(a=d["a"] * d.scale)), Scaled(a=X), []
+        for given.scale in (5.0, 7.0):
+            found += [f(given)["a"], type(f(given)) is Scaled, jit(lambda d: d)(given).scale]
+        return found
+
+    twice(scenario)
+    given = Scaled(a=X)
+    given.__dict__ = given
+    assert_alike(lf.jit(lambda d: d.a + d["a"])(given), X * 2)
+    assert_alike(lf.jit(lambda d: Bunch(b=d.a + 1))(Bunch(a=X)).b, X + 1)
+    given = Scaled()
+    given.scale = X
+    with pytest.raises(TypeError, match="its attribute 'scale' must be a plain number"):
+        lf.jit(lambda d: d.scale)(given)
+
+
+def test_a_returned_dict_from_outside_keeps_its_class():
+    outside = Scaled(a=X)
+
+    def scenario(jit):
+        f = jit(lambda x: (x, outside))
+        return [f(X)[1].scale for outside.scale in (2.0, 3.0)]
+
+    twice(scenario)
 
 
 def test_a_returned_dict_keeps_its_class(tmp_path):
