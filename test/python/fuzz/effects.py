@@ -129,9 +129,9 @@ class Effects(Outside):
         form = f"{{}}[{', '.join(parts + ['...'] * (not parts or self.chance(30)))}]"
         return self.shaped(form.format(v), self.like(v, form))
 
-    def indices(self, v, axis, shape):
+    def indices(self, v, axis, shape, **options):
         dtype = self.pick(["int64", "int32", "int64", "int8", "uint16"])
-        return self.given(shape, dtype, "within", bound=f"{self.shape(v)}[{axis}]")
+        return self.given(shape, dtype, "within", bound=f"{self.shape(v)}[{axis}]", **options)
 
     def positioned(self, v):
         """By one integer that is not in the source."""
@@ -159,7 +159,8 @@ class Effects(Outside):
             keys, count = [self.pick(["[0, -1, 0]", "np.array([-1, 0, 0])"])], 3
         else:
             axes = range(axis, min(axis + self.pick([1, 1, 2]), self.ndim(v)))
-            keys = [self.indices(v, k, [count]) for k in axes]
+            rest = f"{self.shape(v)}[:{axis}] + {self.shape(v)}[{axes.stop}:]"
+            keys = [self.indices(v, k, [count], selects=rest) for k in axes]
         shape = self.shape(v)
         like = f"np.empty((*{shape}[:{axis}], {count}, *{shape}[{axis + len(keys)}:]), bool)"
         return [":"] * axis + keys, like

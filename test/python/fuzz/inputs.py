@@ -63,9 +63,11 @@ class Inputs:
     def __init__(self, oracle, seed):
         self._oracle, self._seed, self.arguments = oracle, seed, []
 
-    def __call__(self, label, shape, dtype, fill, bound=None, layout="contiguous"):
-        """An array's values depend on its `label`, so they stay when another is taken away."""
+    def __call__(self, label, shape, dtype, fill, bound=None, layout="contiguous", selects=()):
+        """An array's values depend on its `label`, so they stay when another is taken away.
+        Each element of an index `selects` a block of that shape, and all blocks must fit too."""
         self._oracle.fits(*shape)
+        self._oracle.fits(*shape, *selects)
         rng = np.random.default_rng([self._seed, label])
         array = np.asarray(FILLS[fill](rng, tuple(shape), np.dtype(dtype), bound))
         self.arguments.append(array.item() if layout == "python" else LAYOUTS[layout](array))
