@@ -40,7 +40,7 @@ def within(bounds: dict[int, Tensor], x: Tensor) -> Tensor:
     that may have a fraction, or is an array."""
     limits: dict[int, Any] = dict(bounds)
     for side, bound in () if is_float(x.dtype) else bounds.items():
-        if bound.literal == side * np.inf:
+        if bound.literal == side * np.inf or bound.literal != bound.literal:
             del limits[side]
         elif bound.literal is not None and bound.literal % 1 == 0 and abs(bound.literal) < 1 << 63:
             limits[side] = as_tensor(int(bound.literal), "a bound")
@@ -48,11 +48,25 @@ def within(bounds: dict[int, Tensor], x: Tensor) -> Tensor:
     is_narrow = is_whole and x.dtype.kind in "iu" and x.dtype.itemsize < 8
     result = x.astype(INT64) if is_narrow else x
     for side, limit in limits.items():
-        result = OPERATORS["where"](result < limit if side < 0 else result > limit, limit, result)
+        result = OPERATORS["where"](_beyond(result, side, limit), limit, result)
+    if is_float(result.dtype) and not is_float(x.dtype):
+        is_exact = result.astype(x.dtype) == x
+        for side, limit in limits.items():
+            holds_limit = is_float(limit.dtype) or result.astype(limit.dtype) == limit
+            is_exact = is_exact | (_beyond(x, side, limit) & holds_limit)
+        require(
+            is_exact,
+            f"clip: these bounds make {result.dtype} of a column of {x.dtype}, which would round "
+            "one of its values. Pass the bounds as integers of the column's type.",
+        )
     if not is_narrow:
         return result
     require(result == result.astype(x.dtype), f"clip: a bound must fit in {x.dtype}")
     return result.astype(x.dtype)
+
+
+def _beyond(x: Tensor, side: int, limit: Tensor) -> Any:
+    return x < limit if side < 0 else x > limit
 
 
 def running(name: str, axis: int | None, x: Tensor) -> Tensor:

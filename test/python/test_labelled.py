@@ -137,6 +137,16 @@ def test_integers_stay_integers_between_whole_bounds():
     agrees("s.clip(t)", pd.Series(np.int32([1, 5])), np.array([1 << 40, 0]))
 
 
+@pytest.mark.parametrize("text", ["s.clip(0.5)", "s.clip(t)", "s.clip(t, 2**60 - 1)"])
+def test_clip_does_not_round_a_large_integer(text):
+    with pytest.raises(ValueError, match="would round one of its values"):
+        agrees(text, pd.Series([3, 2**60 + 1]), 2.0)
+
+
+def test_clip_takes_a_large_integer_that_it_replaces_or_does_not_convert():
+    agrees("s.clip(0.5, 7.5), s.clip(np.nan), s.clip(5)", pd.Series([3, 2**60 + 1]))
+
+
 def test_clip_is_refused_where_the_values_would_decide_the_dtype():
     with pytest.raises(ValueError, match="a bound must fit in int8"):
         agrees("s.clip(200)", NARROW)
