@@ -9,19 +9,17 @@ import itertools
 import math
 import types
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..dialect import callers, scope
 from .fingerprints import codes_in
+from .operands import OTHER, SIZE, is_constant, names_loaded, tests_of_sizes
 from .state import Read, State
 
 NANS = np.nan, math.nan
 """Any function may look for these, as `in`, `count` and `index` find a NaN only by its identity."""
-
-
-_LOADS = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")
 
 
 def _is_among(name: str, others: Iterable[str]) -> bool:
@@ -39,18 +37,12 @@ def _numbers_in(value: Any) -> list[Any]:
     return [value] if _is_number(value) else []
 
 
-def _operands(earlier: Iterable[dis.Instruction]) -> list[str]:
-    """The dotted names of the two values that the last steps load; "" for a computed one."""
-    names, attributes = list[str](), ""
-    for step in earlier:
-        if step.opname == "LOAD_ATTR":
-            attributes = f".{step.argval}{attributes}"
-        elif len(names) < 2 and step.opname.startswith(_LOADS):
-            *others, last = step.argval if isinstance(step.argval, tuple) else [step.argval]
-            names, attributes = [*names, last + attributes, *others], ""
-        else:
-            break
-    return [*names, "", ""][:2]
+def _line(code: types.CodeType, step: dis.Instruction) -> str:
+    return callers.place(code.co_filename, step.positions and step.positions.lineno)
+
+
+def _refuse(test: str, line: str) -> NoReturn:
+    scope.refuse(TypeError(f"{test} fails on a traced number or size; use == (at {line})"))
 
 
 class Identities:
@@ -58,6 +50,8 @@ class Identities:
         self._state = state
         self._read: dict[int, Any] = {}
         self._named: dict[str, Any] = {}
+        self._against_sizes: dict[str, str] = {}
+        """What it compares a size with by `is`, and where."""
 
     def scan(self, function: types.CodeType) -> None:
         for code in codes_in(function):
@@ -66,13 +60,13 @@ class Identities:
             for k, (before, step) in enumerate(itertools.pairwise(steps)):
                 if step.opname != "IS_OP":
                     continue
-                if before.opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
+                if not is_constant(before):
                     self._state.compares_arrays = True
-                    self._state.compared.append(_operands(steps[k::-1]))
+                    self._state.compared.append(names_loaded(steps[k::-1]))
                 elif _is_number(before.argval):
-                    line = callers.place(code.co_filename, step.positions and step.positions.lineno)
-                    message = f"`is {before.argval}` fails on a traced number or size; use =="
-                    scope.refuse(TypeError(f"{message} (at {line})"))
+                    _refuse(f"`is {before.argval}`", _line(code, step))
+            for k, other in tests_of_sizes(steps, code.co_cellvars):
+                self._against_sizes[other] = _line(code, steps[k])
 
     def note(self, value: Any, name: str) -> None:
         """For a value that the function reads from outside."""
@@ -95,6 +89,10 @@ class Identities:
         return [*named, *(x for x in self._read.values() if tests and x != x)]
 
     def finish(self) -> None:
+        ints = [name for name, x in self._named.items() if type(x) is int]
+        for other, line in self._against_sizes.items():
+            if other in (SIZE, OTHER) or _is_among(other, ints):
+                _refuse("`is`", line)
         if self._state.compares_arrays:
             self._state.sentinels |= self._read
             for read in (x for x in self._state.conditions if isinstance(x, Read)):

@@ -180,6 +180,35 @@ def test_a_size_has_no_identity(test):
         lf.jit(function(f"return x * ({test})"))(X)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "return x * (x.shape[0] is y.shape[0])",
+        "return x * (len(y) is not x.size)",
+        "return x * (2 * x.shape[x.ndim - 1] is k)",
+        "n, m = x.size, y.size; return x * (n is m)",
+        "(n,) = x.shape; m = 4; return x * (m is n)",
+        "return x * (x.shape[0] is np.little_endian + 3)",
+    ],
+)
+def test_a_size_is_not_tested_against_a_number_by_identity(text):
+    with pytest.raises(TypeError, match=r"`is` fails .*; use == \(at <string>:2\)"):
+        lf.jit(function(text, "x, y, k"))(X, X + 1, 4)
+
+
+def test_a_size_is_tested_against_what_is_outside():
+    rows, unset = len(X), object()
+    with pytest.raises(TypeError, match="`is` fails"):
+        lf.jit(lambda x: x * (x.shape[0] is rows))(X)
+
+    def f(x):
+        n, y = x.size, np.zeros(x.shape)
+        z = y
+        return x * (n is unset) + (n is not None) + (y is z) + (x[n - 1] is x)
+
+    twice(lambda jit: [g(x) for g in [jit(f)] for x in (X, X[1:])], compiles=1)
+
+
 @pytest.mark.parametrize("test", ["v is not np.nan", "np.nan is not v", "v is not missing"])
 def test_the_numbers_of_a_long_list_have_no_identity(test):
     f = function(f"return np.array([v for v in x if {test}])", "x, missing=np.nan")
