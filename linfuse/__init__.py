@@ -69,7 +69,7 @@ def __getattr__(name: str) -> _Any:
     elif name in _array_api.CONSTANTS:
         globals()[name] = _array_api.CONSTANTS[name]
     elif name == "bfloat16":
-        globals()[name] = runtime.arrays.dtype_named(name).type
+        globals()[name] = runtime.dtypes.dtype_named(name).type
     elif name == "sklearn":
         return _importlib.import_module(".sklearn", __name__)
     else:

@@ -8,7 +8,7 @@ from .dialect.compute import MAX_RANK
 from .dialect.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
 from .dialect.numpy_composites import result_type as _result_type
 from .dialect.tensor import Tensor
-from .runtime.arrays import DTYPES
+from .runtime.dtypes import DTYPES
 
 CONSTANTS = {
     **{name: getattr(np, name) for name in ("e", "inf", "nan", "newaxis", "pi")},

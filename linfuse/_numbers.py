@@ -10,7 +10,7 @@ from .dialect.checks import check
 from .dialect.compute import element
 from .dialect.items import MAX_NUMBERS, Item
 from .dialect.tensor import Tensor
-from .runtime.arrays import DTYPES
+from .runtime.dtypes import DTYPES
 
 MAX_APART = 64
 """Numbers in a list that are each an argument of their own. Each takes some milliseconds to

@@ -1,6 +1,5 @@
 """Turns what users pass into NumPy arrays that compiled code can read, if possible in place."""
 
-import importlib
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias
@@ -8,13 +7,10 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from .dtypes import DTYPES, SUPPORTED, dtype_named
+from .tensors import from_dlpack
 
-DTYPES = (
-    *"bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split(),
-    "bfloat16",
-)
-_SUPPORTED = set(map(np.dtype, DTYPES[:-1]))
+Array: TypeAlias = NDArray[Any]
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _ON_CPU = "and must be on the CPU, unless it is on an NVIDIA GPU and an argument for target='cuda'"
@@ -39,20 +35,10 @@ class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
 
 
-def dtype_named(name: str) -> np.dtype[Any]:
-    """For one of DTYPES. ml_dtypes is loaded only here, as that takes half a second."""
-    if name not in DTYPES:
-        raise KeyError(name)
-    kind = importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
-    dtype: np.dtype[Any] = np.dtype(kind)
-    _SUPPORTED.add(dtype)
-    return dtype
-
-
 def as_array(value: Any, name: str) -> Array:
     """An aligned array of a supported dtype, in native byte order and with any strides."""
     array = value if type(value) is np.ndarray else _convert(value, name)
-    if array.dtype in _SUPPORTED and array.flags.aligned:
+    if array.dtype in SUPPORTED and array.flags.aligned:
         return array
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
@@ -94,20 +80,11 @@ def _convert(value: Any, name: str) -> Array:
             return np.asarray(value)
         if (device := value.__dlpack_device__()[0]) not in (_DLPACK_CPU, _DLPACK_PINNED):
             raise TypeError(f"it is on a device of DLPack type {int(device)}, {_ON_CPU}")
-        return _from_dlpack(value)
+        return from_dlpack(value)
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
     except (TypeError, RuntimeError, BufferError, AttributeError) as error:
         raise TypeError(f"{name} cannot be read as an array: {error}") from error
-
-
-def _from_dlpack(value: Any) -> Array:
-    try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError, TypeError):
-        if not hasattr(value, "__array__"):
-            raise
-        return np.asarray(value)  # NumPy's DLPack has no bfloat16.
 
 
 def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import DTYPES, Array, unit_strides
+from .arrays import Array, unit_strides
+from .dtypes import DTYPES
 
 # NumPy's flags. The last marks an array that warns when it is written to.
 _CONTIGUOUS, _FORTRAN, _ALIGNED, _WRITEABLE, _WARNS = 0x1, 0x2, 0x100, 0x400, 1 << 31

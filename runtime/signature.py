@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .arrays import Array, RangeError, Strided, dtype_named
+from .arrays import Array, RangeError, Strided
+from .dtypes import dtype_named
 
 ABI_VERSION = 1
 _DYNAMIC = -1

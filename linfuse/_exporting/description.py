@@ -9,7 +9,8 @@ import numpy as np
 from .._returning import Returns
 from .._trees import Structure, leaf_count, leaf_names
 from ..dialect.compute import MAX_RANK
-from ..runtime.arrays import DTYPES, Array, dtype_named
+from ..runtime.arrays import Array
+from ..runtime.dtypes import DTYPES, dtype_named
 from . import guards, trees
 from .container import unpack
 from .fields import below, field, item, malformed, optional, typed

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import DTYPES, Array
+from ..runtime.arrays import Array
+from ..runtime.dtypes import DTYPES
 
 _VALUES = (
     *(type(None), int, float, complex, str, bytes, range, slice, frozenset, enum.Enum),

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import DTYPES, dtype_named
+from ..dtypes import DTYPES, dtype_named
 from ..llvm import python_api
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13

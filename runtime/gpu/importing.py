@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import DTYPES, Array, as_array, span_of
+from ..arrays import Array, as_array, span_of
+from ..dtypes import DTYPES
 from .arrays import DeviceArray, Origin
 from .cuda import LEGACY_STREAM, cuda
 from .dlpack import CUDA, CUDA_MANAGED, describe

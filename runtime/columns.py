@@ -1,0 +1,36 @@
+"""The columns of a table, each with its own type, name and nulls."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class ColumnType(NamedTuple):
+    dtype: np.dtype[Any]
+    scale: int | None = None
+    """Of decimals, whose values are int64: each stands for `value / 10**scale`."""
+
+
+class Block(NamedTuple):
+    """Some columns of one type."""
+
+    positions: NDArray[np.int64]
+    """In the table, in ascending order."""
+    values: NDArray[Any]
+    """A matrix with those columns. A null is NaN among floats, and else 0."""
+    missing: NDArray[np.bool_] | None = None
+    """Where the nulls are, if there are any and the values are no floats."""
+    scale: int | None = None
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType(self.values.dtype, self.scale)
+
+
+class Columns(NamedTuple):
+    shape: tuple[int, ...]
+    """`(rows, columns)`, or `(rows,)` for one column such as a Series."""
+    names: tuple[Hashable, ...] | None
+    blocks: list[Block]
