@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "runtime": set(),
     "linfuse": {"dialect", "passes", "runtime"},
 }
-DEPENDENCIES = {"ml_dtypes", "mlir", "numpy", "threadpoolctl"}
+DEPENDENCIES = {"ml_dtypes", "mlir", "narwhals", "numpy", "threadpoolctl"}
 EXTRAS = {"_dask": {"dask"}, "sklearn": {"scipy", "sklearn"}}
 """What one folder may import besides."""
 
@@ -76,7 +76,7 @@ def test_passes_know_no_operator():
 
 
 def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
-    late = {"cuda", "dask", "ml_dtypes", "scipy", "sklearn", "tqdm"}
+    late = {"cuda", "dask", "ml_dtypes", "narwhals", "scipy", "sklearn", "tqdm"}
     code = f"import linfuse, sys; print({late} & set(sys.modules))"
     code += "; print(linfuse.one_hot([0], 1, dtype='bfloat16').dtype)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nbfloat16\n"

@@ -1,0 +1,228 @@
+"""Reads one column of pandas, Polars, Arrow or Python objects, without changing a value.
+
+An error's message goes on from the column's name, which the caller puts before it. No library is
+imported here: whoever has one of its columns has imported it.
+"""
+
+import math
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .dtypes import DTYPES, SUPPORTED, dtype_named
+
+_INT64, _UINT64 = range(-(2**63), 2**63), range(2**64)
+_DECIMAL_LIMIT = 2**63 - 1  # Not reached, so that a boundary can lie above every value.
+
+
+class Column(NamedTuple):
+    """As a `Block`, with vectors."""
+
+    values: NDArray[Any]
+    missing: NDArray[np.bool_] | None = None
+    scale: int | None = None
+
+
+def from_numpy(values: NDArray[Any]) -> Column:
+    if values.dtype in SUPPORTED and values.flags.aligned:
+        return Column(values)
+    if values.dtype == object:
+        return from_objects(values.tolist())
+    if values.dtype.name not in DTYPES:
+        raise _no_numbers(values.dtype)
+    return Column(np.require(values, dtype_named(values.dtype.name), "A"))
+
+
+def from_pandas(column: Any) -> Column:
+    """For a Series, an Index or an extension array."""
+    pandas, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, np.dtype):
+        return from_numpy(column.to_numpy())
+    array = getattr(column, "array", column)
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return _taken(from_pandas(array.categories), _with_nulls(array.codes, array.codes < 0))
+    if isinstance(dtype, pandas.ArrowDtype):
+        return from_arrow(array.__arrow_array__())
+    if isinstance(dtype, pandas.SparseDtype):
+        if dtype.subtype.kind in "biu" and pandas.isna(dtype.fill_value):
+            return _spread(from_numpy(array.sp_values), np.asarray(array.isna()))
+        return from_numpy(array.to_dense())
+    if not hasattr(dtype, "numpy_dtype"):
+        raise _no_numbers(dtype)
+    if dtype.kind not in "biu":
+        return from_numpy(array.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+    return _with_nulls(array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna())
+
+
+def from_polars(series: Any) -> Column:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_decimal():
+        units = series.to_physical().cast(polars.Int64, strict=False)
+        if units.null_count() == series.null_count():
+            column = from_polars(units)
+            if _are_within_limit(column.values):
+                return column._replace(scale=dtype.scale)
+        return from_objects(series.to_list(), dtype.scale)
+    if str(dtype).lower().replace("boolean", "bool") in DTYPES:
+        if dtype.is_float() or not series.null_count():
+            return from_numpy(series.to_numpy())
+        return Column(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if dtype.is_integer() or dtype in (polars.Null, polars.Object):
+        return from_objects(series.to_list())
+    raise _no_numbers(dtype)
+
+
+def from_arrow(array: Any) -> Column:
+    """For an Array or a ChunkedArray."""
+    arrow, kind = sys.modules["pyarrow"], array.type
+    types = arrow.types
+    if types.is_dictionary(kind):
+        chunks = [chunk.dictionary_decode() for chunk in getattr(array, "chunks", [array])]
+        return from_arrow(arrow.chunked_array(chunks, kind.value_type))
+    if isinstance(array, arrow.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    is_float = types.is_floating(kind)
+    if is_float or types.is_integer(kind) or types.is_boolean(kind):
+        if is_float or not array.null_count:
+            return from_numpy(array.to_numpy(zero_copy_only=False))
+        filled = array.fill_null(arrow.scalar(0).cast(kind))
+        return Column(filled.to_numpy(zero_copy_only=False), _arrow_nulls(array))
+    if types.is_decimal(kind):
+        return _arrow_decimals(array)
+    if types.is_null(kind):
+        return Column(np.full(len(array), np.nan))
+    raise _no_numbers(kind)
+
+
+def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
+    """`scale` is that of decimals, where their column declares one."""
+    kinds = set(map(type, items))
+    nulls = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
+    if kinds & nulls:
+        present = [item for item in items if type(item) not in nulls]
+        missing = np.array([type(item) in nulls for item in items])
+        return _spread(from_objects(present, scale), missing)
+    if kinds <= {float} and scale is None:
+        return Column(np.array(items, np.float64))
+    if len(kinds) == 1 and isinstance(items[0], bool | np.generic):
+        return from_numpy(np.array(items))
+    numbers = items if kinds <= {int, float, bool, Decimal} else list(map(_number, items))
+    kinds = set(map(type, numbers))
+    if kinds == {bool}:
+        return Column(np.array(numbers))
+    if Decimal in kinds or scale is not None:
+        return _decimals(numbers, scale)
+    if float not in kinds and (column := _integers(numbers)):
+        return column
+    rounded = next((n for n in numbers if type(n) is int and not _is_a_float(n)), None)
+    if rounded is None:
+        return Column(np.array(numbers, np.float64))
+    whole = [int(n) for n in numbers if type(n) is not float or n.is_integer()]
+    missing = np.array([n != n for n in numbers])
+    if len(whole) + missing.sum() == len(numbers) and (column := _integers(whole)):
+        return _spread(column, missing)
+    raise ValueError(
+        f"has the int {Decimal(rounded):.25g}, which float64 would round, and no integer dtype "
+        "holds all its numbers; make them all floats, or all ints of 64 bits"
+    )
+
+
+def _no_numbers(kind: object) -> TypeError:
+    return TypeError(
+        f"has the type {kind!s:.80}, but must hold bools, integers, floats or decimals; leave "
+        "it out, or convert it to numbers (times and durations in a unit of your choice)"
+    )
+
+
+def _with_nulls(values: NDArray[Any], missing: NDArray[np.bool_]) -> Column:
+    return Column(values, missing if missing.any() else None)
+
+
+def _spread(column: Column, missing: NDArray[np.bool_]) -> Column:
+    """With the rows of `column` where `missing` is False, and nulls between them."""
+    positions = np.cumsum(~missing) - 1
+    return _taken(column, Column(positions, missing)) if missing.any() else column
+
+
+def _taken(column: Column, indices: Column) -> Column:
+    is_float = column.values.dtype.kind not in "biu"
+    picks = indices.values if indices.missing is None else np.where(indices.missing, -1, indices[0])
+    null = np.array([np.nan if is_float else 0], column.values.dtype)
+    values = np.concatenate([column.values, null])[picks]
+    if is_float:
+        return Column(values)
+    missing = np.zeros(len(column.values), bool) if column.missing is None else column.missing
+    return _with_nulls(values, np.append(missing, True)[picks])._replace(scale=column.scale)
+
+
+def _arrow_nulls(array: Any) -> NDArray[np.bool_]:
+    return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
+
+
+def _arrow_decimals(array: Any) -> Column:
+    """Arrow keeps them as integers of 32 to 256 bits, and has no cast that gives those."""
+    scale, width = array.type.scale, array.type.byte_width
+    present = array.drop_null()
+    if scale >= 0 and len(present) and sys.byteorder == "little":
+        size = min(width, 8)
+        count, start = len(present) * width // size, present.offset * width
+        words = np.frombuffer(present.buffers()[1], f"i{size}", count, start)
+        words = words.reshape(len(present), -1)
+        units = words[:, 0].astype(np.int64)
+        if (words[:, 1:] == units[:, None] >> 63).all() and _are_within_limit(units):
+            return _spread(Column(units, None, scale), _arrow_nulls(array))
+    return from_objects(array.to_pylist(), max(scale, 0))
+
+
+def _are_within_limit(units: NDArray[np.int64]) -> bool:
+    return max(-int(units.min(initial=0)), int(units.max(initial=0))) < _DECIMAL_LIMIT
+
+
+def _number(item: Any) -> Any:
+    """As a bool, int, float or Decimal."""
+    if np.ma.is_masked(item):
+        raise TypeError("has masked values, whose mask would be lost; fill them, with NaN say")
+    if getattr(item, "ndim", None) == 0 and getattr(item.dtype, "kind", "") not in ("m", "M"):
+        item = item.item()
+    for kind in (bool, int, float, Decimal):
+        if isinstance(item, kind):
+            return kind(item)
+    raise _no_numbers(f"{type(item).__name__} (as in {item!r:.30})")
+
+
+def _is_a_float(number: int) -> bool:
+    return abs(number) <= sys.float_info.max and float(number) == number
+
+
+def _integers(numbers: Sequence[int]) -> Column | None:
+    least, greatest = int(min(numbers)), int(max(numbers))
+    for dtype, held in ((np.int64, _INT64), (np.uint64, _UINT64)):
+        if least in held and greatest in held:
+            return Column(np.array(numbers, dtype))
+    return None
+
+
+def _decimals(numbers: Sequence[Any], scale: int | None) -> Column:
+    """By way of ratios, since arithmetic on Decimals rounds to the precision of their context."""
+    decimals = list(map(Decimal, numbers))
+    missing = np.array([number.is_nan() for number in decimals], bool)
+    decimals = [number for number in decimals if not number.is_nan()]
+    if all(number.is_finite() for number in decimals):
+        if scale is None:
+            scale = max([0, *(-int(number.as_tuple().exponent) for number in decimals)])
+        ratios = [number.as_integer_ratio() for number in decimals]
+        common = math.lcm(*{below for _, below in ratios})
+        least = next(digits for digits in range(scale + 1) if 10**digits % common == 0)
+        for digits in (scale, least):
+            unit = 10**digits
+            units = [above * unit // below for above, below in ratios]
+            if max(map(abs, units), default=0) < _DECIMAL_LIMIT:
+                return _spread(Column(np.array(units, np.int64), None, digits), missing)
+    raise ValueError(
+        "has decimals that need more than 18 digits together, or are infinite; round them to "
+        "fewer places, or cast them to floats"
+    )
