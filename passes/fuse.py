@@ -14,7 +14,7 @@ from mlir import ir
 
 from ..dialect.builder import Expr, defining_op, index
 from ..dialect.nest import Loops, Nest
-from .generic import Generic, generics, through_casts, used_loops
+from .generic import Generic, filled_with, generics, through_casts, used_loops
 from .live_bytes import (
     Allocations,
     Temporaries,
@@ -25,8 +25,9 @@ from .live_bytes import (
 )
 from .one_hots import one_hots_in
 from .registry import clean_up, register
-from .rewriting import before, functions
+from .rewriting import before, functions, walk
 from .scatters import scatter_of
+from .simplify import simplify
 from .updates import updates_of
 
 RECOMPUTE_COST = 8
@@ -59,6 +60,9 @@ class _Node:
 @register
 def fuse(module: ir.Operation) -> None:
     fuse_generics(module, RECOMPUTE_COST)
+    # An element that a check reads may only now have become a constant.
+    if any(filled_with(op.operands[0]) for op in walk(module, "tensor.extract")):
+        simplify(module)
 
 
 def fuse_generics(module: ir.Operation, shared_cost: int) -> None:

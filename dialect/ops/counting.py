@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from .. import arguments, sizes
 from ..attributes import AUXILIARY
 from ..builder import Expr, index, select
-from ..checks import check
+from ..checks import RangeError, check
 from ..compute import as_position, compute, element, filled, reduce
-from ..dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from ..dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from ..promotion import agree
 from ..registry import Sizes, operator
 from ..scalars import cast, scalar, sorts_before
-from ..scatters import scatter, total_dtype
+from ..scatters import scatter
 from ..sizes import Dim
 from ..tensor import Tensor
 from .joining import diff
 from .searching import check_sorted, searchsorted
+
+_HALF = 32
+"""Of the bits of the widest integers."""
 
 
 def _totals(bins: Tensor, weights: Tensor | None, length: Dim, dtype: DType) -> Tensor:
@@ -30,6 +33,26 @@ def _totals(bins: Tensor, weights: Tensor | None, length: Dim, dtype: DType) -> 
         return as_position(bins[at]), weight
 
     return scatter(filled([length], 0, dtype), bins.shape, update)
+
+
+def _whole_totals(bins: Tensor, weights: Tensor | None, length: Dim) -> Tensor:
+    """In 64 bits. For weights that are as wide, the sum of their upper halves shows whether a
+    total fits, even if it has wrapped around and back on the way."""
+    if weights is None or weights.dtype not in (INT64, UINT64):
+        return _totals(bins, weights, length, INT64)
+    dtype = weights.dtype
+    totals = _totals(bins, weights, length, dtype)
+    uppers = _totals(bins, compute(weights.shape, lambda *i: weights[i] >> _HALF), length, dtype)
+
+    def overflowing(i: Expr) -> Expr:
+        lower = cast(totals[i] - (uppers[i] << _HALF), UINT64)
+        upper = uppers[i] + cast(lower >> _HALF, dtype)
+        return select(upper == totals[i] >> _HALF, -1, cast(i, INT64))
+
+    last = element(reduce([], [length], overflowing, Expr.maximum, -1, **{AUXILIARY: True}))
+    rule = f"the weights in a bin must add up to a number that {dtype} holds"
+    check(last < 0, RangeError, f"{rule}, but those in bin {{0}} do not; pass floats", last)
+    return totals
 
 
 @operator
@@ -61,7 +84,8 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """The count or weight of the elements between given edges, and the edges.
 
-    The last bin holds its right edge too. With `density`, the bins' areas add up to 1.
+    The last bin holds its right edge too. With `density`, the bins' areas add up to 1. Integer
+    weights give int64, or uint64 for uint64, and 16-bit floats give float32.
 
     >>> lf.histogram([1, 2, 4, 9], [0, 2, 4])
     (array([1, 2]), array([0, 2, 4]))
@@ -80,8 +104,11 @@ def histogram(
         is_last = ~sorts_before(x[i], last) & ~sorts_before(last, x[i])
         return select(is_last, above[i] - 2, above[i] - 1)
 
-    dtype = INT64 if weights is None or weights.dtype == BOOL else weights.dtype
-    totals = _totals(compute(x.shape, bin_of), weights, length, total_dtype(dtype)).astype(dtype)
+    codes = compute(x.shape, bin_of)
     if arguments.flag(density, "density"):
-        totals = totals / diff(bins).astype(FLOAT64) / totals.sum()
-    return totals, bins
+        totals = _totals(codes, weights, length, INT64 if weights is None else FLOAT64)
+        return totals / diff(bins).astype(FLOAT64) / totals.sum(), bins
+    if weights is not None and is_float(weights.dtype):
+        totals = _totals(codes, weights, length, FLOAT64)
+        return totals.astype(FLOAT64 if weights.dtype == FLOAT64 else FLOAT32), bins
+    return _whole_totals(codes, weights, length), bins

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, sizes
+from .. import arguments, scope, sizes
 from ..builder import Expr, select
-from ..compute import compute
-from ..dtypes import UINT64, DType, accumulator, as_dtype
+from ..checks import check
+from ..compute import compute, element
+from ..dtypes import BOOL, FLOAT64, INT64, UINT64, DType, accumulator, as_dtype, is_float
 from ..registry import Scalar, operator
-from ..scalars import cast, dtype_of
+from ..scalars import cast, dtype_of, scalar, sorts_before
 from ..sizes import Dim
 from ..tensor import Tensor
 
@@ -25,7 +26,8 @@ def one_hot(
 ) -> Tensor:
     """Inserts an axis of length `depth` that holds `on_value` at each index, else `off_value`.
 
-    An index that is negative, too large, fractional or NaN gives only `off_value`.
+    An index that is negative, too large, fractional or NaN gives only `off_value`. A float
+    `dtype` rounds the two values, and any other must hold them.
 
     >>> lf.one_hot([0, 2, 7], 3)
     array([[1., 0., 0.],
@@ -35,9 +37,11 @@ def one_hot(
     length, dtype = arguments.dim(depth, "depth"), as_dtype(dtype, "dtype")
     sizes.require(length, ">=", 1, ValueError, "depth must be at least 1, got {0}")
     axis = arguments.integer(axis, "axis")
-    if not -1 <= axis <= indices.ndim:
-        raise ValueError(f"axis must lie in [-1, {indices.ndim}], the rank of indices, got {axis}")
-    axis %= indices.ndim + 1
+    if not -(rank := indices.ndim + 1) <= axis < rank:
+        raise ValueError(f"axis must lie in [{-rank}, {rank - 1}], the result's axes, got {axis}")
+    axis %= rank
+    _require_held(on_value, "on_value", dtype)
+    _require_held(off_value, "off_value", dtype)
     counter = _counter_dtype(length, dtype)
 
     def body(*i: Expr) -> Expr:
@@ -45,6 +49,39 @@ def one_hot(
         return select(hot, cast(on_value[()], dtype), cast(off_value[()], dtype))
 
     return compute([*indices.shape[:axis], length, *indices.shape[axis:]], body)
+
+
+def _require_held(value: Tensor, name: str, dtype: DType) -> None:
+    """The check stands before the loops, so that passes still find the one-hot in their body."""
+    if is_float(dtype) or (not is_float(value.dtype) and np.can_cast(value.dtype, dtype)):
+        return
+    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    rule = f"{name} must be a whole number from {low} to {high} for the dtype {dtype}"
+    known = value.literal if value.sample is None else value.sample.value
+    if known is not None and not (low <= known <= high and known == int(known)):
+        raise ValueError(f"{rule}, got {known}")
+    if value.literal is not None or _is_guarded(value, low, min(high, np.iinfo(INT64).max)):
+        return
+    number = element(value)
+    if number.is_float:
+        number = cast(number, FLOAT64)
+        check(number.apply("math.floor") == number, ValueError, f"{rule}, got a fraction or NaN")
+        is_held = (number >= float(low)) & (number < float(high + 1))  # Both are exact.
+    else:
+        is_below = sorts_before(number, scalar(low, INT64))
+        is_held = ~(is_below | sorts_before(scalar(high, UINT64), number))
+    if np.can_cast(value.dtype, INT64):
+        check(is_held, ValueError, f"{rule}, got {{0}}", cast(number, INT64))
+    else:  # A message can show only an int64.
+        check(is_held, ValueError, f"{rule}, got a {value.dtype} outside that range")
+
+
+def _is_guarded(value: Tensor, low: int, high: int) -> bool:
+    """The range of a Python int is tested before the call, where it costs a GPU no kernel."""
+    if (tracing := scope.current()) is None or value.sample is None or value.dtype != INT64:
+        return False
+    source = value.sample.source
+    return all(map(tracing.guard_numbers, (f"{source} >= {low}", f"{source} <= {high}")))
 
 
 def _counter_dtype(depth: Dim, result: DType) -> DType:

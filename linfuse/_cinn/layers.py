@@ -128,5 +128,7 @@ def one_hot(
         value.reshape(()) if value.ndim == 1 and sizes.is_one(value.shape[0]) else value
         for value in (on_value, off_value)
     )
+    if not -1 <= arguments.integer(axis, "axis") <= indices.ndim:
+        raise ValueError(f"axis must lie in [-1, {indices.ndim}], the rank of indices, got {axis}")
     encoded: Tensor = op.one_hot(indices, depth, on, off, axis, dtype_named(dtype))
     return encoded

@@ -7,6 +7,8 @@ from numpy import inf, nan
 from reference import DTYPES, FLOATS, LAYOUTS, LENGTHS, assert_all_same, assert_same
 
 import linfuse as lf
+from linfuse.common import DefaultHostTarget
+from linfuse.frontend import NetBuilder
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -30,7 +32,8 @@ def test_a_number_gives_a_vector():
 @pytest.mark.parametrize("shape", [(), (19,), (5, 18), (3, 1, 4), (3, 2, 4, 2, 3, 5)], ids=str)
 def test_every_axis(shape, rng):
     def encode(library, indices):
-        return {axis: library.one_hot(indices, 6, axis=axis) for axis in range(-1, len(shape) + 1)}
+        axes = {-len(shape) - 1, *range(-min(len(shape) + 1, 2), len(shape) + 1)}
+        return {axis: library.one_hot(indices, 6, axis=axis) for axis in axes}
 
     indices = rng.integers(-1, 7, shape)
     assert_all_same(lf.jit(functools.partial(encode, lf))(indices), encode(reference, indices))
@@ -70,7 +73,8 @@ def test_results_of_many_tasks(length, depth, rng):
 
 def test_every_result_dtype(cpu, rng):
     def encode(library, indices):
-        return {dtype.name: library.one_hot(indices, 5, 9, 0, dtype=dtype) for dtype in DTYPES}
+        on = {dtype: 1 if dtype == np.bool else 9 for dtype in DTYPES}
+        return {dtype.name: library.one_hot(indices, 5, on[dtype], dtype=dtype) for dtype in DTYPES}
 
     indices = rng.integers(-1, 6, 131)
     assert_all_same(lf.jit(functools.partial(encode, lf))(indices), encode(reference, indices))
@@ -116,8 +120,10 @@ def test_constant_values_are_selected_and_never_blended():
     [
         (2**63 - 1, -(2**63), "int64"),
         (2**64 - 1, 2**53 + 1, "uint64"),
-        (2.9, -2.9, "int16"),
-        (0.25, 0.0, "bool"),
+        (32767.0, -32768.0, "int16"),
+        (2.0**64 - 2048, -0.0, "uint64"),
+        (np.uint64(127), np.float16(-128), "int8"),
+        (1.0, 0, "bool"),
         (True, False, "float64"),
         (np.float64(1 + 2**-11 + 2**-40), np.uint8(200), "float16"),
     ],
@@ -127,6 +133,62 @@ def test_values_are_cast_to_dtype(on, off, dtype):
     want = reference.one_hot(indices, 2, on, off, dtype=dtype)
     assert_same(lf.one_hot(indices, 2, on, off, dtype=dtype), want, "at run time")
     assert_same(lf.jit(lambda i: lf.one_hot(i, 2, on, off, dtype=dtype))(indices), want, "constant")
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "got"),
+    [
+        (128, "int8", "128"),
+        (-1, "uint64", "-1"),
+        (2, "bool", "2"),
+        (np.uint64(2**63), "int64", "(9223372036854775808|a uint64 outside)"),
+        (2.0**63, "int64", "(9.2|a float64 outside)"),
+        (-inf, "int32", "(-inf|a float64 outside)"),
+        (np.float16(0.5), "int32", "(0.5|a fraction)"),
+        (nan, "uint8", "(nan|a fraction or NaN)"),
+    ],
+)
+def test_values_that_dtype_cannot_hold(value, dtype, got):
+    indices, out = np.array([1, 0]), np.ones((2, 2), dtype)
+    for _ in range(3):  # Code that has served a good value must not take a bad one.
+        lf.one_hot(indices, 2, type(value)(1), dtype=dtype, out=out.copy())
+    for given in (value, np.asarray(value)):
+        with pytest.raises(ValueError, match=f"on_value must.*{dtype}, got {got}"):
+            lf.one_hot(indices, 2, given, dtype=dtype, out=out)
+    assert out.all()
+    with pytest.raises(ValueError, match=f"off_value must.*{dtype}, got {got}"):
+        lf.jit(lambda i: lf.one_hot(i, 2, 1, value, dtype=dtype))(indices)
+
+
+def test_netbuilder_checks_the_values_and_keeps_its_axes():
+    builder, feed = NetBuilder("program"), [np.int32([0]), np.int32([300])]
+    x, on = (builder.create_input("int32", [1], name) for name in ("x", "on"))
+    with pytest.raises(ValueError, match=r"axis must lie in \[-1, 1\]"):
+        builder.one_hot(x, on, on, 2, axis=-2)
+    y = builder.one_hot(x, on, on, 2, dtype="int8")
+    with pytest.raises(ValueError, match=r"on_value.*got 300"):
+        builder.build().build_and_get_output(DefaultHostTarget(), [x, on], feed, [y])
+
+
+def test_netbuilders_constant_values_need_no_check():
+    builder = NetBuilder("program")
+    on, off = (builder.fill_constant([1], value, "", "float32") for value in (1.0, 0.0))
+    builder.one_hot(builder.create_input("int32", [5], "x"), on, off, 3, dtype="int32")
+    assert builder.build().apply_pass([], DefaultHostTarget()) == 1
+
+
+def test_the_check_of_the_values_adds_no_kernel():
+    encode = lf.jit(lambda i, on: lf.one_hot(i + 1, 4, on, dtype="int8"))
+    lowered = encode.lower(np.arange(9), 5)
+    assert len(lowered.kernels) == 1
+    assert "on_value" not in lowered.ir()
+
+
+def test_an_exported_function_checks_the_values(tmp_path):
+    encode, indices = lf.jit(lambda i, on: lf.one_hot(i, 2, on, dtype="int8")), np.arange(2)
+    encode.export(tmp_path / "encode.lf", indices, 5)
+    with pytest.raises(ValueError, match=r"on_value.*got 300"):
+        lf.load(tmp_path / "encode.lf")(indices, 300)
 
 
 def test_values_computed_in_the_same_function():
@@ -153,7 +215,7 @@ def test_layouts(layout, rng):
         ({"depth": [3]}, TypeError, "depth"),
         ({"depth": [30]}, TypeError, "depth"),
         ({"axis": 2}, ValueError, "axis"),
-        ({"axis": -2}, ValueError, "axis"),
+        ({"axis": -3}, ValueError, "axis"),
         ({"axis": 0.0}, TypeError, "axis"),
         ({"axis": None}, TypeError, "axis"),
         ({"dtype": "complex64"}, TypeError, "dtype"),

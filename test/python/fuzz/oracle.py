@@ -133,6 +133,7 @@ class Oracle:
         self.fits(indices.size, depth)
         require(depth >= 1)
         on, off = (np.asarray(value).astype(dtype) for value in (on_value, off_value))
+        require(on.dtype.kind not in "biu" or (on, off) == (on_value, off_value))
         is_on = _wide(np.asarray(indices))[..., None] == np.arange(depth)
         return np.moveaxis(np.where(is_on, on, off), -1, axis)
 

@@ -122,7 +122,7 @@ class Traced(Draft):
 
     def one_hot(self, v):
         on, off = self.pick([(1, 0), (1, 0), (3, 2), (0, 1)])
-        axis = self.pick([-1, -1, *range(self.values[v].ndim + 1)])
+        axis = self.pick([-1, *range(-self.values[v].ndim - 1, self.values[v].ndim + 1)])
         depth = self.pick([*FIXED_SIZES, 300])
         return self.call("one_hot", v, depth, on, off, axis=axis, dtype=self.dtype().name)
 
