@@ -91,6 +91,12 @@ def _words(*paths: Path) -> list[str]:
         return []
 
 
+def _hierarchy(mounts: Path, controllers: str) -> Path:
+    """Under v1, whoever mounts it names the folder, and need not keep the kernel's order."""
+    names = (controllers, "cpu,cpuacct", "cpuacct,cpu", "cpu") if controllers else ()
+    return next((mounts / name for name in names if os.path.isdir(mounts / name)), mounts)
+
+
 def cpu_quotas(root: Path) -> Iterator[float]:
     """The quota, in CPUs, of each control group (v1 or v2) that holds this process and has one."""
     for line in _words(root / "proc/self/cgroup"):
@@ -99,8 +105,9 @@ def cpu_quotas(root: Path) -> Iterator[float]:
             continue
         # A container may see its own group as the root, so look at every level.
         own = Path(group.lstrip("/"))
+        top = _hierarchy(root / "sys/fs/cgroup", controllers)
         for level in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
+            folder = top / level
             words = _words(folder / "cpu.max") or _words(
                 folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
             )

@@ -388,6 +388,14 @@ class TestQuotas:
                 {"cpu,cpuacct/a/cpu.cfs_quota_us": "300", "cpu,cpuacct/a/cpu.cfs_period_us": "100"},
                 [3],
             ),
+            *(
+                (
+                    "4:cpuacct,cpu:/",
+                    {f"{top}/cpu.cfs_quota_us": "200", f"{top}/cpu.cfs_period_us": "100"},
+                    [2],
+                )
+                for top in ("cpu,cpuacct", "cpuacct,cpu", "cpu")
+            ),
             ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, []),
             ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "100"}, []),
             ("4:cpuset:/", {"cpuset/cpu.max": "100 100"}, []),
