@@ -11,24 +11,20 @@ from typing import Any
 import numpy as np
 
 from .runtime.arrays import Array, as_array
-from .runtime.outputs import Outputs
+from .runtime.outputs import Outputs, as_target
+from .runtime.sharing import comparable, may_change, owner_of
 from .runtime.signature import ArraySpec
 
 CHUNK = 1 << 22
 """Elements of a chunk, or of its result. One that has to be converted takes up to 32 MB, and the
 work on one is some thousand times a call's overhead."""
 
-OVERLAP_WORK: Any = 1000
-"""Steps of NumPy's search for a shared element. Two ranges of columns of a table take a few."""
-
 Chunk = tuple[slice, ...]
 
 
 def is_mapped(value: Any) -> bool:
     """Whether it is a memory map, or a view of one."""
-    while isinstance(value, np.ndarray | memoryview):
-        value = value.base if isinstance(value, np.ndarray) else value.obj
-    return isinstance(value, mmap.mmap)
+    return isinstance(owner_of(value), mmap.mmap)
 
 
 def unconverted(value: Any, name: str) -> tuple[Array, np.dtype[Any]]:
@@ -74,7 +70,9 @@ def apply_in_chunks(function: Callable[..., Array], x: Any, out: Any, cut_axes: 
     source, dtype = unconverted(x, "x")
     if out is None:
         return function(source)
-    target = np.asarray(out) if isinstance(out, np.ndarray) else None
+    view = as_target(out, "out")
+    # The function refuses any other `out`, and knows why.
+    target = np.asarray(view) if isinstance(view, np.ndarray) and view.flags.writeable else None
     if target is None or not cut_axes or not _can_be_cut(source, target, cut_axes):
         function(source, out=out if target is None else target)
         return out
@@ -92,14 +90,12 @@ def _can_be_cut(x: Array, out: Array, axes: int) -> bool:
     """Whether there are chunks, and none overwrites what a later one reads."""
     if not x.size or not out.size:
         return False
-    if x.ctypes.data == out.ctypes.data and x.strides[:axes] == out.strides[:axes]:
+    written, read = comparable(out, x)
+    if read.ctypes.data == written.ctypes.data and x.strides[:axes] == out.strides[:axes]:
         is_dense = x.flags.c_contiguous and out.flags.c_contiguous
         return is_dense or (x.shape, x.strides, x.itemsize) == (
             out.shape,
             out.strides,
             out.itemsize,
         )
-    try:
-        return not np.shares_memory(x, out, max_work=OVERLAP_WORK)
-    except np.exceptions.TooHardError:
-        return False
+    return not may_change(out, x)

@@ -13,6 +13,7 @@ from .dialect.arguments import flag
 from .dialect.conversion import holds_traced, numbers_as
 from .dialect.dtypes import as_dtype
 from .runtime.arrays import as_array
+from .runtime.tensors import has_negative_bit, needs_gradients
 
 WITH_COPY = ("asarray", "astype", "from_dlpack", "reshape")
 
@@ -37,7 +38,8 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
             given[first] = numbers_as(x, as_dtype(dtype, "dtype"), first)
         if scope.current() is not None or (copy is not None and flag(copy, "copy")):
             return function(**given, out=out)
-        if name != "reshape" and out is None and target_named(None) == "cpu":
+        is_plain = not (needs_gradients(x) or has_negative_bit(x))
+        if name != "reshape" and is_plain and out is None and target_named(None) == "cpu":
             array = as_array(given[first], first)
             is_same = not is_python and (
                 array is x or not isinstance(x, np.ndarray) or array.base is x

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._trees import Structure, leaf_count, leaves_like, unflatten
 from .dialect.lazy import cached_property
-from .runtime.outputs import Outputs
+from .runtime.outputs import Outputs, as_target
 from .runtime.signature import ArraySpec
 
 
@@ -56,6 +56,6 @@ class Returns:
         if out is not None and arguments:
             given = leaves_like(self.structure, out, "out")
             for place, argument in zip(self.arguments, arguments, strict=True):
-                np.copyto(given[place], np.asarray(argument))
+                np.copyto(as_target(given[place], "out"), np.asarray(as_target(argument, "out")))
             arguments = [given[place] for place in self.arguments]
         return self._filled(results, arguments)

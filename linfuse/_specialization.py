@@ -17,6 +17,7 @@ from .runtime import Executable
 from .runtime.arrays import Array
 from .runtime.dispatch import Route
 from .runtime.patterns import Pattern
+from .runtime.tensors import refuse_gradients
 from .runtime.updates import memory_of, overlap, place_of, updating
 
 
@@ -179,6 +180,8 @@ class Specialization:
             raise TypeError("out= cannot be used on a function that changes a list or dict it gets")
         if self._edits:
             _editing.require_unshared(self._edits, arguments, self._holders)
+        given = self.code.executable._signature.given_dtypes()
+        refuse_gradients(inputs.values, given, self._name_of)
         outputs = self._returns.outputs_in(out, inputs.arrays)
         if self._written:
             with self._updating(inputs, static_arrays):
@@ -190,22 +193,24 @@ class Specialization:
         made = _editing.Made(arguments, inputs.values, results, {})
         return _editing.apply(self._edits, self._edited_result, made)
 
+    def _name_of(self, number: int) -> str:
+        return [*self.facts.names, *self._names][number]
+
     def _updating(self, inputs: Inputs, static_arrays: Sequence[tuple[str, Array]]) -> Any:
-        names = [*self.facts.names, *self._names]
         values, arrays = (
             [np.empty(0) if k in self._merged else x for k, x in enumerate(each)] for each in inputs
         )
         for number in self._written:
-            memory = memory_of(values[number], arrays[number])
+            name, memory = self._name_of(number), memory_of(values[number], arrays[number])
             if any(map(functools.partial(overlap, memory), self._seen_whole)):
                 raise ValueError(
-                    f"the function updates {names[number]}, which a library that it calls reads "
+                    f"the function updates {name}, which a library that it calls reads "
                     "too, and would not see updated; call the library outside the jitted function"
                 )
-            for name, array in static_arrays:
+            for static, array in static_arrays:
                 if overlap(memory, array):
                     raise ValueError(
-                        f"the function updates {names[number]}, which shares memory with the "
-                        f"static argument {name}; pass a copy, or take it out of static_argnames"
+                        f"the function updates {name}, which shares memory with the "
+                        f"static argument {static}; pass a copy, or take it out of static_argnames"
                     )
-        return updating(self._written, values, arrays, names.__getitem__)
+        return updating(self._written, values, arrays, self._name_of)

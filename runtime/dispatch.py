@@ -102,6 +102,8 @@ class Dispatcher:
                     pattern.captured(array)
                 for number in program._signature.written:
                     pattern.written(number)
+                for slot in (*range(pattern.outputs), *program._signature.written):
+                    pattern.one_owner(slot)
                 words = pattern.words()
         start = time.perf_counter()
         results = program.launch(arrays, outputs, route.sites)

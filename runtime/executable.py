@@ -13,6 +13,7 @@ from .gpu.program import DeviceProgram, is_for_gpu
 from .host import HostProgram
 from .patterns import Pattern
 from .signature import read_signature
+from .tensors import refuse_gradients
 from .updates import updating
 
 
@@ -73,6 +74,7 @@ class Executable:
         return pattern
 
     def _accept(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
+        refuse_gradients(values, self._signature.given_dtypes(), names.__getitem__)
         return [
             spec.accept(self._as_array(pinned(value), name), value, name)
             for spec, value, name in zip(self._signature.arguments, values, names, strict=False)

@@ -13,6 +13,7 @@ from mlir import ir
 from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
+from .cpython import python_api
 from .fingerprints import toolchain
 from .llvm_api import call, host, library, register_host, take_message, version
 from .loading import LinkError, LoadedObject
@@ -28,11 +29,6 @@ _offered: dict[str, bytes] = {}
 
 class _StringRef(ctypes.Structure):
     _fields_ = (("data", c_char_p), ("length", c_size_t))
-
-
-def python_api(name: str, result: Any, *arguments: Any) -> Any:
-    # A prototype of our own: those on ctypes.pythonapi are shared with other libraries.
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
 def _handle(wrapper: Any) -> Any:

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .llvm import address_of, compile_files, portable_code, python_api
+from .cpython import python_api
+from .llvm import address_of, compile_files, portable_code
 from .threads import ALONE_KEY, is_alone, size, thread_count
 
 SERVICES = tuple(

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .sharing import comparable, may_share_memory
 from .signature import ArraySpec
+from .tensors import from_dlpack, is_on_host, why_read_only
 
 
 def overlaps_itself(array: Array) -> bool:
@@ -22,11 +24,20 @@ def overlaps_itself(array: Array) -> bool:
     return False
 
 
+def as_target(value: Any, name: str) -> Any:
+    """For another library's tensor on the host, an array over its memory. Else `value` itself."""
+    try:
+        return from_dlpack(value) if is_on_host(value) else value
+    except (TypeError, ValueError, RuntimeError, BufferError, AttributeError) as error:
+        raise TypeError(f"{name} cannot be written as an array: {error}") from error
+
+
 class Outputs:
     """The kernels write straight into an array that is C-contiguous and overlaps no argument.
     For any other they write a new one, which is copied at the end."""
 
     _TYPES: tuple[type[Any], ...] = (np.ndarray,)
+    _target = staticmethod(as_target)
 
     def __init__(
         self, given: Sequence[Any], specs: Sequence[ArraySpec], arguments: Sequence[Array]
@@ -35,31 +46,38 @@ class Outputs:
             raise ValueError(
                 f"out must hold one array for each of the {len(specs)} results, got {len(given)}"
             )
-        self._given, self._specs, self._arguments = given, specs, arguments
-        for number, (array, spec) in enumerate(zip(given, specs, strict=True)):
+        self._originals, self._specs, self._arguments = list(given), specs, arguments
+        self._given: list[Any] = []
+        for number, (value, spec) in enumerate(zip(self._originals, specs, strict=True)):
             name = self._name(number)
+            array = self._target(value, name)
             if not isinstance(array, self._TYPES):
-                raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
+                raise TypeError(
+                    f"{name} must be a NumPy array or a tensor on the CPU, "
+                    f"got {type(array).__name__}"
+                )
             if array.dtype != spec.dtype and array.dtype.name != spec.dtype.name:
                 raise TypeError(
                     f"{name} must have the result's dtype {spec.dtype}, got {array.dtype}"
                 )
             if not array.flags.writeable:
-                raise ValueError(f"{name} must be writable, got a read-only array")
+                got = why_read_only(value) or "a read-only array"
+                raise ValueError(f"{name} must be writable, got {got}")
             if isinstance(array, np.ndarray) and overlaps_itself(array):
                 raise ValueError(
                     f"{name} must have its own memory for each element, "
                     f"got the strides {array.strides} for the shape {array.shape}"
                 )
-            if any(self._overlap(array, earlier) for earlier in given[:number]):
+            if any(self._overlap(array, earlier) for earlier in self._given):
                 raise ValueError(f"{name} must not overlap the array for another result")
+            self._given.append(array)
 
     def _name(self, number: int) -> str:
-        return f"out[{number}]" if len(self._given) > 1 else "out"
+        return f"out[{number}]" if len(self._originals) > 1 else "out"
 
     @staticmethod
     def _overlap(a: Any, b: Any) -> bool:
-        return bool(np.shares_memory(a, b))
+        return may_share_memory(a, b)
 
     def of_shape(self, number: int, shape: tuple[int, ...]) -> Any:
         array = self._given[number]
@@ -76,13 +94,13 @@ class Outputs:
         dtype = self._specs[number].dtype
         is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
         if is_direct and not any(
-            np.may_share_memory(array, argument) for argument in self._arguments
+            np.may_share_memory(*comparable(array, argument)) for argument in self._arguments
         ):
             return array
         return np.empty(shape, dtype)
 
-    def finish(self, results: Sequence[Array]) -> list[Array]:
+    def finish(self, results: Sequence[Array]) -> list[Any]:
         for array, result in zip(self._given, results, strict=True):
             if array is not result:
                 np.copyto(array, result)
-        return list(self._given)
+        return self._originals

@@ -47,7 +47,7 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   llvm.switch %kind : i64, ^leaf [
     0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard,
     15: ^object, 16: ^item_of, 17: ^field, 18: ^length, 19: ^apart, 20: ^read_only, 21: ^contents,
-    22: ^identity
+    22: ^identity, 23: ^one_owner
   ]
 ^same:
   %address = llvm.ptrtoint %object : !llvm.ptr to i64
@@ -160,6 +160,9 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
 ^apart:
   %is_apart = llvm.call @is_apart(%slots, %a, %b) : (!llvm.ptr, i64, i64) -> i1
   llvm.cond_br %is_apart, ^yes, ^no
+^one_owner:
+  %has_one_owner = llvm.call @has_one_owner(%slots, %a, %b) : (!llvm.ptr, i64, i64) -> i1
+  llvm.cond_br %has_one_owner, ^yes, ^no
 ^guard:
   %after_guard = llvm.call @match_guard(%next, %a, %slots) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
   llvm.return %after_guard : !llvm.ptr
@@ -207,6 +210,54 @@ llvm.func internal @is_apart(%slots: !llvm.ptr, %number: i64, %count: i64) -> i1
     scf.yield %still : i1
   }
   llvm.return %is_apart : i1
+}
+
+// Whether addresses show all that one slot shares with the first `count`. They may not where two
+// arrays have their memory from different owners, which can be two maps of one file.
+llvm.func internal @has_one_owner(%slots: !llvm.ptr, %number: i64, %count: i64) -> i1 {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %true = arith.constant true
+  %null = llvm.mlir.zero : !llvm.ptr
+  %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %owner = llvm.call @owner_of(%slot) : (!llvm.ptr) -> !llvm.ptr
+  %is_numpys = llvm.icmp "eq" %owner, %null : !llvm.ptr
+  %stop = arith.select %is_numpys, %zero, %count : i64
+  %has_one = scf.for %k = %zero to %stop step %one iter_args(%so_far = %true) -> i1 : i64 {
+    %other = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+    %others = llvm.call @owner_of(%other) : (!llvm.ptr) -> !llvm.ptr
+    %has_none = llvm.icmp "eq" %others, %null : !llvm.ptr
+    %is_same = llvm.icmp "eq" %others, %owner : !llvm.ptr
+    %is_plain = arith.ori %has_none, %is_same : i1
+    %still = arith.andi %so_far, %is_plain : i1
+    scf.yield %still : i1
+  }
+  llvm.return %has_one : i1
+}
+
+// The first of a slot's bases that is no plain ndarray. NULL for a number, or if there is none.
+llvm.func internal @owner_of(%slot: !llvm.ptr) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %python = llvm.mlir.addressof @python : !llvm.ptr
+  %ndarray_at = llvm.getelementptr %python[0, 3] : (!llvm.ptr) -> !llvm.ptr, !python
+  %ndarray = llvm.load %ndarray_at : !llvm.ptr -> !llvm.ptr
+  %first = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %stand_in = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %is_number = llvm.icmp "eq" %first, %stand_in : !llvm.ptr
+  llvm.cond_br %is_number, ^return(%null : !llvm.ptr), ^array(%first : !llvm.ptr)
+^array(%fields: !llvm.ptr):
+  %base_at = llvm.getelementptr %fields[0, 4] : (!llvm.ptr) -> !llvm.ptr, !array
+  %base = llvm.load %base_at : !llvm.ptr -> !llvm.ptr
+  %is_last = llvm.icmp "eq" %base, %null : !llvm.ptr
+  llvm.cond_br %is_last, ^return(%null : !llvm.ptr), ^base
+^base:
+  %base_fields = llvm.call @fields_of(%base) : (!llvm.ptr) -> !llvm.ptr
+  %type_at = llvm.getelementptr %base_fields[-1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr
+  %type = llvm.load %type_at : !llvm.ptr -> !llvm.ptr
+  %is_array = llvm.icmp "eq" %type, %ndarray : !llvm.ptr
+  llvm.cond_br %is_array, ^array(%base_fields : !llvm.ptr), ^return(%base : !llvm.ptr)
+^return(%owner: !llvm.ptr):
+  llvm.return %owner : !llvm.ptr
 }
 
 llvm.func internal @itself(%object: !llvm.ptr, %position: i64) -> !llvm.ptr {

@@ -53,6 +53,7 @@ class Node(enum.IntEnum):
     READ_ONLY = 20  # an array
     CONTENTS = 21  # the slot of a C-contiguous array, and bytes that it must hold
     IDENTITY = 22  # an object, and whether this must be it or must not; another node for this
+    ONE_OWNER = 23  # a slot, and the number of slots, whose memory must be its owner's or NumPy's
 
 
 class Term(enum.IntEnum):
@@ -298,6 +299,11 @@ class Pattern:
         """This argument must overlap none of those that have been described."""
         self._condition()
         self._node(Node.APART, None, self.outputs + number, self.slots)
+
+    def one_owner(self, slot: int) -> None:
+        """The code writes this slot, so no other may be a second map of its file."""
+        self._condition()
+        self._node(Node.ONE_OWNER, None, slot, self.slots)
 
     def entry(self, where: dict[Any, Any], key: Any) -> None:
         """A condition on `where.get(key, NotImplemented)`, which must be described next."""

@@ -1,7 +1,7 @@
 """What a lowered module says of its arguments, results and failures, and checks against that."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,6 +109,11 @@ class Signature:
     def written(self) -> list[int]:
         """The numbers of the arguments that the code updates."""
         return [number for number, spec in enumerate(self.arguments) if spec.is_written]
+
+    def given_dtypes(self) -> Iterator[np.dtype[Any]]:
+        """Of all that a call gives: its results, and the arguments that it updates."""
+        yield from (spec.dtype for spec in self.results)
+        yield from (spec.dtype for spec in self.arguments if spec.is_written)
 
     def error(self, sites: Sequence[str], failure: int, first: int, second: int) -> Exception:
         """`sites` are the lines that the front end has numbered."""

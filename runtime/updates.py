@@ -1,6 +1,5 @@
 """The arguments that compiled code updates: whether it may, and how that reaches the caller."""
 
-import ctypes
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, as_array
+from .dlpack import capsule_of, describe
 from .gpu.arrays import DeviceArray
 from .outputs import overlaps_itself
-
-OVERLAP_WORK: Any = 100_000
-"""Steps of NumPy's search for a shared element, about a millisecond. Slices take a few."""
+from .sharing import at_address, may_change
+from .tensors import detached, has_negative_bit, view_of, why_read_only
 
 
 def memory_of(value: Any, array: Array | DeviceArray) -> Any:
@@ -32,22 +31,25 @@ def place_of(array: Array | DeviceArray) -> tuple[Any, ...]:
     return type(array), int(address), array.dtype, array.shape, array.strides
 
 
-def overlap(a: Array | DeviceArray, b: Array | DeviceArray) -> bool:
-    if isinstance(a, DeviceArray) != isinstance(b, DeviceArray):
+def overlap(written: Array | DeviceArray, read: Array | DeviceArray) -> bool:
+    if isinstance(written, DeviceArray) != isinstance(read, DeviceArray):
         return False
-    try:
-        return bool(np.shares_memory(_addressed(a), _addressed(b), max_work=OVERLAP_WORK))
-    except np.exceptions.TooHardError:
-        return True
+    return may_change(_addressed(written), _addressed(read))
 
 
 def _addressed(array: Array | DeviceArray) -> Array:
     """For an array on a device, one that has its addresses, and must never be read."""
-    if not isinstance(array, DeviceArray):
-        return array
-    first: Any = (ctypes.c_char * array.itemsize).from_address(array._address or 1)
-    start: Array = np.frombuffer(first, f"u{array.itemsize}")
-    return np.lib.stride_tricks.as_strided(start, array.shape, array.strides, writeable=False)
+    return at_address(array, array._address or 1) if isinstance(array, DeviceArray) else array
+
+
+def _stored(value: Any, array: Array | DeviceArray) -> Any:
+    """As `memory_of`, but a tensor with the negative bit is read through a copy too."""
+    if not has_negative_bit(value):
+        return memory_of(value, array)
+    found = describe(capsule := capsule_of(detached(value)))
+    if isinstance(array, DeviceArray):
+        return DeviceArray(found.address, found.shape, found.dtype, found.strides)
+    return view_of(found, capsule, is_writable=False)
 
 
 @contextmanager
@@ -61,7 +63,7 @@ def updating(
 
     `written` has the numbers of those that the code updates, each with the line that does, or "".
     """
-    memories = list(map(memory_of, values, arrays)) if written else []
+    memories = list(map(_stored, values, arrays)) if written else []
     for number, line in written.items():
         rule = f"the function updates {name_of(number)}{line and f' at {line}'}, so that must"
         memories[number] = memory = _writable(values[number], memories[number], rule)
@@ -78,6 +80,8 @@ def updating(
 
 
 def _writable(value: Any, memory: Any, rule: str) -> Any:
+    if got := why_read_only(value):
+        raise ValueError(f"{rule} be writable, got {got}")
     if not isinstance(value, np.ndarray) and not isinstance(memory, DeviceArray):
         memory, again = as_array(value, ""), as_array(value, "")
         if memory.size and not np.shares_memory(memory, again):

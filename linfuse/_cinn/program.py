@@ -13,6 +13,7 @@ from ..dialect.dtypes import is_bfloat16
 from ..dialect.interrupts import recovering
 from ..runtime import Executable
 from ..runtime.arrays import Array
+from ..runtime.dlpack import CPU, capsule_for
 from .graph import Instruction, Variable
 
 
@@ -39,7 +40,14 @@ class Tensor:
         """Other libraries take the output where it is, on the device too."""
         if name not in ("__cuda_array_interface__", "__dlpack__", "__dlpack_device__"):
             raise AttributeError(f"Tensor has no attribute {name!r}")
+        if name == "__dlpack__" and type(self._array) is np.ndarray:
+            return self._host_capsule if is_bfloat16(self._array.dtype) else self._array.__dlpack__
         return getattr(self._array, name)
+
+    def _host_capsule(self, *, max_version: tuple[int, int] | None = None, **_: Any) -> Any:
+        """NumPy exports no bfloat16. A copy suits a consumer whether it asks for one or not."""
+        copy = self._array.copy()
+        return capsule_for(copy.ctypes.data, copy, (CPU, 0), max_version, is_copy=True)
 
 
 class Program:
@@ -99,7 +107,7 @@ class Program:
         executable = self._compiled[key]
         names = [f"the data for input {variable.name()!r}" for variable in feed_list]
         arrays = executable._accept(list(map(_as_declared, feed_list, feed_datas)), names)
-        as_bits = not any(str(getattr(data, "dtype", "")) == "bfloat16" for data in feed_datas)
+        as_bits = not any("bfloat16" in str(getattr(data, "dtype", "")) for data in feed_datas)
         return [Tensor(result, as_bits) for result in executable._launch(arrays, None)]
 
     def apply_pass(

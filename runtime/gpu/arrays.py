@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, c_strides
-from .dlpack import CPU, capsule_for
+from ..dlpack import CPU, capsule_for
 from .driver import Buffer, Driver
 
 

@@ -34,7 +34,7 @@ def _api() -> Any:
         api = importlib.import_module("cuda.bindings.driver")
     except ImportError as error:
         raise DeviceError(
-            "the target 'cuda' needs the package cuda-bindings: pip install 'linfuse[cuda]'. "
+            "the target 'cuda' needs the package cuda-bindings: pip install 'cuda-bindings>=12.8'. "
             "The target 'cuda-sim' runs without it"
         ) from error
     try:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, as_array, span_of
+from ..dlpack import CUDA, CUDA_MANAGED, capsule_of, describe
 from ..dtypes import DTYPES
+from ..tensors import exportable, is_mutable, may_write
 from .arrays import DeviceArray, Origin
 from .cuda import LEGACY_STREAM, cuda
-from .dlpack import CUDA, CUDA_MANAGED, describe
 from .driver import DeviceError
 
 MAX_RANK = 64
@@ -38,8 +39,11 @@ def _imported(value: Any) -> DeviceArray | None:
     has_dlpack = hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
     if has_dlpack and (device := value.__dlpack_device__())[0] in (CUDA, CUDA_MANAGED):
         return _checked(_by_dlpack(value, int(device[1])))
-    interface = getattr(value, "__cuda_array_interface__", None)
-    return None if interface is None else _checked(_by_interface(value, interface))
+    source = exportable(value)
+    interface = getattr(source, "__cuda_array_interface__", None)
+    return (
+        None if interface is None else _checked(_by_interface(source, interface, source is value))
+    )
 
 
 def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
@@ -48,15 +52,14 @@ def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
         # The simulator needs no driver, and a call for a GPU will say what is missing.
         with contextlib.suppress(DeviceError):
             stack.enter_context(cuda(ordinal).current())
-        try:
-            capsule = value.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
-        except TypeError:  # It is from before DLPack 1.0.
-            capsule = value.__dlpack__(stream=LEGACY_STREAM)
-    address, shape, dtype, strides, is_writable = describe(capsule)
-    return DeviceArray(address, shape, dtype, strides, origin=Origin(capsule, is_writable, ordinal))
+        source = exportable(value)
+        capsule = capsule_of(source, stream=LEGACY_STREAM)
+    found = describe(capsule)
+    origin = Origin(capsule, source is value and may_write(value, found), ordinal)
+    return DeviceArray(found.address, found.shape, found.dtype, found.strides, origin=origin)
 
 
-def _by_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
+def _by_interface(value: Any, interface: dict[str, Any], is_original: bool) -> DeviceArray:
     dtype, (address, is_read_only) = np.dtype(interface["typestr"]), interface["data"]
     if dtype.name not in DTYPES or not dtype.isnative:
         raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {dtype.str}")
@@ -71,7 +74,9 @@ def _by_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
     )
     if shape is None or len(shape if strides is None else strides) != len(shape):
         raise ValueError(f"its shape {shape} and strides {strides} are not an array's")
-    origin = Origin(value, not is_read_only, stream=stream)
+    # One that has arithmetic, but none in place, is immutable whatever its interface says.
+    is_writable = not is_read_only and (is_mutable(value) or not hasattr(type(value), "__add__"))
+    origin = Origin(value, is_original and is_writable, stream=stream)
     return DeviceArray(operator.index(address or 0), shape, dtype, strides, origin=origin)
 
 

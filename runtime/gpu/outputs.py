@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import span_of
-from ..outputs import Outputs
+from ..outputs import Outputs, as_target
 from ..signature import ArraySpec
 from .arrays import DeviceArray, download
 from .driver import Driver
@@ -24,11 +24,8 @@ class DeviceOutputs(Outputs):
     """The kernels write straight into a device array that overlaps no argument."""
 
     def __init__(self, given: Sequence[Any], specs: Sequence[ArraySpec]) -> None:
-        self._originals = list(given)
-        found = [as_device_array(array, "out") for array in given]
-        self.on_device = [array for array in found if array is not None]
-        pairs = zip(given, found, strict=True)
-        super().__init__([old if new is None else new for old, new in pairs], specs, ())
+        super().__init__(given, specs, ())
+        self.on_device = [array for array in self._given if isinstance(array, DeviceArray)]
         for array in self.on_device:
             if not array.flags.c_contiguous:
                 raise ValueError(
@@ -36,6 +33,11 @@ class DeviceOutputs(Outputs):
                 )
 
     _TYPES = (np.ndarray, DeviceArray)
+
+    @staticmethod
+    def _target(value: Any, name: str) -> Any:
+        array = as_device_array(value, name)
+        return as_target(value, name) if array is None else array
 
     @staticmethod
     def _overlap(a: Any, b: Any) -> bool:

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from .. import dlpack
 from ..arrays import Array
 from ..llvm import OPT_LEVEL, address_of, compile_files, linked
-from . import dlpack
 from .driver import Buffer, DeviceError, owned
 
 SERVICES = tuple(

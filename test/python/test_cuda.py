@@ -16,7 +16,8 @@ from gpu_support import OnDevice
 from reference import assert_same
 
 import linfuse as lf
-from linfuse.runtime.gpu import cuda, dlpack
+from linfuse.runtime import dlpack
+from linfuse.runtime.gpu import cuda
 
 ROOT = Path(__file__).resolve().parents[2]
 X = np.arange(12, dtype="float32").reshape(3, 4)
@@ -64,7 +65,7 @@ def in_new_process(code, **environment):
 
 @pytest.mark.parametrize(
     ("prelude", "missing"),
-    [("", "needs an NVIDIA driver and a GPU"), ("sys.modules['cuda'] = None", r"linfuse[cuda]")],
+    [("", "needs an NVIDIA driver and a GPU"), ("sys.modules['cuda'] = None", "cuda-bindings>=")],
 )
 def test_without_a_gpu_lowering_works_and_a_call_says_what_is_missing(prelude, missing):
     pytest.importorskip("cuda.bindings")

@@ -142,7 +142,7 @@ def test_pandas():
     assert peak_of(lf.max, series) < values.nbytes / 10
     frame = pandas.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]})
     assert_array_equal(lf.jit(lambda x: lf.sum(x, axis=0))(frame), [3, 8])
-    with pytest.raises(TypeError, match="must hold numbers"):
+    with pytest.raises(TypeError, match="must hold"):
         lf.exp(pandas.Series(["a", "b"]))
 
 

@@ -1,4 +1,4 @@
-"""linfuse shares a process with libraries that bring their own LLVM. A missing one is skipped."""
+"""linfuse beside the real libraries: their own LLVM, and their tensors. One may be missing."""
 
 import importlib.util
 import os
@@ -67,3 +67,47 @@ def test_each_compiles_before_and_after_the_other(names, tmp_path, request):
     )
     assert process.returncode == 0, process.stderr
     assert process.stdout.split() == ["2"] * len(names) + ["3"] * len(names)
+
+
+TENSORS = """
+import pytest, linfuse as lf
+x = make([1, 2.5, -3], "float32")
+assert lf.add(make([1, 2.5, -3], "bfloat16"), 1).tolist() == [2, 3.5, -2]
+for dtype in ("float8_e4m3fn", "complex64"):
+    with pytest.raises(TypeError, match=f"got {dtype}"):
+        lf.negative(make([1.0], dtype))
+if learned is None:
+    with pytest.raises(ValueError, match="writable"):
+        lf.negative(x, out=x)
+else:
+    assert lf.negative(x, out=x) is x and x.tolist() == [-1, -2.5, 3]
+    assert lf.bucketize(learned, [2]).tolist() == [0, 1]
+    with pytest.raises(TypeError, match="detach"):
+        lf.negative(learned)
+"""
+MAKERS = {
+    "jax": """
+import jax.numpy as jnp
+make, learned = lambda values, dtype: jnp.array(values, dtype), None
+""",
+    "paddle": """
+import paddle
+make = lambda values, dtype: paddle.to_tensor(values).astype(dtype)
+learned = paddle.to_tensor([1.0, 3.0], stop_gradient=False)
+""",
+    "torch": """
+import torch, linfuse as lf
+make = lambda values, dtype: torch.tensor(values).to(getattr(torch, dtype))
+learned = torch.tensor([1.0, 3.0], requires_grad=True)
+assert lf.add(torch.tensor([1 + 2j, 3 + 4j]).conj().imag, 0).tolist() == [-2, -4]
+""",
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_their_tensors(name):
+    if not importlib.util.find_spec(name):
+        pytest.skip(f"{name} is not installed")
+    command = [sys.executable, "-c", MAKERS[name] + TENSORS]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert process.returncode == 0, process.stderr

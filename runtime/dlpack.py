@@ -18,12 +18,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import DTYPES, dtype_named
-from ..llvm import python_api
+from .cpython import python_api
+from .dtypes import DTYPES, dtype_named
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+CPU, CUDA, PINNED, CUDA_MANAGED = 1, 2, 3, 13
 
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_FLOAT8 = "e3m4 e4m3 e4m3b11fnuz e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu".split()
+_SMALL_FLOATS = dict(enumerate([*_FLOAT8, "e2m3fn", "e3m2fn", "e2m1fn"], start=7))
 _READ_ONLY, _IS_COPY = 1, 2
 
 _is_named = python_api("PyCapsule_IsValid", c_int32, py_object, c_char_p)
@@ -62,7 +64,16 @@ class Described(NamedTuple):
     dtype: np.dtype[Any]
     strides: tuple[int, ...] | None
     """In bytes."""
-    is_writable: bool
+    is_writable: bool | None
+    """None for an unversioned capsule, which does not say."""
+    device: int
+
+
+def capsule_of(value: Any, **options: Any) -> Any:
+    try:
+        return value.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:  # It is from before DLPack 1.0.
+        return value.__dlpack__(**options)
 
 
 def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
@@ -77,11 +88,18 @@ def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
     return managed.tensor, managed
 
 
+def _dtype_name(tensor: _Tensor) -> str:
+    if tensor.code in _SMALL_FLOATS:
+        name = f"float{tensor.bits}_{_SMALL_FLOATS[tensor.code]}"
+    else:
+        kind = _KINDS.get(tensor.code, f"DLPack's code {tensor.code}, of bits: ")
+        name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
+    return name if tensor.lanes == 1 else f"{name}_x{tensor.lanes}"
+
+
 def describe(capsule: Any) -> Described:
     tensor, header = _opened(capsule)
-    kind = _KINDS.get(tensor.code, f"DLPack's code {tensor.code}, of bits: ")
-    name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
-    if name not in DTYPES or tensor.lanes != 1:
+    if (name := _dtype_name(tensor)) not in DTYPES:
         raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {name}")
     dtype, axes = dtype_named(name), range(tensor.ndim)
     return Described(
@@ -89,7 +107,8 @@ def describe(capsule: Any) -> Described:
         tuple(tensor.shape[axis] for axis in axes),
         dtype,
         tuple(tensor.strides[axis] * dtype.itemsize for axis in axes) if tensor.strides else None,
-        header is None or not header.flags & _READ_ONLY,
+        None if header is None else not header.flags & (_READ_ONLY | _IS_COPY),
+        tensor.device_type,
     )
 
 
