@@ -19,7 +19,7 @@ from ._exporting import load
 from ._jit import jit
 from ._lowering import compile
 from ._paddle import load_paddle
-from ._quantiles import QuantileSummary, quantile_bucketize, quantiles
+from ._quantiles import Boundaries, QuantileSummary, apply_buckets, quantile_bucketize, quantiles
 from .dialect.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.tensor import OPERATORS as _OPERATORS
 from .dialect.tensor import Tensor
@@ -32,10 +32,12 @@ __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
 __array_namespace_info__ = _array_api.Info
 __all__ = [
+    "Boundaries",
     "CompilerError",
     "DeviceError",
     "QuantileSummary",
     "Tensor",
+    "apply_buckets",
     "can_cast",
     "compile",
     "compute",

@@ -11,18 +11,22 @@ import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed, delayed
 
-from .._quantiles.applying import buckets
-from .._quantiles.arguments import nothing_to_fit, require_data
-from .._quantiles.grid import Grid, root_for_any
+from .._quantiles import ties
+from .._quantiles.applying import Cuts, require_shape
+from .._quantiles.arguments import nothing_to_fit
+from .._quantiles.dataset import Layout, read
+from .._quantiles.edges import Goal
+from .._quantiles.grid import root_for_any
 from .._quantiles.reader import Reader, merged
 from .._quantiles.selection import MAX_CELLS, Selection, bits_within
-from .._quantiles.summary import QuantileSummary, boundaries_in
+from .._quantiles.summary import QuantileSummary
 from .._quantiles.table import Shape, Table, columns_of, spread_shape
 from .._quantiles.weights import Scale, common_scale
 from ..dialect.dtypes import INT64, DType, as_dtype, is_float
 from ..runtime.arrays import Array
+from ..runtime.columns import ColumnType
 from .blocks import as_dask, blockwise, is_known, task
-from .rereading import Block, Source
+from .rereading import SKIP, Block, Source
 
 FAN_IN = 8
 """Results that one task merges."""
@@ -126,9 +130,10 @@ def _scale(x: Any, weights: Any) -> Scale | None:
     return Table(x, weights, False).scale
 
 
-def _tally(x: Any, weights: Any, elementwise: bool, job: tuple[Grid | None, Scale]) -> Array | None:
-    (grid, scale), table = job, Table(x, weights, elementwise)
-    return Reader(table, scale, keeps=False).cells(grid) if grid and table.x.size else None
+def _tally(x: Any, weights: Any, elementwise: bool, job: Any) -> Array | None:
+    if job is SKIP or not (table := Table(x, weights, elementwise)).x.size:
+        return None
+    return Reader(table, job[1], keeps=False).cells(job[0])
 
 
 def _merge_cells(parts: list[Array | None]) -> Array | None:
@@ -138,8 +143,8 @@ def _merge_cells(parts: list[Array | None]) -> Array | None:
     return total
 
 
-def _job(selection: Selection) -> tuple[Grid | None, Scale]:
-    return selection.grid, selection.scale
+def _job(selection: Selection) -> Any:
+    return SKIP if selection.grid is None else (selection.grid, selection.scale)
 
 
 def _advanced(selection: Selection, cells: Array | None) -> Selection:
@@ -147,26 +152,28 @@ def _advanced(selection: Selection, cells: Array | None) -> Selection:
         return selection
     if cells is None:
         raise nothing_to_fit()
-    following = copy.deepcopy(selection)  # Dask may run a task twice.
+    following = copy.copy(selection)  # Dask may run a task twice.
     following.advance(cells)
     return following
 
 
-def _boundaries(selection: Selection, dtype: DType, columns: Shape) -> Array:
+def _boundaries(selection: Selection, dtype: DType, columns: Shape) -> Any:
     assert selection.grid is None
-    require_data(selection.is_empty, columns)
-    return boundaries_in(selection.edges(dtype), columns)
+    layout = Layout(columns, None, (ColumnType(dtype),) * math.prod(columns))
+    return layout.boundaries(selection.keys, selection.cells.totals == 0)
 
 
-def _exact(source: Source, num_buckets: int, dtype: DType, columns: Shape, scale: Any) -> Any:
+def _exact(source: Source, goal: Goal, dtype: DType, columns: Shape, scale: Any) -> Any:
     """A graph is laid before any value is known, so it has all the passes that keys of this dtype
-    can need. A `scale` that is delayed has had the first reading."""
+    can need. Those that are left over read nothing. A `scale` that is delayed has had the first
+    reading."""
     width, data = math.prod(columns), source.first
     largest = math.prod(data.chunksize) if is_known(data) else MAX_CELLS
     budget = min(max(largest, MAX_CELLS // 8), MAX_CELLS)
     root = root_for_any(dtype, width, bits_within(budget, width))
-    passes = 1 + math.ceil(root.widest / bits_within(budget, width * (num_buckets - 1)))
-    selection = later(Selection)(root, scale, num_buckets, budget)
+    bits = bits_within(budget, width * (goal.num_buckets - 1))
+    passes = 1 + math.ceil(root.widest / bits) * (ties.STAGES if goal.sets_apart else 1)
+    selection = later(Selection)(root, scale, dtype, goal, budget, bits)
     for number in range(passes):
         job = later(_job)(selection)
         data = source.again(job) if number or isinstance(scale, Delayed) else source.first
@@ -175,15 +182,33 @@ def _exact(source: Source, num_buckets: int, dtype: DType, columns: Shape, scale
     return later(_boundaries)(selection, dtype, columns)
 
 
-def _buckets(x: Any, weights: Any, boundaries: Array) -> Any:
-    return buckets(x, boundaries)
+def _buckets(x: Any, boundaries: Any, nan_is_own: bool, weights: Any = None) -> Any:
+    return Cuts.of(boundaries).apply(read(x, "x"), nan_is_own)
+
+
+def applied(x: Any, boundaries: Any, nan_is_own: bool) -> Any:
+    """`apply_buckets`, where either is a Dask array."""
+    x, lazy, fixed = as_dask(x, "x"), {}, {"nan_is_own": nan_is_own}
+    as_dtype(x.dtype, "the dtype of x")
+    if isinstance(boundaries, da.Array):
+        shape, lazy["boundaries"] = boundaries.shape, (boundaries, range(-boundaries.ndim, 0))
+    else:
+        shape, fixed["boundaries"] = Cuts.of(boundaries).shape, copy.deepcopy(boundaries)
+    require_shape(shape, x.shape)
+    x, index = _in_whole_rows(x) if len(shape) > 1 else x, range(x.ndim)
+    return blockwise(functools.partial(_buckets, **fixed), index, INT64, {"x": (x, index)} | lazy)
 
 
 def fit(
-    x: Any, num_buckets: int, epsilon: float, weights: Any, elementwise: bool, applies: bool
+    x: Any,
+    goal: Goal,
+    epsilon: float,
+    weights: Any,
+    elementwise: bool,
+    nan_is_own: bool | None = None,
 ) -> Any:
-    """The boundaries, or the buckets if it `applies` them."""
-    columns = columns_of(x.shape, elementwise)
+    """The boundaries. With `nan_is_own`, it applies them and gives the buckets."""
+    columns, applies = columns_of(x.shape, elementwise), nan_is_own is not None
     if any(map(math.isnan, columns)):
         raise ValueError("with elementwise, x must have known columns; call compute_chunk_sizes")
     if 0 in x.shape:
@@ -194,13 +219,15 @@ def fit(
     if epsilon:
         settings = {"epsilon": epsilon, "elementwise": elementwise}
         summary = _over_blocks(_summarize, _merge_summaries, source.first, **settings)
-        found = later(QuantileSummary.quantiles)(summary, num_buckets)
+        choice = "apart" if goal.sets_apart else "keep"
+        found = later(QuantileSummary.quantiles)(summary, goal.num_buckets, ties=choice)
     else:
         scale = common_scale([])
         if weights is not None and is_float(as_dtype(weights.dtype, "the dtype of weights")):
             scale = _over_blocks(_scale, common_scale, source.first)
-        found = _exact(source, num_buckets, dtype, columns, scale)
+        found = _exact(source, goal, dtype, columns, scale)
     if not applies:
-        return da.from_delayed(found, (*columns, num_buckets - 1), dtype)
-    result = _mapped(_buckets, source.again(found), INT64, {"boundaries": found})
+        return da.from_delayed(found, (*columns, goal.num_buckets - 1), dtype)
+    given = {"boundaries": found, "nan_is_own": nan_is_own}
+    result = _mapped(_buckets, source.again(found), INT64, given)
     return result if x.ndim else result[0]

@@ -3,6 +3,7 @@
 Dask's own `graph_manipulation.bind` loses the dependencies of some layers, as of a rechunk.
 """
 
+import enum
 import functools
 import itertools
 import zlib
@@ -20,6 +21,13 @@ UNREPEATABLE = ("shuffle", "choice")
 """In the names of Dask's own tasks that give another result each time."""
 
 
+class _Skip(enum.Enum):
+    SKIP = enum.auto()
+
+
+SKIP = _Skip.SKIP
+"""As what a reading waits for, it says that the reading is not needed."""
+
 Block = Mapping[str, Any]
 """The blocks of the arguments that are read together, by name."""
 
@@ -36,7 +44,9 @@ def _leading(block: Block, checksums: dict[str, int]) -> Block:
     return block
 
 
-def _verified(block: Block, checksums: dict[str, int]) -> Block:
+def _verified(block: Block | _Skip, checksums: dict[str, int]) -> Block:
+    if block is SKIP:
+        return {"x": None, "weights": None}
     for name, checksum in _checksums(block).items():
         if checksum != checksums[name]:
             raise ValueError(
@@ -52,6 +62,8 @@ def _task(key: Any, function: Callable[..., Any], *needed: Any) -> Any:
 
 def _run(node: Any, keys: Sequence[Any], *values: Any) -> Any:
     """The values after those of `keys` were only waited for."""
+    if any(value is SKIP for value in values):
+        return SKIP
     return node(dict(zip(keys, values, strict=False)))
 
 

@@ -1,30 +1,31 @@
-"""`quantiles` and `quantile_bucketize`: they pick the way to fit by the kind of the data."""
+"""The public functions: they pick the way to fit and to apply by the kind of the data."""
 
-import functools
 import importlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
-from .._chunks import apply_in_chunks, check_out, is_mapped, unconverted
+from .._chunks import check_out, is_mapped
 from .._dask import holds_dask, require_no_out
+from .._jit import written_to
 from ..dialect import scope
-from ..dialect.arguments import flag
+from ..dialect.conversion import as_tensor, holds_traced
 from ..dialect.dtypes import INT64
-from ..runtime.arrays import Array
-from .applying import buckets
+from .applying import Cuts, traced_buckets
 from .arguments import (
     bucket_count,
-    default_epsilon,
+    by_column,
+    epsilon_for,
+    has_own_bucket,
     nothing_to_fit,
-    rank_error,
     refuse_traced,
-    require_data,
+    sets_apart,
 )
-from .selection import select
+from .dataset import dataset_of, read
+from .edges import Goal
+from .exact import fit
 from .sparse import canonical, is_sparse, stored, with_values
-from .stream import table_of
-from .summary import QuantileSummary, boundaries_in
-from .table import Table
+from .summary import QuantileSummary
 
 
 def quantiles(
@@ -32,53 +33,73 @@ def quantiles(
     num_buckets: int,
     epsilon: float | None = None,
     weights: Any = None,
-    elementwise: bool = False,
+    elementwise: bool | None = None,
+    *,
+    ties: str = "apart",
 ) -> Any:
     """The `num_buckets - 1` boundaries that cut the data into buckets of equal weight.
 
     Boundary k, from 1, is the smallest value whose cumulative weight exceeds
-    `k * total / num_buckets`. NaN is left out, and so is what has no positive weight. `weights` has
-    one for each row or for each element. With `elementwise`, each column has boundaries of its own.
+    `k * total / num_buckets`. Where that would leave a bucket empty, heavy values get buckets of
+    their own, unless `ties` is `"keep"`. NaN and nulls are left out, and so is what has no positive
+    weight. `weights` has one for each row or for each element. With `elementwise`, which is the
+    default for a frame, each column has boundaries of its own. `apply_buckets` applies them.
 
-    An array or a sparse matrix gets the exact answer. So does a memory map, unless `epsilon` is
-    given. An iterator of chunks or a Dask array is read once, and gets boundaries within `epsilon`
-    in rank, by default `min(1 / num_buckets, 0.01)`. For a Dask array the result is lazy, and 0
-    asks for the exact one.
+    An array, a frame or a sparse matrix gets the exact answer. So does a memory map, unless
+    `epsilon` is given. An iterator of chunks or a Dask array is read once, and gets boundaries
+    within `epsilon` in rank, by default `min(1 / num_buckets, 0.01)`. For a Dask array the result
+    is lazy, and 0 asks for the exact one.
 
     >>> lf.quantiles(np.arange(1, 11), 4)
     array([3, 6, 8])
+    >>> lf.quantiles([0, 0, 0, 0, 0, 0, 1, 2, 3, 4], 3)
+    array([1, 3])
     >>> lf.quantiles([[1, 30], [2, 20], [3, 10]], 2, weights=[1, 1, 5], elementwise=True)
     array([[ 3],
-           [10]])
+           [20]])
     """
+    goal, elementwise = Goal(bucket_count(num_buckets), sets_apart(ties)), by_column(elementwise)
+    error = epsilon_for(goal.num_buckets, epsilon)
     if holds_dask([x]):
-        return _lazy_fit(x, num_buckets, epsilon, weights, elementwise, applies=False)
-    count, error, elementwise = _settings(num_buckets, epsilon, elementwise)
+        return _lazy().fit(x, goal, error, weights, bool(elementwise))
     if isinstance(x, Iterator) or (epsilon and is_mapped(x)):
-        return QuantileSummary(error, elementwise).add(x, weights).quantiles(count)
-    return _exact(table_of(x, weights, elementwise), count)
-
-
-def _settings(num_buckets: Any, epsilon: Any, elementwise: Any) -> tuple[int, float, bool]:
-    count = bucket_count(num_buckets)
-    error = default_epsilon(count) if epsilon is None else rank_error(epsilon)
-    return count, error, flag(elementwise, "elementwise")
-
-
-def _lazy_fit(
-    x: Any, num_buckets: Any, epsilon: Any, weights: Any, elementwise: Any, applies: bool
-) -> Any:
-    count, error, elementwise = _settings(num_buckets, epsilon, elementwise)
-    fit = importlib.import_module(".._dask.fit", __package__).fit
-    return fit(x, count, error, weights, elementwise, applies)
-
-
-def _exact(table: Table, num_buckets: int) -> Array:
-    if not table.x.size:
+        summary = QuantileSummary(error, elementwise).add(x, weights)
+        return summary.quantiles(num_buckets, ties=ties)
+    if not (dataset := dataset_of(x, weights, elementwise)).size:
         raise nothing_to_fit()
-    selection = select(table, num_buckets)
-    require_data(selection.is_empty, table.columns)
-    return boundaries_in(selection.edges(table.dtype), table.columns)
+    edges, is_empty, _ = fit(dataset, goal)
+    return dataset.layout.boundaries(edges, is_empty)
+
+
+def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None) -> Any:
+    """The bucket of each value, in int64, between boundaries such as `quantiles` gives.
+
+    A value that equals a boundary lies above it. NaN and nulls lie in the `"last"` bucket, or in
+    one of their `"own"` after that. `boundaries` is one row for all values, or has a row for each
+    column; columns are matched by name where both sides have names, and keep the order of `x`.
+
+    A sparse matrix gives one with its pattern, and a Dask array a lazy one. `out` is filled chunk
+    by chunk, so it may be a memory map that is larger than memory. It also works inside `jit`.
+
+    >>> lf.apply_buckets([5, 1, np.nan, 7], [3, 7], nan="own")
+    array([1, 0, 3, 2])
+    """
+    nan_is_own = has_own_bucket(nan)
+    if scope.current() is not None and holds_traced([x, boundaries]):
+        found = traced_buckets(as_tensor(x, "x"), as_tensor(boundaries, "boundaries"), nan_is_own)
+        return written_to(out, found)
+    if holds_dask([x, boundaries]):
+        require_no_out(out)
+        return _lazy().applied(x, boundaries, nan_is_own)
+    cuts = Cuts.of(boundaries)
+    if not is_sparse(x):
+        return cuts.apply(read(x, "x"), nan_is_own, out)
+    if out is not None:
+        raise TypeError("out must be None for a sparse x, as the result is a new sparse matrix")
+    if math.prod(cuts.shape[:-1]) > 1:
+        raise ValueError(f"boundaries must be one row for a sparse x, got shape {cuts.shape}")
+    matrix = canonical(x)
+    return with_values(matrix, cuts.apply(stored(matrix, None, False)[0], nan_is_own), x.format)
 
 
 def quantile_bucketize(
@@ -86,48 +107,38 @@ def quantile_bucketize(
     num_buckets: int,
     epsilon: float | None = None,
     weights: Any = None,
-    elementwise: bool = False,
+    elementwise: bool | None = None,
     *,
+    ties: str = "apart",
+    nan: str = "last",
     out: Any = None,
 ) -> Any:
-    """The bucket of each value, in int64, between the boundaries that `quantiles` finds.
-
-    A value that equals a boundary lies above it, and NaN lies in the last bucket. A sparse matrix
-    gives one with its pattern, and a Dask array a lazy one. `out` is filled chunk by chunk, so it
-    may be a memory map that is larger than memory.
+    """`apply_buckets(x, quantiles(x, ...))`, with the arguments of both.
 
     >>> lf.quantile_bucketize(np.array([5, 1, np.nan, 9, 3]), 2)
     array([1, 0, 1, 1, 0])
     """
-    fit = functools.partial(
-        quantiles,
-        num_buckets=num_buckets,
-        epsilon=epsilon,
-        weights=weights,
-        elementwise=elementwise,
-    )
+    nan_is_own = has_own_bucket(nan)
     if isinstance(x, Iterator):
         raise TypeError(
             "x must not be an iterator, which can be read only once; fit it with quantiles, "
-            "and then call bucketize with right=True on each chunk"
+            "and then call apply_buckets on each chunk"
         )
     if holds_dask([x]):
         require_no_out(out)
-        return _lazy_fit(x, num_buckets, epsilon, weights, elementwise, applies=True)
-    if is_sparse(x):
-        if out is not None:
-            raise TypeError("out must be None for a sparse x, as the result is a new sparse matrix")
-        matrix = canonical(x)
-        values = _applied(stored(matrix, None, False)[0], fit(matrix), None)
-        return with_values(matrix, values, x.format)
+        goal = Goal(bucket_count(num_buckets), sets_apart(ties))
+        error, elementwise = epsilon_for(goal.num_buckets, epsilon), bool(by_column(elementwise))
+        return _lazy().fit(x, goal, error, weights, elementwise, nan_is_own)
     refuse_traced(x, weights)
-    x = unconverted(x, "x")[0]
+    if is_sparse(x):
+        found = quantiles(x, num_buckets, epsilon, weights, elementwise, ties=ties)
+        return apply_buckets(x, found, nan=nan, out=out)
+    data = read(x, "x")
     if out is not None:
-        check_out(out, x.shape, INT64)
-    return _applied(x, fit(x), out)
+        check_out(out, data.shape, INT64)
+    found = quantiles(data, num_buckets, epsilon, weights, elementwise, ties=ties)
+    return Cuts.of(found).apply(data, nan_is_own, out)
 
 
-def _applied(x: Array, boundaries: Array, out: Any) -> Any:
-    search = functools.partial(buckets, boundaries=boundaries)
-    with scope.entered(None):
-        return apply_in_chunks(search, x, out, x.ndim if boundaries.ndim == 1 else 1)
+def _lazy() -> Any:
+    return importlib.import_module(".._dask.fit", __package__)

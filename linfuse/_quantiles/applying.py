@@ -1,14 +1,166 @@
 """The bucket of each value, between boundaries as the fit gives them."""
 
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._chunks import apply_in_chunks
 from .._jit import jit
+from .._operands import leaves
+from ..dialect import scope
+from ..dialect.checks import check
+from ..dialect.compute import element
+from ..dialect.dtypes import INT32, INT64, is_float
+from ..dialect.ops.comparisons import where
 from ..dialect.ops.reshaping import moveaxis
 from ..dialect.ops.searching import searchsorted
 from ..dialect.tensor import Tensor
+from ..runtime.arrays import Array, as_array
+from ..runtime.columns import Block, Columns
+from .boundaries import Boundaries, ragged
+from .column_types import numbers_of, searchable
+from .dataset import Names, as_columns, positions_in
+from .table import Shape
+
+_ASCENDING = "boundaries must be in ascending order, with NaN last"
+
+
+@jit(target="cpu", static_argnames=("nan_is_own", "out_int32"))
+def buckets(x: Tensor, boundaries: Tensor, nan_is_own: bool, out_int32: bool = False) -> Tensor:
+    """With a row of boundaries for each column, or one for all."""
+    count = boundaries.shape[-1]
+    if boundaries.ndim == 1 or x.ndim == 1:
+        found = searchsorted(boundaries.reshape(count), x, "right", out_int32=out_int32)
+    else:
+        found = searchsorted(boundaries, moveaxis(x, 0, -1), "right", out_int32=out_int32)
+        found = moveaxis(found, -1, 0)
+    return found + (x != x) if nan_is_own and is_float(x.dtype) else found
 
 
 @jit(target="cpu")
-def buckets(x: Tensor, boundaries: Tensor) -> Tensor:
-    """With a row of boundaries for each column, or one for all."""
-    if boundaries.ndim == 1 or x.ndim == 1:
-        return searchsorted(boundaries.reshape(boundaries.shape[-1]), x, "right")
-    return moveaxis(searchsorted(boundaries, moveaxis(x, 0, -1), "right"), -1, 0)
+def _block_buckets(x: Tensor, boundaries: Tensor, missing: Tensor | None, null: Any) -> Tensor:
+    """`null` is the bucket of NaN, and of what is `missing`."""
+    found = buckets(x, boundaries, False, True)
+    return where(x != x if missing is None else missing, null, found)
+
+
+@jit(target="cpu")
+def _widened(codes: Tensor) -> Tensor:
+    return codes.astype(INT64)
+
+
+def _descents(boundaries: Any) -> Any:
+    """For an array, traced or not."""
+    before, after = boundaries[..., :-1], boundaries[..., 1:]
+    return (after < before) | ((before != before) & (after == after))
+
+
+def require_shape(boundaries: Shape, x: Shape) -> None:
+    allowed = [(), (x[1:] or (1,))] if x else [()]
+    if not boundaries or boundaries[:-1] not in allowed:
+        raise ValueError(
+            "boundaries must be one row for all of x, or have a row for each column of x, "
+            f"whose shape is {x}; got shape {boundaries}"
+        )
+
+
+def traced_buckets(x: Tensor, boundaries: Tensor, nan_is_own: bool) -> Tensor:
+    if boundaries.ndim not in (1, max(x.ndim, 2)):
+        raise ValueError(
+            "boundaries must be one row for all of x, or have a row for each column of x, "
+            f"which has {x.ndim} dimensions; got {boundaries.ndim}"
+        )
+    check(~element(_descents(boundaries).any()), ValueError, _ASCENDING)
+    found: Tensor = buckets(x, boundaries, nan_is_own)
+    return found
+
+
+class Cuts(NamedTuple):
+    """Boundaries in any of their forms, and checked."""
+
+    rows: Array
+    """As `boundaries` describes them."""
+    shape: Shape
+    names: Names | None = None
+
+    @staticmethod
+    def of(given: Any) -> "Cuts":
+        if isinstance(given, Boundaries):
+            cuts = Cuts(given._rows, given.shape, given.names)
+        else:
+            array = _as_numbers(given)
+            if not array.ndim:
+                raise ValueError("boundaries must have at least 1 dimension, got shape ()")
+            rows = array.reshape(np.prod(array.shape[:-1], dtype=int), array.shape[-1])
+            cuts = Cuts(ragged(list(rows)) if array.dtype == object else rows, array.shape)
+        for rows in [cuts.rows] if cuts.rows.ndim == 2 else cuts.rows:
+            with np.errstate(invalid="ignore"):
+                if (descents := _descents(rows)).any():
+                    row = np.atleast_2d(rows)[np.atleast_2d(descents).any(1).argmax()]
+                    raise ValueError(f"{_ASCENDING}, got {numbers_of(row)!r:.200}")
+        return cuts
+
+    def for_columns(self, names: Names | None) -> "Cuts":
+        """Those of the columns with these names, if both sides have any."""
+        if names is None or self.names is None:
+            return self
+        at = positions_in(self.names, names, "the columns of x must be among those of the fit,")
+        return Cuts(self.rows[at], (len(at), self.shape[-1]), names)
+
+    def apply(self, x: Columns | Array, nan_is_own: bool, out: Any = None) -> Any:
+        cuts = self.for_columns(x.names if isinstance(x, Columns) else None)
+        require_shape(cuts.shape, x.shape)
+
+        def search(x: Columns | Array, out: Any = None) -> Any:
+            if isinstance(x, Columns):
+                return _widened(cuts.codes(x, nan_is_own).reshape(x.shape), out=out)
+            if cuts.rows.ndim == 2:
+                return buckets(x, cuts.rows.reshape(cuts.shape), nan_is_own, out=out)
+            columns = as_columns(as_array(x, "x").reshape(-1, len(cuts.rows)))
+            return _widened(cuts.codes(columns, nan_is_own).reshape(x.shape), out=out)
+
+        with scope.entered(None):
+            if isinstance(x, Columns):
+                return search(x, out)
+            return apply_in_chunks(search, x, out, x.ndim if len(cuts.shape) == 1 else 1)
+
+    def codes(self, x: Columns, nan_is_own: bool) -> Array:
+        """A matrix of int32, in which each column's lie together."""
+        codes = np.empty((sum(len(block.positions) for block in x.blocks), x.shape[0]), INT32)
+        null = np.int32(self.shape[-1] + nan_is_own)
+        for block in x.blocks:
+            for own, boundaries in self._searches(block):
+                at = block.positions[own]
+                missing = None if block.missing is None else block.missing[:, own]
+                given = block.values[:, own], boundaries, missing, null
+                if len(at) == 1:
+                    _block_buckets(*given, out=codes[at[0], :, None])
+                else:
+                    codes[at] = _block_buckets(*given).T
+        return codes.T
+
+    def _searches(self, block: Block) -> Iterator[tuple[slice, Array]]:
+        """Columns of the block, with boundaries that a kernel can compare them with."""
+        if len(self.shape) == 1:
+            yield slice(None), searchable(self.rows[0], block.type)
+        elif self.rows.ndim == 2 and block.scale is None:
+            yield slice(None), self.rows[block.positions]
+        else:
+            for k, position in enumerate(block.positions):
+                yield slice(k, k + 1), searchable(self.rows[position], block.type)
+
+
+def _as_numbers(given: Any) -> Array:
+    """An array of Python's numbers, where no dtype holds them all."""
+    try:
+        return as_array(given, "boundaries")
+    except (TypeError, ValueError):
+        if any(map(np.ma.is_masked, leaves(given))) or not hasattr(given, "__len__"):
+            raise
+        objects = np.array(list(given), object)
+        items = [x.item() if isinstance(x, np.generic) else x for x in objects.flat]
+        if not items or not all(isinstance(x, int | float | Decimal) for x in items):
+            raise
+    return np.array([x if x == x else np.nan for x in items], object).reshape(objects.shape)

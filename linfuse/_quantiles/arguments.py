@@ -3,11 +3,8 @@
 import numbers
 from typing import Any
 
-import numpy as np
-
-from ..dialect.arguments import integer
+from ..dialect.arguments import choice, flag, integer
 from ..dialect.conversion import holds_traced
-from ..runtime.arrays import Array
 
 MAX_BUCKETS = 1 << 30
 """The product of two numbers up to this fits in int64."""
@@ -20,8 +17,21 @@ def bucket_count(value: Any, name: str = "num_buckets") -> int:
     return count
 
 
-def default_epsilon(num_buckets: int) -> float:
-    return min(1 / num_buckets, 0.01)
+def by_column(elementwise: Any) -> bool | None:
+    return None if elementwise is None else flag(elementwise, "elementwise")
+
+
+def sets_apart(ties: Any) -> bool:
+    return choice(ties, "ties", "apart", "keep") == "apart"
+
+
+def has_own_bucket(nan: Any) -> bool:
+    return choice(nan, "nan", "last", "own") == "own"
+
+
+def epsilon_for(num_buckets: int, given: Any = None) -> float:
+    """For a summary that is to give so many buckets. None of its gaps is as wide as a bucket."""
+    return min(0.01 if given is None else rank_error(given), 0.5 / num_buckets)
 
 
 def rank_error(value: Any) -> float:
@@ -36,7 +46,7 @@ def refuse_traced(x: Any, weights: Any) -> None:
     if holds_traced([x, weights]):
         raise TypeError(
             "x and weights must not be traced, as the passes of a fit depend on the values; "
-            "fit outside jit, and pass the boundaries to bucketize"
+            "fit outside jit, and pass the boundaries to apply_buckets"
         )
 
 
@@ -44,9 +54,3 @@ def nothing_to_fit(name: str = "x", where: str = "") -> ValueError:
     return ValueError(
         f"{name} must have a value that is not NaN and has a positive weight, got none{where}"
     )
-
-
-def require_data(is_empty: Array, columns: tuple[int, ...], name: str = "x") -> None:
-    if is_empty.any():
-        first = np.unravel_index(is_empty.argmax(), columns or (1,))
-        raise nothing_to_fit(name, f" in column {', '.join(map(str, first))}" if columns else "")

@@ -91,6 +91,8 @@ class Grid(NamedTuple):
     intervals: Intervals | None = None
     bits: int = 0
     """An interval has 2**bits cells."""
+    is_nested: bool = False
+    """Whether each interval lies in one of the pass before."""
 
     @property
     def cells(self) -> int:

@@ -10,6 +10,13 @@ from ..dialect.dtypes import INT32, INT64, DType, accumulator, is_float
 from ..dialect.scalars import cast, dtype_of
 from ..runtime.arrays import Array
 
+NEGATIVE_ZERO = -1
+
+
+def with_one_zero(keys: Array, are_floats: Array | bool) -> Array:
+    """Keys that are equal where their values are."""
+    return np.where((keys == NEGATIVE_ZERO) & are_floats, 0, keys)
+
 
 def key_dtype(dtype: DType) -> DType:
     return INT64 if dtype.itemsize == 8 else INT32
@@ -32,14 +39,17 @@ def _turned(bits: Array, dtype: DType) -> Array:
     """Bits to keys, and keys to bits."""
     limits = np.iinfo(bits.dtype)
     if is_float(dtype):
-        return np.where(bits < 0, bits ^ limits.max, bits)
+        return np.asarray(bits ^ (bits >> limits.bits - 1 & limits.max))
     return bits ^ limits.min if _fills_its_key(dtype) else bits
 
 
 def keys_of(values: Array) -> Array:
     dtype, key = values.dtype, key_dtype(values.dtype)
-    bits = values.astype(accumulator(dtype)).view(key) if is_float(dtype) else values.astype(key)
-    return _turned(bits, dtype).astype(INT64)
+    if is_float(dtype):
+        bits = values.astype(accumulator(dtype), copy=False).view(key)
+    else:
+        bits = values.astype(key)
+    return _turned(bits, dtype).astype(INT64, copy=False)
 
 
 def values_of(keys: Array, dtype: DType) -> Array:

@@ -16,15 +16,16 @@ from .._jit import jit
 from ..dialect import scope, windows
 from ..dialect.builder import Expr, index, select
 from ..dialect.compute import as_position, element, extents
-from ..dialect.dtypes import BOOL, FLOAT64, INT64, DType
+from ..dialect.dtypes import BOOL, FLOAT64, INT64
 from ..dialect.scalars import scalar
 from ..dialect.sweeps import Position, State, sweep
 from ..dialect.tensor import Tensor
 from ..runtime.arrays import Array
-from .keys import keys_of, values_of
-from .selection import Leaves
+from .cells import Cells, steps
+from .ties import shares
+from .weights import as_floats, too_much_weight
 
-_PADDING = np.iinfo(INT64).max
+_PADDING, _COUNT = np.iinfo(INT64).max, np.dtype("uint16")
 
 
 class Ranks(NamedTuple):
@@ -40,10 +41,26 @@ class Ranks(NamedTuple):
     def totals(self) -> Array:
         return self.lower[:, -1]
 
+    def of_columns(self, columns: Array | slice) -> "Ranks":
+        return Ranks._make(field[columns] for field in self)
+
+    def stored(self) -> "Ranks":
+        """In half the memory if the ranks are small counts, as in a wide table of few rows."""
+        if self.totals.max() > np.iinfo(_COUNT).max:
+            return self
+        lower, upper = self.lower.astype(_COUNT), self.upper.astype(_COUNT)
+        is_same = (lower == self.lower).all() and (upper == self.upper).all()
+        return self._replace(lower=lower, upper=upper) if is_same else self
+
+    def restored(self) -> "Ranks":
+        lower, upper = (np.asarray(bound, FLOAT64) for bound in (self.lower, self.upper))
+        return self._replace(lower=lower, upper=upper)
+
     def check(self, width: int) -> None:
         """For those from a pickle. A kernel reads as many entries as `counts` says."""
         shape = np.shape(self.keys)
-        wanted = [(INT64, shape), (FLOAT64, shape), (FLOAT64, shape), (INT64, (width,))]
+        bound = _COUNT if getattr(self.lower, "dtype", None) == _COUNT else FLOAT64
+        wanted = [(INT64, shape), (bound, shape), (bound, shape), (INT64, (width,))]
         found = [(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in self]
         if found != wanted or len(shape) != 2 or shape[0] != width or shape[1] < 2:
             raise ValueError(f"the ranks of {width} columns have other dtypes or shapes")
@@ -63,7 +80,7 @@ def _running_totals(weights: Array) -> Array:
     with np.errstate(over="ignore"):
         np.cumsum(weights, 1, out=totals[:, 1:])
     if not np.isfinite(totals[:, -1]).all():
-        raise ValueError("weights must add up to less than the largest float64, got more")
+        raise too_much_weight()
     return totals
 
 
@@ -74,9 +91,8 @@ def _by_keys(*matrices: Array) -> list[Array]:
     return [matrix.take(order) for matrix in matrices]
 
 
-def _packed(column: Array, width: int, *fields: tuple[Array, Array | float]) -> list[Array]:
+def _packed(counts: Array, *fields: tuple[Array, Array | float]) -> list[Array]:
     """Entries that are in the order of their columns, as padded matrices, and then their counts."""
-    counts = np.bincount(column, minlength=width)
     is_entry = np.arange(counts.max(initial=0) + 2) < counts[:, None]
     matrices = []
     for entries, padding in fields:
@@ -85,18 +101,46 @@ def _packed(column: Array, width: int, *fields: tuple[Array, Array | float]) -> 
     return [*matrices, counts]
 
 
-def from_leaves(leaves: Sequence[Leaves], width: int) -> Ranks:
-    """A cell gives its least and its greatest key, and its weight is the gap between them."""
-    column, low, high, weight = map(np.concatenate, zip(*leaves, strict=True))
-    order = np.argsort(column, kind="stable")
-    fields = (low[order], _PADDING), (high[order], _PADDING), (weight[order], 0)
-    *matrices, counts = _packed(column[order], width, *fields)
-    low, high, weight = _by_keys(*matrices) if len(leaves) > 1 else matrices
+def from_cells(cells: Cells, unit: int, pieces: int) -> Ranks:
+    """For cells of which none is `too_heavy`. A cell gives its least and its greatest key, and its
+    weight is the gap between them."""
+    width = len(cells.starts) - 1
+    fields = (cells.low, _PADDING), (cells.high, _PADDING), (as_floats(cells.weights, unit), 0)
+    low, high, weight, counts = _packed(steps(cells.starts), *fields)
     totals = _running_totals(weight)
     below, through = totals[:, :-1], totals[:, 1:]
     pairs = (low, high), (np.where(low == high, through, below), through), (below, below)
     keys, lower, upper = (np.stack(pair, 2).reshape(width, -1) for pair in pairs)
-    return Ranks(keys, lower, upper, 2 * counts)
+    return pruned(Ranks(keys, lower, upper, 2 * counts), pieces)
+
+
+def from_values(cells: Cells, unit: int, pieces: int) -> Ranks:
+    """For pure cells. It keeps those at ranks just over a share apart, each that follows a heavy
+    one, and a column's last."""
+    counts, totals = steps(cells.starts), cells.totals
+    heavy, rest, left = shares(cells.weights, cells.starts, totals, pieces)
+    step, before = (rest // left + 1).repeat(counts), cells.below[cells.starts[:-1]].repeat(counts)
+    below, through = cells.below[:-1] - before, cells.below[1:] - before
+    is_kept = (through - 1) // step * step >= below
+    is_kept[cells.starts[1:][counts > 0] - 1] = True
+    is_kept.put(heavy + 1, True, mode="clip")
+    kept, whole = np.flatnonzero(is_kept), as_floats(totals, unit)[:, None]
+    bounds = ((as_floats(bound[kept], unit), whole) for bound in (through, below))
+    counts = steps(kept.searchsorted(cells.starts))
+    return Ranks(*_packed(counts, (cells.low[kept], _PADDING), *bounds))
+
+
+def stacked(parts: Sequence[Ranks]) -> Ranks:
+    """The columns of all."""
+    if len(parts) == 1:
+        return parts[0]
+    length = max(part.keys.shape[1] for part in parts)
+
+    def padded(matrix: Array) -> Array:
+        return matrix.take(np.arange(length), 1, mode="clip")
+
+    matrices = (np.concatenate([padded(part[k]) for part in parts]) for k in range(3))
+    return Ranks._make([*matrices, np.concatenate([part.counts for part in parts])])
 
 
 def joined(a: Ranks, b: Ranks) -> Ranks:
@@ -107,15 +151,6 @@ def joined(a: Ranks, b: Ranks) -> Ranks:
     lower[:, :-1][is_repeated], upper[:, 1:][is_repeated] = np.inf, 0
     lower = np.minimum.accumulate(lower[:, ::-1], 1)[:, ::-1].copy()
     return Ranks(keys, lower, np.maximum.accumulate(upper, 1), a.counts + b.counts)
-
-
-def converted(ranks: Ranks, old: DType, new: DType) -> Ranks:
-    """To a wider dtype, which keeps the order."""
-    if old == new:
-        return ranks
-    is_entry, keys = np.arange(ranks.keys.shape[1]) < ranks.counts[:, None], ranks.keys.copy()
-    keys[is_entry] = keys_of(values_of(keys[is_entry], old).astype(new))
-    return ranks._replace(keys=keys)
 
 
 @jit(target="cpu")
@@ -134,25 +169,26 @@ def _needed(lower: Tensor, upper: Tensor, counts: Tensor, widest: Tensor) -> Ten
     return Tensor(flags, BOOL, lower.shape)
 
 
-def pruned(ranks: Ranks, share: float) -> Ranks:
-    """With as few entries as keep each gap within a share of the weight, if it was before."""
-    with scope.entered(None):
-        needed = _needed(ranks.lower, ranks.upper, ranks.counts, share * ranks.totals)
+def _widest_gaps(ranks: Ranks, pieces: int) -> Array:
+    """An equal share of the weight that is not known to be a heavy value's. So a column that is
+    nearly all zeros has as many entries for its other values as any column has."""
+    own, (width, length) = ranks.lower - ranks.upper, ranks.keys.shape
+    own[:, 1:][ranks.keys[:, 1:] == ranks.keys[:, :-1]] = 0
+    _, rest, left = shares(own.reshape(-1), np.arange(width + 1) * length, ranks.totals, pieces)
+    share, present = rest / left, (ranks.upper[:, 1:] - ranks.lower[:, :-1]).max(1)
+    # A pickle of version 1 can have wider gaps, and within those nothing could ever be pruned.
+    return np.where(present > share, np.minimum(present, ranks.totals / pieces / 2) * 2, share)
+
+
+def pruned(ranks: Ranks, pieces: int) -> Ranks:
+    """With few entries, and each gap within one in `pieces` of the weight, if it was before."""
+    with scope.entered(None), np.errstate(under="ignore"):
+        widest = _widest_gaps(ranks, pieces)
+        needed = _needed(ranks.lower, ranks.upper, ranks.counts, widest)
+    # The value after a heavy one ends that one's bucket.
+    is_heavy = (ranks.lower - ranks.upper)[:, :-1] > widest[:, None]
+    is_entry = np.arange(1, needed.shape[1]) < ranks.counts[:, None]
+    needed[:, 1:] |= is_heavy & is_entry & (ranks.keys[:, 1:] != ranks.keys[:, :-1])
     paddings: tuple[Any, ...] = _PADDING, ranks.totals[:, None], ranks.totals[:, None]
     fields = zip((matrix[needed] for matrix in ranks[:3]), paddings, strict=True)
-    return Ranks(*_packed(np.nonzero(needed)[0], len(needed), *fields))
-
-
-def edge_keys(ranks: Ranks, num_buckets: int) -> Array:
-    """For each column that has entries: its least key, its boundaries and its greatest."""
-    # In units of about the total, no product overflows and no quotient loses digits.
-    totals, exponents = np.frexp(ranks.totals[:, None])
-    with np.errstate(under="ignore"):
-        lower, upper = np.ldexp(ranks.lower, -exponents), np.ldexp(ranks.upper, -exponents)
-        middles = lower[:, :-1] + (upper[:, 1:] - lower[:, :-1]) / 2
-    targets = totals * np.arange(num_buckets + 1) / num_buckets
-    found = np.zeros(targets.shape, INT64)
-    for column, last in enumerate(np.maximum(ranks.counts - 1, 0)):
-        found[column, 1:] = np.searchsorted(middles[column, :last], targets[column, 1:], "right")
-        found[column, -1] = last
-    return np.take_along_axis(ranks.keys, found, 1)
+    return Ranks(*_packed(needed.sum(1), *fields))

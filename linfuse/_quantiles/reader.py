@@ -34,7 +34,7 @@ def merged(total: Array | None, cells: Array) -> Array:
 
 
 class Reader:
-    """For a table that has elements. Each grid must lie within the one before."""
+    """For a table that has elements."""
 
     def __init__(self, table: Table, scale: Scale, keeps: bool = True) -> None:
         self._table, self._scale = table, scale
@@ -52,6 +52,8 @@ class Reader:
             return Plan._make([*fixed, parts, room])
 
         total, kept = None, []
+        if not grid.is_nested:
+            self._kept = []
         with scope.entered(None):  # It may be called on plain arrays while a function is traced.
             results = self._on_kept(plan) if self._kept else self._on_table(grid, plan)
             for tallies, entries, counts in results:

@@ -15,6 +15,11 @@ def is_sparse(value: Any) -> bool:
     return module is not None and bool(module.issparse(value))
 
 
+def refuse_sparse(weights: Any) -> None:
+    if is_sparse(weights):
+        raise TypeError("weights may be sparse only beside one sparse x; convert them with toarray")
+
+
 def canonical(x: Any) -> Any:
     """The same matrix in a format whose `data` has each stored value once. `x` stays as it is."""
     if x.format not in ("csr", "csc", "coo", "bsr"):

@@ -1,34 +1,23 @@
-"""Data that is read once: an iterator of chunks, or one chunk, as tables of a good size."""
+"""Data that is read once: an iterator of chunks, or one chunk, as datasets of a good size."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._chunks import CHUNK, unconverted
-from ..dialect.dtypes import DType
-from .arguments import refuse_traced
-from .sparse import canonical, is_sparse, stored
+from ..runtime.arrays import Array
+from .dataset import Dataset, dataset_of, read
+from .sparse import is_sparse, refuse_sparse
 from .table import Table
 
 SMALL, BATCH = CHUNK, 2 * CHUNK
-"""Chunks of fewer elements are gathered into a batch, as each table costs some milliseconds."""
+"""Chunks of fewer elements are gathered into a batch, as each dataset costs some milliseconds."""
+
+MAX_CHUNKS = 4096
+"""In a batch. The copy of a tiny one takes far more memory than its elements do."""
 
 _END = object()
-
-
-def _refuse_sparse(weights: Any) -> None:
-    if is_sparse(weights):
-        raise TypeError("weights may be sparse only beside one sparse x; convert them with toarray")
-
-
-def table_of(x: Any, weights: Any, elementwise: bool) -> Table:
-    refuse_traced(x, weights)
-    if is_sparse(x):
-        x, weights = stored(canonical(x), weights, elementwise)
-    _refuse_sparse(weights)
-    return Table(x, weights, elementwise)
 
 
 def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, Any]]:
@@ -43,11 +32,12 @@ def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, An
         if next(weights, _END) is not _END:
             raise ValueError(f"{rule}, but has more")
     else:
-        _refuse_sparse(weights)
+        refuse_sparse(weights)
         rows, given = 0, np.atleast_1d(unconverted(weights, "weights")[0])
         for chunk in chunks:
-            chunk = chunk if is_sparse(chunk) else np.atleast_1d(unconverted(chunk, "x")[0])
-            start, rows, row = rows, rows + chunk.shape[0], chunk.shape[1:]
+            shape = (chunk if is_sparse(chunk) else read(chunk, "x")).shape
+            chunk, shape = (chunk, shape) if shape else (np.atleast_1d(chunk), (1,))
+            start, rows, row = rows, rows + shape[0], shape[1:]
             if rows > len(given) or given.shape[1:] not in ((), row, (1,) * len(row)):
                 raise ValueError(
                     "weights must have a row for each row of x, or be an iterator of chunks; "
@@ -58,65 +48,61 @@ def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, An
             raise ValueError(f"weights must have the {rows} rows of x, got {len(given)}")
 
 
-def _form(table: Table) -> tuple[Any, ...]:
-    """Tables of one form can be joined."""
-    weights = table.weights is not None and table.columns and table.weights.shape[1:]
-    return table.columns, table.dtype, table.weight_dtype, weights
+def _form(dataset: Dataset) -> tuple[Any, ...]:
+    """Datasets of one form can be joined."""
+
+    def of(at: Array, table: Table) -> tuple[Any, ...]:
+        weights = table.weights is not None and table.columns and table.weights.shape[1:]
+        return at.tobytes(), table.weight_dtype, weights
+
+    return dataset.layout, *(of(*each) for each in dataset.tables)
 
 
 class _Batch:
-    """Copies of small tables, as an iterator may fill the same buffer again."""
+    """Copies of small datasets, as an iterator may fill the same buffer again."""
 
-    def __init__(self, first: Table) -> None:
-        self.form, self._columns, self._rows = _form(first), first.columns, 0
-        room = BATCH // first.width
-        self._x = np.empty((room, first.width), first.dtype)
-        self._weights = None
-        if first.weights is not None:
-            across = math.prod(first.weights.shape[1:]) if first.columns else 1
-            self._weights = np.empty((room, across), first.weight_dtype)
+    def __init__(self, first: Dataset) -> None:
+        self._form, self._layout, self._size = _form(first), first.layout, 0
+        self._positions = [at for at, _ in first.tables]
+        self._chunks: list[list[list[Array]]] = []
 
-    def takes(self, table: Table) -> bool:
-        return _form(table) == self.form and self._rows + table.rows <= len(self._x)
+    def takes(self, dataset: Dataset) -> bool:
+        has_room = self._size + dataset.size <= BATCH and len(self._chunks) < MAX_CHUNKS
+        return has_room and _form(dataset) == self._form
 
-    def add(self, table: Table) -> None:
-        for x, weights in table.slabs():
-            place = slice(self._rows, self._rows + len(x))
-            self._x[place] = x
-            if self._weights is not None:
-                self._weights[place] = weights
-            self._rows = place.stop
+    def add(self, dataset: Dataset) -> None:
+        matrices = (table.matrices() for _, table in dataset.tables)
+        self._chunks.append([[np.array(x) for x in pair if x is not None] for pair in matrices])
+        self._size += dataset.size
 
-    def table(self) -> Table:
-        weights = None if self._weights is None else self._weights[: self._rows]
-        return Table.of_matrix(self._x[: self._rows], weights, self._columns)
+    def dataset(self) -> Dataset:
+        tables = []
+        for at, chunks in zip(self._positions, zip(*self._chunks, strict=True), strict=True):
+            x, *weights = map(np.concatenate, zip(*chunks, strict=True))
+            tables.append((at, Table(x, weights[0] if weights else None, True)))
+        self._chunks = []
+        return Dataset(self._layout, tables)
 
 
-def tables_of(x: Any, weights: Any, elementwise: bool) -> Iterator[Table]:
-    """Each is valid until the next is asked for. Their order is not that of the chunks."""
+def datasets_of(x: Any, weights: Any, elementwise: bool | None) -> Iterator[Dataset]:
+    """Those that have elements, each valid until the next is asked for. Once a frame has been
+    fitted by column, so is all that follows."""
     if not isinstance(x, Iterator):
-        yield table_of(x, weights, elementwise)
+        if (dataset := dataset_of(x, weights, elementwise)).size:
+            yield dataset
         return
     batch = None
     for chunk, own in _with_weights(x, weights):
-        table = table_of(chunk, own, elementwise)
-        if not table.x.size:
+        if not (dataset := dataset_of(chunk, own, elementwise)).size:
             continue
-        if table.x.size >= SMALL:
-            yield table
-            continue
-        if batch and not batch.takes(table):
-            yield batch.table()
+        elementwise = elementwise or bool(dataset.layout.shape) or elementwise
+        if batch and not batch.takes(dataset):
+            yield batch.dataset()
             batch = None
-        batch = batch or _Batch(table)
-        batch.add(table)
+        if dataset.size >= SMALL and not batch:
+            yield dataset
+        else:
+            batch = batch or _Batch(dataset)
+            batch.add(dataset)
     if batch:
-        yield batch.table()
-
-
-def common_dtype(a: DType, b: DType) -> DType:
-    """As NumPy promotes them. Only bfloat16 with some others has none there."""
-    try:
-        return np.promote_types(a, b)
-    except TypeError:
-        return np.promote_types(*(np.float32 if x.kind == "V" else x for x in (a, b)))
+        yield batch.dataset()

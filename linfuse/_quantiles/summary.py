@@ -2,43 +2,38 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
-
 from .._chunks import CHUNK, is_mapped, progress
-from ..dialect.arguments import flag
-from ..dialect.dtypes import DType, as_dtype
+from ..dialect.dtypes import INT64, as_dtype
 from ..runtime.arrays import Array
+from ..runtime.columns import ColumnType
 from . import ranks
-from .arguments import bucket_count, rank_error, require_data
-from .keys import values_of
+from .arguments import bucket_count, by_column, nothing_to_fit, rank_error, sets_apart
+from .boundaries import rows_of
+from .dataset import Dataset, Layout, of_table
+from .edges import Goal
+from .exact import fit
+from .merging import Seen, in_groups, pieces_for
 from .ranks import Ranks
-from .selection import Selection, select
-from .stream import common_dtype, tables_of
-from .table import Table
+from .stream import datasets_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of a pickled summary."""
 
 PIECE = 4 * CHUNK
 """Elements of a memory map that are summarized at once: their second pass finds them in memory."""
 
-FIRST_ALLOWANCE, HALF_WAY = 0.25, 12
-"""One table uses a quarter of `epsilon`. Half of the rest is in use after 2**12 of them."""
-
-
-def widest_gap(epsilon: float, tables: int) -> float:
-    """As a share of the weight. It grows with each doubling, which is what lets a merged summary
-    be pruned again, and never reaches twice `epsilon`."""
-    unused = (1 - FIRST_ALLOWANCE) * HALF_WAY / (HALF_WAY + math.log2(tables))
-    return 2 * epsilon * (1 - unused)
+MAX_SCALE = 1000
+"""Of decimals in a pickle. A column's is far smaller."""
 
 
 class QuantileSummary:
     """A small summary of any amount of data, from which boundaries come within `epsilon` in rank.
 
     That holds for every order of the data and of merging; nothing is random. It can be pickled.
+    Unless `elementwise` says otherwise, frames are summarized by column and arrays as a whole.
 
     >>> left, right = lf.QuantileSummary(0.01), lf.QuantileSummary(0.01)
     >>> left.add(np.arange(50)).merge(right.add(np.arange(50, 100))).quantiles(4)
@@ -47,103 +42,87 @@ class QuantileSummary:
 
     __module__ = "linfuse"
 
-    def __init__(self, epsilon: float = 0.01, elementwise: bool = False) -> None:
-        self._epsilon, self._elementwise = rank_error(epsilon), flag(elementwise, "elementwise")
+    def __init__(self, epsilon: float = 0.01, elementwise: bool | None = None) -> None:
+        self._epsilon, self._elementwise = rank_error(epsilon), by_column(elementwise)
         if not self._epsilon:
             raise ValueError(
                 "epsilon must be above 0 for data that is read once, as an iterator is; "
                 "for the exact answer, pass an array, a memory map or a Dask array"
             )
-        self._ranks: Ranks | None = None
-        self._dtype: DType = np.dtype(bool)
-        self._columns: tuple[int, ...] = ()
-        self._tables = 0
+        self._seen: Seen | None = None
 
     def add(self, x: Any, weights: Any = None) -> Self:
-        """Takes in an array, a memory map, a sparse matrix or an iterator of those, with `weights`
-        as for `quantiles`. If that fails, the summary stays as it was."""
-        new = QuantileSummary(self._epsilon, self._elementwise)
-        for table in tables_of(x, weights, self._elementwise):
-            with progress("fitting", table.x.size, table.x) as count:
-                for piece in table.pieces(PIECE) if is_mapped(table.x) else [table]:
-                    if piece.x.size:
-                        new._add_leaves(piece, select(piece, 1, self._first_gap))
-                    count(piece.x.size)
-        return self.merge(new)
+        """Takes in an array, a frame, a sparse matrix or an iterator of those, with `weights` as
+        for `quantiles`. If that fails, the summary stays as it was."""
+        has_columns = self._seen is not None and bool(self._seen.layout.shape)
+        return self._add(datasets_of(x, weights, has_columns or self._elementwise))
 
     def merge(self, other: "QuantileSummary") -> Self:
         """Takes in all that `other` has seen. That one stays as it is."""
         if not isinstance(other, QuantileSummary):
             raise TypeError(f"other must be a QuantileSummary, got {type(other).__name__}")
-        if (other._epsilon, other._elementwise) != (self._epsilon, self._elementwise):
+        if other._epsilon != self._epsilon or {other._elementwise, self._elementwise} == {0, 1}:
             raise ValueError(f"other must be made with the arguments of {self}, got {other}")
-        if other._ranks is not None:
-            self._join(other._ranks, other._dtype, other._columns, other._tables)
+        if other._seen is not None:
+            if self._elementwise not in (None, bool(other._seen.layout.shape)):
+                raise ValueError(f"other must be made with the arguments of {self}, got {other}")
+            self._join(other._seen)
         return self
 
-    def quantiles(self, num_buckets: int) -> Array:
-        """The boundaries, as `lf.quantiles` defines them."""
-        edges, is_empty = self._edges(bucket_count(num_buckets))
-        require_data(is_empty, self._columns)
-        return boundaries_in(edges, self._columns)
-
-    @property
-    def _first_gap(self) -> float:
-        return widest_gap(self._epsilon, 1)
-
-    def _edges(self, num_buckets: int) -> tuple[Array, Array]:
-        """As `Selection` has them, and which columns are empty."""
-        if self._ranks is None:
-            return np.zeros((1, num_buckets + 1)), np.ones(1, bool)
-        keys = ranks.edge_keys(self._ranks, num_buckets)
-        return values_of(keys, self._dtype), self._ranks.counts == 0
-
-    def _add_leaves(self, table: Table, selection: Selection) -> None:
-        found = ranks.from_leaves(selection.leaves, table.width)
-        self._join(ranks.pruned(found, self._first_gap), table.dtype, table.columns, 1)
-
-    def _join(self, new: Ranks, dtype: DType, columns: tuple[int, ...], tables: int) -> None:
-        if self._ranks is not None:
-            if columns != self._columns:
-                raise ValueError(
-                    f"with elementwise, all data must have rows of the shape {self._columns}, "
-                    f"got {columns}"
-                )
-            old, dtype = dtype, common_dtype(self._dtype, dtype)
-            both = (
-                ranks.converted(self._ranks, self._dtype, dtype),
-                ranks.converted(new, old, dtype),
+    def quantiles(self, num_buckets: int, *, ties: str = "apart") -> Any:
+        """The boundaries, as `lf.quantiles` defines them, of up to `1 / epsilon` buckets."""
+        goal = Goal(bucket_count(num_buckets), sets_apart(ties))
+        if self._epsilon > 1 / goal.num_buckets:
+            raise ValueError(
+                f"num_buckets must be at most 1 / epsilon, which is {1 / self._epsilon:g} for this "
+                f"summary, got {goal.num_buckets}; summarize with a smaller epsilon"
             )
-            tables += self._tables
-            new = ranks.pruned(ranks.joined(*both), widest_gap(self._epsilon, tables))
-        self._ranks, self._dtype, self._columns, self._tables = new, dtype, columns, tables
+        if self._seen is None:
+            raise nothing_to_fit()
+        return self._seen.layout.boundaries(*self._seen.edges(goal))
+
+    def _add(self, datasets: Iterator[Dataset]) -> Self:
+        new, goal = QuantileSummary(self._epsilon), Goal(1, pieces=pieces_for(self._epsilon))
+        for dataset in datasets:
+            for piece in _pieces(dataset):
+                new._join(Seen(piece.layout, fit(piece, goal).ranks))
+        return self.merge(new)
+
+    def _edges_with(self, dataset: Dataset, goal: Goal) -> Array:
+        """Takes in a dataset, and gives the edges of all so far: exact, if it is the first."""
+        if self._seen is None:
+            edges, is_empty, groups = fit(dataset, goal._replace(pieces=pieces_for(self._epsilon)))
+            self._seen = Seen(dataset.layout, groups)
+        else:
+            self._add(iter([dataset]))
+            edges, is_empty = self._seen.edges(goal)
+        return rows_of(edges, self._seen.layout.types, is_empty)
+
+    def __copy__(self) -> "QuantileSummary":
+        return QuantileSummary(self._epsilon, self._elementwise).merge(self)
+
+    def _join(self, new: Seen) -> None:
+        self._seen = new if self._seen is None else self._seen.union(new, self._epsilon)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "version": FORMAT_VERSION,
-            "epsilon": self._epsilon,
-            "elementwise": self._elementwise,
-            "dtype": self._dtype.name,
-            "columns": self._columns,
-            "tables": self._tables,
-            "ranks": None if self._ranks is None else tuple(self._ranks),
-        }
+        state: dict[str, Any] = {"version": FORMAT_VERSION, "epsilon": self._epsilon}
+        state |= {"elementwise": self._elementwise, "ranks": None}
+        if self._seen is None:
+            return state
+        (shape, names, types), groups, tables = self._seen
+        named = {type: (type.dtype.name, type.scale) for type in set(types)}
+        state |= {"columns": shape, "names": names, "types": [named[type] for type in types]}
+        return state | {"tables": tables, "ranks": list(map(tuple, groups))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if type(version := state.get("version")) is not int or version != FORMAT_VERSION:
+        if type(version := state.get("version")) is not int or not 1 <= version <= FORMAT_VERSION:
             raise ValueError(
-                f"this linfuse reads summaries of version {FORMAT_VERSION}, got {version!r:.60}"
+                f"this linfuse reads summaries up to version {FORMAT_VERSION}, got {version!r:.60}"
             )
         try:
             QuantileSummary.__init__(self, state["epsilon"], state["elementwise"])
-            self._dtype = as_dtype(state["dtype"], "dtype")
-            self._columns = tuple(map(operator.index, state["columns"]))
-            self._tables = operator.index(state["tables"])
             if state["ranks"] is not None:
-                self._ranks = Ranks(*state["ranks"])
-                if min([self._tables, *self._columns]) < 1:
-                    raise ValueError("it has ranks, but of no data")
-                self._ranks.check(math.prod(self._columns))
+                self._seen = _unpickled(_from_version_1(state) if version == 1 else state)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the pickled summary is damaged: {error!r:.200}") from None
 
@@ -151,15 +130,43 @@ class QuantileSummary:
         return f"QuantileSummary(epsilon={self._epsilon}, elementwise={self._elementwise})"
 
 
-def exact_with_summary(
-    table: Table, num_buckets: int, epsilon: float
-) -> tuple[Array, Array, QuantileSummary]:
-    """The exact edges, which columns are empty, and a summary from the same passes."""
-    summary = QuantileSummary(epsilon, bool(table.columns))
-    selection = select(table, num_buckets, summary._first_gap)
-    summary._add_leaves(table, selection)
-    return selection.edges(table.dtype), selection.is_empty, summary
+def _pieces(dataset: Dataset) -> Iterator[Dataset]:
+    """A memory map in parts, and anything else whole."""
+    (_, table), *others = dataset.tables
+    if others or not is_mapped(table.x):
+        yield dataset
+        return
+    with progress("fitting", table.x.size, table.x) as count:
+        for piece in table.pieces(PIECE):
+            yield of_table(piece)._replace(layout=dataset.layout)
+            count(piece.x.size)
 
 
-def boundaries_in(edges: Array, columns: tuple[int, ...]) -> Array:
-    return edges[:, 1:-1].reshape(*columns, edges.shape[1] - 2).copy()
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """That had one dtype, no names, and the ranks of all columns together."""
+    types = [(state["dtype"], None)] * len(Ranks(*state["ranks"]).counts)
+    return state | {"names": None, "types": types, "ranks": [state["ranks"]]}
+
+
+def _unpickled(state: dict[str, Any]) -> Seen:
+    shape, tables = tuple(map(operator.index, state["columns"])), operator.index(state["tables"])
+    if min([tables, *shape]) < 1:
+        raise ValueError("it has ranks, but of no data")
+    groups = [Ranks(*group) for group in state["ranks"]]
+    for group in groups:
+        group.check(len(group.counts))
+    listed = list(map(tuple, state["types"]))
+    known = {key: _column_type(*key) for key in set(listed)}
+    names = None if state["names"] is None else tuple(state["names"])
+    widths = math.prod(shape), sum(len(group.counts) for group in groups), len(listed)
+    if len({*widths, len(listed if names is None else names)}) > 1:
+        raise ValueError("its parts have different numbers of columns")
+    layout = Layout(shape, names, tuple(known[key] for key in listed))
+    return Seen(layout, in_groups(ranks.stacked([group.restored() for group in groups])), tables)
+
+
+def _column_type(name: str, scale: int | None) -> ColumnType:
+    dtype = as_dtype(name, "dtype")
+    if scale is not None and not (dtype == INT64 and 0 <= operator.index(scale) <= MAX_SCALE):
+        raise ValueError(f"there are no decimals of {dtype} with the scale {scale}")
+    return ColumnType(dtype, scale)

@@ -89,6 +89,26 @@ class Table:
         for x, weights in self.slabs(limit):
             yield Table.of_matrix(x, weights, self.columns)
 
+    def matrices(self) -> tuple[Array, Array | None]:
+        """All rows as one slab."""
+        x, weights = self._whole
+        return as_array(x, "x"), None if weights is None else as_array(weights, "weights")
+
+    def some_columns(self, start: int, stop: int) -> "Table":
+        if stop - start == self.width:
+            return self
+        x, weights = self._whole
+        if weights is not None and weights.shape[1] > 1:
+            weights = weights[:, start:stop]
+        return Table(x[:, start:stop], weights, True)
+
+    @cached_property
+    def _whole(self) -> tuple[Array, Array | None]:
+        weights = self.weights
+        if weights is not None and not self.columns:
+            weights = np.broadcast_to(weights, self.x.shape)
+        return self._as_matrix(self.x), None if weights is None else self._as_matrix(weights)
+
     def _as_matrix(self, array: Array, copy: bool | None = None) -> Array:
         return np.reshape(array, (len(array), -1) if self.columns else (-1, 1), copy=copy)
 

@@ -35,6 +35,11 @@ class Scale(NamedTuple):
     def limbs(self) -> int:
         return (self.most - self.least) // LIMB_BITS + TERMS
 
+    @property
+    def unit(self) -> int:
+        """As an exponent of two."""
+        return self.least + _UNIT_EXPONENT
+
 
 WHOLE = Scale(-_UNIT_EXPONENT, -_UNIT_EXPONENT)
 """For integers and for counts, whose unit is 1."""
@@ -49,8 +54,7 @@ def _extremes(weights: Tensor) -> tuple[Tensor, Tensor]:
 def scale_of(weights: Array) -> Scale | None:
     """None if no weight counts."""
     extremes = np.array(_extremes(weights) if weights.size else (0.0, 0.0))
-    if extremes[1] == np.inf:
-        raise ValueError("weights must be finite, or NaN to leave a row out, got inf")
+    _require_finite(extremes[1])
     if not extremes[1]:
         return None
     fields = np.maximum(extremes.view(INT64) >> _FRACTION_BITS, 1)
@@ -100,8 +104,38 @@ def as_integers(limbs: Array) -> Array:
     return total
 
 
-def as_floats(limbs: Array, scale: Scale) -> Array:
-    places = scale.least + _UNIT_EXPONENT + LIMB_BITS * np.arange(limbs.shape[1])
-    with np.errstate(over="ignore", under="ignore"):
-        totals: Array = np.ldexp(limbs.astype(FLOAT64), places).sum(1)
-    return totals
+def whole_units(weights: Array, repeats: int) -> tuple[Array, int]:
+    """Weights as `as_integers` gives them, 0 where they do not count, and their unit's exponent.
+    A sum may have up to `repeats` terms."""
+    with np.errstate(invalid="ignore"):
+        weights = np.where(weights > 0, weights, np.zeros((), weights.dtype))
+    if not is_float(weights.dtype):
+        return weights.astype(object if int(weights.max()) * repeats >> 62 else INT64), 0
+    weights = weights.astype(FLOAT64)
+    _require_finite(largest := weights.max())
+    if largest < (1 << 62) / repeats and (weights == np.floor(weights)).all():
+        return weights.astype(INT64), 0
+    fractions, exponents = np.frexp(weights)
+    least = exponents[weights > 0].min()
+    digits = np.ldexp(fractions, _FRACTION_BITS + 1).astype(INT64).astype(object)
+    return digits << np.maximum(exponents - least, 0), int(least) - _FRACTION_BITS - 1
+
+
+def as_floats(units: Array, unit: int) -> Array:
+    """Weights from their numbers of units, each of which is `2**unit`."""
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            if units.dtype != object:
+                return np.asarray(np.ldexp(units, unit) if unit else units, FLOAT64)
+            return np.asarray((units << max(unit, 0)) / (1 << max(-unit, 0)), FLOAT64)
+    except (FloatingPointError, OverflowError):
+        raise too_much_weight() from None
+
+
+def too_much_weight() -> ValueError:
+    return ValueError("weights must add up to less than the largest float64, got more")
+
+
+def _require_finite(largest: float) -> None:
+    if largest == np.inf:
+        raise ValueError("weights must be finite, or NaN to leave a row out, got inf")

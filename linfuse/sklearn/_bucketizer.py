@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,30 +11,40 @@ import scipy.sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._chunks import CHUNK, apply_in_chunks
-from .._quantiles.arguments import bucket_count, default_epsilon, require_data
-from .._quantiles.summary import QuantileSummary, exact_with_summary
-from .._quantiles.table import Table
+from .._quantiles.applying import Cuts
+from .._quantiles.arguments import bucket_count, epsilon_for, sets_apart
+from .._quantiles.boundaries import without_extremes
+from .._quantiles.dataset import of_columns
+from .._quantiles.edges import Goal
+from .._quantiles.summary import QuantileSummary
+from ..dialect import scope
 from ..dialect.arguments import choice
-from ..dialect.dtypes import FLOAT64, INT32, INT64, is_float
+from ..dialect.dtypes import FLOAT64, INT32, INT64, DType
 from ..runtime.arrays import Array
+from ..runtime.columns import Columns
 from . import _kernels, _saving
-from ._edges import centres, evenly_spaced
-from ._inputs import numbers_in, row_weights
+from ._inputs import matrix_in, require_finite, row_weights, table_in
+from ._uniform import uniform_edges
+
+PICKLE_VERSION = 2
+"""Version 1 has no number, and no `ties`."""
 
 
 class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Cuts each feature into `n_bins` bins, and encodes the bin of each value.
 
-    With `strategy="quantile"` the boundaries are exactly those of `linfuse.quantiles`, and with
-    `"uniform"` they are evenly spaced over the feature's range. `encode` is `"ordinal"`,
-    `"onehot-dense"` or `"onehot"`, which is sparse. NaN and infinity are refused if `nan` is
-    `"error"`. Otherwise NaN lands in the `"last"` bin, or in one of its `"own"` after that.
+    With `strategy="quantile"` the boundaries are exactly those of `linfuse.quantiles`, with its
+    `ties`, and with `"uniform"` they are evenly spaced over the feature's range. `encode` is
+    `"ordinal"`, `"onehot-dense"` or `"onehot"`, which is sparse. NaN, nulls and infinity are
+    refused if `nan` is `"error"`. Otherwise NaN and nulls land in the `"last"` bin, or in one of
+    their `"own"` after that.
 
     Once fitted, `bin_edges_` has a row for each feature: its least value, its boundaries and its
-    greatest value. Equal boundaries stay, so the result's width does not depend on the data.
+    greatest value. It is a matrix where that rounds nothing, and else holds an array for each
+    feature. Every feature has `n_bins` bins, so the result's width does not depend on the data.
 
     >>> from linfuse.sklearn import Bucketizer
     >>> Bucketizer(2, nan="own").fit_transform([[1.0, 30.0], [2.0, np.nan], [3.0, 10.0]])
@@ -51,41 +62,35 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         strategy: str = "quantile",
         encode: str = "ordinal",
         nan: str = "error",
+        ties: str = "apart",
     ) -> None:
         self.n_bins, self.strategy, self.encode, self.nan = n_bins, strategy, encode, nan
+        self.ties = ties
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Finds the exact bins. Rows whose weight is NaN or not positive are left out."""
+        """Finds the exact bins. Rows whose weight is NaN or not positive are left out. A feature
+        with nothing to fit has NaN for edges."""
         self.__dict__.pop("bin_edges_", None)
-        table = self._weighted(X, sample_weight)
-        if sample_weight is not None and table.scale is None:
+        self.__dict__.pop("_summary", None)
+        table = self._table(X)
+        weights = row_weights(sample_weight, table.shape[0])
+        if weights is not None and not (weights > 0).any():
             raise ValueError("sample_weight must have a positive weight, got none above zero")
-        edges, is_empty, summary = self._learned(table)
-        require_data(is_empty, is_empty.shape, "X")
-        return self._adopt(edges, summary)
+        return self._learn(table, weights)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adds rows to those seen so far. From the second batch on, quantiles are within
-        `min(1 / n_bins, 0.01)` in rank. A feature that has had only NaN has NaN for edges."""
-        edges, is_empty, summary = self._learned(self._weighted(X, sample_weight))
-        if is_empty.any():
-            edges = edges if is_float(edges.dtype) else edges.astype(FLOAT64)
-            edges[is_empty] = np.nan
-        return self._adopt(edges, summary)
+        `min(1 / n_bins, 0.01)` in rank."""
+        table = self._table(X)
+        return self._learn(table, row_weights(sample_weight, table.shape[0]))
 
     def transform(self, X: Any, *, out: Any = None) -> Any:
         """The encoded bins, in float32 for float32 and else in float64. A dense result can be
         written into `out`, chunk by chunk, which may be a memory map."""
         check_is_fitted(self)
-        X, depth = self._table(X), self._depth
-        dtype, boundaries = _kernels.float_dtype(X.dtype), self.bin_edges_[:, 1:-1]
-        encode = functools.partial(
-            _kernels.encoded,
-            boundaries=np.ascontiguousarray(boundaries),
-            encode=self.encode,
-            depth=depth,
-            has_nan_bin=self.nan == "own",
-        )
+        table, depth = self._table(X), self._depth
+        dtype = _kernels.float_dtype(*(block.values.dtype for block in table.blocks))
+        X, encode = self._encoder(table)
         if self.encode != "onehot":
             return apply_in_chunks(functools.partial(encode, dtype=dtype), X, out, 1)
         if out is not None:
@@ -104,10 +109,10 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._check_parameters()
         is_hot, depth = self.encode != "ordinal", self._depth
-        X = numbers_in(X, "X", accept_sparse=is_hot and "csr", input_name="X")
+        X = matrix_in(X, "X", accept_sparse=is_hot and "csr")
         if X.shape[1] != (width := self.n_features_in_ * (depth if is_hot else 1)):
             raise ValueError(f"X must have the {width} columns of transform, got {X.shape[1]}")
-        table = centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
+        table = _centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
         table = np.pad(table, [(0, 0), (0, depth - table.shape[1])], constant_values=np.nan)
         if scipy.sparse.issparse(X):
             step = CHUNK // width + 1
@@ -130,7 +135,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if self.encode == "ordinal":
             return names
-        bins = [*range(self.bin_edges_.shape[1] - 1), "nan"][: self._depth]
+        bins = [*range(self._n_bins), "nan"][: self._depth]
         return np.array([f"{name}_{bin}" for name in names for bin in bins], object)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -138,7 +143,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._check_parameters()
         parameters = {key: getattr(self, key) for key in _saving.PARAMETERS}
-        parameters["n_bins"] = self.bin_edges_.shape[1] - 1
+        parameters["n_bins"] = self._n_bins
         names = getattr(self, "feature_names_in_", None)
         listed = None if names is None else names.tolist()
         _saving.write(path, _saving.Saved(parameters, listed, self.bin_edges_))
@@ -169,71 +174,88 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_version": PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {"ties": "apart", **state}
+        if (version := state.pop("_version", 1)) not in range(1, PICKLE_VERSION + 1):
+            raise ValueError(
+                f"this linfuse reads Bucketizers up to version {PICKLE_VERSION}, "
+                f"got {version!r:.60}"
+            )
+        super().__setstate__(state)
+
+    @property
+    def _n_bins(self) -> int:
+        """As it was fitted."""
+        return len(self.bin_edges_[0]) - 1
+
     @property
     def _depth(self) -> int:
         """A feature's bins, with that of NaN."""
-        return int(self.bin_edges_.shape[1] - 1 + (self.nan == "own"))
+        return self._n_bins + (self.nan == "own")
 
     def _check_parameters(self) -> None:
         bucket_count(self.n_bins, "n_bins")
         choice(self.strategy, "strategy", "quantile", "uniform")
         choice(self.encode, "encode", "ordinal", "onehot-dense", "onehot")
         choice(self.nan, "nan", "error", "last", "own")
+        sets_apart(self.ties)
 
-    def _table(self, X: Any) -> Array:
-        """scikit-learn's own search for NaN takes as long as the whole transform."""
+    def _table(self, X: Any) -> Columns:
         self._check_parameters()
-        is_new = not self.__sklearn_is_fitted__()
-        table: Array = numbers_in(X, "X", functools.partial(validate_data, self), reset=is_new)
-        start = 0
-        for part, _ in Table(table, None, True).slabs() if self.nan == "error" else ():
-            if part.dtype.kind not in "biu" and not _kernels.is_finite(part):
-                feature = int(np.argmin([_kernels.is_finite(column) for column in part.T]))
-                row = int(np.argmin(np.isfinite(part[:, feature])))
-                name = getattr(self, "feature_names_in_", range(part.shape[1]))[feature]
-                raise ValueError(
-                    f"X must hold neither NaN nor infinity, got {part[row, feature]} in row "
-                    f"{start + row} of feature {name!r}; allow them with nan='last' or nan='own'"
-                )
-            start += len(part)
-        return table
+        table = table_in(self, X, reset=not self.__sklearn_is_fitted__())
+        if self.nan == "error":
+            require_finite(table, getattr(self, "feature_names_in_", None))
+        return table._replace(names=None)  # scikit-learn has seen to it that they are in order.
 
-    def _weighted(self, X: Any, weights: Any) -> Table:
-        X = self._table(X)
-        return Table(X, row_weights(weights, len(X)), True)
+    def _encoder(self, table: Columns) -> tuple[Array, Callable[..., Any]]:
+        """A matrix, and the kernel that encodes it. Any other table is searched first."""
+        (block, *others), rows = table.blocks, without_extremes(self.bin_edges_)
+        if others or block.missing is not None or block.scale is not None or rows.ndim == 1:
+            with scope.entered(None):
+                x = Cuts(rows, (len(rows), self._n_bins - 1)).codes(table, self.nan == "own")
+            boundaries = None
+        else:
+            x, boundaries = block.values, np.ascontiguousarray(rows)
+        settings = {"encode": self.encode, "depth": self._depth, "has_nan_bin": self.nan == "own"}
+        return x, functools.partial(_kernels.encoded, boundaries=boundaries, **settings)
 
-    def _learned(self, table: Table) -> tuple[Array, Array, QuantileSummary | None]:
-        """The edges, which features have had no value, and what a later batch needs."""
+    def _learn(self, table: Columns, weights: Array | None) -> Self:
         n_bins, is_first = int(self.n_bins), not self.__sklearn_is_fitted__()
-        if not is_first and n_bins != self.n_bins_[0]:
-            raise ValueError(f"n_bins must stay {self.n_bins_[0]} for partial_fit, got {n_bins}")
+        if not is_first and n_bins != self._n_bins:
+            raise ValueError(f"n_bins must stay {self._n_bins} for partial_fit, got {n_bins}")
         if not is_first and self._summary is not None and self.strategy != "quantile":
             raise ValueError(
                 f"strategy must stay 'quantile' for partial_fit, got {self.strategy!r}"
             )
+        dataset = of_columns(table, weights, True)
         if self.strategy == "uniform":
-            low, high = _finite_range(table, None if is_first else self.bin_edges_)
-            return evenly_spaced(low, high, n_bins), low > high, None
-        if is_first:
-            return exact_with_summary(table, n_bins, default_epsilon(n_bins))
-        if self._summary is None:
+            earlier = None if is_first else self.bin_edges_
+            return self._adopt(uniform_edges(dataset, n_bins, earlier), None)
+        summary = QuantileSummary(epsilon_for(n_bins), True) if is_first else self._summary
+        if summary is None:
             raise ValueError(
                 "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "
                 "load, or after a fit with strategy='uniform'; call fit, or keep it by pickle"
             )
-        summary = copy.copy(self._summary).add(table.x, table.weights)
-        return *summary._edges(n_bins), summary
+        summary = copy.copy(summary)
+        return self._adopt(
+            summary._edges_with(dataset, Goal(n_bins, sets_apart(self.ties))), summary
+        )
 
     def _adopt(self, edges: Array, summary: QuantileSummary | None) -> Self:
         self.bin_edges_: Array = edges
-        self.n_bins_ = np.full(len(edges), edges.shape[1] - 1)
+        self.n_bins_ = np.full(len(edges), self._n_bins)
         self._summary = summary
         return self
 
 
-def _finite_range(table: Table, earlier: Array | None) -> tuple[Array, Array]:
-    ranges = [_kernels.finite_range(x, weights) for x, weights in table.slabs()]
-    if earlier is not None:
-        ranges.append((earlier[:, 0], earlier[:, -1]))
-    lows, highs = zip(*ranges, strict=True)
-    return np.fmin.reduce(lows), np.fmax.reduce(highs)
+def _centres(edges: Array, dtype: DType) -> Array:
+    """The middle of each bin, or its lower edge where the middle would not lie in the bin."""
+    with np.errstate(all="ignore"):
+        edges = edges.astype(FLOAT64) if edges.ndim == 2 else np.array(list(edges), FLOAT64)
+        low, high = edges[:, :-1], edges[:, 1:]
+        middles = (low / 2 + high / 2).astype(dtype)
+        return np.where((low <= middles) & (middles < high), middles, low.astype(dtype))

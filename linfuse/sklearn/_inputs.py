@@ -1,26 +1,67 @@
-"""What scikit-learn's checks of tables and weights leave to be done."""
+"""Reads tables and weights. scikit-learn checks what is no frame, and the names of what is one."""
 
+import functools
 import numbers
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, validate_data
 
-from ..dialect.dtypes import FLOAT32, FLOAT64
-from ..runtime.arrays import Array, refuse_masked
+from .._operands import leaves
+from .._quantiles.dataset import as_columns, read
+from .._quantiles.table import Table
+from ..dialect.dtypes import FLOAT64, is_float
+from ..runtime.arrays import Array, as_array, refuse_masked
+from ..runtime.columns import Columns
+from ..runtime.frames import native_table
+from . import _kernels
 
 
-def numbers_in(given: Any, name: str, check: Callable[..., Any] = check_array, **more: Any) -> Any:
-    """`check(given)`. That would drop a mask, widen pandas' Float32, and let objects through."""
-    refuse_masked(given, name)
-    columns = given.dtypes if hasattr(given, "columns") and hasattr(given, "dtypes") else [None]
-    is_single = {str(dtype).lower() for dtype in columns} == {"float32"}
-    array = check(given, dtype=FLOAT32 if is_single else "numeric", ensure_all_finite=False, **more)
+def _checked(given: Any, name: str, check: Callable[..., Any], **more: Any) -> Any:
+    """`check(given)`, which would let objects through."""
+    array = check(given, dtype="numeric", ensure_all_finite=False, **more)
     try:
         return array.astype(FLOAT64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} must hold numbers: {error}") from None
+
+
+def _own_reading(given: Any, name: str) -> Any:
+    """What scikit-learn would round, or rob of its mask, is read before it sees it."""
+    refuse_masked(given, name)
+    is_list = isinstance(given, list | tuple)
+    if not is_list and not (isinstance(given, np.ndarray) and given.dtype == object):
+        is_foreign = hasattr(type(given), "__dlpack__") or hasattr(type(given), "__dask_graph__")
+        return as_array(given, name) if is_foreign and not isinstance(given, np.ndarray) else given
+    try:
+        return read(given, name)
+    except TypeError:
+        if any(map(np.ma.is_masked, leaves(given))):
+            raise
+        return given  # Its users expect scikit-learn's own words for what is no number.
+
+
+def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
+    """Also notes or checks the features' number and names."""
+    frame = native_table(X, "X")
+    table = _own_reading(X, "X") if frame is None else read(frame, "X")
+    if not isinstance(table, Columns):
+        return as_columns(
+            _checked(table, "X", functools.partial(validate_data, estimator), reset=reset)
+        )
+    if len(table.shape) != 2 or 0 in table.shape:
+        raise ValueError(f"X must be a table with rows and columns, got the shape {table.shape}")
+    validate_data(estimator, X if frame is None else frame, reset=reset, skip_check_array=True)
+    return table
+
+
+def matrix_in(given: Any, name: str, **more: Any) -> Any:
+    """An array of one dtype."""
+    own = _own_reading(given, name) if native_table(given, name) is None else as_array(given, name)
+    return _checked(
+        given if isinstance(own, Columns) else own, name, check_array, input_name=name, **more
+    )
 
 
 def row_weights(given: Any, rows: int) -> Array | None:
@@ -28,7 +69,30 @@ def row_weights(given: Any, rows: int) -> Array | None:
         return None
     if isinstance(given, numbers.Real):
         given = np.full(rows, given)
-    weights: Array = numbers_in(given, "sample_weight", ensure_2d=False, input_name="sample_weight")
+    weights: Array = matrix_in(given, "sample_weight", ensure_2d=False)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have the shape {(rows,)}, got {weights.shape}")
     return weights
+
+
+def require_finite(table: Columns, names: Any) -> None:
+    """scikit-learn's own search for NaN takes as long as the whole transform."""
+
+    def refuse(got: Any, row: int, feature: int) -> None:
+        raise ValueError(
+            f"X must hold neither NaN nor infinity, got {got} in row {row} of feature "
+            f"{int(feature) if names is None else names[feature]!r}; "
+            "allow them with nan='last' or nan='own'"
+        )
+
+    for block in table.blocks:
+        if block.missing is not None:
+            row, column = np.unravel_index(block.missing.argmax(), block.missing.shape)
+            refuse("a null", int(row), block.positions[column])
+        start, whole = 0, Table(block.values, None, True)
+        for part, _ in whole.slabs() if is_float(whole.dtype) else ():
+            if not _kernels.is_finite(part):
+                feature = int(np.argmin([_kernels.is_finite(each) for each in part.T]))
+                at = int(np.argmin(np.isfinite(part[:, feature])))
+                refuse(part[at, feature], start + at, block.positions[feature])
+            start += len(part)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._jit import jit
-from ..dialect.dtypes import FLOAT32, FLOAT64, DType
+from .._quantiles.applying import buckets
+from ..dialect.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
 from ..dialect.tensor import Tensor
 
 
@@ -19,22 +20,24 @@ def is_finite(x: Tensor) -> Any:
 
 
 @jit(target="cpu")
-def finite_range(x: Tensor, weights: Tensor | None) -> tuple[Any, Any]:
-    """Of each column. For one that has no such value, it is from inf down to -inf."""
-    xp, x = x.__array_namespace__(), x.astype(float_dtype(x.dtype))
+def finite_range(x: Tensor, weights: Tensor | None) -> tuple[Any, Any, Any]:
+    """The least and the greatest finite value of each column, and whether it has any."""
+    xp, x = x.__array_namespace__(), x.astype("uint8") if x.dtype == BOOL else x
     counts = xp.isfinite(x) if weights is None else xp.isfinite(x) & (weights > 0)
-    return xp.where(counts, x, np.inf).min(axis=0), xp.where(counts, x, -np.inf).max(axis=0)
+    limits = None if is_float(x.dtype) else np.iinfo(x.dtype)
+    least, most = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
+    low, high = xp.where(counts, x, most).min(axis=0), xp.where(counts, x, least).max(axis=0)
+    return low, high, counts.any(axis=0)
 
 
 @jit(target="cpu", static_argnames=("encode", "depth", "has_nan_bin", "dtype"))
 def encoded(
-    x: Tensor, boundaries: Tensor, encode: str, depth: int, has_nan_bin: bool, dtype: DType
+    x: Tensor, boundaries: Tensor | None, encode: str, depth: int, has_nan_bin: bool, dtype: DType
 ) -> Any:
-    """`depth` is a feature's number of bins. For "onehot", this gives the columns of the ones."""
+    """Without `boundaries`, `x` holds the bins already. `depth` is a feature's number of bins. For
+    "onehot", this gives the columns of the ones."""
     xp, (rows, features) = x.__array_namespace__(), x.shape
-    bins = xp.searchsorted(boundaries, x.T, "right", out_int32=True).T
-    if has_nan_bin:
-        bins = xp.where(xp.isnan(x), depth - 1, bins)
+    bins = x if boundaries is None else buckets(x, boundaries, has_nan_bin, True)
     if encode == "onehot-dense":
         return xp.one_hot(bins, depth, dtype=dtype).reshape(rows, features * depth)
     if encode == "onehot":

@@ -135,6 +135,18 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture(params=["sorting", "passes"])
+def either_method(request, monkeypatch):
+    """Fits a small table as it is by default, and also as a long one is."""
+    if request.param == "passes":
+        request.getfixturevalue("by_passes")
+
+
+@pytest.fixture
+def by_passes(monkeypatch):
+    monkeypatch.setattr("linfuse._quantiles.sorting.FEW_ROWS", 0)
+
+
 @pytest.fixture
 def quiet_numpy():
     with np.errstate(all="ignore"):

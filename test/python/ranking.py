@@ -27,13 +27,58 @@ def counted(x, weights):
     return x[counts][order], weights[counts][order]
 
 
-def exact(x, num_buckets, weights=None):
+def plain(x, num_buckets, weights=None):
+    """With ties="keep"."""
     values, own = counted(x, weights)
     if weights is None:
         return values[np.arange(1, num_buckets) * len(values) // num_buckets]
     through = list(itertools.accumulate(map(Fraction, own.tolist())))
     wanted = (through[-1] * k / num_buckets for k in range(1, num_buckets))
     return values[[bisect.bisect_right(through, rank) for rank in wanted]]
+
+
+def equal_share(weights, buckets):
+    """What each bucket gets once the heavy values have theirs, and those values' places."""
+    heavy, rest = [], sum(weights)
+    for place in sorted(range(len(weights)), key=lambda place: -weights[place]):
+        if weights[place] * (buckets - len(heavy)) <= rest:
+            break
+        heavy.append(place)
+        rest -= weights[place]
+    return rest / (buckets - len(heavy)), heavy
+
+
+def firsts_of_buckets(weights, num_buckets):
+    """For more distinct values than buckets, one step at a time."""
+    share, heavy = equal_share(weights, num_buckets)
+    cuts = {0, len(weights)}
+    for place in heavy:
+        if len(cuts | {place, place + 1}) - 1 > num_buckets:
+            break
+        cuts |= {place, place + 1}
+    runs = list(itertools.pairwise(sorted(cuts)))
+    sizes = [sum(min(weight, share) for weight in weights[a:b]) for a, b in runs]
+    buckets = [1] * len(runs)
+    for _ in range(num_buckets - len(runs)):
+        buckets[max(range(len(runs)), key=lambda run: sizes[run] / buckets[run])] += 1
+    for (a, b), count in zip(runs, buckets, strict=True):
+        own, _ = equal_share(weights[a:b], count)
+        through = list(itertools.accumulate(min(weight, own) for weight in weights[a:b]))
+        yield from (a + bisect.bisect_right(through, k * own) for k in range(count))
+
+
+def exact(x, num_buckets, weights=None):
+    found, (values, own) = plain(x, num_buckets, weights), counted(x, weights)
+    if len(np.unique(np.append(found, values[0]))) == num_buckets:
+        return found
+    distinct, firsts = np.unique(values, return_index=True)
+    if len(distinct) <= num_buckets:
+        return distinct[np.minimum(np.arange(1, num_buckets), len(distinct) - 1)]
+    if weights is None:
+        totals = list(map(Fraction, np.diff(firsts, append=len(values)).tolist()))
+    else:
+        totals = [sum(map(Fraction, part.tolist())) for part in np.split(own, firsts[1:])]
+    return distinct[list(firsts_of_buckets(totals, num_buckets))[1:]]
 
 
 def exact_columns(x, num_buckets, weights=None):

@@ -15,6 +15,7 @@ import tblib.pickling_support
 from ranking import KINDS, assert_same, exact, exact_columns, rank_error
 
 import linfuse as lf
+from linfuse.sklearn import Bucketizer
 
 X = np.random.default_rng(0).standard_normal((600, 4))
 IDS = np.arange(24).reshape(6, 4) % 5
@@ -48,6 +49,7 @@ def computed(lazy):
         lambda x: lf.searchsorted(EDGES, x),
         lambda x: lf.one_hot(x, 3),
         lambda x: lf.repeat(x, 2),
+        lambda x: lf.apply_buckets(x, EDGES),
         lambda x: lf.quantiles(x, 4),
         lambda x: lf.quantiles(x, 4, 0, x),
         lambda x: lf.quantile_bucketize(x, 4, elementwise=True),
@@ -63,6 +65,36 @@ def test_bucketize():
     assert_same(computed(lf.bucketize(x, EDGES.tolist(), right=True)), wanted)
     assert_same(computed(lf.bucketize(X, da.from_array(EDGES, 2), right=True)), wanted)
     assert_same(computed(lf.bucketize(x[x > 0], EDGES, right=True)), wanted[X > 0])
+
+
+def test_apply_buckets():
+    x, wanted = da.from_array(X, (250, 3)), lf.quantile_bucketize(X, 5, elementwise=True)
+    lazy = lf.quantiles(x, 5, 0, elementwise=True)
+    for given, boundaries in ((x, lazy), (X, lazy), (x, lazy.compute())):
+        assert_same(computed(lf.apply_buckets(given, boundaries)), wanted)
+    gaps = lf.apply_buckets(da.where(x > 2, np.nan, x), EDGES, nan="own")
+    assert_same(computed(gaps), np.where(X > 2, 4, np.searchsorted(EDGES, X, "right")))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: lf.bucketize(x, EDGES),
+        lambda x: lf.one_hot(x, 3),
+        lambda x: lf.repeat(x, 2),
+        lambda x: lf.apply_buckets(x, np.tile(EDGES, (4, 1))),
+        lambda x: lf.quantiles(x, 3),
+        lambda x: lf.quantiles(x, 3, 0, elementwise=True),
+        lambda x: lf.quantiles(da.from_array(X), 3, 0, weights=x),
+        lambda x: lf.quantiles(X, 3, weights=x),
+        lambda x: lf.quantile_bucketize(x, 3),
+        lambda x: lf.QuantileSummary().add(x),
+        lambda x: Bucketizer().fit(x),
+    ],
+)
+def test_a_mask_is_not_dropped(call):
+    with pytest.raises(TypeError, match="masked array"):
+        dask.compute(call(da.ma.masked_greater(da.from_array(X, (250, 3)), 2)))
 
 
 def test_searchsorted_by_rows():
@@ -153,7 +185,7 @@ def test_epsilon_0_is_exact_and_the_default_is_near(kind, rng):
     x = KINDS[kind](rng, 5000)
     lazy = da.from_array(x, ((2000, 0, *[300] * 10),))
     assert_same(lf.quantiles(lazy, 40, 0).compute(), exact(x, 40))
-    assert rank_error(lf.quantiles(lazy, 40).compute(), x) <= 0.01
+    assert rank_error(lf.quantiles(lazy, 40, ties="keep").compute(), x) <= 0.01
 
 
 @pytest.mark.parametrize("shape", [(600,), (600, 4)])

@@ -156,8 +156,8 @@ def test_a_bucketizers_file(fuzz, tmp_path):
 
 def test_the_state_of_a_summary(fuzz):
     state = lf.QuantileSummary(0.1, True).add(np.arange(12.0).reshape(6, 2)).__getstate__()
-    state["ranks"], state["columns"] = list(state["ranks"]), list(state["columns"])
-    shapes = st.sampled_from([(), (0,), (2,), (2, 0), (2, 1), (3, 6), state["ranks"][0].shape])
+    state["ranks"], state["columns"] = [list(state["ranks"][0])], list(state["columns"])
+    shapes = st.sampled_from([(), (0,), (2,), (2, 0), (2, 1), (3, 6), state["ranks"][0][0].shape])
     arrays = st.builds(np.full, shapes, st.sampled_from([0, -1, 1000, 1.0, np.nan, "a"]))
 
     @fuzz(30, changed(state, JSON | arrays))
@@ -168,9 +168,9 @@ def test_the_state_of_a_summary(fuzz):
         except ValueError as error:
             assert "summar" in str(error)
             return
-        if summary._ranks is not None:
+        for ranks in summary._seen.groups if summary._seen else ():
             # A kernel reads as many entries as the counts say.
-            assert summary._ranks.counts.max(initial=0) <= summary._ranks.keys.shape[1]
+            assert ranks.counts.max(initial=0) <= ranks.keys.shape[1]
         with suppress(ValueError):
             assert summary.quantiles(3).shape[-1] == 2
 

@@ -1,5 +1,8 @@
 """The exact fit, of arrays in memory and sparse matrices."""
 
+import pickle
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -10,7 +13,8 @@ from hypothesis import strategies as st
 from ranking import KINDS, assert_same, exact, exact_columns
 
 import linfuse as lf
-from linfuse._quantiles import reader, selection, table, tally
+from linfuse._quantiles import dataset, reader, selection, sorting, table, tally
+from linfuse._quantiles import exact as fitting
 
 TEN = np.arange(1.0, 11)
 
@@ -28,9 +32,9 @@ def test_one_bucket_has_no_boundary():
     )
 
 
-def test_equal_boundaries_stay():
-    assert_same(lf.quantiles([0.0] * 9 + [5], 4), np.zeros(3))
-    assert_same(lf.quantiles([1.0, 2.0], 6), np.array([1.0, 1, 2, 2, 2]))
+def test_equal_boundaries_stay_on_request(either_method):
+    assert_same(lf.quantiles([0.0] * 9 + [5], 4, ties="keep"), np.zeros(3))
+    assert_same(lf.quantiles([1.0, 2.0], 6, ties="keep"), np.array([1.0, 1, 2, 2, 2]))
     assert_same(lf.quantiles(7.0, 3), np.array([7.0, 7]))
 
 
@@ -39,16 +43,17 @@ def test_nan_is_left_out_and_lands_in_the_last_bucket():
     assert_same(lf.quantile_bucketize(x, 2), np.array([1, 0, 0, 1, 1, 1]))
 
 
-def test_zeros_and_infinities_keep_their_bits():
+def test_zeros_and_infinities_keep_their_bits(either_method):
     x = np.array([np.inf, -0.0, -np.inf, 5e-324, -0.0, -np.inf])
-    assert lf.quantiles(x, 6).tobytes() == np.array([-np.inf, -0.0, -0.0, 5e-324, np.inf]).tobytes()
+    kept = lf.quantiles(x, 6, ties="keep")
+    assert kept.tobytes() == np.array([-np.inf, -0.0, -0.0, 5e-324, np.inf]).tobytes()
 
 
 @pytest.mark.parametrize(
     "dtype", [*"?bBhHiIqQefd", ml_dtypes.bfloat16], ids=lambda dtype: np.dtype(dtype).name
 )
 @pytest.mark.sampled
-def test_every_dtype_over_its_whole_range(dtype, rng):
+def test_every_dtype_over_its_whole_range(dtype, rng, either_method):
     dtype = np.dtype(dtype)
     x = rng.integers(0, 2 if dtype.kind == "b" else 256, 3000 * dtype.itemsize, "uint8").view(dtype)
     with np.errstate(invalid="ignore"):
@@ -62,12 +67,15 @@ def test_every_dtype_over_its_whole_range(dtype, rng):
     rows=st.integers(2, 3000) | st.just(70_000),
     num_buckets=st.integers(1, 40) | st.just(1000),
     seed=st.integers(0, 99),
+    few_rows=st.sampled_from([0, sorting.FEW_ROWS]),
 )
-def test_it_is_exact(kind, rows, num_buckets, seed):
+def test_it_is_exact(kind, rows, num_buckets, seed, few_rows):
     rng = np.random.default_rng(seed)
     x = np.stack([KINDS[kind](rng, rows) for _ in range(3)], 1)
-    assert_same(lf.quantiles(x, num_buckets, 0.5, elementwise=True), exact_columns(x, num_buckets))
-    assert_same(lf.quantiles(x, num_buckets), exact(x, num_buckets))
+    with mock.patch.object(sorting, "FEW_ROWS", few_rows):
+        found = lf.quantiles(x, num_buckets, 0.5, elementwise=True)
+        assert_same(found, exact_columns(x, num_buckets))
+        assert_same(lf.quantiles(x, num_buckets), exact(x, num_buckets))
 
 
 WEIGHTS = {
@@ -85,18 +93,18 @@ WEIGHTS = {
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
-def test_weights_are_added_exactly(kind, rng):
+def test_weights_are_added_exactly(kind, rng, either_method):
     x, weights = rng.standard_normal(1000), WEIGHTS[kind](rng, 1000)
     assert_same(lf.quantiles(x, 20, weights=weights), exact(x, 20, weights))
 
 
-def test_a_tiny_weight_breaks_a_tie():
+def test_a_tiny_weight_breaks_a_tie(either_method):
     assert lf.quantiles([1.0, 2, 3], 2, weights=[1e300, 0, 1e300]) == 3
     assert lf.quantiles([1.0, 2, 3], 2, weights=[1e300, 1e-300, 1e300]) == 2
 
 
 @pytest.mark.parametrize("shape", [(500,), (500, 1), (500, 3)])
-def test_weights_are_for_rows_or_elements(shape, rng):
+def test_weights_are_for_rows_or_elements(shape, rng, either_method):
     x, weights = rng.standard_normal((500, 3)), rng.random(shape) - 0.1
     assert_same(lf.quantiles(x, 7, None, weights, True), exact_columns(x, 7, weights))
     spread = np.broadcast_to(weights.reshape(500, -1), x.shape)
@@ -111,11 +119,31 @@ def unaligned(x):
     "layout",
     [np.asfortranarray, lambda x: x[::-2, ::3], lambda x: x.astype(">f8"), unaligned, pd.DataFrame],
 )
-def test_any_layout_of_a_wide_table(layout, rng):
+def test_any_layout_of_a_wide_table(layout, rng, either_method):
     x = layout(rng.standard_normal((300, 2 * tally.STRIP_COLUMNS + 5)))
     plain = np.array(x, float)
     assert_same(lf.quantiles(x, 9, elementwise=True), exact_columns(plain, 9))
-    assert_same(lf.quantiles(x, 9), exact(plain, 9))
+    assert_same(lf.quantiles(x, 9, elementwise=False), exact(plain, 9))
+
+
+@pytest.mark.parametrize("shape", [(50,), (50, 5, 3)])
+def test_columns_are_fitted_and_summarized_in_groups(shape, either_method, monkeypatch, rng):
+    monkeypatch.setattr(dataset, "GROUP", 4)
+    monkeypatch.setattr(fitting, "SORTED_AT_ONCE", 150)
+    x, weights = rng.integers(0, 30, (50, 5, 3)) ** 2 // 99, rng.integers(1, 9, shape)
+    wanted = exact_columns(x.reshape(50, 15), 4, weights).reshape(5, 3, 3)
+    assert_same(lf.quantiles(x, 4, None, weights, True), wanted)
+    halves = [lf.QuantileSummary(0.01, True).add(x[k::2], weights[k::2]) for k in (0, 1)]
+    assert_same(halves[0].merge(pickle.loads(pickle.dumps(halves[1]))).quantiles(4), wanted)
+
+
+def test_a_column_with_nothing_to_fit_has_nan_for_boundaries(either_method):
+    x = np.float32([[1, np.nan], [2, np.nan]])
+    for data in (x, iter([x])):
+        assert_same(lf.quantiles(data, 2, elementwise=True), np.float32([[2], [np.nan]]))
+    assert_same(
+        lf.quantile_bucketize(x, 2, elementwise=True, nan="own"), np.array([[0, 2], [1, 2]])
+    )
 
 
 @pytest.mark.parametrize("shape", [(60,), (20, 3), (10, 2, 3)])
@@ -129,7 +157,9 @@ def test_each_column_is_bucketized_alone(shape, rng):
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 5000, reader.KEPT_BYTES])
-def test_several_slabs_with_or_without_room_to_keep_entries(kept_bytes, monkeypatch, rng):
+def test_several_slabs_with_or_without_room_to_keep_entries(
+    kept_bytes, monkeypatch, rng, by_passes
+):
     monkeypatch.setattr(table, "SLAB", 7001)
     monkeypatch.setattr(reader, "KEPT_BYTES", kept_bytes)
     x, weights = KINDS["heavy-tailed"](rng, (5000, 3)), rng.random(5000)
@@ -137,7 +167,7 @@ def test_several_slabs_with_or_without_room_to_keep_entries(kept_bytes, monkeypa
     assert_same(lf.quantiles(x, 64, None, weights, True), exact_columns(x, 64, weights))
 
 
-def test_a_sample_that_misleads_costs_only_passes(monkeypatch, rng):
+def test_a_sample_that_misleads_costs_only_passes(monkeypatch, rng, by_passes):
     monkeypatch.setattr(table.Table, "sample", lambda *_: np.array([[5.0], [5.1]]))
     x = KINDS["any bits"](rng, 20_000)
     assert_same(lf.quantiles(x, 33), exact(x, 33))
@@ -151,7 +181,7 @@ def test_the_data_is_read_twice(monkeypatch, rng):
     assert len(calls) == 2
 
 
-def test_each_cpu_level(cpu, monkeypatch, rng):
+def test_each_cpu_level(cpu, monkeypatch, rng, by_passes):
     monkeypatch.setattr(
         reader, "tally", lf.jit(tally.tally.__wrapped__, static_argnames="column_axis")
     )
@@ -159,7 +189,7 @@ def test_each_cpu_level(cpu, monkeypatch, rng):
     assert_same(lf.quantiles(x, 8, elementwise=True), exact_columns(x, 8))
 
 
-def test_data_that_changes_between_passes_is_refused(monkeypatch, rng):
+def test_data_that_changes_between_passes_is_refused(monkeypatch, rng, by_passes):
     x, advance = rng.standard_normal(9000), selection.Selection.advance
     monkeypatch.setattr(selection.Selection, "advance", lambda *both: (advance(*both), x.fill(9)))
     with pytest.raises(ValueError, match="must stay the same"):
@@ -187,11 +217,11 @@ def test_inside_jit_it_fits_plain_arrays_only():
         ({"elementwise": "yes"}, TypeError, "elementwise must be True or False"),
         ({"x": []}, ValueError, "x must have a value"),
         ({"x": [np.nan, np.nan]}, ValueError, "x must have a value"),
-        ({"x": [[1, np.nan]] * 2, "elementwise": True}, ValueError, "none in column 1"),
+        ({"x": [[1, 2]], "weights": [[1, 0]], "elementwise": True}, ValueError, "none in column 1"),
         ({"x": np.zeros((0, 3)), "elementwise": True}, ValueError, "x must have a value"),
         ({"x": np.float64(1), "elementwise": True}, ValueError, "at least 1 dimension"),
         ({"x": np.zeros((0, 2**28)), "elementwise": True}, ValueError, "can have .* columns"),
-        ({"x": ["a"]}, TypeError, "x must hold numbers"),
+        ({"x": ["a"]}, TypeError, "x .*'a'"),
         ({"x": np.ma.masked_less(TEN, 3)}, TypeError, "x is a masked array"),
         ({"weights": -TEN}, ValueError, "x must have a value"),
         ({"weights": TEN[1:]}, ValueError, r"weights must have .* \(10,\); got shape \(9,\)"),
@@ -220,7 +250,7 @@ def test_only_stored_values_count(kind, format):
 
 def test_a_stored_zero_counts_and_duplicates_are_one_value():
     x = scipy.sparse.coo_array(([2.0, 0, 3, 4], ([0, 1, 0, 2], [0, 0, 0, 0])))
-    assert_same(lf.quantiles(x, 4), np.array([0.0, 4, 5]))
+    assert_same(lf.quantiles(x, 4, ties="keep"), np.array([0.0, 4, 5]))
     assert x.nnz == 4
 
 
@@ -244,8 +274,6 @@ def test_what_a_sparse_matrix_cannot_do():
         lf.quantile_bucketize(x, 2, out=np.zeros((3, 4), int))
 
 
-def test_sparse_weights_and_mixed_frames_are_refused_by_their_cause():
+def test_sparse_weights_are_refused_beside_an_array():
     with pytest.raises(TypeError, match="weights may be sparse only beside one sparse x"):
         lf.quantiles(np.eye(3), 2, weights=scipy.sparse.eye_array(3))
-    with pytest.raises(TypeError, match="a frame whose columns together have the dtype object"):
-        lf.quantiles(pd.DataFrame({"a": [1, 2], "b": [True, False]}), 2)

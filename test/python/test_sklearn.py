@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from ranking import KINDS, assert_same, exact_columns, rank_error
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
@@ -57,14 +60,44 @@ def test_uniform_bins_are_scikit_learns(dtype):
     x, weights = X.astype(dtype), (X[:, 0] < 1) * 2.0
     theirs = KBinsDiscretizer(5, encode="ordinal", strategy="uniform").fit(x, sample_weight=weights)
     ours = Bucketizer(5, "uniform").fit(x, sample_weight=weights)
-    np.testing.assert_array_equal(ours.bin_edges_, np.stack(theirs.bin_edges_))
+    # Its edges are rounded several times, and ours once.
+    error = 4 * np.finfo(dtype).eps * abs(x).max()
+    np.testing.assert_allclose(ours.bin_edges_, np.stack(theirs.bin_edges_), 0, error)
     assert_same(ours.transform(x), theirs.transform(x))
+
+
+@given(data=st.data(), width=st.sampled_from([32, 64]), n_bins=st.integers(1, 50))
+def test_uniform_edges_are_the_nearest_floats(data, width, n_bins):
+    numbers = st.floats(width=width, allow_nan=False, allow_infinity=False) | st.integers(-99, 99)
+    x = np.array(sorted(data.draw(st.tuples(numbers, numbers))), f"float{width}")
+    [edges], (low, high) = Bucketizer(n_bins, "uniform").fit(x[:, None]).bin_edges_, x.tolist()
+    assert edges.dtype == x.dtype
+    for k, edge in enumerate(edges):
+        wanted = Fraction(low) + (Fraction(high) - Fraction(low)) * k / n_bins
+        near = [edge, *np.nextafter(edge, x)]
+        assert min(near, key=lambda each: abs(Fraction(float(each)) - wanted)) == edge
+
+
+def test_uniform_edges_of_round_numbers_and_between_two_floats():
+    tenths = np.arange(11)[:, None] / 10
+    assert Bucketizer(10, "uniform").fit_transform(tenths)[:, 0].tolist() == [*range(10), 9]
+    # By way of float64, three quarters of this would be rounded down, from the very middle.
+    x = np.float32([[1e-30], [1 + 3 * 2.0**-23]])
+    assert Bucketizer(4, "uniform").fit(x).bin_edges_[0, 3] == 0.75 + 5 * 2.0**-24
 
 
 def test_uniform_bins_span_the_finite_values_however_wide():
     x = np.array([[-1.6e308, 0], [1.6e308, 4], [np.inf, np.nan]])
     edges = Bucketizer(4, "uniform", nan="last").fit(x).bin_edges_
     np.testing.assert_allclose(edges, [np.arange(-2, 3) * 0.8e308, range(5)])
+
+
+def test_a_failed_fit_leaves_it_unfitted():
+    estimator = Bucketizer().fit(X)
+    with pytest.raises(ValueError, match="sample_weight must have a positive weight"):
+        estimator.fit(X, sample_weight=0)
+    with pytest.raises(NotFittedError):
+        estimator.transform(X)
 
 
 def test_weights(rng):
@@ -74,9 +107,12 @@ def test_weights(rng):
     assert_same(edges[:, 1:-1], exact_columns(X, 5, weights))
 
 
-def test_large_integers_keep_their_digits():
+@pytest.mark.parametrize("strategy", ["quantile", "uniform"])
+def test_large_integers_keep_their_digits(strategy):
     x = 2**60 + np.arange(8).reshape(4, 2)
-    assert_same(Bucketizer(2).fit_transform(x), np.array([[0.0, 0], [0, 0], [1, 1], [1, 1]]))
+    assert_same(
+        Bucketizer(2, strategy).fit_transform(x), np.array([[0.0, 0], [0, 0], [1, 1], [1, 1]])
+    )
 
 
 def test_nan_is_refused_or_has_the_last_bin_or_its_own():
@@ -133,13 +169,10 @@ def test_partial_fit_goes_on_from_fit(rng):
 
 
 @pytest.mark.parametrize("strategy", ["quantile", "uniform"])
-def test_a_feature_may_start_late_in_partial_fit_only(strategy):
+def test_a_feature_may_start_late(strategy):
     early, estimator = np.array([[1, np.nan], [2, np.nan]]), Bucketizer(2, strategy, nan="own")
-    with pytest.raises(ValueError, match=r"X must have a value .* in column 1"):
-        estimator.fit(early)
-    with pytest.raises(NotFittedError):
-        estimator.transform(early)
-    assert np.isnan(estimator.partial_fit(early).bin_edges_[1]).all()
+    assert estimator.fit_transform(early).tolist() == [[0, 2], [1, 2]]
+    assert np.isnan(estimator.bin_edges_[1]).all()
     assert estimator.partial_fit([[3.0, 5], [4, 5]]).bin_edges_[1].tolist() == [5, 5, 5]
 
 
@@ -218,6 +251,7 @@ def test_transform_writes_into_out():
         ({"strategy": "kmeans"}, ValueError),
         ({"encode": "hot"}, ValueError),
         ({"nan": None}, ValueError),
+        ({"ties": "drop"}, ValueError),
     ],
 )
 def test_bad_parameters(given, error):
@@ -267,7 +301,8 @@ def test_a_file_of_version_1_opens(encoding, tmp_path):
     loaded = Bucketizer.load(tmp_path / "bins.json")
     assert_same(loaded.transform(FRAME), CODES)
     loaded.save(tmp_path / "bins.json")
-    assert (tmp_path / "bins.json").read_text() == SAMPLE.read_text()
+    saved = json.loads((tmp_path / "bins.json").read_text())
+    assert saved == json.loads(SAMPLE.read_text()) | {"version": 2, "ties": "apart"}
     with pytest.raises(ValueError, match="partial_fit needs a summary"):
         loaded.partial_fit(FRAME)
 
@@ -285,7 +320,10 @@ def test_a_pickle_of_version_1_opens_and_goes_on():
         ("[" * 10**5, "it is not JSON"),
         ("[]", 'it must have "format"'),
         ('{"format": "linfuse.Bucketizer", "version": 1}', 'it lacks "n_bins"'),
-        ({"version": 2}, "the version 2, and this linfuse reads 1"),
+        ({"version": 3}, "the version 3, and this linfuse reads those up to 2"),
+        ({"version": 2}, 'it lacks "ties"'),
+        ({"dtype": ["float32"]}, "dtype must be one name or 2"),
+        ({"dtype": ["decimal"], "bin_edges": [["1", "1e9999", "2"]]}, "decimals such as"),
         ({"n_bins": 3}, r"bin_edges\[0\] must be a list of n_bins \+ 1"),
         ({"n_bins": 2.0}, "n_bins must be an integer"),
         ({"encode": "hot"}, "encode must be"),

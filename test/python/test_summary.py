@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ranking import KINDS, assert_same, exact, rank_error
+from ranking import KINDS, assert_same, exact, plain, rank_error
 
 import linfuse as lf
-from linfuse._quantiles import stream
+from linfuse._quantiles import sorting, stream
+from linfuse._quantiles.edges import Goal
 
 ROWS = 6000
 CASES = {
@@ -19,6 +20,7 @@ CASES = {
     "cuts": st.lists(st.integers(0, ROWS), max_size=30).map(sorted),
     "is_weighted": st.booleans(),
     "seed": st.integers(0, 99),
+    "few_rows": st.sampled_from([0, sorting.FEW_ROWS]),
 }
 HARD = ["sorted", "reversed", "heavy-tailed", "mostly equal", "neighbours"]
 
@@ -32,30 +34,43 @@ def drawn(kind, cuts, is_weighted, seed):
 
 
 def entries(summary):
-    return summary._ranks.counts.max()
+    return summary._seen.groups[0].counts.max()
+
+
+def finest(summary):
+    """Far more boundaries than `quantiles` gives, to probe the ranks everywhere."""
+    return summary._seen.layout.boundaries(*summary._seen.edges(Goal(997)))
 
 
 @pytest.mark.parametrize("kind", HARD)
 @settings(max_examples=15)
 @given(**CASES, small=st.sampled_from([0, 300, stream.SMALL]))
-def test_a_stream_in_any_chunks_is_within_epsilon(kind, epsilon, cuts, is_weighted, seed, small):
+def test_a_stream_in_any_chunks_is_within_epsilon(
+    kind, epsilon, cuts, is_weighted, seed, few_rows, small
+):
     x, weights, chunks = drawn(kind, cuts, is_weighted, seed)
     parts, own = map(iter, zip(*chunks, strict=True))
-    with mock.patch.object(stream, "SMALL", small):
-        found = lf.quantiles(parts, 997, epsilon, own if is_weighted else None)
-    assert rank_error(found, x, weights) <= epsilon
+    with (
+        mock.patch.object(stream, "SMALL", small),
+        mock.patch.object(sorting, "FEW_ROWS", few_rows),
+    ):
+        summary = lf.QuantileSummary(epsilon).add(parts, own if is_weighted else None)
+    assert rank_error(finest(summary), x, weights) <= epsilon
 
 
 @pytest.mark.parametrize("kind", HARD)
 @settings(max_examples=15)
 @given(**CASES, data=st.data())
-def test_any_order_of_merging_is_within_epsilon(kind, epsilon, cuts, is_weighted, seed, data):
+def test_any_order_of_merging_is_within_epsilon(
+    kind, epsilon, cuts, is_weighted, seed, few_rows, data
+):
     x, weights, chunks = drawn(kind, cuts, is_weighted, seed)
-    parts = [lf.QuantileSummary(epsilon).add(*chunk) for chunk in chunks]
+    with mock.patch.object(sorting, "FEW_ROWS", few_rows):
+        parts = [lf.QuantileSummary(epsilon).add(*chunk) for chunk in chunks]
     while len(parts) > 1:
         a, b = (parts.pop(data.draw(st.integers(0, len(parts) - 1))) for _ in range(2))
         parts.append(a.merge(b))
-    found = parts[0].quantiles(997)
+    found = finest(parts[0])
     assert rank_error(found, x, weights) <= epsilon
 
 
@@ -72,7 +87,7 @@ def test_a_long_stream_leaves_a_small_summary(kind, rng):
     for chunk in np.split(x, 400):
         summary.add(chunk)
     assert entries(summary) < 10 / 0.02
-    assert rank_error(summary.quantiles(997), x) <= 0.02
+    assert rank_error(finest(summary), x) <= 0.02
 
 
 def test_the_deepest_tree_of_merges_is_small_and_within_epsilon(rng):
@@ -81,7 +96,7 @@ def test_the_deepest_tree_of_merges_is_small_and_within_epsilon(rng):
     for _ in range(50):
         summary.merge(summary)
     assert entries(summary) < 10 / 0.02
-    assert rank_error(summary.quantiles(997), x) <= 0.02
+    assert rank_error(finest(summary), x) <= 0.02
 
 
 def test_the_default_epsilon_shrinks_with_the_buckets(rng):
@@ -94,7 +109,28 @@ def test_few_distinct_values_stay_exact(rng):
     x, summary = KINDS["few values"](rng, 5000), lf.QuantileSummary()
     for chunk in np.split(x, 20):
         summary.add(chunk)
-    assert_same(summary.quantiles(777), exact(x, 777))
+    assert_same(finest(summary), plain(x, 997))
+    assert_same(summary.quantiles(77), exact(x, 77))
+
+
+def test_a_summary_refuses_buckets_that_it_cannot_resolve(rng):
+    x = rng.standard_normal(20_000)
+    for count in (3, 49, 100):
+        summary = lf.QuantileSummary(1 / count).add(x)
+        assert len(summary.quantiles(count)) == count - 1
+        with pytest.raises(
+            ValueError, match=f"at most 1 / epsilon, which is {count} .* {count + 1}"
+        ):
+            summary.quantiles(count + 1)
+    assert len(np.unique(lf.quantiles(iter([x]), 500, epsilon=0.1))) == 499
+
+
+def test_wide_gaps_are_not_taken_for_heavy_values(rng):
+    x = rng.standard_normal(20_000)
+    summary = lf.QuantileSummary(0.02).add(x)
+    for _ in range(50):
+        summary.merge(summary)
+    assert rank_error(summary.quantiles(50), x) <= 0.02
 
 
 @pytest.mark.parametrize("small", [0, stream.SMALL])
@@ -102,7 +138,7 @@ def test_columns_with_weights_and_a_late_start(small, monkeypatch, rng):
     monkeypatch.setattr(stream, "SMALL", small)
     x, weights = rng.standard_normal((3000, 3)), rng.random(3000)
     x[:2000, 1], x[::2, 2] = np.nan, np.inf
-    found = lf.quantiles(iter(np.split(x, 6)), 20, weights=weights, elementwise=True)
+    found = lf.quantiles(iter(np.split(x, 6)), 20, None, weights, True, ties="keep")
     assert found.shape == (3, 19)
     assert max(rank_error(*pair, weights) for pair in zip(found, x.T, strict=True)) <= 0.01
 
@@ -170,5 +206,5 @@ def test_a_pickle_of_version_1_opens():
     assert_same(summary.quantiles(2), np.float32([[4], [5]]))
     copy = pickle.loads(pickle.dumps(summary)).add(np.float32([[9, 9]] * 4))
     assert_same(copy.quantiles(2), np.float32([[8], [9]]))
-    with pytest.raises(ValueError, match="version 1, got 2"):
-        copy.__setstate__(copy.__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match="up to version 2, got 3"):
+        copy.__setstate__(copy.__getstate__() | {"version": 3})
