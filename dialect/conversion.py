@@ -10,12 +10,24 @@ from numpy.typing import NDArray
 
 from . import scope, shaped, sizes
 from .attributes import UNSIGNED
-from .builder import create, defining_op, int_type
-from .checks import RangeError
+from .builder import Expr, create, defining_op, int_type
+from .checks import RangeError, check, verbatim
 from .compute import MAX_RANK, compute, element, filled, from_elements
-from .dtypes import BOOL, FLOAT64, INT64, UINT64, DType, as_dtype, dtype_of, element_type
+from .dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    as_dtype,
+    dtype_of,
+    element_type,
+    is_float,
+    is_integer,
+)
 from .items import Item
-from .scalars import cast, typed
+from .nest import innermost
+from .scalars import cast, sorts_before, typed
 from .sizes import Size, symbol
 from .stand_ins import StandIn
 from .tensor import OPERATORS, Sample, Tensor
@@ -25,7 +37,8 @@ MAX_CONSTANT_BYTES = 1 << 16
 size does not show in the compile time or in printed IR."""
 
 
-def as_tensor(value: Any, name: str) -> Tensor:
+def as_tensor(value: Any, name: str, *, may_round: bool = False) -> Tensor:
+    """`may_round` is for a list of traced numbers that has been asked to become floats."""
     if isinstance(value, Tensor):
         value.check_scope()
         return value
@@ -40,7 +53,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
     if isinstance(value, list | tuple) and holds_traced(value):
         if (whole := Item.array_of(value)) is not None:
             return whole
-        return _from_traced_list(value, name)
+        return _from_traced_list(value, name, may_round)
     tracing = scope.current()
     array = tracing.as_array(value, name) if tracing else np.asarray(value)
     x = _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
@@ -51,15 +64,20 @@ def as_tensor(value: Any, name: str) -> Tensor:
     return x
 
 
-def as_shared(value: Any, name: str) -> Tensor:
+def as_shared(value: Any, name: str, *, may_round: bool = False) -> Tensor:
     """As `as_tensor`, for an array that is to be updated, or viewed."""
-    return as_tensor(
-        value._as_tensor(is_shared=True) if isinstance(value, StandIn) else value, name
-    )
+    shared = value._as_tensor(is_shared=True) if isinstance(value, StandIn) else value
+    return as_tensor(shared, name, may_round=may_round)
+
+
+def asks_for_floats(dtype: Any) -> bool:
+    return dtype is not None and is_float(as_dtype(dtype, "dtype"))
 
 
 def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
     """Reads a list straight into `dtype`: by way of its own, large integers lose digits."""
+    if _holds_masked(numbers):
+        raise TypeError(f"{name} holds a masked array, whose mask would be lost; pass its filled()")
     try:
         # NumPy would also parse text, and turn None into NaN.
         if np.asarray(numbers).dtype.kind not in "biuf" and not all(
@@ -71,6 +89,13 @@ def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
         raise RangeError(f"{name} must fit in {dtype}: {error}") from None
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
+
+
+def _holds_masked(items: Any, depth: int = 0) -> bool:
+    if not isinstance(items, list | tuple):
+        return bool(np.ma.is_masked(items))
+    is_plain = depth > MAX_RANK or set(map(type, items)) <= {int, float}
+    return not is_plain and any(_holds_masked(item, depth + 1) for item in items)
 
 
 def size_as_tensor(size: Size) -> Tensor:
@@ -143,23 +168,46 @@ def holds_traced(items: Any, depth: int = 0) -> bool:
     return isinstance(items, Tensor | Size | StandIn | ir.Value)
 
 
-def _flatten(items: Any, name: str) -> tuple[list[Tensor], tuple[int, ...]]:
+def flattened(items: Any, name: str) -> tuple[list[Any], tuple[int, ...]]:
+    """The items of a nested list, and its shape."""
     if not isinstance(items, list | tuple):
-        return [as_tensor(items, name)], ()
-    rows = [_flatten(item, name) for item in items]
+        return [items], ()
+    rows = [flattened(item, name) for item in items]
     if len({shape for _, shape in rows}) != 1:
         raise ValueError(f"the rows of {name} must all have the same, non-zero length")
     return [leaf for leaves, _ in rows for leaf in leaves], (len(rows), *rows[0][1])
 
 
-def _from_traced_list(items: Any, name: str) -> Tensor:
+def may_be_rounded(items: list[Tensor]) -> list[Tensor]:
+    """The 64-bit integers among them, unless an integer dtype holds them all."""
+    kinds = {x.dtype.kind for x in items if x.dtype == UINT64 or x.dtype.kind not in "bu"}
+    return [x for x in items if len(kinds) > 1 and is_integer(x.dtype) and x.dtype.itemsize == 8]
+
+
+def _from_traced_list(items: Any, name: str, may_round: bool) -> Tensor:
     """A list that was an argument of the jitted function arrives as a list of traced numbers."""
-    leaves, shape = _flatten(items, name)
+    given, shape = flattened(items, name)
+    leaves = [as_tensor(item, name) for item in given]
+    for leaf in () if may_round or innermost() else may_be_rounded(leaves):
+        if leaf.literal is None or float(leaf.literal) != leaf.literal:
+            _require_float_holds(leaf, name)
     if any(leaf.ndim for leaf in leaves):
         stacked: Tensor = OPERATORS["stack"](leaves).reshape(*shape, *leaves[0].shape)
         return stacked
     dtype = as_dtype(np.result_type(*{leaf.dtype for leaf in leaves}), f"the dtype of {name}")
     return from_elements([cast(element(leaf), dtype) for leaf in leaves], shape)
+
+
+def _require_float_holds(x: Tensor, name: str) -> None:
+    def is_rounded(*i: Expr) -> Expr:
+        near = cast(x[i], FLOAT64)
+        return sorts_before(x[i], near) | sorts_before(near, x[i])
+
+    message = (
+        f"{verbatim(name)} has an int that would be rounded, as its other numbers need float64; "
+        "make an array of the dtype that you mean"
+    )
+    check(~element(compute(x.shape, is_rounded).any()), ValueError, message)
 
 
 def _is_unsigned(value: ir.Value) -> bool:

@@ -13,8 +13,9 @@ from mlir import ir
 
 from . import elements, scope, stand_ins
 from .compute import check_rank
-from .conversion import as_shared, as_tensor, to_ir
+from .conversion import as_shared, as_tensor, asks_for_floats, to_ir
 from .dtypes import is_float
+from .mixed import as_searched
 from .sizes import Dim, Shape, Size
 from .tensor import OPERATORS, Tensor
 
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 
 Scalar: TypeAlias = Annotated[Any, "a Tensor of shape ()"]
 Array: TypeAlias = Annotated[Tensor, "not from a list"]
+Searched: TypeAlias = Annotated[Tensor, "or Mixed, for a list that no dtype holds"]
 Sizes: TypeAlias = Annotated[Any, "integers that may be symbolic, among other things"]
 Device: TypeAlias = Annotated[Any, "the Array API's device, which the target decides"]
 
@@ -37,7 +39,7 @@ class Kind(enum.Enum):
 
 
 _KINDS = (
-    (Kind.ARRAY, (Tensor, Tensor | None, Array, Scalar)),
+    (Kind.ARRAY, (Tensor, Tensor | None, Array, Scalar, Searched)),
     (Kind.ARRAYS, (Sequence[Tensor], list[Tensor])),
     (Kind.COUNTS, (Tensor | Dim,)),
     (Kind.SIZES, (Shape, Sizes)),
@@ -74,8 +76,8 @@ class Parameter:
             )
         return {f"{self.name}[{k}]": item for k, item in enumerate(value)}
 
-    def convert(self, value: Any, is_viewed: bool) -> Any:
-        to_tensor = as_shared if is_viewed else as_tensor
+    def convert(self, value: Any, is_viewed: bool, may_round: bool) -> Any:
+        to_tensor = functools.partial(as_shared if is_viewed else as_tensor, may_round=may_round)
         if self.kind is Kind.ARRAYS:
             return [to_tensor(item, name) for name, item in self.arrays_in(value).items()]
         if self.annotation is Device and not (value is None or _is_cpu(value)):
@@ -85,6 +87,8 @@ class Parameter:
             )
         if not self.is_array(value):
             return stand_ins.static(value)
+        if self.annotation is Searched:
+            return as_searched(value, self.name)
         tensor = to_tensor(value, self.name)
         if self.annotation is Scalar and tensor.ndim:
             raise ValueError(f"{self.name} must be a scalar, of shape (), got shape {tensor.shape}")
@@ -159,9 +163,9 @@ def operator(
     name, signature = define.__name__, inspect.signature(define, eval_str=True)
     declared = parameters(signature)
 
-    def converted(key: str, value: Any) -> Any:
+    def converted(key: str, value: Any, may_round: bool) -> Any:
         """A definition may change its arguments in place, which its caller must not see."""
-        new = declared[key].convert(value, is_view)
+        new = declared[key].convert(value, is_view, may_round)
         if is_view or declared[key].kind is Kind.STATIC:
             return new
         return _each(lambda x: x.detached() if isinstance(x, Tensor) else x, new)
@@ -193,7 +197,8 @@ def operator(
                 _require_function_body(name)
                 entered.enter_context(scope.entered(scope.OnIr()))
             entered.enter_context(ir.Location.current or ir.Location.unknown())
-            given.update({key: converted(key, value) for key, value in given.items()})
+            may_round = name == "asarray" and asks_for_floats(given["dtype"])
+            given.update({key: converted(key, value, may_round) for key, value in given.items()})
             _refuse_huge(given, name)
             if elements.names_loops(given.get("axis")):
                 return elements.along_loops(

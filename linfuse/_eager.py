@@ -10,6 +10,7 @@ from mlir import ir
 
 from . import _reasons, _tracing
 from ._cache import Cache
+from ._column_calls import SEARCHES, as_ranks, one_hot_indices, require_one_order
 from ._copying import WITH_COPY, heeding_copy
 from ._jit import written_to
 from ._large import TAKE_DASK, large_call
@@ -18,9 +19,11 @@ from ._trees import static_key
 from .dialect import ops, scope
 from .dialect.arguments import is_sequence, several
 from .dialect.conversion import holds_traced
+from .dialect.ops.searching import searchsorted
 from .dialect.registry import Kind, Parameter
 from .dialect.tensor import Tensor
 from .runtime.arrays import Array
+from .runtime.exactness import RoundingError
 from .runtime.patterns import Pattern
 
 MAX_STATIC_SIZE = 16
@@ -184,6 +187,8 @@ def eager(operator: Any) -> Callable[..., Any]:
 
     dispatcher, takes_dask = cache.dispatcher, name in TAKE_DASK and is_built_in(operator)
 
+    takes_codes = name == "one_hot" and is_built_in(operator)
+
     @functools.wraps(operator, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         result = dispatcher.call(args, kwargs)
@@ -192,6 +197,11 @@ def eager(operator: Any) -> Callable[..., Any]:
     def serve(passed: tuple[Any, ...], named: dict[str, Any]) -> Any:
         args, kwargs = passed, dict(named)
         out = kwargs.pop("out", None)
+        require_one_order(name, [*args, *kwargs.values()])
+        if takes_codes and args:
+            args = (one_hot_indices(args[0]), *args[1:])
+        elif takes_codes and "indices" in kwargs:
+            kwargs["indices"] = one_hot_indices(kwargs["indices"])
         if scope.current() is not None and (
             always_traces or holds_traced([*args, *kwargs.values()])
         ):
@@ -212,7 +222,15 @@ def eager(operator: Any) -> Callable[..., Any]:
             *((declared[key], value) for key, value in kwargs.items()),
         ]
         call = _Call(operator, given, len(args))
-        return cache.run(call, out, _Form(call, declared, passed, named))
+        try:
+            return cache.run(call, out, _Form(call, declared, passed, named))
+        except RoundingError:
+            if name not in SEARCHES or not is_built_in(operator):
+                raise
+        bound = signature.bind(*args, **kwargs).arguments
+        ranks = as_ranks(name, bound, eager(searchsorted))
+        ranked = [(declared[key], value) for key, value in (bound | ranks).items()]
+        return cache.run(_Call(operator, ranked, 0), out)
 
     if name in WITH_COPY and is_built_in(operator):
         function = heeding_copy(function, signature)

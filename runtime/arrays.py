@@ -1,6 +1,8 @@
 """Turns what users pass into NumPy arrays that compiled code can read, if possible in place."""
 
+import itertools
 import math
+from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -8,10 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .dtypes import DTYPES, SUPPORTED, dtype_named
+from .exactness import exact_list, joined_columns
+from .frames import read_columns
 from .tensors import from_dlpack
 
 Array: TypeAlias = NDArray[Any]
 
+_LISTS = (list, tuple, deque)
+_MAX_RANK = 64
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _ON_CPU = "and must be on the CPU, unless it is on an NVIDIA GPU and an argument for target='cuda'"
 
@@ -42,8 +48,6 @@ def as_array(value: Any, name: str) -> Array:
         return array
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
-        if hasattr(value, "columns"):
-            got = f"a frame whose columns together have the dtype {array.dtype}"
         raise TypeError(
             f"{name} must hold numbers of one of the dtypes {', '.join(DTYPES)}; got {got}"
         )
@@ -57,7 +61,8 @@ def pinned(value: Any) -> Any:
 
 
 def refuse_masked(value: Any, name: str) -> None:
-    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+    mask = np.ma.getmask(value) if isinstance(value, np.ndarray) else getattr(value, "mask", None)
+    if isinstance(mask, np.ndarray | np.bool) and mask.dtype == bool and mask.any():
         raise TypeError(
             f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)"
         )
@@ -73,11 +78,50 @@ def _convert(value: Any, name: str) -> Array:
     if isinstance(value, np.ndarray):
         refuse_masked(value, name)
         return np.asarray(value)
+    if isinstance(value, range):
+        return exact_list(value, _from_other(value, name), name)
+    if isinstance(value, _LISTS):
+        return _from_list(value, name)
+    if (columns := read_columns(value, name)) is not None:
+        return joined_columns(columns, name)
+    if hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__array__"):
+        value = value.compute()  # Its `__array__` would drop a mask.
+    refuse_masked(value, name)
+    return _convert(_from_other(value, name), name)
+
+
+def _from_list(items: Any, name: str) -> Array:
+    level, kinds, seen = items, set(map(type, items)), {id(items)}
+    while kinds and kinds <= {list, tuple} and id(level[0]) not in seen:  # It may hold itself.
+        seen.add(id(level[0]))
+        level = list(itertools.chain.from_iterable(level))
+        kinds = set(map(type, level))
+    if not all(issubclass(kind, int | float | np.generic) or kind is np.ndarray for kind in kinds):
+        items = with_plain_rows(items, name)
+    array = _from_other(items, name)
+    return array if kinds == {float} else exact_list(items, array, name)
+
+
+def with_plain_rows(item: Any, name: str, depth: int = 0) -> Any:
+    """With NumPy's arrays in place of other rows, whose masks and nulls it would misread."""
+    if isinstance(item, _LISTS):
+        if depth > _MAX_RANK:
+            raise ValueError(
+                f"{name} cannot be read as an array: it has over {_MAX_RANK} dimensions"
+            )
+        return [with_plain_rows(x, f"{name}[{k}]", depth + 1) for k, x in enumerate(item)]
+    is_row = hasattr(type(item), "__array__") or hasattr(type(item), "__dlpack__")
+    return _convert(item, name) if is_row else item
+
+
+def _from_other(value: Any, name: str) -> Array:
+    """It may give a masked array."""
     try:
         if not hasattr(value, "__dlpack__"):
             if hasattr(value, "__cuda_array_interface__"):
                 raise TypeError(f"it is on a GPU, {_ON_CPU}")
-            return np.asarray(value)
+            array: Array = np.asanyarray(value)
+            return array
         if (device := value.__dlpack_device__()[0]) not in (_DLPACK_CPU, _DLPACK_PINNED):
             raise TypeError(f"it is on a device of DLPack type {int(device)}, {_ON_CPU}")
         return from_dlpack(value)

@@ -98,6 +98,43 @@ def from_arrow(array: Any) -> Column:
     raise _no_numbers(kind)
 
 
+def codes_from_pandas(column: Any) -> Column:
+    """As `from_pandas`, but categories give their codes. So it is with the next two."""
+    pandas, array = sys.modules["pandas"], getattr(column, "array", column)
+    if isinstance(column.dtype, pandas.CategoricalDtype):
+        return Column(array.codes)
+    if isinstance(column.dtype, pandas.ArrowDtype):
+        return codes_from_arrow(array.__arrow_array__())
+    return from_pandas(column)
+
+
+def codes_from_polars(series: Any) -> Column:
+    polars = sys.modules["polars"]
+    if series.dtype == polars.Categorical:
+        raise TypeError(
+            "is a Polars Categorical, whose codes depend on what else the process has seen; "
+            "cast it to a polars.Enum of its categories"
+        )
+    return from_polars(series.to_physical() if series.dtype == polars.Enum else series)
+
+
+def codes_from_arrow(array: Any) -> Column:
+    arrow = sys.modules["pyarrow"]
+    if not arrow.types.is_dictionary(array.type):
+        return from_arrow(array)
+    chunks = [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)]
+    if not all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:]):
+        raise ValueError(
+            "has chunks with different dictionaries, so a code has no one meaning; encode them "
+            "with one dictionary, as unify_dictionaries() does"
+        )
+    codes = from_arrow(arrow.chunked_array([x.indices for x in chunks], array.type.index_type))
+    if not chunks or not chunks[0].dictionary.null_count:
+        return codes
+    nulls = _arrow_nulls(chunks[0].dictionary)
+    return _taken(Column(np.arange(len(nulls)) * ~nulls, nulls), codes)
+
+
 def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
     """`scale` is that of decimals, where their column declares one."""
     kinds = set(map(type, items))
@@ -134,7 +171,7 @@ def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
 def _no_numbers(kind: object) -> TypeError:
     return TypeError(
         f"has the type {kind!s:.80}, but must hold bools, integers, floats or decimals; leave "
-        "it out, or convert it to numbers (times and durations in a unit of your choice)"
+        "it out, or convert it to numbers: times in a unit of your choice, categories as codes"
     )
 
 
@@ -150,7 +187,9 @@ def _spread(column: Column, missing: NDArray[np.bool_]) -> Column:
 
 def _taken(column: Column, indices: Column) -> Column:
     is_float = column.values.dtype.kind not in "biu"
-    picks = indices.values if indices.missing is None else np.where(indices.missing, -1, indices[0])
+    picks = indices.values.astype(np.intp)
+    if indices.missing is not None:
+        picks[indices.missing] = -1
     null = np.array([np.nan if is_float else 0], column.values.dtype)
     values = np.concatenate([column.values, null])[picks]
     if is_float:

@@ -5,12 +5,13 @@ import importlib.util
 import itertools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .column_readers import Column, from_arrow, from_numpy, from_objects, from_pandas, from_polars
+from . import column_readers as readers
+from .column_readers import Column, from_numpy, from_objects
 from .columns import Block, Columns
 from .dtypes import DTYPES, SUPPORTED
 
@@ -20,25 +21,57 @@ _SIGNS = ("columns", "to_frame", "__arrow_c_stream__", "__arrow_c_array__")
 """The class of any table or column has one of these."""
 
 
-def read_columns(value: Any, name: str) -> Columns | None:
-    """None for what is no table or column, such as an array, a list or a stream of batches."""
+def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | None:
+    """None for what is no table or column, such as an array, a list or a stream of batches.
+
+    A column of categories gives their values, or with `codes` their positions.
+    """
     value = native_table(value, name)
     if value is None:
         return None
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(value, pandas.DataFrame):
-        return _pandas_frame(value, name)
-    if polars and isinstance(value, polars.DataFrame):
-        return _polars_frame(value, name)
-    if hasattr(type(value), "column_names"):
-        names = tuple(value.column_names)
-        blocks = _blocks(from_arrow, enumerate(value.columns), name, names)
-        return Columns(value.shape, names, blocks)
-    read = from_polars if polars and isinstance(value, polars.Series) else from_pandas
-    label = getattr(value, "name", None)
-    labels = None if label is None or (isinstance(label, str) and not label) else (label,)
-    blocks = _blocks(from_arrow if _is_arrow(value) else read, [(0, value)], name, labels, False)
-    return Columns((len(value),), labels, blocks)
+    read: Callable[[Any], Column]
+    if _is_arrow(value):
+        read = readers.codes_from_arrow if codes else readers.from_arrow
+    elif polars and isinstance(value, (polars.Series, polars.DataFrame)):
+        read = readers.codes_from_polars if codes else readers.from_polars
+    else:
+        read = readers.codes_from_pandas if codes else readers.from_pandas
+    if (names := _names(value)) is None:
+        label = getattr(value, "name", None)
+        names = None if label is None or (isinstance(label, str) and not label) else (label,)
+        return Columns((len(value),), names, _blocks(read, [(0, value)], name, names, False))
+    if _is_arrow(value):
+        blocks, rest = list[Block](), list(enumerate(value.columns))
+    elif pandas and isinstance(value, pandas.DataFrame):
+        blocks, rest = _split_pandas(value)
+    else:
+        blocks, rest = _split_polars(value)
+    return Columns(value.shape, names, blocks + _blocks(read, rest, name, names))
+
+
+def frame_names(value: Any) -> tuple[Hashable, ...] | None:
+    """The names of a table's columns, without reading those. None for anything else."""
+    return _names(_unread(value))
+
+
+def has_categories(value: Any) -> bool:
+    """Whether it is a table or column that `read_columns` reads otherwise with `codes`."""
+    table = _unread(value)
+    if _is_arrow(table):
+        types = [table.type] if _names(table) is None else table.schema.types
+    else:
+        types = [getattr(table, "dtype", None)] if _names(table) is None else table.dtypes
+    starts = ("category", "dictionary<", "Enum", "Categorical")
+    return any(str(kind).startswith(starts) for kind in set(types))
+
+
+def with_columns(value: Any, positions: list[int]) -> Any:
+    """Those columns of a table, as a table."""
+    table = native_table(value, "a table")
+    if _is_arrow(table):
+        return table.select(positions)
+    return getattr(table, "iloc", table)[:, positions]
 
 
 def native_table(value: Any, name: str) -> Any:
@@ -94,6 +127,23 @@ def column_label(name: str, names: Sequence[Hashable] | None, position: int, is_
     return f"column {position} of {name}" if is_table else name
 
 
+def _unread(value: Any) -> Any:
+    """As `native_table`, but Dask computes nothing."""
+    if hasattr(type(value), "__dask_graph__"):
+        return value
+    with suppress(TypeError):  # Reading it will say what is wrong, with the argument's name.
+        return native_table(value, "")
+    return None
+
+
+def _names(table: Any) -> tuple[Hashable, ...] | None:
+    if hasattr(type(table), "column_names"):
+        return tuple(table.column_names)
+    if not hasattr(type(table), "columns") or hasattr(type(table), "to_frame"):
+        return None
+    return tuple(table.columns if isinstance(table.columns, list) else table.columns.tolist())
+
+
 def _is_row(item: Any) -> bool:
     return (
         hasattr(item, "__len__")
@@ -136,34 +186,43 @@ def _foreign_table(value: Any, name: str) -> Any:
     raise TypeError(f"{name} is Arrow data, which takes pyarrow or Polars to read; install either")
 
 
-def _pandas_frame(frame: Any, name: str) -> Columns:
-    names = tuple(frame.columns.tolist())
+def _split_pandas(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
+    """The blocks that it gives at once, and its other columns with their positions."""
+
+    def part(whole: Any, positions: list[int]) -> Any:
+        return whole if len(positions) == frame.shape[1] else whole.iloc[:, positions]
+
+    def is_view(positions: list[int]) -> bool:
+        head = frame.iloc[:1]
+        return np.may_share_memory(*(part(head, positions).to_numpy() for _ in range(2)))
+
     blocks, rest = [], []
     for dtype, positions in _grouped(frame.dtypes.tolist()).items():
-        if len(frame) < _LONG and isinstance(dtype, np.dtype) and dtype in SUPPORTED:
-            part = frame if len(positions) == len(names) else frame.iloc[:, positions]
-            blocks.append(Block(np.array(positions), np.require(part.to_numpy(), None, "A")))
+        is_plain = isinstance(dtype, np.dtype) and dtype in SUPPORTED
+        if is_plain and (len(frame) < _LONG or is_view(positions)):
+            blocks.append(
+                Block(np.array(positions), from_numpy(part(frame, positions).to_numpy())[0])
+            )
         else:
             rest += positions
-    if rest:
-        part = frame if len(rest) == len(names) else frame.iloc[:, sorted(rest)]
-        columns = zip(sorted(rest), (series for _, series in part.items()), strict=True)
-        blocks += _blocks(from_pandas, columns, name, names)
-    return Columns(frame.shape, names, blocks)
+    rest.sort()
+    series = [column for _, column in part(frame, rest).items()] if rest else []
+    return blocks, list(zip(rest, series, strict=True))
 
 
-def _polars_frame(frame: Any, name: str) -> Columns:
-    names, series = tuple(frame.columns), frame.get_columns()
-    blocks, rest = [], []
+def _split_polars(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
+    series, blocks, rest = frame.get_columns(), [], []
     for dtype, positions in _grouped(frame.dtypes).items():
-        is_plain = len(frame) < _LONG and str(dtype).lower() in DTYPES
+        matrix, is_plain = None, str(dtype).lower() in DTYPES
         if is_plain and (dtype.is_float() or not any(series[i].null_count() for i in positions)):
-            part = frame if len(positions) == len(names) else frame[:, positions]
-            blocks.append(Block(np.array(positions), from_numpy(part.to_numpy()).values))
-        else:
+            part = frame if len(positions) == len(series) else frame[:, positions]
+            with suppress(RuntimeError):  # It would have to copy.
+                matrix = part.to_numpy(allow_copy=len(frame) < _LONG)
+        if matrix is None:
             rest += positions
-    blocks += _blocks(from_polars, ((i, series[i]) for i in sorted(rest)), name, names)
-    return Columns(frame.shape, names, blocks)
+        else:
+            blocks.append(Block(np.array(positions), from_numpy(matrix).values))
+    return blocks, [(position, series[position]) for position in sorted(rest)]
 
 
 def _grouped(keys: Iterable[Any]) -> dict[Any, list[int]]:
@@ -198,28 +257,10 @@ def _joined(group: dict[int, Column]) -> list[Block]:
     if len(columns) == 1:
         mask = None if first.missing is None else first.missing[:, None]
         return [Block(positions, first.values[:, None], mask, first.scale)]
-    has_nulls = any(column.missing is not None for column in columns)
-    vectors = [column.values for column in columns]
     if rows >= _LONG:
-        if not has_nulls and (matrix := _side_by_side(vectors)) is not None:
-            return [Block(positions, matrix, None, first.scale)]
         return [block for item in group.items() for block in _joined(dict([item]))]
-    none = np.zeros(rows, bool)
-    masks = [none if column.missing is None else column.missing for column in columns]
-    return [
-        Block(positions, np.array(vectors).T, np.array(masks).T if has_nulls else None, first.scale)
-    ]
-
-
-def _side_by_side(vectors: list[NDArray[Any]]) -> NDArray[Any] | None:
-    """A view of vectors that lie at equal distances in one array, as pandas keeps them."""
-    first = vectors[0]
-    if first.base is None or any(
-        vector.base is not first.base or vector.strides != first.strides for vector in vectors
-    ):
-        return None
-    steps = set(np.diff([vector.ctypes.data for vector in vectors]).tolist())
-    if len(steps) > 1:
-        return None
-    shape, strides = (len(first), len(vectors)), (*first.strides, *steps)
-    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
+    values, mask = np.array([column.values for column in columns]).T, None
+    if any(column.missing is not None for column in columns):
+        none = np.zeros(rows, bool)
+        mask = np.array([none if x.missing is None else x.missing for x in columns]).T
+    return [Block(positions, values, mask, first.scale)]

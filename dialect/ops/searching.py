@@ -3,6 +3,8 @@
 Each is a count of the boundaries that lie below a value.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .. import arguments, sizes
@@ -11,11 +13,12 @@ from ..builder import Expr, if_else, index, index_type, select
 from ..checks import check
 from ..compute import compute, element, reduce
 from ..dtypes import INT32, INT64, NOWHERE, UINT64, DType
+from ..mixed import Mixed
 from ..promotion import agree
-from ..registry import Array, operator
+from ..registry import Array, Searched, operator
 from ..scalars import cast, sorts_before
 from ..sizes import Dim
-from ..tensor import Tensor
+from ..tensor import OPERATORS, Tensor
 
 SIZE_CLASSES = (7, 15, 31, 63, 127, 255, 511, 1023, 1 << 30)
 """A traced search is compiled for the first of these that bounds its boundaries. Each of the
@@ -25,7 +28,7 @@ small ones adds a level to the search tree; up to the last, positions are safe i
 @operator
 def bucketize(
     x: Array,
-    sorted_sequence: Tensor,
+    sorted_sequence: Searched,
     out_int32: bool = False,
     right: bool = False,
     name: str | None = None,
@@ -38,6 +41,7 @@ def bucketize(
     >>> lf.bucketize(np.array([0, 2, 5, 99]), [2, 4, 8])
     array([0, 0, 2, 3])
     """
+    sorted_sequence, x = _comparable(sorted_sequence, x)
     arguments.require_rank(sorted_sequence, "sorted_sequence", 1, 1)
     if not isinstance(name, str | None):
         raise TypeError(f"name must be a string or None, got {name!r:.60}")
@@ -47,12 +51,13 @@ def bucketize(
 
 
 @operator
-def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
+def digitize(x: Searched, bins: Searched, right: bool = False) -> Tensor:
     """The bin of each value, for edges that rise or fall. `right` closes a bin on the right.
 
     >>> lf.digitize([1, 5, 8], [8, 4, 2])
     array([3, 1, 0])
     """
+    bins, x = _comparable(bins, x)
     arguments.require_rank(bins, "bins", 1, 1)
     length, is_closed = sizes.extent(bins.shape[0]), arguments.flag(right, "right")
     last = index(length) - 1
@@ -75,8 +80,8 @@ def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
 
 @operator
 def searchsorted(
-    sorted_sequence: Tensor,
-    values: Tensor,
+    sorted_sequence: Searched,
+    values: Searched,
     side: str = "left",
     sorter: Tensor | None = None,
     out_int32: bool = False,
@@ -90,7 +95,8 @@ def searchsorted(
     array([[2, 3],
            [1, 3]])
     """
-    sequence, side = sorted_sequence, arguments.choice(side, "side", "left", "right")
+    sequence, values = _comparable(sorted_sequence, values)
+    side = arguments.choice(side, "side", "left", "right")
     arguments.require_rank(sequence, "sorted_sequence", 1)
     if sequence.ndim > 1:
         _check_same("values", "all but the last axis", values, sequence, sequence.ndim - 1)
@@ -98,6 +104,26 @@ def searchsorted(
     if sorter is not None:
         sequence = _in_order(sequence, sorter)
     return _count_below(sequence, values, side == "right", dtype)
+
+
+def _comparable(sequence: Tensor | Mixed, values: Tensor | Mixed) -> tuple[Tensor, Tensor]:
+    """If no dtype holds one of them, both become ranks, which compare as their numbers do.
+
+    A number's rank is how many boundaries lie below it plus how many do not lie above it.
+    """
+    if not isinstance(sequence, Mixed) and not isinstance(values, Mixed):
+        return sequence, values
+    parts = sequence.parts if isinstance(sequence, Mixed) else [sequence]
+    tables = [OPERATORS["sort"](part.reshape(-1)) for part in parts]
+
+    def ranks(x: Tensor | Mixed) -> Any:
+        if isinstance(x, Mixed):
+            return sum(ranks(part) * (x.which == k) for k, part in enumerate(x.parts))
+        return sum(
+            _count_below(t, x, or_equal, INT64) for t in tables for or_equal in (False, True)
+        )
+
+    return ranks(sequence), ranks(values)
 
 
 def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:

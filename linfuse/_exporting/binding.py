@@ -1,5 +1,6 @@
 """Checks a call of a loaded function against the parameters that it was exported with."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from .._labelled import library_of, narrow_names
 from .._trees import Structure
 from ..runtime.arrays import pinned
+from ..runtime.frames import frame_names, has_categories, with_columns
 from ..runtime.signature import ArraySpec
 from .constants import spelled
 from .description import NUMBERS, Description, Fixed, Input, Traced
@@ -19,6 +21,34 @@ AS_EXPORTED = object()
 
 def spec_of(given: Input) -> ArraySpec:
     return ArraySpec(given.dtype, (-1,) * given.rank, None)
+
+
+def names_of(leaf: Any) -> list[str] | None:
+    """Those of a frame's columns, as a file has them."""
+    names = frame_names(leaf) or ()
+    return [repr(x.item() if isinstance(x, np.generic) else x) for x in names] or None
+
+
+def in_order(wanted: Input, value: Any) -> Any:
+    """A frame with its columns as the example had them."""
+    known, given = wanted.names, wanted.names and names_of(value)
+    if not known or not given or known == given:
+        return value
+    if all(names == list(map(str, range(len(names)))) for names in (known, given)):
+        return value  # pandas numbers the columns that have no names.
+    absent, unknown = Counter(known) - Counter(given), Counter(given) - Counter(known)
+    faults = [
+        f"{fault} {', '.join(names):.200}"
+        for fault, names in (("lacks", absent), ("also has", unknown))
+        if names
+    ]
+    if faults or len(set(given)) < len(given):
+        raise ValueError(
+            f"{wanted.name} must have the columns {', '.join(known):.200}, as when it was "
+            f"exported, but {' and '.join(faults) or 'has another order, and a name twice'}"
+        )
+    positions = {name: position for position, name in enumerate(given)}
+    return with_columns(value, [positions[name] for name in known])
 
 
 def accepted(wanted: Input, value: Any, convert: Callable[[Any, str], Any]) -> Any:
@@ -148,6 +178,11 @@ def check_demands(function: Description, number: int, leaf: Any) -> None:
             f"{name} must follow the rules of {wanted}, as in the example of export, got one of "
             f"{given}, for which {function.name} may mean something else; convert it, as by "
             "numpy.asarray, or export the function with an example like it"
+        )
+    if demands.categories and not demands.categories[number] and has_categories(leaf):
+        raise TypeError(
+            f"{name} must hold plain numbers, as in the example of export, got categories, for "
+            f"which {function.name} would mean something else; pass their codes or their values"
         )
     if demands.columns:
         own, known = narrow_names(leaf), demands.columns[number]

@@ -27,6 +27,8 @@ class Input(NamedTuple):
     dtype: np.dtype[Any]
     rank: int
     is_number: bool
+    names: list[str] | None = None
+    """Of a frame's columns, each as its `repr`."""
 
 
 class Traced(NamedTuple):
@@ -72,6 +74,8 @@ class Demands(NamedTuple):
     """Which inputs are NumPy's scalars, if a 0-d array would behave otherwise, as in `x += 1`."""
     columns: list[list[str]] | None
     """If a column's own dtype matters, those of each input that is a frame with narrow ones."""
+    categories: list[bool] | None
+    """Which inputs may hold categories, if the code is not the same for those as for numbers."""
 
 
 class Description(NamedTuple):
@@ -111,7 +115,8 @@ def _input(described: Any, name: str) -> Input:
     rank = below(described.get("rank"), 1 if is_number else MAX_RANK + 1, "rank")
     if is_number and dtype.name not in NUMBERS:
         raise malformed("dtype", "that of a Python number", dtype.name)
-    return Input(name, dtype, rank, is_number)
+    names = optional(described, "names", list)
+    return Input(name, dtype, rank, is_number, names and [typed(x, str, "names") for x in names])
 
 
 def _parameter(described: Any, inputs: list[Input], arrays: list[Array]) -> Traced | Fixed:
@@ -153,7 +158,9 @@ def _demands(described: Any, count: int) -> Demands | None:
         return given and [typed(each, kind, key) for each in given]
 
     scalars, columns = for_each_input("scalars", bool), for_each_input("columns", list)
-    return Demands(libraries, any_library, c_order, scalars, columns)
+    return Demands(
+        libraries, any_library, c_order, scalars, columns, for_each_input("categories", bool)
+    )
 
 
 def describe(content: bytes) -> Description:

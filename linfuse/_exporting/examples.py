@@ -14,7 +14,7 @@ import numpy as np
 
 from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
-from .._labelled import labelled, labels_of, library_of, like_pandas, narrow_names
+from .._labelled import as_categories, labelled, labels_of, library_of, like_pandas, narrow_names
 from .._numbers import require_few
 from .._outside.identities import NANS
 from .._tracing import Traced, current, follow, is_weak, trace
@@ -22,9 +22,10 @@ from .._trees import Structure, flatten, leaf_names, unflatten
 from ..dialect.sizes import hint
 from ..dialect.tensor import Tensor
 from ..runtime.arrays import Array, as_array
+from ..runtime.frames import has_categories
 from ..runtime.gpu.importing import as_any_array
 from . import trees
-from .binding import accepted
+from .binding import accepted, in_order, names_of
 from .constants import spelled
 from .description import Input
 from .guards import Shapes
@@ -132,7 +133,7 @@ class Example:
                         f"{error}{NOT_AN_ARRAY * (not hasattr(leaf, 'shape'))}"
                     ) from None
                 self._leaves.append(leaf)
-                own.append(Input(name, array.dtype, array.ndim, is_weak(leaf)))
+                own.append(Input(name, array.dtype, array.ndim, is_weak(leaf), names_of(leaf)))
                 self.shapes.append(tuple(array.shape))
         self.inputs = [each for own in self._inputs.values() for each in own]
         require_few(self._leaves, (each.name for each in self.inputs))
@@ -195,12 +196,15 @@ class Example:
         has_frames = any(len(shape) == 2 for shape in shapes)
         mixed = [like_pandas(shape, is_mixed=True) for shape in shapes]
         needs_columns = has_frames and self._code(mixed) != tables
+        categorical = list(map(as_categories, self._labels, map(len, shapes)))
+        needs_numbers = self._code(categorical) != own
         return {
             "libraries": list(map(library_of, self._leaves)),
             "any_library": own == tables == self._code([None] * len(shapes)),
             "c_order": self._code(self._labels, in_c_order=False) != own,
             "scalars": scalars if needs_scalars else None,
             "columns": list(map(narrow_names, self._leaves)) if needs_columns else None,
+            "categories": list(map(has_categories, self._leaves)) if needs_numbers else None,
         }
 
     def _refuse_identities(self) -> None:
@@ -318,6 +322,7 @@ class Example:
             "tree": tree,
             "inputs": [
                 {"dtype": each.dtype.name, "rank": each.rank, "number": each.is_number}
+                | ({"names": each.names} if each.names else {})
                 for each in self._inputs[name]
             ],
             "default": None if defaults is None else list(map(number_of, defaults)),
@@ -329,6 +334,7 @@ class Example:
         if argument.default is not _NONE:
             with suppress(TypeError, ValueError):
                 leaves = trees.numbered(self._structures[name], argument.default, name, 0)
+                leaves = [(k, in_order(inputs[k], leaf)) for k, leaf in leaves]
                 # In another dtype, the function would compute something else with it.
                 kinds = [(is_weak(leaf), as_array(leaf, name).dtype) for _, leaf in leaves]
                 if kinds == [(inputs[k].is_number, inputs[k].dtype) for k, _ in leaves]:

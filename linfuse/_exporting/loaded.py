@@ -59,6 +59,7 @@ class Loaded:
         own = {key: value for key, value in kwargs.items() if key != self._out_key}
         given = binding.by_name(function, args, own)
         defaults, leaves = binding.defaults_of(function, given), binding.leaves_of(function, given)
+        leaves = [(k, binding.in_order(function.inputs[k], leaf)) for k, leaf in leaves]
         convert = as_array if self._target == "cpu" else as_any_array
         found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
         for number, leaf in leaves:

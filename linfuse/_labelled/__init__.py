@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..dialect.tensor import Tensor
+from ..runtime.frames import frame_names, has_categories
 from ..runtime.updates import is_immutable
 from .base import Labelled
 from .columns import column_dtypes, narrow_dtypes
+from .foreign import Foreign, Schema
 from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
 from .tables import Axis, Rules, Table
@@ -36,6 +38,27 @@ def library_of(leaf: Any) -> str:
     if issubclass(kind, np.ndarray):
         return kind.__name__
     return "torch" if hasattr(kind, "__torch_function__") else Rules.of(leaf).library
+
+
+def column_names(x: Any) -> tuple[Hashable, ...] | None:
+    """Of a traced frame, whose specialization serves no others. None for anything else."""
+    return x._names if isinstance(x, Table) else x._schema.names if isinstance(x, Foreign) else None
+
+
+def is_categorical(x: Any) -> bool:
+    """Whether it is traced, and stands for categories. Its tensor holds their values."""
+    if isinstance(x, Foreign):
+        return x._schema.is_categorical
+    return isinstance(x, Table) and x._rules.is_categorical
+
+
+def as_categories(labels: Any, rank: int) -> Any:
+    """The labels that an input would have if its numbers were categories."""
+    if not rank:
+        return labels
+    kind, rules, axes = labels if isinstance(labels, tuple) else (np.ndarray, None, ())
+    rules = rules or Schema(None, True)
+    return kind, rules._replace(is_categorical=True), axes
 
 
 def narrow_names(leaf: Any) -> list[str]:
@@ -67,7 +90,8 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         if (kind := type(leaf)) in (np.ndarray, int, float) or issubclass(kind, np.generic):
             return None
         if not is_labelled(kind):
-            return _IMMUTABLE if is_immutable(leaf) else None
+            schema = Schema(frame_names(leaf), has_categories(leaf))
+            return (kind, schema, ()) if any(schema) else _IMMUTABLE if is_immutable(leaf) else None
         if issubclass(kind, np.ndarray) or hasattr(kind, "__torch_function__"):
             return kind, None, ()
         rules = Rules.of(leaf)
@@ -78,6 +102,8 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
             axes = [axis(index, k == 1) for k, index in enumerate(leaf.axes)]
         if dtypes := (column_dtypes if may_compare else narrow_dtypes)(leaf):
             axes[1] = (axes[1] or Axis("by position"))._replace(dtypes=dtypes)
+        if len(axes) == 2:
+            axes[1] = (axes[1] or Axis("by position"))._replace(names=frame_names(leaf))
         return kind, rules, tuple(axes)
 
     return tuple(map(described, range(len(leaves)), leaves))
@@ -92,6 +118,8 @@ def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
         x._is_immutable = True
         return x
     kind, rules, axes = labels
+    if isinstance(rules, Schema):
+        return Foreign(x, kind, rules)
     if rules is None:
         if not issubclass(kind, np.ndarray):
             return TorchTensor(x, kind)
@@ -105,5 +133,7 @@ def from_outside(x: Tensor, value: Any) -> Tensor | Labelled:
     kind, rules, axes = labels
     if hasattr(value, "axes"):
         fixed = (tuple(map(repr, index)) for index in value.axes)
-        axes = tuple(Axis(object(), x, old.dtypes) for x, old in zip(fixed, axes, strict=True))
+        axes = tuple(
+            old._replace(origin=object(), labels=x) for x, old in zip(fixed, axes, strict=True)
+        )
     return labelled(x, (kind, rules, axes))

@@ -14,13 +14,15 @@ from ..dialect import arguments, scope
 from ..dialect.conversion import as_tensor
 from ..dialect.dtypes import BOOL, INT64, UINT64, is_float
 from ..dialect.tensor import OPERATORS, Tensor
+from ..runtime.frames import has_categories
 from .base import Labelled, as_numpy, plain
 from .columns import Dtypes, by_column
 from .methods import as_python_number, reduced, require, running, within
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
 _ALL_ARITHMETIC = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
-_OPERATORS = [*_ALL_ARITHMETIC, *"lt le gt ge eq ne".split()]
+_COMPARISONS = "lt le gt ge eq ne".split()
+_OPERATORS = [*_ALL_ARITHMETIC, *_COMPARISONS]
 _OPERATORS += "less less_equal greater greater_equal equal not_equal".split()
 _DIVISIONS = ("floordiv", "floor_divide", "mod", "remainder")
 _LOGICAL = ("and", "or", "xor", "bitwise_and", "bitwise_or", "bitwise_xor")
@@ -41,6 +43,8 @@ class Axis(NamedTuple):
     labels: tuple[str, ...] | None = None
     dtypes: Dtypes = None
     """Of a frame's columns, if they differ. Its tensor has one dtype that holds them all."""
+    names: tuple[Hashable, ...] | None = None
+    """Of a frame's columns, as its library has them."""
 
 
 class Rules(NamedTuple):
@@ -49,15 +53,27 @@ class Rules(NamedTuple):
     """Whether it has a missing value of its own, which the code sees as NaN. Few operations treat
     the two alike."""
     is_categorical: bool = False
+    converted: str = ""
+    """What else it holds that does not compute as the numbers that the code sees."""
 
     @staticmethod
     def of(value: Any) -> Rules:
         packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
+        if "pandas" not in packages and "polars" not in packages:
+            return Rules("xarray")
+        is_frame = len(value.shape) == 2
+        dtypes = set(value.dtypes) if is_frame else {value.dtype}
+        names = {str(dtype).lower() for dtype in dtypes}
+        has_bools = any("bool" in name for name in names)
         if "pandas" not in packages:
-            return Rules("polars", True) if "polars" in packages else Rules("xarray")
-        dtypes = list(value.dtypes) if value.ndim == 2 else [value.dtype]
+            is_widened = has_bools and len(names) == 1 and np.asarray(value.null_count()).any()
+            converted = "objects" if "object" in names else "bools with nulls" * bool(is_widened)
+            return Rules("polars", True, converted=converted)
         has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
-        return Rules("pandas", has_nulls, any(dtype.name == "category" for dtype in dtypes))
+        converted = "objects" * any("object" in name for name in names)
+        if has_bools and (any("bool" not in x for x in names) or (has_nulls and _has_na(value))):
+            converted = "bools beside numbers or nulls"
+        return Rules("pandas", has_nulls, has_categories(value), converted)
 
 
 class Table(Labelled):
@@ -96,6 +112,18 @@ class Table(Labelled):
         columns = self._axes[1] if len(self._axes) == 2 else None
         return columns.dtypes if columns else None
 
+    @property
+    def _names(self) -> tuple[Hashable, ...] | None:
+        columns = self._axes[1] if len(self._axes) == 2 else None
+        return columns.names if columns else None
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        result = super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        if isinstance(result, Table) and result._rules.library == "polars" and result._names:
+            # Of a Polars frame NumPy makes an array, which has no names.
+            vars(result)["_axes"] = tuple(x and x._replace(names=None) for x in result._axes)
+        return result
+
     def _has(self, name: str) -> bool:
         columns = self._axes[1] if len(self._axes) == 2 else None
         return super()._has(name) or repr(name) in ((columns and columns.labels) or ())
@@ -103,6 +131,8 @@ class Table(Labelled):
     def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
         if self._rules.is_categorical:
             self._refuse(f"{what} on categories")
+        if self._rules.converted:
+            self._refuse(f"{what} on {self._rules.converted}")
         message = (
             f"{what} of a {self._kind.__name__} treats missing values in a way that jit does not; "
             "fill or drop them before the call"
@@ -139,6 +169,9 @@ class Table(Labelled):
         for x in operands:
             if isinstance(x, Table):
                 x._check_use(name, not x._rules.has_nulls or name in _ARITHMETIC or not is_operator)
+        orders = {x._names for x in operands if isinstance(x, Table) and x._names}
+        if self._rules.library == "polars" and name in _COMPARISONS and len(orders) > 1:
+            raise ValueError("Polars compares only frames that have the same columns in one order")
         if is_operator and self._rules.library != "xarray":
             tensors = list(map(as_python_number, tensors))
         if self._rules.library == "polars" and name in _ALL_ARITHMETIC:
@@ -381,6 +414,10 @@ class Table(Labelled):
 
 
 _AXES = {"index": 0, "columns": 1}
+
+
+def _has_na(value: Any) -> bool:
+    return bool(np.asarray(sys.modules["pandas"].isna(value)).any())
 
 
 def _series_of(frame: type) -> type:
