@@ -11,8 +11,8 @@ x, ids, edges = np.ones((2, 3), "f4"), np.arange(3), np.float32([1, 2, 3])
 refused(lf.one_hot, ids, 0)
 # CHECK-NEXT: TypeError: depth must be an integer, got 2.5
 refused(lf.one_hot, ids, 2.5)
-# CHECK-NEXT: ValueError: axis must lie in [-1, 1], the rank of indices, got -2
-refused(lf.one_hot, ids, 3, axis=-2)
+# CHECK-NEXT: ValueError: axis must lie in [-2, 1], the result's axes, got -3
+refused(lf.one_hot, ids, 3, axis=-3)
 # CHECK-NEXT: ValueError: off_value must be a scalar, of shape (), got shape (2,)
 refused(lf.one_hot, ids, 3, off_value=[0, 1])
 # CHECK-NEXT: TypeError: dtype must be one of bool, int8, {{.*}}, float64; got 'complex64'
