@@ -4,7 +4,9 @@
 """
 
 import argparse
+import resource
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +22,8 @@ from linfuse.sklearn import Bucketizer
 
 Row = tuple[str, Callable[[], Any], Callable[[], Any]]
 
+FEW_ROWS, IS_MAC = 200, sys.platform == "darwin"
+
 
 def medians(functions: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
     times: list[list[float]] = [[] for _ in functions]
@@ -33,20 +37,26 @@ def medians(functions: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
 
 def check(fitted: Bucketizer, x: Any, weights: Any) -> None:
     """The weights are whole numbers, so NumPy's sums of them are exact."""
-    bins = fitted.transform(x)
+    bins, count = fitted.transform(x), fitted.n_bins
     for column, edges, found in zip(x.T, fitted.bin_edges_, bins.T, strict=True):
+        own, buckets = np.ones(len(x)) if weights is None else weights, count
+        if is_tied := own[column == 0].sum() > own.sum() / 2:  # The zeros get the first bucket.
+            own, buckets = np.where(column == 0, 0, own), count - 1
         order = np.argsort(column)
-        through = np.cumsum(np.ones(len(x)) if weights is None else weights[order])
-        ranks = np.arange(1, fitted.n_bins) * through[-1] / fitted.n_bins
+        through = np.cumsum(own[order])
+        ranks = np.arange(0 if is_tied else 1, buckets) * through[-1] / buckets
         wanted = column[order[np.searchsorted(through, ranks, "right")]]
         np.testing.assert_array_equal(edges[1:-1], wanted, strict=True)
         np.testing.assert_array_equal(found, np.searchsorted(wanted, column, "right"))
 
 
-def rows_for(title: str, x: Any, bins: int, weights: Any = None) -> list[Row]:
+def peer(bins: int, **options: Any) -> Any:
     method = "averaged_inverted_cdf"  # The default in 1.9. That in 1.7 takes no weights.
-    ours = Bucketizer(bins)
-    theirs = KBinsDiscretizer(bins, encode="ordinal", quantile_method=method, subsample=None)
+    return KBinsDiscretizer(bins, encode="ordinal", quantile_method=method, **options)
+
+
+def rows_for(title: str, x: Any, bins: int, weights: Any = None) -> list[Row]:
+    ours, theirs = Bucketizer(bins), peer(bins, subsample=None)
     fits = [lambda each=each: each.fit(x, sample_weight=weights) for each in (ours, theirs)]
     check(fits[0](), x, weights)
     return [
@@ -55,11 +65,28 @@ def rows_for(title: str, x: Any, bins: int, weights: Any = None) -> list[Row]:
     ]
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if IS_MAC else 1e6 / 1024)
+
+
+def wide_fit(columns: int, bins: int) -> str:
+    """It must run first, so that the process's peak is this fit's."""
+    x = np.random.default_rng(0).standard_normal((FEW_ROWS, columns))
+    before, start = peak_megabytes(), time.perf_counter()
+    Bucketizer(bins).fit(x)
+    return (
+        f"A fit of {FEW_ROWS} by {columns:,} float64 ({x.nbytes / 1e6:.0f} MB) takes "
+        f"{time.perf_counter() - start:.1f} s, and raises the process's peak memory from "
+        f"{before:.0f} to {peak_megabytes():.0f} MB."
+    )
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"rows": 2_000_000, "columns": 20, "bins": 32, "rounds": 5}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, rng = parser.parse_args(arguments), np.random.default_rng(0)
+    wide = wide_fit(options.rows // 20, options.bins)
     x, bins = rng.standard_normal((options.rows, options.columns), "float32"), options.bins
     weights, chunks = rng.integers(1, 100, len(x)).astype("float64"), np.array_split(x, 20)
 
@@ -68,6 +95,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     streamed()
     rows = rows_for("", x, bins)
+    default = peer(bins)
+    rows.append(("fit, against its default of a subsample", rows[0][1], lambda: default.fit(x)))
     for case in (
         (", Fortran order", np.asfortranarray(x), bins),
         (", float64", rng.standard_normal(x.shape), bins),
@@ -78,6 +107,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rows.append(rows_for(*case)[0])
     rows.append(rows_for(", weighted", x, bins, weights)[0])
     rows.append(("`quantiles` of a stream of 20 chunks", streamed, rows[0][2]))
+    for shape in (
+        (FEW_ROWS, 5),
+        (10 * FEW_ROWS, 20),
+        (10 * FEW_ROWS, max(options.rows // 1000, 1)),
+    ):
+        title = f", {shape[0]:,} by {shape[1]:,}"
+        rows.append(rows_for(title, rng.standard_normal(shape), bins)[0])
 
     lines = []
     for title, *both in rows:
@@ -87,7 +123,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         lines.append([title, *times, figure(theirs / ours, 2)])
     print(describe(["numpy", "scikit-learn"]), end="\n\n")
     heads = [f"{x.shape[0]:,} by {x.shape[1]}", "scikit-learn, ms", "linfuse, ms", "speed-up"]
-    print(table(heads, lines))
+    print(table(heads, lines), wide, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ RETURNED = {
 }
 """Objects whose methods are public, though their classes have no public name."""
 
-NOT_CONSTRUCTED = "DeviceArray Instruction Program Target Tensor Type Variable".split()
+NOT_CONSTRUCTED = "Boundaries DeviceArray Instruction Program Target Tensor Type Variable".split()
 """Only linfuse makes these, so their constructors may change."""
 
 ONLY = {"linfuse.Tensor": {"at"}, "linfuse.frontend.NetBuilder": {"create_input", "build"}}
