@@ -53,12 +53,15 @@ def _real(value: Any) -> Any:
 
 def one_hot_indices(value: Any) -> Any:
     """For a table or column an array, with codes for categories and no index for a null."""
+    if isinstance(value, list | tuple):
+        has_columns = next(_operands([value]), None) is not None
+        return list(map(one_hot_indices, value)) if has_columns else value
     if is_categorical(value):
         raise TypeError(
             "indices holds categories, of which jit sees the values and one_hot needs the codes; "
             "pass the codes to the function, as .cat.codes gives them"
         )
-    if isinstance(value, (*_PLAIN, list, tuple)) or holds_traced(value):
+    if isinstance(value, _PLAIN) or holds_traced(value):
         return value
     if (columns := read_columns(_real(value), "indices", codes=True)) is None:
         return value

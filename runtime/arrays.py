@@ -91,10 +91,14 @@ def _convert(value: Any, name: str) -> Array:
 
 
 def _from_list(items: Any, name: str) -> Array:
-    level, kinds, seen = items, set(map(type, items)), {id(items)}
-    while kinds and kinds <= {list, tuple} and id(level[0]) not in seen:  # It may hold itself.
-        seen.add(id(level[0]))
-        level = list(itertools.chain.from_iterable(level))
+    rank, first = 0, items
+    while type(first) in (list, tuple) and first and rank < _MAX_RANK:  # It may hold itself.
+        rank, first = rank + 1, first[0]
+    level, kinds = items, set(map(type, items))
+    while kinds <= {list, tuple} and 1 < rank < _MAX_RANK:
+        rank -= 1
+        below = itertools.chain.from_iterable(level)
+        level = list(below) if rank > 1 else below
         kinds = set(map(type, level))
     if not all(issubclass(kind, int | float | np.generic) or kind is np.ndarray for kind in kinds):
         items = with_plain_rows(items, name)

@@ -42,7 +42,7 @@ def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | Non
         names = None if label is None or (isinstance(label, str) and not label) else (label,)
         return Columns((len(value),), names, _blocks(read, [(0, value)], name, names, False))
     if _is_arrow(value):
-        blocks, rest = list[Block](), list(enumerate(value.columns))
+        blocks, rest = _split_arrow(value)
     elif pandas and isinstance(value, pandas.DataFrame):
         blocks, rest = _split_pandas(value)
     else:
@@ -211,18 +211,34 @@ def _split_pandas(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
 
 
 def _split_polars(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
-    series, blocks, rest = frame.get_columns(), [], []
+    blocks, rest = [], []
     for dtype, positions in _grouped(frame.dtypes).items():
         matrix, is_plain = None, str(dtype).lower() in DTYPES
-        if is_plain and (dtype.is_float() or not any(series[i].null_count() for i in positions)):
-            part = frame if len(positions) == len(series) else frame[:, positions]
+        part = frame if len(positions) == frame.width else frame[:, positions]
+        if is_plain and (dtype.is_float() or not any(x.null_count() for x in part)):
             with suppress(RuntimeError):  # It would have to copy.
                 matrix = part.to_numpy(allow_copy=len(frame) < _LONG)
         if matrix is None:
             rest += positions
         else:
             blocks.append(Block(np.array(positions), from_numpy(matrix).values))
-    return blocks, [(position, series[position]) for position in sorted(rest)]
+    return blocks, [(position, frame.to_series(position)) for position in sorted(rest)]
+
+
+def _split_arrow(table: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
+    blocks, rest = [], []
+    for kind, positions in _grouped(map(str, table.schema.types)).items():
+        matrix, is_float = None, kind in ("float", "double")
+        if 0 < len(table) < _LONG and (is_float or ("int" in kind and kind in DTYPES)):
+            part = table if len(positions) == table.num_columns else table.select(positions)
+            batch = part.combine_chunks().to_batches()[0] if hasattr(part, "to_batches") else part
+            with suppress(AttributeError, TypeError):  # An old pyarrow, or integers with nulls.
+                matrix = batch.to_tensor(null_to_nan=is_float, row_major=False).to_numpy()
+        if matrix is None:
+            rest += positions
+        else:
+            blocks.append(Block(np.array(positions), matrix))
+    return blocks, [(position, table.column(position)) for position in sorted(rest)]
 
 
 def _grouped(keys: Iterable[Any]) -> dict[Any, list[int]]:

@@ -101,6 +101,13 @@ def test_one_column(column):
     assert listed(columns) == [("int64", None, [BIG, None, 3])]
 
 
+def test_a_slice_of_an_arrow_table():
+    table = pa.table({"f": [0.0, None, 2], "i": [0, BIG, 2], "n": pa.array([None, 1, 2], "int8")})
+    for part in (table[1:], table.to_batches()[0][1:], pa.concat_tables([table[:0], table[1:]])):
+        values = [column[2] for column in listed(read_columns(part, "x"))]
+        assert values == [[None, 2], [BIG, 2], [1, 2]]
+
+
 def test_what_is_no_table_is_left_alone():
     for value in (np.ones(2), [1], 1.5, da.ones(2), TWO.to_reader(), "text"):
         assert read_columns(value, "x") is None
@@ -187,17 +194,17 @@ def test_what_became_numbers_does_not_compute_as_numbers(x):
 EDGES = [-inf, -BIG, 0.5, BIG, BIG + 1, 2**64 - 1, inf]
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(lf.jit, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "x", [np.array([-BIG, 0, BIG, BIG + 1]), np.array([-inf, 0.5, BIG, inf])], ids=["int", "float"]
 )
-def test_a_mixed_list_is_exact_as_boundaries(x):
+def test_a_mixed_list_is_exact_as_boundaries(x, wrap):
     def search(x, edges):
         return lf.bucketize(x, edges), lf.digitize(x, edges[::-1])
 
     left = [bisect.bisect_left(EDGES, each) for each in x.tolist()]
     falling = [len(EDGES) - bisect.bisect_right(EDGES, each) for each in x.tolist()]
-    assert_array_equal(search(x, EDGES), [left, falling])
-    assert_array_equal(lf.jit(search)(x, EDGES), [left, falling])
+    assert_array_equal(wrap(search)(x, EDGES), [left, falling])
 
 
 def test_a_list_of_boundaries_may_become_large_under_jit():
@@ -264,6 +271,7 @@ CATEGORIES = {
 def test_one_hot_of_categories_is_of_their_codes(name):
     x, codes = CATEGORIES[name], [2, 1, -1] if "null" in name else [1, 0, -1]
     assert_array_equal(lf.one_hot(indices=x, depth=3), lf.one_hot(codes, 3))
+    assert_array_equal(lf.one_hot([x, x], 3), lf.one_hot([codes, codes], 3))
     assert_array_equal(lf.jit(lambda on: lf.one_hot(x, 3, on))(2), lf.one_hot(codes, 3, 2))
     with pytest.raises(TypeError, match="codes"):
         lf.jit(lambda x: lf.one_hot(x, 3))(x)
