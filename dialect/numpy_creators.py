@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import views
-from .conversion import as_shared, as_tensor
+from .conversion import as_shared, as_tensor, asks_for_floats
 from .dtypes import as_dtype
 from .ops import creation, reshaping
 from .tensor import Tensor
@@ -49,7 +49,7 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Tensor:
-    x = as_tensor(object, "object") if copy else as_shared(object, "object")
+    x = (as_tensor if copy else as_shared)(object, "object", may_round=asks_for_floats(dtype))
     is_same = dtype is None or as_dtype(dtype, "dtype") == x.dtype
     if copy or not is_same or x._is_scalar:
         is_ordered = order == "C" or (order != "F" and x._in_c_order)

@@ -25,12 +25,17 @@ _Parts = list[tuple[Any, Any]]
 """Numbers of one dtype each, with the subscript of their place. A later part overrides."""
 
 
+def names_of(value: Any) -> tuple[Hashable, ...] | None:
+    """Of a table's columns, whether it is traced or not."""
+    return column_names(value) if holds_traced(value) else frame_names(_real(value))
+
+
 def require_one_order(operator: str, values: list[Any]) -> None:
     """Operators go by position, which would combine each column with one of another name."""
     seen: dict[frozenset[Hashable], tuple[Hashable, ...]] = {}
     operands = list(_operands(values))
     for value in operands if len(operands) > 1 else ():
-        names = column_names(value) if holds_traced(value) else frame_names(_real(value))
+        names = names_of(value)
         if names and (first := seen.setdefault(frozenset(names), names)) != names:
             raise ValueError(
                 f"{operator} got frames whose columns are in different orders, "

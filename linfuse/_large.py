@@ -10,6 +10,8 @@ import numpy as np
 from ._chunks import apply_in_chunks
 from ._dask import holds_dask, require_no_out
 from .dialect.arguments import integer
+from .runtime.outputs import as_target
+from .runtime.sharing import may_change
 
 TAKE_DASK = ("bucketize", "one_hot", "repeat", "searchsorted")
 
@@ -38,10 +40,12 @@ def large_call(
 def _chunked_call(function: Callable[..., Any], given: dict[str, Any], out: Any) -> Any:
     x = given.pop(next(iter(given)))
     given = {key: np.asarray(v) if isinstance(v, np.memmap) else v for key, v in given.items()}
-    overlaps = (isinstance(v, np.ndarray) and np.may_share_memory(v, out) for v in given.values())
-    if not isinstance(x, np.ndarray) or any(overlaps):
+    if not isinstance(x, np.ndarray) or not isinstance(target := as_target(out, "out"), np.ndarray):
+        return NotImplemented
+    if any(isinstance(v, np.ndarray) and may_change(target, v) for v in given.values()):
         return NotImplemented
     # Chunks of a one-hot's indices are chunks of the result only before the new axis.
     axis = integer(given.get("axis", -1), "axis")
+    axis += x.ndim + 1 if axis < 0 else 0
     cut_axes = axis if 0 <= axis < x.ndim else x.ndim
     return apply_in_chunks(lambda x, out=None: function(x, **given, out=out), x, out, cut_axes)

@@ -1,7 +1,8 @@
 """The columns of a table, each with its own type, name and nulls."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,3 +35,13 @@ class Columns(NamedTuple):
     """`(rows, columns)`, or `(rows,)` for one column such as a Series."""
     names: tuple[Hashable, ...] | None
     blocks: list[Block]
+
+
+class RowsByName(ABC):
+    """An array with a row for each column of a table, such as its boundaries. Wherever a table's
+    columns go by name, so do these rows."""
+
+    names: tuple[Hashable, ...] | None
+
+    @abstractmethod
+    def _of_columns(self, positions: Any) -> Self: ...

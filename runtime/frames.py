@@ -12,7 +12,7 @@ import numpy as np
 
 from . import column_readers as readers
 from .column_readers import Column, from_numpy, from_objects
-from .columns import Block, Columns
+from .columns import Block, Columns, RowsByName
 from .dtypes import DTYPES, SUPPORTED
 
 _LONG = 1 << 14
@@ -52,7 +52,7 @@ def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | Non
 
 def frame_names(value: Any) -> tuple[Hashable, ...] | None:
     """The names of a table's columns, without reading those. None for anything else."""
-    return _names(_unread(value))
+    return value.names if isinstance(value, RowsByName) else _names(_unread(value))
 
 
 def has_categories(value: Any) -> bool:
@@ -68,6 +68,8 @@ def has_categories(value: Any) -> bool:
 
 def with_columns(value: Any, positions: list[int]) -> Any:
     """Those columns of a table, as a table."""
+    if isinstance(value, RowsByName):
+        return value._of_columns(positions)
     table = native_table(value, "a table")
     if _is_arrow(table):
         return table.select(positions)

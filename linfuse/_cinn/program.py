@@ -14,6 +14,7 @@ from ..dialect.interrupts import recovering
 from ..runtime import Executable
 from ..runtime.arrays import Array
 from ..runtime.dlpack import CPU, capsule_for
+from ..runtime.frames import has_categories
 from .graph import Instruction, Variable
 
 
@@ -106,6 +107,14 @@ class Program:
             self._compiled[key] = build(traced.module, pipeline, traced.captured)
         executable = self._compiled[key]
         names = [f"the data for input {variable.name()!r}" for variable in feed_list]
+        for name, data in zip(names, feed_datas, strict=True):
+            if has_categories(data) and any(
+                x.get_op_type() == "one_hot" for x in self._instructions
+            ):
+                raise TypeError(
+                    f"{name} holds categories, of which a program sees the values and one_hot "
+                    "needs the codes; feed the codes, or numpy.asarray of it for the values"
+                )
         arrays = executable._accept(list(map(_as_declared, feed_list, feed_datas)), names)
         as_bits = not any("bfloat16" in str(getattr(data, "dtype", "")) for data in feed_datas)
         return [Tensor(result, as_bits) for result in executable._launch(arrays, None)]

@@ -21,6 +21,7 @@ from ..runtime.machine_code import MachineCode
 from ..runtime.native import native
 from ..runtime.patterns import Pattern, UnmatchableError
 from ..runtime.signature import Signature
+from ..runtime.tensors import refuse_gradients
 from ..runtime.updates import updating
 from . import binding, guards, machines
 from .description import Fixed, Variant, describe
@@ -76,6 +77,8 @@ class Loaded:
         call = args, kwargs, leaves, defaults, arrays, outputs
         describe = functools.partial(self._pattern, variant, *call)
         values = [value for _, value in sorted([*leaves, *defaults], key=lambda each: each[0])]
+        dtypes = route.program._signature.given_dtypes()
+        refuse_gradients(values, dtypes, lambda number: function.inputs[number].name)
         written = dict.fromkeys(variant.updates, "")
         with updating(written, values, arrays, lambda number: function.inputs[number].name):
             results = self._dispatcher.launch(route, describe, arrays, outputs)

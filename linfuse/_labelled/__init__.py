@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..dialect.tensor import Tensor
+from ..runtime.columns import RowsByName
 from ..runtime.frames import frame_names, has_categories
 from ..runtime.updates import is_immutable
 from .base import Labelled
 from .columns import column_dtypes, narrow_dtypes
-from .foreign import Foreign, Schema
+from .foreign import Foreign, NamedRows, Schema
 from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
 from .tables import Axis, Rules, Table
@@ -119,7 +120,7 @@ def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
         return x
     kind, rules, axes = labels
     if isinstance(rules, Schema):
-        return Foreign(x, kind, rules)
+        return (NamedRows if issubclass(kind, RowsByName) else Foreign)(x, kind, rules)
     if rules is None:
         if not issubclass(kind, np.ndarray):
             return TorchTensor(x, kind)

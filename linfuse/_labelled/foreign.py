@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..dialect.conversion import as_tensor
 from ..dialect.tensor import Tensor
 from .base import Labelled, as_numpy, plain
@@ -39,3 +41,21 @@ class Foreign(Labelled):
 
     def __iter__(self) -> Iterator[Any]:
         self._refuse("iteration")
+
+
+class NamedRows(Foreign):
+    """Boundaries, which are an array but for their names."""
+
+    def _has(self, name: str) -> bool:
+        return name == "names" or hasattr(np.ndarray, name)
+
+    def _attribute(self, name: str) -> Any:
+        return self._schema.names if name == "names" else getattr(self._tensor, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return self._tensor[plain(key)]
+        self._refuse("a name as a subscript")
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._tensor)

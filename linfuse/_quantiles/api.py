@@ -9,7 +9,7 @@ from .._chunks import check_out, is_mapped
 from .._dask import holds_dask, require_no_out
 from .._jit import written_to
 from ..dialect import scope
-from ..dialect.conversion import as_tensor, holds_traced
+from ..dialect.conversion import holds_traced
 from ..dialect.dtypes import INT64
 from .applying import Cuts, traced_buckets
 from .arguments import (
@@ -86,8 +86,7 @@ def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None
     """
     nan_is_own = has_own_bucket(nan)
     if scope.current() is not None and holds_traced([x, boundaries]):
-        found = traced_buckets(as_tensor(x, "x"), as_tensor(boundaries, "boundaries"), nan_is_own)
-        return written_to(out, found)
+        return written_to(out, traced_buckets(x, boundaries, nan_is_own))
     if holds_dask([x, boundaries]):
         require_no_out(out)
         return _lazy().applied(x, boundaries, nan_is_own)

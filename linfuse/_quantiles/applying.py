@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._chunks import apply_in_chunks
+from .._column_calls import names_of
 from .._jit import jit
 from .._operands import leaves
 from ..dialect import scope
 from ..dialect.checks import check
 from ..dialect.compute import element
+from ..dialect.conversion import as_tensor
 from ..dialect.dtypes import INT32, INT64, is_float
 from ..dialect.ops.comparisons import where
 from ..dialect.ops.reshaping import moveaxis
@@ -66,7 +68,17 @@ def require_shape(boundaries: Shape, x: Shape) -> None:
         )
 
 
-def traced_buckets(x: Tensor, boundaries: Tensor, nan_is_own: bool) -> Tensor:
+def _rows_for(known: Names | None, wanted: Names | None) -> Array | None:
+    """None if they go by position, as one side has no names."""
+    if known is None or wanted is None:
+        return None
+    return positions_in(known, wanted, "the columns of x must be among those of the fit,")
+
+
+def traced_buckets(table: Any, given: Any, nan_is_own: bool) -> Tensor:
+    x, boundaries = as_tensor(table, "x"), as_tensor(given, "boundaries")
+    if (at := _rows_for(names_of(given), names_of(table))) is not None:
+        boundaries = boundaries[at]
     if boundaries.ndim not in (1, max(x.ndim, 2)):
         raise ValueError(
             "boundaries must be one row for all of x, or have a row for each column of x, "
@@ -104,14 +116,15 @@ class Cuts(NamedTuple):
 
     def for_columns(self, names: Names | None) -> "Cuts":
         """Those of the columns with these names, if both sides have any."""
-        if names is None or self.names is None:
+        if (at := _rows_for(self.names, names)) is None:
             return self
-        at = positions_in(self.names, names, "the columns of x must be among those of the fit,")
         return Cuts(self.rows[at], (len(at), self.shape[-1]), names)
 
     def apply(self, x: Columns | Array, nan_is_own: bool, out: Any = None) -> Any:
         cuts = self.for_columns(x.names if isinstance(x, Columns) else None)
         require_shape(cuts.shape, x.shape)
+        if out is not None:  # It may overlap them.
+            cuts = cuts._replace(rows=cuts.rows.copy())
 
         def search(x: Columns | Array, out: Any = None) -> Any:
             if isinstance(x, Columns):

@@ -6,20 +6,23 @@ are a vector of arrays, each in its column's own dtype or of Decimals.
 
 import functools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..dialect.dtypes import FLOAT64, is_float
 from ..runtime.arrays import Array
-from ..runtime.columns import ColumnType
+from ..runtime.columns import ColumnType, RowsByName
 from ..runtime.dtypes import dtype_named
 from .column_types import by_key, common_dtype, numbers_of, survives
 from .keys import values_of
 
 FORMAT_VERSION = 1
 """Of pickled boundaries."""
+
+_AT_ONCE = 1024
+"""Rows whose keys become values together, which takes several temporaries."""
 
 
 def ragged(rows: Sequence[Array]) -> Array:
@@ -30,6 +33,8 @@ def packed(groups: Sequence[tuple[Array, Array]]) -> Array:
     """Rows, from matrices that each have some of them, at their positions."""
     width, matrices = sum(len(at) for at, _ in groups), [matrix for _, matrix in groups]
     dtype = functools.reduce(common_dtype, {matrix.dtype for matrix in matrices})
+    if len(groups) == 1 and dtype.kind != "O":
+        return matrices[0]
     if dtype.kind == "O" or not all(survives(matrix, dtype) for matrix in matrices):
         rows, groups = np.empty(width, object), [(at, ragged(list(x))) for at, x in groups]
     else:
@@ -43,7 +48,10 @@ def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
     """A column that is empty has NaN."""
     groups = []
     for (type, has_none), at in by_key(zip(types, is_empty.tolist(), strict=True)).items():
-        values = values_of(keys[at], type.dtype)
+        values = np.empty((len(at), keys.shape[1]), type.dtype)
+        for start in range(0, len(at), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            values[some] = values_of(keys[at[some]], type.dtype)
         if has_none:
             values = np.full(values.shape, np.nan, type.dtype if is_float(type.dtype) else FLOAT64)
         elif type.scale is not None:
@@ -57,7 +65,7 @@ def without_extremes(edges: Array) -> Array:
     return edges[:, 1:-1] if edges.ndim == 2 else ragged([row[1:-1] for row in edges])
 
 
-class Boundaries(NDArrayOperatorsMixin):
+class Boundaries(RowsByName, NDArrayOperatorsMixin):
     """What `quantiles` returns for a frame or for decimals. `apply_buckets` takes it.
 
     `names` and `types` are those of the columns, and a name as a subscript gives that column's
@@ -83,6 +91,12 @@ class Boundaries(NDArrayOperatorsMixin):
         types: tuple[str, ...],
     ) -> None:
         self._rows, self.shape, self.names, self.types = rows, shape, names, types
+
+    def _of_columns(self, positions: Any) -> Self:
+        names, types = (
+            tuple(each[k] for k in positions) for each in (self.names or (), self.types)
+        )
+        return type(self)(self._rows[positions], (len(names), self.shape[-1]), names, types)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         rows = self._rows

@@ -93,8 +93,12 @@ class Dataset(NamedTuple):
     """With the positions of their columns, which ascend."""
 
     @property
+    def rows(self) -> int:
+        return self.tables[0][1].rows if self.tables else 0
+
+    @property
     def size(self) -> int:
-        return sum(table.x.size for _, table in self.tables)
+        return self.rows * len(self.layout.types)
 
     def groups(self) -> Iterator[list[tuple[Array, Table]]]:
         """`tables` for each GROUP of columns."""

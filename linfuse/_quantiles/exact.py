@@ -44,7 +44,7 @@ def fit(dataset: Dataset, goal: Goal) -> Fit:
 
 
 def _fits(at: Array, table: Table, goal: Goal) -> Iterator[tuple[Array, Fit]]:
-    if table.rows > sorting.FEW_ROWS:
+    if not sorting.has_few_rows(table):
         found = select(table, goal)
         leaves, unit = found.leaves, found.scale.unit
         summary = [] if leaves is None else [ranks.from_cells(leaves, unit, goal.pieces)]

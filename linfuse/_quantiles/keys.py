@@ -54,4 +54,4 @@ def keys_of(values: Array) -> Array:
 
 def values_of(keys: Array, dtype: DType) -> Array:
     bits = _turned(keys.astype(key_dtype(dtype)), dtype)
-    return (bits.view(accumulator(dtype)) if is_float(dtype) else bits).astype(dtype)
+    return (bits.view(accumulator(dtype)) if is_float(dtype) else bits).astype(dtype, copy=False)

@@ -25,7 +25,7 @@ from .cells import Cells, steps
 from .ties import shares
 from .weights import as_floats, too_much_weight
 
-_PADDING, _COUNT = np.iinfo(INT64).max, np.dtype("uint16")
+_PADDING, _COUNTS = np.iinfo(INT64).max, (np.dtype("uint8"), np.dtype("uint16"))
 
 
 class Ranks(NamedTuple):
@@ -45,21 +45,27 @@ class Ranks(NamedTuple):
         return Ranks._make(field[columns] for field in self)
 
     def stored(self) -> "Ranks":
-        """In half the memory if the ranks are small counts, as in a wide table of few rows."""
-        if self.totals.max() > np.iinfo(_COUNT).max:
+        """In far less memory if the ranks are small counts, as in a wide table of few rows."""
+        if (most := self.totals.max()) >= 1 << 16:
             return self
-        lower, upper = self.lower.astype(_COUNT), self.upper.astype(_COUNT)
-        is_same = (lower == self.lower).all() and (upper == self.upper).all()
-        return self._replace(lower=lower, upper=upper) if is_same else self
+        lower, upper = (x.astype(np.min_scalar_type(int(most))) for x in (self.lower, self.upper))
+        if (lower != self.lower).any() or (upper != self.upper).any():
+            return self
+        # Columns without ties or NaN all have the same.
+        lower, upper = (
+            np.broadcast_to(x[0].copy(), x.shape) if (x == x[0]).all() else x
+            for x in (lower, upper)
+        )
+        return self._replace(lower=lower, upper=upper)
 
     def restored(self) -> "Ranks":
-        lower, upper = (np.asarray(bound, FLOAT64) for bound in (self.lower, self.upper))
+        lower, upper = (np.ascontiguousarray(bound, FLOAT64) for bound in (self.lower, self.upper))
         return self._replace(lower=lower, upper=upper)
 
     def check(self, width: int) -> None:
         """For those from a pickle. A kernel reads as many entries as `counts` says."""
         shape = np.shape(self.keys)
-        bound = _COUNT if getattr(self.lower, "dtype", None) == _COUNT else FLOAT64
+        bound = next((x for x in _COUNTS if getattr(self.lower, "dtype", None) == x), FLOAT64)
         wanted = [(INT64, shape), (bound, shape), (bound, shape), (INT64, (width,))]
         found = [(x.dtype, x.shape) if isinstance(x, np.ndarray) else None for x in self]
         if found != wanted or len(shape) != 2 or shape[0] != width or shape[1] < 2:

@@ -46,7 +46,7 @@ class Reader:
     def cells(self, grid: Grid) -> Array:
         """One pass: `[grid.cells, fields]`, in int64."""
         fixed: list[Any] = [grid.root.fields, *grid.tables(), grid.root.cells, grid.cells]
-        fixed += [grid.bits, *self._scale, self._scale.limbs]
+        fixed += [grid.bits, self._scale.least, self._scale.most, self._scale.limbs]
 
         def plan(parts: Any, room: Any) -> Plan:
             return Plan._make([*fixed, parts, room])

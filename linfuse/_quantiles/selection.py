@@ -57,7 +57,7 @@ class Selection:
         filled = np.flatnonzero(tally[:, LOW] <= tally[:, HIGH])
         starts = filled.searchsorted(np.arange(0, len(tally) + 1, 1 << (bits or root.bits)))
         tally = tally.take(filled, 0)
-        below = running(as_integers(tally[:, WEIGHT:]))
+        below = running(as_integers(tally[:, WEIGHT:], self.scale))
         new = Cells(tally[:, LOW].copy(), tally[:, HIGH].copy(), below, starts)
         if intervals is None:
             self.cells, self._homes = new, filled
@@ -82,7 +82,9 @@ class Selection:
         if self._goal.pieces and self.leaves is None:
             heavy = too_heavy(self.cells, self._goal.pieces)
             needed, self.leaves = np.append(needed, heavy), None if len(heavy) else self.cells
-        return np.unique(needed)
+        is_needed = np.zeros(len(self.cells.low), bool)
+        is_needed[needed] = True
+        return np.flatnonzero(is_needed)
 
     def _bits_for(self, intervals: Intervals) -> int:
         """No more than give each key a cell."""

@@ -13,7 +13,13 @@ from .table import Table
 from .weights import whole_units
 
 FEW_ROWS = 1 << 13
-"""Up to here, sorting is the faster for 1 to 2,000 columns, with weights or without."""
+"""Up to about here, sorting is the faster for 1, 20 and 500 columns."""
+
+
+def has_few_rows(table: Table) -> bool:
+    """Weights with fractions are added as Python's ints, so for floats it is a quarter as many."""
+    has_floats = table.weight_dtype is not None and is_float(table.weight_dtype)
+    return table.rows <= FEW_ROWS // (4 if has_floats else 1)
 
 
 def sorted_cells(table: Table) -> tuple[Cells, int]:

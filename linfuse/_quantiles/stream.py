@@ -14,9 +14,6 @@ from .table import Table
 SMALL, BATCH = CHUNK, 2 * CHUNK
 """Chunks of fewer elements are gathered into a batch, as each dataset costs some milliseconds."""
 
-MAX_CHUNKS = 4096
-"""In a batch. The copy of a tiny one takes far more memory than its elements do."""
-
 _END = object()
 
 
@@ -62,26 +59,32 @@ class _Batch:
     """Copies of small datasets, as an iterator may fill the same buffer again."""
 
     def __init__(self, first: Dataset) -> None:
-        self._form, self._layout, self._size = _form(first), first.layout, 0
-        self._positions = [at for at, _ in first.tables]
-        self._chunks: list[list[list[Array]]] = []
+        self._form, self._layout, self._rows = _form(first), first.layout, 0
+        self._room = BATCH // len(first.layout.types)
+        self._buffers = [
+            (at, [np.empty((self._room, x.shape[1]), x.dtype) for x in _present(table)])
+            for at, table in first.tables
+        ]
 
     def takes(self, dataset: Dataset) -> bool:
-        has_room = self._size + dataset.size <= BATCH and len(self._chunks) < MAX_CHUNKS
-        return has_room and _form(dataset) == self._form
+        return self._rows + dataset.rows <= self._room and _form(dataset) == self._form
 
     def add(self, dataset: Dataset) -> None:
-        matrices = (table.matrices() for _, table in dataset.tables)
-        self._chunks.append([[np.array(x) for x in pair if x is not None] for pair in matrices])
-        self._size += dataset.size
+        for (_, buffers), (_, table) in zip(self._buffers, dataset.tables, strict=True):
+            for buffer, matrix in zip(buffers, _present(table), strict=True):
+                buffer[self._rows : self._rows + len(matrix)] = matrix
+        self._rows += dataset.rows
 
     def dataset(self) -> Dataset:
-        tables = []
-        for at, chunks in zip(self._positions, zip(*self._chunks, strict=True), strict=True):
-            x, *weights = map(np.concatenate, zip(*chunks, strict=True))
-            tables.append((at, Table(x, weights[0] if weights else None, True)))
-        self._chunks = []
+        tables = [
+            (at, Table(x[: self._rows], weights[0][: self._rows] if weights else None, True))
+            for at, (x, *weights) in self._buffers
+        ]
         return Dataset(self._layout, tables)
+
+
+def _present(table: Table) -> list[Array]:
+    return [matrix for matrix in table.matrices() if matrix is not None]
 
 
 def datasets_of(x: Any, weights: Any, elementwise: bool | None) -> Iterator[Dataset]:
@@ -96,10 +99,10 @@ def datasets_of(x: Any, weights: Any, elementwise: bool | None) -> Iterator[Data
         if not (dataset := dataset_of(chunk, own, elementwise)).size:
             continue
         elementwise = elementwise or bool(dataset.layout.shape) or elementwise
-        if batch and not batch.takes(dataset):
+        if batch and (dataset.size >= SMALL or not batch.takes(dataset)):
             yield batch.dataset()
             batch = None
-        if dataset.size >= SMALL and not batch:
+        if dataset.size >= SMALL:
             yield dataset
         else:
             batch = batch or _Batch(dataset)

@@ -4,6 +4,7 @@ A weight is a whole number of units, and the unit is the last place of the small
 number is kept in limbs of 32 bits, each in an int64, which leaves room for the sums.
 """
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from .._jit import jit
 from ..dialect.builder import Expr, int_type, select
 from ..dialect.dtypes import FLOAT64, INT64, DType, is_float
+from ..dialect.ops.arithmetic import floor
 from ..dialect.ops.comparisons import where
 from ..dialect.scalars import cast
 from ..dialect.tensor import Tensor
@@ -30,6 +32,8 @@ class Scale(NamedTuple):
 
     least: int
     most: int
+    spare: int = 0
+    """Low bits that are 0 in all sums, as the weights are whole. The rest mostly fit in int64."""
 
     @property
     def limbs(self) -> int:
@@ -38,7 +42,7 @@ class Scale(NamedTuple):
     @property
     def unit(self) -> int:
         """As an exponent of two."""
-        return self.least + _UNIT_EXPONENT
+        return self.least + _UNIT_EXPONENT + self.spare
 
 
 WHOLE = Scale(-_UNIT_EXPONENT, -_UNIT_EXPONENT)
@@ -46,24 +50,28 @@ WHOLE = Scale(-_UNIT_EXPONENT, -_UNIT_EXPONENT)
 
 
 @jit(target="cpu")
-def _extremes(weights: Tensor) -> tuple[Tensor, Tensor]:
+def _extremes(weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The least and the greatest positive one, and the greatest fraction of any."""
     wide = weights.astype(FLOAT64)
-    return where(wide > 0, wide, np.inf).min(), where(wide > 0, wide, 0).max()
+    positive = where(wide > 0, wide, 0)
+    return where(wide > 0, wide, np.inf).min(), positive.max(), (positive - floor(positive)).max()
 
 
 def scale_of(weights: Array) -> Scale | None:
     """None if no weight counts."""
-    extremes = np.array(_extremes(weights) if weights.size else (0.0, 0.0))
+    extremes = np.array(_extremes(weights) if weights.size else (0.0, 0.0, 0.0))
     _require_finite(extremes[1])
     if not extremes[1]:
         return None
-    fields = np.maximum(extremes.view(INT64) >> _FRACTION_BITS, 1)
-    return Scale(*fields.tolist()) if is_float(weights.dtype) else WHOLE
+    least, most = np.maximum(extremes[:2].view(INT64) >> _FRACTION_BITS, 1).tolist()
+    spare = 0 if extremes[2] else max(WHOLE.least - least, 0)
+    return Scale(least, most, spare) if is_float(weights.dtype) else WHOLE
 
 
 def common_scale(scales: Iterable[Scale | None]) -> Scale:
     found = [scale for scale in scales if scale] or [WHOLE]
-    return Scale(min(scale.least for scale in found), max(scale.most for scale in found))
+    least, most = min(scale.least for scale in found), max(scale.most for scale in found)
+    return Scale(least, most, min(scale.least + scale.spare for scale in found) - least)
 
 
 def bits_of_weight(weight: Expr) -> Expr:
@@ -93,14 +101,14 @@ def carry(limbs: Array) -> None:
         limbs[:, k] &= _LIMB_MASK
 
 
-def as_integers(limbs: Array) -> Array:
+def as_integers(limbs: Array, scale: Scale) -> Array:
     """Each row as one number: an int64 where all their sums fit, and else a Python int."""
-    places = LIMB_BITS * np.arange(limbs.shape[1])
+    places = LIMB_BITS * np.arange(limbs.shape[1]) - scale.spare
     fits = places[-1] < 1000 and np.ldexp(limbs.sum(0, FLOAT64), places).sum() < 2.0**62
     kind: Any = INT64 if fits else object
-    total: Array = limbs[:, 0].astype(kind)
+    total: Array = (limbs[:, 0] >> scale.spare).astype(kind)
     for k in np.flatnonzero(limbs[:, 1:].any(0)) + 1:
-        total += limbs[:, k].astype(kind) << int(places[k])
+        total += (limbs[:, k] >> max(-places[k], 0)).astype(kind) << max(int(places[k]), 0)
     return total
 
 
@@ -125,8 +133,8 @@ def as_floats(units: Array, unit: int) -> Array:
     """Weights from their numbers of units, each of which is `2**unit`."""
     try:
         with np.errstate(over="raise", under="ignore"):
-            if units.dtype != object:
-                return np.asarray(np.ldexp(units, unit) if unit else units, FLOAT64)
+            with contextlib.suppress(OverflowError):  # Few numbers of units are beyond float64.
+                return np.asarray(np.ldexp(units.astype(FLOAT64), unit))
             return np.asarray((units << max(unit, 0)) / (1 << max(-unit, 0)), FLOAT64)
     except (FloatingPointError, OverflowError):
         raise too_much_weight() from None

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._chunks import CHUNK, apply_in_chunks
 from .._quantiles.applying import Cuts
-from .._quantiles.arguments import bucket_count, epsilon_for, sets_apart
+from .._quantiles.arguments import bucket_count, sets_apart
 from .._quantiles.boundaries import without_extremes
 from .._quantiles.dataset import of_columns
 from .._quantiles.edges import Goal
@@ -234,7 +234,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.strategy == "uniform":
             earlier = None if is_first else self.bin_edges_
             return self._adopt(uniform_edges(dataset, n_bins, earlier), None)
-        summary = QuantileSummary(epsilon_for(n_bins), True) if is_first else self._summary
+        summary = QuantileSummary(min(1 / n_bins, 0.01), True) if is_first else self._summary
         if summary is None:
             raise ValueError(
                 "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "

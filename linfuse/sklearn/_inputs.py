@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._operands import leaves
 from .._quantiles.dataset import as_columns, read
+from .._quantiles.sorting import FEW_ROWS
 from .._quantiles.table import Table
 from ..dialect.dtypes import FLOAT64, is_float
 from ..runtime.arrays import Array, as_array, refuse_masked
@@ -75,6 +76,14 @@ def row_weights(given: Any, rows: int) -> Array | None:
     return weights
 
 
+def _is_finite(x: Array) -> bool:
+    """A fit of few rows needs no other kernel, so it does not wait for the compiler."""
+    if len(x) > FEW_ROWS:
+        return bool(_kernels.is_finite(x))
+    with np.errstate(invalid="ignore"):
+        return bool(np.isfinite(x.min()) and np.isfinite(x.max()))
+
+
 def require_finite(table: Columns, names: Any) -> None:
     """scikit-learn's own search for NaN takes as long as the whole transform."""
 
@@ -91,8 +100,8 @@ def require_finite(table: Columns, names: Any) -> None:
             refuse("a null", int(row), block.positions[column])
         start, whole = 0, Table(block.values, None, True)
         for part, _ in whole.slabs() if is_float(whole.dtype) else ():
-            if not _kernels.is_finite(part):
-                feature = int(np.argmin([_kernels.is_finite(each) for each in part.T]))
+            if not _is_finite(part):
+                feature = int(np.argmin([_is_finite(each) for each in part.T]))
                 at = int(np.argmin(np.isfinite(part[:, feature])))
                 refuse(part[at, feature], start + at, block.positions[feature])
             start += len(part)

@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from ranking import assert_same, exact
 
 import linfuse as lf
+from linfuse.common import DefaultHostTarget, Int
+from linfuse.frontend import NetBuilder
 from linfuse.sklearn import Bucketizer
 
 HERE, ID = Path(__file__).parent, 2**61 + 1
@@ -251,6 +253,34 @@ def test_jit_matches_columns_by_name_too(form):
             assert_same(passed(frame, each), lf.apply_buckets(frame, found))
 
 
+def test_a_loaded_function_matches_boundaries_by_name(tmp_path):
+    found, turned = lf.quantiles(PEOPLE, 2), PEOPLE[["pay", "age"]]
+    lf.jit(lambda x, found: lf.apply_buckets(x, found)).export(tmp_path / "f.lf", PEOPLE, found)
+    loaded = lf.load(tmp_path / "f.lf")
+    assert_same(loaded(PEOPLE, lf.quantiles(turned, 2)), lf.apply_buckets(PEOPLE, found))
+
+
+def test_boundaries_are_an_array_inside_jit_and_a_refit_is_seen():
+    def search(x, found):
+        return lf.searchsorted(found, x.T).T + found[0, 0] + found.T.sum() + (found * 2)[1]
+
+    x, state = PEOPLE.to_numpy(), {}
+    closed = lf.jit(lambda x: lf.apply_buckets(x, state["found"]) + search(x, state["found"]))
+    for rows in (2, 4):
+        state["found"] = found = lf.quantiles(PEOPLE[:rows], 2)
+        assert_same(lf.jit(search)(x, found), search(x, found))
+        assert_same(closed(x), lf.apply_buckets(x, found) + search(x, found))
+
+
+def test_netbuilder_refuses_categories_for_one_hot():
+    builder = NetBuilder("categories")
+    ids = builder.create_input(Int(64), [2], "ids")
+    on, off = (builder.fill_constant([1], value, dtype="float32") for value in (1.0, 0.0))
+    hot, ids_in = builder.one_hot(ids, on, off, 2), pd.Series([30, 10], dtype="category")
+    with pytest.raises(TypeError, match="'ids' holds categories"):
+        builder.build().build_and_get_output(DefaultHostTarget(), [ids], [ids_in], [hot])
+
+
 @pytest.mark.parametrize("strategy", ["quantile", "uniform"])
 @pytest.mark.parametrize("encode", ["ordinal", "onehot", "onehot-dense"])
 def test_a_bucketizer_keeps_each_columns_edges(strategy, encode, tmp_path):
@@ -274,7 +304,7 @@ def test_a_bucketizer_keeps_each_columns_edges(strategy, encode, tmp_path):
 
 def test_a_null_is_refused_by_default():
     with pytest.raises(ValueError, match="got a null in row 2 of feature 'id'"):
-        Bucketizer(2).fit(MIXED)
+        Bucketizer(2).fit(MIXED.select(["id"]))
 
 
 def test_stored_samples_open():

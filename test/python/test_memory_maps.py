@@ -45,7 +45,7 @@ def test_chunks_cover_an_array_in_order(shape, limit):
     assert_same(np.concatenate(parts), x.ravel())
 
 
-def test_a_memory_map_is_exact_unless_epsilon_is_given(mapped, small_chunks, rng):
+def test_a_memory_map_is_exact_unless_epsilon_is_given(mapped, small_chunks, either_method, rng):
     x, weights = rng.standard_normal((6000, 3)), rng.random(6000)
     for epsilon in (None, 0):
         assert_same(lf.quantiles(mapped(x), 50, epsilon), exact(x, 50))
@@ -66,7 +66,7 @@ def test_known_boundaries_are_applied_in_chunks(mapped, small_chunks, rng):
     x, out = rng.standard_normal((3, 2500)), mapped(np.full((3, 2500), -1))
     assert lf.bucketize(mapped(x), EDGES, right=True, out=out) is out
     assert_same(np.asarray(out), np.searchsorted(EDGES, x, "right"))
-    for axis in (-1, 1, 0):
+    for axis in (-1, -2, 1, 0):
         wanted = np.moveaxis(np.eye(4, dtype="float32")[out], -1, axis)
         assert_same(np.asarray(lf.one_hot(out, 4, axis=axis, out=mapped(0 * wanted))), wanted)
 
@@ -125,7 +125,9 @@ def test_what_has_to_be_converted_is_never_copied_whole(mapped, small_chunks):
 
 
 @pytest.mark.parametrize(("is_terminal", "is_mapped"), [(True, True), (True, False), (False, True)])
-def test_a_terminal_shows_progress(is_terminal, is_mapped, mapped, small_chunks, monkeypatch):
+def test_a_terminal_shows_progress(
+    is_terminal, is_mapped, mapped, small_chunks, by_passes, monkeypatch
+):
     screen, store = io.StringIO(), mapped if is_mapped else np.array
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
