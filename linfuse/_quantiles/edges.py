@@ -54,11 +54,11 @@ def edges_in(cells: Cells, goal: Goal, is_float: bool) -> tuple[Array, Array]:
 def _with_zeros_joined(cells: Cells, at: Array) -> tuple[Cells, Array, Array]:
     """-0.0 and 0.0 in one cell, with what becomes of `at`; and what must be cut up for that."""
     first = np.flatnonzero((cells.high[:-1] == NEGATIVE_ZERO) & (cells.low[1:] == 0))
+    if not len(first):
+        return cells, at, first
     first = first[~np.isin(first + 1, cells.starts)]
     needed = at[cells.impure(np.concatenate([first, first + 1]))]
     first = first[(cells.low[first] == NEGATIVE_ZERO) & (cells.high[first + 1] == 0)]
-    if not len(first):
-        return cells, at, needed
     low, high, at = (np.delete(field, first) for field in (cells.low, cells.high, at))
     starts = cells.starts - first.searchsorted(cells.starts)
     return Cells(low, high, np.delete(cells.below, first + 1), starts), at, needed

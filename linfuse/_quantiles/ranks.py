@@ -27,6 +27,9 @@ from .weights import as_floats, too_much_weight
 
 _PADDING, _COUNTS = np.iinfo(INT64).max, (np.dtype("uint8"), np.dtype("uint16"))
 
+WORTH_SHRINKING = 1 << 14
+"""Entries. For fewer, that would take a tenth of the fit's time and save next to nothing."""
+
 
 class Ranks(NamedTuple):
     """Matrices with a row for each column of the data, whose first `counts` entries ascend. The
@@ -46,7 +49,7 @@ class Ranks(NamedTuple):
 
     def stored(self) -> "Ranks":
         """In far less memory if the ranks are small counts, as in a wide table of few rows."""
-        if (most := self.totals.max()) >= 1 << 16:
+        if self.keys.size < WORTH_SHRINKING or (most := self.totals.max()) >= 1 << 16:
             return self
         lower, upper = (x.astype(np.min_scalar_type(int(most))) for x in (self.lower, self.upper))
         if (lower != self.lower).any() or (upper != self.upper).any():

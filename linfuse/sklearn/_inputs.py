@@ -15,6 +15,7 @@ from .._quantiles.table import Table
 from ..dialect.dtypes import FLOAT64, is_float
 from ..runtime.arrays import Array, as_array, refuse_masked
 from ..runtime.columns import Columns
+from ..runtime.dtypes import SUPPORTED
 from ..runtime.frames import native_table
 from . import _kernels
 
@@ -45,6 +46,13 @@ def _own_reading(given: Any, name: str) -> Any:
 
 def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
     """Also notes or checks the features' number and names."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in SUPPORTED
+    if is_plain and not hasattr(estimator, "feature_names_in_"):
+        # scikit-learn would find nothing, in as much time as a small fit takes.
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return as_columns(X)
     frame = native_table(X, "X")
     table = _own_reading(X, "X") if frame is None else read(frame, "X")
     if not isinstance(table, Columns):

@@ -129,6 +129,7 @@ def test_any_layout_of_a_wide_table(layout, rng, either_method):
 @pytest.mark.parametrize("shape", [(50,), (50, 5, 3)])
 def test_columns_are_fitted_and_summarized_in_groups(shape, either_method, monkeypatch, rng):
     monkeypatch.setattr(dataset, "GROUP", 4)
+    monkeypatch.setattr("linfuse._quantiles.ranks.WORTH_SHRINKING", 0)
     monkeypatch.setattr(fitting, "SORTED_AT_ONCE", 150)
     x, weights = rng.integers(0, 30, (50, 5, 3)) ** 2 // 99, rng.integers(1, 9, shape)
     wanted = exact_columns(x.reshape(50, 15), 4, weights).reshape(5, 3, 3)
