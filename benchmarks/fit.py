@@ -39,13 +39,14 @@ def check(fitted: Bucketizer, x: Any, weights: Any) -> None:
     """The weights are whole numbers, so NumPy's sums of them are exact."""
     bins, count = fitted.transform(x), fitted.n_bins
     for column, edges, found in zip(x.T, fitted.bin_edges_, bins.T, strict=True):
-        own, buckets = np.ones(len(x)) if weights is None else weights, count
-        if is_tied := own[column == 0].sum() > own.sum() / 2:  # The zeros get the first bucket.
-            own, buckets = np.where(column == 0, 0, own), count - 1
-        order = np.argsort(column)
-        through = np.cumsum(own[order])
-        ranks = np.arange(0 if is_tied else 1, buckets) * through[-1] / buckets
-        wanted = column[order[np.searchsorted(through, ranks, "right")]]
+        values, places = np.unique(column, return_inverse=True)
+        own = np.bincount(places, weights).astype(float)
+        if own[0] > own.sum() / 2:  # It has a bucket to itself, and each cut is at the nearest gap.
+            ranks = np.arange(count - 1) * own[1:].sum() / (count - 1)
+            wanted = values[1 + np.searchsorted(np.cumsum(own[1:]) - own[1:] / 2, ranks)]
+        else:
+            ranks = np.arange(1, count) * own.sum() / count
+            wanted = values[np.searchsorted(np.cumsum(own), ranks, "right")]
         np.testing.assert_array_equal(edges[1:-1], wanted, strict=True)
         np.testing.assert_array_equal(found, np.searchsorted(wanted, column, "right"))
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._chunks import apply_in_chunks
 from .._column_calls import names_of
 from .._jit import jit
+from .._labelled.base import Labelled
 from .._operands import leaves
 from ..dialect import scope
 from ..dialect.checks import check
@@ -77,7 +78,12 @@ def _rows_for(known: Names | None, wanted: Names | None) -> Array | None:
 
 def traced_buckets(table: Any, given: Any, nan_is_own: bool) -> Tensor:
     x, boundaries = as_tensor(table, "x"), as_tensor(given, "boundaries")
-    if (at := _rows_for(names_of(given), names_of(table))) is not None:
+    if (known := names_of(given)) is not None and x.ndim == 1 and isinstance(table, Labelled):
+        raise TypeError(
+            "x is a Series, whose name jit does not see, and boundaries are those of a frame; "
+            "pass the boundaries of its column, as boundaries[name] gives them"
+        )
+    if (at := _rows_for(known, names_of(table))) is not None:
         boundaries = boundaries[at]
     if boundaries.ndim not in (1, max(x.ndim, 2)):
         raise ValueError(

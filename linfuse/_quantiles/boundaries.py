@@ -4,6 +4,7 @@ Rows, one for each column of the data, are a matrix where one dtype holds them a
 are a vector of arrays, each in its column's own dtype or of Decimals.
 """
 
+import copy
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
@@ -68,7 +69,7 @@ def without_extremes(edges: Array) -> Array:
 class Boundaries(RowsByName, NDArrayOperatorsMixin):
     """What `quantiles` returns for a frame or for decimals. `apply_buckets` takes it.
 
-    `names` and `types` are those of the columns, and a name as a subscript gives that column's
+    `names` and `types` are those of the columns, and a string as a subscript gives that column's
     boundaries in its own type. Where one dtype holds all of them exactly, it also serves as an
     array with a row for each column.
 
@@ -110,12 +111,28 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
         return np.array(rows.reshape(self.shape), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if "out" in kwargs:  # `boundaries += 1` gives an array, and leaves these as they are.
-            kwargs["out"] = tuple(
-                np.array(x) if type(x) is Boundaries else x for x in kwargs["out"]
+        def plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(x._matrix() if type(x) is Boundaries else x for x in values)
+
+        if "out" in kwargs:
+            kwargs["out"] = plain(kwargs["out"])
+        return getattr(ufunc, method)(*plain(args), **kwargs)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._matrix()[key] = value
+
+    def copy(self) -> Self:
+        """Others like these, with their names."""
+        return copy.deepcopy(self)
+
+    def _matrix(self) -> Array:
+        """The very array that holds them."""
+        if self._rows.ndim == 1:
+            raise TypeError(
+                "boundaries that no dtype holds have no arithmetic and cannot be changed; "
+                "take one column's by its name or number"
             )
-        plain = (np.asarray(x) if type(x) is Boundaries else x for x in args)
-        return getattr(ufunc, method)(*plain, **kwargs)
+        return np.asarray(self)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -124,7 +141,9 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
                     f"the name must be that of one column of {names!r:.200}, got {key!r}"
                 )
             row, type = self._rows[names.index(key)], self.types[names.index(key)]
-            return row if type == "decimal" else row.astype(dtype_named(type), copy=False)
+            with np.errstate(all="ignore"):  # The matrix may have been changed.
+                own = row if type == "decimal" else row.astype(dtype_named(type), copy=False)
+            return own if np.array_equal(own, row, equal_nan=is_float(own.dtype)) else row
         if self._rows.ndim == 1 and len(self.shape) == 2 and isinstance(key, int | np.integer):
             return self._rows[key]
         return np.asarray(self)[key]

@@ -93,9 +93,12 @@ def searchable(boundaries: Array, type: ColumnType) -> Array:
     Those above all that the type holds are left out."""
     if boundaries.dtype != object and type.scale is None:
         return boundaries
-    numbers = numbers_of(boundaries)
+    is_narrow = boundaries.dtype.kind == "f" and boundaries.itemsize < 8
+    numbers = [float(str(x)) for x in boundaries] if is_narrow else numbers_of(boundaries)
     if is_float(type.dtype):
-        return np.array(list(map(_as_float, numbers)), FLOAT64)
+        kind = type.dtype.type if type.dtype.kind == "f" else np.float32
+        with np.errstate(over="ignore", under="ignore"):
+            return np.array([_least_float(number, kind) for number in numbers], FLOAT64)
     limits = np.iinfo(UINT64 if type.dtype == UINT64 else INT64)
     ceilings = (
         limits.min if x == -math.inf else max(math.ceil(in_units(x, type.scale)), limits.min)
@@ -105,8 +108,12 @@ def searchable(boundaries: Array, type: ColumnType) -> Array:
     return np.array([x for x in ceilings if x <= limits.max], limits.dtype)
 
 
-def _as_float(boundary: Any) -> float:
-    """For an int, the least float that is not below it."""
-    nearest = float(Decimal(boundary))  # That of a huge int is infinite, and no error.
-    is_below = isinstance(boundary, int) and nearest < boundary
-    return math.nextafter(nearest, math.inf) if is_below else nearest
+def _least_float(boundary: Any, kind: Any) -> float:
+    """The least that is not below it. Beside a decimal, one of `kind` is what it prints as."""
+    if isinstance(boundary, float):
+        return boundary
+    near = float(Decimal(boundary))  # That of a huge int is infinite, and no error.
+    if isinstance(boundary, int):
+        return math.nextafter(near, math.inf) if near < boundary else near
+    own = kind(near)
+    return float(np.nextafter(own, kind(np.inf)) if Decimal(str(own)) < boundary else own)

@@ -10,7 +10,7 @@ from ..dialect.dtypes import is_float
 from ..runtime.arrays import Array, as_array
 from ..runtime.columns import Block, Columns, ColumnType
 from ..runtime.exactness import joined_columns
-from ..runtime.frames import columns_of_objects, read_columns
+from ..runtime.frames import columns_of_objects, frame_names, read_columns
 from .arguments import nothing_to_fit, refuse_traced
 from .boundaries import Boundaries, rows_of
 from .column_types import type_name
@@ -30,6 +30,10 @@ def read(value: Any, name: str) -> Columns | Array:
         return value
     if (columns := read_columns(value, name)) is not None:
         return columns
+    if isinstance(value, list | tuple) and value and frame_names(value[0]) is not None:
+        raise TypeError(
+            f"{name} must be one table, got a list of them; join them, or fit iter({name})"
+        )
     if isinstance(value, np.ndarray) and value.dtype == object:
         return columns_of_objects(value, name)
     try:
@@ -137,10 +141,14 @@ def _weights_for(columns: Columns, given: Any) -> Array:
     weights = as_array(given, "weights")
     shape = spread_shape(weights.shape, columns.shape)
     weights = weights.reshape(shape if len(shape) == 2 else (*shape, 1))
-    own = read_columns(given, "weights") if weights.shape[1] > 1 else None
-    if own is None or own.names is None or columns.names is None:
+    return in_order_of(columns.names, weights, frame_names(given))
+
+
+def in_order_of(names: Names | None, weights: Array, own: Names | None) -> Array:
+    """Weights for each element of a frame with these `names`, from a frame with its `own`."""
+    if names is None or own is None or len(own) == 1:
         return weights
-    return weights[:, positions_in(own.names, columns.names, "x must have the columns of weights,")]
+    return weights[:, positions_in(own, names, "x must have the columns of weights,")]
 
 
 def dataset_of(x: Any, weights: Any, elementwise: bool | None) -> Dataset:

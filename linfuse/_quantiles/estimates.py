@@ -4,10 +4,10 @@ import numpy as np
 
 from ..dialect.dtypes import INT64
 from ..runtime.arrays import Array
-from .cells import Cells, running
+from .cells import Cells, numbered, running, steps
 from .edges import Goal
 from .keys import with_one_zero
-from .ranks import Ranks
+from .ranks import Ranks, tightened
 from .ties import edges_apart
 
 UNIT_BITS = 40
@@ -30,23 +30,33 @@ def estimated_edges(ranks: Ranks, goal: Goal, are_floats: Array) -> Array:
     if not goal.sets_apart:
         return edges
 
-    # A wide gap can hold two boundaries though no value does.
-    own, share = lower - upper, totals / goal.num_buckets
-    is_value = (own > share) | (np.diff(through, prepend=0) - own < share)
     values = with_one_zero(edges, are_floats[:, None])
-    ties = (values[:, :-2] == values[:, 1:-1]) & np.take_along_axis(is_value, found[:, 1:-1], 1)
+    ties = values[:, :-2] == values[:, 1:-1]
     if len(tied := np.flatnonzero(ties.any(1) & (ranks.counts > 0))):
         keys = with_one_zero(ranks.keys[tied], are_floats[tied, None])
-        cells = _as_cells(keys, through[tied], ranks.counts[tied])
-        edges[tied], _ = edges_apart(cells, goal.num_buckets)
+        part = tightened(Ranks(keys, lower[tied], upper[tied], ranks.counts[tied]))
+        edges[tied], _ = edges_apart(_as_cells(part, through[tied], goal), goal.num_buckets)
     return edges
 
 
-def _as_cells(keys: Array, through: Array, counts: Array) -> Cells:
-    """One for each distinct key."""
+def _as_cells(ranks: Ranks, through: Array, goal: Goal) -> Cells:
+    """Only its own weight makes an entry heavy, and then it has no more than that. Any other
+    stands for the values in its gaps too, so it is cut into cells of at most a share."""
+    keys, lower, upper, counts = ranks
+    share = ranks.equal_shares(goal.num_buckets)
+    is_heavy = lower - upper > share[:, None]
+    through = np.where(is_heavy, lower, through)
+    through[:, :-1] = np.where(is_heavy[:, 1:], upper[:, 1:], through[:, :-1])
+
     place, last = np.arange(keys.shape[1]), counts[:, None] - 1
     is_end = (place == last) | ((place < last) & (keys != np.roll(keys, -1, 1)))
     units, starts = np.ldexp(through[is_end], UNIT_BITS).astype(INT64), running(is_end.sum(1))
     weights = np.diff(units, prepend=0)
     weights[starts[:-1]] = units[starts[:-1]]
-    return Cells(keys[is_end], keys[is_end], running(np.maximum(weights, 1)), starts)
+    weights = np.maximum(weights, 1)
+
+    most = np.ldexp(share, UNIT_BITS).astype(INT64).repeat(steps(starts)) + 1
+    pieces = np.where(is_heavy[is_end], 1, np.minimum(-(-weights // most), goal.num_buckets))
+    entry, k = numbered(pieces)
+    keys, weights = keys[is_end][entry], (weights[entry] + k) // pieces[entry]
+    return Cells(keys, keys, running(weights), running(pieces)[starts])

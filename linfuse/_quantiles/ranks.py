@@ -44,6 +44,13 @@ class Ranks(NamedTuple):
     def totals(self) -> Array:
         return self.lower[:, -1]
 
+    def equal_shares(self, pieces: int) -> Array:
+        """For each column, of the weight that is not known to be a heavy value's."""
+        own, (width, length) = self.lower - self.upper, self.keys.shape
+        own[:, 1:][self.keys[:, 1:] == self.keys[:, :-1]] = 0
+        _, rest, left = shares(own.reshape(-1), np.arange(width + 1) * length, self.totals, pieces)
+        return np.asarray(rest / left)
+
     def of_columns(self, columns: Array | slice) -> "Ranks":
         return Ranks._make(field[columns] for field in self)
 
@@ -52,17 +59,11 @@ class Ranks(NamedTuple):
         if self.keys.size < WORTH_SHRINKING or (most := self.totals.max()) >= 1 << 16:
             return self
         lower, upper = (x.astype(np.min_scalar_type(int(most))) for x in (self.lower, self.upper))
-        if (lower != self.lower).any() or (upper != self.upper).any():
-            return self
-        # Columns without ties or NaN all have the same.
-        lower, upper = (
-            np.broadcast_to(x[0].copy(), x.shape) if (x == x[0]).all() else x
-            for x in (lower, upper)
-        )
-        return self._replace(lower=lower, upper=upper)
+        is_same = (lower == self.lower).all() and (upper == self.upper).all()
+        return self._replace(lower=lower, upper=upper) if is_same else self
 
     def restored(self) -> "Ranks":
-        lower, upper = (np.ascontiguousarray(bound, FLOAT64) for bound in (self.lower, self.upper))
+        lower, upper = (np.asarray(bound, FLOAT64) for bound in (self.lower, self.upper))
         return self._replace(lower=lower, upper=upper)
 
     def check(self, width: int) -> None:
@@ -155,11 +156,17 @@ def stacked(parts: Sequence[Ranks]) -> Ranks:
 def joined(a: Ranks, b: Ranks) -> Ranks:
     keys, lower, upper = _by_keys(*map(np.hstack, zip(a.steps(), b.steps(), strict=True)))
     lower, upper = _running_totals(lower)[:, 1:], _running_totals(upper)[:, :-1]
-    # Equal keys share their tightest bounds, so that data with few distinct values loses nothing.
+    return tightened(Ranks(keys, lower, upper, a.counts + b.counts))
+
+
+def tightened(ranks: Ranks) -> Ranks:
+    """Equal keys share their tightest bounds, so that data with few distinct values loses nothing.
+    It overwrites the bounds that it gets."""
+    keys, lower, upper, counts = ranks
     is_repeated = keys[:, 1:] == keys[:, :-1]
     lower[:, :-1][is_repeated], upper[:, 1:][is_repeated] = np.inf, 0
     lower = np.minimum.accumulate(lower[:, ::-1], 1)[:, ::-1].copy()
-    return Ranks(keys, lower, np.maximum.accumulate(upper, 1), a.counts + b.counts)
+    return Ranks(keys, lower, np.maximum.accumulate(upper, 1), counts)
 
 
 @jit(target="cpu")
@@ -179,12 +186,9 @@ def _needed(lower: Tensor, upper: Tensor, counts: Tensor, widest: Tensor) -> Ten
 
 
 def _widest_gaps(ranks: Ranks, pieces: int) -> Array:
-    """An equal share of the weight that is not known to be a heavy value's. So a column that is
-    nearly all zeros has as many entries for its other values as any column has."""
-    own, (width, length) = ranks.lower - ranks.upper, ranks.keys.shape
-    own[:, 1:][ranks.keys[:, 1:] == ranks.keys[:, :-1]] = 0
-    _, rest, left = shares(own.reshape(-1), np.arange(width + 1) * length, ranks.totals, pieces)
-    share, present = rest / left, (ranks.upper[:, 1:] - ranks.lower[:, :-1]).max(1)
+    """Heavy values take none of the room. So a column that is nearly all zeros has as many entries
+    for its other values as any column has."""
+    share, present = ranks.equal_shares(pieces), (ranks.upper[:, 1:] - ranks.lower[:, :-1]).max(1)
     # A pickle of version 1 can have wider gaps, and within those nothing could ever be pruned.
     return np.where(present > share, np.minimum(present, ranks.totals / pieces / 2) * 2, share)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._chunks import CHUNK, unconverted
 from ..runtime.arrays import Array
-from .dataset import Dataset, dataset_of, read
+from ..runtime.frames import frame_names
+from .dataset import Dataset, dataset_of, in_order_of, read
 from .sparse import is_sparse, refuse_sparse
 from .table import Table
 
@@ -31,6 +32,7 @@ def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, An
     else:
         refuse_sparse(weights)
         rows, given = 0, np.atleast_1d(unconverted(weights, "weights")[0])
+        names = frame_names(weights)
         for chunk in chunks:
             shape = (chunk if is_sparse(chunk) else read(chunk, "x")).shape
             chunk, shape = (chunk, shape) if shape else (np.atleast_1d(chunk), (1,))
@@ -40,7 +42,7 @@ def _with_weights(chunks: Iterator[Any], weights: Any) -> Iterator[tuple[Any, An
                     "weights must have a row for each row of x, or be an iterator of chunks; "
                     f"got shape {given.shape} for at least {rows} rows of shape {row}"
                 )
-            yield chunk, given[start:rows]
+            yield chunk, in_order_of(frame_names(chunk), given[start:rows], names)
         if rows != len(given):
             raise ValueError(f"weights must have the {rows} rows of x, got {len(given)}")
 

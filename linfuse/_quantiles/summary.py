@@ -25,6 +25,10 @@ FORMAT_VERSION = 2
 PIECE = 4 * CHUNK
 """Elements of a memory map that are summarized at once: their second pass finds them in memory."""
 
+FIT_TABLES = 64
+"""An exact fit counts as so many tables, which doubles its gaps. Few fits are ever added to, and
+finer gaps cost one of 255 buckets a third reading of the data."""
+
 MAX_SCALE = 1000
 """Of decimals in a pickle. A column's is far smaller."""
 
@@ -91,8 +95,9 @@ class QuantileSummary:
     def _edges_with(self, dataset: Dataset, goal: Goal) -> Array:
         """Takes in a dataset, and gives the edges of all so far: exact, if it is the first."""
         if self._seen is None:
-            edges, is_empty, groups = fit(dataset, goal._replace(pieces=pieces_for(self._epsilon)))
-            self._seen = Seen(dataset.layout, groups)
+            pieces = pieces_for(self._epsilon, FIT_TABLES)
+            edges, is_empty, groups = fit(dataset, goal._replace(pieces=pieces))
+            self._seen = Seen(dataset.layout, groups, FIT_TABLES)
         else:
             self._add(iter([dataset]))
             edges, is_empty = self._seen.edges(goal)

@@ -4,8 +4,8 @@
 2. Heavy values are set apart, the heaviest first, while each run of values around them can still
    have a bucket.
 3. Each further bucket goes to the run whose buckets are the fullest.
-4. A run is cut at its own quantiles. For that no value counts for more than an equal share, so
-   that none holds two boundaries.
+4. A run is cut between the values that lie nearest to equal parts of it. For that no value counts
+   for more than an equal share, so that no two cuts meet.
 
 All of it works on cells as though each were one value, and names those for which that matters.
 Cutting up a cell only raises the equal share, so a cell that is not heavy holds no heavy value.
@@ -106,7 +106,8 @@ def edges_apart(cells: Cells, num_buckets: int) -> tuple[Array, Array]:
     run, k = numbered(buckets)
     ranks = below[runs[run]] + k * own.rest[run]
     cell = group_of(ranks, below)
-    found, is_certain = cells.key_at(cell, (ranks - below[cell]) // own.left[run])
+    before = ranks - below[cell]
+    nearest = cell + (before > below[cell + 1] - ranks)
     keys = cells.high[starts[1:] - 1, None].repeat(num_buckets + 1, 1)
-    keys[column[run], _places(column[run])] = found
-    return keys, cells.impure(np.concatenate([whole.heavy, own.heavy, cell[~is_certain]]))
+    keys[column[run], _places(column[run])] = cells.low[nearest]
+    return keys, cells.impure(np.concatenate([whole.heavy, own.heavy, cell[before > 0]]))

@@ -15,17 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._chunks import CHUNK, apply_in_chunks
 from .._quantiles.applying import Cuts
-from .._quantiles.arguments import bucket_count, sets_apart
+from .._quantiles.arguments import bucket_count, epsilon_for, sets_apart
 from .._quantiles.boundaries import without_extremes
+from .._quantiles.column_types import common_dtype
 from .._quantiles.dataset import of_columns
 from .._quantiles.edges import Goal
 from .._quantiles.summary import QuantileSummary
 from ..dialect import scope
 from ..dialect.arguments import choice
-from ..dialect.dtypes import FLOAT64, INT32, INT64, DType
+from ..dialect.dtypes import FLOAT64, INT32, INT64
 from ..runtime.arrays import Array
 from ..runtime.columns import Columns
 from . import _kernels, _saving
+from ._centres import centres
 from ._inputs import matrix_in, require_finite, row_weights, table_in
 from ._uniform import uniform_edges
 
@@ -54,6 +56,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     __module__ = "linfuse.sklearn"
+    _labels: list[str] | None = None
+    """Of a frame's columns, where they are no strings."""
     __metadata_request__transform = {"out": UNUSED}  # noqa: RUF012
 
     def __init__(
@@ -89,7 +93,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         written into `out`, chunk by chunk, which may be a memory map."""
         check_is_fitted(self)
         table, depth = self._table(X), self._depth
-        dtype = _kernels.float_dtype(*(block.values.dtype for block in table.blocks))
+        dtypes = (x.values.dtype if x.missing is None else FLOAT64 for x in table.blocks)
+        dtype = _kernels.float_dtype(functools.reduce(common_dtype, dtypes))
         X, encode = self._encoder(table)
         if self.encode != "onehot":
             return apply_in_chunks(functools.partial(encode, dtype=dtype), X, out, 1)
@@ -105,14 +110,15 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def inverse_transform(self, X: Any) -> Any:
-        """The middle of each bin, or NaN for the bin that NaN has to itself."""
+        """The middle of each bin, or NaN for the bin that NaN has to itself. Where no float lies in
+        a bin, the result holds Python's numbers."""
         check_is_fitted(self)
         self._check_parameters()
         is_hot, depth = self.encode != "ordinal", self._depth
         X = matrix_in(X, "X", accept_sparse=is_hot and "csr")
         if X.shape[1] != (width := self.n_features_in_ * (depth if is_hot else 1)):
             raise ValueError(f"X must have the {width} columns of transform, got {X.shape[1]}")
-        table = _centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
+        table = centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
         table = np.pad(table, [(0, 0), (0, depth - table.shape[1])], constant_values=np.nan)
         if scipy.sparse.issparse(X):
             step = CHUNK // width + 1
@@ -120,13 +126,15 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             X = np.concatenate([_kernels.hot_bins(part, depth) for part in parts])
         elif is_hot:
             X = _kernels.hot_bins(X, depth)
-        values, are_bins = _kernels.looked_up(X, table)
+        # A kernel can look up the places of objects.
+        places = np.arange(table.size).reshape(table.shape) if table.dtype == object else table
+        values, are_bins = _kernels.looked_up(X, places)
         if not are_bins:
             row, feature = np.argwhere(~np.isin(X, np.arange(depth)))[0]
             wanted = "a 1 for each feature" if is_hot else f"whole numbers from 0 to {depth - 1}"
             got = "none" if is_hot else X[row, feature]
             raise ValueError(f"X must hold {wanted}, got {got} in row {row} for feature {feature}")
-        return values
+        return values if places is table else table.take(values)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The features' own for "ordinal", and else `name_0`, `name_1`, and any `name_nan`."""
@@ -146,13 +154,13 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         parameters["n_bins"] = self._n_bins
         names = getattr(self, "feature_names_in_", None)
         listed = None if names is None else names.tolist()
-        _saving.write(path, _saving.Saved(parameters, listed, self.bin_edges_))
+        _saving.write(path, _saving.Saved(parameters, listed, self._labels, self.bin_edges_))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A fitted one, from a file that `save` wrote. Nothing in the file is run."""
         try:
-            parameters, names, edges = _saving.read(path)
+            parameters, names, labels, edges = _saving.read(path)
             loaded = cls(**parameters)
             try:
                 loaded._check_parameters()
@@ -160,7 +168,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(str(error)) from None
         except ValueError as error:
             raise ValueError(f"{os.fspath(path)!r} is no saved Bucketizer: {error}") from None
-        loaded.n_features_in_ = len(edges)
+        loaded.n_features_in_, loaded._labels = len(edges), labels
         if names is not None:
             loaded.feature_names_in_ = np.array(names, object)
         return loaded._adopt(edges, None)
@@ -234,7 +242,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.strategy == "uniform":
             earlier = None if is_first else self.bin_edges_
             return self._adopt(uniform_edges(dataset, n_bins, earlier), None)
-        summary = QuantileSummary(min(1 / n_bins, 0.01), True) if is_first else self._summary
+        summary = QuantileSummary(epsilon_for(n_bins), True) if is_first else self._summary
         if summary is None:
             raise ValueError(
                 "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "
@@ -250,12 +258,3 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.n_bins_ = np.full(len(edges), self._n_bins)
         self._summary = summary
         return self
-
-
-def _centres(edges: Array, dtype: DType) -> Array:
-    """The middle of each bin, or its lower edge where the middle would not lie in the bin."""
-    with np.errstate(all="ignore"):
-        edges = edges.astype(FLOAT64) if edges.ndim == 2 else np.array(list(edges), FLOAT64)
-        low, high = edges[:, :-1], edges[:, 1:]
-        middles = (low / 2 + high / 2).astype(dtype)
-        return np.where((low <= middles) & (middles < high), middles, low.astype(dtype))

@@ -2,7 +2,8 @@
 
 import functools
 import numbers
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..dialect.dtypes import FLOAT64, is_float
 from ..runtime.arrays import Array, as_array, refuse_masked
 from ..runtime.columns import Columns
 from ..runtime.dtypes import SUPPORTED
-from ..runtime.frames import native_table
+from ..runtime.frames import native_table, read_columns
 from . import _kernels
 
 
@@ -46,23 +47,43 @@ def _own_reading(given: Any, name: str) -> Any:
 
 def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
     """Also notes or checks the features' number and names."""
+    frame = native_table(X, "X")
+    table = _own_reading(X, "X") if frame is None else read(frame, "X")
+    if not isinstance(table, Columns):
+        table = as_columns(_matrix_for(estimator, table, reset))
+    elif len(table.shape) != 2 or 0 in table.shape:
+        raise ValueError(f"X must be a table with rows and columns, got the shape {table.shape}")
+    else:
+        if hasattr(frame, "column_names"):  # scikit-learn sees no names in a RecordBatch.
+            frame = sys.modules["pyarrow"].table(frame)
+        validate_data(estimator, X if frame is None else frame, reset=reset, skip_check_array=True)
+    _check_labels(estimator, table.names, reset)
+    return table
+
+
+def _matrix_for(estimator: Any, X: Any, reset: bool) -> Any:
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in SUPPORTED
     if is_plain and not hasattr(estimator, "feature_names_in_"):
         # scikit-learn would find nothing, in as much time as a small fit takes.
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
-            return as_columns(X)
-    frame = native_table(X, "X")
-    table = _own_reading(X, "X") if frame is None else read(frame, "X")
-    if not isinstance(table, Columns):
-        return as_columns(
-            _checked(table, "X", functools.partial(validate_data, estimator), reset=reset)
+            return X
+    return _checked(X, "X", functools.partial(validate_data, estimator), reset=reset)
+
+
+def _check_labels(estimator: Any, names: Sequence[Hashable] | None, reset: bool) -> None:
+    """scikit-learn heeds only names that are strings. Others, such as years, must not be mixed up
+    either."""
+    is_ours = names is not None and not hasattr(estimator, "feature_names_in_")
+    labels = list(map(str, names or ())) if is_ours else None
+    if reset:
+        estimator._labels = labels
+    elif labels and labels != (known := estimator._labels) and set(labels) == set(known or ()):
+        raise ValueError(
+            f"X must have its columns in the order of the fit, {', '.join(known):.200}; "
+            f"got {', '.join(labels):.200}"
         )
-    if len(table.shape) != 2 or 0 in table.shape:
-        raise ValueError(f"X must be a table with rows and columns, got the shape {table.shape}")
-    validate_data(estimator, X if frame is None else frame, reset=reset, skip_check_array=True)
-    return table
 
 
 def matrix_in(given: Any, name: str, **more: Any) -> Any:
@@ -78,6 +99,9 @@ def row_weights(given: Any, rows: int) -> Array | None:
         return None
     if isinstance(given, numbers.Real):
         given = np.full(rows, given)
+    elif (column := read_columns(given, "sample_weight")) and len(column.shape) == 1:
+        _, values, _, scale = column.blocks[0]
+        given = given if scale is None else values[:, 0] / 10.0**scale  # A null is 0 there.
     weights: Array = matrix_in(given, "sample_weight", ensure_2d=False)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have the shape {(rows,)}, got {weights.shape}")

@@ -33,6 +33,7 @@ _DECIMAL = re.compile(r"-?[0-9]{1,1000}(\.[0-9]{1,1000})?")
 class Saved(NamedTuple):
     parameters: dict[str, Any]
     feature_names: list[str] | None
+    labels: list[str] | None
     edges: Array
 
 
@@ -52,7 +53,7 @@ def _text(saved: Saved) -> str:
     lines = (json.dumps(list(map(_written, numbers_of(row)))) for row in edges)
     dtype = _name(edges.dtype) if edges.ndim == 2 else [_name(row.dtype) for row in edges]
     fields = {"format": FORMAT, "version": VERSION, **saved.parameters}
-    fields |= {"feature_names": saved.feature_names, "dtype": dtype}
+    fields |= {"feature_names": saved.feature_names, "labels": saved.labels, "dtype": dtype}
     head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in fields.items())
     return "{\n" + head + '  "bin_edges": [\n    ' + ",\n    ".join(lines) + "\n  ]\n}\n"
 
@@ -84,15 +85,17 @@ def read(path: Any) -> Saved:
             f"it has the version {version!r:.60}, and this linfuse reads those up to {VERSION}"
         )
     if version == 1:
-        fields["ties"] = "apart"  # Its edges stay as they are; this is for a new fit.
-    for key in (*PARAMETERS, "feature_names", "dtype", "bin_edges"):
+        fields |= {"ties": "apart", "labels": None}  # Its edges stay; `ties` is for a new fit.
+    for key in (*PARAMETERS, "feature_names", "labels", "dtype", "bin_edges"):
         if key not in fields:
             raise ValueError(f'it lacks "{key}"')
-    edges, names = _edges(fields), fields["feature_names"]
-    are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    if names is not None and not (are_names and len(names) == len(edges)):
-        raise ValueError(f"feature_names must be null or {len(edges)} strings, got {names!r:.60}")
-    return Saved({key: fields[key] for key in PARAMETERS}, names, edges)
+    edges, parameters = _edges(fields), {key: fields[key] for key in PARAMETERS}
+    for key in ("feature_names", "labels"):
+        names = fields[key]
+        are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        if names is not None and not (are_names and len(names) == len(edges)):
+            raise ValueError(f"{key} must be null or {len(edges)} strings, got {names!r:.60}")
+    return Saved(parameters, fields["feature_names"], fields["labels"], edges)
 
 
 def _edges(fields: dict[str, Any]) -> Array:

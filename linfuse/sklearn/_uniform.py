@@ -1,7 +1,9 @@
-"""Evenly spaced edges. Each is found exactly, in Python's integers, and rounded once."""
+"""Evenly spaced edges. Each is the exact one, rounded once."""
 
+import array
 import math
-from decimal import Decimal
+from collections.abc import Iterator
+from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -9,11 +11,16 @@ import numpy as np
 
 from .._quantiles.boundaries import packed
 from .._quantiles.column_types import by_key, numbers_of
-from .._quantiles.dataset import Dataset
+from .._quantiles.dataset import GROUP, Dataset
 from ..dialect.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from ..runtime.arrays import Array
 from ..runtime.columns import ColumnType
 from . import _kernels
+
+FURTHER_PLACES = 18
+"""A column of decimals has no more digits than that."""
+
+_UNROUNDED = Context(prec=2000)
 
 
 def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array:
@@ -28,41 +35,82 @@ def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array
             lows, highs = (numbers_of(each[has_any], types[at[0]].scale) for each in extremes)
             for number, low, high in zip(at[has_any].tolist(), lows, highs, strict=True):
                 ends[number] += low, high
-    rows = [_row(own, type, n_bins) for own, type in zip(ends, types, strict=True)]
-    groups = by_key(row.dtype for row in rows).values()
-    return packed([(at, np.array([rows[k] for k in at.tolist()])) for at in groups])
+    kinds = by_key(_dtype_for(own, type, n_bins) for own, type in zip(ends, types, strict=True))
+    groups = []
+    for dtype, at in kinds.items():
+        ranges = [
+            (min(own), max(own)) if (own := ends[k]) else (np.nan, np.nan) for k in at.tolist()
+        ]
+        if is_float(dtype):
+            parts = np.split(np.array(ranges, FLOAT64), range(GROUP, len(at), GROUP))
+            edges = np.concatenate([_nearest_floats(part, n_bins, dtype) for part in parts])
+        elif dtype.kind == "O":
+            edges = np.array([_decimals(low, high, n_bins) for low, high in ranges])
+        else:
+            exact = (_exact(low, high, n_bins) for low, high in ranges)
+            edges = np.array([list(map(math.ceil, row)) for row in exact], dtype)
+        groups.append((at, edges))
+    return packed(groups)
 
 
-def _row(ends: list[Any], type: ColumnType, n_bins: int) -> Array:
-    """Where floats cannot tell the column's values apart, edges are rounded up to its own steps.
-    That leaves each value in its bin."""
-    dtype: DType = _kernels.float_dtype(type.dtype)
+def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:
+    """Integers where floats could not tell the values apart. An edge that is rounded up to one
+    leaves each integer in its bin."""
     if not ends:
-        return np.full(n_bins + 1, np.nan, dtype)
+        return _kernels.float_dtype(type.dtype)
+    if type.scale is not None:
+        return np.dtype(object)
     low, high = min(ends), max(ends)
-    if type.scale is not None:
-        low, high = (Decimal(repr(x) if isinstance(x, float) else x) for x in (low, high))
-    (a, below_a), (b, below_b) = low.as_integer_ratio(), high.as_integer_ratio()
-    first, step, below = a * below_b * n_bins, b * below_a - a * below_b, below_a * below_b * n_bins
-    edges = range(first, first + step * n_bins + 1, step) if step else [first] * (n_bins + 1)
-
-    if type.scale is not None:
-        scale = max(type.scale, *(-x.as_tuple().exponent for x in (low, high)))
-        return np.array([Decimal(f"{-(-x * 10**scale // below)}e-{scale}") for x in edges])
-    has_integers = not is_float(type.dtype) or int in (low.__class__, high.__class__)
-    if has_integers and below == n_bins and max(-a, b) * n_bins > 1 << 53:
+    has_integers = not is_float(type.dtype) or isinstance(low, int) or isinstance(high, int)
+    if has_integers and max(-low, high) * n_bins > 1 << 53 and low % 1 == high % 1 == 0:
         for whole in (INT64, UINT64):
-            if np.iinfo(whole).min <= a and b <= np.iinfo(whole).max:
-                return np.array([-(-x // below) for x in edges], whole)
-    with np.errstate(over="ignore", under="ignore"):
-        if dtype == FLOAT32 and np.array([low, high], FLOAT32).tolist() == [low, high]:
-            return np.array([_for_float32(x, below) for x in edges], FLOAT32)
-    return np.array([x / below for x in edges], FLOAT64)
+            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
+                return whole
+    is_single = type.dtype == FLOAT32 and array.array("f", (low, high)).tolist() == [low, high]
+    return FLOAT32 if is_single else FLOAT64
 
 
-def _for_float32(above: int, below: int) -> float:
-    """The quotient, but never rounded onto the middle between two float32s."""
+def _exact(low: Any, high: Any, n_bins: int) -> Iterator[Fraction]:
+    first, step = Fraction(low), (Fraction(high) - Fraction(low)) / n_bins
+    return (first + k * step for k in range(n_bins + 1))
+
+
+def _decimals(low: Any, high: Any, n_bins: int) -> list[Decimal]:
+    """Rounded up, far beyond the places that the values have shown."""
+    ends = [Decimal(repr(x) if isinstance(x, float) else x) for x in (low, high)]
+    places = max(0, *(-int(x.as_tuple().exponent) for x in ends)) + FURTHER_PLACES
+    units = (math.ceil(x * 10**places) for x in _exact(ends[0], ends[1], n_bins))
+    return [_UNROUNDED.divide(x, 10**places) for x in units]
+
+
+def _nearest_floats(ranges: Array, n_bins: int, dtype: DType) -> Array:
+    """Wider floats settle most edges. Those near the middle of two floats take Python's ints."""
+    is_single = dtype == FLOAT32
+    wide = ranges.astype(FLOAT64 if is_single else np.longdouble)
+    k, limits = np.arange(n_bins + 1), np.finfo(wide.dtype)
+    with np.errstate(all="ignore"):
+        a, b = wide[:, :1] * (n_bins - k) / n_bins, wide[:, 1:] * k / n_bins
+        error = (
+            2 * limits.eps * (abs(a) + abs(b))
+            + limits.smallest_normal * (ranges != 0).any(1)[:, None]
+        )
+        edges, above = (a + b - error).astype(dtype), (a + b + error).astype(dtype)
+        edges[:, [0, -1]] = above[:, [0, -1]] = ranges
+        columns, places = np.nonzero((edges != above) & (ranges == ranges)[:, :1])
+        open_edges = zip(ranges[columns].tolist(), places.tolist(), strict=True)
+        edges[columns, places] = [
+            _edge(low, high, k, n_bins, is_single) for (low, high), k in open_edges
+        ]
+    return np.asarray(edges)
+
+
+def _edge(low: float, high: float, k: int, n_bins: int, is_single: bool) -> float:
+    """A float64, which for float32 is never rounded onto the middle between two of those."""
+    (a, below_a), (b, below_b) = low.as_integer_ratio(), high.as_integer_ratio()
+    above, below = a * below_b * (n_bins - k) + b * below_a * k, below_a * below_b * n_bins
     near = above / below
-    if (math.frexp(near)[0] * (1 << 25)).is_integer() and (exact := Fraction(above, below)) != near:
-        return math.nextafter(near, math.inf if exact > near else -math.inf)
+    if is_single and (math.frexp(near)[0] * (1 << 25)).is_integer():
+        c, below_c = near.as_integer_ratio()
+        if excess := above * below_c - c * below:
+            return math.nextafter(near, math.inf if excess > 0 else -math.inf)
     return near

@@ -63,8 +63,10 @@ def firsts_of_buckets(weights, num_buckets):
         buckets[max(range(len(runs)), key=lambda run: sizes[run] / buckets[run])] += 1
     for (a, b), count in zip(runs, buckets, strict=True):
         own, _ = equal_share(weights[a:b], count)
-        through = list(itertools.accumulate(min(weight, own) for weight in weights[a:b]))
-        yield from (a + bisect.bisect_right(through, k * own) for k in range(count))
+        below = [0, *itertools.accumulate(min(weight, own) for weight in weights[a:b])]
+        for target in (k * own for k in range(count)):
+            at = bisect.bisect_right(below, target)
+            yield a + min(at - 1, at, key=lambda place: abs(below[place] - target))
 
 
 def exact(x, num_buckets, weights=None):

@@ -101,6 +101,10 @@ def test_boundaries_serve_as_an_array_where_that_rounds_nothing():
     )
     with pytest.raises(KeyError, match="got 'height'"):
         found["height"]
+    assert found.copy().names == found.names
+    np.add(found, 0.5, out=found)
+    found[1] = 7
+    assert (found["age"], found["pay"]) == (40.5, 7)
 
 
 def test_boundaries_that_no_dtype_holds():
@@ -143,7 +147,8 @@ def test_columns_are_matched_by_name():
     merged = lf.QuantileSummary().add(PEOPLE[:1]).merge(lf.QuantileSummary().add(turned[1:]))
     assert_same(merged.quantiles(2), np.asarray(found))
     weights = pd.DataFrame({"pay": [9, 1, 1, 1], "age": [1, 1, 1, 9]})
-    assert lf.quantiles(PEOPLE, 2, weights=weights).tolist() == [[60], [9.5]]
+    for x in (PEOPLE, iter([PEOPLE[:2], turned[2:]])):
+        assert lf.quantiles(x, 2, weights=weights).tolist() == [[60], [9.5]]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +206,8 @@ def test_a_column_of_times_is_refused_by_name():
         (np.array([0.1, 0.3]), [Decimal("0.1"), Decimal("0.3")], [1, 2]),
         (pl.Series([Decimal("0.09"), Decimal("0.10"), None]), [0.1, 1e300, np.nan], [0, 1, 4]),
         (np.array([[ID, 1], [ID + 1, 0]]), [[ID + 1], [0.5]], [[0, 1], [1, 0]]),
+        (np.float32([0.7, 0.1]), [Decimal("0.100000001"), Decimal("0.7")], [2, 0]),
+        (pl.Series([Decimal("0.1"), Decimal("0.7")]), np.float32([0.1, 0.7]), [1, 2]),
         (np.arange(3), np.zeros(0), [0, 0, 0]),
         (2.0, [1, 2], 2),
     ],
@@ -300,6 +307,49 @@ def test_a_bucketizer_keeps_each_columns_edges(strategy, encode, tmp_path):
         found = each.transform(MIXED)
         assert_same(found.toarray() if encode == "onehot" else found, wanted.astype(float))
         assert each.inverse_transform(found).shape == (5, 3)
+
+
+def test_uniform_edges_of_decimals_serve_finer_ones():
+    fitted = Bucketizer(3, "uniform").fit([[Decimal(0)], [Decimal(1)]])
+    assert fitted.transform([[Decimal(x)] for x in ("0.333", "0.334", "0.7")]).T.tolist() == [
+        [0, 1, 2]
+    ]
+
+
+def test_float32_beside_narrow_columns_gives_float32():
+    frame = pd.DataFrame({"a": [True, False], "b": np.float32([1, 2]), "c": np.int16([1, 2])})
+    assert_same(Bucketizer(2).fit_transform(frame), np.float32([[1, 0, 0], [0, 1, 1]]))
+
+
+def test_a_bucketizer_refuses_any_columns_in_another_order(tmp_path):
+    years = PEOPLE.set_axis([2020, 2021], axis=1)
+    for frame, form in ((years, pd.DataFrame), (PEOPLE, pa.record_batch)):
+        fitted, turned = Bucketizer(2).fit(form(frame)), form(frame.iloc[:, ::-1])
+        fitted.save(tmp_path / "bins.json")
+        for call in (fitted.partial_fit, Bucketizer.load(tmp_path / "bins.json").transform):
+            with pytest.raises(ValueError, match="order"):
+                call(turned)
+
+
+def test_the_inverse_of_a_bin_without_a_float_lies_in_it():
+    x = ID + np.arange(3)[:, None]
+    fitted = Bucketizer(3, nan="own").fit(x)
+    *found, gap = fitted.inverse_transform([[0], [1], [2], [3]]).tolist()
+    assert found == x.tolist() and np.isnan(gap[0])
+    assert Bucketizer(2).fit(x * [1, 0] // 2**20).inverse_transform([[0, 1]]).dtype == float
+
+
+def test_decimals_serve_a_bucketizer_as_weights():
+    weights = pd.Series([Decimal("0.5"), None, Decimal("0.25"), Decimal("0.1")])
+    assert Bucketizer(2).fit(PEOPLE, sample_weight=weights).bin_edges_[0].tolist() == [20, 40, 60]
+
+
+def test_a_list_of_frames_and_a_traced_series_are_refused():
+    with pytest.raises(TypeError, match=r"fit iter\(x\)"):
+        lf.quantiles([PEOPLE[:2], PEOPLE[2:]], 2)
+    found = lf.quantiles(PEOPLE[["age"]], 2)
+    with pytest.raises(TypeError, match="whose name jit does not see"):
+        lf.jit(lambda x: lf.apply_buckets(x, found))(PEOPLE["pay"])
 
 
 def test_a_null_is_refused_by_default():

@@ -302,7 +302,7 @@ def test_a_file_of_version_1_opens(encoding, tmp_path):
     assert_same(loaded.transform(FRAME), CODES)
     loaded.save(tmp_path / "bins.json")
     saved = json.loads((tmp_path / "bins.json").read_text())
-    assert saved == json.loads(SAMPLE.read_text()) | {"version": 2, "ties": "apart"}
+    assert saved == json.loads(SAMPLE.read_text()) | {"version": 2, "ties": "apart", "labels": None}
     with pytest.raises(ValueError, match="partial_fit needs a summary"):
         loaded.partial_fit(FRAME)
 

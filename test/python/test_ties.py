@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ranking import KINDS, assert_same, counted, exact, exact_columns, plain
+from ranking import KINDS, assert_same, counted, exact, exact_columns, plain, rank_error
 
 import linfuse as lf
 from linfuse._quantiles import reader, sorting, tally
@@ -52,6 +52,9 @@ def test_each_way_sets_a_heavy_value_apart_or_keeps_it(way):
         # The second would need two more buckets, so it shares one.
         ([1, 90, 1, 50, 1], 4, [1, 90, 1, 51]),
         ([1, 20, 1, 90, 1], 3, [22, 90, 1]),
+        # A run is cut on the nearer side of a large value.
+        ([830, 1, 650, 580], 3, [830, 651, 580]),
+        ([90, 1, 36, 9, 19, 1], 3, [90, 37, 29]),
         # The quantiles leave no bucket empty, so they stay.
         ([2, 3, 1], 2, [2, 4]),
         ([1, 9, 1], 2, [1, 10]),
@@ -159,6 +162,27 @@ def test_a_summary_resolves_values_that_are_rarer_than_its_epsilon(rng, either_m
     zeros, *others = sizes(x, summary.quantiles(5))
     assert zeros == 99_600 and others == pytest.approx([100] * 4, abs=20)
     assert summary._seen.groups[0].counts.max() < 10 / 0.05
+
+
+@pytest.mark.parametrize("distinct", [11, 13, 19])
+def test_a_coarse_summary_takes_no_gap_for_a_heavy_value(distinct, rng):
+    x, summary = rng.integers(0, distinct, 50_000), lf.QuantileSummary(0.1)
+    for chunk in np.split(x, 100):
+        summary.add(chunk)
+    assert rank_error(summary.quantiles(10), x) <= 0.1
+
+
+def test_a_summary_takes_both_zeros_for_one_value():
+    x = np.concatenate([[-0.0] * 30, [0.0] * 60, np.arange(1.0, 11)])
+    assert sizes(x, lf.quantiles(iter([x]), 3)) == [90, 5, 5]
+
+
+def test_many_batches_fill_many_bins(rng):
+    x, fitted = rng.integers(0, 110, (50_000, 1)), Bucketizer(100)
+    for batch in np.split(x, 50):
+        fitted.partial_fit(batch)
+    assert len(np.unique(fitted.transform(x))) == 100
+    assert rank_error(fitted.bin_edges_[0, 1:-1], x) <= 0.01
 
 
 def test_an_old_summary_stays_small_under_zeros_and_rare_values(rng):
