@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import scope, shaped, sizes
 from .attributes import UNSIGNED
 from .builder import Expr, create, defining_op, int_type
-from .checks import RangeError, check, verbatim
+from .checks import check, verbatim
 from .compute import MAX_RANK, compute, element, filled, from_elements
 from .dtypes import (
     BOOL,
@@ -22,7 +22,6 @@ from .dtypes import (
     as_dtype,
     dtype_of,
     element_type,
-    is_float,
     is_integer,
 )
 from .items import Item
@@ -37,8 +36,7 @@ MAX_CONSTANT_BYTES = 1 << 16
 size does not show in the compile time or in printed IR."""
 
 
-def as_tensor(value: Any, name: str, *, may_round: bool = False) -> Tensor:
-    """`may_round` is for a list of traced numbers that has been asked to become floats."""
+def as_tensor(value: Any, name: str) -> Tensor:
     if isinstance(value, Tensor):
         value.check_scope()
         return value
@@ -51,9 +49,7 @@ def as_tensor(value: Any, name: str, *, may_round: bool = False) -> Tensor:
     if isinstance(value, int | float) and not isinstance(value, np.generic):
         return _from_number(value)
     if isinstance(value, list | tuple) and holds_traced(value):
-        if (whole := Item.array_of(value)) is not None:
-            return whole
-        return _from_traced_list(value, name, may_round)
+        return _from_traced_list(value, name)
     tracing = scope.current()
     array = tracing.as_array(value, name) if tracing else np.asarray(value)
     x = _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
@@ -64,38 +60,22 @@ def as_tensor(value: Any, name: str, *, may_round: bool = False) -> Tensor:
     return x
 
 
-def as_shared(value: Any, name: str, *, may_round: bool = False) -> Tensor:
+def as_shared(value: Any, name: str) -> Tensor:
     """As `as_tensor`, for an array that is to be updated, or viewed."""
     shared = value._as_tensor(is_shared=True) if isinstance(value, StandIn) else value
-    return as_tensor(shared, name, may_round=may_round)
+    return as_tensor(shared, name)
 
 
-def asks_for_floats(dtype: Any) -> bool:
-    return dtype is not None and is_float(as_dtype(dtype, "dtype"))
-
-
-def numbers_as(numbers: Any, dtype: DType, name: str) -> Any:
-    """Reads a list straight into `dtype`: by way of its own, large integers lose digits."""
-    if _holds_masked(numbers):
-        raise TypeError(f"{name} holds a masked array, whose mask would be lost; pass its filled()")
-    try:
-        # NumPy would also parse text, and turn None into NaN.
-        if np.asarray(numbers).dtype.kind not in "biuf" and not all(
-            isinstance(x, int | float) for x in np.asarray(numbers, object).flat
-        ):
-            return numbers
-        return np.asarray(numbers, dtype)
-    except OverflowError as error:
-        raise RangeError(f"{name} must fit in {dtype}: {error}") from None
-    except ValueError as error:
-        raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
-
-
-def _holds_masked(items: Any, depth: int = 0) -> bool:
-    if not isinstance(items, list | tuple):
-        return bool(np.ma.is_masked(items))
-    is_plain = depth > MAX_RANK or set(map(type, items)) <= {int, float}
-    return not is_plain and any(_holds_masked(item, depth + 1) for item in items)
+def list_as(value: Any, dtype: DType | None, name: str) -> Any:
+    """Reads a list for a cast to `dtype`, or without one as NumPy does, which may round its ints.
+    Anything else stays as it is."""
+    if not isinstance(value, list | tuple):
+        return value
+    if holds_traced(value):
+        return _from_traced_list(value, name, FLOAT64 if dtype is None else dtype)
+    return (
+        value if dtype is None else (scope.current() or scope.OnIr()).read_for(value, dtype, name)
+    )
 
 
 def size_as_tensor(size: Size) -> Tensor:
@@ -184,11 +164,19 @@ def may_be_rounded(items: list[Tensor]) -> list[Tensor]:
     return [x for x in items if len(kinds) > 1 and is_integer(x.dtype) and x.dtype.itemsize == 8]
 
 
-def _from_traced_list(items: Any, name: str, may_round: bool) -> Tensor:
-    """A list that was an argument of the jitted function arrives as a list of traced numbers."""
+def _from_traced_list(items: Any, name: str, wanted: DType | None = None) -> Tensor:
+    """A list that was an argument of the jitted function arrives as a list of traced numbers.
+
+    If no dtype is sure to hold them all, they become `wanted`, or are checked in each call.
+    """
+    if (whole := Item.array_of(items)) is not None:
+        return whole
     given, shape = flattened(items, name)
     leaves = [as_tensor(item, name) for item in given]
-    for leaf in () if may_round or innermost() else may_be_rounded(leaves):
+    integers = [] if innermost() else may_be_rounded(leaves)
+    if integers and wanted is not None:
+        leaves = [OPERATORS["asarray"](leaf, wanted) for leaf in leaves]
+    for leaf in integers if wanted is None else ():
         if leaf.literal is None or float(leaf.literal) != leaf.literal:
             _require_float_holds(leaf, name)
     if any(leaf.ndim for leaf in leaves):

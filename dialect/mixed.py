@@ -54,11 +54,12 @@ def _has_large(items: Any) -> bool:
 
 
 def _is_large(x: Tensor) -> bool:
-    """If a Python int among the arguments is not, a call in which it is traces again."""
+    """Whether it may be. If a Python int among the arguments is not, a call in which it is traces
+    again. NumPy's integers have no value in a trace."""
     if x.literal is not None:
         return bool(abs(x.literal) > _MAX_WHOLE)
     if x.sample is None or (tracing := scope.current()) is None:
-        return False
+        return not x.weak
     if abs(x.sample.value) > _MAX_WHOLE:
         return True
     tracing.guard_numbers(f"{x.sample.source} <= {_MAX_WHOLE}")

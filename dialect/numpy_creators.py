@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import views
-from .conversion import as_shared, as_tensor, asks_for_floats
+from .conversion import as_shared, as_tensor, list_as
 from .dtypes import as_dtype
 from .ops import creation, reshaping
 from .tensor import Tensor
@@ -49,8 +49,9 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Tensor:
-    x = (as_tensor if copy else as_shared)(object, "object", may_round=asks_for_floats(dtype))
-    is_same = dtype is None or as_dtype(dtype, "dtype") == x.dtype
+    dtype = None if dtype is None else as_dtype(dtype, "dtype")
+    x = (as_tensor if copy else as_shared)(list_as(object, dtype, "object"), "object")
+    is_same = dtype is None or dtype == x.dtype
     if copy or not is_same or x._is_scalar:
         is_ordered = order == "C" or (order != "F" and x._in_c_order)
         x = _new(creation.asarray(x, dtype, copy=copy).detached(), "C" if is_ordered else "F")

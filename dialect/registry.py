@@ -13,7 +13,7 @@ from mlir import ir
 
 from . import elements, scope, stand_ins
 from .compute import check_rank
-from .conversion import as_shared, as_tensor, asks_for_floats, to_ir
+from .conversion import as_shared, as_tensor, to_ir
 from .dtypes import is_float
 from .mixed import as_searched
 from .sizes import Dim, Shape, Size
@@ -76,8 +76,8 @@ class Parameter:
             )
         return {f"{self.name}[{k}]": item for k, item in enumerate(value)}
 
-    def convert(self, value: Any, is_viewed: bool, may_round: bool) -> Any:
-        to_tensor = functools.partial(as_shared if is_viewed else as_tensor, may_round=may_round)
+    def convert(self, value: Any, is_viewed: bool) -> Any:
+        to_tensor = as_shared if is_viewed else as_tensor
         if self.kind is Kind.ARRAYS:
             return [to_tensor(item, name) for name, item in self.arrays_in(value).items()]
         if self.annotation is Device and not (value is None or _is_cpu(value)):
@@ -163,9 +163,9 @@ def operator(
     name, signature = define.__name__, inspect.signature(define, eval_str=True)
     declared = parameters(signature)
 
-    def converted(key: str, value: Any, may_round: bool) -> Any:
+    def converted(key: str, value: Any) -> Any:
         """A definition may change its arguments in place, which its caller must not see."""
-        new = declared[key].convert(value, is_view, may_round)
+        new = declared[key].convert(value, is_view)
         if is_view or declared[key].kind is Kind.STATIC:
             return new
         return _each(lambda x: x.detached() if isinstance(x, Tensor) else x, new)
@@ -197,8 +197,7 @@ def operator(
                 _require_function_body(name)
                 entered.enter_context(scope.entered(scope.OnIr()))
             entered.enter_context(ir.Location.current or ir.Location.unknown())
-            may_round = name == "asarray" and asks_for_floats(given["dtype"])
-            given.update({key: converted(key, value, may_round) for key, value in given.items()})
+            given.update({key: converted(key, value) for key, value in given.items()})
             _refuse_huge(given, name)
             if elements.names_loops(given.get("axis")):
                 return elements.along_loops(

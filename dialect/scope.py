@@ -39,6 +39,9 @@ class Scope(Protocol):
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
         """Converts what the traced function closes over."""
 
+    def read_for(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
+        """A list or a table as an array for a cast to `dtype`. Anything else stays as it is."""
+
     def capture(self, array: NDArray[Any]) -> ir.Value | None:
         """A tensor that holds a copy of a large array, without putting it in the IR."""
 
@@ -66,6 +69,9 @@ class OnIr:
 
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
         return np.asarray(value)
+
+    def read_for(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
+        return np.asarray(value, dtype) if isinstance(value, list | tuple) else value
 
     def capture(self, array: NDArray[Any]) -> None:
         return None

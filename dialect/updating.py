@@ -8,7 +8,7 @@ import numpy as np
 from . import sizes, windows
 from .builder import Expr, Extent, if_else, ravel, select, unravel
 from .compute import as_position, broadcast_at, compute, element, extents, filled, read
-from .conversion import as_tensor, holds_traced, numbers_as
+from .conversion import as_tensor, list_as
 from .dtypes import INT64, DType, element_type, is_float
 from .in_place import has_no_elements, require_same_kind
 from .promotion import check_range, require_broadcasts, result_dtype
@@ -44,8 +44,7 @@ class Update:
 
     def set(self, values: Any) -> Tensor:
         """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
-        if isinstance(values, list | tuple) and not holds_traced(values):
-            values = numbers_as(values, self._x.dtype, "values")
+        values = list_as(values, self._x.dtype, "values")
         return _updated(self._x, self._key, as_tensor(values, "values"), None)
 
     def add(self, values: Any) -> Tensor:

@@ -10,9 +10,9 @@ import numpy as np
 from ._settings import target_named
 from .dialect import scope
 from .dialect.arguments import flag
-from .dialect.conversion import holds_traced, numbers_as
-from .dialect.dtypes import as_dtype
-from .runtime.arrays import as_array
+from .dialect.conversion import holds_traced, list_as
+from .dialect.dtypes import DType, as_dtype
+from .runtime.arrays import as_array, read_for
 from .runtime.tensors import has_negative_bit, needs_gradients
 
 WITH_COPY = ("asarray", "astype", "from_dlpack", "reshape")
@@ -24,7 +24,8 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
 
     @functools.wraps(function, updated=())
     def heeding(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if name in ("astype", "reshape") and "copy" not in kwargs:
+        always_copies = name in ("astype", "reshape") and "copy" not in kwargs
+        if always_copies and (name == "reshape" or (args and type(args[0]) is np.ndarray)):
             return function(*args, out=out, **kwargs)
         try:
             given = signature.bind(*args, **kwargs).arguments
@@ -32,10 +33,10 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
             return function(*args, out=out, **kwargs)
         x, dtype, copy = given[first], given.get("dtype"), given.get("copy")
         is_python = isinstance(x, list | tuple | range) or type(x) in (bool, int, float)
-        if holds_traced(x):
-            return function(**given, out=out)
-        if name == "asarray" and is_python and dtype is not None:
-            given[first] = numbers_as(x, as_dtype(dtype, "dtype"), first)
+        if dtype is not None and (name == "asarray" or not is_python):  # `astype` wraps ints.
+            given[first] = _read(x, as_dtype(dtype, "dtype"), first)
+        if always_copies or holds_traced(x):
+            return function(given.pop(first), **given, out=out)
         if scope.current() is not None or (copy is not None and flag(copy, "copy")):
             return function(**given, out=out)
         is_plain = not (needs_gradients(x) or has_negative_bit(x))
@@ -52,3 +53,10 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
         return function(**given, out=out)
 
     return heeding
+
+
+def _read(x: Any, dtype: DType, name: str) -> Any:
+    if holds_traced(x):
+        return list_as(x, dtype, name)
+    tracing = scope.current()
+    return read_for(x, dtype, name) if tracing is None else tracing.read_for(x, dtype, name)

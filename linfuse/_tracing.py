@@ -31,7 +31,7 @@ from .dialect.nest import outside_any
 from .dialect.stand_ins import StandIn
 from .dialect.tensor import Sample, Tensor
 from .passes.lock import compiling
-from .runtime.arrays import Array, as_array, unit_strides
+from .runtime.arrays import Array, as_array, read_for, unit_strides
 from .runtime.updates import memory_of, place_of
 
 Convert = Callable[[Any, str], Any]
@@ -184,6 +184,9 @@ class Tracer:
 
     def as_array(self, value: Any, name: str) -> Array:
         return as_array(self.watcher.real(value), name)
+
+    def read_for(self, value: Any, dtype: DType, name: str) -> Any:
+        return read_for(self.watcher.real(value), dtype, name)
 
     def lifted(self, value: Any) -> Any:
         if not _labelled.is_labelled(value.__class__):

@@ -2,23 +2,23 @@
 
 import itertools
 import math
-from collections import deque
+from collections import UserList, deque
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .dlpack import CPU, PINNED
 from .dtypes import DTYPES, SUPPORTED, dtype_named
-from .exactness import exact_list, joined_columns
-from .frames import read_columns
+from .exactness import columns_as, exact_list, joined_columns, refuse_null_bools
+from .frames import as_rows, read_columns
 from .tensors import from_dlpack
 
 Array: TypeAlias = NDArray[Any]
 
-_LISTS = (list, tuple, deque)
+_LISTS = (list, tuple, deque, UserList)
 _MAX_RANK = 64
-_DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _ON_CPU = "and must be on the CPU, unless it is on an NVIDIA GPU and an argument for target='cuda'"
 
 
@@ -55,6 +55,30 @@ def as_array(value: Any, name: str) -> Array:
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype, order="C")
 
 
+def read_for(value: Any, dtype: np.dtype[Any], name: str) -> Any:
+    """A list, a number or a table that is asked to become `dtype`, as an array. By way of its own
+    dtype, large integers would lose digits or be refused. Anything else stays as it is."""
+    if not isinstance(value, (*_LISTS, range)) and type(value) not in (bool, int, float):
+        array = _from_table(value, name, dtype)
+        return value if array is None else array
+    is_plain = not isinstance(value, _LISTS) or _are_plain(_kinds_in(value))
+    items = value if is_plain else with_plain_rows(value, name, dtype)
+    try:
+        # NumPy would also parse text, and turn None into NaN.
+        own = np.asarray(items).dtype
+        if own.kind in "biuf" or own in SUPPORTED or _are_numbers(np.asarray(items, object)):
+            return np.asarray(items, dtype)
+    except OverflowError as error:
+        raise RangeError(f"{name} must fit in {dtype}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
+    return value
+
+
+def _are_numbers(objects: Array) -> bool:
+    return all(isinstance(x, int | float) for x in objects.flat)
+
+
 def pinned(value: Any) -> Any:
     """For an array, a view that keeps its shape and dtype even if another thread sets those."""
     return value.view() if type(value) is np.ndarray else value
@@ -78,19 +102,40 @@ def _convert(value: Any, name: str) -> Array:
     if isinstance(value, np.ndarray):
         refuse_masked(value, name)
         return np.asarray(value)
-    if isinstance(value, range):
-        return exact_list(value, _from_other(value, name), name)
     if isinstance(value, _LISTS):
         return _from_list(value, name)
-    if (columns := read_columns(value, name)) is not None:
-        return joined_columns(columns, name)
+    if (array := _from_table(value, name)) is not None:
+        return array
     if hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__array__"):
         value = value.compute()  # Its `__array__` would drop a mask.
     refuse_masked(value, name)
-    return _convert(_from_other(value, name), name)
+    array = _convert(_from_other(value, name), name)
+    return array if _is_an_array(value) else exact_list(value, array, name)
+
+
+def _is_an_array(value: Any) -> bool:
+    return hasattr(type(value), "__array__") or hasattr(type(value), "__dlpack__")
+
+
+def _from_table(value: Any, name: str, dtype: np.dtype[Any] | None = None) -> Array | None:
+    table, shape = as_rows(value)
+    if (columns := read_columns(table, name)) is None:
+        return None
+    if dtype is None:
+        refuse_null_bools(columns, name)
+    array = joined_columns(columns, name) if dtype is None else columns_as(columns, dtype, name)
+    return array if shape is None else array.reshape(shape)
 
 
 def _from_list(items: Any, name: str) -> Array:
+    if not _are_plain(kinds := _kinds_in(items)):
+        items = with_plain_rows(items, name)
+    array = _from_other(items, name)
+    return array if kinds == {float} else exact_list(items, array, name)
+
+
+def _kinds_in(items: Any) -> set[type]:
+    """The types of a nested list's items, at the first level that has more than lists."""
     rank, first = 0, items
     while type(first) in (list, tuple) and first and rank < _MAX_RANK:  # It may hold itself.
         rank, first = rank + 1, first[0]
@@ -100,22 +145,27 @@ def _from_list(items: Any, name: str) -> Array:
         below = itertools.chain.from_iterable(level)
         level = list(below) if rank > 1 else below
         kinds = set(map(type, level))
-    if not all(issubclass(kind, int | float | np.generic) or kind is np.ndarray for kind in kinds):
-        items = with_plain_rows(items, name)
-    array = _from_other(items, name)
-    return array if kinds == {float} else exact_list(items, array, name)
+    return kinds
 
 
-def with_plain_rows(item: Any, name: str, depth: int = 0) -> Any:
+def _are_plain(kinds: set[type]) -> bool:
+    return all(issubclass(kind, int | float | np.generic) or kind is np.ndarray for kind in kinds)
+
+
+def with_plain_rows(
+    item: Any, name: str, dtype: np.dtype[Any] | None = None, depth: int = 0
+) -> Any:
     """With NumPy's arrays in place of other rows, whose masks and nulls it would misread."""
     if isinstance(item, _LISTS):
         if depth > _MAX_RANK:
             raise ValueError(
                 f"{name} cannot be read as an array: it has over {_MAX_RANK} dimensions"
             )
-        return [with_plain_rows(x, f"{name}[{k}]", depth + 1) for k, x in enumerate(item)]
-    is_row = hasattr(type(item), "__array__") or hasattr(type(item), "__dlpack__")
-    return _convert(item, name) if is_row else item
+        return [with_plain_rows(x, f"{name}[{k}]", dtype, depth + 1) for k, x in enumerate(item)]
+    if not _is_an_array(item):
+        return item
+    array = _from_table(item, name, dtype)
+    return _convert(item, name) if array is None else array
 
 
 def _from_other(value: Any, name: str) -> Array:
@@ -126,7 +176,7 @@ def _from_other(value: Any, name: str) -> Array:
                 raise TypeError(f"it is on a GPU, {_ON_CPU}")
             array: Array = np.asanyarray(value)
             return array
-        if (device := value.__dlpack_device__()[0]) not in (_DLPACK_CPU, _DLPACK_PINNED):
+        if (device := value.__dlpack_device__()[0]) not in (CPU, PINNED):
             raise TypeError(f"it is on a device of DLPack type {int(device)}, {_ON_CPU}")
         return from_dlpack(value)
     except ValueError as error:

@@ -6,7 +6,7 @@ imported here: whoever has one of its columns has imported it.
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -17,6 +17,10 @@ from .dtypes import DTYPES, SUPPORTED, dtype_named
 
 _INT64, _UINT64 = range(-(2**63), 2**63), range(2**64)
 _DECIMAL_LIMIT = 2**63 - 1  # Not reached, so that a boundary can lie above every value.
+_NO_VALUES = (
+    "holds categories that are no numbers; pass their codes, as .cat.codes gives them in pandas, "
+    ".to_physical() of an Enum in Polars, and .indices in Arrow"
+)
 
 
 class Column(NamedTuple):
@@ -44,12 +48,13 @@ def from_pandas(column: Any) -> Column:
         return from_numpy(column.to_numpy())
     array = getattr(column, "array", column)
     if isinstance(dtype, pandas.CategoricalDtype):
-        return _taken(from_pandas(array.categories), _with_nulls(array.codes, array.codes < 0))
+        values = _categories(from_pandas, array.categories)
+        return _taken(values, _with_nulls(array.codes, array.codes < 0))
     if isinstance(dtype, pandas.ArrowDtype):
         return from_arrow(array.__arrow_array__())
     if isinstance(dtype, pandas.SparseDtype):
         if dtype.subtype.kind in "biu" and pandas.isna(dtype.fill_value):
-            return _spread(from_numpy(array.sp_values), np.asarray(array.isna()))
+            return spread(from_numpy(array.sp_values), np.asarray(array.isna()))
         return from_numpy(array.to_dense())
     if not hasattr(dtype, "numpy_dtype"):
         raise _no_numbers(dtype)
@@ -73,6 +78,8 @@ def from_polars(series: Any) -> Column:
         return Column(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     if dtype.is_integer() or dtype in (polars.Null, polars.Object):
         return from_objects(series.to_list())
+    if dtype in (polars.Enum, polars.Categorical):
+        raise TypeError(_NO_VALUES)
     raise _no_numbers(dtype)
 
 
@@ -82,7 +89,7 @@ def from_arrow(array: Any) -> Column:
     types = arrow.types
     if types.is_dictionary(kind):
         chunks = [chunk.dictionary_decode() for chunk in getattr(array, "chunks", [array])]
-        return from_arrow(arrow.chunked_array(chunks, kind.value_type))
+        return _categories(from_arrow, arrow.chunked_array(chunks, kind.value_type))
     if isinstance(array, arrow.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     is_float = types.is_floating(kind)
@@ -142,7 +149,7 @@ def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
     if kinds & nulls:
         present = [item for item in items if type(item) not in nulls]
         missing = np.array([type(item) in nulls for item in items])
-        return _spread(from_objects(present, scale), missing)
+        return spread(from_objects(present, scale), missing)
     if kinds <= {float} and scale is None:
         return Column(np.array(items, np.float64))
     if len(kinds) == 1 and isinstance(items[0], bool | np.generic):
@@ -161,11 +168,18 @@ def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
     whole = [int(n) for n in numbers if type(n) is not float or n.is_integer()]
     missing = np.array([n != n for n in numbers])
     if len(whole) + missing.sum() == len(numbers) and (column := _integers(whole)):
-        return _spread(column, missing)
+        return spread(column, missing)
     raise ValueError(
         f"has the int {Decimal(rounded):.25g}, which float64 would round, and no integer dtype "
         "holds all its numbers; make them all floats, or all ints of 64 bits"
     )
+
+
+def _categories(read: Callable[[Any], Column], values: Any) -> Column:
+    try:
+        return read(values)
+    except TypeError:
+        raise TypeError(_NO_VALUES) from None
 
 
 def _no_numbers(kind: object) -> TypeError:
@@ -179,7 +193,7 @@ def _with_nulls(values: NDArray[Any], missing: NDArray[np.bool_]) -> Column:
     return Column(values, missing if missing.any() else None)
 
 
-def _spread(column: Column, missing: NDArray[np.bool_]) -> Column:
+def spread(column: Column, missing: NDArray[np.bool_]) -> Column:
     """With the rows of `column` where `missing` is False, and nulls between them."""
     positions = np.cumsum(~missing) - 1
     return _taken(column, Column(positions, missing)) if missing.any() else column
@@ -213,7 +227,7 @@ def _arrow_decimals(array: Any) -> Column:
         words = words.reshape(len(present), -1)
         units = words[:, 0].astype(np.int64)
         if (words[:, 1:] == units[:, None] >> 63).all() and _are_within_limit(units):
-            return _spread(Column(units, None, scale), _arrow_nulls(array))
+            return spread(Column(units, None, scale), _arrow_nulls(array))
     return from_objects(array.to_pylist(), max(scale, 0))
 
 
@@ -247,7 +261,8 @@ def _integers(numbers: Sequence[int]) -> Column | None:
 
 def _decimals(numbers: Sequence[Any], scale: int | None) -> Column:
     """By way of ratios, since arithmetic on Decimals rounds to the precision of their context."""
-    decimals = list(map(Decimal, numbers))
+    # A fraction such as 0.1 stands for the digits that it prints as.
+    decimals = [Decimal(repr(n) if type(n) is float and n % 1 else n) for n in numbers]
     missing = np.array([number.is_nan() for number in decimals], bool)
     decimals = [number for number in decimals if not number.is_nan()]
     if all(number.is_finite() for number in decimals):
@@ -260,7 +275,7 @@ def _decimals(numbers: Sequence[Any], scale: int | None) -> Column:
             unit = 10**digits
             units = [above * unit // below for above, below in ratios]
             if max(map(abs, units), default=0) < _DECIMAL_LIMIT:
-                return _spread(Column(np.array(units, np.int64), None, digits), missing)
+                return spread(Column(np.array(units, np.int64), None, digits), missing)
     raise ValueError(
         "has decimals that need more than 18 digits together, or are infinite; round them to "
         "fewer places, or cast them to floats"

@@ -13,7 +13,7 @@ MAX_WHOLE = 2**53
 
 
 class RoundingError(ValueError):
-    """No dtype holds all the numbers of an argument. A search can still go part by part."""
+    """No dtype holds all the values of an argument. A search can still go part by part."""
 
 
 def joined_columns(columns: Columns, name: str) -> NDArray[Any]:
@@ -24,15 +24,49 @@ def joined_columns(columns: Columns, name: str) -> NDArray[Any]:
         return blocks[0].values if len(columns.shape) == 2 else blocks[0].values[:, 0]
     dtypes = {block.values.dtype if block.missing is None else np.float64 for block in blocks}
     dtype = np.result_type(*dtypes or [np.float64])
+    for block in blocks if dtype.kind == "f" else ():
+        _require_floats_hold(block, columns, name)
+    return _filled(columns, dtype)
+
+
+def columns_as(columns: Columns, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """An array for a cast to `dtype`. Floats may round, and nothing else has room for a null."""
+    blocks = columns.blocks
+    if dtype.kind in "biu":
+        for block in blocks:
+            nulls = block.values != block.values if block.missing is None else block.missing
+            if (has_nulls := nulls.any(0)).any():
+                raise ValueError(
+                    f"{_label(columns, block.positions[has_nulls.argmax()], name)} has nulls or "
+                    f"NaN, which {dtype} cannot hold; fill those, or ask for a float dtype"
+                )
+    elif len(blocks) != 1 or blocks[0].missing is not None or blocks[0].scale is not None:
+        with np.errstate(over="ignore"):
+            return _filled(columns, dtype if dtype.kind == "f" else np.dtype(np.float64))
+    return joined_columns(columns, name)
+
+
+def _filled(columns: Columns, dtype: np.dtype[Any]) -> NDArray[Any]:
     matrix = np.empty((columns.shape[0], *(columns.shape[1:] or [1])), dtype, "F")
-    for block in blocks:
-        if dtype.kind == "f":
-            _require_floats_hold(block, columns, name)
+    for block in columns.blocks:
         values = block.values
-        matrix[:, block.positions] = (
-            values if block.missing is None else np.where(block.missing, np.nan, values)
-        )
+        if block.scale is not None:  # Python rounds a quotient of ints only once.
+            values = values.astype(object) / 10**block.scale
+        matrix[:, block.positions] = values
+        if block.missing is not None:
+            rows, within = np.nonzero(block.missing)
+            matrix[rows, block.positions[within]] = np.nan
     return matrix if len(columns.shape) == 2 else matrix[:, 0]
+
+
+def refuse_null_bools(columns: Columns, name: str) -> None:
+    for block in columns.blocks:
+        if block.missing is not None and block.values.dtype == bool:
+            raise RoundingError(
+                f"{_label(columns, block.positions[block.missing.any(0).argmax()], name)} holds "
+                "bools with nulls, which as NaN would count as True; fill the nulls, or cast it "
+                "to floats"
+            )
 
 
 def refuse_decimals(columns: Columns, name: str) -> None:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import itertools
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import column_readers as readers
-from .column_readers import Column, from_numpy, from_objects
+from .column_readers import Column, from_numpy, from_objects, spread
 from .columns import Block, Columns, RowsByName
 from .dtypes import DTYPES, SUPPORTED
 
@@ -27,7 +28,7 @@ def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | Non
     A column of categories gives their values, or with `codes` their positions.
     """
     value = native_table(value, name)
-    if value is None:
+    if value is None or _deep_shape(value):
         return None
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     read: Callable[[Any], Column]
@@ -37,6 +38,10 @@ def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | Non
         read = readers.codes_from_polars if codes else readers.from_polars
     else:
         read = readers.codes_from_pandas if codes else readers.from_pandas
+    if polars and isinstance(value, polars.Series) and value.dtype == polars.Struct:
+        return _matrix_of_fields(value, name, codes)
+    if (width := _row_width(value)) is not None:
+        return _matrix_of_rows(value, width, read, name)
     if (names := _names(value)) is None:
         label = getattr(value, "name", None)
         names = None if label is None or (isinstance(label, str) and not label) else (label,)
@@ -48,6 +53,13 @@ def read_columns(value: Any, name: str, *, codes: bool = False) -> Columns | Non
     else:
         blocks, rest = _split_polars(value)
     return Columns(value.shape, names, blocks + _blocks(read, rest, name, names))
+
+
+def as_rows(value: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """`Columns` has two axes at most. So a Polars column of matrices comes with flat rows, and
+    with its shape. Anything else comes as it is, with None."""
+    shape = _deep_shape(value)
+    return (value.reshape((shape[0], math.prod(shape[1:]))), shape) if shape else (value, None)
 
 
 def frame_names(value: Any) -> tuple[Hashable, ...] | None:
@@ -144,6 +156,46 @@ def _names(table: Any) -> tuple[Hashable, ...] | None:
     if not hasattr(type(table), "columns") or hasattr(type(table), "to_frame"):
         return None
     return tuple(table.columns if isinstance(table.columns, list) else table.columns.tolist())
+
+
+def _polars_row_shape(value: Any) -> tuple[int, ...]:
+    """That of each value in a Series of the type Array, and else empty."""
+    polars = sys.modules.get("polars")
+    is_nested = polars and isinstance(value, polars.Series) and value.dtype == polars.Array
+    return value.dtype.shape if is_nested else ()
+
+
+def _deep_shape(value: Any) -> tuple[int, ...]:
+    return (len(value), *shape) if len(shape := _polars_row_shape(value)) > 1 else ()
+
+
+def _row_width(value: Any) -> int | None:
+    """For a column whose values are lists of one length, as embeddings are."""
+    if not _is_arrow(value) or _names(value) is not None:
+        return next(iter(_polars_row_shape(value)), None)
+    types, kind = sys.modules["pyarrow"].types, value.type
+    is_matrix = types.is_fixed_size_list(kind) and not types.is_dictionary(kind.value_type)
+    return kind.list_size if is_matrix else None
+
+
+def _matrix_of_rows(value: Any, width: int, read: Callable[[Any], Column], name: str) -> Columns:
+    """A null row has a null in each column."""
+    if _is_arrow(value):
+        rows = value.combine_chunks() if hasattr(value, "chunks") else value
+        nulls = np.repeat(rows.is_null().to_numpy(zero_copy_only=False), width)
+        [flat] = _blocks(lambda x: spread(read(x), nulls), [(0, rows.flatten())], name, None, False)
+    else:
+        [flat] = _blocks(read, [(0, value.reshape((-1,)))], name, None, False)
+    shape = (len(value), width)
+    missing = None if flat.missing is None else flat.missing.reshape(shape)
+    block = Block(np.arange(width), flat.values.reshape(shape), missing, flat.scale)
+    return Columns(shape, None, [block])
+
+
+def _matrix_of_fields(series: Any, name: str, codes: bool) -> Columns | None:
+    """It has no names, as a trace knows those of frames only."""
+    columns = read_columns(series.struct.unnest(), name, codes=codes)
+    return None if columns is None else columns._replace(names=None)
 
 
 def _is_row(item: Any) -> bool:

@@ -160,6 +160,19 @@ def signature(function: Description) -> str:
     return f"{function.name}({', '.join(parts)})"
 
 
+def check_names(function: Description, leaves: dict[int, Any]) -> None:
+    """The code goes by position where the example had no names."""
+    for group in function.demands.nameless if function.demands else ():
+        names = [names_of(leaves.get(number)) for number in group]
+        if names and all(names) and (len(names) == 1 or names.count(names[0]) < len(names)):
+            raise TypeError(
+                f"{' and '.join(function.inputs[number].name for number in group)} must have no "
+                f"column names, as in the example of export, got {', '.join(names[0] or ()):.200}, "
+                f"which {function.name} would match; export it with an example that has the "
+                "names, or go by position with numpy.asarray"
+            )
+
+
 def check_demands(function: Description, number: int, leaf: Any) -> None:
     demands, name = function.demands, function.inputs[number].name
     if demands is None or function.inputs[number].is_number:
@@ -174,10 +187,11 @@ def check_demands(function: Description, number: int, leaf: Any) -> None:
         return
     given, wanted = library_of(leaf), demands.libraries[number]
     if given != wanted and not (demands.any_library and "matrix" not in (given, wanted)):
+        way = "by numpy.asarray" if wanted == "numpy" else f"to {wanted}"
         raise TypeError(
             f"{name} must follow the rules of {wanted}, as in the example of export, got one of "
-            f"{given}, for which {function.name} may mean something else; convert it, as by "
-            "numpy.asarray, or export the function with an example like it"
+            f"{given}, for which {function.name} may mean something else; convert it {way}, or "
+            "export the function with an example like it"
         )
     if demands.categories and not demands.categories[number] and has_categories(leaf):
         raise TypeError(

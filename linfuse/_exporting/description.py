@@ -76,6 +76,8 @@ class Demands(NamedTuple):
     """If a column's own dtype matters, those of each input that is a frame with narrow ones."""
     categories: list[bool] | None
     """Which inputs may hold categories, if the code is not the same for those as for numbers."""
+    nameless: list[list[int]]
+    """Groups of inputs that had no names, and would be matched by name if all of a group had."""
 
 
 class Description(NamedTuple):
@@ -158,9 +160,12 @@ def _demands(described: Any, count: int) -> Demands | None:
         return given and [typed(each, kind, key) for each in given]
 
     scalars, columns = for_each_input("scalars", bool), for_each_input("columns", list)
-    return Demands(
-        libraries, any_library, c_order, scalars, columns, for_each_input("categories", bool)
-    )
+    categories = for_each_input("categories", bool)
+    nameless = [
+        [below(number, count, "nameless") for number in typed(group, list, "nameless")]
+        for group in optional(described, "nameless", list) or ()
+    ]
+    return Demands(libraries, any_library, c_order, scalars, columns, categories, nameless)
 
 
 def describe(content: bytes) -> Description:

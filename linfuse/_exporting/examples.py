@@ -4,7 +4,7 @@ import functools
 import inspect
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ import numpy as np
 from .._editing import Containers
 from .._jit import NOT_AN_ARRAY
 from .._labelled import as_categories, labelled, labels_of, library_of, like_pandas, narrow_names
+from .._labelled.foreign import Schema
 from .._numbers import require_few
 from .._outside.identities import NANS
 from .._tracing import Traced, current, follow, is_weak, trace
@@ -22,7 +23,8 @@ from .._trees import Structure, flatten, leaf_names, unflatten
 from ..dialect.sizes import hint
 from ..dialect.tensor import Tensor
 from ..runtime.arrays import Array, as_array
-from ..runtime.frames import has_categories
+from ..runtime.columns import RowsByName
+from ..runtime.frames import frame_names, has_categories
 from ..runtime.gpu.importing import as_any_array
 from . import trees
 from .binding import accepted, in_order, names_of
@@ -106,6 +108,20 @@ class _WatchedDict(dict[Any, Any]):
         return dict, (list(self.items()),)
 
 
+class _NamedArray(np.ndarray[Any, Any], RowsByName):
+    """Only the type of a traced input, which computes as an array and has names."""
+
+
+def _like_array(names: tuple[Hashable, ...] | None) -> Any:
+    """The labels of such an input."""
+    return None if names is None else (_NamedArray, Schema(names, False), ())
+
+
+def _like_frame(shape: Sequence[int], names: Any, is_mixed: bool = False) -> Any:
+    labels = like_pandas(shape, is_mixed)
+    return (*labels[:2], tuple(x._replace(names=names) for x in labels[2])) if names else labels
+
+
 class Example:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Argument]) -> None:
         self._function, self._arguments = function, arguments
@@ -185,7 +201,11 @@ class Example:
     def _demands(self) -> dict[str, Any]:
         """What the code takes for granted that an array's dtype and shape do not show."""
         own, shapes = self._code(self._labels), self.shapes
-        tables = self._code([like_pandas(shape) for shape in shapes])
+        names = list(map(frame_names, self._leaves))
+        tables = self._code(list(map(_like_frame, shapes, names)))
+        # An array that stands for a frame has the example's columns, and so their names.
+        uses_names = any(names) and self._code(list(map(like_pandas, shapes))) != tables
+        plain = [_like_array(each if uses_names else None) for each in names]
         scalars = [isinstance(leaf, np.generic) for leaf in self._leaves]
         swapped = [
             x if each.rank or each.is_number else (np.asarray(x) if is_scalar else np.float64())
@@ -194,18 +214,35 @@ class Example:
         has_scalars = any(map(operator.is_not, swapped, self._leaves))
         needs_scalars = has_scalars and self._code(self._labels, leaves=swapped) != own
         has_frames = any(len(shape) == 2 for shape in shapes)
-        mixed = [like_pandas(shape, is_mixed=True) for shape in shapes]
+        mixed = list(map(functools.partial(_like_frame, is_mixed=True), shapes, names))
         needs_columns = has_frames and self._code(mixed) != tables
         categorical = list(map(as_categories, self._labels, map(len, shapes)))
         needs_numbers = self._code(categorical) != own
         return {
             "libraries": list(map(library_of, self._leaves)),
-            "any_library": own == tables == self._code([None] * len(shapes)),
+            "any_library": own == tables == self._code(plain),
             "c_order": self._code(self._labels, in_c_order=False) != own,
             "scalars": scalars if needs_scalars else None,
             "columns": list(map(narrow_names, self._leaves)) if needs_columns else None,
             "categories": list(map(has_categories, self._leaves)) if needs_numbers else None,
+            "nameless": self._nameless(own),
         }
+
+    def _nameless(self, own: list[tuple[bytes, list[int]]]) -> list[list[int]]:
+        """The matrices without names, alone or in pairs, for which names would change the code."""
+
+        def names_matter(group: Sequence[int]) -> bool:
+            labels = list(self._labels)
+            for k in group:
+                labels[k] = _like_array(tuple(f"{k}.{n}" for n in range(self.shapes[k][1])))
+            return self._code(labels) != own
+
+        matrices = [k for k, each in enumerate(self.inputs) if each.rank == 2 and not each.names]
+        if not matrices or not names_matter(matrices):
+            return []
+        rest = [k for k in matrices if not names_matter([k])]
+        pairs = filter(names_matter, itertools.combinations(rest, 2))
+        return [*([k] for k in matrices if k not in rest), *map(list, pairs)]
 
     def _refuse_identities(self) -> None:
         """A file sees only a number's value, so an equal object must do for each sentinel."""

@@ -65,6 +65,7 @@ class Loaded:
         found = {k: binding.accepted(function.inputs[k], leaf, convert) for k, leaf in leaves}
         for number, leaf in leaves:
             binding.check_demands(function, number, leaf)
+        binding.check_names(function, dict(leaves))
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
         number = self._variant_for([array.shape for array in arrays], arrays)
         variant = function.variants[number]

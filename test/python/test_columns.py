@@ -1,6 +1,7 @@
 """Tables, columns and lists reach each front door with their values, nulls and names."""
 
 import bisect
+import collections
 import datetime
 import subprocess
 import sys
@@ -169,19 +170,17 @@ for make in (pd.DataFrame, pl.DataFrame):
 def test_one_array_is_exact_or_refused_in_every_call(make):
     function = lf.jit(lambda x: np.asarray(x) + 0)
     for _ in range(3):
-        got = function(make(pa.table({"i": [2**60, None], "b": [True, None], "f": [0.5, 1]})))
-        assert_array_equal(got, np.array([[2**60, 1, 0.5], [nan, nan, 1]]), strict=True)
+        got = function(make(pa.table({"i": [2**60, None], "b": [True, False], "f": [0.5, 1]})))
+        assert_array_equal(got, np.array([[2**60, 1, 0.5], [nan, 0, 1]]), strict=True)
     for ints, cause in (([BIG, None], "nulls"), ([2**63 - 1, 0], "other columns")):
         with pytest.raises(ValueError, match=f"column 'i' of x has the int {ints[0]}.*{cause}"):
-            function(make(pa.table({"i": ints, "b": [True, None], "f": [0.5, 1]})))
+            function(make(pa.table({"i": ints, "b": [True, False], "f": [0.5, 1]})))
 
 
 @pytest.mark.parametrize(
     "x",
     [
         pd.DataFrame({"b": [True], "f": [1.0]}),
-        pd.array([True, None]),
-        pl.Series([True, None]),
         pd.Series([2**62], dtype=object),
     ],
     ids=lambda x: type(x).__name__,
@@ -189,6 +188,73 @@ def test_one_array_is_exact_or_refused_in_every_call(make):
 def test_what_became_numbers_does_not_compute_as_numbers(x):
     with pytest.raises(TypeError, match=r"add on (bools|objects)"):
         lf.jit(lambda x: x + x)(x)
+
+
+@libraries("arrow", "polars", "backed", "objects")
+def test_a_null_is_no_bool_and_no_integer(make):
+    table = make(pa.table({"a": [True, True], "b": [False, None]}))
+    for call in (lf.any, lf.jit(lambda x: lf.where(x, 1, 0)), lambda x: lf.any([x["b"]])):
+        with pytest.raises(ValueError, match=r"bools with nulls.*fill"):
+            call(table)
+    assert lf.bucketize(table, [0.5]).tolist() == [[1, 0], [1, 1]]
+    assert lf.apply_buckets(table, [0.5], nan="own").tolist() == [[1, 0], [1, 2]]
+    for convert, dtype in ((lf.asarray, "int64"), (lf.astype, "bool")):
+        for values in ([1, None], [0.0, None]):
+            with pytest.raises(ValueError, match=f"column 'n' of .* has nulls.*{dtype}"):
+                convert(make(pa.table({"n": values})), dtype)
+
+
+@libraries("arrow", "polars", "backed", "objects")
+def test_a_table_is_rounded_on_request(make):
+    given = {"i": [BIG, None], "b": [True, None], "d": [Decimal("0.3"), None], "f": [0.5, 1]}
+    table, right = make(pa.table(given)), np.array([[BIG, 1, 0.3, 0.5], [nan, nan, nan, 1]])
+    for dtype in ("float64", "float32"):
+        for convert in (lf.asarray, lf.astype):
+            assert_array_equal(convert(table, dtype), right.astype(dtype), strict=True)
+    assert_array_equal(lf.asarray([table["i"]], "float64"), right.T[:1])
+    assert_array_equal(lf.jit(lambda x: lf.asarray(table, "float64") + x)(0), right)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rows: pl.Series("e", rows, pl.Array(pl.Int64, 2)),
+        lambda rows: pl.Series("e", [x and dict(zip("ab", x, strict=True)) for x in rows]),
+        lambda rows: pa.array([[0, 0], *rows], pa.list_(pa.int64(), 2))[1:],
+        lambda rows: pa.chunked_array([rows[:1], rows[1:]], pa.list_(pa.int64(), 2)),
+    ],
+    ids=["Array", "Struct", "slice", "chunks"],
+)
+def test_a_column_of_rows_is_a_matrix(make):
+    rows = [[BIG, 2], [3, 4]]
+    for add in (lf.add, lf.jit(lambda x, y: lf.add(x, y))):
+        assert add(make(rows), 0).tolist() == rows
+    columns = read_columns(make([[BIG, None], None, [3, 4]]), "x")
+    assert (columns.shape, columns.names) == ((3, 2), None)
+    assert [values for *_, values in listed(columns)] == [[BIG, None, 3], [None, None, 4]]
+
+
+def test_a_column_of_matrices():
+    kind = pl.Array(pl.Int64, (1, 2))
+    assert lf.asarray(pl.Series([[[BIG, 2]]], dtype=kind)).tolist() == [[[BIG, 2]]]
+    with pytest.raises(ValueError, match="would be rounded"):
+        lf.asarray(pl.Series([[[BIG, None]]], dtype=kind))
+
+
+def test_a_float_beside_decimals_is_its_digits():
+    columns = read_columns(pd.Series([Decimal("1.5"), 0.1, nan, 2.0]), "x")
+    assert listed(columns) == [("int64", 1, [15, 1, None, 20])]
+
+
+def test_numpy_rounds_a_traced_list_as_it_does_any():
+    def lists(x):
+        y = x.copy()
+        y[:] = [x.max(), x.min() / 2]
+        return np.array([x.max(), x.mean()]), np.asarray([x.max(), 0.5], "int64"), y
+
+    x = np.array([BIG, 2])
+    for got, right in zip(lf.jit(lists)(x), lists(x), strict=True):
+        assert_array_equal(got, right, strict=True)
 
 
 EDGES = [-inf, -BIG, 0.5, BIG, BIG + 1, 2**64 - 1, inf]
@@ -212,6 +278,7 @@ def test_a_list_of_boundaries_may_become_large_under_jit():
     for _ in range(3):
         assert function(x, [-inf, 5, inf]).tolist() == [2, 2, 2]
     assert function(x, [-inf, BIG, inf]).tolist() == [1, 1, 2]
+    assert function(x, [-inf, np.int64(BIG), inf]).tolist() == [1, 1, 2]
     assert lf.jit(lambda x: np.searchsorted([-inf, BIG, inf], x))(x).tolist() == [1, 1, 2]
     for call in (function, lf.bucketize):
         with pytest.raises(ValueError, match="ascending"):
@@ -229,7 +296,12 @@ def test_searches_of_mixed_columns_are_exact(make):
 
 def test_elsewhere_a_list_that_would_be_rounded_is_refused():
     x = np.zeros(2)
-    for items in ([BIG, 0.5], [2**63 + 1, -1], [np.array([BIG, 0]), x]):
+    for items in (
+        [BIG, 0.5],
+        collections.UserList([BIG, 0.5]),
+        [2**63 + 1, -1],
+        [np.array([BIG, 0]), x],
+    ):
         for add in (lf.add, lf.jit(lambda x, items: lf.add(x, items))):
             with pytest.raises(ValueError, match="would be rounded"):
                 add(x, items)
@@ -273,7 +345,7 @@ def test_one_hot_of_categories_is_of_their_codes(name):
     assert_array_equal(lf.one_hot(indices=x, depth=3), lf.one_hot(codes, 3))
     assert_array_equal(lf.one_hot([x, x], 3), lf.one_hot([codes, codes], 3))
     assert_array_equal(lf.jit(lambda on: lf.one_hot(x, 3, on))(2), lf.one_hot(codes, 3, 2))
-    with pytest.raises(TypeError, match="codes"):
+    with pytest.raises(TypeError, match=r"pass the(ir)? codes"):
         lf.jit(lambda x: lf.one_hot(x, 3))(x)
 
 
@@ -334,6 +406,29 @@ def test_an_exported_function_matches_columns_by_name(tmp_path):
 
     with pytest.raises(ValueError, match="names must be"):
         lf.load(rewritten(path, tmp_path / "bad.lf", spoil))
+
+
+def test_exported_boundaries_meet_the_columns_of_their_names(tmp_path):
+    cuts, path, swapped = lf.quantiles(TWO, 2), tmp_path / "f.lf", TWO.select([1, 0])
+    function, right = lf.jit(lambda x: lf.apply_buckets(x, cuts)), lf.apply_buckets(swapped, cuts)
+    function.export(path, swapped.to_pandas())
+    for x in (np.asarray(swapped), TWO, pl.from_arrow(TWO), TWO.to_pandas()):
+        assert_array_equal(lf.load(path)(x), right)
+    function.export(path, np.asarray(TWO))
+    for x in (swapped, swapped.to_pandas()):
+        with pytest.raises(TypeError, match="x must have no column names"):
+            lf.load(path)(x)
+
+
+@pytest.mark.slow
+def test_exported_arrays_may_become_frames_unless_those_would_be_matched(tmp_path):
+    cuts, path = lf.quantiles(TWO, 2), tmp_path / "f.lf"
+    lf.jit(lambda x, b: lf.apply_buckets(x, b)).export(path, np.asarray(TWO), np.asarray(cuts))
+    loaded = lf.load(path)
+    for given in ((TWO, np.asarray(cuts)), (np.asarray(TWO), cuts), (TWO, cuts)):
+        assert_array_equal(loaded(*given), lf.apply_buckets(TWO, cuts))
+    with pytest.raises(TypeError, match="x and b must have no column names"):
+        loaded(TWO.select([1, 0]), cuts)
 
 
 def test_an_exported_one_hot_refuses_categories(tmp_path):

@@ -73,6 +73,7 @@ TENSORS = """
 import pytest, linfuse as lf
 x = make([1, 2.5, -3], "float32")
 assert lf.add(make([1, 2.5, -3], "bfloat16"), 1).tolist() == [2, 3.5, -2]
+assert lf.asarray([make([1, 2.5], "bfloat16")] * 2, dtype="float32").tolist() == [[1, 2.5]] * 2
 for dtype in ("float8_e4m3fn", "complex64"):
     with pytest.raises(TypeError, match=f"got {dtype}"):
         lf.negative(make([1.0], dtype))

@@ -105,6 +105,14 @@ class TestDtypes:
         x = X.astype(ml_dtypes.bfloat16)
         assert_same(np.asarray(lf.add(Exporter(x.view("u2")[::-1], device, 4), 1)), x[::-1] + x[0])
 
+    def test_the_rows_of_a_list_are_read_alike_with_a_dtype(self):
+        rows = [
+            Exporter(X.astype(ml_dtypes.bfloat16).view("u2"), code=4),
+            Torch(-X, is_negated=True),
+        ]
+        assert_same(lf.asarray(rows, dtype="float32"), np.stack([X, X]))
+        assert_same(lf.jit(lambda x: x.at[:].set(rows))(np.zeros((2, 3), "f4")), np.stack([X, X]))
+
     @pytest.mark.parametrize(
         ("dtype", "code", "name"), [("u1", 10, "float8_e4m3fn"), ("c8", None, "complex64")]
     )
