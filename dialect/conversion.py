@@ -78,6 +78,11 @@ def list_as(value: Any, dtype: DType | None, name: str) -> Any:
     )
 
 
+def as_in_numpy(value: Any, name: str) -> Tensor:
+    """As `as_tensor`, for an operand of one of NumPy's functions."""
+    return as_tensor(list_as(value, None, name), name)
+
+
 def size_as_tensor(size: Size) -> Tensor:
     weak, dtype = size.numpy_dtype is None, INT64 if size.numpy_dtype is None else size.numpy_dtype
     if weak and isinstance(huge := sizes.unless_huge(size), int):

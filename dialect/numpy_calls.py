@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .conversion import as_tensor
+from .conversion import as_in_numpy, as_tensor, list_as
 from .numpy_composites import COMPOSITES
 from .numpy_ufuncs import refuse, written
 from .stand_ins import StandIn
@@ -147,6 +147,9 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     given.update((ours.get(key, key), value) for key, value in kwargs.items())
     out = given.pop("out", None)
     given = _effective(name, given, operator.parameters)
+    for key, value in given.items():
+        if operator.parameters[key].annotation is Tensor:
+            given[key] = list_as(value, None, key)
     if isinstance(given.get("arrays"), Tensor | StandIn):
         given["arrays"] = list(as_tensor(given["arrays"], "arrays"))
     if name == "histogram":
@@ -164,5 +167,5 @@ def _call_composite(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> A
         refuse(name, f" in this form ({error})")
     for key, value in bound.arguments.items():
         if declared[key].annotation is Tensor:
-            bound.arguments[key] = as_tensor(value, key)
+            bound.arguments[key] = as_in_numpy(value, key)
     return written(name, COMPOSITES[name](*bound.args, **bound.kwargs), out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import scope
 from .arguments import require_rank
-from .conversion import as_shared, as_tensor
+from .conversion import as_in_numpy, as_shared, as_tensor
 from .dtypes import as_dtype
 from .in_place import require_same_kind
 from .promotion import check_range, float_dtype, require_broadcasts
@@ -138,7 +138,7 @@ def _elementwise(
     function = function_for(name)
     if function is None or not is_known:
         refuse(name)
-    operands = [as_tensor(x, f"an operand of {name}") for x in inputs]
+    operands = [as_in_numpy(x, f"an operand of {name}") for x in inputs]
     if method == "outer":
         first, second = (x.astype(x.dtype) for x in operands)  # Python numbers become arrays.
         operands = [first[(..., *[None] * second.ndim)], second]

@@ -72,6 +72,10 @@ def _method(name: str, on_numbers: Callable[..., Any], reflected: bool = False) 
             while frame.f_back is not None and frame.f_globals is vars(sizes):
                 frame = frame.f_back
             return numbers.apply(name, on_numbers, operands, callers.is_users(frame))
+        if any(isinstance(x, list | tuple) for x in operands):
+            from .conversion import list_as  # Which builds tensors.
+
+            operands = tuple(list_as(x, None, "an operand") for x in operands)
         return OPERATORS[name](*operands)
 
     return method

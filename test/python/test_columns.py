@@ -250,7 +250,8 @@ def test_numpy_rounds_a_traced_list_as_it_does_any():
     def lists(x):
         y = x.copy()
         y[:] = [x.max(), x.min() / 2]
-        return np.array([x.max(), x.mean()]), np.asarray([x.max(), 0.5], "int64"), y
+        both, whole = [x.max(), x.mean()], np.asarray([x.max(), 0.5], "int64")
+        return np.array(both), np.max(both), x * both, whole, y
 
     x = np.array([BIG, 2])
     for got, right in zip(lf.jit(lists)(x), lists(x), strict=True):
