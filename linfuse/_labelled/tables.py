@@ -64,15 +64,12 @@ class Rules(NamedTuple):
         is_frame = len(value.shape) == 2
         dtypes = set(value.dtypes) if is_frame else {value.dtype}
         names = {str(dtype).lower() for dtype in dtypes}
-        has_bools = any("bool" in name for name in names)
+        converted = "objects" * any("object" in name for name in names)
         if "pandas" not in packages:
-            is_widened = has_bools and len(names) == 1 and np.asarray(value.null_count()).any()
-            converted = "objects" if "object" in names else "bools with nulls" * bool(is_widened)
             return Rules("polars", True, converted=converted)
         has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
-        converted = "objects" * any("object" in name for name in names)
-        if has_bools and (any("bool" not in x for x in names) or (has_nulls and _has_na(value))):
-            converted = "bools beside numbers or nulls"
+        if len({"bool" in name for name in names}) > 1:
+            converted = "bools beside numbers"
         return Rules("pandas", has_nulls, has_categories(value), converted)
 
 
@@ -414,10 +411,6 @@ class Table(Labelled):
 
 
 _AXES = {"index": 0, "columns": 1}
-
-
-def _has_na(value: Any) -> bool:
-    return bool(np.asarray(sys.modules["pandas"].isna(value)).any())
 
 
 def _series_of(frame: type) -> type:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._operands import leaves, mapped
 from ..dialect import numpy_calls, scope
-from ..dialect.conversion import as_shared, as_tensor, holds_traced
+from ..dialect.conversion import as_in_numpy, as_shared, holds_traced
 from ..dialect.numpy_creators import CREATORS
 from ..dialect.stand_ins import StandIn, lifted, outranks
 from ..dialect.tensor import OPERATORS, Tensor, numpy_name
@@ -110,10 +110,10 @@ def traced_ufunc(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return as_shared(value, "out") if isinstance(value, StandIn) else value
 
     inputs = 0 if function.__name__ == "at" else getattr(function, "nin", 1)
-    operands = [as_tensor(x, "an operand") if holds_traced(x) else x for x in args[:inputs]]
+    operands = [as_in_numpy(x, "an operand") if holds_traced(x) else x for x in args[:inputs]]
     others, options = mapped(shared, (args[inputs:], kwargs))
     if function.__name__ == "at" and not isinstance(others[0], Tensor):
-        others = (others[0], *(as_tensor(x, "an operand") for x in others[1:]))
+        others = (others[0], *(as_in_numpy(x, "an operand") for x in others[1:]))
     return function(*operands, *others, **options)
 
 

@@ -251,7 +251,7 @@ def test_numpy_rounds_a_traced_list_as_it_does_any():
         y = x.copy()
         y[:] = [x.max(), x.min() / 2]
         both, whole = [x.max(), x.mean()], np.asarray([x.max(), 0.5], "int64")
-        return np.array(both), np.max(both), x * both, whole, y
+        return np.array(both), np.max(both), x * both, np.maximum(x, both), whole, y
 
     x = np.array([BIG, 2])
     for got, right in zip(lf.jit(lists)(x), lists(x), strict=True):
