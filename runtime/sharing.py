@@ -7,6 +7,7 @@ that may not be enough.
 import ctypes
 import mmap
 import os
+import sys
 import weakref
 from collections.abc import Hashable
 from contextlib import suppress
@@ -14,12 +15,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Strided
+from .arrays import Array, Strided, span_of
 
 OVERLAP_WORK: Any = 100_000
 """Steps of NumPy's search for a shared element, about a millisecond. Slices take a few."""
 
-MAPS = "/proc/self/maps"
+MAPS, PAGES = "/proc/self/maps", "/proc/self/pagemap"
+
+_PRESENT, _OF_A_FILE = 1 << 63, 1 << 61
+"""Bits of a page's entry in PAGES."""
 
 
 class _Mapping(NamedTuple):
@@ -55,10 +59,9 @@ def comparable(written: Array, read: Array) -> tuple[Array, Array]:
     """
     if (owner := owner_of(written)) is None or (other := owner_of(read)) is None or owner is other:
         return written, read
-    # Other libraries' memory is seldom a file's, and asking on each call would take too long.
-    if not (isinstance(owner, mmap.mmap) or isinstance(other, mmap.mmap)):
-        return written, read
     if not (written.size and read.size):
+        return written, read
+    if not (_may_be_in_a_file(written, owner) and _may_be_in_a_file(read, other)):
         return written, read
     first, second = _mapping_of(written, owner), _mapping_of(read, other)
     if first is None or second is None or first.file != second.file or not first.writes_through:
@@ -93,6 +96,20 @@ def _lenders(value: Any) -> list[Any]:
         else:
             return chain
         chain.append(value)
+
+
+def _may_be_in_a_file(array: Array, owner: Any) -> bool:
+    """Other libraries' memory seldom is, which PAGES tells a hundred times as fast as MAPS."""
+    if isinstance(owner, mmap.mmap):
+        return True
+    # A copy-on-write map has pages of its own where it was written, so both ends are looked at.
+    low, length = span_of(array)
+    pages = ((array.ctypes.data + low + end) // mmap.PAGESIZE for end in (0, length - 1))
+    with suppress(OSError), open(PAGES, "rb", buffering=0) as file:
+        entries = (os.pread(file.fileno(), 8, 8 * page) for page in pages)
+        flags = (int.from_bytes(entry, sys.byteorder) for entry in entries)
+        return any(each & (_PRESENT | _OF_A_FILE) != _PRESENT for each in flags)
+    return True
 
 
 def _mapping_of(array: Array, owner: Any) -> _Mapping | None:

@@ -57,6 +57,10 @@ def test_maps_without_a_name(tmp_path):
     os.remove(tmp_path / "x")
     assert sharing.may_share_memory(named, raw)
     assert sharing.may_share_memory(np.from_dlpack(named), raw)
+    lent = np.from_dlpack(named), np.from_dlpack(raw)
+    assert sharing.may_share_memory(*lent)
+    assert lent[0].sum() + lent[1].sum() and sharing.may_share_memory(*lent)  # Now in memory.
+    assert not sharing.may_share_memory(*(np.from_dlpack(X.copy()) for _ in "ab"))
     assert not sharing.may_share_memory(named, raw[:9])
     assert not sharing.may_share_memory(*(np.frombuffer(mmap.mmap(-1, 64)) for _ in "ab"))
 
