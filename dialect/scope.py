@@ -68,7 +68,15 @@ class OnIr:
         return value
 
     def as_array(self, value: Any, name: str) -> NDArray[Any]:
-        return np.asarray(value)
+        array = np.asarray(value)
+        if isinstance(value, list | tuple) and array.dtype == np.float64:
+            for x in np.array(value, object).flat:
+                if isinstance(x, int | np.integer) and float(x) != int(x):
+                    raise ValueError(
+                        f"{name} has the int {x}, which would be rounded, as its other numbers "
+                        "need float64; make an array of the dtype that you mean"
+                    )
+        return array
 
     def read_for(self, value: Any, dtype: np.dtype[Any], name: str) -> Any:
         return np.asarray(value, dtype) if isinstance(value, list | tuple) else value

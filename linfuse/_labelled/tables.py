@@ -16,7 +16,7 @@ from ..dialect.dtypes import BOOL, INT64, UINT64, is_float
 from ..dialect.tensor import OPERATORS, Tensor
 from ..runtime.frames import has_categories
 from .base import Labelled, as_numpy, plain
-from .columns import Dtypes, by_column
+from .columns import Dtypes, by_column, exact_integers, integer_range
 from .methods import as_python_number, reduced, require, running, within
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
@@ -55,6 +55,8 @@ class Rules(NamedTuple):
     is_categorical: bool = False
     converted: str = ""
     """What else it holds that does not compute as the numbers that the code sees."""
+    integers: tuple[int, int] | None = None
+    """The range that all its columns hold, if they are integers. A null makes them floats."""
 
     @staticmethod
     def of(value: Any) -> Rules:
@@ -66,11 +68,17 @@ class Rules(NamedTuple):
         names = {str(dtype).lower() for dtype in dtypes}
         converted = "objects" * any("object" in name for name in names)
         if "pandas" not in packages:
-            return Rules("polars", True, converted=converted)
+            return Rules("polars", True, converted=converted, integers=integer_range(names))
         has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
         if len({"bool" in name for name in names}) > 1:
             converted = "bools beside numbers"
-        return Rules("pandas", has_nulls, has_categories(value), converted)
+        return Rules(
+            "pandas",
+            has_nulls,
+            has_categories(value),
+            converted,
+            integer_range(names) if has_nulls else None,
+        )
 
 
 class Table(Labelled):
@@ -103,6 +111,10 @@ class Table(Labelled):
         )
         kind = self._kind if len(axes) == len(self._axes) else _series_of(self._kind)
         return Table(result, kind, self._rules, axes) if axes else result
+
+    def _as_floats(self) -> Table:
+        """For what follows the rules of floats from here on."""
+        return Table(self._tensor, self._kind, self._rules._replace(integers=None), self._axes)
 
     @property
     def _dtypes(self) -> Dtypes:
@@ -190,7 +202,13 @@ class Table(Labelled):
         tables = [x if isinstance(x, Table) else None for x in operands]
         is_by_column = is_operator or (len(operands) == 1 and self._rules.library == "pandas")
         if not is_by_column or not any(x is not None and x._dtypes for x in tables):
-            return widest._like(result)
+            pairs = zip(tables, tensors, strict=True)
+            are_whole = all(
+                x._rules.integers if x is not None else not is_float(own.dtype) for x, own in pairs
+            )
+            if are_whole and name in _ALL_ARITHMETIC and name not in ("truediv", "divide"):
+                return widest._like(exact_integers(result, widest._rules.integers))
+            return widest._as_floats()._like(result)
         dtypes = [None if x is None else x._dtypes for x in tables]
         # An integer that is divided by zero becomes a float.
         may_widen = name in _DIVISIONS and is_float(result.dtype) and not tensors[1].literal
@@ -324,6 +342,8 @@ class Table(Labelled):
             result, _ = by_column(statistic, [x], [self._dtypes], narrowed)
         else:
             result = statistic(x)
+            if name in ("sum", "prod") and self._rules.integers and is_float(x.dtype):
+                exact_integers(reduced(name, along, ddof, skips, abs(x)))
         is_python = self._rules.library == "polars"
         if is_python and name == "sum" and x.dtype.kind == "u" and x.dtype != UINT64:
             result = result.astype(INT64)
@@ -340,7 +360,7 @@ class Table(Labelled):
         if name == "astype":
             result = x.astype(*args, **kwargs)
             self._check_use(name, is_float(result.dtype))
-            return self._like(result)
+            return self._as_floats()._like(result)
         if name == "clip":
             return self._clipped(*args, **kwargs)
         axis = (
@@ -356,6 +376,8 @@ class Table(Labelled):
         if along is None and len(self._axes) > 1:
             self._refuse(f"{name} without the number of an axis")
         totals = functools.partial(running, name, along)
+        if self._rules.integers and is_float(x.dtype):
+            exact_integers(totals(x))
         return self._by_column(totals) if along == 0 else self._like(totals(x))
 
     def _by_column(self, function: Callable[..., Tensor]) -> Any:

@@ -437,3 +437,21 @@ def test_an_exported_one_hot_refuses_categories(tmp_path):
     assert lf.load(path)(pd.Series([1, 0])).tolist() == [[0, 1], [1, 0]]
     with pytest.raises(TypeError, match="got categories"):
         lf.load(path)(pd.Series([30, 10], dtype="category"))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_jit_rounds_no_integer_arithmetic_of_a_table(make):
+    large, square = 10**9 + 7, lf.jit(lambda x: x * x - 1)
+    with pytest.raises(ValueError, match="held as floats"):
+        square(make({"a": [large, 3], "b": [0.5, 1]}))
+    assert square(make({"a": [2, 3], "b": [1e20, 1]})).tolist() == [[3, 1e40], [8, 0]]
+    gaps = pl.Series if make is pl.DataFrame else lambda values: pd.Series(values, dtype="Int64")
+    with pytest.raises(ValueError, match="held as floats"):
+        square(gaps([large, None]))
+    assert_array_equal(square(gaps([3, None])), [8, np.nan])
+    assert_array_equal(lf.jit(lambda x: x * 1e20 * 2)(gaps([1, None])), [2e20, np.nan])
+
+
+def test_a_list_beside_ir_values_is_not_rounded():
+    with pytest.raises(ValueError, match=f"edges has the int {BIG}"):
+        lf.dialect.scope.OnIr().as_array([0.5, BIG], "edges")
