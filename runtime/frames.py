@@ -251,7 +251,7 @@ def _split_pandas(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
         return np.may_share_memory(*(part(head, positions).to_numpy() for _ in range(2)))
 
     blocks, rest = [], []
-    for dtype, positions in _grouped(frame.dtypes.tolist()).items():
+    for dtype, positions in grouped(frame.dtypes.tolist()).items():
         is_plain = isinstance(dtype, np.dtype) and dtype in SUPPORTED
         if is_plain and (len(frame) < _LONG or is_view(positions)):
             blocks.append(
@@ -266,7 +266,7 @@ def _split_pandas(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
 
 def _split_polars(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
     blocks, rest = [], []
-    for dtype, positions in _grouped(frame.dtypes).items():
+    for dtype, positions in grouped(frame.dtypes).items():
         matrix, is_plain = None, str(dtype).lower() in DTYPES
         part = frame if len(positions) == frame.width else frame[:, positions]
         if is_plain and (dtype.is_float() or not any(x.null_count() for x in part)):
@@ -281,7 +281,7 @@ def _split_polars(frame: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
 
 def _split_arrow(table: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
     blocks, rest = [], []
-    for kind, positions in _grouped(map(str, table.schema.types)).items():
+    for kind, positions in grouped(map(str, table.schema.types)).items():
         matrix, is_float = None, kind in ("float", "double")
         if 0 < len(table) < _LONG and (is_float or ("int" in kind and kind in DTYPES)):
             part = table if len(positions) == table.num_columns else table.select(positions)
@@ -295,7 +295,8 @@ def _split_arrow(table: Any) -> tuple[list[Block], list[tuple[int, Any]]]:
     return blocks, [(position, table.column(position)) for position in sorted(rest)]
 
 
-def _grouped(keys: Iterable[Any]) -> dict[Any, list[int]]:
+def grouped(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    """The positions of each."""
     groups: dict[Any, list[int]] = {}
     for position, key in enumerate(keys):
         groups.setdefault(key, []).append(position)

@@ -11,16 +11,15 @@ import numpy as np
 from ..dialect.dtypes import FLOAT64, INT64, UINT64, DType, is_float
 from ..runtime.arrays import Array
 from ..runtime.columns import ColumnType
+from ..runtime.exactness import MAX_WHOLE
+from ..runtime.frames import grouped
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 def by_key(keys: Iterable[Key]) -> dict[Key, Array]:
     """The positions of each."""
-    found: dict[Key, list[int]] = {}
-    for position, key in enumerate(keys):
-        found.setdefault(key, []).append(position)
-    return {key: np.array(positions) for key, positions in found.items()}
+    return {key: np.array(positions) for key, positions in grouped(keys).items()}
 
 
 def type_name(type: ColumnType) -> str:
@@ -39,7 +38,7 @@ def survives(values: Array, promoted: DType) -> bool:
     """Promotion rounds nothing but integers of 64 bits."""
     if values.dtype not in (INT64, UINT64) or not is_float(promoted):
         return True
-    large = values[(values > 1 << 53) | (values < -(1 << 53))].tolist()
+    large = values[(values > MAX_WHOLE) | (values < -MAX_WHOLE)].tolist()
     return all(float(number) == number for number in large)
 
 

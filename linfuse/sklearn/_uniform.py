@@ -15,6 +15,7 @@ from .._quantiles.dataset import GROUP, Dataset
 from ..dialect.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from ..runtime.arrays import Array
 from ..runtime.columns import ColumnType
+from ..runtime.exactness import MAX_WHOLE
 from . import _kernels
 
 FURTHER_PLACES = 18
@@ -62,7 +63,7 @@ def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:
         return np.dtype(object)
     low, high = min(ends), max(ends)
     has_integers = not is_float(type.dtype) or isinstance(low, int) or isinstance(high, int)
-    if has_integers and max(-low, high) * n_bins > 1 << 53 and low % 1 == high % 1 == 0:
+    if has_integers and max(-low, high) * n_bins > MAX_WHOLE and low % 1 == high % 1 == 0:
         for whole in (INT64, UINT64):
             if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
                 return whole
