@@ -22,14 +22,15 @@ test-large: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python
 
 test-peers: .venv/has-dev .venv/has-peers
-	$(BIN)/python -m pytest --quiet --full test/python/test_peers.py
+	$(BIN)/python -m pytest --quiet --full test/python/adapters/test_peers.py
 
 fuzz: .venv/has-dev
-	PYTHONPATH=test/python $(BIN)/python -m fuzz $(ARGS)
+	PYTHONPATH=test/python/support $(BIN)/python -m fuzz $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks examples tools
 
@@ -55,8 +56,8 @@ accuracy: .venv/has-demo
 	$(BIN)/python benchmarks/accuracy.py
 
 docs: .venv/has-demo
-	$(BIN)/python tools/reference_pages.py api > docs/api.md
-	$(BIN)/python tools/reference_pages.py operators > docs/operators.md
+	$(BIN)/python tools/reference_pages.py api > docs/reference/api.md
+	$(BIN)/python tools/reference_pages.py operators > docs/reference/operators.md
 
 gpu-kit: .venv/has-demo
 	rm -rf build/gpu-kit

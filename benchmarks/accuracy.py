@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import linfuse as lf
-from linfuse.passes.elementary.constants import HALF_PI
+from linfuse.passes.common.elementary.constants import HALF_PI
 
 Array = np.ndarray[Any, Any]
 

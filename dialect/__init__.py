@@ -13,7 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from . import ops as _ops  # noqa: F401 (registers the operators)
-from .tensor import OPERATORS as _OPERATORS
+from .core.tensor import OPERATORS as _OPERATORS
+from .numpy_api import methods as _methods  # noqa: F401 (completes Tensor)
 
 __all__ = sorted(_OPERATORS)
 

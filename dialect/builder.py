@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from mlir import ir
 
-from . import scope
+from .support import scope
 
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
 

@@ -13,20 +13,20 @@ from . import _starting  # noqa: F401 (It must be first.)
 # isort: split
 from . import _array_api, _threadpoolctl, dialect, passes, runtime
 from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
-from ._defining import compute, generic, operator, reduce_axis
-from ._eager import eager as _operator_function
+from ._compiling.lowering import compile
+from ._eager.defining import compute, generic, operator, reduce_axis
+from ._eager.functions import eager as _operator_function
 from ._exporting import load
 from ._jit import jit
-from ._lowering import compile
 from ._paddle import load_paddle
 from ._quantiles import Boundaries, QuantileSummary, apply_buckets, quantile_bucketize, quantiles
-from .dialect.tensor import API_VERSIONS as _API_VERSIONS
-from .dialect.tensor import OPERATORS as _OPERATORS
-from .dialect.tensor import Tensor
+from .dialect.core.tensor import API_VERSIONS as _API_VERSIONS
+from .dialect.core.tensor import OPERATORS as _OPERATORS
+from .dialect.core.tensor import Tensor
 from .passes.errors import CompilerError
+from .runtime.cpu.threads import get_num_threads, set_num_threads
 from .runtime.gpu.driver import DeviceError
 from .runtime.pool import empty_pool
-from .runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
@@ -71,7 +71,7 @@ def __getattr__(name: str) -> _Any:
     elif name in _array_api.CONSTANTS:
         globals()[name] = _array_api.CONSTANTS[name]
     elif name == "bfloat16":
-        globals()[name] = runtime.dtypes.dtype_named(name).type
+        globals()[name] = runtime.inputs.dtypes.dtype_named(name).type
     elif name == "sklearn":
         return _importlib.import_module(".sklearn", __name__)
     else:

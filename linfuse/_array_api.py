@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .dialect.compute import MAX_RANK
-from .dialect.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
-from .dialect.numpy_composites import result_type as _result_type
-from .dialect.tensor import Tensor
-from .runtime.dtypes import DTYPES
+from .dialect.core.tensor import Tensor
+from .dialect.ir.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
+from .dialect.ir.shaped import MAX_RANK
+from .dialect.numpy_api.composites import result_type as _result_type
+from .runtime.inputs.dtypes import DTYPES
 
 CONSTANTS = {
     **{name: getattr(np, name) for name in ("e", "inf", "nan", "newaxis", "pi")},

@@ -11,24 +11,25 @@ from typing import Any, overload
 
 import numpy as np
 
-from . import _reasons, _tracing
-from ._cache import Cache, CacheInfo
-from ._editing import Containers
-from ._labelled import labelled, labels_of
-from ._lowering import Lowered
-from ._numbers import require_few, require_none_of
-from ._operands import leaves as parts
-from ._outside.identities import NANS
-from ._outside.kinds import subjects_in
-from ._pickling import named_in, renamed
-from ._settings import target_named
-from ._trees import are_packed, flatten, leaf_names, leaves_like, static_key, unflatten
-from .dialect import scope
-from .dialect.conversion import as_tensor
-from .dialect.lazy import cached_property
-from .dialect.numpy_ufuncs import written
-from .dialect.tensor import Tensor
-from .runtime.patterns import Pattern
+from ._compiling import reasons
+from ._compiling.cache import Cache, CacheInfo
+from ._compiling.lowering import Lowered
+from ._support.numbers import require_few, require_none_of
+from ._support.operands import leaves as parts
+from ._support.pickling import named_in, renamed
+from ._support.settings import target_named
+from ._support.trees import are_packed, flatten, leaf_names, leaves_like, static_key, unflatten
+from ._tracing.editing import Containers
+from ._tracing.labelled import labelled, labels_of
+from ._tracing.outside.identities import NANS
+from ._tracing.outside.kinds import subjects_in
+from ._tracing.tracer import current_tracer, follow
+from .dialect.core.conversion import as_tensor
+from .dialect.core.tensor import Tensor
+from .dialect.numpy_api.ufuncs import written
+from .dialect.support import scope
+from .dialect.support.lazy import cached_property
+from .runtime.dispatch.patterns import Pattern
 
 NOT_AN_ARRAY = ". An argument that is no array or number must be listed in static_argnames"
 
@@ -78,11 +79,11 @@ class _Call:
     def advice(self) -> str:
         return NOT_AN_ARRAY
 
-    def facts(self) -> tuple[dict[str, _reasons.Fact], list[str]]:
+    def facts(self) -> tuple[dict[str, reasons.Fact], list[str]]:
         given = {
-            self._jitted._name_of(place): _reasons.static(self.arguments[place])
+            self._jitted._name_of(place): reasons.static(self.arguments[place])
             if place in self._static
-            else _reasons.container(part)
+            else reasons.container(part)
             for place, part in self._parts
         }
         return given, self.names()
@@ -112,7 +113,7 @@ class _Call:
         given = {
             place: unflatten(part, remaining) for place, part in self._parts if place not in static
         }
-        tracer = _tracing.current()
+        tracer = current_tracer()
         assert tracer is not None
         tracer.containers = Containers(given)
         tracer.watcher.is_users.add(self._jitted._function)
@@ -124,7 +125,7 @@ class _Call:
         kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}
         lists = [given[k] for k in static & given.keys() if type(given[k]) is list]
         before = static_key(lists)
-        result = _tracing.follow(self._jitted._function, *args, **kwargs)
+        result = follow(self._jitted._function, *args, **kwargs)
         if static_key(lists) != before:
             tracer.watcher.trace_each_call("the function changes a static argument")
         forms = [x for place, part in self._parts if place not in static for x in are_packed(part)]
@@ -218,7 +219,7 @@ class Jitted:
             return self._cache.run(call, call.out, call)
         # Inside another function it joins that one's trace.
         out = kwargs.pop(self._out_key, None) if self._out_key else None
-        return written_to(out, _tracing.follow(self._function, *args, **kwargs))
+        return written_to(out, follow(self._function, *args, **kwargs))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -2,7 +2,7 @@
 
 import threadpoolctl
 
-from .runtime import threads
+from .runtime.cpu import threads
 
 
 def register(version: str) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._settings import target_named
-from .dialect.dtypes import BOOL, FLOAT16, DType, is_bfloat16, is_float, named
+from ._support.settings import target_named
+from .dialect.ir.dtypes import BOOL, FLOAT16, DType, is_bfloat16, is_float, named
 from .runtime.gpu import cuda
 from .runtime.gpu.driver import DeviceError
 

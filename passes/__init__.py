@@ -6,7 +6,7 @@ Only `run` and the names of the passes are public. The modules may change in any
 from mlir import ir
 
 from .driver import run_passes as _run_passes
-from .parsing import check_built as _check_built
+from .input.parsing import check_built as _check_built
 
 __all__ = ["run"]
 

@@ -8,15 +8,16 @@ from itertools import accumulate
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from ..dialect import scope
-from ..dialect.builder import attribute
-from ..dialect.interrupts import recovering
+from linfuse.dialect.builder import attribute
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support import scope
+
 from .errors import CompilerError, InvalidIR, UnknownCpu
-from .lock import compiling
-from .module_limits import MAX_DEPTH
-from .parsing import snapshot, verify
+from .input.module_limits import MAX_DEPTH
+from .input.parsing import snapshot, verify
 from .pipelines import PIPELINES
 from .registry import PASSES, Pass, name_of, upstream
+from .support.lock import compiling
 
 STAGE = "linfuse.stage"
 """On a module: the last stage that it has been through. A pipeline continues after it."""

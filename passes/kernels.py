@@ -2,8 +2,9 @@
 
 from mlir import ir
 
-from ..dialect.attributes import AUXILIARY, SCAN
-from .generic import Generic
+from linfuse.dialect.ir.attributes import AUXILIARY, SCAN
+
+from .analysis.generic import Generic
 from .gpu.outline_kernels import kernel_of
 from .rewriting import symbol_name, users, walk
 

@@ -1,25 +1,16 @@
 """The order of the passes. Each stage ends in IR that can be printed, parsed and continued."""
 
-from . import (
+from .common import (
     bufferize,
-    check_input,
     collapse_loops,
     expand_math,
     expand_scatters,
     fold_starts,
-    fuse,
     hoist_checks,
-    inline_search,
-    insert_checks,
     legalize_types,
-    move_reshapes,
-    move_slices,
-    normalize,
     select_search,
-    simplify,
     sparsify,
     update_in_place,
-    widen_sums,
 )
 from .cpu import (
     bind_runtime,
@@ -28,10 +19,19 @@ from .cpu import (
     lower_to_llvm,
     pack,
     parallelize,
-    select_cpu,
     stage,
     tile,
     vectorize,
+)
+from .fusion import (
+    fuse,
+    inline_search,
+    insert_checks,
+    move_reshapes,
+    move_slices,
+    normalize,
+    simplify,
+    widen_sums,
 )
 from .gpu import (
     bind_status,
@@ -44,12 +44,13 @@ from .gpu import (
     outline_kernels,
     recompute,
     search_runs,
-    select_gpu,
     share_tables,
     simulate_kernels,
     write_plan,
 )
+from .input import check_input
 from .registry import Pass
+from .targets import select_cpu, select_gpu
 
 _FUSED: list[Pass] = [
     check_input.check_input,

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 from mlir import ir
 
-from ..dialect.attributes import CHECK
-from ..dialect.builder import Expr, attribute
+from linfuse.dialect.builder import Expr, attribute
+from linfuse.dialect.ir.attributes import CHECK
+
 from .errors import InvalidIR
 
 Mapping: TypeAlias = dict[ir.Value, ir.Value]
@@ -95,10 +96,10 @@ def retype(function: ir.Operation, results: Sequence[ir.Type]) -> None:
     function.attributes["function_type"] = attribute(ir.FunctionType.get(inputs, list(results)))
 
 
-def marks_of(function: ir.Operation, key: str, count: int) -> list[dict[str, Any]]:
+def value_attributes(function: ir.Operation, key: str, count: int) -> list[dict[str, Any]]:
     """The attributes of each of `count` arguments ("arg_attrs") or results ("res_attrs")."""
     given = function.attributes[key] if key in function.attributes else [[]] * count
-    return [{named.name: named.attr for named in marks} for marks in given]
+    return [{named.name: named.attr for named in attributes} for attributes in given]
 
 
 def attributes_of(op: ir.Operation) -> dict[str, Any]:
@@ -106,9 +107,9 @@ def attributes_of(op: ir.Operation) -> dict[str, Any]:
     return {named.name: named.attr for named in entries}
 
 
-def marks_on(op: ir.Operation) -> dict[str, Any]:
+def own_attributes_of(op: ir.Operation) -> dict[str, Any]:
     """linfuse's own attributes."""
-    return {name: mark for name, mark in attributes_of(op).items() if name.startswith("linfuse.")}
+    return {name: value for name, value in attributes_of(op).items() if name.startswith("linfuse.")}
 
 
 def checks_in(root: ir.Operation) -> list[ir.Operation]:

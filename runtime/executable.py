@@ -6,14 +6,14 @@ from typing import Any
 
 from mlir import ir
 
-from .arrays import Array, as_array, pinned
-from .dispatch import Dispatcher, Route
+from .cpu.program import HostProgram
+from .dispatch.dispatcher import Callee, Dispatcher
+from .dispatch.patterns import Pattern
 from .gpu.importing import as_any_array
 from .gpu.program import DeviceProgram, is_for_gpu
-from .host import HostProgram
-from .patterns import Pattern
+from .inputs.arrays import Array, as_array, pinned
+from .inputs.tensors import refuse_gradients
 from .signature import read_signature
-from .tensors import refuse_gradients
 from .updates import updating
 
 
@@ -42,7 +42,7 @@ class Executable:
         self._launch = program.launch
         """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
         self._dispatcher = Dispatcher()
-        self._route = Route(self._launch, None if len(self._signature.results) == 1 else tuple)
+        self._callee = Callee(self._launch, None if len(self._signature.results) == 1 else tuple)
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         result = self._dispatcher.call(arguments, out)
@@ -60,7 +60,7 @@ class Executable:
         describe = partial(self._pattern, arguments, arrays, out, outputs)
         written = dict.fromkeys(self._signature.written, "")
         with updating(written, arguments, arrays, names.__getitem__):
-            results = self._dispatcher.launch(self._route, describe, arrays, outputs)
+            results = self._dispatcher.launch(self._callee, describe, arrays, outputs)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _pattern(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
-from .sharing import comparable, may_share_memory
+from .inputs.arrays import Array
+from .inputs.sharing import comparable, may_share_memory
+from .inputs.tensors import from_dlpack, is_on_host, why_read_only
 from .signature import ArraySpec
-from .tensors import from_dlpack, is_on_host, why_read_only
 
 
 def overlaps_itself(array: Array) -> bool:

@@ -1,7 +1,7 @@
 """Gives back the memory that the runtime keeps for reuse."""
 
+from .cpu.native import started
 from .gpu import cuda
-from .native import started
 
 
 def empty_pool() -> int:

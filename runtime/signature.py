@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .arrays import Array, RangeError, Strided
-from .dtypes import dtype_named
+from .inputs.arrays import Array, RangeError, Strided
+from .inputs.dtypes import dtype_named
 
 ABI_VERSION = 1
 _DYNAMIC = -1

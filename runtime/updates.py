@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, as_array
-from .dlpack import capsule_of, describe
 from .gpu.arrays import DeviceArray
+from .inputs.arrays import Array, as_array
+from .inputs.dlpack import capsule_of, describe
+from .inputs.sharing import at_address, may_change
+from .inputs.tensors import detached, has_negative_bit, view_of, why_read_only
 from .outputs import overlaps_itself
-from .sharing import at_address, may_change
-from .tensors import detached, has_negative_bit, view_of, why_read_only
 
 
 def memory_of(value: Any, array: Array | DeviceArray) -> Any:

@@ -1,6 +1,6 @@
 """Fits the polynomials of the elementary functions. Needs mpmath.
 
-python tools/fit_polynomials.py > passes/elementary/coefficients.py
+python tools/fit_polynomials.py > passes/common/elementary/coefficients.py
 """
 
 import textwrap

@@ -10,38 +10,42 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect import numpy_calls, numpy_creators, numpy_ufuncs, ops
-from linfuse.dialect.tensor import OPERATORS
+from linfuse.dialect import ops
+from linfuse.dialect.core.tensor import OPERATORS
+from linfuse.dialect.numpy_api import calls, creators, ufuncs
 
 OPERATORS_HEAD = """\
 # Operators
 
 `make docs` writes this page from the code. Each operator is `lf.<name>`, and on arrays also takes
-`out=`. `help(lf.<name>)` has more, and [the guide](guide.md) says what holds for all.
+`out=`. `help(lf.<name>)` has more, and [the guide](../using/guide.md) says what holds for all.
 """
 
 API_HEAD = """\
 # API reference
 
 `make docs` writes this page from the code, and `help` has more on each name. With the
-[operators](operators.md), [NetBuilder's methods](netbuilder.md), the [commands](cli.md), the
-[attributes of IR](ir.md#attributes) and the [environment variables](guide.md#environment), it is
-all that is public: a program that keeps to it works in later releases. Every other module and name
-may change. The package has type annotations.
+[operators](operators.md), [NetBuilder's methods](../using/netbuilder.md), the
+[commands](../using/cli.md), the [attributes of IR](../compiler/ir.md#attributes) and the
+[environment variables](../using/guide.md#environment), it is all that is public: a program that
+keeps to it works in later releases. Every other module and name may change. The package has type
+annotations.
 """
 
 MODULES = {
-    "linfuse": "Imported as `lf`. [The guide](guide.md) introduces it.",
-    "linfuse.sklearn": "See [scikit-learn](sklearn.md).",
-    "linfuse.frontend": "See [NetBuilder](netbuilder.md).",
-    "linfuse.common": "CINN's types and targets, for [NetBuilder](netbuilder.md).",
-    "linfuse.passes": "See [Writing IR](ir.md). `linfuse.dialect` has each operator, on IR values.",
-    "linfuse.runtime": "See [Writing IR](ir.md) and [The GPU](gpu.md#arrays).",
+    "linfuse": "Imported as `lf`. [The guide](../using/guide.md) introduces it.",
+    "linfuse.sklearn": "See [scikit-learn](../using/sklearn.md).",
+    "linfuse.frontend": "See [NetBuilder](../using/netbuilder.md).",
+    "linfuse.common": "CINN's types and targets, for [NetBuilder](../using/netbuilder.md).",
+    "linfuse.passes": (
+        "See [Writing IR](../compiler/ir.md). `linfuse.dialect` has each operator, on IR values."
+    ),
+    "linfuse.runtime": "See [Writing IR](../compiler/ir.md) and [The GPU](../using/gpu.md#arrays).",
 }
 
 RETURNED = {
     "jit(fn)": "linfuse._jit.Jitted",
-    "jit(fn).lower(...)": "linfuse._lowering.Lowered",
+    "jit(fn).lower(...)": "linfuse._compiling.lowering.Lowered",
     "load(path)": "linfuse._exporting.loaded.Loaded",
     "load_paddle(path)": "linfuse._paddle.model.Model",
 }
@@ -117,10 +121,10 @@ def operators() -> str:
         title = (module.__doc__ or "").splitlines()[0].removesuffix(".")
         rows = [row(name, x) for name, x in OPERATORS.items() if x.__module__ == module.__name__]
         parts.append(section(title, "Operator", rows))
-    ufuncs = {x.__name__ for x in vars(np).values() if isinstance(x, np.ufunc)}
-    traced = sorted(filter(numpy_ufuncs.function_for, ufuncs))
-    parts.append(f"## NumPy's functions that trace\n\n{listed(numpy_calls.NAMES)}\n")
-    parts.append(f"These trace in your own code:\n\n{listed(sorted(numpy_creators.CREATORS))}\n")
+    names = {x.__name__ for x in vars(np).values() if isinstance(x, np.ufunc)}
+    traced = sorted(filter(ufuncs.function_for, names))
+    parts.append(f"## NumPy's functions that trace\n\n{listed(calls.NAMES)}\n")
+    parts.append(f"These trace in your own code:\n\n{listed(sorted(creators.CREATORS))}\n")
     parts.append(f"The ufuncs are:\n\n{listed(traced)}\n")
     return "\n".join(parts)
 

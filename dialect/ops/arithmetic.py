@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import arguments
-from ..builder import Expr, fold, if_else, int_type, select
-from ..checks import check
-from ..dtypes import BOOL, FLOAT16, FLOAT64, is_bfloat16, is_integer
-from ..promotion import elementwise, map_elements, result_dtype
-from ..registry import operator, view
-from ..scalars import cast, dtype_of, floor_divmod
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, fold, if_else, int_type, select
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.promotion import elementwise, map_elements, result_dtype
+from linfuse.dialect.core.registry import operator, view
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT16, FLOAT64, is_bfloat16, is_integer
+from linfuse.dialect.ir.scalars import cast, dtype_of, floor_divmod
 
 
 def plus(a: Expr, b: Expr) -> Expr:

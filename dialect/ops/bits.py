@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..builder import Expr, select
-from ..promotion import elementwise
-from ..registry import operator
-from ..scalars import cast
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, select
+from linfuse.dialect.core.promotion import elementwise
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.scalars import cast
 
 
 @operator

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments
-from ..builder import Expr, constant, emit, int_type, select
-from ..dtypes import BOOL, FLOAT64, is_float, is_integer
-from ..promotion import elementwise, map_elements, result_dtype
-from ..registry import Scalar, operator
-from ..scalars import sorts_before
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, constant, emit, int_type, select
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.promotion import elementwise, map_elements, result_dtype
+from linfuse.dialect.core.registry import Scalar, operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, is_float, is_integer
+from linfuse.dialect.ir.scalars import sorts_before
 
 
 @operator

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import arguments, sizes
-from ..builder import Expr, ravel
-from ..compute import broadcast_at, compute, extents, reduce
-from ..dtypes import INT64, DType, accumulator
-from ..einsum_notation import parse
-from ..promotion import agree, broadcast_shapes, loop_dtypes, result_dtype
-from ..registry import operator, view
-from ..scalars import cast
-from ..sizes import Dim
-from ..tensor import Tensor
-from ..views import Link, view_of
+from linfuse.dialect.builder import Expr, ravel
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import broadcast_at, compute, extents, reduce
+from linfuse.dialect.core.promotion import agree, broadcast_shapes, loop_dtypes, result_dtype
+from linfuse.dialect.core.registry import operator, view
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Link, Tensor
+from linfuse.dialect.core.views import view_of
+from linfuse.dialect.ir.dtypes import INT64, DType, accumulator
+from linfuse.dialect.ir.scalars import cast
+
 from .arithmetic import plus, times
+from .einsum_notation import parse
 from .reshaping import moveaxis
 
 

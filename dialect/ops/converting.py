@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .. import arguments
-from ..dtypes import BOOL, as_dtype, element_type
-from ..promotion import map_elements
-from ..registry import Device, operator, view
-from ..scalars import cast, typed
-from ..tensor import Tensor
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.promotion import map_elements
+from linfuse.dialect.core.registry import Device, operator, view
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import BOOL, as_dtype, element_type
+from linfuse.dialect.ir.scalars import cast, typed
 
 
 @view

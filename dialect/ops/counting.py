@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from .. import arguments, sizes
-from ..attributes import AUXILIARY
-from ..builder import Expr, index, select
-from ..checks import RangeError, check
-from ..compute import as_position, compute, element, filled, reduce
-from ..dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
-from ..promotion import agree
-from ..registry import Sizes, operator
-from ..scalars import cast, scalar, sorts_before
-from ..scatters import scatter
-from ..sizes import Dim
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, index, select
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import as_position, compute, element, filled, reduce
+from linfuse.dialect.core.promotion import agree
+from linfuse.dialect.core.registry import Sizes, operator
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.scatters import scatter
+from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.ir.checks import RangeError, check
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
+from linfuse.dialect.ir.scalars import cast, scalar, sorts_before
+
 from .joining import diff
 from .searching import check_sorted, searchsorted
 
@@ -65,11 +66,11 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: Sizes = 0) -> 
     arguments.require_rank(x, "x", 1, 1)
     if x.dtype != BOOL:
         arguments.require_integers(x, "x")
-    least, marks = arguments.length(minlength, "minlength"), {AUXILIARY: True}
+    least, attributes = arguments.length(minlength, "minlength"), {AUXILIARY: True}
     bins = x.astype(UINT64 if x.dtype == UINT64 else INT64)
     # As unsigned, a negative element is larger than any other.
     largest = element(
-        reduce([], x.shape, lambda i: cast(bins[i], UINT64), Expr.maximum, 0, **marks)
+        reduce([], x.shape, lambda i: cast(bins[i], UINT64), Expr.maximum, 0, **attributes)
     )
     if x.dtype.kind == "i":
         check(cast(largest, INT64) >= 0, ValueError, "x must not be negative, got {0}", largest)

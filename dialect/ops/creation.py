@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, sizes
-from ..builder import Expr, index, select
-from ..checks import MAX_ELEMENTS, check
-from ..compute import broadcast_at, compute, element, filled
-from ..conversion import as_tensor
-from ..dtypes import (
+from linfuse.dialect.builder import Expr, index, select
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import broadcast_at, compute, element, filled
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.promotion import check_range, require_broadcasts, result_dtype
+from linfuse.dialect.core.registry import Device, Scalar, Sizes, converter, creator, operator
+from linfuse.dialect.core.sizes import Dim, Shape, Size
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import MAX_ELEMENTS, check
+from linfuse.dialect.ir.dtypes import (
     BOOL,
     FLOAT64,
     INT64,
@@ -21,11 +25,7 @@ from ..dtypes import (
     is_float,
     is_integer,
 )
-from ..promotion import check_range, require_broadcasts, result_dtype
-from ..registry import Device, Scalar, Sizes, converter, creator, operator
-from ..scalars import cast, scalar
-from ..sizes import Dim, Shape, Size
-from ..tensor import Tensor
+from linfuse.dialect.ir.scalars import cast, scalar
 
 
 def _dtype_or(dtype: Any, default: DType) -> DType:

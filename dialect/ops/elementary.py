@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ..builder import Expr, select
-from ..dtypes import FLOAT64, accumulator
-from ..promotion import elementwise, float_dtype, map_elements
-from ..registry import operator
-from ..scalars import cast, dtype_of
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, select
+from linfuse.dialect.core.promotion import elementwise, float_dtype, map_elements
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import FLOAT64, accumulator
+from linfuse.dialect.ir.scalars import cast, dtype_of
 
 
 def _math(name: str, x: Tensor) -> Tensor:

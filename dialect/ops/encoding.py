@@ -4,15 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, scope, sizes
-from ..builder import Expr, select
-from ..checks import check
-from ..compute import compute, element
-from ..dtypes import BOOL, FLOAT64, INT64, UINT64, DType, accumulator, as_dtype, is_float
-from ..registry import Scalar, operator
-from ..scalars import cast, dtype_of, scalar, sorts_before
-from ..sizes import Dim
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, select
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute, element
+from linfuse.dialect.core.registry import Scalar, operator
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    accumulator,
+    as_dtype,
+    is_float,
+)
+from linfuse.dialect.ir.scalars import cast, dtype_of, scalar, sorts_before
+from linfuse.dialect.support import scope
 
 
 @operator

@@ -1,14 +1,22 @@
 """Picking elements."""
 
-from .. import arguments, sizes
-from ..builder import Expr, unravel
-from ..compute import as_position, broadcast_at, compute, element, extents, gather
-from ..dtypes import BOOL, INT64
-from ..promotion import broadcast_shapes
-from ..registry import operator
-from ..scalars import cast
-from ..selection import checked_positions
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, unravel
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import (
+    as_position,
+    broadcast_at,
+    compute,
+    element,
+    extents,
+    gather,
+)
+from linfuse.dialect.core.promotion import broadcast_shapes
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.indexing.selection import checked_positions
+from linfuse.dialect.ir.dtypes import BOOL, INT64
+from linfuse.dialect.ir.scalars import cast
+
 from .repeating import repeat
 
 

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .. import arguments, sizes, windows
-from ..builder import Expr, index, select
-from ..compute import compute, gather
-from ..dtypes import BOOL, INT64, UINT64, is_integer
-from ..indexing import part
-from ..promotion import agree, result_dtype
-from ..registry import Scalar, Sizes, operator, view
-from ..scalars import cast
-from ..sizes import Dim, Size
-from ..tensor import MAX_ROWS, Tensor
-from ..windows import Span
+from linfuse.dialect.builder import Expr, index, select
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute, gather
+from linfuse.dialect.core.promotion import agree, result_dtype
+from linfuse.dialect.core.registry import Scalar, Sizes, operator, view
+from linfuse.dialect.core.sizes import Dim, Size
+from linfuse.dialect.core.tensor import MAX_ROWS, Tensor
+from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.windows import Span
+from linfuse.dialect.indexing.subscripts import part
+from linfuse.dialect.ir.dtypes import BOOL, INT64, UINT64, is_integer
+from linfuse.dialect.ir.scalars import cast
+
 from .creation import full
 from .reshaping import broadcast_to, expand_dims
 
@@ -54,7 +56,7 @@ def concat(arrays: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     axis = arguments.axis(axis, arrays[0].ndim)
     shape, dtype = _common_shape(arrays, axis), result_dtype("concat", *arrays, weak=False)
     shape[axis] = sum(x.shape[axis] for x in arrays)
-    joined = windows.blank(shape, dtype)
+    joined = windows.uninitialized(shape, dtype)
     start: Dim = 0
     for x in arrays:
         window = windows.along(shape, axis, Span(start, x.shape[axis]))

@@ -6,16 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, sizes
-from ..attributes import AUXILIARY, FIRST, MAX_SIZE, MINOR
-from ..builder import Expr, defining_op, select, smaller
-from ..compute import as_position, compute, element, reduce
-from ..dtypes import BOOL, INT64, NOWHERE, UINT64, DType, accumulator, as_dtype, is_float
-from ..registry import operator
-from ..scalars import cast
-from ..sizes import Dim
-from ..sweeps import scan
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, defining_op, select, smaller
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import as_position, compute, element, reduce
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.sweeps import scan
+from linfuse.dialect.ir.attributes import AUXILIARY, FIRST, MAX_SIZE, MINOR
+from linfuse.dialect.ir.dtypes import (
+    BOOL,
+    INT64,
+    NOWHERE,
+    UINT64,
+    DType,
+    accumulator,
+    as_dtype,
+    is_float,
+)
+from linfuse.dialect.ir.scalars import cast
+
 from .arithmetic import plus, times
 from .creation import full
 from .joining import concat
@@ -148,7 +158,7 @@ def _first_along(x: Tensor, axis: int, is_largest: bool) -> Tensor:
     return _first_equal(best, x.shape[axis], lambda *i: x[(*i[:axis], i[-1], *i[axis:-1])])
 
 
-def _first_equal(best: Tensor, length: Dim, read: Callable[..., Expr], **marks: Any) -> Tensor:
+def _first_equal(best: Tensor, length: Dim, read: Callable[..., Expr], **attributes: Any) -> Tensor:
     """The first step at which `read` gives NaN or the element of `best`."""
 
     def candidate(*i: Expr) -> Expr:
@@ -157,7 +167,9 @@ def _first_equal(best: Tensor, length: Dim, read: Callable[..., Expr], **marks: 
         is_best = is_best | value.is_nan() if value.is_float else is_best
         return select(is_best, cast(i[-1], INT64), NOWHERE)
 
-    return reduce(best.shape, [length], candidate, Expr.minimum, NOWHERE, **{FIRST: True}, **marks)
+    return reduce(
+        best.shape, [length], candidate, Expr.minimum, NOWHERE, **{FIRST: True}, **attributes
+    )
 
 
 def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
@@ -166,7 +178,7 @@ def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
     total = sizes.extent(size)
     extent = smaller(total, ARGMAX_BLOCK)
     length = extent if isinstance(extent, int) else sizes.symbol(extent)
-    blocks, marks = (size + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, _MINOR
+    blocks, attributes = (size + (ARGMAX_BLOCK - 1)) // ARGMAX_BLOCK, _MINOR
     wide = _BYTE if x.dtype == BOOL else accumulator(x.dtype)
     combine, start = _extremum_of(x.dtype, is_largest)
 
@@ -178,11 +190,11 @@ def _first_by_blocks(x: Tensor, is_largest: bool) -> Tensor:
         return cast(element(x, *row, start_of(block) + k), wide)
 
     each = reduce([*rows, blocks], [length], lambda *i: read(i[:-2], *i[-2:]), combine, start)
-    best = reduce(rows, [blocks], lambda *i: each[i], combine, start, **marks)
-    block = _first_equal(best, blocks, lambda *i: each[i], **marks)
+    best = reduce(rows, [blocks], lambda *i: each[i], combine, start, **attributes)
+    block = _first_equal(best, blocks, lambda *i: each[i], **attributes)
     one_block = {AUXILIARY: True, MAX_SIZE: ARGMAX_BLOCK}
     within = _first_equal(best, length, lambda *i: read(i[:-1], block[i[:-1]], i[-1]), **one_block)
-    return compute(rows, lambda *i: cast(start_of(block[i]), INT64) + within[i], **marks)
+    return compute(rows, lambda *i: cast(start_of(block[i]), INT64) + within[i], **attributes)
 
 
 @operator

@@ -4,18 +4,19 @@ Each is a broadcast to a new axis, which is then merged with its neighbour. An i
 `floordiv` or `mod` would say the same, but is neither tiled nor vectorized correctly upstream.
 """
 
-from .. import arguments, sizes
-from ..attributes import AUXILIARY
-from ..builder import Expr, index_type
-from ..checks import check
-from ..compute import compute, element, gather, reduce
-from ..dtypes import BOOL, FLOAT64, INT64
-from ..promotion import agree
-from ..registry import operator
-from ..runs import runs
-from ..scalars import cast
-from ..sizes import Dim, Shape
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, index_type
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute, element, gather, reduce
+from linfuse.dialect.core.promotion import agree
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.sizes import Dim, Shape
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.runs import runs
+from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64
+from linfuse.dialect.ir.scalars import cast
+
 from .reshaping import merge_axes, reshape
 
 _NEGATIVE = "repeats must not be negative, got {0}"
@@ -68,13 +69,15 @@ def _repeat_each(x: Tensor, counts: Tensor, axis: int) -> Tensor:
         f"repeats must have one count for each of the {{1}} elements of axis {axis}, got {{0}}"
     )
     agree(counts.shape[0], x.shape[axis], message)
-    marks = {AUXILIARY: True}
+    attributes = {AUXILIARY: True}
     if counts.dtype.kind == "i":
-        least = element(reduce([], counts.shape, lambda i: counts[i], Expr.minimum, 0, **marks))
+        least = element(
+            reduce([], counts.shape, lambda i: counts[i], Expr.minimum, 0, **attributes)
+        )
         check(least >= 0, ValueError, _NEGATIVE, least)
     # A float cannot wrap around, and below 2**53 it is exact.
     total = element(
-        reduce([], counts.shape, lambda i: cast(counts[i], FLOAT64), Expr.__add__, 0, **marks)
+        reduce([], counts.shape, lambda i: cast(counts[i], FLOAT64), Expr.__add__, 0, **attributes)
     )
     check(total < 2.0**53, MemoryError, "the sum of repeats is too large to fit in memory")
     length = sizes.symbol(cast(total, INT64).resize(index_type()))

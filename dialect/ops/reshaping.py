@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
-from .. import arguments, layouts, shaped, sizes
-from ..attributes import IN_BOUNDS
-from ..checks import check_product
-from ..compute import broadcast_at, check_rank, compute, extents, with_shape
-from ..indexing import part
-from ..promotion import broadcast_shapes, require_broadcasts
-from ..registry import view
-from ..sizes import Dim, Shape
-from ..tensor import Tensor
-from ..views import Link, view_of
-from ..windows import blank
+from linfuse.dialect.core import arguments, layouts, sizes
+from linfuse.dialect.core.compute import broadcast_at, check_rank, compute, extents, with_shape
+from linfuse.dialect.core.promotion import broadcast_shapes, require_broadcasts
+from linfuse.dialect.core.registry import view
+from linfuse.dialect.core.sizes import Dim, Shape
+from linfuse.dialect.core.tensor import Link, Tensor
+from linfuse.dialect.core.views import view_of
+from linfuse.dialect.forms.windows import uninitialized
+from linfuse.dialect.indexing.subscripts import part
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import IN_BOUNDS
+from linfuse.dialect.ir.checks import check_product
 
 
 @view
@@ -146,7 +147,7 @@ def reshaped_view(
 def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
     old = list(x.shape)
     if any(sizes.identical(size, 0) for size in (*old, *new)):
-        return blank(new, x.dtype)
+        return uninitialized(new, x.dtype)
     # Axes that stay as they are stay apart, so that loops over them can still be fused. But if
     # one of those is empty, the others need not hold as many elements before as after.
     head = _common_start(old, new)

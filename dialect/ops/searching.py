@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, sizes
-from ..attributes import AUXILIARY, FIRST, MAX_SIZE, SORTED
-from ..builder import Expr, if_else, index, index_type, select
-from ..checks import check
-from ..compute import compute, element, reduce
-from ..dtypes import INT32, INT64, NOWHERE, UINT64, DType
-from ..mixed import Mixed
-from ..promotion import agree
-from ..registry import Array, Searched, operator
-from ..scalars import cast, sorts_before
-from ..sizes import Dim
-from ..tensor import OPERATORS, Tensor
+from linfuse.dialect.builder import Expr, if_else, index, index_type, select
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute, element, reduce
+from linfuse.dialect.core.mixed import Mixed
+from linfuse.dialect.core.promotion import agree
+from linfuse.dialect.core.registry import Array, Searched, operator
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.attributes import AUXILIARY, FIRST, MAX_SIZE, SORTED
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import INT32, INT64, NOWHERE, UINT64, DType
+from linfuse.dialect.ir.scalars import cast, sorts_before
 
 SIZE_CLASSES = (7, 15, 31, 63, 127, 255, 511, 1023, 1 << 30)
 """A traced search is compiled for the first of these that bounds its boundaries. Each of the
@@ -136,8 +136,8 @@ def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType)
         )
 
     length = sequence.shape[-1]
-    marks = {SORTED: True} | _bound_on(length)
-    return reduce(values.shape, [length], is_below, Expr.__add__, 0, **marks)
+    attributes = {SORTED: True} | _bound_on(length)
+    return reduce(values.shape, [length], is_below, Expr.__add__, 0, **attributes)
 
 
 def _bound_on(length: Dim) -> dict[str, int]:
@@ -167,8 +167,8 @@ def check_sorted(sequence: Tensor, rule: str) -> None:
         return select(descends, cast(i + 1, INT64), NOWHERE)
 
     pairs = sizes.at_least(sequence.shape[0] - 1, 0)
-    marks = {AUXILIARY: True, FIRST: True} | _bound_on(sequence.shape[0])
-    first = element(reduce([], [pairs], misplaced, Expr.minimum, NOWHERE, **marks))
+    attributes = {AUXILIARY: True, FIRST: True} | _bound_on(sequence.shape[0])
+    first = element(reduce([], [pairs], misplaced, Expr.minimum, NOWHERE, **attributes))
     message = f"{rule}, but position {{0}} is below the one before"
     check(first == NOWHERE, ValueError, message, first)
 
@@ -188,10 +188,10 @@ def _check_same(name: str, where: str, x: Tensor, sequence: Tensor, axes: int) -
 def _in_order(sequence: Tensor, sorter: Tensor) -> Tensor:
     arguments.require_integers(sorter, "sorter")
     _check_same("sorter", "every axis", sorter, sequence, sequence.ndim)
-    marks = {AUXILIARY: True}
+    attributes = {AUXILIARY: True}
     # As unsigned, a negative entry is larger than any valid one.
     largest = element(
-        reduce([], sorter.shape, lambda *i: cast(sorter[i], UINT64), Expr.maximum, 0, **marks)
+        reduce([], sorter.shape, lambda *i: cast(sorter[i], UINT64), Expr.maximum, 0, **attributes)
     )
     length = sizes.extent(sizes.at_least(sequence.shape[-1], 1))
     position = Expr(largest.resize(index_type()).value, unsigned=True)
@@ -205,5 +205,5 @@ def _in_order(sequence: Tensor, sorter: Tensor) -> Tensor:
     return compute(
         sequence.shape,
         lambda *i: element(sequence, *i[:-1], cast(sorter[i], INT64).resize(index_type())),
-        **marks,
+        **attributes,
     )

@@ -5,15 +5,16 @@ They come in ascending order. As the Array API says, each NaN is a value of its 
 
 from typing import NamedTuple
 
-from ..builder import Expr, index
-from ..compute import as_position, compute, element, filled, gather
-from ..dtypes import INT64
-from ..lazy import cached_property
-from ..registry import operator
-from ..scalars import sorts_before
-from ..scatters import scatter
-from ..sweeps import scan
-from ..tensor import Tensor
+from linfuse.dialect.builder import Expr, index
+from linfuse.dialect.core.compute import as_position, compute, element, filled, gather
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.scatters import scatter
+from linfuse.dialect.forms.sweeps import scan
+from linfuse.dialect.ir.dtypes import INT64
+from linfuse.dialect.ir.scalars import sorts_before
+from linfuse.dialect.support.lazy import cached_property
+
 from .gathering import nonzero
 from .joining import diff
 from .sorting import in_order

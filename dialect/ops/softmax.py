@@ -5,10 +5,11 @@ Each subtracts the largest element first, so that nothing overflows.
 
 from typing import Any
 
-from .. import arguments
-from ..dtypes import FLOAT64, DType, accumulator, is_float
-from ..registry import operator
-from ..tensor import Tensor
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.registry import operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import FLOAT64, DType, accumulator, is_float
+
 from .comparisons import isfinite, where
 from .elementary import exp, log
 from .reductions import extremum, sum

@@ -5,15 +5,17 @@ Every sort is stable, and puts NaN above all else.
 
 from typing import NamedTuple
 
-from .. import arguments, sizes, windows
-from ..compute import compute
-from ..dtypes import INT64
-from ..merging import sorted_by
-from ..registry import Sizes, operator
-from ..scalars import cast, sorts_before
-from ..sizes import Dim
-from ..tensor import Tensor
-from ..windows import Span
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.registry import Sizes, operator
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.merge_sort import sorted_by
+from linfuse.dialect.forms.windows import Span
+from linfuse.dialect.ir.dtypes import INT64
+from linfuse.dialect.ir.scalars import cast, sorts_before
+
 from .reshaping import moveaxis
 
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from .. import arguments, sizes
-from ..conversion import as_tensor
-from ..dtypes import FLOAT64, DType, accumulator, as_dtype, is_float
-from ..registry import Scalar, operator
-from ..tensor import Tensor
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.registry import Scalar, operator
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import FLOAT64, DType, accumulator, as_dtype, is_float
+
 from .arithmetic import maximum
 from .elementary import sqrt
 from .reductions import sum

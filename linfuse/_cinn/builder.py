@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..common import Type
-from ..dialect import arguments
-from ..dialect.compute import check_rank, extents
-from ..dialect.tensor import OPERATORS, Tensor
+from linfuse.common import Type
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.compute import check_rank, extents
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+
 from .conventions import dtype_named, lengths, text
 from .graph import Instruction, Variable
 from .methods import METHODS

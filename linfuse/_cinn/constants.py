@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import dialect as op
-from ..common import Type
-from ..dialect import arguments
-from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
-from ..dialect.tensor import Tensor
+from linfuse import dialect as op
+from linfuse.common import Type
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
+
 from .conventions import (
     at_least_1d,
     cast_to,

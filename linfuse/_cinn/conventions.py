@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import dialect as op
-from ..common import Type
-from ..dialect import arguments
-from ..dialect.checks import RangeError
-from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import BOOL, DType, as_dtype, is_float, is_integer
-from ..dialect.tensor import Tensor
+from linfuse import dialect as op
+from linfuse.common import Type
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import RangeError
+from linfuse.dialect.ir.dtypes import BOOL, DType, as_dtype, is_float, is_integer
 
 _C_NAMES = {"float": "float32", "int": "int32", "uint": "uint32"}
 """NumPy reads these as 64 bits."""

@@ -4,21 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _activations
-from .. import dialect as op
-from ..dialect import arguments
-from ..dialect.dtypes import FLOAT32, is_float, is_half, limits_of
-from ..dialect.tensor import OPERATORS, Tensor
-from .conventions import (
-    cast_to,
-    number,
-    of_one_type,
-    on_axes,
-    require,
-    scalar,
-    shape_of,
-    unsigned,
-)
+from linfuse import dialect as op
+from linfuse._support import activations
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.dtypes import FLOAT32, is_float, is_half, limits_of
+
+from .conventions import cast_to, number, of_one_type, on_axes, require, scalar, shape_of, unsigned
 from .methods import method, register
 
 
@@ -111,8 +103,8 @@ _UNARY: _Table = {
         **_same("sqrt cbrt reciprocal exp erf log log2 log10"),
         **_same("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
         "rsqrt": _rounded_once(_rsqrt),
-        "sigmoid": _rounded_once(_activations.sigmoid),
-        "gelu": _rounded_once(_activations.gelu),
+        "sigmoid": _rounded_once(activations.sigmoid),
+        "gelu": _rounded_once(activations.gelu),
     },
     "integers or floats": {
         **_same("negative sign abs floor ceil trunc"),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._tracing import tracing
-from .._trees import flatten, unflatten
-from ..common import Type
-from ..dialect.dtypes import DType
-from ..dialect.interrupts import recovering
-from ..dialect.tensor import Tensor
+from linfuse._support.trees import flatten, unflatten
+from linfuse._tracing.tracer import tracing
+from linfuse.common import Type
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import DType
+from linfuse.dialect.ir.interrupts import recovering
 
 
 class Variable:

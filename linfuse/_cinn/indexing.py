@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from .. import dialect as op
-from ..dialect import arguments
-from ..dialect.dtypes import INT64
-from ..dialect.tensor import Tensor
+from linfuse import dialect as op
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import INT64
+
 from .conventions import axes_of, cast_to, integers, number, of_one_type, require, scalar, shape_of
 from .methods import method
 

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from .. import dialect as op
-from ..common import Type
-from ..dialect import arguments, sizes
-from ..dialect.tensor import Tensor
+from linfuse import dialect as op
+from linfuse.common import Type
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.tensor import Tensor
+
 from .conventions import (
     at_least_1d,
     axis_set,

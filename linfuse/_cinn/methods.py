@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ..dialect.conversion import as_tensor
-from ..dialect.tensor import Tensor
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.tensor import Tensor
 
 METHODS: dict[str, Callable[..., Any]] = {}
 """CINN's operators by name. Each takes traced tensors where the method takes Variables."""

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._lowering import Lowered, build
-from .._settings import target_named
-from .._tracing import Traced, tracing
-from ..common import Target
-from ..dialect.dtypes import is_bfloat16
-from ..dialect.interrupts import recovering
-from ..runtime import Executable
-from ..runtime.arrays import Array
-from ..runtime.dlpack import CPU, capsule_for
-from ..runtime.frames import has_categories
+from linfuse._compiling.lowering import Lowered, build
+from linfuse._support.settings import target_named
+from linfuse._tracing.tracer import Traced, tracing
+from linfuse.common import Target
+from linfuse.dialect.ir.dtypes import is_bfloat16
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.runtime import Executable
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.dlpack import CPU, capsule_for
+from linfuse.runtime.inputs.frames import has_categories
+
 from .graph import Instruction, Variable
 
 

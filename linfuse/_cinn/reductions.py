@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from .. import dialect as op
-from ..dialect import arguments
-from ..dialect.dtypes import INT32
-from ..dialect.tensor import OPERATORS, Tensor
+from linfuse import dialect as op
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.dtypes import INT32
+
 from .conventions import at_least_1d, axis_set, require, shape_of
 from .methods import method, register
 

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from .. import dialect as op
-from ..dialect import arguments
-from ..dialect.tensor import Tensor
+from linfuse import dialect as op
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import Tensor
+
 from .conventions import axes_of, axis_set, integers, lengths, of_one_type, on_axes, shape_of
 from .methods import method, register
 

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from .. import __version__
-from .._exporting.machines import features_of
-from .._settings import debug_level
-from ..passes.errors import CompilerError
-from ..passes.pipelines import PIPELINES
-from ..runtime.gpu.driver import DeviceError
+from linfuse import __version__
+from linfuse._exporting.machines import features_of
+from linfuse._support.settings import debug_level
+from linfuse.passes.errors import CompilerError
+from linfuse.passes.pipelines import PIPELINES
+from linfuse.runtime.gpu.driver import DeviceError
+
 from .info import clear_cache, show_info
 from .running import run
 

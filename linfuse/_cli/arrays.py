@@ -11,9 +11,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._files import NUMPY, opened, replacing
-from ..runtime.arrays import Array, as_array
-from ..runtime.dtypes import dtype_named
+from linfuse._support.files import NUMPY, opened, replacing
+from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.dtypes import dtype_named
 
 _RAW_PAIRS = np.dtype("V2")
 """The format has no bfloat16. `np.save` writes it as this, so that is what this means here."""

@@ -7,13 +7,13 @@ from importlib import metadata
 
 import numpy as np
 
-from .. import __version__, get_num_threads
-from .._exporting import container, machines
-from .._settings import target_named
-from ..runtime import llvm_api
-from ..runtime.gpu import cuda
-from ..runtime.gpu.driver import DeviceError
-from ..runtime.store import Store, directory
+from linfuse import __version__, get_num_threads
+from linfuse._exporting import container, machines
+from linfuse._support.settings import target_named
+from linfuse.runtime.gpu import cuda
+from linfuse.runtime.gpu.driver import DeviceError
+from linfuse.runtime.llvm import api
+from linfuse.runtime.store import Store, directory
 
 
 def _mlir() -> str:
@@ -25,7 +25,7 @@ def _mlir() -> str:
 
 def _cpu() -> str:
     named = os.environ.get("LINFUSE_CPU")
-    host = llvm_api.host("HostCPUName").decode()
+    host = api.host("HostCPUName").decode()
     return f"{host}; compiling for {named}, as LINFUSE_CPU says" if named else host
 
 
@@ -65,7 +65,7 @@ def show_info() -> None:
         "Python": platform.python_version(),
         "NumPy": np.__version__,
         "MLIR": _mlir(),
-        "LLVM": ".".join(map(str, llvm_api.version())),
+        "LLVM": ".".join(map(str, api.version())),
         "system": machines.PLATFORM,
         "target": target_named(None),
         "CPU": _cpu(),

@@ -6,18 +6,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._exporting import load
-from .._exporting.binding import AS_EXPORTED
-from .._exporting.description import Fixed
-from .._exporting.loaded import Loaded
-from .._files import EXPORTED, as_text, blaming, opened
-from .._lowering import compile
-from .._paddle import load_paddle
-from .._paddle.files import PARAMETERS, PROGRAM
-from .._settings import target_named
-from .._trees import flatten, leaf_count, unflatten
-from ..runtime.arrays import Array
-from ..runtime.threads import get_num_threads
+from linfuse._compiling.lowering import compile
+from linfuse._exporting import load
+from linfuse._exporting.binding import AS_EXPORTED
+from linfuse._exporting.description import Fixed
+from linfuse._exporting.loaded import Loaded
+from linfuse._paddle import load_paddle
+from linfuse._paddle.files import PARAMETERS, PROGRAM
+from linfuse._support.files import EXPORTED, as_text, blaming, opened
+from linfuse._support.settings import target_named
+from linfuse._support.trees import flatten, leaf_count, unflatten
+from linfuse.runtime.cpu.threads import get_num_threads
+from linfuse.runtime.inputs.arrays import Array
+
 from . import arrays
 
 _JSON = re.compile(r'\s*\{\s*["}]')

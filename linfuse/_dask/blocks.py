@@ -8,8 +8,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from .._chunks import unconverted
-from ..runtime.threads import alone
+from linfuse._support.chunks import unconverted
+from linfuse.runtime.cpu.threads import single_threaded
 
 Index = Sequence[int]
 """A label for each axis. Those that the first array lacks are negative."""
@@ -34,7 +34,7 @@ def is_known(x: Any) -> bool:
 
 def task(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Dask has a thread for each core, so each task keeps to its own."""
-    with alone():
+    with single_threaded():
         return function(*args, **kwargs)
 
 

@@ -11,8 +11,9 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from ..dialect import arguments
-from ..runtime.arrays import as_array
+from linfuse.dialect.core import arguments
+from linfuse.runtime.inputs.arrays import as_array
+
 from .blocks import Index, as_dask, blockwise, is_known
 
 Operator = Callable[..., Any]

@@ -1,4 +1,4 @@
-"""`export` and `load`: a function in a file, which docs/export.md describes.
+"""`export` and `load`: a function in a file, which docs/using/export.md describes.
 
 What `load` needs comes with the package: where Python keeps no bytecode, importing it takes longer
 than all the rest of a first answer. What only `export` needs is imported on use.

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._labelled import library_of, narrow_names
-from .._trees import Structure
-from ..runtime.arrays import pinned
-from ..runtime.frames import frame_names, has_categories, with_columns
-from ..runtime.signature import ArraySpec
+from linfuse._support.trees import Structure
+from linfuse._tracing.labelled import library_of, narrow_names
+from linfuse.runtime.inputs.arrays import pinned
+from linfuse.runtime.inputs.frames import frame_names, has_categories, with_columns
+from linfuse.runtime.signature import ArraySpec
+
 from .constants import spelled
 from .description import NUMBERS, Description, Fixed, Input, Traced
 from .trees import numbered

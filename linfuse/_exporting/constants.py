@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._pickling import named_in
-from .._trees import deeper
+from linfuse._support.pickling import named_in
+from linfuse._support.trees import deeper
 
 
 class _NamelessError(Exception):

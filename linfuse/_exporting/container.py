@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO, TypeAlias
 
-from .._files import EXPORTED, as_path, opened
+from linfuse._support.files import EXPORTED, as_path, opened
 
 VERSION = 2
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._returning import Returns
-from .._trees import Structure, leaf_count, leaf_names
-from ..dialect.compute import MAX_RANK
-from ..runtime.arrays import Array
-from ..runtime.dtypes import DTYPES, dtype_named
+from linfuse._support.trees import Structure, leaf_count, leaf_names
+from linfuse._tracing.returning import Returns
+from linfuse.dialect.ir.shaped import MAX_RANK
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.dtypes import DTYPES, dtype_named
+
 from . import guards, trees
 from .container import unpack
 from .fields import below, field, item, malformed, optional, typed

@@ -12,20 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from .._editing import Containers
-from .._jit import NOT_AN_ARRAY
-from .._labelled import as_categories, labelled, labels_of, library_of, like_pandas, narrow_names
-from .._labelled.foreign import Schema
-from .._numbers import require_few
-from .._outside.identities import NANS
-from .._tracing import Traced, current, follow, is_weak, trace
-from .._trees import Structure, flatten, leaf_names, unflatten
-from ..dialect.sizes import hint
-from ..dialect.tensor import Tensor
-from ..runtime.arrays import Array, as_array
-from ..runtime.columns import RowsByName
-from ..runtime.frames import frame_names, has_categories
-from ..runtime.gpu.importing import as_any_array
+from linfuse._jit import NOT_AN_ARRAY
+from linfuse._support.numbers import require_few
+from linfuse._support.trees import Structure, flatten, leaf_names, unflatten
+from linfuse._tracing.editing import Containers
+from linfuse._tracing.labelled import (
+    as_categories,
+    labelled,
+    labels_of,
+    library_of,
+    like_pandas,
+    narrow_names,
+)
+from linfuse._tracing.labelled.foreign import Schema
+from linfuse._tracing.outside.identities import NANS
+from linfuse._tracing.tracer import Traced, current_tracer, follow, is_weak, trace
+from linfuse.dialect.core.sizes import hint
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.runtime.gpu.importing import as_any_array
+from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.columns import RowsByName
+from linfuse.runtime.inputs.frames import frame_names, has_categories
+
 from . import trees
 from .binding import accepted, in_order, names_of
 from .constants import spelled
@@ -130,7 +138,7 @@ class Example:
             raise TypeError(f"to be exported, arguments must have different names, got {names}")
         self._structures: dict[str, Structure] = {}
         self._inputs: dict[str, list[Input]] = {}
-        self._dicts, self._ordered = set[trees.Route](), set[trees.Route]()
+        self._dicts, self._ordered = set[trees.Position](), set[trees.Position]()
         self.shapes: list[tuple[int, ...]] = []
         self.leading: int | None = None
         """The first size of the first result, in the latest trace."""
@@ -283,7 +291,7 @@ class Example:
     ) -> Any:
         leaves = map(labelled, tensors, labels)
         remaining = (flags.get(number, leaf) for number, leaf in enumerate(leaves))
-        tracer, args, kwargs, traced = current(), list[Any](), {}, {}
+        tracer, args, kwargs, traced = current_tracer(), list[Any](), {}, {}
         assert tracer is not None
         tracer.watcher.is_users.add(self._function)
         for number, argument in enumerate(self._arguments):
@@ -310,21 +318,21 @@ class Example:
         return result
 
     def _built(
-        self, structure: Structure, tensors: Iterator[Any], route: trees.Route, mapping: type
+        self, structure: Structure, tensors: Iterator[Any], position: trees.Position, mapping: type
     ) -> Any:
         if structure is None:
             return next(tensors)
         kind, keys, children = structure
         items = [
-            self._built(child, tensors, (*route, k), mapping) for k, child in enumerate(children)
+            self._built(child, tensors, (*position, k), mapping) for k, child in enumerate(children)
         ]
         kind = kind if keys is None else dict  # A file knows no subclass.
         built = unflatten((kind, keys, (None,) * len(items)), iter(items))
         if kind is dict:
-            self._dicts.add(route)
+            self._dicts.add(position)
         if kind is dict and mapping is _WatchedDict:
             built = _WatchedDict(built)
-            built.notice = lambda: self._ordered.add(route)
+            built.notice = lambda: self._ordered.add(position)
         return built
 
     def describe(self, number_of: Callable[[Array], int]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _FUNCTIONS: dict[str, Callable[[list[int]], int]] = {
 
 
 def parse(condition: str) -> Guard:
-    """A guard as dialect/sizes.py writes it."""
+    """A guard as dialect/core/sizes.py writes it."""
     match ast.parse(condition, mode="eval").body:
         case ast.Compare(left, [relation], [right]):
             name = next(key for key, (kind, _) in _RELATIONS.items() if type(relation) is kind)

@@ -6,8 +6,8 @@ custom syntax changes too. Generic text parses whatever became of either, and ca
 
 from mlir import ir
 
-from ..passes.parsing import parse
-from ..passes.registry import upstream
+from linfuse.passes.input.parsing import parse
+from linfuse.passes.registry import upstream
 
 
 def text_of(module: ir.Module) -> bytes:

@@ -5,24 +5,25 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from .._cache import CacheInfo
-from .._files import blaming
-from .._lowering import build, explain
-from .._settings import target_named
-from ..dialect import scope
-from ..dialect.interrupts import recovering
-from ..runtime.arrays import Array, as_array
-from ..runtime.dispatch import Dispatcher, Route
-from ..runtime.gpu.importing import as_any_array
-from ..runtime.host import HostProgram
-from ..runtime.llvm import offer
-from ..runtime.loading import LinkError
-from ..runtime.machine_code import MachineCode
-from ..runtime.native import native
-from ..runtime.patterns import Pattern, UnmatchableError
-from ..runtime.signature import Signature
-from ..runtime.tensors import refuse_gradients
-from ..runtime.updates import updating
+from linfuse._compiling.cache import CacheInfo
+from linfuse._compiling.lowering import build, explain
+from linfuse._support.files import blaming
+from linfuse._support.settings import target_named
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support import scope
+from linfuse.runtime.cpu.machine_code import MachineCode
+from linfuse.runtime.cpu.native import native
+from linfuse.runtime.cpu.program import HostProgram
+from linfuse.runtime.dispatch.dispatcher import Callee, Dispatcher
+from linfuse.runtime.dispatch.patterns import Pattern, UnmatchableError
+from linfuse.runtime.gpu.importing import as_any_array
+from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.tensors import refuse_gradients
+from linfuse.runtime.llvm.compiling import use_precompiled
+from linfuse.runtime.llvm.loading import LinkError
+from linfuse.runtime.signature import Signature
+from linfuse.runtime.updates import updating
+
 from . import binding, guards, machines
 from .description import Fixed, Variant, describe
 from .ir_text import module_of
@@ -41,8 +42,8 @@ class Loaded:
         is_native = function.platform == machines.PLATFORM
         self._cpus = machines.usable(function.cpus) if is_native and self._target == "cpu" else []
         if is_native and function.runtime:
-            offer(function.runtime[0], bytes(function.runtime[1]))
-        self._routes: dict[int, Route] = {}
+            use_precompiled(function.runtime[0], bytes(function.runtime[1]))
+        self._callees: dict[int, Callee] = {}
         self._calls = self._compiles = 0
         self._dispatcher = Dispatcher(scope._state, "scope")
 
@@ -69,8 +70,8 @@ class Loaded:
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
         number = self._variant_for([array.shape for array in arrays], arrays)
         variant = function.variants[number]
-        route = self._routes.get(number) or self._routes.setdefault(
-            number, self._route(variant, arrays)
+        callee = self._callees.get(number) or self._callees.setdefault(
+            number, self._callee(variant, arrays)
         )
         out = kwargs.get("out") if self._out_key else None
         outputs = variant.returns.outputs_in(out, arrays)
@@ -78,11 +79,11 @@ class Loaded:
         call = args, kwargs, leaves, defaults, arrays, outputs
         describe = functools.partial(self._pattern, variant, *call)
         values = [value for _, value in sorted([*leaves, *defaults], key=lambda each: each[0])]
-        dtypes = route.program._signature.given_dtypes()
+        dtypes = callee.program._signature.given_dtypes()
         refuse_gradients(values, dtypes, lambda number: function.inputs[number].name)
         written = dict.fromkeys(variant.updates, "")
         with updating(written, values, arrays, lambda number: function.inputs[number].name):
-            results = self._dispatcher.launch(route, describe, arrays, outputs)
+            results = self._dispatcher.launch(callee, describe, arrays, outputs)
         return variant.returns.result(results, values, out)
 
     def _variant_for(self, shapes: guards.Shapes, arrays: Sequence[Array] = ()) -> int:
@@ -111,7 +112,7 @@ class Loaded:
             f"{' and '.join(f'{names[k]} has the shape {shapes[k]}' for k in involved)}"
         )
 
-    def _route(self, variant: Variant, arrays: list[Array]) -> Route:
+    def _callee(self, variant: Variant, arrays: list[Array]) -> Callee:
         program = self._linked(variant)
         with blaming(self._path):
             if program is None:
@@ -120,7 +121,7 @@ class Loaded:
                     program = build(module, self._target, variant.captured)._program
                 self._compiles += 1
             _check(program._signature, variant, arrays)
-        return Route(
+        return Callee(
             program.launch, variant.returns.packer(), [*variant.returns.arguments.values()]
         )
 

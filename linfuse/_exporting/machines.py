@@ -5,11 +5,11 @@ import sys
 
 from mlir import ir
 
-from ..dialect.interrupts import recovering
-from ..dialect.scope import new_context
-from ..passes.cpu.select_cpu import CPU, FEATURES, cpu_of
-from ..runtime.host import instruction_sets
-from ..runtime.llvm_api import missing_host_features
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support.scope import new_context
+from linfuse.passes.targets.select_cpu import CPU, FEATURES, cpu_of
+from linfuse.runtime.cpu.program import instruction_sets
+from linfuse.runtime.llvm.api import missing_host_features
 
 _ARCHITECTURE = {"arm64": "aarch64"}.get(os.uname().machine, os.uname().machine)
 

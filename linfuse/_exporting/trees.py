@@ -5,10 +5,11 @@ import functools
 from collections.abc import Container
 from typing import Any
 
-from .._trees import MAX_DEPTH, Structure, leaf_count, static_key
+from linfuse._support.trees import MAX_DEPTH, Structure, leaf_count, static_key
+
 from .fields import field, malformed
 
-Route = tuple[int, ...]
+Position = tuple[int, ...]
 """Where a container is: its position in each one around it."""
 
 
@@ -37,20 +38,23 @@ def _as_key(described: Any) -> Any:
 
 
 def encode(
-    structure: Structure, name: str, ordered: Container[Route] | None = None, route: Route = ()
+    structure: Structure,
+    name: str,
+    ordered: Container[Position] | None = None,
+    position: Position = (),
 ) -> Any:
     """With `ordered`, the order of keys matters only in the dicts that are there."""
     if structure is None:
         return "leaf"
     kind, keys, children = structure
-    items = [encode(child, name, ordered, (*route, k)) for k, child in enumerate(children)]
+    items = [encode(child, name, ordered, (*position, k)) for k, child in enumerate(children)]
     if keys is not None:
         if unknown := [key for key in keys if not _is_key(key)]:
             raise TypeError(
                 f"to be exported, the keys in {name} must be strings, finite Python numbers, None "
                 f"or tuples of those, got {unknown[0]!r:.60}"
             )
-        is_ordered = ordered is None or route in ordered
+        is_ordered = ordered is None or position in ordered
         return {"kind": _NAMES[dict if is_ordered else AnyOrder], "keys": keys, "items": items}
     if hasattr(kind, "_fields"):
         return {"kind": "named", "name": kind.__name__, "fields": kind._fields, "items": items}

@@ -12,17 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlir import ir
 
-from .._files import replacing
-from ..dialect.interrupts import recovering
-from ..dialect.scope import new_context
-from ..dialect.sizes import Pin, Preference
-from ..passes import driver
-from ..passes.cpu.select_cpu import CPU, FEATURES
-from ..runtime.arrays import Array
-from ..runtime.llvm import object_code
-from ..runtime.machine_code import MachineCode
-from ..runtime.native import portable_runtime
-from ..runtime.signature import read_signature
+from linfuse._support.files import replacing
+from linfuse.dialect.core.sizes import Pin, Preference
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support.scope import new_context
+from linfuse.passes import driver
+from linfuse.passes.targets.select_cpu import CPU, FEATURES
+from linfuse.runtime.cpu.machine_code import MachineCode
+from linfuse.runtime.cpu.native import portable_runtime
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.llvm.compiling import object_code
+from linfuse.runtime.signature import read_signature
+
 from . import container, guards, machines, trees
 from .description import describe
 from .examples import Argument, Example

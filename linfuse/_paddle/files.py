@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from .._files import KINDS, PICKLES, opened
+from linfuse._support.files import KINDS, PICKLES, opened
 
 PROGRAM, PARAMETERS = ".json", ".pdiparams"
 

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..dialect import sizes
-from ..dialect.dtypes import DType, is_integer
-from ..dialect.sizes import Dim
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.ir.dtypes import DType, is_integer
+
 from .values import MAX_ITEMS, Value, is_simple
 
 _Items: TypeAlias = list[Dim] | None

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._files import blaming
-from ..dialect.compute import MAX_RANK
-from ..dialect.dtypes import is_float, named
-from ..dialect.sizes import Dim
-from ..dialect.tensor import Tensor
-from ..runtime.arrays import Array
+from linfuse._support.files import blaming
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import is_float, named
+from linfuse.dialect.ir.shaped import MAX_RANK
+from linfuse.runtime.inputs.arrays import Array
+
 from . import ops  # noqa: F401 (It fills the table.)
 from .folding import fold
 from .program import DTYPES, Operation, Program, Type

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .._cache import Cache, CacheInfo
-from .._jit import written_to
-from .._lowering import Lowered
-from .._operands import mapped
-from .._settings import target_named
-from ..dialect import scope, sizes
-from ..dialect.checks import verbatim
-from ..dialect.compute import with_shape
-from ..dialect.conversion import as_tensor, holds_traced
-from ..dialect.dtypes import is_float, named
-from ..dialect.tensor import Tensor
-from ..runtime.arrays import Array, as_array
+from linfuse._compiling.cache import Cache, CacheInfo
+from linfuse._compiling.lowering import Lowered
+from linfuse._jit import written_to
+from linfuse._support.operands import mapped
+from linfuse._support.settings import target_named
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.compute import with_shape
+from linfuse.dialect.core.conversion import as_tensor, holds_traced
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import verbatim
+from linfuse.dialect.ir.dtypes import is_float, named
+from linfuse.dialect.support import scope
+from linfuse.runtime.inputs.arrays import Array, as_array
+
 from .files import locate
 from .interpreter import Interpreter, check_support
 from .parameters import read_parameters
@@ -127,8 +129,8 @@ class Model:
 
     def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes a file that `load` runs without the model's files. The inputs are an example."""
-        from .._exporting.examples import Argument
-        from .._exporting.writing import export
+        from linfuse._exporting.examples import Argument
+        from linfuse._exporting.writing import export
 
         call = self._call(args, kwargs)
         arguments = list(map(Argument, self.input_names, call.leaves, range(len(call.leaves))))

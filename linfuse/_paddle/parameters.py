@@ -13,8 +13,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..dialect.dtypes import named
-from ..runtime.arrays import Array
+from linfuse.dialect.ir.dtypes import named
+from linfuse.runtime.inputs.arrays import Array
+
 from .files import reading
 from .program import Program, Type
 

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from ..dialect import checks
-from ..dialect.compute import MAX_RANK
+from linfuse.dialect.ir import checks
+from linfuse.dialect.ir.shaped import MAX_RANK
+
 from .files import reading
 
 NEWEST_VERSION = 4

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
-from ..dialect.sizes import Dim
-from ..dialect.tensor import Tensor
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+
 from .program import Operation, Type
 from .values import Value
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..dialect import sizes
-from ..dialect.compute import MAX_RANK, element
-from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import DType, is_integer
-from ..dialect.sizes import Dim
-from ..dialect.tensor import OPERATORS, Tensor
-from ..runtime.arrays import Array
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.compute import element
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.dtypes import DType, is_integer
+from linfuse.dialect.ir.shaped import MAX_RANK
+from linfuse.runtime.inputs.arrays import Array
 
 MAX_ITEMS = 64 * MAX_RANK
 """The longest tensor that is taken as a list of integers, such as the lengths of a split."""

@@ -1,4 +1,4 @@
-"""Boundaries that are learned from data. docs/quantiles.md describes the method.
+"""Boundaries that are learned from data. docs/using/quantiles.md describes the method.
 
 `api` takes the data as a `dataset` or a `stream` of those. The `exact` fit cuts each column into
 `cells`, by `sorting` or by the passes of a `selection`, each of which runs the `tally` kernel over
@@ -7,7 +7,7 @@ for `estimates`. Either gives `boundaries`, for `applying`.
 """
 
 from .api import apply_buckets, quantile_bucketize, quantiles
-from .boundaries import Boundaries
+from .data.boundaries import Boundaries
 from .summary import QuantileSummary
 
 __all__ = ["Boundaries", "QuantileSummary", "apply_buckets", "quantile_bucketize", "quantiles"]

@@ -5,14 +5,15 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from .._chunks import check_out, is_mapped
-from .._dask import holds_dask, require_no_out
-from .._jit import written_to
-from ..dialect import scope
-from ..dialect.conversion import holds_traced
-from ..dialect.dtypes import INT64
+from linfuse._dask import holds_dask, require_no_out
+from linfuse._jit import written_to
+from linfuse._support.chunks import check_out, is_mapped
+from linfuse.dialect.core.conversion import holds_traced
+from linfuse.dialect.ir.dtypes import INT64
+from linfuse.dialect.support import scope
+
 from .applying import Cuts, traced_buckets
-from .arguments import (
+from .data.arguments import (
     bucket_count,
     by_column,
     epsilon_for,
@@ -21,10 +22,10 @@ from .arguments import (
     refuse_traced,
     sets_apart,
 )
-from .dataset import dataset_of, read
-from .edges import Goal
-from .exact import fit
-from .sparse import canonical, is_sparse, stored, with_values
+from .data.dataset import dataset_of, read
+from .data.sparse import canonical, is_sparse, stored, with_values
+from .methods.edges import Goal
+from .methods.exact import fit
 from .summary import QuantileSummary
 
 
@@ -140,4 +141,4 @@ def quantile_bucketize(
 
 
 def _lazy() -> Any:
-    return importlib.import_module(".._dask.fit", __package__)
+    return importlib.import_module(".on_dask", __package__)

@@ -6,26 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._chunks import apply_in_chunks
-from .._column_calls import names_of
-from .._jit import jit
-from .._labelled.base import Labelled
-from .._operands import leaves
-from ..dialect import scope
-from ..dialect.checks import check
-from ..dialect.compute import element
-from ..dialect.conversion import as_tensor
-from ..dialect.dtypes import INT32, INT64, is_float
-from ..dialect.ops.comparisons import where
-from ..dialect.ops.reshaping import moveaxis
-from ..dialect.ops.searching import searchsorted
-from ..dialect.tensor import Tensor
-from ..runtime.arrays import Array, as_array
-from ..runtime.columns import Block, Columns
-from .boundaries import Boundaries, ragged
-from .column_types import numbers_of, searchable
-from .dataset import Names, as_columns, positions_in
-from .table import Shape
+from linfuse._eager.column_calls import names_of
+from linfuse._jit import jit
+from linfuse._support.chunks import apply_in_chunks
+from linfuse._support.operands import leaves
+from linfuse._tracing.labelled.base import Labelled
+from linfuse.dialect.core.compute import element
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import INT32, INT64, is_float
+from linfuse.dialect.ops.comparisons import where
+from linfuse.dialect.ops.reshaping import moveaxis
+from linfuse.dialect.ops.searching import searchsorted
+from linfuse.dialect.support import scope
+from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.columns import Block, Columns
+
+from .data.boundaries import Boundaries, ragged
+from .data.column_types import numbers_of, searchable
+from .data.dataset import Names, as_columns, positions_in
+from .data.table import Shape
 
 _ASCENDING = "boundaries must be in ascending order, with NaN last"
 

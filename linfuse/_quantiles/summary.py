@@ -5,19 +5,20 @@ import operator
 from collections.abc import Iterator
 from typing import Any, Self
 
-from .._chunks import CHUNK, is_mapped, progress
-from ..dialect.dtypes import INT64, as_dtype
-from ..runtime.arrays import Array
-from ..runtime.columns import ColumnType
-from . import ranks
-from .arguments import bucket_count, by_column, nothing_to_fit, rank_error, sets_apart
-from .boundaries import rows_of
-from .dataset import Dataset, Layout, of_table
-from .edges import Goal
-from .exact import fit
-from .merging import Seen, in_groups, pieces_for
-from .ranks import Ranks
-from .stream import datasets_of
+from linfuse._support.chunks import CHUNK, is_mapped, progress
+from linfuse.dialect.ir.dtypes import INT64, as_dtype
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.columns import ColumnType
+
+from .data.arguments import bucket_count, by_column, nothing_to_fit, rank_error, sets_apart
+from .data.boundaries import rows_of
+from .data.dataset import Dataset, Layout, of_table
+from .data.stream import datasets_of
+from .methods import ranks
+from .methods.edges import Goal
+from .methods.exact import fit
+from .methods.merging import Seen, in_groups, pieces_for
+from .methods.ranks import Ranks
 
 FORMAT_VERSION = 2
 """Of a pickled summary."""

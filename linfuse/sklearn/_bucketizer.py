@@ -13,19 +13,20 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from .._chunks import CHUNK, apply_in_chunks
-from .._quantiles.applying import Cuts
-from .._quantiles.arguments import bucket_count, epsilon_for, sets_apart
-from .._quantiles.boundaries import without_extremes
-from .._quantiles.column_types import common_dtype
-from .._quantiles.dataset import of_columns
-from .._quantiles.edges import Goal
-from .._quantiles.summary import QuantileSummary
-from ..dialect import scope
-from ..dialect.arguments import choice
-from ..dialect.dtypes import FLOAT64, INT32, INT64
-from ..runtime.arrays import Array
-from ..runtime.columns import Columns
+from linfuse._quantiles.applying import Cuts
+from linfuse._quantiles.data.arguments import bucket_count, epsilon_for, sets_apart
+from linfuse._quantiles.data.boundaries import without_extremes
+from linfuse._quantiles.data.column_types import common_dtype
+from linfuse._quantiles.data.dataset import of_columns
+from linfuse._quantiles.methods.edges import Goal
+from linfuse._quantiles.summary import QuantileSummary
+from linfuse._support.chunks import CHUNK, apply_in_chunks
+from linfuse.dialect.core.arguments import choice
+from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64
+from linfuse.dialect.support import scope
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.columns import Columns
+
 from . import _kernels, _saving
 from ._centres import centres
 from ._inputs import matrix_in, require_finite, row_weights, table_in

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from .._quantiles.column_types import numbers_of
-from ..dialect.dtypes import FLOAT64, DType, is_float
-from ..runtime.arrays import Array
+from linfuse._quantiles.data.column_types import numbers_of
+from linfuse.dialect.ir.dtypes import FLOAT64, DType, is_float
+from linfuse.runtime.inputs.arrays import Array
 
 
 def centres(edges: Array, dtype: DType) -> Array:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from .._operands import leaves
-from .._quantiles.dataset import as_columns, read
-from .._quantiles.sorting import FEW_ROWS
-from .._quantiles.table import Table
-from ..dialect.dtypes import FLOAT64, is_float
-from ..runtime.arrays import Array, as_array, refuse_masked
-from ..runtime.columns import Columns
-from ..runtime.dtypes import SUPPORTED
-from ..runtime.frames import native_table, read_columns
+from linfuse._quantiles.data.dataset import as_columns, read
+from linfuse._quantiles.data.table import Table
+from linfuse._quantiles.methods.sorting import FEW_ROWS
+from linfuse._support.operands import leaves
+from linfuse.dialect.ir.dtypes import FLOAT64, is_float
+from linfuse.runtime.inputs.arrays import Array, as_array, refuse_masked
+from linfuse.runtime.inputs.columns import Columns
+from linfuse.runtime.inputs.dtypes import SUPPORTED
+from linfuse.runtime.inputs.frames import native_table, read_columns
+
 from . import _kernels
 
 

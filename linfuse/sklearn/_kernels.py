@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._jit import jit
-from .._quantiles.applying import buckets
-from ..dialect.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
-from ..dialect.tensor import Tensor
+from linfuse._jit import jit
+from linfuse._quantiles.applying import buckets
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
 
 
 def float_dtype(*dtypes: DType) -> DType:

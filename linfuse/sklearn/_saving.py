@@ -1,4 +1,4 @@
-"""The JSON file of a fitted `Bucketizer`. docs/sklearn.md describes the format."""
+"""The JSON file of a fitted `Bucketizer`. docs/using/sklearn.md describes the format."""
 
 import itertools
 import json
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._files import as_path, replacing
-from .._quantiles.boundaries import ragged
-from .._quantiles.column_types import numbers_of
-from ..dialect.dtypes import DType, as_dtype, is_float
-from ..runtime.arrays import Array
+from linfuse._quantiles.data.boundaries import ragged
+from linfuse._quantiles.data.column_types import numbers_of
+from linfuse._support.files import as_path, replacing
+from linfuse.dialect.ir.dtypes import DType, as_dtype, is_float
+from linfuse.runtime.inputs.arrays import Array
 
 FORMAT, VERSION = "linfuse.Bucketizer", 2
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._quantiles.boundaries import packed
-from .._quantiles.column_types import by_key, numbers_of
-from .._quantiles.dataset import GROUP, Dataset
-from ..dialect.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
-from ..runtime.arrays import Array
-from ..runtime.columns import ColumnType
-from ..runtime.exactness import MAX_WHOLE
+from linfuse._quantiles.data.boundaries import packed
+from linfuse._quantiles.data.column_types import by_key, numbers_of
+from linfuse._quantiles.data.dataset import GROUP, Dataset
+from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.columns import ColumnType
+from linfuse.runtime.inputs.exactness import MAX_WHOLE
+
 from . import _kernels
 
 FURTHER_PLACES = 18

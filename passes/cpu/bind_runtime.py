@@ -1,4 +1,4 @@
-"""`bind-runtime`: gives the entry the runtime's calling convention, which docs/runtime.md defines.
+"""`bind-runtime`: gives the entry the runtime's calling convention (docs/compiler/runtime.md).
 
     func.func @main(%x) -> memref<?xi64> {       func.func @linfuse_main(%call) -> i32 {
       %r = memref.alloc(%n)                 ->     %x = call @linfuse_argument(%call, 0)
@@ -14,8 +14,7 @@ import math
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
     Extent,
@@ -31,11 +30,11 @@ from ...dialect.builder import (
     static_value,
     when,
 )
-from ...dialect.checks import check, check_product
-from .. import llvm
-from ..errors import InvalidIR
-from ..registry import register, upstream
-from ..rewriting import (
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.checks import check, check_product
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import (
     before,
     body_of,
     checks_in,
@@ -48,9 +47,18 @@ from ..rewriting import (
     terminator,
     walk,
 )
-from ..signature import SIGNATURE, Failures, failure_number, item_size, result_numbers, signature_of
+from linfuse.passes.support import llvm
+from linfuse.passes.support.signature import (
+    SIGNATURE,
+    Failures,
+    failure_number,
+    item_size,
+    result_numbers,
+    signature_of,
+)
+from linfuse.passes.targets.select_cpu import CACHE_LINE
+
 from .parallelize import TASK
-from .select_cpu import CACHE_LINE
 
 ENTRY = "linfuse_main"
 

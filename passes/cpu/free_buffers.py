@@ -7,8 +7,8 @@ generic ins(%a)            ->     generic ins(%a)
 
 from mlir import ir
 
-from ..bufferize import expand_copies
-from ..registry import CANONICALIZE, register, upstream
+from linfuse.passes.common.bufferize import expand_copies
+from linfuse.passes.registry import CANONICALIZE, register, upstream
 
 STACK_BYTES = 8192
 """The largest buffer on the stack: a search tree of 64-bit boundaries."""

@@ -8,13 +8,20 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from ...dialect.attributes import AUXILIARY, SCATTER
-from ...dialect.lazy import cached_property
-from ..accesses import Access, accesses_of, ignores_memory, shared_rows, sweeps_memory
-from ..generic import Generic, buffer_generics
-from ..rewriting import following
+from linfuse.dialect.ir.attributes import AUXILIARY, SCATTER
+from linfuse.dialect.support.lazy import cached_property
+from linfuse.passes.analysis.accesses import (
+    Access,
+    accesses_of,
+    ignores_memory,
+    shared_rows,
+    sweeps_memory,
+)
+from linfuse.passes.analysis.generic import Generic, buffer_generics
+from linfuse.passes.rewriting import following
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .schedule import schedule_for
-from .select_cpu import Cpu
 from .window import fills_a_run
 
 MAX_MEMBERS = 16
@@ -70,8 +77,8 @@ def groups_of(module: ir.Operation, cpu: Cpu) -> list[Group]:
 
 
 def _may_join(generic: Generic) -> bool:
-    marks = generic.op.attributes
-    return not (generic.effects or AUXILIARY in marks or SCATTER in marks)
+    attributes = generic.op.attributes
+    return not (generic.effects or AUXILIARY in attributes or SCATTER in attributes)
 
 
 def _group_from(first: Generic, waiting: dict[ir.Operation, Generic], cpu: Cpu) -> Group | None:

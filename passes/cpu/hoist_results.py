@@ -10,12 +10,12 @@ stays where it is if a later kernel computes its size, or a later check vouches 
 
 from mlir import ir
 
-from ...dialect.attributes import ERROR
-from ...dialect.builder import defining_op
-from ..registry import register
-from ..rewriting import body_of, entry_of, inputs_of, is_check, operations
-from ..signature import result_numbers
-from ..updates import written_arguments
+from linfuse.dialect.builder import defining_op
+from linfuse.dialect.ir.attributes import ERROR
+from linfuse.passes.analysis.updates import written_arguments
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import body_of, entry_of, inputs_of, is_check, operations
+from linfuse.passes.support.signature import result_numbers
 
 
 @register

@@ -7,14 +7,15 @@ from itertools import chain
 
 from mlir import ir
 
-from ...dialect.builder import Expr, Extent, fold, for_range, index, int_type
-from ...dialect.nest import Operand
-from ..fold_starts import start_of
-from ..generic import Generic
+from linfuse.dialect.builder import Expr, Extent, fold, for_range, index, int_type
+from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .lanes import Lanes, Values
 from .memory import Buffer
 from .schedule import Schedule
-from .select_cpu import Cpu
 from .vectors import Lane, Ramp, integers
 
 Position = dict[int, Lane]

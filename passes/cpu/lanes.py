@@ -11,9 +11,7 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import NODE
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     Expr,
     bits_of,
     constant,
@@ -28,8 +26,19 @@ from ...dialect.builder import (
     static_value,
     when,
 )
-from ..generic import Generic
-from ..rewriting import attributes_of, body_of, clone, inputs_of, is_check, operations, walk
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import NODE
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.rewriting import (
+    attributes_of,
+    body_of,
+    clone,
+    inputs_of,
+    is_check,
+    operations,
+    walk,
+)
+
 from .memory import Buffer
 from .vectors import (
     Lane,

@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from mlir import ir
 
-from ...dialect.builder import Expr, bits_of, element_of, emit, int_type, select, unpacked
-from ..llvm import intrinsic
-from .select_cpu import Cpu
+from linfuse.dialect.builder import Expr, bits_of, element_of, emit, int_type, select, unpacked
+from linfuse.passes.support.llvm import intrinsic
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .vectors import join, split, vector_type
 
 Part = TypeVar("Part")

@@ -7,10 +7,9 @@ The assertions that `bind-runtime` leaves become early returns, where upstream's
 
 from mlir import ir
 
-from ...dialect.builder import attribute, constant, create, int_type
-from ..addressing import lower_strided_views
-from ..registry import register, upstream
-from ..rewriting import (
+from linfuse.dialect.builder import attribute, constant, create, int_type
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import (
     ancestors,
     before,
     body_of,
@@ -21,7 +20,8 @@ from ..rewriting import (
     split_after,
     walk,
 )
-from .select_cpu import CPU, FEATURES, cpu_of
+from linfuse.passes.support.addressing import lower_strided_views
+from linfuse.passes.targets.select_cpu import CPU, FEATURES, cpu_of
 
 SHORT_LOOP = 20
 """LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it

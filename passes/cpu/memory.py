@@ -5,8 +5,7 @@ from typing import Any
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
     Extent,
@@ -21,8 +20,10 @@ from ...dialect.builder import (
     packed,
     select,
 )
+from linfuse.dialect.ir import shaped
+from linfuse.passes.targets.select_cpu import CACHE_LINE, Cpu
+
 from .lookup import entries_in_registers, lookup
-from .select_cpu import CACHE_LINE, Cpu
 from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, split, to_vector, vector_type
 
 MAX_SPAN = 4

@@ -13,17 +13,18 @@ and its results are transposed on the way out.
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import MAX_SIZE, START
-from ...dialect.builder import DYNAMIC, Extent, create, smaller
-from ...dialect.nest import Operand
-from ..fold_starts import start_of
-from ..generic import Generic, buffer_generics
-from ..registry import register
-from ..rewriting import before, users, walk
+from linfuse.dialect.builder import DYNAMIC, Extent, create, smaller
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import MAX_SIZE, START
+from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.passes.analysis.generic import Generic, buffer_generics
+from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import before, users, walk
+from linfuse.passes.targets.select_cpu import Cpu, cpu_of
+
 from .groups import is_contraction
 from .schedule import CONTRACTION_DEPTH, contiguous_loop, is_copy, schedule_for
-from .select_cpu import Cpu, cpu_of
 from .window import Window, fills_a_run, on_stack, within
 
 SQUARE = 64
@@ -146,7 +147,7 @@ def _in_squares(generic: Generic, across: int, along: int, cpu: Cpu) -> None:
         results = [square(value.type) for value in generic.yields]
         window.finish(results)
         for result, output in zip(results, map(window.part_of, generic.outputs), strict=True):
-            with window.nest(generic.parallel) as nest:
-                element = nest.read(*within(result, generic.parallel))
-                nest.write([within(output, generic.parallel)])
-                nest.finish([element])
+            with window.builder(generic.parallel) as builder:
+                element = builder.read(*within(result, generic.parallel))
+                builder.write([within(output, generic.parallel)])
+                builder.finish([element])

@@ -9,7 +9,7 @@
 
 from mlir import ir
 
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     Expr,
     attribute,
     ceil_divide,
@@ -19,8 +19,8 @@ from ...dialect.builder import (
     index_type,
     product,
 )
-from ..registry import register
-from ..rewriting import (
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import (
     Mapping,
     before,
     body_of,

@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import FIRST, MAX_SIZE
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     Expr,
     Extent,
     advance,
@@ -28,7 +26,10 @@ from ...dialect.builder import (
     select,
     smaller,
 )
-from ..totals import CONTRACTION_BLOCK, Total
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import FIRST, MAX_SIZE
+from linfuse.passes.analysis.accumulators import CONTRACTION_BLOCK, Accumulator
+
 from .kernel import Kernel, Position, State
 from .lanes import Lanes, Values
 from .schedule import COLUMN_BLOCK, CONTRACTION_DEPTH, CONTRACTION_ROWS
@@ -45,7 +46,9 @@ def reduce(kernel: Kernel, at: Position) -> None:
     if total is None:
         kernel.over_outputs(at, lambda lanes, inner: _in_order(kernel, lanes, inner))
     elif schedule.loop in generic.reductions:
-        choice = defining_op(total.term, "arith.select") if FIRST in generic.marks else None
+        choice = (
+            defining_op(total.term, "arith.select") if FIRST in generic.own_attributes else None
+        )
         if choice and len(generic.reductions) == 1 and not generic.effects:
             _first_hit(kernel, at, total, choice)
         else:
@@ -74,11 +77,11 @@ def _over_steps(
     return fold(0, kernel.sizes[loops[0]], 1, state, step)
 
 
-def _term(kernel: Kernel, lanes: Lanes, at: Position, total: Total) -> Expr:
+def _term(kernel: Kernel, lanes: Lanes, at: Position, total: Accumulator) -> Expr:
     return lanes.vector(kernel.evaluate(lanes, at, [total.term], {})[0])
 
 
-def _first_state(kernel: Kernel, lanes: Lanes, at: Position, total: Total) -> State:
+def _first_state(kernel: Kernel, lanes: Lanes, at: Position, total: Accumulator) -> State:
     return total.add(total.start(lanes.type_of(total.term.type)), kernel.starts(lanes, at)[0])
 
 
@@ -93,7 +96,7 @@ def _in_order(kernel: Kernel, lanes: Lanes, at: Position) -> None:
     kernel.store(lanes, at, _over_steps(kernel, generic.reductions, at, start, step))
 
 
-def _along(kernel: Kernel, at: Position, total: Total) -> None:
+def _along(kernel: Kernel, at: Position, total: Accumulator) -> None:
     generic, count, brief = kernel.generic, kernel.schedule.lanes, total.brief
     type = vector_type(count, total.term.type)
 
@@ -118,7 +121,7 @@ def _along(kernel: Kernel, at: Position, total: Total) -> None:
     kernel.store(kernel.scalar, at, [result])
 
 
-def _first_hit(kernel: Kernel, at: Position, total: Total, choice: ir.Operation) -> None:
+def _first_hit(kernel: Kernel, at: Position, total: Accumulator, choice: ir.Operation) -> None:
     """Skips wide vectors in which the condition never holds, and takes one step's term."""
     loop, wide = kernel.schedule.loop, kernel.schedule.wide_lanes
     assert loop is not None
@@ -149,7 +152,7 @@ def _first_hit(kernel: Kernel, at: Position, total: Total, choice: ir.Operation)
     kernel.store(kernel.scalar, at, result)
 
 
-def _down_columns(kernel: Kernel, at: Position, total: Total) -> None:
+def _down_columns(kernel: Kernel, at: Position, total: Accumulator) -> None:
     """Reads memory row by row. The totals of a block of columns wait on the stack meanwhile."""
     loop, [down], brief = kernel.schedule.loop, kernel.generic.reductions, total.brief
     assert loop is not None
@@ -198,19 +201,19 @@ def _down_columns(kernel: Kernel, at: Position, total: Total) -> None:
             kernel.over_outputs(at, some_rows, left, smaller(left + COLUMN_BLOCK, width))
 
 
-def _contract(kernel: Kernel, lanes: Lanes, at: Position, total: Total) -> None:
-    row_loop, marks = kernel.schedule.row_loop, kernel.generic.op.attributes
+def _contract(kernel: Kernel, lanes: Lanes, at: Position, total: Accumulator) -> None:
+    row_loop, attributes = kernel.schedule.row_loop, kernel.generic.op.attributes
     assert row_loop is not None
     height = kernel.sizes[row_loop]
     count = min(CONTRACTION_ROWS, max(height, 1)) if isinstance(height, int) else CONTRACTION_ROWS
-    is_short = MAX_SIZE in marks and marks[MAX_SIZE].value <= CONTRACTION_DEPTH
+    is_short = MAX_SIZE in attributes and attributes[MAX_SIZE].value <= CONTRACTION_DEPTH
     with for_range(0, height, count) as first:
         # Past the end, the last row is computed again, which saves the code for a rest.
         rows = [at | {row_loop: (first + k).minimum(height - 1)} for k in range(count)]
         _across(kernel, lanes, rows, total.brief if is_short else total)
 
 
-def _across(kernel: Kernel, lanes: Lanes, rows: list[Position], total: Total) -> None:
+def _across(kernel: Kernel, lanes: Lanes, rows: list[Position], total: Accumulator) -> None:
     """Accumulates a vector of outputs for each of `rows`, in registers."""
     type, brief = lanes.type_of(total.term.type), total.brief
     starts = [_first_state(kernel, lanes, row, total) for row in rows]

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import bits_of, defining_op
-from ...dialect.nest import Operand
-from ..generic import Generic, stride_along
-from ..rewriting import users, walk
-from ..totals import FloatExtremum, Total, total_for
+from linfuse.dialect.builder import bits_of, defining_op
+from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.passes.analysis.accumulators import Accumulator, FloatExtremum, accumulator_for
+from linfuse.passes.analysis.generic import Generic, stride_along
+from linfuse.passes.rewriting import users, walk
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .lanes import can_widen
-from .select_cpu import Cpu
 
 MAX_PACKED_LANES = 256
 """Short rows are packed into vectors up to this long: any row below 16 elements fits."""
@@ -45,7 +46,7 @@ class Schedule:
     """If above 1, a vector holds this many whole steps of `row_loop`."""
     row_loop: int | None = None
     """The loop around the lanes that is packed, transposed, or for a contraction, unrolled."""
-    total: Total | None = None
+    total: Accumulator | None = None
     """How a reduction accumulates, if its steps may be reordered."""
     block: int = 0
     """For a copy that transposes: the side of the squares that pass through the registers."""
@@ -55,7 +56,7 @@ class Schedule:
 
 def schedule_for(generic: Generic, cpu: Cpu) -> Schedule:
     inputs = generic.live_inputs
-    total = total_for(generic)
+    total = accumulator_for(generic)
     if total and total.combiner in ("arith.maximumf", "arith.minimumf"):
         total = FloatExtremum(total.term, total.combiner, total.identity)
     candidates = generic.parallel[-1:] + (generic.reductions[::-1] if total else [])

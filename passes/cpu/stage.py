@@ -12,13 +12,14 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from ...dialect.builder import Extent, larger, product, smaller
-from ...dialect.nest import Operand
-from ..generic import buffer_generics
-from ..registry import register
-from ..rewriting import before
-from ..scatters import scatter_of
-from ..staging import Stages, stages_of
+from linfuse.dialect.builder import Extent, larger, product, smaller
+from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.passes.analysis.generic import buffer_generics
+from linfuse.passes.analysis.scatters import scatter_of
+from linfuse.passes.analysis.staging import Stages, stages_of
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import before
+
 from .window import Window, covers, fills_a_run, on_stack
 
 STRIP = 1024

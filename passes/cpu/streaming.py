@@ -2,13 +2,14 @@
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, Extent, bits_of, defining_op, index, product
-from ..accesses import may_alias
-from ..generic import Generic
-from ..staging import stages_of
+from linfuse.dialect.builder import Expr, Extent, bits_of, defining_op, index, product
+from linfuse.dialect.ir import shaped
+from linfuse.passes.analysis.accesses import may_alias
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.analysis.staging import stages_of
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .schedule import schedule_for
-from .select_cpu import Cpu
 
 STREAMS = "linfuse.streams"
 """On a generic that covers a tile: nothing in its task reads what it writes."""

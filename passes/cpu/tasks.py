@@ -7,18 +7,19 @@ bits of a sum that is cut.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...dialect import shaped
-from ...dialect.attributes import MAX_SIZE, MINOR
-from ...dialect.builder import Extent, bits_of, ceil_divide, larger, product, smaller
-from ..fold_starts import keeps_its_type
-from ..generic import Generic, cost_of
-from ..scatters import scatter_of
-from ..staging import stages_of
-from ..totals import total_for
+from linfuse.dialect.builder import Extent, bits_of, ceil_divide, larger, product, smaller
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import MAX_SIZE, MINOR
+from linfuse.passes.analysis.accumulators import accumulator_for
+from linfuse.passes.analysis.generic import Generic, cost_of
+from linfuse.passes.analysis.scatters import scatter_of
+from linfuse.passes.analysis.staging import stages_of
+from linfuse.passes.common.fold_starts import keeps_its_type
+from linfuse.passes.targets.select_cpu import Cpu
+
 from .groups import Group, is_contraction
 from .pack import SQUARE, square_loops
 from .schedule import COLUMN_BLOCK, CONTRACTION_ROWS, OVERLAP, schedule_for
-from .select_cpu import Cpu
 from .window import covers
 
 TASK_COST = 1 << 19
@@ -106,9 +107,13 @@ def _count(sizes: Sequence[Extent]) -> Extent:
 
 def _bounded_sizes(generic: Generic) -> list[Extent]:
     """With the small bound that a mark gives in place of a dynamic size."""
-    sizes, marks = generic.sizes(), generic.op.attributes
-    if MAX_SIZE in marks and len(generic.reductions) == 1 and marks[MAX_SIZE].value <= COLUMN_BLOCK:
-        sizes[generic.reductions[0]] = marks[MAX_SIZE].value
+    sizes, attributes = generic.sizes(), generic.op.attributes
+    if (
+        MAX_SIZE in attributes
+        and len(generic.reductions) == 1
+        and attributes[MAX_SIZE].value <= COLUMN_BLOCK
+    ):
+        sizes[generic.reductions[0]] = attributes[MAX_SIZE].value
     return sizes
 
 
@@ -147,7 +152,7 @@ def _units(group: Group, sizes: Sequence[Extent], cpu: Cpu) -> dict[int, Extent]
 
 def _is_exact_sum(generic: Generic, cpu: Cpu) -> bool:
     """Whether, in one piece, it would be rounded just once."""
-    total = total_for(generic)
+    total = accumulator_for(generic)
     is_sum = total is not None and total.combiner == "arith.addf"
     return is_sum and not scatter_of(generic) and not is_contraction(generic, cpu)
 
@@ -155,7 +160,7 @@ def _is_exact_sum(generic: Generic, cpu: Cpu) -> bool:
 def _may_be_cut(group: Group) -> bool:
     """The rest of the group must be able to wait until the chunks are merged."""
     first = group[0].generic
-    total = total_for(first)
+    total = accumulator_for(first)
     if total is None or first.effects or any(member.inner for member in group[1:]):
         return False
     return keeps_its_type(total) and shaped.is_contiguous(first.outputs[0].value.type)

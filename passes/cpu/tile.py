@@ -18,9 +18,7 @@ from typing import Any
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import AUXILIARY, START
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
     Extent,
@@ -38,17 +36,20 @@ from ...dialect.builder import (
     select,
     when,
 )
-from ...dialect.nest import Nest, Operand
-from ..errors import InvalidIR
-from ..fold_starts import start_of
-from ..forall import steps_of
-from ..generic import MEMORY_COST, Generic, cost_of
-from ..registry import register, upstream
-from ..rewriting import before, body_of, clone_block, following, users, walk
-from ..totals import total_for
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import AUXILIARY, START
+from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.passes.analysis.accumulators import accumulator_for
+from linfuse.passes.analysis.generic import MEMORY_COST, Generic, cost_of
+from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import before, body_of, clone_block, following, users, walk
+from linfuse.passes.support.forall import steps_of
+from linfuse.passes.targets.select_cpu import Cpu, cpu_of
+
 from .groups import Group, groups_of
 from .pack import square_loops
-from .select_cpu import Cpu, cpu_of
 from .streaming import STREAMS, may_stream
 from .tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
 from .window import RUN, Window, covers
@@ -123,7 +124,7 @@ def _in_tiles(group: Group, tasks: Tasks, cpu: Cpu) -> list[ir.Operation]:
     tiles: dict[ir.Value, ir.Value] = {}
     first = group[0].generic
     is_plain = len(group) == 1 and square_loops(first, cpu) is None
-    marks: dict[str, Any] = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
+    attributes: dict[str, Any] = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
     with _windows(group, tasks) as (windows, _):
         for window in windows:
             for output in window.generic.outputs:
@@ -131,7 +132,7 @@ def _in_tiles(group: Group, tasks: Tasks, cpu: Cpu) -> list[ir.Operation]:
                     element = output.value.type.element_type
                     tiles[output.value] = shaped.allocate(window.shape_of(output), element)
             window.tiles = tiles
-            window.finish(**marks)
+            window.finish(**attributes)
         for buffer in tiles.values():
             create("memref.dealloc", [buffer])
     freeing = [op for buffer in tiles for op in users(buffer) if op.name == "memref.dealloc"]
@@ -148,7 +149,7 @@ def _is_private(buffer: ir.Value, group: Group) -> bool:
 def _in_chunks(group: Group, tasks: Tasks) -> None:
     """One kernel serves both cases: a single chunk writes the output itself."""
     first, is_cut = group[0].generic, index(tasks.chunks) > 1
-    [output], total = first.outputs, total_for(first)
+    [output], total = first.outputs, accumulator_for(first)
     assert total is not None
     shape, element = shaped.sizes_of(output.value), total.term.type
     stride = ceil_divide(product(shape), PARTIALS_APART) * PARTIALS_APART
@@ -160,7 +161,7 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
     choices = [shaped.reinterpret(x, flat, [product(shape)]) for x in (partials, output.value)]
     memory = emit("arith.select", flat, is_cut, *choices).value
 
-    start, given = first.marks.get(START), start_of(first)
+    start, given = first.own_attributes.get(START), start_of(first)
     identity = constant(total.identity, element)
     # Each chunk may begin from the start if that can be combined with itself.
     is_harmless = start is not None and (
@@ -189,7 +190,7 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
 
 
 def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent) -> None:
-    [(output, _)], total = generic.outputs, total_for(generic)
+    [(output, _)], total = generic.outputs, accumulator_for(generic)
     assert total is not None
     count = product(shaped.sizes_of(output))
     if isinstance(count, int) and count == 1:  # Too little for vectors, which take long to compile.
@@ -205,11 +206,13 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         return
     table = shaped.strided(partials, [chunks, count], [stride, 1])
     line = shaped.strided(output, [count], [1])
-    with Nest([chunks, count], [0]) as nest:
-        term = nest.read(table, (0, 1))
-        [so_far] = nest.write([Operand(line, (1,))])
-        marks = {name: mark for name, mark in generic.marks.items() if name == START}
-        nest.finish([so_far.apply(total.combiner, term)], **marks, **{AUXILIARY: True})
+    with GenericBuilder([chunks, count], [0]) as builder:
+        term = builder.read(table, (0, 1))
+        [so_far] = builder.write([Operand(line, (1,))])
+        attributes = {
+            name: value for name, value in generic.own_attributes.items() if name == START
+        }
+        builder.finish([so_far.apply(total.combiner, term)], **attributes, **{AUXILIARY: True})
 
 
 def _tile_runs(loop: ir.Operation) -> None:

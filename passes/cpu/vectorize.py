@@ -17,17 +17,18 @@ from itertools import permutations
 
 from mlir import ir
 
-from ...dialect.builder import Expr, Extent, for_range, if_else, index, select, when
-from ..fold_starts import lower_to_loops
-from ..generic import buffer_generics
-from ..llvm import intrinsic_call
-from ..registry import clean_up, register
-from ..rewriting import before, walk
+from linfuse.dialect.builder import Expr, Extent, for_range, if_else, index, select, when
+from linfuse.passes.analysis.generic import buffer_generics
+from linfuse.passes.common.fold_starts import lower_to_loops
+from linfuse.passes.registry import clean_up, register
+from linfuse.passes.rewriting import before, walk
+from linfuse.passes.support.llvm import intrinsic_call
+from linfuse.passes.targets.select_cpu import CACHE_LINE, cpu_of
+
 from .kernel import Kernel, Position, stateless
 from .lanes import Lanes, Values
 from .reductions import reduce
 from .schedule import LONG_BODY, schedule_for
-from .select_cpu import CACHE_LINE, cpu_of
 from .streaming import streams
 from .vectors import Ramp, transposed
 

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, create, element_of, emit, index, index_type, int_type
+from linfuse.dialect.builder import Expr, create, element_of, emit, index, index_type, int_type
+from linfuse.dialect.ir import shaped
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from typing import Any
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, Extent, for_range
-from ...dialect.nest import Nest, Operand
-from ..generic import Generic, renumbered, used_loops
-from ..rewriting import ancestors
+from linfuse.dialect.builder import Expr, Extent, for_range
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.passes.analysis.generic import Generic, renumbered, used_loops
+from linfuse.passes.rewriting import ancestors
 
 RUN = "linfuse.run"
 """On a generic: it stood in an `scf.forall`, which `tile` has replaced."""
@@ -59,20 +59,24 @@ class Window:
         offsets = [self.offsets[loop] if loop in self.offsets else 0 for loop in loops]
         return Operand(shaped.subview(value, offsets, self.shape_of(operand)), loops)
 
-    def nest(self, loops: Sequence[int], reductions: Collection[int] = ()) -> Nest:
+    def builder(self, loops: Sequence[int], reductions: Collection[int] = ()) -> GenericBuilder:
         own = [loops.index(loop) for loop in reductions]
-        return Nest([self.sizes[loop] for loop in loops], own)
+        return GenericBuilder([self.sizes[loop] for loop in loops], own)
 
     def stage(self, values: Sequence[ir.Value], buffers: Sequence[Operand]) -> None:
         """Computes values of the body into buffers. Later generics read them from there."""
         self._build(used_loops(buffers[0].loops), (), buffers, values, {})
         self.scratch.update(zip(values, buffers, strict=True))
 
-    def finish(self, outputs: Sequence[Operand] | None = None, **marks: Any) -> None:
+    def finish(self, outputs: Sequence[Operand] | None = None, **attributes: Any) -> None:
         """The generic itself. A mark of None takes one of its own away."""
         generic = self.generic
         outputs = outputs or [self.part_of(output) for output in generic.outputs]
-        kept = {name: mark for name, mark in (generic.marks | marks).items() if mark is not None}
+        kept = {
+            name: value
+            for name, value in (generic.own_attributes | attributes).items()
+            if value is not None
+        }
         self._build(range(generic.rank), generic.reductions, outputs, generic.yields, kept)
 
     def _build(
@@ -81,7 +85,7 @@ class Window:
         reductions: Collection[int],
         outputs: Sequence[Operand],
         wanted: Sequence[ir.Value],
-        marks: dict[str, Any],
+        attributes: dict[str, Any],
     ) -> None:
         generic = self.generic
         ops, used = generic.needed(wanted, self.scratch)
@@ -89,24 +93,24 @@ class Window:
         pairs = zip(generic.arguments, generic.inputs, strict=False)
         sources = {argument: self.part_of(x) for argument, x in pairs if argument in used}
         sources |= {value: operand for value, operand in self.scratch.items() if value in direct}
-        with self.nest(loops, reductions) as nest:
+        with self.builder(loops, reductions) as builder:
 
             def counter(loop: int) -> Expr:
-                return nest.index(loops.index(loop)) + self.offsets.get(loop, 0)
+                return builder.index(loops.index(loop)) + self.offsets.get(loop, 0)
 
-            known = {value: nest.read(*within(x, loops)).value for value, x in sources.items()}
-            so_far = nest.write([within(output, loops) for output in outputs])
+            known = {value: builder.read(*within(x, loops)).value for value, x in sources.items()}
+            so_far = builder.write([within(output, loops) for output in outputs])
             results = generic.copy_body(
                 lambda k: so_far[k - generic.input_count], counter, wanted, known
             )
-            nest.finish(results, **marks)
+            builder.finish(results, **attributes)
 
     def fill(self, operand: Operand, value: Expr) -> None:
         """Sets all of an operand that has the window's shape."""
         loops = used_loops(operand.loops)
-        with self.nest(loops) as nest:
-            nest.write([within(operand, loops)])
-            nest.finish([value])
+        with self.builder(loops) as builder:
+            builder.write([within(operand, loops)])
+            builder.finish([value])
 
 
 def within(operand: Operand, loops: Sequence[int]) -> Operand:

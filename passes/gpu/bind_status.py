@@ -11,13 +11,14 @@ kernel reads what a failed one left unwritten. The module's `linfuse.signature` 
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, attribute, create, emit, index, int_type, when
-from ..registry import register
-from ..rewriting import ancestors, before, body_of, checks_in, entry_of, walk
-from ..signature import SIGNATURE, Failures, failure_number, signature_of
-from .select_gpu import load_gpu_dialects
-from .threads import store
+from linfuse.dialect.builder import Expr, attribute, create, emit, index, int_type, when
+from linfuse.dialect.ir import shaped
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import ancestors, before, body_of, checks_in, entry_of, walk
+from linfuse.passes.support.signature import SIGNATURE, Failures, failure_number, signature_of
+from linfuse.passes.targets.select_gpu import load_gpu_dialects
+
+from .kernels.threads import store
 
 STATUS = "linfuse.status"
 """On an allocation: it is the status, and starts as zeros. On a launch: it may set the status."""

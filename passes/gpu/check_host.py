@@ -8,9 +8,10 @@ size or a condition back, and carry an element through a loop of kernels without
 
 from mlir import ir
 
-from ..errors import InvalidIR
-from ..registry import register
-from ..rewriting import ancestors, entry_of, users, walk
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import ancestors, entry_of, users, walk
+
 from .host import CONTROL, READ_BACK, is_bookkeeping, is_size_arithmetic
 
 _LAUNCHES = ("gpu.launch", "gpu.launch_func")

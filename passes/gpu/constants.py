@@ -3,10 +3,10 @@
 import numpy as np
 from mlir import ir
 
-from ...dialect.builder import bits_of, call, emit, int_type
-from ...dialect.dtypes import dtype_of
-from ..registry import clean_up
-from ..signature import item_size
+from linfuse.dialect.builder import bits_of, call, emit, int_type
+from linfuse.dialect.ir.dtypes import dtype_of
+from linfuse.passes.registry import clean_up
+from linfuse.passes.support.signature import item_size
 
 
 def bits_in(number: ir.Attribute) -> int:

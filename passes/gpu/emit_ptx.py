@@ -6,10 +6,10 @@ gpu.module @kernels { llvm.func ... }     ->     module attributes {linfuse.ptx 
 from mlir import ir
 from mlir._mlir_libs._mlirDialectsGPU import ObjectAttr
 
-from ...dialect.builder import attribute
-from ..registry import register, upstream
-from ..rewriting import walk
-from .select_gpu import OLDEST_CHIP, PTX_VERSION
+from linfuse.dialect.builder import attribute
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import walk
+from linfuse.passes.targets.select_gpu import OLDEST_CHIP, PTX_VERSION
 
 PTX = "linfuse.ptx"
 

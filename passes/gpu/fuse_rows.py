@@ -14,17 +14,24 @@ from itertools import takewhile
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import AUXILIARY
-from ...dialect.builder import Expr
-from ...dialect.nest import Nest, Operand
-from ..accesses import Access, accesses_of, ignores_memory, shared_rows, sweeps_memory
-from ..generic import Generic, buffer_generics
-from ..registry import clean_up, register
-from ..rewriting import before, body_of, following
-from ..staging import stages_of
-from ..totals import total_for
-from .strips import Position, count_of, position_of
+from linfuse.dialect.builder import Expr
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.passes.analysis.accesses import (
+    Access,
+    accesses_of,
+    ignores_memory,
+    shared_rows,
+    sweeps_memory,
+)
+from linfuse.passes.analysis.accumulators import accumulator_for
+from linfuse.passes.analysis.generic import Generic, buffer_generics
+from linfuse.passes.analysis.staging import stages_of
+from linfuse.passes.registry import clean_up, register
+from linfuse.passes.rewriting import before, body_of, following
+
+from .kernels.strips import Position, count_of, position_of
 
 ROWS = "linfuse.rows"
 """On an `scf.forall`: it holds generics whose sizes are the same in all its steps."""
@@ -52,7 +59,9 @@ class _Member:
             return False
         if not self.rows or not set(self.rows) <= set(generic.parallel):
             return False
-        if generic.reductions and (self.inner != generic.reductions or not total_for(generic)):
+        if generic.reductions and (
+            self.inner != generic.reductions or not accumulator_for(generic)
+        ):
             return False
         return not self.inner or sweeps_memory(generic, self.rows, self.inner[-1])
 
@@ -113,10 +122,12 @@ def _one_row(member: _Member, sizes: list[Expr | int], at: Position) -> None:
         return Operand(memref, tuple(inner.index(k) if k in inner else None for k in loops))
 
     parts = {operand: part_of(operand) for operand in generic.live_inputs + generic.outputs}
-    with Nest([sizes[k] for k in inner], [inner.index(k) for k in generic.reductions]) as nest:
+    with GenericBuilder(
+        [sizes[k] for k in inner], [inner.index(k) for k in generic.reductions]
+    ) as builder:
         generic.rebuild(
-            nest,
-            lambda k: nest.read(*parts[generic.inputs[k]]),
+            builder,
+            lambda k: builder.read(*parts[generic.inputs[k]]),
             [parts[output] for output in generic.outputs],
-            lambda loop: at[loop] if loop in at else nest.index(inner.index(loop)),
+            lambda loop: at[loop] if loop in at else builder.index(inner.index(loop)),
         )

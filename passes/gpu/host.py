@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from ...dialect.builder import element_of
-from ..generic import Generic
-from ..rewriting import is_check, operations, walk
-from .scans import scan_total
+from linfuse.dialect.builder import element_of
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.rewriting import is_check, operations, walk
+
+from .kernels.scans import scan_accumulator
 
 READ_BACK = "linfuse.read_back"
 """On a load by the host: it fetches a size or a condition that a kernel has computed."""
@@ -53,7 +54,7 @@ def is_parallel(op: ir.Operation) -> bool:
     if op.name == "linalg.generic":
         generic = Generic(op)
         return generic.is_plain and generic.rank > 0
-    return op.name == "scf.forall" or scan_total(op) is not None
+    return op.name == "scf.forall" or scan_accumulator(op) is not None
 
 
 def is_host_control(op: ir.Operation) -> bool:

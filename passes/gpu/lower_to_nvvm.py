@@ -11,14 +11,15 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from ...dialect.builder import Expr, attribute, constant, int_type
-from .. import llvm
-from ..addressing import lower_strided_views
-from ..registry import CANONICALIZE, clean_up, register, upstream
-from ..rewriting import before, replace, walk
-from ..signature import item_size
-from .select_gpu import load_gpu_dialects
-from .threads import WIDEST_ACCESS
+from linfuse.dialect.builder import Expr, attribute, constant, int_type
+from linfuse.passes.registry import CANONICALIZE, clean_up, register, upstream
+from linfuse.passes.rewriting import before, replace, walk
+from linfuse.passes.support import llvm
+from linfuse.passes.support.addressing import lower_strided_views
+from linfuse.passes.support.signature import item_size
+from linfuse.passes.targets.select_gpu import load_gpu_dialects
+
+from .kernels.threads import WIDEST_ACCESS
 
 _Lowering = Callable[..., Expr]
 

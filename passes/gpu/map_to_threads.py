@@ -10,20 +10,21 @@ full sum on the host without a word, and has no shared memory.
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, index, when
-from ...dialect.nest import Operand
-from ..fold_starts import lower_to_loops
-from ..forall import steps_of
-from ..generic import Generic, buffer_generics
-from ..registry import clean_up, register
-from ..rewriting import before, body_of, entry_of
-from ..staging import stages_of
-from ..totals import total_for
-from . import contractions, elementwise, reductions, rows, scans
+from linfuse.dialect.builder import Expr, index, when
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.passes.analysis.accumulators import accumulator_for
+from linfuse.passes.analysis.generic import Generic, buffer_generics
+from linfuse.passes.analysis.staging import stages_of
+from linfuse.passes.common.fold_starts import lower_to_loops
+from linfuse.passes.registry import clean_up, register
+from linfuse.passes.rewriting import before, body_of, entry_of
+from linfuse.passes.support.forall import steps_of
+
 from .fuse_rows import ROWS
 from .host import host_operations, is_parallel
-from .strips import Body, count_of, stored_type
+from .kernels import contractions, elementwise, reductions, rows, scans
+from .kernels.strips import Body, count_of, stored_type
 
 
 @register
@@ -35,7 +36,7 @@ def map_to_threads(module: ir.Operation) -> None:
                 body = Body(Generic(op))
                 with when(index(count_of(body.generic.parallel, body.sizes)) > 0):
                     _map_generic(body)
-            elif total := scans.scan_total(op):
+            elif total := scans.scan_accumulator(op):
                 with when(Expr(op.operands[1]) > 0):
                     scans.scan(op, total)
             else:
@@ -64,7 +65,7 @@ def _map_generic(body: Body) -> None:
             elementwise.transposing(body, *crossed)
         else:
             elementwise.plain(body, loops, body.outputs)
-    elif not (total := total_for(generic)):
+    elif not (total := accumulator_for(generic)):
         reductions.in_order(body)
     elif factors := contractions.factors_of(body, total):
         contractions.tiled(body, total, *factors)

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import Expr, defining_op, emit, index, index_type, select, static_value
-from ..registry import register
-from ..rewriting import (
+from linfuse.dialect.builder import Expr, defining_op, emit, index, index_type, select, static_value
+from linfuse.dialect.ir import shaped
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import (
     ancestors,
     before,
     body_of,
@@ -26,6 +26,7 @@ from ..rewriting import (
     terminator,
     walk,
 )
+
 from .host import (
     CONTROL,
     READ_BACK,
@@ -35,7 +36,7 @@ from .host import (
     is_parallel,
     is_size_arithmetic,
 )
-from .threads import launch, store
+from .kernels.threads import launch, store
 
 
 @register

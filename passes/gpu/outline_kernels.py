@@ -9,20 +9,21 @@ A memref itself would be passed as its whole descriptor, with two pointers and e
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import attribute, defining_op
-from ..registry import clean_up, register, upstream
-from ..rewriting import (
+from linfuse.dialect.builder import attribute, defining_op
+from linfuse.dialect.ir import shaped
+from linfuse.passes.registry import clean_up, register, upstream
+from linfuse.passes.rewriting import (
     Mapping,
     before,
     body_of,
     inputs_of,
-    marks_on,
     operations,
+    own_attributes_of,
     symbol_name,
     walk,
 )
-from .threads import KERNEL_NAME
+
+from .kernels.threads import KERNEL_NAME
 
 KERNELS = "kernels"
 
@@ -30,8 +31,8 @@ KERNELS = "kernels"
 @register
 def outline_kernels(module: ir.Operation) -> None:
     launches = walk(module, "gpu.launch")
-    marks = list(map(marks_on, launches))
-    for number, (launch, given) in enumerate(zip(launches, marks, strict=True)):
+    attributes = list(map(own_attributes_of, launches))
+    for number, (launch, given) in enumerate(zip(launches, attributes, strict=True)):
         name = f"{given.pop(KERNEL_NAME).value if KERNEL_NAME in given else 'kernel'}_{number}"
         launch.attributes["function"] = ir.FlatSymbolRefAttr.get(name)
         launch.attributes["module"] = ir.FlatSymbolRefAttr.get(f"{KERNELS}{number}")
@@ -41,7 +42,7 @@ def outline_kernels(module: ir.Operation) -> None:
     _sink_constants(module)
     upstream(module, "gpu-kernel-outlining")
     _merge_modules(module)
-    for call, given in zip(walk(module, "gpu.launch_func"), marks, strict=True):
+    for call, given in zip(walk(module, "gpu.launch_func"), attributes, strict=True):
         for key, value in given.items():
             call.attributes[key] = value
     upstream(module, "symbol-dce")

@@ -7,8 +7,8 @@
 
 from mlir import ir
 
-from ..fuse import fuse_generics
-from ..registry import register
+from linfuse.passes.fusion.fuse import fuse_generics
+from linfuse.passes.registry import register
 
 SHARED_COST = 40
 """A GPU does some 40 operations in the time that it stores and loads an element: an `exp` and

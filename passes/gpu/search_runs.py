@@ -9,14 +9,23 @@ One long run among short ones would otherwise keep a few threads busy and the re
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.attributes import IN_BOUNDS, RUNS, SORTED
-from ...dialect.builder import Expr, defining_op, fold, index, index_type
-from ...dialect.nest import Nest, Operand
-from ..forall import steps_of
-from ..generic import Generic
-from ..registry import clean_up, register
-from ..rewriting import Mapping, before, body_of, clone, operations, replace, terminator, walk
+from linfuse.dialect.builder import Expr, defining_op, fold, index, index_type
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import IN_BOUNDS, RUNS, SORTED
+from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.registry import clean_up, register
+from linfuse.passes.rewriting import (
+    Mapping,
+    before,
+    body_of,
+    clone,
+    operations,
+    replace,
+    terminator,
+    walk,
+)
+from linfuse.passes.support.forall import steps_of
 
 
 @register
@@ -55,16 +64,16 @@ def _by_element(loop: ir.Operation) -> ir.Value:
                 clone(op, mapping)
         return mapping
 
-    with Nest(shaped.sizes_of(output)) as nest:
+    with GenericBuilder(shaped.sizes_of(output)) as builder:
 
         def count_ended(step: Expr, count: list[Expr]) -> list[Expr]:
             values = scalars_of(step)
             end = Expr(values.get(first, first)) + Expr(values.get(length, length))
-            return [count[0] + (end <= nest.index(0)).resize(index_type())]
+            return [count[0] + (end <= builder.index(0)).resize(index_type())]
 
         [step] = fold(0, steps, 1, [index(0)], count_ended, **{SORTED: True})
         values = scalars_of(step)
-        [unwritten] = nest.write([Operand(output, (0,))])
-        within = nest.index(0) - Expr(values.get(first, first))
+        [unwritten] = builder.write([Operand(output, (0,))])
+        within = builder.index(0) - Expr(values.get(first, first))
         element = fill.copy_body(lambda _: unwritten, lambda _: within, known=values)
-        return nest.finish(element, **{IN_BOUNDS: True}).result
+        return builder.finish(element, **{IN_BOUNDS: True}).result

@@ -9,12 +9,13 @@ That is a search tree, mostly, whose levels are slices of one table:
 
 from mlir import ir
 
-from ...dialect import shaped
-from ...dialect.builder import DYNAMIC, Expr, defining_op, for_range, static_value
-from ..registry import register
-from ..rewriting import ancestors, before, checks_in, replace, walk
-from ..signature import item_size
-from .threads import BLOCK, MAX_SHARED_BYTES, Block, barrier, store
+from linfuse.dialect.builder import DYNAMIC, Expr, defining_op, for_range, static_value
+from linfuse.dialect.ir import shaped
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import ancestors, before, checks_in, replace, walk
+from linfuse.passes.support.signature import item_size
+
+from .kernels.threads import BLOCK, MAX_SHARED_BYTES, Block, barrier, store
 
 MAX_TABLE_BYTES = 8 << 10
 """A tree of 1,024 64-bit boundaries. Each block copies the table, so a larger one costs more

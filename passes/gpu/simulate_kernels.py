@@ -16,7 +16,7 @@ from typing import Any
 
 from mlir import ir
 
-from ...dialect.builder import (
+from linfuse.dialect.builder import (
     Expr,
     attribute,
     bits_of,
@@ -28,10 +28,9 @@ from ...dialect.builder import (
     int_type,
     select,
 )
-from .. import llvm
-from ..errors import InvalidIR
-from ..registry import register, upstream
-from ..rewriting import (
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import (
     attributes_of,
     before,
     body_of,
@@ -42,7 +41,9 @@ from ..rewriting import (
     symbol_name,
     walk,
 )
-from .threads import WARP
+from linfuse.passes.support import llvm
+
+from .kernels.threads import WARP
 
 SIMULATED = "linfuse.simulated"
 

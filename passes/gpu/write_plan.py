@@ -4,8 +4,8 @@
     %y = memref.alloc(%n)               ->     {"do": "launch", "kernel": "elementwise_0", ...}
     gpu.launch_func @elementwise_0
 
-Numbers in a plan are registers; docs/runtime.md defines the steps. A memref is a register for
-its buffer, and one for each of its offset, sizes and strides, so a view needs no step.
+Numbers in a plan are registers; docs/compiler/runtime.md defines the steps. A memref is a
+register for its buffer, and one for each of its offset, sizes and strides, so a view needs no step.
 """
 
 import json
@@ -14,19 +14,13 @@ from typing import Any
 
 from mlir import ir
 
-from ...dialect.builder import (
-    CMPF,
-    CMPI,
-    DYNAMIC,
-    attribute,
-    bits_of,
-    static_value,
-)
-from ..addressing import lower_expansions
-from ..errors import InvalidIR
-from ..registry import clean_up, register, upstream
-from ..rewriting import body_of, entry_of, operations, symbol_name, walk
-from ..signature import SIGNATURE, item_size, result_numbers
+from linfuse.dialect.builder import CMPF, CMPI, DYNAMIC, attribute, bits_of, static_value
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import clean_up, register, upstream
+from linfuse.passes.rewriting import body_of, entry_of, operations, symbol_name, walk
+from linfuse.passes.support.addressing import lower_expansions
+from linfuse.passes.support.signature import SIGNATURE, item_size, result_numbers
+
 from .bind_status import FAILURE, STATUS
 from .check_host import check_host
 from .constants import bits_in, bytes_in

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, c_strides
-from ..dlpack import CPU, capsule_for
+from linfuse.runtime.inputs.arrays import Array, c_strides
+from linfuse.runtime.inputs.dlpack import CPU, capsule_for
+
 from .driver import Buffer, Driver
 
 

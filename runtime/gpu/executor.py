@@ -1,4 +1,4 @@
-"""Runs a launch plan through a driver. docs/runtime.md defines the plan."""
+"""Runs a launch plan through a driver. docs/compiler/runtime.md defines the plan."""
 
 import ctypes
 import math

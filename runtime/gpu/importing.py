@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_array, span_of
-from ..dlpack import CUDA, CUDA_MANAGED, capsule_of, describe
-from ..dtypes import DTYPES
-from ..tensors import exportable, is_mutable, may_write
+from linfuse.runtime.inputs.arrays import Array, as_array, span_of
+from linfuse.runtime.inputs.dlpack import CUDA, CUDA_MANAGED, capsule_of, describe
+from linfuse.runtime.inputs.dtypes import DTYPES
+from linfuse.runtime.inputs.tensors import exportable, is_mutable, may_write
+
 from .arrays import DeviceArray, Origin
 from .cuda import LEGACY_STREAM, cuda
 from .driver import DeviceError

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import span_of
-from ..outputs import Outputs, as_target
-from ..signature import ArraySpec
+from linfuse.runtime.inputs.arrays import span_of
+from linfuse.runtime.outputs import Outputs, as_target
+from linfuse.runtime.signature import ArraySpec
+
 from .arrays import DeviceArray, download
 from .driver import Driver
 from .importing import as_device_array

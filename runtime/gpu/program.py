@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from ..arrays import Array, span_of
-from ..signature import ArraySpec, Signature
+from linfuse.runtime.inputs.arrays import Array, span_of
+from linfuse.runtime.signature import ArraySpec, Signature
+
 from . import cuda, simulator
 from .arrays import DeviceArray, Origin, download
 from .driver import Driver

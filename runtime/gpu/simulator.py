@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from .. import dlpack
-from ..arrays import Array
-from ..llvm import OPT_LEVEL, address_of, compile_files, linked
+from linfuse.runtime.inputs import dlpack
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.llvm.compiling import OPT_LEVEL, address_of, compile_files, linked
+
 from .driver import Buffer, DeviceError, owned
 
 SERVICES = tuple(

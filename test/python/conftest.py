@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from numpy._core._multiarray_umath import __cpu_features__
 
 import linfuse as lf
-from linfuse.dialect.tensor import OPERATORS
+from linfuse.dialect.core.tensor import OPERATORS
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
 
@@ -144,7 +144,7 @@ def either_method(request, monkeypatch):
 
 @pytest.fixture
 def by_passes(monkeypatch):
-    monkeypatch.setattr("linfuse._quantiles.sorting.FEW_ROWS", 0)
+    monkeypatch.setattr("linfuse._quantiles.methods.sorting.FEW_ROWS", 0)
 
 
 @pytest.fixture

@@ -3,11 +3,12 @@
 import math
 from typing import Literal
 
-from ... import _activations
-from ...dialect import arguments
-from ...dialect.tensor import Tensor
-from ..rules import rule
-from ..values import xp
+from linfuse._paddle.rules import rule
+from linfuse._paddle.values import xp
+from linfuse._support import activations
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import Tensor
+
 from .elementwise import real
 
 
@@ -68,14 +69,14 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
 def gelu(x: Tensor, *, approximate: bool) -> Tensor:
     x = real(x)
     if not approximate:
-        return _activations.gelu(x)
+        return activations.gelu(x)
     step = xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
     return xp.multiply(0.5 * x, 1 + step)
 
 
 @rule()
 def sigmoid(x: Tensor) -> Tensor:
-    return _activations.sigmoid(real(x))
+    return activations.sigmoid(real(x))
 
 
 @rule("silu", "swish")

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ...dialect import sizes
-from ...dialect.dtypes import FLOAT64, INT64, accumulator, is_float, named
-from ...dialect.sizes import Dim
-from ...dialect.tensor import Tensor
-from ...runtime.arrays import Array
-from ..program import Type
-from ..rules import Dims, OneDim, rule
-from ..values import Value, converted, xp
+from linfuse._paddle.program import Type
+from linfuse._paddle.rules import Dims, OneDim, rule
+from linfuse._paddle.values import Value, converted, xp
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import FLOAT64, INT64, accumulator, is_float, named
+from linfuse.runtime.inputs.arrays import Array
 
 
 def constant(values: list[float], shape: list[int], dtype: str) -> Array:

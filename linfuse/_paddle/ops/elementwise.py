@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Literal
 
-from ...dialect.builder import Expr
-from ...dialect.checks import check
-from ...dialect.compute import compute
-from ...dialect.dtypes import FLOAT32, FLOAT64, is_float, named
-from ...dialect.scalars import cast
-from ...dialect.tensor import Tensor
-from ..program import Type
-from ..rules import rule
-from ..values import Value, converted, xp
+from linfuse._paddle.program import Type
+from linfuse._paddle.rules import rule
+from linfuse._paddle.values import Value, converted, xp
+from linfuse.dialect.builder import Expr
+from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, is_float, named
+from linfuse.dialect.ir.scalars import cast
 
 _OF_FLOATS = (
     *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "sin", "sinh", "tan"),

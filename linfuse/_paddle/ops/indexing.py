@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ...dialect import arguments, sizes
-from ...dialect.builder import Expr, index, int_type
-from ...dialect.checks import check
-from ...dialect.compute import compute
-from ...dialect.dtypes import INT64, is_float
-from ...dialect.scalars import cast
-from ...dialect.sizes import Dim
-from ...dialect.tensor import Tensor
-from ..rules import Axes, Axis, Dims, OneDim, rule
-from ..values import Value, xp
+from linfuse._paddle.rules import Axes, Axis, Dims, OneDim, rule
+from linfuse._paddle.values import Value, xp
+from linfuse.dialect.builder import Expr, index, int_type
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import INT64, is_float
+from linfuse.dialect.ir.scalars import cast
+
 from .creation import constant
 
 _OPEN_END = (1 << 31) - 1

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from ...dialect import arguments
-from ...dialect.tensor import Tensor
-from ..rules import rule
-from ..values import Value, xp
+from linfuse._paddle.rules import rule
+from linfuse._paddle.values import Value, xp
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import Tensor
+
 from .elementwise import real
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from ...dialect.dtypes import named
-from ...dialect.tensor import Tensor
-from ..program import Type
-from ..rules import Axes, Axis, OneDim, rule
-from ..values import xp
+from linfuse._paddle.program import Type
+from linfuse._paddle.rules import Axes, Axis, OneDim, rule
+from linfuse._paddle.values import xp
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import named
+
 from .elementwise import real
 
 

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from ...dialect import arguments, sizes
-from ...dialect.sizes import Dim
-from ...dialect.tensor import Tensor
-from ..rules import Axes, Axis, Dims, Parts, rule
-from ..values import Value, xp
+from linfuse._paddle.rules import Axes, Axis, Dims, Parts, rule
+from linfuse._paddle.values import Value, xp
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
 
 
 @rule("builtin.combine")

@@ -1,0 +1,1 @@
+"""What one `linalg.generic` cannot say: slices, scans, runs, scatters and the merge sort."""

@@ -1,0 +1,128 @@
+"""Loops that go along one axis in order, with a state, and in parallel along the others."""
+
+from collections.abc import Callable, Sequence
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    Extent,
+    ceil_divide,
+    emit,
+    fold,
+    index,
+    product,
+    select,
+    smaller,
+    unravel,
+)
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.compute import element, extents
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import IN_BOUNDS, SCAN
+from linfuse.dialect.ir.dtypes import DType
+from linfuse.dialect.ir.scalars import cast, scalar
+
+from . import windows
+
+Position = list[Extent]
+State = list[Expr]
+Step = Callable[[Position, State], tuple[Sequence[Expr], State]]
+"""From a position and the state: an element for each output, and the next state."""
+
+
+def _moved(position: Position, axis: int, distance: Extent) -> Position:
+    return [*position[:axis], position[axis] + distance, *position[axis + 1 :]]
+
+
+def _along(
+    rows: Sequence[ir.Value],
+    first: Position,
+    axis: int,
+    count: Extent,
+    strands: Sequence[tuple[Extent, State]],
+    step: Step,
+    **attributes: bool,
+) -> list[ir.Value]:
+    """Fills tensors that have one row along `axis`, which starts at `first` of the whole.
+
+    Each strand has its start in the row and its state, and takes `count` steps. One that reaches
+    the row's end writes the last element again.
+    """
+    last, width = shaped.size_of(rows[0], axis) - 1, len(strands[0][1])
+
+    def body(k: Expr, carried: State) -> State:
+        states, written = [], carried[width * len(strands) :]
+        for number, (start, _) in enumerate(strands):
+            state, offset = carried[width * number :][:width], k + start
+            at = offset.minimum(last) if number else offset
+            values, following = step(_moved(first, axis, at), state)
+            if number:
+                following = [
+                    select(at < last, *pair) for pair in zip(following, state, strict=True)
+                ]
+            place = list(map(index, _moved([0] * len(first), axis, at)))
+            pairs = zip(values, written, strict=True)
+            written = [emit("tensor.insert", row.type, x, row, *place) for x, row in pairs]
+            states += following
+        return states + written
+
+    initial = [part for _, state in strands for part in state]
+    results = fold(0, count, 1, [*initial, *map(Expr, rows)], body, **attributes)
+    return [result.value for result in results[len(initial) :]]
+
+
+def sweep(
+    outputs: Sequence[ir.Value],
+    shape: Sequence[Extent],
+    axis: int,
+    begin: Callable[[Position], State],
+    step: Step,
+    strands: int = 1,
+    length: int | None = None,
+    is_needed: Callable[[Position], Expr] | None = None,
+) -> list[ir.Value]:
+    """Writes tensors of `shape` in parallel pieces along `axis`, by default whole rows.
+
+    With `length`, a piece is several `strands` of so many elements, which advance in step.
+    `begin` gives the state at a strand's first position. A piece may be left out, by its first.
+    """
+    grid, piece = list(shape), length and strands * length
+    grid[axis] = ceil_divide(shape[axis], piece) if piece else 1
+    loop = shaped.forall(product(grid), outputs, **{IN_BOUNDS: True})
+    number, *wholes = loop.regions[0].blocks[0].arguments
+    with ir.InsertionPoint(loop.regions[0].blocks[0]):
+        first: Position = list(unravel(Expr(number), grid))
+        first[axis] = first[axis] * piece if piece else 0
+        lengths: Position = [1] * len(shape)
+        lengths[axis] = smaller(shape[axis] - first[axis], piece) if piece else shape[axis]
+        count = smaller(lengths[axis], length) if length else lengths[axis]
+        if is_needed:
+            count = select(is_needed(first), index(count), 0)
+        starts = [0, *(smaller(k * (length or 0), lengths[axis] - 1) for k in range(1, strands))]
+        begun = [(start, begin(_moved(first, axis, start))) for start in starts]
+        rows = [shaped.extract_slice(whole, first, lengths) for whole in wholes]
+        rows = _along(rows, first, axis, count, begun, step)
+        shaped.end_forall(*((*pair, first, lengths) for pair in zip(rows, wholes, strict=True)))
+    return list(loop.results)
+
+
+def scan(
+    x: Tensor, axis: int, combine: Callable[[Expr, Expr], Expr], start: float, dtype: DType
+) -> Tensor:
+    """The running totals along `axis`, in `dtype`."""
+    output, shape = windows.uninitialized(x.shape, dtype), extents(x.shape)
+    if any(sizes.identical(size, 0) for size in x.shape):
+        return output
+
+    def step(position: Position, state: State) -> tuple[State, State]:
+        total = combine(state[0], cast(element(x, *position), dtype))
+        return [total], [total]
+
+    if x.ndim == 1:  # A GPU has a kernel for this form that uses all its threads.
+        attributes, strands = {SCAN: True, IN_BOUNDS: True}, [(0, [scalar(start, dtype)])]
+        [totals] = _along([output.value], [0], 0, shape[0], strands, step, **attributes)
+    else:
+        [totals] = sweep([output.value], shape, axis, lambda _: [scalar(start, dtype)], step)
+    return Tensor(totals, dtype, x.shape)

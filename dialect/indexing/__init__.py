@@ -1,0 +1,1 @@
+"""NumPy's subscripts on traced arrays, to read and to update."""

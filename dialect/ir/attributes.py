@@ -1,0 +1,58 @@
+"""The names by which the IR tells passes what they may assume. docs/compiler/ir.md defines each."""
+
+UNSIGNED = "linfuse.unsigned"
+"""On a function's argument or result, or an operation's result: its integers are unsigned."""
+
+LAYOUT = "bufferization.buffer_layout"
+"""Upstream's, on an argument that need not be in C order: which of its strides are 1."""
+
+UPDATES = "linfuse.updates"
+"""On a function's result: it is not returned, but replaces the argument of this number."""
+
+WRITTEN = "linfuse.written"
+"""On an argument of a function on buffers: the function writes it."""
+
+IN_BOUNDS = "linfuse.in_bounds"
+"""On a generic or a reshape: its sizes agree, and its body reads and divides safely."""
+
+SORTED = "linfuse.sorted"
+"""On a reduction over one loop: it adds 1 in its first steps, and 0 in all that follow."""
+
+MAX_SIZE = "linfuse.max_size"
+"""On a reduction over one loop: it has at most this many steps."""
+
+AUXILIARY = "linfuse.auxiliary"
+"""On a generic: it checks or prepares an operand, and is not counted as a kernel."""
+
+MINOR = "linfuse.minor"
+"""On a generic: it is a small part of the work that follows, and not worth compiling tasks for."""
+
+START = "linfuse.start"
+"""On a reduction: the constant that it starts from, in place of what its output holds."""
+
+SCAN = "linfuse.scan"
+"""On an `scf.for`: it writes the running totals of a vector."""
+
+RUNS = "linfuse.runs"
+"""On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""
+
+SCATTER = "linfuse.scatter"
+"""On a reduction: a step changes only the row that it compares the output's first counter to."""
+
+FIRST = "linfuse.first"
+"""On a reduction over one loop, of `select(c, a, identity)`: the first step with c decides it."""
+
+NODE = "linfuse.node"
+"""On an `scf.for` with few steps: it adds up integers from neighbouring elements, starting at 0."""
+
+CHECK = "linfuse.check"
+"""The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
+
+ERROR = "linfuse.error"
+"""On a call of CHECK: the name of the Python exception."""
+
+MESSAGE = "linfuse.message"
+"""On a call of CHECK: its text, in which {0} and {1} stand for the two index operands."""
+
+SITE = "linfuse.site"
+"""On a call of CHECK: a number by which the front end knows the line that it comes from."""

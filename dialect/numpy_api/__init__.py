@@ -1,0 +1,1 @@
+"""NumPy's names for the operators: its functions, its ufuncs and the methods of its arrays."""

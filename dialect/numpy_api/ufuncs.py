@@ -1,0 +1,170 @@
+"""NumPy's ufuncs on traced arrays, through `__array_ufunc__`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from linfuse.dialect.core import views
+from linfuse.dialect.core.arguments import require_rank
+from linfuse.dialect.core.conversion import as_in_numpy, as_shared, as_tensor
+from linfuse.dialect.core.promotion import check_range, float_dtype, require_broadcasts
+from linfuse.dialect.core.stand_ins import StandIn
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.indexing.in_place import require_same_kind
+from linfuse.dialect.indexing.updating import COMBINERS, combined_at
+from linfuse.dialect.ir.dtypes import as_dtype
+from linfuse.dialect.support import scope
+
+_RENAMED = {
+    **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    "absolute": "abs",
+    "conjugate": "conj",
+    "degrees": "rad2deg",
+    "invert": "bitwise_invert",
+    "left_shift": "bitwise_left_shift",
+    "power": "pow",
+    "radians": "deg2rad",
+    "right_shift": "bitwise_right_shift",
+}
+
+_REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_and": "all",
+    "logical_or": "any",
+    "logaddexp": "logsumexp",
+}
+_SCANS = {"add": "cumulative_sum", "multiply": "cumulative_prod"}
+
+
+def _real(x: Tensor) -> Tensor:
+    return x.astype(float_dtype(x))
+
+
+def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
+    def extreme(a: Tensor, b: Tensor) -> Any:
+        where = OPERATORS["where"]
+        return where(a != a, b, where(b != b, a, OPERATORS[name](a, b)))
+
+    return extreme
+
+
+_COMPOSITES: dict[str, Callable[..., Any]] = {
+    "deg2rad": lambda x: _real(x) * (math.pi / 180),
+    "rad2deg": lambda x: _real(x) * (180 / math.pi),
+    "divmod": divmod,
+    "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
+    "fabs": lambda x: abs(_real(x)),
+    "fmax": _ignoring_nan("maximum"),
+    "fmin": _ignoring_nan("minimum"),
+    "rint": lambda x: OPERATORS["round"](_real(x)),
+}
+
+
+def function_for(name: str) -> Callable[..., Any] | None:
+    """What computes the ufunc `name`. `expit` is SciPy's."""
+    name = _RENAMED.get(name, name)
+    return _COMPOSITES.get(name) or OPERATORS.get(name)
+
+
+def refuse(name: str, detail: str = "") -> NoReturn:
+    message = (
+        f"numpy.{name} is not supported on a traced array{detail}; use linfuse's operators, "
+        "or call it outside the jitted function"
+    )
+    scope.refuse(TypeError(message))
+
+
+def updatable(array: Any, name: str) -> Tensor:
+    """The array that NumPy's function `name` is to write traced values into."""
+    if not isinstance(array, Tensor | StandIn):
+        raise TypeError(
+            f"numpy.{name} cannot write a traced value into a {type(array).__name__} that a "
+            "library has made; write into np.array(a) instead, or use a = a + x, not a += x"
+        )
+    return as_shared(array, "out")
+
+
+def written(name: str, result: Any, given: Any, broadcasts: bool = False) -> Any:
+    """The result of a call that was `given` an `out`, which may be None."""
+    if given is None:
+        return result
+    if not isinstance(result, Tensor):
+        refuse(name, " with out=")
+    out = updatable(given, name)
+    require_same_kind(name, result.dtype, out)
+    if not broadcasts:
+        require_rank(out, "out", result.ndim, result.ndim)
+        require_broadcasts(out, result.shape, "out")
+    require_broadcasts(result, out.shape, "the result")
+    out[...] = result
+    return given
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    name, options = ufunc.__name__, dict(given)
+    out, *more = options.pop("out", (None,))
+    if method == "reduce" and name in _REDUCTIONS:
+        function = OPERATORS[_REDUCTIONS[name]]
+    elif method == "accumulate" and name in _SCANS:
+        function = OPERATORS[_SCANS[name]]
+    elif method == "at" and name in (*COMBINERS, "subtract"):
+        x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
+        if name == "subtract":
+            values = x.dtype.type(0) - as_tensor(values, "values")
+        views.update(x, combined_at(x, key, values, "add" if name == "subtract" else name))
+        return None
+    elif method in ("__call__", "outer") and not more:
+        return _elementwise(ufunc, method, inputs, options, out)
+    else:
+        refuse(name if method == "__call__" else f"{name}.{method}")
+    options = {"axis": 0} | {
+        key: value for key, value in options.items() if key != "dtype" or value
+    }
+    if unknown := options.keys() - function.parameters.keys():
+        refuse(f"{name}.{method}", f" with {min(unknown)}=")
+    return written(name, function(*inputs, **options), out)
+
+
+def _elementwise(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any], out: Any
+) -> Any:
+    name = ufunc.__name__
+    # Another library's ufunc may have the name of an operator, and mean something else.
+    is_known = getattr(np, name, None) is ufunc or name in ("erf", "erfc", "expit")
+    function = function_for(name)
+    if function is None or not is_known:
+        refuse(name)
+    operands = [as_in_numpy(x, f"an operand of {name}") for x in inputs]
+    if method == "outer":
+        first, second = (x.astype(x.dtype) for x in operands)  # Python numbers become arrays.
+        operands = [first[(..., *[None] * second.ndim)], second]
+    if (dtype := options.pop("dtype", None)) is not None:
+        dtype = as_dtype(dtype, "dtype")
+        operands = [_as_loop(ufunc, x, dtype) for x in operands]
+    mask = options.pop("where", True)
+    if mask is not True and out is None:
+        refuse(name, " with where= but without out=")
+    if unknown := options.keys() - ({"axis"} if name == "vecdot" else set()):
+        refuse(name, f" with {min(unknown)}=")
+    result = function(*operands, **options)
+    if dtype is not None and getattr(result, "dtype", None) != dtype:
+        refuse(name, f" with dtype={dtype}")
+    if mask is not True:
+        old = updatable(out, name)
+        require_same_kind(name, result.dtype, old)
+        result = OPERATORS["where"](mask, result.astype(old.dtype), old)
+    return written(name, result, out, broadcasts=True)
+
+
+def _as_loop(ufunc: np.ufunc, x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    if ufunc.types[0].endswith("?") and ufunc.types[-1].endswith("?"):
+        refuse(ufunc.__name__, " with dtype=")
+    check_range(ufunc.__name__, x, dtype)
+    if not np.can_cast(x.dtype, dtype, "same_kind") and not (x.weak and x.dtype.kind != "f"):
+        raise TypeError(f"numpy.{ufunc.__name__} cannot compute {x.dtype} in dtype={dtype}")
+    return x.astype(dtype)

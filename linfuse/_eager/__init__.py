@@ -1,0 +1,1 @@
+"""The operators as functions that compile and run at once, such as `lf.one_hot`."""

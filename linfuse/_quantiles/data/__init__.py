@@ -1,0 +1,1 @@
+"""What a fit reads and gives: tables, streams, weights and boundaries."""

@@ -1,0 +1,178 @@
+"""`Boundaries`, and the rows of numbers behind it and behind a Bucketizer's edges.
+
+Rows, one for each column of the data, are a matrix where one dtype holds them all. Otherwise they
+are a vector of arrays, each in its column's own dtype or of Decimals.
+"""
+
+import copy
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from linfuse.dialect.ir.dtypes import FLOAT64, is_float
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.columns import ColumnType, RowsByName
+from linfuse.runtime.inputs.dtypes import dtype_named
+
+from .column_types import by_key, common_dtype, numbers_of, survives
+from .keys import values_of
+
+FORMAT_VERSION = 1
+"""Of pickled boundaries."""
+
+_AT_ONCE = 1024
+"""Rows whose keys become values together, which takes several temporaries."""
+
+
+def ragged(rows: Sequence[Array]) -> Array:
+    return np.fromiter(rows, object, len(rows))
+
+
+def packed(groups: Sequence[tuple[Array, Array]]) -> Array:
+    """Rows, from matrices that each have some of them, at their positions."""
+    width, matrices = sum(len(at) for at, _ in groups), [matrix for _, matrix in groups]
+    dtype = functools.reduce(common_dtype, {matrix.dtype for matrix in matrices})
+    if len(groups) == 1 and dtype.kind != "O":
+        return matrices[0]
+    if dtype.kind == "O" or not all(survives(matrix, dtype) for matrix in matrices):
+        rows, groups = np.empty(width, object), [(at, ragged(list(x))) for at, x in groups]
+    else:
+        rows = np.empty((width, matrices[0].shape[1]), dtype)
+    for at, part in groups:
+        rows[at] = part
+    return rows
+
+
+def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
+    """A column that is empty has NaN."""
+    groups = []
+    for (type, has_none), at in by_key(zip(types, is_empty.tolist(), strict=True)).items():
+        values = np.empty((len(at), keys.shape[1]), type.dtype)
+        for start in range(0, len(at), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            values[some] = values_of(keys[at[some]], type.dtype)
+        if has_none:
+            values = np.full(values.shape, np.nan, type.dtype if is_float(type.dtype) else FLOAT64)
+        elif type.scale is not None:
+            numbers = numbers_of(values.reshape(-1), type.scale)
+            values = np.array(numbers, object).reshape(values.shape)
+        groups.append((at, values))
+    return packed(groups)
+
+
+def without_extremes(edges: Array) -> Array:
+    return edges[:, 1:-1] if edges.ndim == 2 else ragged([row[1:-1] for row in edges])
+
+
+class Boundaries(RowsByName, NDArrayOperatorsMixin):
+    """What `quantiles` returns for a frame or for decimals. `apply_buckets` takes it.
+
+    `names` and `types` are those of the columns, and a string as a subscript gives that column's
+    boundaries in its own type. Where one dtype holds all of them exactly, it also serves as an
+    array with a row for each column.
+
+    >>> import pandas as pd
+    >>> found = lf.quantiles(pd.DataFrame({"age": [20, 60], "pay": [0.5, 2.5]}), 2)
+    >>> found.names, found.types, found["age"]
+    (('age', 'pay'), ('int64', 'float64'), array([60]))
+    >>> np.asarray(found)
+    array([[60. ],
+           [ 2.5]])
+    """
+
+    __module__ = "linfuse"
+
+    def __init__(
+        self,
+        rows: Array,
+        shape: tuple[int, ...],
+        names: tuple[Hashable, ...] | None,
+        types: tuple[str, ...],
+    ) -> None:
+        self._rows, self.shape, self.names, self.types = rows, shape, names, types
+
+    def _of_columns(self, positions: Any) -> Self:
+        names, types = (
+            tuple(each[k] for k in positions) for each in (self.names or (), self.types)
+        )
+        return type(self)(self._rows[positions], (len(names), self.shape[-1]), names, types)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        rows = self._rows
+        if rows.ndim == 1:
+            if dtype is None and set(self.types) != {"decimal"}:
+                raise TypeError(
+                    f"no dtype holds boundaries of {', '.join(sorted(set(self.types)))} exactly; "
+                    "pass them to apply_buckets, or take one column's by its name or number"
+                )
+            rows = np.array(list(map(numbers_of, rows)), object)
+        return np.array(rows.reshape(self.shape), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        def plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(x._matrix() if type(x) is Boundaries else x for x in values)
+
+        if "out" in kwargs:
+            kwargs["out"] = plain(kwargs["out"])
+        return getattr(ufunc, method)(*plain(args), **kwargs)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._matrix()[key] = value
+
+    def copy(self) -> Self:
+        """Others like these, with their names."""
+        return copy.deepcopy(self)
+
+    def _matrix(self) -> Array:
+        """The very array that holds them."""
+        if self._rows.ndim == 1:
+            raise TypeError(
+                "boundaries that no dtype holds have no arithmetic and cannot be changed; "
+                "take one column's by its name or number"
+            )
+        return np.asarray(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if (names := self.names or ()).count(key) != 1:
+                raise KeyError(
+                    f"the name must be that of one column of {names!r:.200}, got {key!r}"
+                )
+            row, type = self._rows[names.index(key)], self.types[names.index(key)]
+            with np.errstate(all="ignore"):  # The matrix may have been changed.
+                own = row if type == "decimal" else row.astype(dtype_named(type), copy=False)
+            return own if np.array_equal(own, row, equal_nan=is_float(own.dtype)) else row
+        if self._rows.ndim == 1 and len(self.shape) == 2 and isinstance(key, int | np.integer):
+            return self._rows[key]
+        return np.asarray(self)[key]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'Boundaries' object has no attribute {name!r}")
+        if name in ("dtype", "ndim", "size", "tolist") and self._rows.ndim == 1:
+            return getattr(np.asarray(self, object), name)
+        return getattr(np.asarray(self), name)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        fields = {"shape": self.shape, "names": self.names, "types": self.types}
+        return {"version": FORMAT_VERSION, "rows": self._rows, **fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (version := state.get("version")) != FORMAT_VERSION:
+            raise ValueError(
+                f"this linfuse reads Boundaries of version {FORMAT_VERSION}, got {version!r:.60}"
+            )
+        Boundaries.__init__(self, *(state[key] for key in ("rows", "shape", "names", "types")))
+
+    def __repr__(self) -> str:
+        rows = np.array2string(np.asarray(self, object), separator=", ", prefix="Boundaries(")
+        return f"Boundaries({rows}, names={self.names!r:.200})"

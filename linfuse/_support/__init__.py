@@ -1,0 +1,1 @@
+"""Helpers that several front doors share."""

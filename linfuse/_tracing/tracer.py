@@ -1,0 +1,358 @@
+"""Calls a Python function on symbolic arrays, and collects the IR that its operators emit."""
+
+import functools
+import importlib
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from linfuse._support.trees import flatten, leaf_names
+from linfuse.dialect.builder import DYNAMIC, attribute, create, index
+from linfuse.dialect.core import sizes
+from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.stand_ins import StandIn
+from linfuse.dialect.core.tensor import Sample, Tensor
+from linfuse.dialect.ir import checks, shaped
+from linfuse.dialect.ir.attributes import LAYOUT, UNSIGNED, UPDATES
+from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type
+from linfuse.dialect.ir.generic_builder import outside_any
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support import callers, scope
+from linfuse.passes.support.lock import compiling
+from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
+from linfuse.runtime.updates import memory_of, place_of
+
+from . import labelled
+from .editing import Containers, Edit, Maker, as_result
+from .explaining import explain, raise_if_caught
+from .outside.kinds import is_constant, is_value
+from .outside.proxies import Proxy, handler_of, target_of
+from .outside.state import MISSING, State, have_same_bits
+from .outside.watcher import Watcher
+from .returning import Returns
+
+Convert = Callable[[Any, str], Any]
+
+ONLY_ARRAYS = (
+    "A jitted function returns arrays, numbers and None, or tuples, lists and dicts of those; "
+    "make other objects in its caller"
+)
+
+
+@dataclass(frozen=True)
+class Traced:
+    module: ir.Module
+    guards: list[str]
+    """Python expressions over the inputs `a` that must hold for the module to apply."""
+    state: State
+    """What must hold outside. Its inputs follow the function's own arguments."""
+    hidden: tuple[list[Any], list[Array]]
+    """Those inputs in this call: as the user has them, and as the code does."""
+    captured: tuple[Array, ...]
+    """Large constants. They are the last arguments."""
+    written: dict[int, str]
+    """The inputs that the code updates, each with the first line that does."""
+    merged: dict[int, tuple[int, bool]]
+    """The inputs that have the memory of an earlier one, and whether they are the same object."""
+    numbers: list[int]
+    """The inputs that are Python's numbers."""
+    sites: list[str]
+    """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
+    returns: Returns
+    edits: list[Edit]
+    edited_result: Maker | None
+    """Stands for `returns` if there are edits."""
+
+
+def is_weak(leaf: Any) -> bool:
+    return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
+
+
+class Tracer:
+    """Builds the function `main` of a new module.
+
+    `convert` makes an array from outside an input. Without it, the code is to stand alone: such
+    arrays become constants, and nothing but sizes can be guarded. With `merges`, inputs that are
+    the same array become one tensor.
+    """
+
+    def __init__(self, convert: Convert | None, merges: bool) -> None:
+        self._module = ir.Module.create()
+        with ir.InsertionPoint(self._module.body):
+            self._function = create(
+                "func.func", regions=1, sym_name="main", function_type=ir.FunctionType.get([], [])
+            )
+        self.block = self._function.regions[0].blocks.append()
+        self.convert, self._merges = convert, merges
+        self.watcher = Watcher(self)
+        self.containers: Containers | None = None
+        """The function's own copies of the lists and dicts among its arguments."""
+        self._inputs: list[Tensor] = []
+        self._marks: list[dict[str, Any]] = []
+        self._places: dict[Hashable, tuple[int, Any]] = {}
+        self._merged: dict[int, tuple[int, bool]] = {}
+        self._sites: dict[str, int] = {}
+        self.refusals: list[Exception] = []
+        self._guards: dict[str, str] = {}
+        self._captured: list[tuple[Array, ir.Value]] = []
+        self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
+        self._operations = self._captured_bytes = 0
+
+    def count_operation(self) -> None:
+        self._operations += 1
+        if self._operations > checks.MAX_OPERATIONS:
+            raise ValueError(
+                f"a program can have at most {checks.MAX_OPERATIONS:,} operations of MLIR, and "
+                "this one has more. Each step of a Python loop adds its own: compute on whole "
+                "arrays, or move the loop out of the compiled function"
+            )
+
+    def _add_argument(self, dtype: DType, shape: Sequence[int]) -> ir.Value:
+        self.count_operation()
+        return self.block.add_argument(
+            ir.RankedTensorType.get(list(shape), element_type(dtype)), ir.Location.current
+        )
+
+    def static_argument(self, dtype: DType, shape: Sequence[int]) -> Tensor:
+        """An argument of the given sizes, of which -1 is one that is not known."""
+        value = self._add_argument(dtype, [DYNAMIC if size < 0 else size for size in shape])
+        self._marks.append(_sign_of(dtype))
+        self._inputs.append(Tensor(value, dtype, as_tensor(value, "argument").shape))
+        return self._inputs[-1]
+
+    def argument(self, array: Array, given: Any, is_outside: bool = False) -> Tensor:
+        """An input like `array` in dtype, rank, layout and its sizes of 1. The user has `given`."""
+        number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype")
+        value = self._add_argument(dtype, [1 if size == 1 else DYNAMIC for size in array.shape])
+        with ir.InsertionPoint.at_block_begin(self.block):
+            shape = [
+                1
+                if size == 1
+                else sizes.of_input(
+                    index(shaped.size_of(value, axis)),
+                    size,
+                    f"a[{number}].shape[{axis}]",
+                    is_outside,
+                )
+                for axis, size in enumerate(array.shape)
+            ]
+        x = Tensor(value, dtype, shape, weak=is_weak(given))
+        x._is_scalar = x.weak or isinstance(given, np.generic)
+        if x.weak:
+            x.sample = Sample(given, f"a[{number}].item()")
+        self._marks.append(_sign_of(dtype))
+        if (unit := unit_strides(array)) is not None:
+            self._marks[-1][LAYOUT] = ir.StridedLayoutAttr.get(0, [one or DYNAMIC for one in unit])
+            x._strides, x._in_c_order = [1 if one else None for one in unit], x.ndim < 2
+            x._has_gaps = True
+        self._inputs.append(x)
+        if self._merges and not x._is_scalar:
+            first, other = self._places.setdefault(
+                place_of(memory_of(given, array)), (number, given)
+            )
+            if first != number:
+                self._merged[number] = first, other is given
+                return self._inputs[first] if other is given else self._inputs[first][...]
+        return x
+
+    def is_argument(self, array: Any) -> bool:
+        """Whether it is the very array of an input so far. Only a trace that merges can tell."""
+        own = len(self._inputs) - len(self.watcher.hidden.values)
+        return any(given is array and k < own for k, given in self._places.values())
+
+    def guard(self, condition: str) -> None:
+        if condition not in self._guards:
+            self.count_operation()
+        # What was only preferred may turn out to be needed.
+        if isinstance(self._guards.get(condition, sizes.Preference()), sizes.Preference):
+            self._guards[condition] = condition
+
+    def guard_numbers(self, condition: str) -> bool:
+        if self.convert is not None:
+            self.guard(condition)
+        return self.convert is not None
+
+    def site(self) -> int | None:
+        line = "" if self.convert is None else callers.line()
+        return self._sites.setdefault(line, len(self._sites)) if line else None
+
+    def note_refusal(self, error: Exception) -> None:
+        self.refusals.append(error)
+
+    def as_array(self, value: Any, name: str) -> Array:
+        return as_array(self.watcher.real(value), name)
+
+    def read_for(self, value: Any, dtype: DType, name: str) -> Any:
+        return read_for(self.watcher.real(value), dtype, name)
+
+    def lifted(self, value: Any) -> Any:
+        if not labelled.is_labelled(value.__class__):
+            return value
+        real = self.watcher.real(value)
+        return labelled.from_outside(as_tensor(real, "an operand"), real)
+
+    def capture(self, array: Array) -> ir.Value:
+        """A loop that uses one array again and again copies it once, and a constant never."""
+        place = (array.ctypes.data, array.dtype, array.shape, array.strides)
+        if place in self._copies:
+            copy, value = self._copies[place]
+            if copy is array or have_same_bits(copy, array):
+                return value
+        is_copied = not (is_constant(array) and array.flags.c_contiguous)
+        self._captured_bytes += array.nbytes * is_copied
+        if self._captured_bytes > (limit := _memory() // 2):
+            raise MemoryError(
+                f"the arrays that become constants of a function are copied, and can take at most "
+                f"half of the machine's memory, {limit:,} bytes; pass them as arguments"
+            )
+        copy = np.array(array, order="C") if is_copied else array
+        self._captured.append((copy, self._add_argument(array.dtype, array.shape)))
+        self._copies[place] = self._captured[-1]
+        return self._captured[-1][1]
+
+    def finish(self, returned: Any) -> Traced:
+        raise_if_caught(self.refusals)
+        returned = self.watcher.opened(returned, is_result=True)
+        extra: list[Tensor] = []
+        added: dict[int, Maker] = {}
+
+        def add(value: Any, name: str) -> Maker:
+            if is_value(value) or (
+                issubclass(type(value), Proxy) and not handler_of(value).is_local
+            ):
+                constant = target_of(value)
+                return lambda _: constant
+            if self.watcher.hidden.real_of(value) is not MISSING:
+                own = value._as_tensor(is_shared=True)
+                if numbers := [k for k, x in enumerate(self._inputs) if x is own]:
+                    return lambda call: call.inputs[numbers[0]]
+            if id(value) not in added:
+                extra.append(x := _as_result(value, name))
+                is_array = isinstance(value, StandIn) and not x._is_scalar
+                kind = np.ndarray if is_array else x._python_type()
+                added[id(value)] = as_result(len(extra) - 1, kind)
+            return added[id(value)]
+
+        edits, edited_result = list[Edit](), None
+        if self.containers is not None and any(self.containers.changed()):
+            (edits, edited_result), returned = self.containers.edits(add, returned), None
+        leaves: list[Any] = []
+        structure = flatten(returned, leaves)
+        tensors = list(map(_as_result, leaves, leaf_names(structure, "the result")))
+        state = self.watcher.finish()
+        for x in self._inputs:
+            x.check_scope()
+        written = {
+            k: x._memory.first_update for k, x in enumerate(self._inputs) if x._memory.updates
+        }
+        numbers = {id(self._inputs[number]): number for number in written}
+        same = {place: numbers[id(x)] for place, x in enumerate(tensors) if id(x) in numbers}
+        results = [x for place, x in enumerate(tensors) if place not in same] + extra
+        self._end([*((x, None) for x in results), *((self._inputs[k], k) for k in written)])
+        return Traced(
+            self._module,
+            list(self._guards.values()),
+            state,
+            (self.watcher.hidden.values, self.watcher.hidden.arrays),
+            tuple(array for array, _ in self._captured),
+            written,
+            self._merged,
+            [k for k, x in enumerate(self._inputs) if x.weak],
+            list(self._sites),
+            Returns(structure, same),
+            edits,
+            edited_result,
+        )
+
+    def _end(self, results: list[tuple[Tensor, int | None]]) -> None:
+        """Each result comes with the number of the input that it updates, if it does."""
+        values = create("func.return", [x.value for x, _ in results]).operands
+        for array, value in self._captured:  # Inputs may have been added after it.
+            value.replace_all_uses_with(self.block.add_argument(value.type, ir.Location.current))
+            self._marks.append(_sign_of(array.dtype))
+        for number in [ir.BlockArgument(value).arg_number for _, value in self._captured][::-1]:
+            self.block.erase_argument(number)
+        signature = ir.FunctionType.get(
+            [a.type for a in self.block.arguments], [value.type for value in values]
+        )
+        self._function.attributes["function_type"] = attribute(signature)
+        self._function.attributes["arg_attrs"] = attribute(self._marks)
+        self._function.attributes["res_attrs"] = attribute(
+            [_sign_of(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
+        )
+
+
+def _as_result(leaf: Any, name: str) -> Tensor:
+    try:
+        return as_tensor(leaf, name)
+    except TypeError as error:
+        if not hasattr(leaf, "shape"):
+            error.args = (f"{error}. {ONLY_ARRAYS}",)
+        raise
+
+
+def _memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _sign_of(dtype: DType) -> dict[str, Any]:
+    return {UNSIGNED: True} if dtype.kind == "u" else {}
+
+
+@functools.cache
+def _import_dialects() -> None:
+    """Among threads, the bindings would do so in mid-trace. A child that is forked meanwhile would
+    wait for that import for ever."""
+    with compiling():
+        for name in ("builtin", *scope.TRACED):
+            with suppress(ImportError):
+                importlib.import_module(f"mlir.dialects.{name}")
+
+
+@contextmanager
+def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tracer]:
+    """Enter `recovering()` first."""
+    if threading.active_count() > 1:
+        _import_dialects()
+    with scope.new_context(), ir.Location.unknown(), outside_any():
+        tracer = Tracer(convert, merges)
+        try:
+            with ir.InsertionPoint(tracer.block), scope.entered(tracer):
+                yield tracer
+        except (AttributeError, IndexError, MemoryError, TypeError, ValueError) as error:
+            explain(error, tracer.refusals)
+            raise
+        finally:
+            tracer.watcher.close()
+            tracer.refusals.clear()
+
+
+def trace(
+    function: Callable[[list[Tensor]], Any],
+    values: Sequence[Any],
+    arrays: Sequence[Array],
+    convert: Convert | None = None,
+    merges: bool = False,
+) -> Traced:
+    with recovering(), tracing(convert, merges) as tracer:
+        return tracer.finish(function(list(map(tracer.argument, arrays, values))))
+
+
+def current_tracer() -> Tracer | None:
+    """None too for an operator that is called on MLIR values."""
+    tracer = scope.current()
+    return tracer if isinstance(tracer, Tracer) else None
+
+
+def follow(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of the user's inside a scope, and notes what it reads from outside."""
+    entered: Any = scope.current()
+    if not hasattr(entered, "watcher"):  # On MLIR values, all that it reads becomes constants.
+        entered.convert, entered.watcher = None, Watcher(entered)
+    return entered.watcher.follow(function, args, kwargs)

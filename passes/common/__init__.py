@@ -1,0 +1,1 @@
+"""The passes that run after fusion for both the CPU and the GPU."""

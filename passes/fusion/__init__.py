@@ -1,0 +1,1 @@
+"""The passes of the stage "fused", which work on tensors and know no target."""

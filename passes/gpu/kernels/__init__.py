@@ -1,0 +1,1 @@
+"""The kinds of kernel that `map-to-threads` writes, and their builders."""

@@ -1,0 +1,67 @@
+"""Kernels for an `scf.forall`: a team of threads for each row, or a thread for each step."""
+
+from mlir import ir
+
+from linfuse.dialect.builder import Expr, ceil_divide, index, select, when
+from linfuse.passes.analysis.accumulators import accumulator_for
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.rewriting import body_of, clone, clone_block, operations
+from linfuse.passes.support.forall import steps_of
+
+from .elementwise import sweep
+from .reductions import NO_LANE, Results, Terms, one_in_order, team_bits
+from .strips import Body, Strip, count_of
+from .threads import BLOCK, Block, barrier, launch
+
+TYPICAL_WIDTH = 4
+"""Of a strip, for choosing one team size for all that a row goes through."""
+
+
+def by_steps(loop: ir.Operation) -> None:
+    steps = steps_of(loop)
+    with launch("steps", ceil_divide(steps, BLOCK)) as block, block.steps(steps) as step:
+        clone_block(body_of(loop), {body_of(loop).arguments[0]: step.value})
+
+
+def by_teams(loop: ir.Operation) -> None:
+    """A barrier between two generics lets the team see what each of its threads has written."""
+    rows, ops = steps_of(loop), operations(body_of(loop))[:-1]
+    bits = team_bits(rows, ceil_divide(_longest_row(loop), TYPICAL_WIDTH))
+    team, teams = index(1) << bits, index(BLOCK) >> bits
+    tiles = ceil_divide(rows, teams)
+    with launch("rows", tiles) as block, block.tiles(tiles) as tile:
+        row = tile * teams + (block.thread >> bits)
+        lane = select(row < rows, block.thread & team - 1, NO_LANE)
+        mapping = {body_of(loop).arguments[0]: row.minimum(rows - 1).value}
+        copies = [clone(op, mapping) for op in ops]
+        members = [op for op in copies if op.name == "linalg.generic"]
+        for op in members:
+            _in_team(block, Body(Generic(op)), lane, team)
+            if op != members[-1]:
+                barrier()
+            op.erase()
+
+
+def _longest_row(loop: ir.Operation) -> Expr:
+    """The steps of the loop's largest generic. Copies are asked, and left for `clean_up`."""
+    mapping, longest = {body_of(loop).arguments[0]: index(0).value}, index(1)
+    for op in operations(body_of(loop))[:-1]:
+        copy = clone(op, mapping)
+        if op.name == "linalg.generic":
+            generic = Generic(copy)
+            longest = longest.maximum(count_of(range(generic.rank), generic.sizes()))
+            copy.erase()
+    return longest
+
+
+def _in_team(block: Block, body: Body, lane: Expr, team: Expr) -> None:
+    generic = body.generic
+    if not generic.reductions:
+        sweep(body, generic.parallel, body.outputs, lane, team)
+    elif total := accumulator_for(generic):
+        state = block.combine(total, Terms(body, total).accumulate({}, lane, team), team - 1)
+        with when(lane == 0):
+            Results(body, total).write(Strip({}), [state])
+    else:
+        with when(lane == 0):
+            one_in_order(body, Strip({}))

@@ -1,0 +1,120 @@
+"""Kernels for a loop marked `linfuse.scan`: each block's total, and then the running ones."""
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    ceil_divide,
+    defining_op,
+    fold,
+    index,
+    select,
+    static_value,
+    when,
+)
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import SCAN
+from linfuse.passes.analysis.accumulators import Accumulator, accumulator_of
+from linfuse.passes.common.fold_starts import keeps_its_type
+from linfuse.passes.rewriting import (
+    body_of,
+    checks_in,
+    clone,
+    clone_block,
+    operations,
+    terminator,
+    users,
+    walk,
+)
+
+from .reductions import MAX_SPLITS, STRIPS_FOR_EACH_SPLIT
+from .threads import BLOCK, WARP, WARP_BITS, Block, State, barrier, choose, launch, shuffle, store
+
+
+def scan_accumulator(loop: ir.Operation) -> Accumulator | None:
+    """How a scan accumulates, if it starts from a constant and only stores its running totals."""
+    if loop.name != "scf.for" or SCAN not in loop.attributes or len(loop.results) != 1:
+        return None
+    lower, _, step, start = loop.operands
+    is_simple = (static_value(lower), static_value(step)) == (0, 1) and not users(loop.result)
+    is_simple &= all(store.parent == loop for store in walk(loop, "memref.store"))
+    if not is_simple or checks_in(loop) or walk(loop, "linalg.generic", "memref.alloc"):
+        return None
+    body = body_of(loop)
+    total = accumulator_of(body.arguments[1], terminator(body).operands[0])
+    return (
+        total if total and defining_op(start, "arith.constant") and keeps_its_type(total) else None
+    )
+
+
+def scan(loop: ir.Operation, total: Accumulator) -> None:
+    body, count, type = body_of(loop), Expr(loop.operands[1]), total.term.type
+    blocks = index(ceil_divide(count, BLOCK * STRIPS_FOR_EACH_SPLIT)).minimum(MAX_SPLITS)
+    length = ceil_divide(count, blocks * BLOCK) * BLOCK
+    partials = [shaped.allocate([blocks], part.type) for part in total.start(type)]
+
+    def term(at: Expr) -> Expr:
+        mapping = {body.arguments[0]: at.value, body.arguments[1]: loop.operands[3]}
+        for op in operations(body)[:-1]:
+            if len(op.results):
+                clone(op, mapping)
+        return Expr(mapping.get(total.term, total.term))
+
+    def range_of(block: Block) -> tuple[Expr, Expr]:
+        return block.number * length, ((block.number + 1) * length).minimum(count)
+
+    with when(blocks > 1), launch("scan_totals", blocks, auxiliary=True) as block:
+        first, stop = range_of(block)
+        state = fold(
+            first + block.thread,
+            stop,
+            BLOCK,
+            total.start(type),
+            lambda at, so_far: total.add(so_far, term(at)),
+        )
+        state = block.combine(total, state, index(BLOCK - 1))
+        with when(block.thread == 0):
+            for part, partial in zip(state, partials, strict=True):
+                store(part, partial, [block.number])
+
+    def add_partial(number: Expr, so_far: State) -> State:
+        return total.merge(so_far, [shaped.extract(partial, [number]) for partial in partials])
+
+    with launch("scan", blocks) as block:
+        first, stop = range_of(block)
+        state = fold(block.thread, block.number, BLOCK, total.start(type), add_partial)
+        state = total.add(block.combine(total, state, index(BLOCK - 1)), Expr(loop.operands[3]))
+
+        def tile(start: Expr, before: State) -> State:
+            at = start + block.thread
+            own = select(at < stop, term(at.minimum(stop - 1)), total.identity)
+            running, after = _running(block, total, total.add(total.start(type), own), before)
+            with when(at < stop):
+                result = terminator(body).operands[0]
+                clone_block(
+                    body, {body.arguments[0]: at.value, result: total.result(running).value}
+                )
+            return after
+
+        fold(first, stop, BLOCK, state, tile)
+
+
+def _running(block: Block, total: Accumulator, state: State, before: State) -> tuple[State, State]:
+    """The total up to this thread, and that up to the block's last one."""
+
+    def within_warp(bit: Expr, own: State) -> State:
+        distance = index(1) << bit
+        earlier = [shuffle(part, "up", distance) for part in own]
+        return choose(block.thread & WARP - 1 >= distance, total.merge(earlier, own), own)
+
+    state = fold(0, WARP_BITS, 1, state, within_warp)
+    read = block.publish(state, block.thread)
+    barrier()
+
+    def add_warp(last: Expr, carried: State) -> State:
+        own, whole = carried[: len(state)], total.merge(carried[len(state) :], read(last))
+        return [*choose(last < block.thread, whole, own), *whole]
+
+    carried = fold(WARP - 1, BLOCK, WARP, before * 2, add_warp)
+    barrier()
+    return total.merge(carried[: len(state)], state), carried[len(state) :]

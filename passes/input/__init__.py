@@ -1,0 +1,1 @@
+"""Parses IR that comes from outside, and refuses what linfuse cannot compile."""

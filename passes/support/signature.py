@@ -1,0 +1,81 @@
+"""Describes an entry on buffers to the runtime: its arguments, results and failures."""
+
+from typing import Any
+
+from mlir import ir
+
+from linfuse.dialect.builder import defining_op
+from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SITE, UNSIGNED, WRITTEN
+from linfuse.dialect.ir.dtypes import DType, dtype_of
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.rewriting import body_of, terminator, value_attributes
+
+SIGNATURE, ABI_VERSION = "linfuse.signature", 1
+
+Failures = list[dict[str, Any]]
+
+
+def signature_of(entry: ir.Operation) -> dict[str, Any]:
+    """All but the failures."""
+    return {
+        "version": ABI_VERSION,
+        "arguments": _describe(entry, "arg_attrs", list(body_of(entry).arguments)),
+        "results": _describe(entry, "res_attrs", list(terminator(body_of(entry)).operands)),
+    }
+
+
+def failure_number(check: ir.Operation, failures: Failures) -> int:
+    """The number, from 1, of a check's exception and message among `failures`, which it joins."""
+    failure = {"error": check.attributes[ERROR], "message": check.attributes[MESSAGE]}
+    if SITE in check.attributes:
+        failure["site"] = check.attributes[SITE]
+    if failure not in failures:
+        failures.append(failure)
+    return failures.index(failure) + 1
+
+
+def item_size(type: ir.Type) -> int:
+    """The bytes that a scalar or an element of this type takes in memory."""
+    return _dtype(type).itemsize
+
+
+def _dtype(type: ir.Type, unsigned: bool = False) -> DType:
+    dtype = dtype_of(type, unsigned)
+    assert dtype is not None
+    return dtype
+
+
+def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dict[str, Any]]:
+    """The dtype, shape and strides of each array, with -1 for what is dynamic."""
+    described = []
+    for value, own in zip(values, value_attributes(entry, key, len(values)), strict=True):
+        type = value.type
+        if not isinstance(type, ir.MemRefType):
+            raise InvalidIR(
+                f"the entry must be on memrefs, got {type}; run check-input and bufferize first",
+                entry.location,
+            )
+        spec: dict[str, Any] = {
+            "dtype": _dtype(type, UNSIGNED in own).name,
+            "shape": [max(size, -1) for size in type.shape],
+        }
+        if isinstance(type.layout, ir.StridedLayoutAttr):
+            spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
+        if WRITTEN in own:
+            spec["written"] = True
+        described.append(spec)
+    return described
+
+
+def result_numbers(entry: ir.Operation) -> dict[ir.Value, int]:
+    """The allocation behind each result, and the result's position."""
+    numbers = {}
+    for position, value in enumerate(terminator(body_of(entry)).operands):
+        while cast := defining_op(value, "memref.cast"):
+            value = cast.operands[0]
+        if not defining_op(value, "memref.alloc") or value in numbers:
+            raise InvalidIR(
+                "each result must be a memref.alloc of its own; run bufferize first", entry.location
+            )
+        numbers[value] = position
+    return numbers

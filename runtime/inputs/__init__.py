@@ -1,0 +1,1 @@
+"""Reads what users pass: arrays, lists, tables and other libraries' tensors."""

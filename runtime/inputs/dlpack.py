@@ -1,0 +1,143 @@
+"""DLPack's C structures: reads another library's capsule, and makes one for a result."""
+
+import ctypes
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linfuse.runtime.cpython import python_api
+
+from .dtypes import DTYPES, dtype_named
+
+CPU, CUDA, PINNED, CUDA_MANAGED = 1, 2, 3, 13
+
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_FLOAT8 = "e3m4 e4m3 e4m3b11fnuz e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu".split()
+_SMALL_FLOATS = dict(enumerate([*_FLOAT8, "e2m3fn", "e3m2fn", "e2m1fn"], start=7))
+_READ_ONLY, _IS_COPY = 1, 2
+
+_is_named = python_api("PyCapsule_IsValid", c_int32, py_object, c_char_p)
+_pointer_in = python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("context", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+class Described(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...] | None
+    """In bytes."""
+    is_writable: bool | None
+    """None for an unversioned capsule, which does not say."""
+    device: int
+
+
+def capsule_of(value: Any, **options: Any) -> Any:
+    try:
+        return value.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:  # It is from before DLPack 1.0.
+        return value.__dlpack__(**options)
+
+
+def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
+    """The tensor and its header. The capsule stays unused, so dropping it calls the deleter."""
+    if _is_named(capsule, b"dltensor"):
+        return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), None
+    if not _is_named(capsule, b"dltensor_versioned"):
+        raise TypeError(f"__dlpack__ must give an unused DLPack capsule, got {capsule!r:.60}")
+    managed = _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
+    if managed.major != 1:
+        raise TypeError(f"its DLPack version must be 1, got {managed.major}")
+    return managed.tensor, managed
+
+
+def _dtype_name(tensor: _Tensor) -> str:
+    if tensor.code in _SMALL_FLOATS:
+        name = f"float{tensor.bits}_{_SMALL_FLOATS[tensor.code]}"
+    else:
+        kind = _KINDS.get(tensor.code, f"DLPack's code {tensor.code}, of bits: ")
+        name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
+    return name if tensor.lanes == 1 else f"{name}_x{tensor.lanes}"
+
+
+def describe(capsule: Any) -> Described:
+    tensor, header = _opened(capsule)
+    if (name := _dtype_name(tensor)) not in DTYPES:
+        raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {name}")
+    dtype, axes = dtype_named(name), range(tensor.ndim)
+    return Described(
+        (tensor.data or 0) + tensor.byte_offset,
+        tuple(tensor.shape[axis] for axis in axes),
+        dtype,
+        tuple(tensor.strides[axis] * dtype.itemsize for axis in axes) if tensor.strides else None,
+        None if header is None else not header.flags & (_READ_ONLY | _IS_COPY),
+        tensor.device_type,
+    )
+
+
+def capsule_for(
+    address: int,
+    array: Any,
+    device: tuple[int, int],
+    max_version: tuple[int, int] | None,
+    is_copy: bool,
+) -> Any:
+    """For a C-contiguous array, which the capsule's consumer then keeps alive.
+
+    NumPy makes the capsule of a view that nothing reads. Its deleter is C, and so is safe on any
+    thread and while Python shuts down.
+    """
+    is_bfloat16 = array.dtype.name == "bfloat16"
+    interface = {
+        "version": 3,
+        "shape": array.shape,
+        "typestr": "<u2" if is_bfloat16 else array.dtype.str,
+        "data": (address, False) if address else bytearray(),
+    }
+    view = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    capsule = view.__dlpack__(max_version=max_version)
+    tensor, header = _opened(capsule)
+    if header is not None and is_copy:
+        header.flags |= _IS_COPY
+    tensor.data, (tensor.device_type, tensor.device_id) = address, device
+    if is_bfloat16:
+        tensor.code = 4
+    return capsule

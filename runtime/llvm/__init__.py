@@ -1,0 +1,1 @@
+"""From the LLVM dialect to machine code that is linked into this process."""
