@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,10 @@ from linfuse.dialect.core.tensor import MAX_ROWS, NoAttributeError, Tensor, nump
 from linfuse.dialect.numpy_api import calls
 from linfuse.dialect.support import callers, scope
 
-if TYPE_CHECKING:
-    from .values import Values
+from .values import Values
 
 
-class Known(StandIn):
+class KnownArray(StandIn):
     def __init__(self, values: Values) -> None:
         vars(self)["_values"] = values
 
@@ -40,12 +39,12 @@ class Known(StandIn):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """What `match` goes by."""
-        return self._python_type() if callers.is_users(sys._getframe(1)) else Known
+        return self._python_type() if callers.is_users(sys._getframe(1)) else KnownArray
 
     def _apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`function` takes an array or a tensor first."""
 
-        def traced(first: Known, /, *args: Any, **kwargs: Any) -> Any:
+        def traced(first: KnownArray, /, *args: Any, **kwargs: Any) -> Any:
             return function(first._as_tensor(is_shared=True), *args, **kwargs)
 
         return self._values.watcher.operate(function, traced, (self, *args), kwargs)
@@ -87,7 +86,7 @@ class Known(StandIn):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         own, watcher = self._as_static(), self._values.watcher
         if (array := np.array(own, dtype, copy=copy)) is own and watcher.is_open:
-            return watcher.loans.lend(array, self._values.owner)
+            return watcher.loans.lend(array, self._values.owner.next_update())
         return array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -116,14 +115,14 @@ def _call_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class _Flat:
-    def __init__(self, x: Known) -> None:
+    def __init__(self, x: KnownArray) -> None:
         self._x = x
 
     def __len__(self) -> int:
         return int(self._x.size)
 
     def __iter__(self) -> Iterator[Any]:
-        elements: Known = self._x.flatten()
+        elements: KnownArray = self._x.flatten()
         return iter(elements)
 
     def __getitem__(self, key: Any) -> Any:
@@ -141,10 +140,10 @@ def _arithmetic(function: Callable[[Any, Any], Any], is_reflected: bool) -> Any:
     def ordered(x: Any, other: Any) -> Any:
         return function(other, x) if is_reflected else function(x, other)
 
-    def traced(x: Known, other: Any) -> Any:
+    def traced(x: KnownArray, other: Any) -> Any:
         return ordered(x._as_tensor(), other)
 
-    def method(self: Known, other: Any) -> Any:
+    def method(self: KnownArray, other: Any) -> Any:
         if outranks(other):
             return NotImplemented
         return self._values.watcher.operate(ordered, traced, (self, other), {})
@@ -158,13 +157,13 @@ def _on_the_values(function: Callable[..., Any]) -> Any:
 
 for _name in (*BINARY, "divmod"):
     _function = divmod if _name == "divmod" else getattr(operator, f"__{_name}__")
-    setattr(Known, f"__{_name}__", _arithmetic(_function, False))
-    setattr(Known, f"__r{_name}__", _arithmetic(_function, True))
+    setattr(KnownArray, f"__{_name}__", _arithmetic(_function, False))
+    setattr(KnownArray, f"__r{_name}__", _arithmetic(_function, True))
 for _name in "lt le gt ge eq ne".split():
-    setattr(Known, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
+    setattr(KnownArray, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
 for _name in (*(f"i{name}" for name in BINARY), *"neg pos abs invert getitem setitem".split()):
-    setattr(Known, f"__{_name}__", _on_either(getattr(operator, f"__{_name}__")))
+    setattr(KnownArray, f"__{_name}__", _on_either(getattr(operator, f"__{_name}__")))
 for _function in (bool, int, float, complex, hash, round, format, repr, str):
-    setattr(Known, f"__{_function.__name__}__", _on_the_values(_function))
+    setattr(KnownArray, f"__{_function.__name__}__", _on_the_values(_function))
 for _name in ("index", "contains"):
-    setattr(Known, f"__{_name}__", _on_the_values(getattr(operator, _name)))
+    setattr(KnownArray, f"__{_name}__", _on_the_values(getattr(operator, _name)))

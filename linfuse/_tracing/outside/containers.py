@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import collections
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .kinds import is_value
-from .proxies import Proxy, handler_of
+from .proxies import Handler, Proxy, handler_of
 from .state import MISSING, Place, Way
-
-if TYPE_CHECKING:
-    from .objects import Watched
 
 _KNOWN = (dict, list, tuple, collections.OrderedDict, collections.defaultdict)
 
@@ -36,7 +33,7 @@ def call_unbound(method: Any, instance: Any, /, *args: Any, **kwargs: Any) -> An
     return method(instance, *args, **kwargs)
 
 
-def call(watched: Watched, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(watched: Handler, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target, name, watcher = watched.target, method.__name__, watched.watcher
     if watched.is_local:
         result = method(target, *args, **kwargs)
@@ -74,7 +71,7 @@ def is_container(value: Any) -> bool:
     return all(getattr(method, "__objclass__", None) in _KNOWN for method in methods)
 
 
-def contents(watched: Watched) -> Any:
+def contents(watched: Handler) -> Any:
     """A plain dict, list or tuple of the items as the function is to see them."""
     target, watcher = watched.target, watched.watcher
     if watched.is_local:
@@ -89,29 +86,29 @@ def contents(watched: Watched) -> Any:
     }
 
 
-def _entry(watched: Watched, key: Any) -> Place:
+def _entry(watched: Handler, key: Any) -> Place:
     shown = f"{key!r:.40}" if is_value(key) else "..."
     return Place(Way.ENTRY, watched.target, key, f"{watched.name}[{shown}]")
 
 
-def _item(watched: Watched, position: int) -> Place:
+def _item(watched: Handler, position: int) -> Place:
     return Place(Way.ITEM, watched.target, position, f"{watched.name}[{position}]")
 
 
-def _length(watched: Watched) -> int:
+def _length(watched: Handler) -> int:
     length: int = watched.watcher.note(
         Place(Way.LENGTH, watched.target, None, f"len({watched.name})")
     )
     return length
 
 
-def _keys(watched: Watched) -> tuple[Any, ...]:
+def _keys(watched: Handler) -> tuple[Any, ...]:
     place = Place(Way.KEYS, watched.target, None, f"the keys of {watched.name}")
     keys: tuple[Any, ...] = watched.watcher.note(place)
     return keys
 
 
-def _by_key(watched: Watched, name: str, key: Any, default: Any = None) -> Any:
+def _by_key(watched: Handler, name: str, key: Any, default: Any = None) -> Any:
     value = watched.watcher.read(_entry(watched, key))
     if name == "__contains__":
         return value is not MISSING
@@ -130,7 +127,7 @@ def _by_key(watched: Watched, name: str, key: Any, default: Any = None) -> Any:
     return watched.proxy[key]
 
 
-def _change(watched: Watched, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _change(watched: Handler, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """It happens now. Should the function read the container, each call has to be traced."""
     watcher, name = watched.watcher, method.__name__
     if name not in _LOGGING:

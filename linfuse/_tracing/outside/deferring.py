@@ -16,7 +16,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,14 +26,12 @@ from linfuse.dialect.core.sizes import Size
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Tensor
 
-from .arrays import Known
+from .arrays import KnownArray
+from .base import BaseWatcher
 from .kinds import is_array
 from .loans import references_to
 from .proxies import Proxy
 from .values import Owner, Recipe, View
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 MAX_DEPTH, MAX_DEFERRED = 64, 2000
 """Operations in one recipe, and with a recipe in one trace. Beyond either, NumPy does the work: it
@@ -49,7 +47,7 @@ def is_traced(value: Any) -> bool:
     kind = type(value)
     if kind is slice:
         return any(map(is_traced, (value.start, value.stop, value.step)))
-    if kind is Known:
+    if kind is KnownArray:
         return not value._values.is_known
     if kind is Size:
         return sizes.hint(value) is None
@@ -60,7 +58,7 @@ def _is_deferred(value: Any) -> bool:
     kind = type(value)
     if kind is slice:
         return any(map(_is_deferred, (value.start, value.stop, value.step)))
-    return not value._values.is_plain if kind is Known else issubclass(kind, Tensor | Size)
+    return not value._values.is_plain if kind is KnownArray else issubclass(kind, Tensor | Size)
 
 
 def plain_number(value: Any) -> Any:
@@ -77,7 +75,7 @@ def plain_number(value: Any) -> Any:
 class Operation:
     """`host` does the work on arrays, and `traced` on stand-ins and tensors."""
 
-    watcher: Watcher
+    watcher: BaseWatcher
     host: Callable[..., Any]
     traced: Callable[..., Any]
 
@@ -91,7 +89,7 @@ class Operation:
         may_defer = may_defer and not any(issubclass(type(x), Proxy) for x in given)
         if not must_trace and not (may_defer and any(map(_is_deferred, given))):
             return self.on_host(args, kwargs)
-        known = [x for x in given if type(x) is Known]
+        known = [x for x in given if type(x) is KnownArray]
         before = {x._values.owner: x._values.owner.snapshot() for x in known}
         depth = 1 + max((recipe.depth for recipe in before.values()), default=0)
         if depth > MAX_DEPTH and not must_trace:
@@ -133,17 +131,17 @@ class Operation:
             number = next(numbers)
             if not isinstance(x := _as_given(given)(x), Tensor):
                 return x
-            for base in (each._values for each in given if type(each) is Known):
+            for base in (each._values for each in given if type(each) is KnownArray):
                 if base.owner.traced is not None and views.share_memory(x, base.owner.traced):
-                    return Known(View(base, self._taker(arguments, base, before, number), x))
+                    return KnownArray(View(base, self._taker(arguments, base, before, number), x))
             recipe = Recipe(lambda: replay()[0][number], depth)
-            return Known(Owner(self.watcher, recipe=recipe, traced=x))
+            return KnownArray(Owner(self.watcher, recipe=recipe, traced=x))
 
         return mapped(known, result)
 
     def _replayed(self, arguments: Arguments, memories: dict[Owner, Any]) -> list[Any]:
         def value(x: Any) -> Any:
-            if type(x) is Known:
+            if type(x) is KnownArray:
                 return x._values.within(memories[x._values.owner])
             return self.watcher.real(x)
 
@@ -157,9 +155,9 @@ class Operation:
 
         def take(array: Any) -> Any:
             others = mapped(
-                lambda x: array if type(x) is Known and x._values is base else x, arguments
+                lambda x: array if type(x) is KnownArray and x._values is base else x, arguments
             )
-            owners = {x._values.owner for x in leaves(others) if type(x) is Known}
+            owners = {x._values.owner for x in leaves(others) if type(x) is KnownArray}
             return self._replayed(others, {x: before[x].compute() for x in owners})[number]
 
         return take
@@ -168,7 +166,7 @@ class Operation:
         """The function gets the real objects. A traced value among them stays as it is."""
         watcher, given = self.watcher, list(leaves((args, kwargs)))
         real_args, real_kwargs = watcher.real((args, kwargs))
-        known = [x for x in given if type(x) is Known and x._values.is_known]
+        known = [x for x in given if type(x) is KnownArray and x._values.is_known]
         arrays = [x._values.array() for x in known]
         before = list(map(references_to, arrays))
         try:
@@ -185,7 +183,7 @@ class Operation:
         for x, old, new in zip(known, before, after, strict=True):
             x._values.owner.follow_changes()
             if new > old and not is_followed:
-                watcher.loans.note_kept(x._values.owner, result)
+                watcher.loans.note_kept(x._values.owner.next_update(), result)
         numbers = itertools.count()
 
         def adopted(value: Any) -> Any:
@@ -202,7 +200,7 @@ class Operation:
 
         return mapped(adopted, result)
 
-    def _view(self, base: Known, view: Any, number: int, arguments: Arguments) -> Known:
+    def _view(self, base: KnownArray, view: Any, number: int, arguments: Arguments) -> KnownArray:
         args, kwargs = arguments = mapped(
             lambda x: x if x is base else _as_it_is_now(self.watcher.real(x)), arguments
         )
@@ -211,7 +209,7 @@ class Operation:
             return list(leaves(self.traced(*args, **kwargs)))[number]
 
         values = View(base._values, self._taker(arguments, base._values, {}, number), trace)
-        return Known(values.is_of(base._values.owner.array(), view))
+        return KnownArray(values.is_of(base._values.owner.array(), view))
 
 
 def _as_given(given: list[Any]) -> Callable[[Any], Any]:
@@ -220,7 +218,7 @@ def _as_given(given: list[Any]) -> Callable[[Any], Any]:
     def stand_in(result: Any) -> Any:
         if isinstance(result, Tensor):
             for x in given:
-                if type(x) is Known and x._values.has_tensor(result):
+                if type(x) is KnownArray and x._values.has_tensor(result):
                     return x
         return result
 

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.runtime.inputs.arrays import Array, layout_key
 
-from .arrays import Known
+from .arrays import KnownArray
+from .base import BaseWatcher
 from .kinds import is_constant
 from .state import MISSING, Constant, Input, Place, Read
 from .values import Outside, Owner
 
-if TYPE_CHECKING:
-    from .watcher import Watcher
-
 
 class HiddenArguments:
-    def __init__(self, watcher: Watcher) -> None:
+    def __init__(self, watcher: BaseWatcher) -> None:
         self._watcher = watcher
-        self._known: dict[int, tuple[Any, Known, Place]] = {}
+        self._known: dict[int, tuple[Any, KnownArray, Place]] = {}
         """By identity: each array, its stand-in, and where it was first found."""
         self._shared: set[int] = set()
         """Those that were found in several places, which must go on holding the same one."""
@@ -31,9 +29,9 @@ class HiddenArguments:
         self.arrays: list[Any] = []
         """For the call that is being traced: as the user has them, and as the code does."""
 
-    def stand_in(self, array: Any, place: Place) -> Known | Tensor:
+    def stand_in(self, array: Any, place: Place) -> KnownArray | Tensor:
         if id(array) not in self._known:
-            self._known[id(array)] = array, Known(self._values(array, place)), place
+            self._known[id(array)] = array, KnownArray(self._values(array, place)), place
         elif self._known[id(array)][2].identity != place.identity:
             self._shared.add(id(array))
         known, watcher = self._known[id(array)][1], self._watcher
@@ -75,11 +73,11 @@ class HiddenArguments:
 
     def real_of(self, value: Any) -> Any:
         """The user's own array, if `value` stands for one."""
-        if type(value) is not Known:
+        if type(value) is not KnownArray:
             return MISSING
         return next((array for array, x, _ in self._known.values() if x is value), MISSING)
 
-    def publish(self, value: Known, name: str) -> Any:
+    def publish(self, value: KnownArray, name: str) -> Any:
         """The array for a stand-in that the function stores outside."""
         if (real := self.real_of(value)) is not MISSING:
             return real

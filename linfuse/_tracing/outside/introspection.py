@@ -6,17 +6,15 @@ import builtins
 import functools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from linfuse._tracing.labelled.base import Labelled
 from linfuse.dialect.core.sizes import Size
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Tensor
 
+from .base import BaseWatcher
 from .proxies import Proxy, handler_of, target_of
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 
 def _stands_in(value: Any) -> bool:
@@ -62,7 +60,7 @@ def _getattr(value: Any, name: str, /, *default: Any) -> Any:
     return getattr(value, name, *default)
 
 
-def _build_class(watcher: Watcher, body: Any, name: str, *bases: Any, **options: Any) -> Any:
+def _build_class(watcher: BaseWatcher, body: Any, name: str, *bases: Any, **options: Any) -> Any:
     for base in map(target_of, bases):
         watcher.watch_methods(base)
     options = {key: target_of(value) for key, value in options.items()}
@@ -86,7 +84,7 @@ def _super(*given: Any) -> Any:
     return _Super(after, *instance) if is_watched else super(after, *instance)
 
 
-def replacements(watcher: Watcher) -> dict[str, Callable[..., Any]]:
+def replacements(watcher: BaseWatcher) -> dict[str, Callable[..., Any]]:
     def imported(name: str, known: Any = None, *others: Any) -> Any:
         module = __import__(name, getattr(known, "real", known), *others)
         return watcher.wrap(module, module.__name__)

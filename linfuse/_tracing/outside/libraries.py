@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,12 @@ from linfuse.dialect.numpy_api.creators import CREATORS
 from linfuse.dialect.support import scope
 
 from . import randomness
-from .arrays import Known
+from .arrays import KnownArray
+from .base import BaseWatcher
 from .deferring import Operation, is_traced
 from .introspection import python_type
+from .proxies import Handler
 from .state import MISSING, Place, Way
-
-if TYPE_CHECKING:
-    from .objects import Watched
-    from .watcher import Watcher
 
 _SHARING = ("asarray", "astype", "from_dlpack")
 """The operators that may hand back their argument. The others give a new array, as outside jit."""
@@ -46,7 +44,7 @@ def is_added(function: Any) -> bool:
 
 
 def call(
-    watcher: Watcher, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    watcher: BaseWatcher, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     randomness.check_call(function, name, args, kwargs)
     if function is np.isscalar and len(args) == 1:
@@ -58,10 +56,10 @@ def call(
         scope.refuse(TypeError(f"np.errstate cannot be 'raise': {message}"))
     if function is os.getenv:
         return watcher.wrap(os.environ, "os.environ").get(*args, **kwargs)
-    if function is np.ndenumerate and len(args) == 1 and isinstance(args[0], Known | Tensor):
+    if function is np.ndenumerate and len(args) == 1 and isinstance(args[0], KnownArray | Tensor):
         x: Any = args[0]  # NumPy's would keep the array, which the loop may be filling.
         return ((at, x[at]) for at in np.ndindex(*map(int, x.shape)))
-    if function in (copy.copy, copy.deepcopy) and isinstance(args[0], Known):
+    if function in (copy.copy, copy.deepcopy) and isinstance(args[0], KnownArray):
         return args[0].copy("K")
     if is_operator(function):
         return _call_operator(watcher, function, *watcher.opened((args, kwargs)))
@@ -73,14 +71,14 @@ def call(
         if any(map(outranks, given)) and not _is_creator(function):
             return function(*args, **kwargs)
         # Other functions of sizes alone, such as `np.prod(x.shape)`, give Python a number.
-        may_wait = _is_creator(function) or any(isinstance(x, Known | Tensor) for x in given)
+        may_wait = _is_creator(function) or any(isinstance(x, KnownArray | Tensor) for x in given)
         operation = Operation(watcher, _UNSPECIFIED.get(function, function), traced)
         return operation(args, kwargs) if may_wait else operation.on_host(args, kwargs)
     return Operation(watcher, function, function).on_host(args, kwargs)
 
 
 def remembered(
-    watcher: Watcher, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    watcher: BaseWatcher, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """A call that may give what an earlier one made, as through a cache. That is outside state."""
     if any(map(is_traced, leaves((args, kwargs)))):
@@ -120,7 +118,7 @@ def traced_ufunc(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_operator(
-    watcher: Watcher, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    watcher: BaseWatcher, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     operator = OPERATORS.get(function.__name__, function)
 
@@ -137,7 +135,7 @@ def _call_operator(
     return Operation(watcher, function, traced)(args, kwargs, must_trace=is_added(function))
 
 
-def special(watched: Watched, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def special(watched: Handler, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Arithmetic between a Series or the like from outside and a traced value, or else MISSING."""
     if not any(map(is_traced, leaves((args, kwargs)))):
         return MISSING

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from linfuse.runtime.inputs.arrays import Array
 
-if TYPE_CHECKING:
-    from .values import Owner
+NextUpdate = Callable[[], str | None]
+"""Gives the line of a traced update that has come since the array was lent, or None."""
 
 
 class _Lender:
@@ -37,22 +38,22 @@ class Loans:
         self._missed: list[str] = []
         """The lines of the updates that came while an array was lent."""
 
-    def lend(self, array: Array, owner: Owner) -> Array:
+    def lend(self, array: Array, update: NextUpdate) -> Array:
         """A view, which is on loan until the library lets go of it."""
         lender = _Lender(array)
-        self._note(lender, owner)
+        self._note(lender, update)
         return np.asarray(lender).view(array.dtype)
 
-    def note_kept(self, owner: Owner, result: Any) -> None:
+    def note_kept(self, update: NextUpdate, result: Any) -> None:
         """For an array that a function has kept: in its result, or else for good."""
-        self._note(result if type(result).__weakrefoffset__ else self, owner)
+        self._note(result if type(result).__weakrefoffset__ else self, update)
 
-    def _note(self, holder: Any, owner: Owner) -> None:
-        missed, lent = self._missed, owner.plain
+    def _note(self, holder: Any, update: NextUpdate) -> None:
+        missed = self._missed
 
         def returned() -> None:
-            if owner.traced is not None and (not owner.is_known or owner.plain is not lent):
-                missed.append(owner.traced._memory.first_update)
+            if (line := update()) is not None:
+                missed.append(line)
 
         self._open.append(weakref.finalize(holder, returned))
 

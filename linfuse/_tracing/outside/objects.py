@@ -7,17 +7,15 @@ import gc
 import inspect
 import types
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import containers, libraries
+from .base import BaseWatcher
 from .introspection import python_type
 from .kinds import package_of
 from .proxies import new_proxy, target_of
 from .state import MISSING, Place, Way
 from .twins import rebinding
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 _HEAP_TYPE = 1 << 9
 
@@ -28,7 +26,7 @@ _BY_IDENTITY = ("__eq__", "__ne__", "__hash__", "__init__", "__init_subclass__")
 class Watched:
     """An object from outside, or with `is_local`, one whose attributes need no watching."""
 
-    def __init__(self, watcher: Watcher, target: Any, name: str, is_local: bool) -> None:
+    def __init__(self, watcher: BaseWatcher, target: Any, name: str, is_local: bool) -> None:
         self.watcher, self.target, self.name, self.is_local = watcher, target, name, is_local
         self.proxy = new_proxy(self)
 

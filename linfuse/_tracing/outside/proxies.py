@@ -6,13 +6,12 @@ import dis
 import functools
 import sys
 from collections.abc import Mapping, MutableSequence, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from linfuse.dialect.core.stand_ins import BINARY
 from linfuse.dialect.support import callers
 
-if TYPE_CHECKING:
-    from .objects import Watched
+from .base import BaseWatcher
 
 _OTHERS = """
     abs array array_function array_ufunc bool bytes call complex contains delattr delitem dir enter
@@ -27,6 +26,26 @@ _SPECIAL = [
     )
 ]
 _HANDLER = "_linfuse_handler"
+
+
+class Handler(Protocol):
+    """Does the work of a proxy. objects.py has one for each kind of target."""
+
+    watcher: BaseWatcher
+    target: Any
+    name: str
+    is_local: bool
+    proxy: Any
+
+    def kind(self) -> Any: ...
+
+    def attribute(self, name: str) -> Any: ...
+
+    def inherited(self, after: type, name: str) -> Any: ...
+
+    def special(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+    def call_native(self, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 
 
 class Proxy:
@@ -45,9 +64,9 @@ class Proxy:
         return type(self if is_torch else handler.target)
 
 
-def handler_of(proxy: Any) -> Watched:
+def handler_of(proxy: Any) -> Handler:
     get = type.__getattribute__ if issubclass(type(proxy), type) else object.__getattribute__
-    handler: Watched = get(proxy, _HANDLER)
+    handler: Handler = get(proxy, _HANDLER)
     return handler
 
 
@@ -83,7 +102,7 @@ def _proxy_class(
     return kind if pattern is None else pattern.register(kind)
 
 
-def new_proxy(handler: Watched) -> Any:
+def new_proxy(handler: Handler) -> Any:
     """It has just the special methods of its target, so `callable` and the like tell the truth."""
     kind = type(handler.target)
     names = {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}

@@ -6,16 +6,14 @@ import builtins
 import dis
 import types
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from linfuse.dialect.support.callers import UsersGlobals, place
 
+from .base import BaseWatcher
 from .fingerprints import codes_in, real_globals
 from .introspection import replacements
 from .state import MISSING, Place, Way
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 _READ_FROM_C = ("__name__", "__file__", "__package__", "__spec__", "__loader__", "__path__")
 
@@ -26,7 +24,7 @@ class _Globals(UsersGlobals):
     It serves as the builtins too, which is where the body of a class looks next.
     """
 
-    def __init__(self, watcher: Watcher, real: dict[str, Any]) -> None:
+    def __init__(self, watcher: BaseWatcher, real: dict[str, Any]) -> None:
         super().__init__({name: real[name] for name in _READ_FROM_C if name in real})
         self.watcher, self.real, self._replaced = watcher, real, replacements(watcher)
         self.update(__builtins__=self, __import__=self._replaced["__import__"])
@@ -54,7 +52,7 @@ class _Globals(UsersGlobals):
 
 
 class Twins:
-    def __init__(self, watcher: Watcher) -> None:
+    def __init__(self, watcher: BaseWatcher) -> None:
         self._watcher = watcher
         self._twins: dict[types.FunctionType, types.FunctionType] = {}
         self._globals: dict[int, _Globals] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.tensor import Link, Tensor
 from linfuse.runtime.inputs.arrays import Array
 
+from .base import BaseWatcher
 from .kinds import is_constant
+from .loans import NextUpdate
 from .state import have_same_bits
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 
 class Recipe(NamedTuple):
@@ -29,7 +28,7 @@ class Recipe(NamedTuple):
 
 
 class Values(ABC):
-    watcher: Watcher
+    watcher: BaseWatcher
     owner: Owner
 
     @property
@@ -79,7 +78,7 @@ class Owner(Values):
 
     def __init__(
         self,
-        watcher: Watcher,
+        watcher: BaseWatcher,
         plain: Array | None = None,
         recipe: Recipe | None = None,
         traced: Tensor | None = None,
@@ -118,6 +117,16 @@ class Owner(Values):
         copy = self.plain if is_fixed else self.plain.copy("K")
         return Recipe(lambda: copy)
 
+    def next_update(self) -> NextUpdate:
+        lent = self.plain
+
+        def line() -> str | None:
+            if self.traced is None or (self.is_known and self.plain is lent):
+                return None
+            return self.traced._memory.first_update
+
+        return line
+
     def defer(self, recipe: Recipe) -> None:
         """After the tensor was updated with known values."""
         assert self.traced is not None
@@ -151,7 +160,7 @@ class Outside(Owner):
     is_outside = True
 
     def __init__(
-        self, watcher: Watcher, argument: Callable[[], Tensor], contents: Callable[[], Array]
+        self, watcher: BaseWatcher, argument: Callable[[], Tensor], contents: Callable[[], Array]
     ) -> None:
         super().__init__(watcher, recipe=Recipe(functools.cache(contents)))
         self._argument = argument

@@ -1,11 +1,11 @@
-"""Hands a traced function what it reads from outside, and keeps the notes of one trace."""
+"""Decides what a traced function gets for each object outside, and what each library gets."""
 
 from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +18,13 @@ from linfuse.dialect.support import scope
 from linfuse.runtime.gpu.arrays import DeviceArray
 
 from . import containers, libraries, randomness
-from .arrays import Known
+from .arrays import KnownArray
+from .base import BaseWatcher, Trace
 from .deferring import Operation, is_traced, plain_number
 from .fingerprints import Fingerprint, is_vectorized
 from .hidden import HiddenArguments
-from .identities import Identities
 from .introspection import python_type
 from .kinds import (
-    Authors,
     is_array,
     is_installed,
     is_routine,
@@ -34,15 +33,11 @@ from .kinds import (
     is_value_class,
     package_of,
 )
-from .loans import Loans
 from .objects import Watched, WatchedClass, WatchedFunction, WatchedJitted, WatchedModule
 from .proxies import Proxy, handler_of, target_of
 from .state import MISSING, Place, Read, State, Way
 from .twins import Twins
 from .values import Owner
-
-if TYPE_CHECKING:
-    from linfuse._tracing.tracer import Tracer
 
 _TRANSPARENT = {"_functools", "_operator", "builtins", "functools", "itertools", "math", "operator"}
 """The packages whose functions do to a proxy or a stand-in what they would to the real thing."""
@@ -51,30 +46,16 @@ _LOOK_FOR_ARRAYS = {"pandas", "polars", "xarray"}
 """Their containers must get a real array. They refuse a stand-in, or would not copy it."""
 
 
-class Watcher:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.state, self.is_open = tracer, State(), True
-        self.is_users = Authors()
+class Watcher(BaseWatcher):
+    def __init__(self, tracer: Trace) -> None:
+        super().__init__(tracer)
         self.hidden = HiddenArguments(self)
-        self.identities = Identities(self.state)
-        self.loans = Loans()
-        self.deferred = 0
-        self.uses_array_api = False
-        """Then linfuse's operators stand for NumPy's, which give views."""
         self._twins, self._draws = Twins(self), randomness.Draws()
         self._wrapped: dict[int, tuple[Any, Any]] = {}
         """By identity, each object and what the function has for it."""
-        self.reads: dict[Hashable, Read] = {}
         self._whole: dict[int, Fingerprint] = {}
-        self._stored: dict[Hashable, Read] = {}
-        """What the function has left in each place. A call needs no trace if that is there."""
-        self._changed: dict[int, str] = {}
         self._made: set[int] = set()
         """The objects with proxies that the function has made itself."""
-
-    @property
-    def is_tracing(self) -> bool:
-        return self.is_open and scope.current() is self.tracer
 
     # Calls.
 
@@ -108,7 +89,6 @@ class Watcher:
         return copy
 
     def run(self, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Calls a function that the user's code has reached."""
         if not self.is_open:
             return Operation(self, function, function).on_host(args, kwargs)
         if type(function) is types.FunctionType and not libraries.is_operator(function):
@@ -148,17 +128,6 @@ class Watcher:
 
     # From outside to the function.
 
-    def note(self, place: Place) -> Any:
-        """What a place holds. The trace is valid while it does."""
-        value, key = place.get(), place.identity
-        if id(place.holder) in self._changed:
-            self.trace_each_call(
-                f"the function changes and reads {self._changed[id(place.holder)]}"
-            )
-        if self.is_open and key not in self.reads and key not in self._stored:
-            self.reads[key] = Read(place, value)
-        return value
-
     def read(self, place: Place) -> Any:
         value = self.note(place)
         if self.is_open and (is_array(value) or type(value) is DeviceArray):
@@ -166,7 +135,6 @@ class Watcher:
         return self.wrap(value, place.name)
 
     def wrap(self, value: Any, name: str, is_local: bool = False) -> Any:
-        """What the function gets for an object that is outside."""
         kind = type(value)
         if not self.is_open or issubclass(kind, Tensor | Size):
             return value
@@ -180,7 +148,7 @@ class Watcher:
             return value if handler.watcher is self else self.wrap(handler.target, name)
         if issubclass(kind, StandIn):
             is_stale = (
-                kind is Known and value._values.watcher is not self and value._values.is_plain
+                kind is KnownArray and value._values.watcher is not self and value._values.is_plain
             )
             return self.wrap(value._values.array(), name) if is_stale else value
         if is_array(value) or kind is DeviceArray:
@@ -252,7 +220,6 @@ class Watcher:
         )
 
     def adopt(self, value: Any, is_borrowed: bool = False) -> Any:
-        """What the function gets for an object that a library or a class has just made."""
         if is_array(value):
             is_borrowed = is_borrowed or type(value) is np.memmap
             seen = (array for each in self._whole.values() for array in each.arrays)
@@ -260,7 +227,7 @@ class Watcher:
             refusal = (
                 "an array that a library, or a static argument, holds" if is_borrowed else None
             )
-            return Known(Owner(self, value, refusal=refusal))
+            return KnownArray(Owner(self, value, refusal=refusal))
         if id(value) in self._wrapped:
             return self._wrapped[id(value)][1]
         kind = type(value)
@@ -278,8 +245,6 @@ class Watcher:
     # From the function to code that is not followed.
 
     def opened(self, value: Any, depth: int = 0, is_result: bool = False) -> Any:
-        """With plain containers in place of proxies of them, for code that only reads those.
-        In a result, a subclass of dict stays one."""
 
         def plain(x: Any) -> Any:
             if not containers.is_container(x):
@@ -296,14 +261,13 @@ class Watcher:
         return mapped(plain, value)
 
     def real(self, value: Any) -> Any:
-        """The real objects, on which the trace then depends as a whole."""
         return mapped(self._real, value)
 
     def _real(self, value: Any) -> Any:
         kind = type(value)
         if kind is slice:
             return slice(*map(self._real, (value.start, value.stop, value.step)))
-        if kind is Known:
+        if kind is KnownArray:
             return value._as_static()
         if not issubclass(kind, Proxy):
             return plain_number(value)
@@ -321,7 +285,6 @@ class Watcher:
         )
 
     def watch_methods(self, kind: Any) -> None:
-        """For a class whose objects reach the function as they are, such as an Enum's members."""
         if isinstance(kind, type) and self.is_open and self.is_users(kind):
             if issubclass(kind, BaseException) or self.is_users.has_methods(kind):
                 self._watch_whole(kind, kind.__name__)
@@ -341,14 +304,7 @@ class Watcher:
 
     # From the function to outside.
 
-    def trace_each_call(self, reason: str) -> None:
-        self.state.volatile = self.state.volatile or reason
-
-    def changed(self, container: Any, name: str) -> None:
-        self._changed[id(container)] = name
-
     def stored(self, place: Place, *value: Any) -> tuple[Any, ...]:
-        """What is to be put in a place outside. Without a value, the place is emptied."""
         old = place.get()
         if value and self.hidden.real_of(value[0]) is old and old is not MISSING:
             return (old,)  # As after `self.total += x`.
@@ -365,7 +321,6 @@ class Watcher:
         return is_value(value) or issubclass(type(value), Size | Tensor)
 
     def published(self, value: Any, name: str, may_be_traced: bool = False) -> Any:
-        """The real objects for values that outlive the trace."""
         seen: set[int] = set()
 
         def real(x: Any) -> Any:
@@ -377,7 +332,7 @@ class Watcher:
                     "it, or write it into an array that is there, as in self.mean[...] = new"
                 )
                 scope.refuse(TypeError(message))
-            if type(x) is Known:
+            if type(x) is KnownArray:
                 # In the next call it is another array, or has other values.
                 self.trace_each_call(f"the function stores an array in {name}")
                 return self.hidden.publish(x, name)
