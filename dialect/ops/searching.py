@@ -127,7 +127,7 @@ def _comparable(sequence: Tensor | Mixed, values: Tensor | Mixed) -> tuple[Tenso
 
 
 def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
-    """States the search as a count. The marks let a pass find it with fewer comparisons."""
+    """States the search as a count. The attributes let a pass find it with fewer comparisons."""
 
     def is_below(*i: Expr) -> Expr:
         boundary, value = sequence[(*i[: sequence.ndim - 1], i[-1])], values[i[:-1]]

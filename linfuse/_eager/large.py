@@ -1,6 +1,5 @@
 """Eager calls of the encoders on what may be larger than memory: Dask arrays and memory maps."""
 
-import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +33,9 @@ def large_call(
     if not is_lazy:
         return _chunked_call(function, given, out)
     require_no_out(out)
-    return importlib.import_module("linfuse._dask.operators").lazy_call(function, given)
+    from linfuse._dask.operators import lazy_call  # It imports Dask, which is optional.
+
+    return lazy_call(function, given)
 
 
 def _chunked_call(function: Callable[..., Any], given: dict[str, Any], out: Any) -> Any:

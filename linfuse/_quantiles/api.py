@@ -1,6 +1,5 @@
 """The public functions: they pick the way to fit and to apply by the kind of the data."""
 
-import importlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -62,7 +61,7 @@ def quantiles(
     goal, elementwise = Goal(bucket_count(num_buckets), sets_apart(ties)), by_column(elementwise)
     error = epsilon_for(goal.num_buckets, epsilon)
     if holds_dask([x]):
-        return _lazy().fit(x, goal, error, weights, bool(elementwise))
+        return _on_dask().fit(x, goal, error, weights, bool(elementwise))
     if isinstance(x, Iterator) or (epsilon and is_mapped(x)):
         summary = QuantileSummary(error, elementwise).add(x, weights)
         return summary.quantiles(num_buckets, ties=ties)
@@ -90,7 +89,7 @@ def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None
         return written_to(out, traced_buckets(x, boundaries, nan_is_own))
     if holds_dask([x, boundaries]):
         require_no_out(out)
-        return _lazy().applied(x, boundaries, nan_is_own)
+        return _on_dask().applied(x, boundaries, nan_is_own)
     cuts = Cuts.of(boundaries)
     if not is_sparse(x):
         return cuts.apply(read(x, "x"), nan_is_own, out)
@@ -128,7 +127,7 @@ def quantile_bucketize(
         require_no_out(out)
         goal = Goal(bucket_count(num_buckets), sets_apart(ties))
         error, elementwise = epsilon_for(goal.num_buckets, epsilon), bool(by_column(elementwise))
-        return _lazy().fit(x, goal, error, weights, elementwise, nan_is_own)
+        return _on_dask().fit(x, goal, error, weights, elementwise, nan_is_own)
     refuse_traced(x, weights)
     if is_sparse(x):
         found = quantiles(x, num_buckets, epsilon, weights, elementwise, ties=ties)
@@ -140,5 +139,7 @@ def quantile_bucketize(
     return Cuts.of(found).apply(data, nan_is_own, out)
 
 
-def _lazy() -> Any:
-    return importlib.import_module(".on_dask", __package__)
+def _on_dask() -> Any:
+    from . import on_dask  # It imports Dask, which is optional.
+
+    return on_dask

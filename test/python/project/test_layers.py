@@ -1,77 +1,62 @@
-"""Which of the four top-level folders may import which, and what they need from outside."""
+"""The shape of the tree. import-linter checks which folder may import which, in `make lint`."""
 
 import ast
+import re
 import subprocess
 import sys
-from importlib.util import resolve_name
+from collections import Counter
 
 import pytest
 from paths import ROOT
 
-MAY_IMPORT = {
-    "dialect": set(),
-    "passes": {"dialect"},
-    "runtime": set(),
-    "linfuse": {"dialect", "passes", "runtime"},
-}
+LAYERS = ["dialect", "passes", "runtime", "linfuse"]
 DEPENDENCIES = {"ml_dtypes", "mlir", "narwhals", "numpy", "threadpoolctl"}
-EXTRAS = {"_dask": {"dask"}, "sklearn": {"scipy", "sklearn"}}
-"""What one folder may import besides."""
+EXTRAS = {"linfuse/_dask": {"dask"}, "linfuse/_quantiles/on_dask.py": {"dask"}}
+EXTRAS["linfuse/sklearn"] = {"scipy", "sklearn"}
+"""What a folder or a file may import besides."""
+
+MAX_FILES = 25
 
 
-def imports_in(source, package):
-    """The absolute name of everything that is imported, inside functions too."""
-    for node in ast.walk(ast.parse(source)):
+def files_in(folder, suffixes=(".py",)):
+    """Without those that are reached through a symbolic link."""
+    paths = (path for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
+    return [path for path in paths if path.resolve() == path]
+
+
+def packages_imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
 
 
-def imports_of(layer):
-    found = []
-    for path in (ROOT / layer).rglob("*.py"):
-        folders = path.resolve().relative_to(ROOT).parent.parts
-        if folders[0] == layer:  # Otherwise it was reached through a symbolic link.
-            package = ".".join(folders if layer == "linfuse" else ("linfuse", *folders))
-            found += [(path, name) for name in imports_in(path.read_text("utf-8"), package)]
-    assert found
-    return found
-
-
-def layer_of(name):
-    top, second, *_ = [*name.split("."), ""]
-    if top != "linfuse":
-        return None
-    return second if second in MAY_IMPORT else "linfuse"
-
-
-def test_relative_imports_are_resolved():
-    source = "from ... import runtime\ndef f():\n from ..._jit import jit\n from . import tile"
-    names = imports_in(source, "linfuse.passes.cpu")
-    assert list(map(layer_of, names)) == ["runtime", "linfuse", "passes"]
-
-
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_a_layer_imports_only_those_below_it(layer):
-    allowed = {None, layer, *MAY_IMPORT[layer]}
-    assert [entry for entry in imports_of(layer) if layer_of(entry[1]) not in allowed] == []
-
-
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+@pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_declared_dependencies(layer):
-    allowed = {"linfuse", *DEPENDENCIES, *sys.stdlib_module_names}
-    assert [
-        (path, name)
-        for path, name in imports_of(layer)
-        if name.split(".")[0] not in allowed | EXTRAS.get(path.parent.name, set())
-    ] == []
+    found = set()
+    for path in files_in(layer):
+        extras = (names for place, names in EXTRAS.items() if path.is_relative_to(ROOT / place))
+        found |= set(packages_imported_by(path)).difference(*extras)
+    assert {"numpy"} <= found - {"linfuse", *sys.stdlib_module_names} <= DEPENDENCIES
 
 
-def test_passes_know_no_operator():
-    operators = tuple(f"linfuse.dialect.{name}" for name in ("ops", "core"))
-    assert [entry for entry in imports_of("passes") if entry[1].startswith(operators)] == []
+def test_no_folder_is_crowded():
+    tops = [*LAYERS, "benchmarks", "examples", "test", "tools"]
+    counts = Counter(path.parent for top in tops for path in files_in(top))
+    assert {folder: count for folder, count in counts.items() if count > MAX_FILES} == {}
+
+
+def test_the_manual_has_the_size_of_each_folder():
+    """Within a fifth, so that the page needs no change for each commit."""
+    page = (ROOT / "docs/compiler/architecture.md").read_text("utf-8")
+    stated = dict(re.findall(r"^\| `([\w/]+)/` \| ([\d,]+) \|", page, re.M))
+    folders = {path.parent.relative_to(ROOT) for top in LAYERS for path in files_in(top)}
+    assert {str(folder) for folder in folders if len(folder.parts) <= 2} <= set(stated)
+    for folder, size in stated.items():
+        paths = files_in(folder, (".py", ".mlir"))
+        lines = sum(len(path.read_text("utf-8").splitlines()) for path in paths)
+        assert int(size.replace(",", "")) == pytest.approx(lines, rel=0.2, abs=50), folder
 
 
 def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
