@@ -62,6 +62,9 @@ from .parallelize import TASK
 
 ENTRY = "linfuse_main"
 
+_DATA, _RANK, _SIZES, _STRIDES = range(4)
+"""The fields of an argument. They are NumPy's, and the struct `array` of runtime/layouts.py."""
+
 MAX_FRAME_BYTES = 64 << 10
 """Of the entry's buffers on the stack: half of a thread's stack under musl. The rest are
 temporaries, which the runtime frees when the call ends."""
@@ -124,12 +127,12 @@ def _bind_arguments(entry: ir.Operation) -> Expr:
                 header,
                 Expr(call("linfuse_argument", [handle, llvm.word(number)], [pointer]).result),
             )
-            sizes = _read_extents(llvm.field(view, pointer, 2), type.shape)
+            sizes = _read_extents(llvm.field(view, pointer, _SIZES), type.shape)
             strides = shaped.contiguous_strides(sizes)
             if isinstance(type.layout, ir.StridedLayoutAttr):
-                given = _read_extents(llvm.field(view, pointer, 3), type.layout.strides)
+                given = _read_extents(llvm.field(view, pointer, _STRIDES), type.layout.strides)
                 strides = [s if isinstance(s, int) else s // item_size(type) for s in given]
-            memrefs.append(llvm.memref_at(llvm.field(view, pointer, 0), type, sizes, strides))
+            memrefs.append(llvm.memref_at(llvm.field(view, pointer, _DATA), type, sizes, strides))
     _replace_arguments(entry, len(types), memrefs)
     return handle
 

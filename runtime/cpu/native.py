@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from linfuse.runtime.cpython import python_api
+from linfuse.runtime.layouts import PYTHON
 from linfuse.runtime.llvm.compiling import address_of, compile_files, portable_code
 
 from .threads import SINGLE_THREADED_KEY, is_single_threaded, size, thread_count
@@ -81,10 +82,10 @@ class Native:
     def __init__(self) -> None:
         threads = size.value or thread_count()
         # It runs once for each kernel, not element, so it is not worth optimizing.
-        self._engine = compile_files(__package__, _FILES, opt_level=0)
-        self.services = {name: address_of(self._engine, name) for name in SERVICES}
+        self._code = compile_files(__package__, _FILES, opt_level=0)
+        self.services = {name: address_of(self._code, name) for name in SERVICES}
         self._methods = {
-            name: _Method(name.encode(), address_of(self._engine, name), _METH_FASTCALL, None)
+            name: _Method(name.encode(), address_of(self._code, name), _METH_FASTCALL, None)
             for name in ("run", "dispatch")
         }
         self._new_builtin = python_api(
@@ -131,11 +132,11 @@ class Native:
         return builtin
 
     def _function(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
-        return ctypes.PYFUNCTYPE(result, *arguments)(address_of(self._engine, name))
+        return ctypes.PYFUNCTYPE(result, *arguments)(address_of(self._code, name))
 
     def _connect_to_numpy(self) -> None:
         allocator = (
-            address_of(self._engine, f"pool_{name}")
+            address_of(self._code, f"pool_{name}")
             for name in ("malloc", "calloc", "realloc", "free")
         )
         self._handler, self._handler_name = (
@@ -148,16 +149,19 @@ class Native:
             "PyCapsule_GetPointer", ctypes.POINTER(c_void_p), py_object, c_char_p
         )
         table = open_capsule(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
-        (c_int64 * 10).from_address(address_of(self._engine, "python"))[:] = [
-            object.__basicsize__,
-            id(None),
-            id(NotImplemented),
-            *(table[position] for position in (_ARRAY_TYPE, _NEW_FROM_DESCR, _SET_HANDLER)),
-            id(self._capsule),
-            POOLED_BYTES,
-            id(MemoryError),
-            LONG_ELEMENTS,
-        ]
+        words = PYTHON.words(
+            header_bytes=object.__basicsize__,
+            none=id(None),
+            not_implemented=id(NotImplemented),
+            array_type=table[_ARRAY_TYPE],
+            new_from_descr=table[_NEW_FROM_DESCR],
+            set_handler=table[_SET_HANDLER],
+            pool_handler=id(self._capsule),
+            pooled_bytes=POOLED_BYTES,
+            memory_error=id(MemoryError),
+            long_elements=LONG_ELEMENTS,
+        )
+        (c_int64 * len(words)).from_address(address_of(self._code, "python"))[:] = words
 
 
 _native: Native | None = None

@@ -16,6 +16,7 @@ from typing import Any
 from linfuse.runtime.cpu.native import native
 from linfuse.runtime.cpu.program import HostProgram
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.layouts import RECORD, TABLE, Pack
 
 from .patterns import Pattern, UnmatchableError
 
@@ -36,7 +37,9 @@ one in so many. That costs several calls' time, which is wasted if no record can
 # The table relies on the GIL, and a bool is read from the first byte of an integer.
 _IS_SUPPORTED = not sysconfig.get_config_var("Py_GIL_DISABLED") and sys.byteorder == "little"
 
-_TABLE = struct.Struct("5q")
+
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
 
 
 def _miss(args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -79,12 +82,15 @@ class Dispatcher:
     def __init__(self, watched: Any = None, name: str = "") -> None:
         self.call: Callable[[tuple[Any, ...], Any], Any] = _miss
         self._records: list[tuple[bytes, Callee, list[Any]]] = []
-        named = self._records, watched, sys.intern(name)
-        self._table = (bytearray(_TABLE.pack(*map(id, named), 0, 0)), *named)
+        name = sys.intern(name)
+        words = TABLE.words(
+            records=id(self._records), watched=id(watched), name=id(name), hits=0, last_hit=0
+        )
+        self._table = (bytearray(_packed(words)), self._records, watched, name)
 
     @property
     def hits(self) -> int:
-        return int(_TABLE.unpack(self._table[0])[3])
+        return memoryview(self._table[0]).cast("q")[TABLE.position["hits"]]
 
     def launch(
         self,
@@ -109,34 +115,36 @@ class Dispatcher:
         start = time.perf_counter()
         results = program.launch(arrays, outputs, callee.sites)
         if words is not None and pattern.slots <= MAX_SLOTS:
-            self._learn(callee, pattern, words, time.perf_counter() - start > LONG_SECONDS)
+            self._add_record(callee, pattern, words, time.perf_counter() - start > LONG_SECONDS)
         return results
 
-    def _learn(self, callee: Callee, pattern: Pattern, words: list[int], is_long: bool) -> None:
-        program = callee.program
-        head = (
-            program._entry,
-            pattern.address(program._dtypes),
-            len(program._dtypes),
-            pattern.slots,
-            pattern.outputs,
-            0
-            if callee.pack is None
-            else 1
-            if callee.pack is tuple
-            else pattern.address(callee.pack),
-            is_long,
-            pattern.address(functools.partial(program._signature.error, callee.sites)),
-            len(callee.returned),
-            *callee.returned,
+    def _add_record(
+        self, callee: Callee, pattern: Pattern, words: list[int], is_long: bool
+    ) -> None:
+        program, pack = callee.program, callee.pack
+        head = RECORD.words(
+            entry=program._entry,
+            dtypes=pattern.address(program._dtypes),
+            results=len(program._dtypes),
+            slots=pattern.slots,
+            outs=pattern.outputs,
+            pack=Pack.ONLY
+            if pack is None
+            else Pack.TUPLE
+            if pack is tuple
+            else pattern.address(pack),
+            is_long=is_long,
+            explain=pattern.address(functools.partial(program._signature.error, callee.sites)),
+            returned=len(callee.returned),
         )
-        body = struct.pack(f"{len(words)}q", *words)
+        head += callee.returned
+        body = _packed(words)
         others = [
             record
             for record in self._records[:]
             if record[1] is not callee or record[0][8 * len(head) :] != body
         ]
-        new = (struct.pack(f"{len(head)}q", *head) + body, callee, pattern.kept)
+        new = (_packed(head) + body, callee, pattern.kept)
         self._records[:] = [new, *others[: MAX_RECORDS - 1]]
         if self.call is _miss:
             self.call = native().dispatcher(self._table)

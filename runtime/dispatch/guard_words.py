@@ -1,28 +1,24 @@
 """Spells a guard in the words that patterns.mlir evaluates."""
 
 import ast
-import enum
 from collections.abc import Container
+
+from linfuse.runtime.layouts import Order, Term
 
 
 class UnmatchableError(Exception):
     """Only Python can tell what this call means."""
 
 
-class Term(enum.IntEnum):
-    """The parts of a guard's expression. Each operator is followed by two others."""
-
-    CONSTANT = 0  # its value
-    SIZE = 1  # a slot and an axis
-    ADD = 2
-    MULTIPLY = 3
-    DIVIDE = 4
-    MAX = 5
-    INT = 6  # the slot of a Python int
-
-
 _OPERATORS = {ast.Add: Term.ADD, ast.Mult: Term.MULTIPLY, ast.FloorDiv: Term.DIVIDE}
-_ORDERS = {ast.Lt: 1, ast.Eq: 2, ast.LtE: 3, ast.Gt: 4, ast.NotEq: 5, ast.GtE: 6}
+_ORDERS = {
+    ast.Lt: Order.LESS,
+    ast.Eq: Order.EQUAL,
+    ast.LtE: Order.LESS | Order.EQUAL,
+    ast.Gt: Order.GREATER,
+    ast.NotEq: Order.LESS | Order.GREATER,
+    ast.GtE: Order.GREATER | Order.EQUAL,
+}
 
 
 def guard_words(condition: str, first_slot: int, ints: Container[int]) -> tuple[int, list[int]]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from linfuse.runtime.inputs.arrays import Array, unit_strides
 from linfuse.runtime.inputs.dtypes import DTYPES
+from linfuse.runtime.layouts import AXIS, NODE, WANTED, Node
 
 from .guard_words import UnmatchableError as UnmatchableError
 from .guard_words import guard_words
@@ -26,36 +27,6 @@ _ANY = (-(1 << 63), False)
 
 _SCALARS = {np.dtype(name).type for name in DTYPES if name != "bfloat16"}
 _INTEGERS = {int, *(kind for kind in _SCALARS if issubclass(kind, np.integer))}
-
-
-class Node(enum.IntEnum):
-    """The kinds of nodes, with their operands and what follows them."""
-
-    SAME = 0  # an object
-    EQUAL = 1  # an object
-    BITS = 2  # those of a float
-    TUPLE = 3  # the length; the items
-    LIST = 4  # the length; the items
-    DICT = 5  # the length; each key and its value
-    ALL = 6  # a count; that many nodes
-    ENTRY = 7  # a dict and a key; the node for its value, or for NotImplemented if there is none
-    GUARD = 8  # the orders that are allowed; two expressions
-    # These six fill a slot. Their operands are its number, and the bytes of an element.
-    ARRAY = 9  # see `!wanted`
-    CAPTURED = 10  # the array
-    FLOAT = 11
-    INT = 12
-    SCALAR = 13
-    SIZE = 14  # the start and stop of its range
-    OBJECT = 15  # an object; the node for it
-    ITEM = 16  # a list and a position; the node for the item
-    FIELD = 17  # an object and the name of a field that it holds in C; the node for the value
-    LENGTH = 18  # a list or a dict, and its length
-    APART = 19  # a slot, and the number of slots, of which it must overlap no other
-    READ_ONLY = 20  # an array
-    CONTENTS = 21  # the slot of a C-contiguous array, and bytes that it must hold
-    IDENTITY = 22  # an object, and whether this must be it or must not; another node for this
-    ONE_OWNER = 23  # a slot, and the number of slots, whose memory must be its owner's or NumPy's
 
 
 class Pattern:
@@ -80,7 +51,7 @@ class Pattern:
         self._words: list[int] = []
         self._count_at: int | None = None
         self._arrays: dict[int, tuple[Array, int]] = {}
-        """For the slot of each array: the array, and where the mask of its flags is."""
+        """For the slot of each array: the array, and where its `wanted` starts among the words."""
         self._ints: set[int] = set()
         self.sentinels: Collection[Any] = ()
         """Numbers of which it matters whether an argument is that very object."""
@@ -88,14 +59,18 @@ class Pattern:
     def words(self) -> list[int]:
         if self._unseen or self._undescribed:
             raise UnmatchableError
-        return self._words if self._count_at is not None else [*self._words, Node.ALL, 0, 0, 0]
+        if self._count_at is None:
+            return self._words + NODE.words(kind=Node.ALL, type=0, a=0, b=0)
+        return self._words
 
     def address(self, value: Any) -> int:
         self.kept.append(value)
         return id(value)
 
     def _node(self, node: Node, kind: type | None, a: int = 0, b: int = 0) -> None:
-        self._words += node, 0 if kind is None else self.address(kind), a, b
+        self._words += NODE.words(
+            kind=node, type=0 if kind is None else self.address(kind), a=a, b=b
+        )
 
     def _leaf(self, node: Node, kind: type | None, itemsize: int = 0) -> None:
         self._node(node, kind, self.slots, itemsize)
@@ -220,7 +195,7 @@ class Pattern:
 
     def _array_leaf(self, array: Array, mask: int, flags: int, *axes: Any) -> None:
         self._leaf(Node.ARRAY, np.ndarray, array.itemsize)
-        self._arrays[self.slots - 1] = array, len(self._words) + 2
+        self._arrays[self.slots - 1] = array, len(self._words)
         self._array(array, mask, flags, *axes)
 
     def _array(
@@ -234,14 +209,24 @@ class Pattern:
         dtype = array.dtype
         if not dtype.isnative or array.flags.num & mask != flags:
             raise UnmatchableError  # Python passes a copy.
-        self._words += self.address(type(dtype)), ord(dtype.byteorder), mask, flags, array.ndim
-        for size, stride in zip(sizes, strides or [_ANY] * array.ndim, strict=True):
-            self._words += *size, *stride
+        self._words += WANTED.words(
+            dtype_class=self.address(type(dtype)),
+            byte_order=ord(dtype.byteorder),
+            mask=mask,
+            flags=flags,
+            rank=array.ndim,
+        )
+        for (size, has_size), (stride, has_stride) in zip(
+            sizes, strides or [_ANY] * array.ndim, strict=True
+        ):
+            self._words += AXIS.words(
+                size=size, has_size=has_size, stride=stride, has_stride=has_stride
+            )
 
     def _condition(self) -> None:
         if self._count_at is None:
+            self._count_at = len(self._words) + NODE.position["a"]
             self._node(Node.ALL, None)
-            self._count_at = len(self._words) - 2
         self._words[self._count_at] += 1
 
     def captured(self, array: Array) -> None:
@@ -257,8 +242,8 @@ class Pattern:
             raise UnmatchableError
         array, at = self._arrays[number]
         order = array.flags.num & _CONTIGUOUS or array.flags.num & _FORTRAN
-        self._words[at] |= order | _WRITEABLE | _WARNS
-        self._words[at + 1] |= order | _WRITEABLE
+        self._words[at + WANTED.position["mask"]] |= order | _WRITEABLE | _WARNS
+        self._words[at + WANTED.position["flags"]] |= order | _WRITEABLE
         if not order:
             self._without_overlap(number, array, at)
         self.apart(number)
@@ -266,7 +251,9 @@ class Pattern:
     def _without_overlap(self, number: int, array: Array, at: int) -> None:
         """These very strides, and sizes with which each axis ends within a step of the next."""
         for axis, stride in enumerate(array.strides):
-            self._words[at + 5 + 4 * axis : at + 7 + 4 * axis] = stride, True
+            start = at + len(WANTED) + axis * len(AXIS)
+            self._words[start + AXIS.position["stride"]] = stride
+            self._words[start + AXIS.position["has_stride"]] = True
         steps = sorted((abs(s), k) for k, s in enumerate(array.strides) if array.shape[k] != 1)
         if not steps or steps[0][0] < array.itemsize:
             raise UnmatchableError

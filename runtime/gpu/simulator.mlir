@@ -2,10 +2,10 @@
 //
 // Blocks run one after another. Within a block, a warp runs as far as it can before the next one
 // starts, and within a warp a thread does, so code that lacks a barrier meets the worst order.
-// simulator.py writes the globals that describe a launch, and reads @fault.
+// simulator.py writes the globals that describe a launch, and reads @fault. The structs and
+// the names after a dollar sign are those of layouts.py.
 
-// A thread is 0 new, 1 ready, 2 returned, 3 exited (after a failed check), 4 at a barrier or
-// 5 at a shuffle. Its site tells which barrier or shuffle.
+// Each thread's `State`. Its site tells at which barrier or shuffle it waits.
 memref.global @states : memref<1024xi64> = dense<0>
 memref.global @sites : memref<1024xi64> = dense<0>
 memref.global @offered : memref<1024xi64> = dense<0>
@@ -29,8 +29,7 @@ memref.global @ranges : memref<8192x2xi64> = dense<0>
 memref.global @shared : memref<131072xi8> = dense<0> {alignment = 256}
 memref.global @shadow : memref<131072x2xi64> = dense<0>
 
-// The kind (1 out of bounds, 2 misaligned, 3 race, 4 divergent barrier, 5 divergent shuffle), the
-// block, the thread, and three details.
+// A `report` of what has ended the launch.
 memref.global @fault : memref<6xi64> = dense<0>
 llvm.mlir.global internal @escape(dense<0> : tensor<128xi64>) {alignment = 64} : !llvm.array<128 x i64>
 
@@ -59,9 +58,15 @@ func.func private @report(%kind: i64, %thread: index, %first: i64, %second: i64,
   %one = arith.constant 1 : i32
   %block = call @current(%c1) : (index) -> i64
   %number = arith.index_cast %thread : index to i64
-  %words = vector.from_elements %kind, %block, %number, %first, %second, %third : vector<6xi64>
+  %0 = llvm.mlir.poison : vector<6xi64>
+  %1 = vector.insert %kind, %0[$report.fault] : i64 into vector<6xi64>
+  %2 = vector.insert %block, %1[$report.block] : i64 into vector<6xi64>
+  %3 = vector.insert %number, %2[$report.thread] : i64 into vector<6xi64>
+  %4 = vector.insert %first, %3[$report.first_detail] : i64 into vector<6xi64>
+  %5 = vector.insert %second, %4[$report.second_detail] : i64 into vector<6xi64>
+  %6 = vector.insert %third, %5[$report.third_detail] : i64 into vector<6xi64>
   %fault = memref.get_global @fault : memref<6xi64>
-  vector.store %words, %fault[%c0] : memref<6xi64>, vector<6xi64>
+  vector.store %6, %fault[%c0] : memref<6xi64>, vector<6xi64>
   %escape = llvm.mlir.addressof @escape : !llvm.ptr
   llvm.call @_longjmp(%escape, %one) : (!llvm.ptr, i32) -> ()
   return
@@ -144,13 +149,15 @@ func.func @sim_received() -> i64 {
   return %value : i64
 }
 
-// The kind is 0 for a read, 1 for a write and 2 for an atomic update.
+// `kind` is an `Access`.
 func.func @sim_access(%address: i64, %length: i64, %alignment: i64, %kind: i64) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %two = arith.constant 2 : i64
+  %atomic = arith.constant $Access.ATOMIC : i64
+  %out_of_bounds = arith.constant $Fault.OUT_OF_BOUNDS : i64
+  %misaligned = arith.constant $Fault.MISALIGNED : i64
   %shared_bytes = arith.constant 131072 : index
   %false = arith.constant false
   %thread = call @thread() : () -> index
@@ -170,19 +177,19 @@ func.func @sim_access(%address: i64, %length: i64, %alignment: i64, %kind: i64) 
   }
   %is_stray = arith.cmpi eq, %is_owned, %false : i1
   scf.if %is_stray {
-    func.call @report(%one, %thread, %address, %length, %kind) : (i64, index, i64, i64, i64) -> ()
+    func.call @report(%out_of_bounds, %thread, %address, %length, %kind) : (i64, index, i64, i64, i64) -> ()
   }
   %low_bits = arith.subi %alignment, %one : i64
   %excess = arith.andi %address, %low_bits : i64
   %is_misaligned = arith.cmpi ne, %excess, %zero : i64
   scf.if %is_misaligned {
-    func.call @report(%two, %thread, %address, %alignment, %kind) : (i64, index, i64, i64, i64) -> ()
+    func.call @report(%misaligned, %thread, %address, %alignment, %kind) : (i64, index, i64, i64, i64) -> ()
   }
   %origin = call @sim_shared(%c0) : (index) -> index
   %at = arith.index_cast %address : i64 to index
   %first = arith.subi %at, %origin : index
   %is_shared = arith.cmpi ult, %first, %shared_bytes : index
-  %is_plain = arith.cmpi ne, %kind, %two : i64
+  %is_plain = arith.cmpi ne, %kind, %atomic : i64
   %is_watched = arith.andi %is_shared, %is_plain : i1
   scf.if %is_watched {
     %bytes = arith.index_cast %length : i64 to index
@@ -199,8 +206,8 @@ func.func private @watch(%byte: index, %thread: index, %kind: i64) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
-  %one = arith.constant 1 : i64
-  %race = arith.constant 3 : i64
+  %write = arith.constant $Access.WRITE : i64
+  %race = arith.constant $Fault.RACE : i64
   %several = arith.constant 1024 : i64
   %span = arith.constant 2048 : i64
   %epoch = call @current(%c2) : (index) -> i64
@@ -216,7 +223,7 @@ func.func private @watch(%byte: index, %thread: index, %kind: i64) {
   %was_read = arith.cmpi sge, %reader, %begin : i64
   %not_by_us = arith.cmpi ne, %reader, %own : i64
   %another_read = arith.andi %was_read, %not_by_us : i1
-  %writes = arith.cmpi eq, %kind, %one : i64
+  %writes = arith.cmpi eq, %kind, %write : i64
   %overwrites = arith.andi %writes, %another_read : i1
   %races = arith.ori %another_wrote, %overwrites : i1
   scf.if %races {
@@ -227,9 +234,9 @@ func.func private @watch(%byte: index, %thread: index, %kind: i64) {
   }
   %shared_read = arith.addi %begin, %several : i64
   %readers = arith.select %another_read, %shared_read, %own : i64
-  %mark = arith.select %writes, %own, %readers : i64
+  %stamp = arith.select %writes, %own, %readers : i64
   %column = arith.select %writes, %c0, %c1 : index
-  memref.store %mark, %shadow[%byte, %column] : memref<131072x2xi64>
+  memref.store %stamp, %shadow[%byte, %column] : memref<131072x2xi64>
   return
 }
 
@@ -256,8 +263,8 @@ func.func private @new_epoch() {
 // Runs a new or ready thread until it waits or returns.
 func.func private @advance(%kernel: !llvm.ptr, %parameters: !llvm.ptr, %thread: index) {
   %c0 = arith.constant 0 : index
-  %new = arith.constant 0 : i64
-  %returned = arith.constant 2 : i64
+  %new = arith.constant $State.NEW : i64
+  %returned = arith.constant $State.RETURNED : i64
   %now = memref.get_global @now : memref<3xi64>
   %states = memref.get_global @states : memref<1024xi64>
   %handles = memref.get_global @handles : memref<1024xi64>
@@ -285,8 +292,8 @@ func.func private @advance(%kernel: !llvm.ptr, %parameters: !llvm.ptr, %thread: 
 // are then ready. The fault's kind has the state's number.
 func.func private @release(%first: index, %stop: index, %state: i64) -> i1 {
   %c1 = arith.constant 1 : index
-  %ready = arith.constant 1 : i64
-  %exited = arith.constant 3 : i64
+  %ready = arith.constant $State.READY : i64
+  %exited = arith.constant $State.EXITED : i64
   %states = memref.get_global @states : memref<1024xi64>
   %sites = memref.get_global @sites : memref<1024xi64>
   %waiter = scf.for %thread = %first to %stop step %c1 iter_args(%found = %stop) -> index {
@@ -322,7 +329,7 @@ func.func private @release(%first: index, %stop: index, %state: i64) -> i1 {
 func.func private @run_warp(%kernel: !llvm.ptr, %parameters: !llvm.ptr, %first: index, %stop: index, %backward: i1) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %at_shuffle = arith.constant 5 : i64
+  %at_shuffle = arith.constant $State.AT_SHUFFLE : i64
   %offered = memref.get_global @offered : memref<1024xi64>
   %sources = memref.get_global @sources : memref<1024xi64>
   %received = memref.get_global @received : memref<1024xi64>
@@ -352,8 +359,8 @@ func.func private @run_grid(%kernel: !llvm.ptr, %parameters: !llvm.ptr, %blocks:
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c32 = arith.constant 32 : index
-  %new = arith.constant 0 : i64
-  %at_barrier = arith.constant 4 : i64
+  %new = arith.constant $State.NEW : i64
+  %at_barrier = arith.constant $State.AT_BARRIER : i64
   %now = memref.get_global @now : memref<3xi64>
   %states = memref.get_global @states : memref<1024xi64>
   %shared = memref.get_global @shared : memref<131072xi8>

@@ -18,6 +18,7 @@ from mlir import ir
 
 from linfuse.runtime.inputs import dlpack
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.layouts import REPORT, Access, Fault, State
 from linfuse.runtime.llvm.compiling import OPT_LEVEL, address_of, compile_files, linked
 
 from .driver import Buffer, DeviceError, owned
@@ -38,6 +39,7 @@ MAX_SHARED_BYTES, MAX_PARAMETER_BYTES = 48 << 10, 32764
 
 _SHARED_ARENA, _MAX_RANGES = 131072, 8192  # As in simulator.mlir.
 _ORDERS = ("forward", "backward")
+_VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ class Simulator:
         self.services = {name: address_of(self._engine, name) for name in SERVICES}
         types = (c_void_p, c_void_p, c_int64, c_int64, c_int64, c_int8, c_int64)
         self._launch = ctypes.CFUNCTYPE(c_int32, *types)(address_of(self._engine, "launch"))
-        self._axes, self._fault = self._global("axes", 2, 6), self._global("fault", 6)
+        self._axes = self._global("axes", 2, 6)
+        self._report = self._global("fault", len(REPORT))
         self._ranges = self._global("ranges", _MAX_RANGES, 2)
         self._range_count = self._global("range_count", 1)
         self._shared = address_of(self._engine, "shared")
@@ -147,17 +150,18 @@ class Simulator:
             raise DeviceError(f"in the kernel {kernel.name}, {self._describe_fault(ranges)}")
 
     def _describe_fault(self, ranges: list[tuple[int, int]]) -> str:
-        kind, block, thread, first, second, third = self._fault.tolist()
-        who = f"thread {thread} of block {block}"
-        if kind >= 4:
-            what = "barrier" if kind == 4 else "shuffle"
-            other = "has returned" if second == 2 else "waits at another place"
+        report = dict(zip(REPORT.fields, self._report.tolist(), strict=True))
+        fault, who = report["fault"], f"thread {report['thread']} of block {report['block']}"
+        first, second = report["first_detail"], report["second_detail"]
+        if fault in (Fault.DIVERGENT_BARRIER, Fault.DIVERGENT_SHUFFLE):
+            what = "barrier" if fault == Fault.DIVERGENT_BARRIER else "shuffle"
+            other = "has returned" if second == State.RETURNED else "waits at another place"
             return f"there is a divergent {what}: {who} waits at it, but thread {first} {other}"
-        verb = ("reads", "writes", "updates")[third]
-        if kind == 3:
+        verb = _VERBS[report["third_detail"]]
+        if fault == Fault.RACE:
             other = "other threads have" if second == MAX_THREADS else f"thread {second} has"
             return f"a barrier is missing: {who} {verb} shared memory that {other} just used"
-        if kind == 2:
+        if fault == Fault.MISALIGNED:
             return f"{who} {verb} at {first:#x}, which is not aligned to {second} bytes"
         start, end = min(ranges, key=lambda r: max(r[0] - first, first - r[1]), default=(0, 0))
         space = "a shared array" if 0 <= start - self._shared < _SHARED_ARENA else "a buffer"

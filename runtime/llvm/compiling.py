@@ -14,6 +14,7 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from linfuse.runtime.cpython import python_api
+from linfuse.runtime.layouts import expand
 from linfuse.runtime.store import Store, digest, directory
 
 from .api import call, host, library, register_host, take_message, version
@@ -60,7 +61,7 @@ def linked(module: ir.Module, opt_level: int, services: Mapping[str, int]) -> Ex
 def _text_of(package: str, names: Sequence[str]) -> str:
     folder = Path(sys.modules[package].__path__[0])  # importlib.resources imports zipfile: 5 ms.
     text = "".join(folder.joinpath(f"{name}.mlir").read_text("utf-8") for name in names)
-    return text + "llvm.func @linfuse_linked() { llvm.return }"
+    return expand(text) + "llvm.func @linfuse_linked() { llvm.return }"
 
 
 def _content_key(text: str, opt_level: int) -> str:

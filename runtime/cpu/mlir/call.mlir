@@ -3,27 +3,14 @@
 // A call starts with the GIL, and gives it up once it turns out to be long. From then on, those
 // of these functions that need the GIL take it for that long. All arrays and temporaries belong
 // to the call, so an early return leaks nothing.
+//
+// In all these files, the structs and the names after a dollar sign are those of layouts.py.
 
-// An ndarray's fields after its PyObject header, which are NumPy's stable ABI: its data, rank,
-// sizes, strides, base, dtype and flags.
-!array = !llvm.struct<(ptr, i32, ptr, ptr, ptr, ptr, i32)>
-
-// An argument, or an array in `out=`: its fields, its object, the bytes of an element, and
-// whether the result must be copied into it. For a number, the rest stands in for an array:
-// the first four fields, and two words that hold its value or its sizes.
-!slot = !llvm.struct<(ptr, ptr, i64, i64, ptr, i32, ptr, ptr, i64, i64)>
-
-//  0 the arguments' slots       4 the newest temporary                 9 the slots of `out=`, or NULL
-//  1 the results' dtypes        5 the thread state, NULL with the GIL  10 whether the call is long
-//  2 `provide`, or NULL         6 the number of the first failure      11 the kernels begun
-//  3 the results, or NULLs      7, 8 its details                       12 when to look for signals
-!call = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, i1, i64, i64)>
-
-// Set by native.py: the size of a PyObject's header, None, NotImplemented, PyArray_Type,
-// PyArray_NewFromDescr, PyDataMem_SetHandler, the pool's handler, the bytes from which it is
-// used, MemoryError, and the elements from which an argument makes a call long.
-!python = !llvm.struct<(i64, ptr, ptr, ptr, ptr, ptr, ptr, i64, ptr, i64)>
-llvm.mlir.global @python(dense<0> : tensor<10xi64>) : !llvm.array<10 x i64>
+// native.py fills it in.
+llvm.mlir.global @python() : !python {
+  %empty = llvm.mlir.zero : !python
+  llvm.return %empty : !python
+}
 
 llvm.func @PyEval_SaveThread() -> !llvm.ptr
 llvm.func @PyEval_RestoreThread(!llvm.ptr)
@@ -67,17 +54,18 @@ llvm.func @run(%self: !llvm.ptr, %given: !llvm.ptr, %four: i64) -> !llvm.ptr {
     %array = llvm.call @PyTuple_GetItem(%arguments, %k) : (!llvm.ptr, i64) -> !llvm.ptr
     %fields = llvm.call @fields_of(%array) : (!llvm.ptr) -> !llvm.ptr
     %slot = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-    llvm.store %fields, %slot : !llvm.ptr, !llvm.ptr
+    %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+    llvm.store %fields, %fields_at : !llvm.ptr, !llvm.ptr
   }
   // Nothing is known of how long this call takes.
   llvm.call @start(%call, %slots, %dtypes, %results, %null, %true)
       : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, i1) -> ()
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %none_at = llvm.getelementptr %python[0, 1] : (!llvm.ptr) -> !llvm.ptr, !python
+  %none_at = llvm.getelementptr %python[0, $python.none] : (!llvm.ptr) -> !llvm.ptr, !python
   %none = llvm.load %none_at : !llvm.ptr -> !llvm.ptr
   %provides = llvm.icmp "ne" %provide, %none : !llvm.ptr
   scf.if %provides {
-    %provide_at = llvm.getelementptr %call[0, 2] : (!llvm.ptr) -> !llvm.ptr, !call
+    %provide_at = llvm.getelementptr %call[0, $call.provide] : (!llvm.ptr) -> !llvm.ptr, !call
     llvm.store %provide, %provide_at : !llvm.ptr, !llvm.ptr
   }
   %succeeded = llvm.call @execute(%call, %entry, %count) : (!llvm.ptr, !llvm.ptr, i64) -> i1
@@ -101,11 +89,12 @@ llvm.func internal @start(
     %call: !llvm.ptr, %arguments: !llvm.ptr, %dtypes: !llvm.ptr, %results: !llvm.ptr, %outs: !llvm.ptr, %is_long: i1) {
   %empty = llvm.mlir.zero : !call
   llvm.store %empty, %call : !call, !llvm.ptr
-  %dtypes_at = llvm.getelementptr %call[0, 1] : (!llvm.ptr) -> !llvm.ptr, !call
-  %results_at = llvm.getelementptr %call[0, 3] : (!llvm.ptr) -> !llvm.ptr, !call
-  %outs_at = llvm.getelementptr %call[0, 9] : (!llvm.ptr) -> !llvm.ptr, !call
-  %is_long_at = llvm.getelementptr %call[0, 10] : (!llvm.ptr) -> !llvm.ptr, !call
-  llvm.store %arguments, %call : !llvm.ptr, !llvm.ptr
+  %dtypes_at = llvm.getelementptr %call[0, $call.dtypes] : (!llvm.ptr) -> !llvm.ptr, !call
+  %results_at = llvm.getelementptr %call[0, $call.results] : (!llvm.ptr) -> !llvm.ptr, !call
+  %outs_at = llvm.getelementptr %call[0, $call.outs] : (!llvm.ptr) -> !llvm.ptr, !call
+  %is_long_at = llvm.getelementptr %call[0, $call.is_long] : (!llvm.ptr) -> !llvm.ptr, !call
+  %arguments_at = llvm.getelementptr %call[0, $call.arguments] : (!llvm.ptr) -> !llvm.ptr, !call
+  llvm.store %arguments, %arguments_at : !llvm.ptr, !llvm.ptr
   llvm.store %dtypes, %dtypes_at : !llvm.ptr, !llvm.ptr
   llvm.store %results, %results_at : !llvm.ptr, !llvm.ptr
   llvm.store %outs, %outs_at : !llvm.ptr, !llvm.ptr
@@ -120,7 +109,7 @@ llvm.func internal @execute(%call: !llvm.ptr, %entry: !llvm.ptr, %count: i64) ->
   %ok = arith.constant 0 : i32
   %false = arith.constant false
   %null = llvm.mlir.zero : !llvm.ptr
-  %results_at = llvm.getelementptr %call[0, 3] : (!llvm.ptr) -> !llvm.ptr, !call
+  %results_at = llvm.getelementptr %call[0, $call.results] : (!llvm.ptr) -> !llvm.ptr, !call
   %results = llvm.load %results_at : !llvm.ptr -> !llvm.ptr
   scf.for %k = %zero to %count step %one : i64 {
     %at = llvm.getelementptr %results[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
@@ -176,9 +165,9 @@ llvm.func internal @failure_of(%call: !llvm.ptr) -> !llvm.ptr {
   llvm.cond_br %is_check, ^describe, ^raise
 ^describe:
   %fields = llvm.load %call : !llvm.ptr -> !call
-  %failure = llvm.extractvalue %fields[6] : !call
-  %first = llvm.extractvalue %fields[7] : !call
-  %second = llvm.extractvalue %fields[8] : !call
+  %failure = llvm.extractvalue %fields[$call.failure] : !call
+  %first = llvm.extractvalue %fields[$call.first_detail] : !call
+  %second = llvm.extractvalue %fields[$call.second_detail] : !call
   %format = llvm.mlir.addressof @three_integers : !llvm.ptr
   %description = llvm.call @Py_BuildValue(%format, %failure, %first, %second) vararg(!llvm.func<ptr (ptr, ...)>)
       : (!llvm.ptr, i64, i64, i64) -> !llvm.ptr
@@ -190,8 +179,8 @@ llvm.func internal @failure_of(%call: !llvm.ptr) -> !llvm.ptr {
 // Releases the GIL if the call is long, or if `shows_long` says that it has become so.
 llvm.func internal @release_gil_if_long(%call: !llvm.ptr, %shows_long: i1) {
   %null = llvm.mlir.zero : !llvm.ptr
-  %state_at = llvm.getelementptr %call[0, 5] : (!llvm.ptr) -> !llvm.ptr, !call
-  %is_long_at = llvm.getelementptr %call[0, 10] : (!llvm.ptr) -> !llvm.ptr, !call
+  %state_at = llvm.getelementptr %call[0, $call.thread_state] : (!llvm.ptr) -> !llvm.ptr, !call
+  %is_long_at = llvm.getelementptr %call[0, $call.is_long] : (!llvm.ptr) -> !llvm.ptr, !call
   %was_long = llvm.load %is_long_at : !llvm.ptr -> i1
   %is_long = arith.ori %was_long, %shows_long : i1
   %saved = llvm.load %state_at : !llvm.ptr -> !llvm.ptr
@@ -207,7 +196,7 @@ llvm.func internal @release_gil_if_long(%call: !llvm.ptr, %shows_long: i1) {
 
 llvm.func internal @take_gil(%call: !llvm.ptr) {
   %null = llvm.mlir.zero : !llvm.ptr
-  %state_at = llvm.getelementptr %call[0, 5] : (!llvm.ptr) -> !llvm.ptr, !call
+  %state_at = llvm.getelementptr %call[0, $call.thread_state] : (!llvm.ptr) -> !llvm.ptr, !call
   %state = llvm.load %state_at : !llvm.ptr -> !llvm.ptr
   %is_released = llvm.icmp "ne" %state, %null : !llvm.ptr
   scf.if %is_released {
@@ -220,14 +209,15 @@ llvm.func internal @take_gil(%call: !llvm.ptr) {
 // What follows an object's PyObject header.
 llvm.func internal @fields_of(%object: !llvm.ptr) -> !llvm.ptr {
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %header = llvm.load %python : !llvm.ptr -> i64
+  %header_at = llvm.getelementptr %python[0, $python.header_bytes] : (!llvm.ptr) -> !llvm.ptr, !python
+  %header = llvm.load %header_at : !llvm.ptr -> i64
   %fields = llvm.getelementptr %object[%header] : (!llvm.ptr, i64) -> !llvm.ptr, i8
   llvm.return %fields : !llvm.ptr
 }
 
 llvm.func internal @is_pooled(%bytes: i64) -> i1 {
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %least_at = llvm.getelementptr %python[0, 7] : (!llvm.ptr) -> !llvm.ptr, !python
+  %least_at = llvm.getelementptr %python[0, $python.pooled_bytes] : (!llvm.ptr) -> !llvm.ptr, !python
   %least = llvm.load %least_at : !llvm.ptr -> i64
   %is_pooled = arith.cmpi uge, %bytes, %least : i64
   llvm.return %is_pooled : i1
@@ -238,8 +228,8 @@ llvm.func internal @new_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr) 
   %flags = arith.constant 0 : i32
   %null = llvm.mlir.zero : !llvm.ptr
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %type_at = llvm.getelementptr %python[0, 3] : (!llvm.ptr) -> !llvm.ptr, !python
-  %new_at = llvm.getelementptr %python[0, 4] : (!llvm.ptr) -> !llvm.ptr, !python
+  %type_at = llvm.getelementptr %python[0, $python.array_type] : (!llvm.ptr) -> !llvm.ptr, !python
+  %new_at = llvm.getelementptr %python[0, $python.new_from_descr] : (!llvm.ptr) -> !llvm.ptr, !python
   %type = llvm.load %type_at : !llvm.ptr -> !llvm.ptr
   %new_from_descr = llvm.load %new_at : !llvm.ptr -> !llvm.ptr
   llvm.call @Py_IncRef(%dtype) : (!llvm.ptr) -> ()  // The array steals it.
@@ -257,8 +247,8 @@ llvm.func internal @new_pooled_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llv
   %traceback_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
   %python_at = llvm.mlir.addressof @python : !llvm.ptr
   %python = llvm.load %python_at : !llvm.ptr -> !python
-  %set_handler = llvm.extractvalue %python[5] : !python
-  %pool = llvm.extractvalue %python[6] : !python
+  %set_handler = llvm.extractvalue %python[$python.set_handler] : !python
+  %pool = llvm.extractvalue %python[$python.pool_handler] : !python
   %usual = llvm.call %set_handler(%pool) : !llvm.ptr, (!llvm.ptr) -> !llvm.ptr
   %was_set = llvm.icmp "ne" %usual, %null : !llvm.ptr
   llvm.cond_br %was_set, ^allocate, ^raise
@@ -281,13 +271,13 @@ llvm.func internal @new_pooled_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llv
 llvm.func internal @has_shape(%fields: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr) -> i1 {
   %same = arith.constant 0 : i32
   %eight = arith.constant 8 : i64
-  %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+  %rank_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
   %ndim = llvm.load %rank_at : !llvm.ptr -> i32
   %own_rank = arith.extsi %ndim : i32 to i64
   %has_rank = arith.cmpi eq, %own_rank, %rank : i64
   llvm.cond_br %has_rank, ^compare, ^return(%has_rank : i1)
 ^compare:
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
   %own_sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
   %length = arith.muli %rank, %eight : i64
   %order = llvm.call @memcmp(%own_sizes, %sizes, %length) : (!llvm.ptr, !llvm.ptr, i64) -> i32
@@ -299,9 +289,11 @@ llvm.func internal @has_shape(%fields: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr)
 
 // Needs no GIL: the call holds a reference to each argument.
 llvm.func @linfuse_argument(%call: !llvm.ptr, %number: i64) -> !llvm.ptr {
-  %slots = llvm.load %call : !llvm.ptr -> !llvm.ptr
+  %slots_at = llvm.getelementptr %call[0, $call.arguments] : (!llvm.ptr) -> !llvm.ptr, !call
+  %slots = llvm.load %slots_at : !llvm.ptr -> !llvm.ptr
   %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
   llvm.return %fields : !llvm.ptr
 }
 
@@ -312,7 +304,7 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
   %null = llvm.mlir.zero : !llvm.ptr
   llvm.call @take_gil(%call) : (!llvm.ptr) -> ()
   %is_large = llvm.call @is_pooled(%bytes) : (i64) -> i1
-  %provide_at = llvm.getelementptr %call[0, 2] : (!llvm.ptr) -> !llvm.ptr, !call
+  %provide_at = llvm.getelementptr %call[0, $call.provide] : (!llvm.ptr) -> !llvm.ptr, !call
   %provide = llvm.load %provide_at : !llvm.ptr -> !llvm.ptr
   %provides = llvm.icmp "ne" %provide, %null : !llvm.ptr
   llvm.cond_br %provides, ^ask, ^look_for_out
@@ -322,13 +314,14 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
       vararg(!llvm.func<ptr (ptr, ptr, ...)>) : (!llvm.ptr, !llvm.ptr, i64, i64, !llvm.ptr) -> !llvm.ptr
   llvm.br ^check(%provided : !llvm.ptr)
 ^look_for_out:
-  %outs_at = llvm.getelementptr %call[0, 9] : (!llvm.ptr) -> !llvm.ptr, !call
+  %outs_at = llvm.getelementptr %call[0, $call.outs] : (!llvm.ptr) -> !llvm.ptr, !call
   %outs = llvm.load %outs_at : !llvm.ptr -> !llvm.ptr
   %has_out = llvm.icmp "ne" %outs, %null : !llvm.ptr
   llvm.cond_br %has_out, ^measure_out, ^new
 ^measure_out:
   %out = llvm.getelementptr %outs[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-  %out_fields = llvm.load %out : !llvm.ptr -> !llvm.ptr
+  %out_fields_at = llvm.getelementptr %out[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %out_fields = llvm.load %out_fields_at : !llvm.ptr -> !llvm.ptr
   %fits = llvm.call @has_shape(%out_fields, %rank, %sizes) : (!llvm.ptr, i64, !llvm.ptr) -> i1
   llvm.cond_br %fits, ^out_fits, ^decline
 ^decline:
@@ -336,17 +329,17 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
   llvm.call @linfuse_fail(%call, %declined, %zero, %zero) : (!llvm.ptr, i64, i64, i64) -> ()
   llvm.br ^failed
 ^out_fits:
-  %is_copied_at = llvm.getelementptr %out[0, 3] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %is_copied_at = llvm.getelementptr %out[0, $slot.is_copied] : (!llvm.ptr) -> !llvm.ptr, !slot
   %is_copied = llvm.load %is_copied_at : !llvm.ptr -> i64
   %is_direct = arith.cmpi eq, %is_copied, %zero : i64
   llvm.cond_br %is_direct, ^take_out, ^new
 ^take_out:
-  %given_at = llvm.getelementptr %out[0, 1] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %given_at = llvm.getelementptr %out[0, $slot.object] : (!llvm.ptr) -> !llvm.ptr, !slot
   %given = llvm.load %given_at : !llvm.ptr -> !llvm.ptr
   llvm.call @Py_IncRef(%given) : (!llvm.ptr) -> ()
   llvm.br ^keep(%given : !llvm.ptr)
 ^new:
-  %dtypes_at = llvm.getelementptr %call[0, 1] : (!llvm.ptr) -> !llvm.ptr, !call
+  %dtypes_at = llvm.getelementptr %call[0, $call.dtypes] : (!llvm.ptr) -> !llvm.ptr, !call
   %dtypes = llvm.load %dtypes_at : !llvm.ptr -> !llvm.ptr
   %dtype = llvm.call @PyTuple_GetItem(%dtypes, %number) : (!llvm.ptr, i64) -> !llvm.ptr
   llvm.cond_br %is_large, ^from_pool, ^from_numpy
@@ -364,14 +357,15 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
   %exists = llvm.icmp "ne" %made, %null : !llvm.ptr
   llvm.cond_br %exists, ^keep(%made : !llvm.ptr), ^failed
 ^keep(%array: !llvm.ptr):
-  %results_at = llvm.getelementptr %call[0, 3] : (!llvm.ptr) -> !llvm.ptr, !call
+  %results_at = llvm.getelementptr %call[0, $call.results] : (!llvm.ptr) -> !llvm.ptr, !call
   %results = llvm.load %results_at : !llvm.ptr -> !llvm.ptr
   %at = llvm.getelementptr %results[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
   %replaced = llvm.load %at : !llvm.ptr -> !llvm.ptr
   llvm.store %array, %at : !llvm.ptr, !llvm.ptr
   llvm.call @Py_DecRef(%replaced) : (!llvm.ptr) -> ()
   %fields = llvm.call @fields_of(%array) : (!llvm.ptr) -> !llvm.ptr
-  %data = llvm.load %fields : !llvm.ptr -> !llvm.ptr
+  %data_at = llvm.getelementptr %fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+  %data = llvm.load %data_at : !llvm.ptr -> !llvm.ptr
   llvm.call @release_gil_if_long(%call, %is_large) : (!llvm.ptr, i1) -> ()
   llvm.return %data : !llvm.ptr
 ^failed:
@@ -381,12 +375,12 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
 // Records a failed check, unless another thread's came first.
 llvm.func @linfuse_fail(%call: !llvm.ptr, %failure: i64, %first: i64, %second: i64) {
   %none = arith.constant 0 : i64
-  %failure_at = llvm.getelementptr %call[0, 6] : (!llvm.ptr) -> !llvm.ptr, !call
+  %failure_at = llvm.getelementptr %call[0, $call.failure] : (!llvm.ptr) -> !llvm.ptr, !call
   %exchange = llvm.cmpxchg %failure_at, %none, %failure monotonic monotonic : !llvm.ptr, i64
   %is_first = llvm.extractvalue %exchange[1] : !llvm.struct<(i64, i1)>
   scf.if %is_first {
-    %first_at = llvm.getelementptr %call[0, 7] : (!llvm.ptr) -> !llvm.ptr, !call
-    %second_at = llvm.getelementptr %call[0, 8] : (!llvm.ptr) -> !llvm.ptr, !call
+    %first_at = llvm.getelementptr %call[0, $call.first_detail] : (!llvm.ptr) -> !llvm.ptr, !call
+    %second_at = llvm.getelementptr %call[0, $call.second_detail] : (!llvm.ptr) -> !llvm.ptr, !call
     llvm.store %first, %first_at : i64, !llvm.ptr
     llvm.store %second, %second_at : i64, !llvm.ptr
   }
@@ -415,7 +409,7 @@ llvm.func @linfuse_parallel(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr
   llvm.return %own_status : i32
 ^several:
   llvm.call @run_tasks(%call, %task, %data, %count) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64) -> ()
-  %failure_at = llvm.getelementptr %call[0, 6] : (!llvm.ptr) -> !llvm.ptr, !call
+  %failure_at = llvm.getelementptr %call[0, $call.failure] : (!llvm.ptr) -> !llvm.ptr, !call
   %failure = llvm.load %failure_at : !llvm.ptr -> i64
   %status = arith.trunci %failure : i64 to i32
   llvm.return %status : i32

@@ -1,16 +1,5 @@
 // The dispatcher: finds the record that a call matches and runs its code, without any Python.
-// dispatch.py writes the table and the records.
-
-// The list of records, an object and the name of an attribute of it that must be None, the number
-// of calls served, and the position of the record that served the last one.
-!table = !llvm.struct<(ptr, ptr, ptr, i64, i64)>
-
-// 0 the entry               3 the number of slots         6 whether the call is known to be long
-// 1 the results' dtypes     4 how many are for `out=`     7 gives the exception for a failure
-// 2 the number of results   5 `pack`, see `returned`      8 how many arguments are returned too
-// The numbers of those arguments follow, and then three patterns: of the arguments, of the keyword
-// arguments, and of all else.
-!record = !llvm.struct<(ptr, ptr, i64, i64, i64, ptr, i64, ptr, i64)>
+// dispatcher.py writes the table and the records.
 
 llvm.func @PyObject_CallObject(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
 llvm.func @PyByteArray_AsString(!llvm.ptr) -> !llvm.ptr
@@ -18,24 +7,24 @@ llvm.func @PyBytes_AsString(!llvm.ptr) -> !llvm.ptr
 llvm.func @PyErr_SetObject(!llvm.ptr, !llvm.ptr)
 
 // The builtin `dispatch(args, kwargs)`. NotImplemented leaves the call to Python.
-// `self` and each record are tuples of the words above and the objects that those name.
+// `self` and each record are tuples of a `table` or a `record`, and the objects that it points to.
 llvm.func @dispatch(%self: !llvm.ptr, %given: !llvm.ptr, %two: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %none_at = llvm.getelementptr %python[0, 1] : (!llvm.ptr) -> !llvm.ptr, !python
-  %miss_at = llvm.getelementptr %python[0, 2] : (!llvm.ptr) -> !llvm.ptr, !python
+  %none_at = llvm.getelementptr %python[0, $python.none] : (!llvm.ptr) -> !llvm.ptr, !python
+  %miss_at = llvm.getelementptr %python[0, $python.not_implemented] : (!llvm.ptr) -> !llvm.ptr, !python
   %none = llvm.load %none_at : !llvm.ptr -> !llvm.ptr
   %miss = llvm.load %miss_at : !llvm.ptr -> !llvm.ptr
   %table_words = llvm.call @PyTuple_GetItem(%self, %zero) : (!llvm.ptr, i64) -> !llvm.ptr
   %table = llvm.call @PyByteArray_AsString(%table_words) : (!llvm.ptr) -> !llvm.ptr
-  %watched_at = llvm.getelementptr %table[0, 1] : (!llvm.ptr) -> !llvm.ptr, !table
+  %watched_at = llvm.getelementptr %table[0, $table.watched] : (!llvm.ptr) -> !llvm.ptr, !table
   %watched = llvm.load %watched_at : !llvm.ptr -> !llvm.ptr
   %watches = llvm.icmp "ne" %watched, %none : !llvm.ptr
   llvm.cond_br %watches, ^watch, ^search
 ^watch:
-  %name_at = llvm.getelementptr %table[0, 2] : (!llvm.ptr) -> !llvm.ptr, !table
+  %name_at = llvm.getelementptr %table[0, $table.name] : (!llvm.ptr) -> !llvm.ptr, !table
   %name = llvm.load %name_at : !llvm.ptr -> !llvm.ptr
   %attribute = llvm.call @PyObject_GetAttr(%watched, %name) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   llvm.call @Py_DecRef(%attribute) : (!llvm.ptr) -> ()
@@ -45,9 +34,10 @@ llvm.func @dispatch(%self: !llvm.ptr, %given: !llvm.ptr, %two: i64) -> !llvm.ptr
   llvm.call @PyErr_Clear() : () -> ()
   llvm.br ^miss
 ^search:
-  %records = llvm.load %table : !llvm.ptr -> !llvm.ptr
+  %records_at = llvm.getelementptr %table[0, $table.records] : (!llvm.ptr) -> !llvm.ptr, !table
+  %records = llvm.load %records_at : !llvm.ptr -> !llvm.ptr
   %count = llvm.call @PyList_Size(%records) : (!llvm.ptr) -> i64
-  %last_at = llvm.getelementptr %table[0, 4] : (!llvm.ptr) -> !llvm.ptr, !table
+  %last_at = llvm.getelementptr %table[0, $table.last_hit] : (!llvm.ptr) -> !llvm.ptr, !table
   %last = llvm.load %last_at : !llvm.ptr -> i64
   llvm.br ^next(%count, %last : i64, i64)
 ^next(%left: i64, %proposed: i64):
@@ -66,7 +56,7 @@ llvm.func @dispatch(%self: !llvm.ptr, %given: !llvm.ptr, %two: i64) -> !llvm.ptr
   %is_declined = llvm.icmp "eq" %outcome, %miss : !llvm.ptr
   llvm.cond_br %is_declined, ^miss, ^served
 ^served:
-  %hits_at = llvm.getelementptr %table[0, 3] : (!llvm.ptr) -> !llvm.ptr, !table
+  %hits_at = llvm.getelementptr %table[0, $table.hits] : (!llvm.ptr) -> !llvm.ptr, !table
   %hits = llvm.load %hits_at : !llvm.ptr -> i64
   %more = arith.addi %hits, %one : i64
   llvm.store %more, %hits_at : i64, !llvm.ptr
@@ -84,10 +74,10 @@ llvm.func internal @attempt(%owner: !llvm.ptr, %given: !llvm.ptr, %none: !llvm.p
   %null = llvm.mlir.zero : !llvm.ptr
   %words = llvm.call @PyTuple_GetItem(%owner, %zero) : (!llvm.ptr, i64) -> !llvm.ptr
   %record = llvm.call @PyBytes_AsString(%words) : (!llvm.ptr) -> !llvm.ptr
-  %count_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
+  %count_at = llvm.getelementptr %record[0, $record.slots] : (!llvm.ptr) -> !llvm.ptr, !record
   %count = llvm.load %count_at : !llvm.ptr -> i64
   %slots = llvm.alloca %count x !slot : (i64) -> !llvm.ptr
-  %extra_at = llvm.getelementptr %record[0, 8] : (!llvm.ptr) -> !llvm.ptr, !record
+  %extra_at = llvm.getelementptr %record[0, $record.returned] : (!llvm.ptr) -> !llvm.ptr, !record
   %extra = llvm.load %extra_at : !llvm.ptr -> i64
   %numbers = llvm.getelementptr %record[1] : (!llvm.ptr) -> !llvm.ptr, !record
   %of_args = llvm.getelementptr %numbers[%extra] : (!llvm.ptr, i64) -> !llvm.ptr, i64
@@ -111,7 +101,7 @@ llvm.func internal @attempt(%owner: !llvm.ptr, %given: !llvm.ptr, %none: !llvm.p
   %false = arith.constant false
   %is_long = scf.for %k = %zero to %count step %one iter_args(%any = %false) -> i1 : i64 {
     %slot = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-    %object_at = llvm.getelementptr %slot[0, 1] : (!llvm.ptr) -> !llvm.ptr, !slot
+    %object_at = llvm.getelementptr %slot[0, $slot.object] : (!llvm.ptr) -> !llvm.ptr, !slot
     %object = llvm.load %object_at : !llvm.ptr -> !llvm.ptr
     llvm.call @Py_IncRef(%object) : (!llvm.ptr) -> ()
     %is_large = llvm.call @is_large(%slot) : (!llvm.ptr) -> i1
@@ -120,7 +110,7 @@ llvm.func internal @attempt(%owner: !llvm.ptr, %given: !llvm.ptr, %none: !llvm.p
   }
   %outcome = llvm.call @serve(%record, %slots, %is_long) : (!llvm.ptr, !llvm.ptr, i1) -> !llvm.ptr
   scf.for %k = %zero to %count step %one : i64 {
-    %object_at = llvm.getelementptr %slots[%k, 1] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+    %object_at = llvm.getelementptr %slots[%k, $slot.object] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
     %object = llvm.load %object_at : !llvm.ptr -> !llvm.ptr
     llvm.call @Py_DecRef(%object) : (!llvm.ptr) -> ()
   }
@@ -135,9 +125,10 @@ llvm.func internal @is_large(%slot: !llvm.ptr) -> i1 {
   %zero = arith.constant 0 : i32
   %step = arith.constant 1 : i32
   %one = arith.constant 1 : i64
-  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-  %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
+  %rank_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
   %rank = llvm.load %rank_at : !llvm.ptr -> i32
   %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
   %elements = scf.for %k = %zero to %rank step %step iter_args(%product = %one) -> i64 : i32 {
@@ -149,7 +140,7 @@ llvm.func internal @is_large(%slot: !llvm.ptr) -> i1 {
     scf.yield %larger : i64
   }
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %least_at = llvm.getelementptr %python[0, 9] : (!llvm.ptr) -> !llvm.ptr, !python
+  %least_at = llvm.getelementptr %python[0, $python.long_elements] : (!llvm.ptr) -> !llvm.ptr, !python
   %least = llvm.load %least_at : !llvm.ptr -> i64
   %is_large = arith.cmpi uge, %elements, %least : i64
   llvm.return %is_large : i1
@@ -162,28 +153,30 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
   %one = arith.constant 1 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %call = llvm.alloca %one x !call : (i64) -> !llvm.ptr
-  %dtypes_at = llvm.getelementptr %record[0, 1] : (!llvm.ptr) -> !llvm.ptr, !record
-  %count_at = llvm.getelementptr %record[0, 2] : (!llvm.ptr) -> !llvm.ptr, !record
-  %outs_at = llvm.getelementptr %record[0, 4] : (!llvm.ptr) -> !llvm.ptr, !record
-  %known_at = llvm.getelementptr %record[0, 6] : (!llvm.ptr) -> !llvm.ptr, !record
-  %entry = llvm.load %record : !llvm.ptr -> !llvm.ptr
+  %dtypes_at = llvm.getelementptr %record[0, $record.dtypes] : (!llvm.ptr) -> !llvm.ptr, !record
+  %count_at = llvm.getelementptr %record[0, $record.results] : (!llvm.ptr) -> !llvm.ptr, !record
+  %outs_at = llvm.getelementptr %record[0, $record.outs] : (!llvm.ptr) -> !llvm.ptr, !record
+  %known_at = llvm.getelementptr %record[0, $record.is_long] : (!llvm.ptr) -> !llvm.ptr, !record
+  %entry_at = llvm.getelementptr %record[0, $record.entry] : (!llvm.ptr) -> !llvm.ptr, !record
+  %entry = llvm.load %entry_at : !llvm.ptr -> !llvm.ptr
   %dtypes = llvm.load %dtypes_at : !llvm.ptr -> !llvm.ptr
   %count = llvm.load %count_at : !llvm.ptr -> i64
   %outs = llvm.load %outs_at : !llvm.ptr -> i64
   %known = llvm.load %known_at : !llvm.ptr -> i64
-  %extra_at = llvm.getelementptr %record[0, 8] : (!llvm.ptr) -> !llvm.ptr, !record
+  %extra_at = llvm.getelementptr %record[0, $record.returned] : (!llvm.ptr) -> !llvm.ptr, !record
   %extra = llvm.load %extra_at : !llvm.ptr -> i64
   %total = arith.addi %count, %extra : i64
   %results = llvm.alloca %total x !llvm.ptr : (i64) -> !llvm.ptr
   %was_long = arith.cmpi ne, %known, %zero : i64
   %is_long = arith.ori %was_long, %has_large : i1
-  %all_at = llvm.getelementptr %record[0, 3] : (!llvm.ptr) -> !llvm.ptr, !record
+  %all_at = llvm.getelementptr %record[0, $record.slots] : (!llvm.ptr) -> !llvm.ptr, !record
   %all = llvm.load %all_at : !llvm.ptr -> i64
   scf.if %is_long {  // Otherwise the code reads the sizes before it can give up the GIL.
     scf.for %k = %outs to %all step %one : i64 {
       %slot = llvm.getelementptr %slots[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-      %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-      %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+      %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+      %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
+      %rank_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
       %rank = llvm.load %rank_at : !llvm.ptr -> i32
       %room = llvm.alloca %rank x !llvm.array<2 x i64> : (i32) -> !llvm.ptr
       llvm.call @pin(%slot, %rank, %room) : (!llvm.ptr, i32, !llvm.ptr) -> ()
@@ -210,24 +203,24 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
     %numbers = llvm.getelementptr %record[1] : (!llvm.ptr) -> !llvm.ptr, !record
     %number_at = llvm.getelementptr %numbers[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i64
     %number = llvm.load %number_at : !llvm.ptr -> i64
-    %object_at = llvm.getelementptr %arguments[%number, 1] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+    %object_at = llvm.getelementptr %arguments[%number, $slot.object] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
     %object = llvm.load %object_at : !llvm.ptr -> !llvm.ptr
     %position = arith.addi %count, %k : i64
     %result_at = llvm.getelementptr %results[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
     llvm.call @Py_IncRef(%object) : (!llvm.ptr) -> ()
     llvm.store %object, %result_at : !llvm.ptr, !llvm.ptr
   }
-  %pack_at = llvm.getelementptr %record[0, 5] : (!llvm.ptr) -> !llvm.ptr, !record
+  %pack_at = llvm.getelementptr %record[0, $record.pack] : (!llvm.ptr) -> !llvm.ptr, !record
   %pack = llvm.load %pack_at : !llvm.ptr -> !llvm.ptr
   %returned = llvm.call @returned(%results, %total, %pack) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
   llvm.return %returned : !llvm.ptr
 ^failed:
-  %failure_at = llvm.getelementptr %call[0, 6] : (!llvm.ptr) -> !llvm.ptr, !call
+  %failure_at = llvm.getelementptr %call[0, $call.failure] : (!llvm.ptr) -> !llvm.ptr, !call
   %failure = llvm.load %failure_at : !llvm.ptr -> i64
   %is_declined = arith.cmpi slt, %failure, %zero : i64
   llvm.cond_br %is_declined, ^decline, ^explain
 ^explain:
-  %explain_at = llvm.getelementptr %record[0, 7] : (!llvm.ptr) -> !llvm.ptr, !record
+  %explain_at = llvm.getelementptr %record[0, $record.explain] : (!llvm.ptr) -> !llvm.ptr, !record
   %explain = llvm.load %explain_at : !llvm.ptr -> !llvm.ptr
   %description = llvm.call @failure_of(%call) : (!llvm.ptr) -> !llvm.ptr
   %error = llvm.call @call_with(%explain, %description) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
@@ -242,7 +235,7 @@ llvm.func internal @serve(%record: !llvm.ptr, %slots: !llvm.ptr, %has_large: i1)
   llvm.return %null : !llvm.ptr
 ^decline:
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %miss_at = llvm.getelementptr %python[0, 2] : (!llvm.ptr) -> !llvm.ptr, !python
+  %miss_at = llvm.getelementptr %python[0, $python.not_implemented] : (!llvm.ptr) -> !llvm.ptr, !python
   %miss = llvm.load %miss_at : !llvm.ptr -> !llvm.ptr
   llvm.return %miss : !llvm.ptr
 }
@@ -253,24 +246,28 @@ llvm.func internal @pin(%slot: !llvm.ptr, %rank: i32, %room: !llvm.ptr) {
   %eight = arith.constant 8 : i64
   %axes = arith.extui %rank : i32 to i64
   %bytes = arith.muli %axes, %eight : i64
-  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-  %own = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %data = llvm.load %fields : !llvm.ptr -> !llvm.ptr
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
-  %strides_at = llvm.getelementptr %fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
+  %own = llvm.getelementptr %slot[0, $slot.data] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %data_at = llvm.getelementptr %fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+  %data = llvm.load %data_at : !llvm.ptr -> !llvm.ptr
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
+  %strides_at = llvm.getelementptr %fields[0, $array.strides] : (!llvm.ptr) -> !llvm.ptr, !array
   %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
   %strides = llvm.load %strides_at : !llvm.ptr -> !llvm.ptr
   %rest = llvm.getelementptr %room[%axes] : (!llvm.ptr, i64) -> !llvm.ptr, i64
   "llvm.intr.memcpy"(%room, %sizes, %bytes) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
   "llvm.intr.memcpy"(%rest, %strides, %bytes) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()
-  %own_rank_at = llvm.getelementptr %own[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
-  %own_sizes_at = llvm.getelementptr %own[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
-  %own_strides_at = llvm.getelementptr %own[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
-  llvm.store %data, %own : !llvm.ptr, !llvm.ptr
+  %own_rank_at = llvm.getelementptr %own[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
+  %own_sizes_at = llvm.getelementptr %own[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
+  %own_strides_at = llvm.getelementptr %own[0, $array.strides] : (!llvm.ptr) -> !llvm.ptr, !array
+  %own_data_at = llvm.getelementptr %own[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+  llvm.store %data, %own_data_at : !llvm.ptr, !llvm.ptr
   llvm.store %rank, %own_rank_at : i32, !llvm.ptr
   llvm.store %room, %own_sizes_at : !llvm.ptr, !llvm.ptr
   llvm.store %rest, %own_strides_at : !llvm.ptr, !llvm.ptr
-  llvm.store %own, %slot : !llvm.ptr, !llvm.ptr
+  %slot_fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %own, %slot_fields_at : !llvm.ptr, !llvm.ptr
   llvm.return
 }
 
@@ -287,10 +284,10 @@ llvm.func internal @call_with(%function: !llvm.ptr, %arguments: !llvm.ptr) -> !l
   llvm.return %null : !llvm.ptr
 }
 
-// The only result if `pack` is 0, their tuple if it is 1, and else `pack(*results)`.
+// The only result or their tuple if `pack` is a `Pack`, and else `pack(*results)`.
 llvm.func internal @returned(%results: !llvm.ptr, %count: i64, %pack: !llvm.ptr) -> !llvm.ptr {
   %way = llvm.ptrtoint %pack : !llvm.ptr to i64
-  llvm.switch %way : i64, ^other [0: ^only, 1: ^tuple]
+  llvm.switch %way : i64, ^other [$Pack.ONLY: ^only, $Pack.TUPLE: ^tuple]
 ^only:
   %only = llvm.load %results : !llvm.ptr -> !llvm.ptr
   llvm.return %only : !llvm.ptr
@@ -310,13 +307,15 @@ llvm.func internal @span_of(%slot: !llvm.ptr, %start_at: !llvm.ptr, %stop_at: !l
   %step = arith.constant 1 : i32
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-  %itemsize_at = llvm.getelementptr %slot[0, 2] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
-  %strides_at = llvm.getelementptr %fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
+  %itemsize_at = llvm.getelementptr %slot[0, $slot.itemsize] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %rank_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
+  %strides_at = llvm.getelementptr %fields[0, $array.strides] : (!llvm.ptr) -> !llvm.ptr, !array
   %itemsize = llvm.load %itemsize_at : !llvm.ptr -> i64
-  %data = llvm.load %fields : !llvm.ptr -> i64
+  %data_at = llvm.getelementptr %fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+  %data = llvm.load %data_at : !llvm.ptr -> i64
   %rank = llvm.load %rank_at : !llvm.ptr -> i32
   %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
   %strides = llvm.load %strides_at : !llvm.ptr -> !llvm.ptr
@@ -372,7 +371,7 @@ llvm.func internal @find_overlaps(%slots: !llvm.ptr, %outs: i64, %all: i64) -> i
       %now_out = arith.ori %any_out, %overlaps_out : i1
       scf.yield %now_any, %now_out : i1, i1
     }
-    %is_copied_at = llvm.getelementptr %out[0, 3] : (!llvm.ptr) -> !llvm.ptr, !slot
+    %is_copied_at = llvm.getelementptr %out[0, $slot.is_copied] : (!llvm.ptr) -> !llvm.ptr, !slot
     %is_copied = arith.extui %with_any : i1 to i64
     llvm.store %is_copied, %is_copied_at : i64, !llvm.ptr
     scf.yield %with_out : i1
@@ -382,7 +381,7 @@ llvm.func internal @find_overlaps(%slots: !llvm.ptr, %outs: i64, %all: i64) -> i
 
 // Puts the array of `out=` in the place of a result that was computed beside it.
 llvm.func internal @copy_to_out(%call: !llvm.ptr, %out: !llvm.ptr, %result_at: !llvm.ptr) {
-  %given_at = llvm.getelementptr %out[0, 1] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %given_at = llvm.getelementptr %out[0, $slot.object] : (!llvm.ptr) -> !llvm.ptr, !slot
   %given = llvm.load %given_at : !llvm.ptr -> !llvm.ptr
   %result = llvm.load %result_at : !llvm.ptr -> !llvm.ptr
   %is_beside = llvm.icmp "ne" %result, %given : !llvm.ptr
@@ -390,9 +389,9 @@ llvm.func internal @copy_to_out(%call: !llvm.ptr, %out: !llvm.ptr, %result_at: !
     %zero = arith.constant 0 : i32
     %step = arith.constant 1 : i32
     %fields = llvm.call @fields_of(%result) : (!llvm.ptr) -> !llvm.ptr
-    %rank_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
-    %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
-    %itemsize_at = llvm.getelementptr %out[0, 2] : (!llvm.ptr) -> !llvm.ptr, !slot
+    %rank_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
+    %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
+    %itemsize_at = llvm.getelementptr %out[0, $slot.itemsize] : (!llvm.ptr) -> !llvm.ptr, !slot
     %rank = llvm.load %rank_at : !llvm.ptr -> i32
     %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
     %itemsize = llvm.load %itemsize_at : !llvm.ptr -> i64
@@ -402,9 +401,12 @@ llvm.func internal @copy_to_out(%call: !llvm.ptr, %out: !llvm.ptr, %result_at: !
       %larger = arith.muli %product, %size : i64
       scf.yield %larger : i64
     }
-    %out_fields = llvm.load %out : !llvm.ptr -> !llvm.ptr
-    %target = llvm.load %out_fields : !llvm.ptr -> !llvm.ptr
-    %source = llvm.load %fields : !llvm.ptr -> !llvm.ptr
+    %out_fields_at = llvm.getelementptr %out[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+    %out_fields = llvm.load %out_fields_at : !llvm.ptr -> !llvm.ptr
+    %target_at = llvm.getelementptr %out_fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+    %target = llvm.load %target_at : !llvm.ptr -> !llvm.ptr
+    %source_at = llvm.getelementptr %fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+    %source = llvm.load %source_at : !llvm.ptr -> !llvm.ptr
     %is_large = llvm.call @is_pooled(%bytes) : (i64) -> i1
     llvm.call @release_gil_if_long(%call, %is_large) : (!llvm.ptr, i1) -> ()
     "llvm.intr.memcpy"(%target, %source, %bytes) {isVolatile = false} : (!llvm.ptr, !llvm.ptr, i64) -> ()

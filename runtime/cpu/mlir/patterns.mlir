@@ -1,16 +1,6 @@
 // Matches Python objects against the patterns that patterns.py writes, and fills the slots of a
 // call as it goes. It runs no Python code, keeps the GIL and raises nothing.
 
-// A node: its kind, the exact type of the object or NULL for any, and two operands. Its children
-// follow it. `Node` in patterns.py says what the operands of each kind are.
-!node = !llvm.struct<(i64, ptr, i64, i64)>
-
-// After the node of an array: the class and byte order of its dtype, the flags that matter, their
-// values, and its rank. Then for each axis: a size and whether the array has it, and a stride
-// and whether the array has it.
-!wanted = !llvm.struct<(ptr, i64, i64, i64, i64)>
-!axis = !llvm.struct<(i64, i64, i64, i64)>
-
 llvm.func @PyObject_RichCompareBool(!llvm.ptr, !llvm.ptr, i32) -> i32
 llvm.func @PyFloat_AsDouble(!llvm.ptr) -> f64
 llvm.func @PyLong_AsLongLongAndOverflow(!llvm.ptr, !llvm.ptr) -> i64
@@ -27,27 +17,31 @@ llvm.func @PyDict_Next(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %header = llvm.load %python : !llvm.ptr -> i64
+  %header_at = llvm.getelementptr %python[0, $python.header_bytes] : (!llvm.ptr) -> !llvm.ptr, !python
+  %header = llvm.load %header_at : !llvm.ptr -> i64
   %fields = llvm.getelementptr %object[%header] : (!llvm.ptr, i64) -> !llvm.ptr, i8
   %type_at = llvm.getelementptr %fields[-1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr  // It ends the header.
   %type = llvm.load %type_at : !llvm.ptr -> !llvm.ptr
-  %wanted_at = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
+  %wanted_at = llvm.getelementptr %node[0, $node.type] : (!llvm.ptr) -> !llvm.ptr, !node
   %wanted = llvm.load %wanted_at : !llvm.ptr -> !llvm.ptr
   %is_any = llvm.icmp "eq" %wanted, %null : !llvm.ptr
   %is_exact = llvm.icmp "eq" %wanted, %type : !llvm.ptr
   %has_type = arith.ori %is_any, %is_exact : i1
   llvm.cond_br %has_type, ^choose, ^no
 ^choose:
-  %kind = llvm.load %node : !llvm.ptr -> i64
-  %a_at = llvm.getelementptr %node[0, 2] : (!llvm.ptr) -> !llvm.ptr, !node
-  %b_at = llvm.getelementptr %node[0, 3] : (!llvm.ptr) -> !llvm.ptr, !node
+  %kind_at = llvm.getelementptr %node[0, $node.kind] : (!llvm.ptr) -> !llvm.ptr, !node
+  %kind = llvm.load %kind_at : !llvm.ptr -> i64
+  %a_at = llvm.getelementptr %node[0, $node.a] : (!llvm.ptr) -> !llvm.ptr, !node
+  %b_at = llvm.getelementptr %node[0, $node.b] : (!llvm.ptr) -> !llvm.ptr, !node
   %a = llvm.load %a_at : !llvm.ptr -> i64
   %b = llvm.load %b_at : !llvm.ptr -> i64
   %next = llvm.getelementptr %node[1] : (!llvm.ptr) -> !llvm.ptr, !node
   llvm.switch %kind : i64, ^leaf [
-    0: ^same, 1: ^equal, 2: ^bits, 3: ^tuple, 4: ^list, 5: ^dict, 6: ^all, 7: ^entry, 8: ^guard,
-    15: ^object, 16: ^item_of, 17: ^field, 18: ^length, 19: ^apart, 20: ^read_only, 21: ^contents,
-    22: ^identity, 23: ^one_owner
+    $Node.SAME: ^same, $Node.EQUAL: ^equal, $Node.BITS: ^bits, $Node.TUPLE: ^tuple,
+    $Node.LIST: ^list, $Node.DICT: ^dict, $Node.ALL: ^all, $Node.ENTRY: ^entry,
+    $Node.GUARD: ^guard, $Node.OBJECT: ^object, $Node.ITEM: ^item_of, $Node.FIELD: ^field,
+    $Node.LENGTH: ^length, $Node.APART: ^apart, $Node.READ_ONLY: ^read_only, $Node.CONTENTS: ^contents,
+    $Node.IDENTITY: ^identity, $Node.ONE_OWNER: ^one_owner
   ]
 ^same:
   %address = llvm.ptrtoint %object : !llvm.ptr to i64
@@ -105,7 +99,7 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   %key = llvm.inttoptr %b : i64 to !llvm.ptr
   %found = llvm.call @PyDict_GetItem(%dict, %key) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %is_missing = llvm.icmp "eq" %found, %null : !llvm.ptr
-  %missing_at = llvm.getelementptr %python[0, 2] : (!llvm.ptr) -> !llvm.ptr, !python
+  %missing_at = llvm.getelementptr %python[0, $python.not_implemented] : (!llvm.ptr) -> !llvm.ptr, !python
   %missing = llvm.load %missing_at : !llvm.ptr -> !llvm.ptr
   %entry = llvm.select %is_missing, %missing, %found : i1, !llvm.ptr
   llvm.br ^reached(%entry : !llvm.ptr)
@@ -141,7 +135,7 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   %no_flag = arith.constant 0 : i32
   %constant = llvm.inttoptr %a : i64 to !llvm.ptr
   %constant_fields = llvm.call @fields_of(%constant) : (!llvm.ptr) -> !llvm.ptr
-  %flags_at = llvm.getelementptr %constant_fields[0, 6] : (!llvm.ptr) -> !llvm.ptr, !array
+  %flags_at = llvm.getelementptr %constant_fields[0, $array.flags] : (!llvm.ptr) -> !llvm.ptr, !array
   %flags = llvm.load %flags_at : !llvm.ptr -> i32
   %flag = arith.andi %flags, %writeable : i32
   %is_read_only = arith.cmpi eq, %flag, %no_flag : i32
@@ -149,8 +143,10 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
 ^contents:
   %no_difference = arith.constant 0 : i32
   %compared = llvm.getelementptr %slots[%a] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-  %compared_fields = llvm.load %compared : !llvm.ptr -> !llvm.ptr
-  %data = llvm.load %compared_fields : !llvm.ptr -> !llvm.ptr
+  %compared_fields_at = llvm.getelementptr %compared[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %compared_fields = llvm.load %compared_fields_at : !llvm.ptr -> !llvm.ptr
+  %data_at = llvm.getelementptr %compared_fields[0, $array.data] : (!llvm.ptr) -> !llvm.ptr, !array
+  %data = llvm.load %data_at : !llvm.ptr -> !llvm.ptr
   %bytes = llvm.inttoptr %b : i64 to !llvm.ptr
   %old_data = llvm.call @PyBytes_AsString(%bytes) : (!llvm.ptr) -> !llvm.ptr
   %byte_count = llvm.call @PyObject_Size(%bytes) : (!llvm.ptr) -> i64
@@ -168,19 +164,21 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   llvm.return %after_guard : !llvm.ptr
 ^leaf:
   %slot = llvm.getelementptr %slots[%a] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-  %object_at = llvm.getelementptr %slot[0, 1] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %itemsize_at = llvm.getelementptr %slot[0, 2] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %object_at = llvm.getelementptr %slot[0, $slot.object] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %itemsize_at = llvm.getelementptr %slot[0, $slot.itemsize] : (!llvm.ptr) -> !llvm.ptr, !slot
   llvm.store %object, %object_at : !llvm.ptr, !llvm.ptr
   llvm.store %b, %itemsize_at : i64, !llvm.ptr
-  llvm.switch %kind : i64, ^number [9: ^array, 10: ^captured]
+  llvm.switch %kind : i64, ^number [$Node.ARRAY: ^array, $Node.CAPTURED: ^captured]
 ^array:
-  llvm.store %fields, %slot : !llvm.ptr, !llvm.ptr
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %fields, %fields_at : !llvm.ptr, !llvm.ptr
   %after_array = llvm.call @match_array(%next, %fields) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   llvm.return %after_array : !llvm.ptr
 ^captured:
   %captured = llvm.load %next : !llvm.ptr -> !llvm.ptr
   %captured_fields = llvm.getelementptr %captured[%header] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-  llvm.store %captured_fields, %slot : !llvm.ptr, !llvm.ptr
+  %slot_fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %captured_fields, %slot_fields_at : !llvm.ptr, !llvm.ptr
   %after_captured = llvm.getelementptr %next[1] : (!llvm.ptr) -> !llvm.ptr, i64
   llvm.return %after_captured : !llvm.ptr
 ^number:
@@ -239,14 +237,15 @@ llvm.func internal @has_one_owner(%slots: !llvm.ptr, %number: i64, %count: i64) 
 llvm.func internal @owner_of(%slot: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %ndarray_at = llvm.getelementptr %python[0, 3] : (!llvm.ptr) -> !llvm.ptr, !python
+  %ndarray_at = llvm.getelementptr %python[0, $python.array_type] : (!llvm.ptr) -> !llvm.ptr, !python
   %ndarray = llvm.load %ndarray_at : !llvm.ptr -> !llvm.ptr
-  %first = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-  %stand_in = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %first_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %first = llvm.load %first_at : !llvm.ptr -> !llvm.ptr
+  %stand_in = llvm.getelementptr %slot[0, $slot.data] : (!llvm.ptr) -> !llvm.ptr, !slot
   %is_number = llvm.icmp "eq" %first, %stand_in : !llvm.ptr
   llvm.cond_br %is_number, ^return(%null : !llvm.ptr), ^array(%first : !llvm.ptr)
 ^array(%fields: !llvm.ptr):
-  %base_at = llvm.getelementptr %fields[0, 4] : (!llvm.ptr) -> !llvm.ptr, !array
+  %base_at = llvm.getelementptr %fields[0, $array.base] : (!llvm.ptr) -> !llvm.ptr, !array
   %base = llvm.load %base_at : !llvm.ptr -> !llvm.ptr
   %is_last = llvm.icmp "eq" %base, %null : !llvm.ptr
   llvm.cond_br %is_last, ^return(%null : !llvm.ptr), ^base
@@ -298,42 +297,42 @@ llvm.func internal @match_dict(%first: !llvm.ptr, %count: i64, %dict: !llvm.ptr,
 llvm.func internal @match_array(%wanted: !llvm.ptr, %fields: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
   // A dtype is not compared by identity, as each array that was pickled has its own.
-  %dtype_at = llvm.getelementptr %fields[0, 5] : (!llvm.ptr) -> !llvm.ptr, !array
+  %dtype_at = llvm.getelementptr %fields[0, $array.dtype] : (!llvm.ptr) -> !llvm.ptr, !array
   %dtype = llvm.load %dtype_at : !llvm.ptr -> !llvm.ptr
   %dtype_fields = llvm.call @fields_of(%dtype) : (!llvm.ptr) -> !llvm.ptr
   %class_at = llvm.getelementptr %dtype_fields[-1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr
   %class = llvm.load %class_at : !llvm.ptr -> !llvm.ptr
-  %wanted_class = llvm.load %wanted : !llvm.ptr -> !llvm.ptr
+  %wanted_class_at = llvm.getelementptr %wanted[0, $wanted.dtype_class] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_class = llvm.load %wanted_class_at : !llvm.ptr -> !llvm.ptr
   %has_class = llvm.icmp "eq" %class, %wanted_class : !llvm.ptr
 
-  // A dtype's fields begin with its scalar type, kind, character and byte order.
-  %order_at = llvm.getelementptr %dtype_fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !llvm.struct<(ptr, i8, i8, i8)>
+  %order_at = llvm.getelementptr %dtype_fields[0, $dtype.byte_order] : (!llvm.ptr) -> !llvm.ptr, !dtype
   %order_byte = llvm.load %order_at : !llvm.ptr -> i8
   %order = arith.extui %order_byte : i8 to i64
-  %wanted_order_at = llvm.getelementptr %wanted[0, 1] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_order_at = llvm.getelementptr %wanted[0, $wanted.byte_order] : (!llvm.ptr) -> !llvm.ptr, !wanted
   %wanted_order = llvm.load %wanted_order_at : !llvm.ptr -> i64
   %has_order = arith.cmpi eq, %order, %wanted_order : i64
 
-  %flags_at = llvm.getelementptr %fields[0, 6] : (!llvm.ptr) -> !llvm.ptr, !array
+  %flags_at = llvm.getelementptr %fields[0, $array.flags] : (!llvm.ptr) -> !llvm.ptr, !array
   %flag_bits = llvm.load %flags_at : !llvm.ptr -> i32
   %flags = arith.extui %flag_bits : i32 to i64
-  %mask_at = llvm.getelementptr %wanted[0, 2] : (!llvm.ptr) -> !llvm.ptr, !wanted
-  %wanted_flags_at = llvm.getelementptr %wanted[0, 3] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %mask_at = llvm.getelementptr %wanted[0, $wanted.mask] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_flags_at = llvm.getelementptr %wanted[0, $wanted.flags] : (!llvm.ptr) -> !llvm.ptr, !wanted
   %mask = llvm.load %mask_at : !llvm.ptr -> i64
   %wanted_flags = llvm.load %wanted_flags_at : !llvm.ptr -> i64
   %masked = arith.andi %flags, %mask : i64
   %has_flags = arith.cmpi eq, %masked, %wanted_flags : i64
 
-  %ndim_at = llvm.getelementptr %fields[0, 1] : (!llvm.ptr) -> !llvm.ptr, !array
+  %ndim_at = llvm.getelementptr %fields[0, $array.rank] : (!llvm.ptr) -> !llvm.ptr, !array
   %ndim = llvm.load %ndim_at : !llvm.ptr -> i32
   %rank = arith.extsi %ndim : i32 to i64
-  %wanted_rank_at = llvm.getelementptr %wanted[0, 4] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %wanted_rank_at = llvm.getelementptr %wanted[0, $wanted.rank] : (!llvm.ptr) -> !llvm.ptr, !wanted
   %wanted_rank = llvm.load %wanted_rank_at : !llvm.ptr -> i64
   %has_rank = arith.cmpi eq, %rank, %wanted_rank : i64
 
   %has_dtype = arith.andi %has_class, %has_order : i1
-  %has_form = arith.andi %has_flags, %has_rank : i1
-  %is_alike = arith.andi %has_dtype, %has_form : i1
+  %has_flags_and_rank = arith.andi %has_flags, %has_rank : i1
+  %is_alike = arith.andi %has_dtype, %has_flags_and_rank : i1
   %zero = arith.constant 0 : i64
   llvm.cond_br %is_alike, ^axes(%zero : i64), ^no
 ^axes(%k: i64):
@@ -343,10 +342,11 @@ llvm.func internal @match_array(%wanted: !llvm.ptr, %fields: !llvm.ptr) -> !llvm
   llvm.cond_br %is_left, ^axis, ^yes
 ^axis:
   %one = arith.constant 1 : i64
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
-  %strides_at = llvm.getelementptr %fields[0, 3] : (!llvm.ptr) -> !llvm.ptr, !array
-  %on_stride = llvm.getelementptr %axis[0, 2] : (!llvm.ptr) -> !llvm.ptr, !axis
-  %has_size = llvm.call @agrees(%axis, %sizes_at, %k) : (!llvm.ptr, !llvm.ptr, i64) -> i1
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
+  %strides_at = llvm.getelementptr %fields[0, $array.strides] : (!llvm.ptr) -> !llvm.ptr, !array
+  %on_size = llvm.getelementptr %axis[0, $axis.size] : (!llvm.ptr) -> !llvm.ptr, !axis
+  %on_stride = llvm.getelementptr %axis[0, $axis.stride] : (!llvm.ptr) -> !llvm.ptr, !axis
+  %has_size = llvm.call @agrees(%on_size, %sizes_at, %k) : (!llvm.ptr, !llvm.ptr, i64) -> i1
   %has_stride = llvm.call @agrees(%on_stride, %strides_at, %k) : (!llvm.ptr, !llvm.ptr, i64) -> i1
   %holds = arith.andi %has_size, %has_stride : i1
   %following = arith.addi %k, %one : i64
@@ -377,17 +377,18 @@ llvm.func internal @match_number(%next: !llvm.ptr, %kind: i64, %object: !llvm.pt
   %none = arith.constant 0 : i32
   %null = llvm.mlir.zero : !llvm.ptr
   %overflow_at = llvm.alloca %one x i32 : (i64) -> !llvm.ptr
-  %data_at = llvm.getelementptr %slot[0, 4] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %rank_at = llvm.getelementptr %slot[0, 5] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %sizes_at = llvm.getelementptr %slot[0, 6] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %strides_at = llvm.getelementptr %slot[0, 7] : (!llvm.ptr) -> !llvm.ptr, !slot
-  %words = llvm.getelementptr %slot[0, 8] : (!llvm.ptr) -> !llvm.ptr, !slot
-  llvm.store %data_at, %slot : !llvm.ptr, !llvm.ptr
+  %data_at = llvm.getelementptr %slot[0, $slot.data] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %rank_at = llvm.getelementptr %slot[0, $slot.rank] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %sizes_at = llvm.getelementptr %slot[0, $slot.sizes] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %strides_at = llvm.getelementptr %slot[0, $slot.strides] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %words = llvm.getelementptr %slot[0, $slot.value] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  llvm.store %data_at, %fields_at : !llvm.ptr, !llvm.ptr
   llvm.store %words, %data_at : !llvm.ptr, !llvm.ptr
   llvm.store %none, %rank_at : i32, !llvm.ptr
   llvm.store %words, %sizes_at : !llvm.ptr, !llvm.ptr
   llvm.store %words, %strides_at : !llvm.ptr, !llvm.ptr
-  llvm.switch %kind : i64, ^size [11: ^float, 12: ^int, 13: ^scalar]
+  llvm.switch %kind : i64, ^size [$Node.FLOAT: ^float, $Node.INT: ^int, $Node.SCALAR: ^scalar]
 ^float:
   %float = llvm.call @PyFloat_AsDouble(%object) : (!llvm.ptr) -> f64
   llvm.store %float, %words : f64, !llvm.ptr
@@ -407,7 +408,7 @@ llvm.func internal @match_number(%next: !llvm.ptr, %kind: i64, %object: !llvm.pt
   %zero = arith.constant 0 : i64
   %two = arith.constant 2 : i32
   %size = llvm.call @PyNumber_AsSsize_t(%object, %null) : (!llvm.ptr, !llvm.ptr) -> i64
-  %second = llvm.getelementptr %slot[0, 9] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %second = llvm.getelementptr %slot[0, $slot.second_size] : (!llvm.ptr) -> !llvm.ptr, !slot
   llvm.store %two, %rank_at : i32, !llvm.ptr
   llvm.store %size, %words : i64, !llvm.ptr
   llvm.store %zero, %second : i64, !llvm.ptr
@@ -422,14 +423,15 @@ llvm.func internal @match_number(%next: !llvm.ptr, %kind: i64, %object: !llvm.pt
   llvm.return %after_size : !llvm.ptr
 }
 
-// Compares two expressions. The bits 1, 2 and 4 of `allowed` stand for less, equal and greater.
+// Compares two expressions. `allowed` is a set of `Order`s.
 llvm.func internal @match_guard(%first: !llvm.ptr, %allowed: i64, %slots: !llvm.ptr) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
-  %less = arith.constant 1 : i64
-  %equal = arith.constant 2 : i64
-  %greater = arith.constant 4 : i64
+  %less = arith.constant $Order.LESS : i64
+  %equal = arith.constant $Order.EQUAL : i64
+  %greater = arith.constant $Order.GREATER : i64
   %null = llvm.mlir.zero : !llvm.ptr
-  %pair = llvm.alloca %equal x i64 : (i64) -> !llvm.ptr
+  %two = arith.constant 2 : i64
+  %pair = llvm.alloca %two x i64 : (i64) -> !llvm.ptr
   %end = llvm.call @evaluate_two(%first, %slots, %pair) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %has_values = llvm.icmp "ne" %end, %null : !llvm.ptr
   llvm.cond_br %has_values, ^compare, ^no
@@ -473,7 +475,7 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %kind = llvm.load %term : !llvm.ptr -> i64
   %operands = llvm.getelementptr %term[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %third = llvm.getelementptr %term[2] : (!llvm.ptr) -> !llvm.ptr, i64
-  llvm.switch %kind : i64, ^binary [0: ^constant, 1: ^size, 6: ^number]
+  llvm.switch %kind : i64, ^binary [$Term.CONSTANT: ^constant, $Term.SIZE: ^size, $Term.INT: ^number]
 ^constant:
   %constant = llvm.load %operands : !llvm.ptr -> i64
   llvm.br ^yes(%constant, %third : i64, !llvm.ptr)
@@ -481,8 +483,9 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %number = llvm.load %operands : !llvm.ptr -> i64
   %axis = llvm.load %third : !llvm.ptr -> i64
   %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
-  %fields = llvm.load %slot : !llvm.ptr -> !llvm.ptr
-  %sizes_at = llvm.getelementptr %fields[0, 2] : (!llvm.ptr) -> !llvm.ptr, !array
+  %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
+  %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
+  %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
   %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
   %size_at = llvm.getelementptr %sizes[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
   %size = llvm.load %size_at : !llvm.ptr -> i64
@@ -490,7 +493,7 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   llvm.br ^yes(%size, %after_size : i64, !llvm.ptr)
 ^number:
   %position = llvm.load %operands : !llvm.ptr -> i64
-  %word_at = llvm.getelementptr %slots[%position, 8] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %word_at = llvm.getelementptr %slots[%position, $slot.value] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
   %word = llvm.load %word_at : !llvm.ptr -> i64
   llvm.br ^yes(%word, %third : i64, !llvm.ptr)
 ^binary:
@@ -501,7 +504,7 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %right_at = llvm.getelementptr %pair[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %left = llvm.load %pair : !llvm.ptr -> i64
   %right = llvm.load %right_at : !llvm.ptr -> i64
-  llvm.switch %kind : i64, ^max [2: ^add, 3: ^multiply, 4: ^divide]
+  llvm.switch %kind : i64, ^max [$Term.ADD: ^add, $Term.MULTIPLY: ^multiply, $Term.DIVIDE: ^divide]
 ^add:
   %checked_sum = "llvm.intr.sadd.with.overflow"(%left, %right) : (i64, i64) -> !llvm.struct<(i64, i1)>
   %sum = llvm.extractvalue %checked_sum[0] : !llvm.struct<(i64, i1)>

@@ -24,18 +24,18 @@ llvm.func @linfuse_poll(%call: !llvm.ptr) -> i32 {
   %ok = arith.constant 0 : i32
   %failed = arith.constant 1 : i32
   %true = arith.constant true
-  %kernels_at = llvm.getelementptr %call[0, 11] : (!llvm.ptr) -> !llvm.ptr, !call
+  %kernels_at = llvm.getelementptr %call[0, $call.kernels_begun] : (!llvm.ptr) -> !llvm.ptr, !call
   %earlier = llvm.load %kernels_at : !llvm.ptr -> i64
   %kernels = arith.addi %earlier, %one : i64
   llvm.store %kernels, %kernels_at : i64, !llvm.ptr
-  %is_long_at = llvm.getelementptr %call[0, 10] : (!llvm.ptr) -> !llvm.ptr, !call
+  %is_long_at = llvm.getelementptr %call[0, $call.is_long] : (!llvm.ptr) -> !llvm.ptr, !call
   %is_long = llvm.load %is_long_at : !llvm.ptr -> i1
   %has_many = arith.cmpi sgt, %kernels, %many : i64
   %is_timed = arith.ori %is_long, %has_many : i1
   llvm.cond_br %is_timed, ^time, ^go_on
 ^time:
   %now = llvm.call @nanoseconds() : () -> i64
-  %due_at = llvm.getelementptr %call[0, 12] : (!llvm.ptr) -> !llvm.ptr, !call
+  %due_at = llvm.getelementptr %call[0, $call.signals_due] : (!llvm.ptr) -> !llvm.ptr, !call
   %due = llvm.load %due_at : !llvm.ptr -> i64
   %is_first = arith.cmpi eq, %due, %zero : i64
   llvm.cond_br %is_first, ^postpone(%now : i64), ^compare

@@ -1,10 +1,6 @@
 // The temporaries of a call: small ones from malloc, which needs no GIL, and large ones from the
 // pool. All are aligned to 64 bytes. They form a list, so that the call can free what is left.
 
-// The end of the 64 bytes before the data: the next older temporary, the pointer that points to
-// this one, and what malloc gave, or NULL for a block of the pool.
-!temporary = !llvm.struct<(ptr, ptr, ptr)>
-
 llvm.func @malloc(i64) -> !llvm.ptr
 llvm.func @PyErr_Format(!llvm.ptr, !llvm.ptr, ...) -> !llvm.ptr
 llvm.func @PyTraceMalloc_Track(i32, !llvm.ptr, i64) -> i32
@@ -19,7 +15,9 @@ llvm.func @linfuse_allocate(%call: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   %is_large = llvm.call @is_pooled(%bytes) : (i64) -> i1
   llvm.cond_br %is_large, ^from_pool, ^from_malloc
 ^from_malloc:
-  %margin = arith.constant 88 : i64  // A !temporary, and room to align.
+  %header = arith.constant $sizeof.temporary : i64
+  %alignment = arith.constant 64 : i64
+  %margin = arith.addi %header, %alignment : i64
   %length = arith.addi %bytes, %margin : i64
   %block = llvm.call @malloc(%length) : (i64) -> !llvm.ptr
   %has_block = llvm.icmp "ne" %block, %null : !llvm.ptr
@@ -44,18 +42,19 @@ llvm.func @linfuse_allocate(%call: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   llvm.br ^link(%large, %null : !llvm.ptr, !llvm.ptr)
 ^link(%data: !llvm.ptr, %origin: !llvm.ptr):
   %new = llvm.getelementptr %data[-1] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %link_at = llvm.getelementptr %new[0, 1] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %origin_at = llvm.getelementptr %new[0, 2] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %newest_at = llvm.getelementptr %call[0, 4] : (!llvm.ptr) -> !llvm.ptr, !call
+  %link_at = llvm.getelementptr %new[0, $temporary.link] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  %origin_at = llvm.getelementptr %new[0, $temporary.origin] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  %newest_at = llvm.getelementptr %call[0, $call.newest_temporary] : (!llvm.ptr) -> !llvm.ptr, !call
   %older = llvm.load %newest_at : !llvm.ptr -> !llvm.ptr
   llvm.store %origin, %origin_at : !llvm.ptr, !llvm.ptr
   llvm.store %newest_at, %link_at : !llvm.ptr, !llvm.ptr
   llvm.store %new, %newest_at : !llvm.ptr, !llvm.ptr
-  llvm.call @link(%new, %older) : (!llvm.ptr, !llvm.ptr) -> ()
+  %older_at = llvm.getelementptr %new[0, $temporary.older] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  llvm.call @link(%older_at, %older) : (!llvm.ptr, !llvm.ptr) -> ()
   llvm.return %data : !llvm.ptr
 ^raise:
   %python = llvm.mlir.addressof @python : !llvm.ptr
-  %error_at = llvm.getelementptr %python[0, 8] : (!llvm.ptr) -> !llvm.ptr, !python
+  %error_at = llvm.getelementptr %python[0, $python.memory_error] : (!llvm.ptr) -> !llvm.ptr, !python
   %error = llvm.load %error_at : !llvm.ptr -> !llvm.ptr
   %message = llvm.mlir.addressof @no_room : !llvm.ptr
   llvm.call @PyErr_Format(%error, %message, %bytes) vararg(!llvm.func<ptr (ptr, ptr, ...)>)
@@ -69,7 +68,7 @@ llvm.func internal @link(%at: !llvm.ptr, %temporary: !llvm.ptr) {
   llvm.store %temporary, %at : !llvm.ptr, !llvm.ptr
   %exists = llvm.icmp "ne" %temporary, %null : !llvm.ptr
   scf.if %exists {
-    %link_at = llvm.getelementptr %temporary[0, 1] : (!llvm.ptr) -> !llvm.ptr, !temporary
+    %link_at = llvm.getelementptr %temporary[0, $temporary.link] : (!llvm.ptr) -> !llvm.ptr, !temporary
     llvm.store %at, %link_at : !llvm.ptr, !llvm.ptr
   }
   llvm.return
@@ -80,9 +79,10 @@ llvm.func @linfuse_free(%call: !llvm.ptr, %data: !llvm.ptr) {
   %false = arith.constant false
   %null = llvm.mlir.zero : !llvm.ptr
   %temporary = llvm.getelementptr %data[-1] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %link_at = llvm.getelementptr %temporary[0, 1] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %origin_at = llvm.getelementptr %temporary[0, 2] : (!llvm.ptr) -> !llvm.ptr, !temporary
-  %older = llvm.load %temporary : !llvm.ptr -> !llvm.ptr
+  %link_at = llvm.getelementptr %temporary[0, $temporary.link] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  %origin_at = llvm.getelementptr %temporary[0, $temporary.origin] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  %older_at = llvm.getelementptr %temporary[0, $temporary.older] : (!llvm.ptr) -> !llvm.ptr, !temporary
+  %older = llvm.load %older_at : !llvm.ptr -> !llvm.ptr
   %link = llvm.load %link_at : !llvm.ptr -> !llvm.ptr
   %origin = llvm.load %origin_at : !llvm.ptr -> !llvm.ptr
   llvm.call @link(%link, %older) : (!llvm.ptr, !llvm.ptr) -> ()
@@ -104,8 +104,8 @@ llvm.func @linfuse_free(%call: !llvm.ptr, %data: !llvm.ptr) {
 llvm.func internal @free_temporaries(%call: !llvm.ptr) {
   %false = arith.constant false
   %null = llvm.mlir.zero : !llvm.ptr
-  %newest_at = llvm.getelementptr %call[0, 4] : (!llvm.ptr) -> !llvm.ptr, !call
-  %is_long_at = llvm.getelementptr %call[0, 10] : (!llvm.ptr) -> !llvm.ptr, !call
+  %newest_at = llvm.getelementptr %call[0, $call.newest_temporary] : (!llvm.ptr) -> !llvm.ptr, !call
+  %is_long_at = llvm.getelementptr %call[0, $call.is_long] : (!llvm.ptr) -> !llvm.ptr, !call
   llvm.store %false, %is_long_at : i1, !llvm.ptr
   llvm.br ^look
 ^look:

@@ -1,12 +1,8 @@
 // The thread pool. One job runs at a time, and its caller works on it too; a second caller
-// meanwhile runs its job alone. Workers are plain pthreads that never take the GIL.
+// meanwhile runs its job by itself. Workers are plain pthreads that never take the GIL.
 //
 // A job is offered through one word, the gate. Its high half counts the seats that are free, and
 // its low half the workers on the job. The mutex is only for going to sleep and for waking.
-
-// task, call, the task's data, the number of tasks, the number of parts, their `!claims`, and
-// whether a task has failed
-!job = !llvm.struct<(ptr, ptr, ptr, i64, i64, ptr, i64)>
 
 // How many of a part's tasks are claimed, on cache lines of its own.
 !claims = !llvm.array<16 x i64>
@@ -35,7 +31,7 @@ llvm.mlir.global internal @size_at(0 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
 llvm.mlir.global internal @last_asked(0 : i64) : i64
 llvm.mlir.global internal @clock_id(0 : i32) : i32
-// A thread whose value for this pthread key is not null runs its jobs alone.
+// A thread whose value for this pthread key is not null runs its jobs without workers.
 llvm.mlir.global internal @single_threaded_key(0 : i64) : i64
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
@@ -74,13 +70,13 @@ llvm.func internal @work(%job: !llvm.ptr, %thread: i64) attributes {no_inline} {
   %shares = arith.constant 4 : i64
   %ok = arith.constant 0 : i32
   %fixed = llvm.load %job : !llvm.ptr -> !job
-  %task = llvm.extractvalue %fixed[0] : !job
-  %call = llvm.extractvalue %fixed[1] : !job
-  %data = llvm.extractvalue %fixed[2] : !job
-  %count = llvm.extractvalue %fixed[3] : !job
-  %parts = llvm.extractvalue %fixed[4] : !job
-  %claims = llvm.extractvalue %fixed[5] : !job
-  %failed_at = llvm.getelementptr %job[0, 6] : (!llvm.ptr) -> !llvm.ptr, !job
+  %task = llvm.extractvalue %fixed[$job.task] : !job
+  %call = llvm.extractvalue %fixed[$job.call] : !job
+  %data = llvm.extractvalue %fixed[$job.data] : !job
+  %count = llvm.extractvalue %fixed[$job.tasks] : !job
+  %parts = llvm.extractvalue %fixed[$job.parts] : !job
+  %claims = llvm.extractvalue %fixed[$job.claims] : !job
+  %failed_at = llvm.getelementptr %job[0, $job.has_failed] : (!llvm.ptr) -> !llvm.ptr, !job
   llvm.br ^part(%zero : i64)
 ^part(%visited: i64):
   %turn = arith.addi %thread, %visited : i64
@@ -225,7 +221,7 @@ llvm.func internal @worker(%number: !llvm.ptr) -> !llvm.ptr {
 // 8 tasks wakes nobody, unless it follows another so closely that more are likely to come.
 llvm.func internal @is_worth_waking(%job: !llvm.ptr) -> i1 {
   %many = arith.constant 8 : i64
-  %count_at = llvm.getelementptr %job[0, 3] : (!llvm.ptr) -> !llvm.ptr, !job
+  %count_at = llvm.getelementptr %job[0, $job.tasks] : (!llvm.ptr) -> !llvm.ptr, !job
   %count = llvm.load %count_at : !llvm.ptr -> i64
   %is_long = arith.cmpi sge, %count, %many : i64
   %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
@@ -300,9 +296,9 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %pool_size = llvm.load %size atomic monotonic {alignment = 8} : !llvm.ptr -> i64
   %single_threaded_key_at = llvm.mlir.addressof @single_threaded_key : !llvm.ptr
   %single_threaded_key = llvm.load %single_threaded_key_at : !llvm.ptr -> i64
-  %mark = llvm.call @pthread_getspecific(%single_threaded_key) : (i64) -> !llvm.ptr
+  %flag = llvm.call @pthread_getspecific(%single_threaded_key) : (i64) -> !llvm.ptr
   %null = llvm.mlir.zero : !llvm.ptr
-  %is_single_threaded = llvm.icmp "ne" %mark, %null : !llvm.ptr
+  %is_single_threaded = llvm.icmp "ne" %flag, %null : !llvm.ptr
   %threads = arith.select %is_single_threaded, %one, %pool_size : i64
   %useful = arith.minsi %threads, %count : i64
   %fitting = arith.minsi %useful, %most_parts : i64
@@ -312,12 +308,12 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
     llvm.store %zero, %claimed_at : i64, !llvm.ptr
   }
   %0 = llvm.mlir.zero : !job
-  %1 = llvm.insertvalue %task, %0[0] : !job
-  %2 = llvm.insertvalue %call, %1[1] : !job
-  %3 = llvm.insertvalue %data, %2[2] : !job
-  %4 = llvm.insertvalue %count, %3[3] : !job
-  %5 = llvm.insertvalue %parts, %4[4] : !job
-  %6 = llvm.insertvalue %claims, %5[5] : !job
+  %1 = llvm.insertvalue %task, %0[$job.task] : !job
+  %2 = llvm.insertvalue %call, %1[$job.call] : !job
+  %3 = llvm.insertvalue %data, %2[$job.data] : !job
+  %4 = llvm.insertvalue %count, %3[$job.tasks] : !job
+  %5 = llvm.insertvalue %parts, %4[$job.parts] : !job
+  %6 = llvm.insertvalue %claims, %5[$job.claims] : !job
   llvm.store %6, %job : !job, !llvm.ptr
   %wanted = arith.subi %useful, %one : i64
   %wants_help = arith.cmpi sgt, %wanted, %zero : i64
