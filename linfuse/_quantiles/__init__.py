@@ -1,4 +1,4 @@
-"""Boundaries that are learned from data. docs/using/quantiles.md describes the method.
+"""Boundaries that are learned from data. docs/compiler/fitting.md describes the method.
 
 `api` takes the data as a `dataset` or a `stream` of those. The `exact` fit cuts each column into
 `cells`, by `sorting` or by the passes of a `selection`, each of which runs the `tally` kernel over
