@@ -12,7 +12,7 @@ from typing import Any, overload
 import numpy as np
 
 from ._compiling import reasons
-from ._compiling.cache import Cache, CacheInfo
+from ._compiling.cache import NOT_AN_ARRAY, Cache, CacheInfo
 from ._compiling.lowering import Lowered
 from ._support.numbers import require_few, require_none_of
 from ._support.operands import leaves as parts
@@ -30,8 +30,6 @@ from .dialect.numpy_api.ufuncs import written
 from .dialect.support import scope
 from .dialect.support.lazy import cached_property
 from .runtime.dispatch.patterns import Pattern
-
-NOT_AN_ARRAY = ". An argument that is no array or number must be listed in static_argnames"
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

@@ -94,7 +94,7 @@ def size_as_tensor(size: Size) -> Tensor:
     value = from_elements([cast(size.expr().resize(int_type(64)), dtype)], ()).value
     number = Tensor(value, dtype, (), weak=weak, resolve=lambda: int(size))
     if weak and (hint := sizes.hint(size)) is not None:
-        number.sample = Sample(hint, sizes.source_of(size))
+        number.sample = Sample(hint, sizes.formula_of(size))
     return number
 
 

@@ -63,6 +63,6 @@ def _is_large(x: Tensor) -> bool:
         return not x.weak
     if abs(x.sample.value) > _MAX_WHOLE:
         return True
-    tracing.guard_numbers(f"{x.sample.source} <= {_MAX_WHOLE}")
-    tracing.guard_numbers(f"{x.sample.source} >= {-_MAX_WHOLE}")
+    tracing.guard_numbers(("<=", x.sample.formula, _MAX_WHOLE))
+    tracing.guard_numbers((">=", x.sample.formula, -_MAX_WHOLE))
     return False

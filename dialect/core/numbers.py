@@ -8,38 +8,38 @@ from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.ir.checks import DivisionError, RangeError, check
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64, is_float, is_integer
 from linfuse.dialect.ir.scalars import cast
-from linfuse.dialect.support import scope
+from linfuse.dialect.support import guards, scope
 
 from .compute import compute, element, read
 from .conversion import as_tensor
-from .sizes import MAX_SOURCE
 from .tensor import OPERATORS, Sample, Tensor
 
 _MAY_OVERFLOW = "add subtract multiply floor_divide pow negative abs bitwise_left_shift".split()
 _ARITHMETIC = (*_MAY_OVERFLOW, "divide", "remainder", "positive", "bitwise_right_shift")
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
-_SPELLINGS = {
-    **{name: f"{{}} {sign} {{}}" for name, sign in _COMPARISONS.items()},
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-    "floor_divide": "{} // {}",
-    "remainder": "{} % {}",
-    "pow": "{} ** {}",
-    "bitwise_and": "{} & {}",
-    "bitwise_or": "{} | {}",
-    "bitwise_xor": "{} ^ {}",
-    "bitwise_left_shift": "{} << {}",
-    "bitwise_right_shift": "{} >> {}",
-    "negative": "-{}",
-    "positive": "{}",
-    "abs": "abs({})",
-    "bitwise_invert": "~{}",
+_SIGNS = _COMPARISONS | {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "pow": "**",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
+    "bitwise_left_shift": "<<",
+    "bitwise_right_shift": ">>",
+    "negative": "-",
+    "positive": "+",
+    "abs": "abs",
+    "bitwise_invert": "~",
 }
+"""The operators that a guard can hold, each with its sign there."""
 
-MAX_BRACKETS = 50
-"""In the source of a guard, whose nesting Python's parser limits."""
+MAX_DEPTH = 64
+"""Of the operators in a number's formula, as a guard is evaluated by recursion. Python cannot
+branch on a number that has a deeper one."""
 
 MAX_EXPONENT = 1 << 10
 """Python takes long to raise an int to a huge power, which no dtype could hold."""
@@ -68,7 +68,7 @@ def _is_negative(exponent: Tensor) -> bool:
     if exponent.sample is None:
         return False
     is_negative = bool(exponent.sample.value < 0)
-    if not _specializes(f"{exponent.sample.source} {'<' if is_negative else '>='} 0"):
+    if not _specializes(("<" if is_negative else ">=", exponent.sample.formula, 0)):
         sign = "be negative" if is_negative else "not be negative"
         message = f"the exponent of a Python int must {sign}, as in the example, got {{0}}"
         number = element(exponent.astype(INT64))
@@ -76,7 +76,7 @@ def _is_negative(exponent: Tensor) -> bool:
     return is_negative
 
 
-def _specializes(condition: str) -> bool:
+def _specializes(condition: guards.Guard) -> bool:
     tracing = scope.current()
     return tracing is not None and tracing.guard_numbers(condition)
 
@@ -93,7 +93,7 @@ def apply(
         return on_numbers(*(x.literal for x in given))
     sample = _sample(name, on_numbers, given)
     if is_users and sample is not None and name in _COMPARISONS:
-        if _specializes(_as_guard(name, given, sample.value)):
+        if _specializes(_as_guard(name, given, sample)):
             return sample.value
     numbers, known = as_numbers(name, given), [x.resolve for x in given if x.resolve]
     result: Tensor = OPERATORS[name](*numbers)
@@ -138,36 +138,31 @@ def _quotient(a: Expr, b: Expr, of_floats: Expr) -> Expr:
 
 
 def _sample_of(x: Tensor) -> Sample | None:
-    if x.literal is None:
-        return x.sample
-    is_plain = not isinstance(x.literal, float) or math.isfinite(x.literal)
-    source = repr(x.literal) if is_plain else f"float('{x.literal}')"
-    return Sample(x.literal, f"({source})" if source[0] == "-" else source)
+    return x.sample if x.literal is None else Sample(x.literal, guards.constant(x.literal))
 
 
 def _sample(name: str, on_numbers: Callable[..., Any], given: Sequence[Tensor]) -> Sample | None:
     samples = list(filter(None, map(_sample_of, given)))
-    if len(samples) < len(given) or name not in _SPELLINGS:
+    if len(samples) < len(given) or name not in _SIGNS:
         return None
-    source = f"({_SPELLINGS[name].format(*(each.source for each in samples))})"
+    formula = (_SIGNS[name], *(each.formula for each in samples))
     grows = name in ("pow", "bitwise_left_shift") and abs(samples[1].value) > MAX_EXPONENT
-    if len(source) > MAX_SOURCE or source.count("(") > MAX_BRACKETS or grows:
+    if grows or guards.is_long(formula) or guards.depth(formula) > MAX_DEPTH:
         return None
     try:
         value = on_numbers(*(each.value for each in samples))
     except (ArithmeticError, ValueError):  # The checks say so, for this call and for later ones.
         return None
-    return None if isinstance(value, complex) or abs(value) >= 2**1024 else Sample(value, source)
+    return None if isinstance(value, complex) or abs(value) >= 2**1024 else Sample(value, formula)
 
 
-def _as_guard(name: str, given: Sequence[Tensor], outcome: bool) -> str:
-    left, right = (each.source for each in filter(None, map(_sample_of, given)))
-    if outcome:
-        return f"{left} {_COMPARISONS[name]} {right}"
+def _as_guard(name: str, given: Sequence[Tensor], comparison: Sample) -> guards.Guard:
+    assert isinstance(comparison.formula, tuple)
+    if comparison.value:
+        return comparison.formula
     if name.startswith("less") and any(is_float(x.dtype) for x in given):  # It may be NaN.
-        return f"not {left} {_COMPARISONS[name]} {right}"
-    opposite = {"less": ">=", "less_equal": ">", "equal": "!=", "not_equal": "=="}[name]
-    return f"{left} {opposite} {right}"
+        return "not", comparison.formula
+    return guards.opposite(comparison.formula)
 
 
 def _check(name: str, numbers: Sequence[Tensor], result: Tensor) -> None:

@@ -17,7 +17,8 @@ import numpy as np
 from linfuse.dialect.builder import Expr, Extent, index, index_type, int_type, product
 from linfuse.dialect.ir.checks import DivisionError, check, check_product, filled
 from linfuse.dialect.ir.dtypes import DType
-from linfuse.dialect.support import callers, scope
+from linfuse.dialect.support import callers, guards, scope
+from linfuse.dialect.support.guards import OPPOSITES, RELATIONS, Expression, Guard, Role
 
 from .stand_ins import StandIn
 
@@ -28,25 +29,13 @@ MAX_TERMS, MAX_DEGREE = 64, 64
 """A product is multiplied out up to these. Beyond them its factors become symbols of their own,
 as squaring again and again would double either each time."""
 
-MAX_SOURCE, MAX_NESTING = 4000, 16
-"""The characters in a symbol's source, and the symbols within symbols. Guards hold that source, so
-beyond these the size is specialized."""
+MAX_NESTING = 16
+"""How deep symbols may stand within symbols, as quotients of quotients do. Guards hold the whole
+formula, so beyond this, or beyond `guards.MAX_LEAVES`, the size is specialized."""
 
 MAX_SHORT_ROW = 16
 """A row up to this length is up to 4 times faster if its length is known: vectors span several."""
 
-_FLAT_TERMS = 8
-"""A longer sum is written in halves, as Python's compiler recurses on each `+`."""
-
-_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -54,7 +43,8 @@ _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 class _Symbol:
     value: Expr = field(compare=False)
     hint: int | None = field(compare=False)
-    source: str = field(compare=False)
+    formula: Expression | None = field(compare=False)
+    """How a guard computes it for a later call. None, as `hint` is, if the data decide."""
     may_be_one: bool = field(compare=False)
     nesting: int = field(default=0, compare=False)
     is_outside: bool = field(default=False, compare=False)
@@ -69,13 +59,13 @@ _Terms: TypeAlias = dict[tuple[_Symbol, ...], int]
 
 def symbol(value: Expr) -> Size:
     """A new size, which only the running code knows."""
-    return Size({(_Symbol(value, None, "", True),): 1})
+    return Size({(_Symbol(value, None, None, True),): 1})
 
 
-def of_input(value: Expr, hint: int, source: str, is_outside: bool) -> Size:
+def of_input(value: Expr, hint: int, axis: guards.Axis, is_outside: bool) -> Size:
     """A size, other than 1, of an argument or of an array from outside. `hint` is its value in
-    the call being traced, and `source` a Python expression that computes it for a later call."""
-    return Size({(_Symbol(value, hint, source, False, is_outside=is_outside),): 1})
+    the call being traced."""
+    return Size({(_Symbol(value, hint, ("size", *axis), False, is_outside=is_outside),): 1})
 
 
 def with_short_row(shape: Sequence[Dim]) -> list[Dim]:
@@ -114,7 +104,7 @@ def _multiply(a: Dim, b: Dim) -> Dim:
         count = len(a.terms) * len(b.terms)
         is_longer = count > max(MAX_TERMS, len(a.terms), len(b.terms))
         if is_longer or _degree(a) + _degree(b) > MAX_DEGREE:
-            a, b = (_derived(x.expr(), operator.pos, "{}", x) for x in (a, b))
+            a, b = (_as_symbol(x) for x in (a, b))
     total: _Terms = Counter()
     for (left, m), (right, n) in itertools.product(_terms(a).items(), _terms(b).items()):
         total[tuple(sorted(left + right))] += m * n
@@ -147,9 +137,7 @@ def _floor_divide(a: Dim, b: Dim) -> Dim:
     )
     if is_huge and hint(a) is not None and hint(b) is not None:
         return int(a) // int(b)
-    return _derived(
-        index(extent(a)).apply("arith.floordivsi", extent(b)), operator.floordiv, "{} // {}", a, b
-    )
+    return _derived(index(extent(a)).apply("arith.floordivsi", extent(b)), "//", a, b)
 
 
 def _remainder(a: Dim, b: Dim) -> Dim:
@@ -157,30 +145,36 @@ def _remainder(a: Dim, b: Dim) -> Dim:
     if isinstance(rest, int) or not _nesting(a):
         return rest
     # The coefficients of remainders of remainders would outgrow 64 bits, though the values do not.
-    return _derived(rest.expr(), operator.pos, "{}", rest)
+    return _as_symbol(rest)
 
 
-def _derived(value: Expr, function: Callable[..., int], template: str, *operands: Dim) -> Dim:
-    """A symbol for `function(*operands)`, which `value` computes and `template` spells."""
+def _as_symbol(size: Size) -> Dim:
+    return _derived(size.expr(), "+", size)
+
+
+def _derived(value: Expr, name: str, *operands: Dim) -> Dim:
+    """A symbol for what the operator `name` makes of `operands`, which `value` computes."""
     hints, nesting = list(map(hint, operands)), 1 + max(map(_nesting, operands))
     if None in hints:
-        return Size({(_Symbol(value, None, "", True, nesting),): 1})
-    source = f"({template.format(*map(source_of, operands))})"
-    if len(source) > MAX_SOURCE or nesting > MAX_NESTING:
-        return function(*map(int, operands))
-    return Size({(_Symbol(value, function(*hints), source, True, nesting),): 1})
+        return Size({(_Symbol(value, None, None, True, nesting),): 1})
+    formula = _joined(name, list(map(formula_of, operands)))
+    if nesting > MAX_NESTING or guards.is_long(formula):
+        return _computed(name, list(map(int, operands)))
+    return Size({(_Symbol(value, _computed(name, hints), formula, True, nesting),): 1})
+
+
+def _computed(name: str, numbers: Sequence[Any]) -> int:
+    return int(guards.evaluator(_joined(name, numbers))(()))
 
 
 def at_least(a: Dim, b: int) -> Dim:
-    return (
-        max(a, b) if isinstance(a, int) else _derived(a.expr().maximum(b), max, "max({}, {})", a, b)
-    )
+    return max(a, b) if isinstance(a, int) else _derived(a.expr().maximum(b), "max", a, b)
 
 
 def decided(a: Dim, relation: str, b: Dim) -> bool | None:
     """Whether `a relation b`, on which the function is specialized; None if the data decide."""
     difference = _subtract(a, b)
-    return None if hint(difference) is None else bool(_RELATIONS[relation](difference, 0))
+    return None if hint(difference) is None else bool(RELATIONS[relation](difference, 0))
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -199,30 +193,30 @@ def from_data(number: Expr) -> Size:
     return symbol((wide if wide.unsigned else wide.maximum(-_LARGEST // 2)).resize(index_type()))
 
 
-def _sum_source(terms: _Terms) -> str:
-    parts = [
-        "*".join([str(n)] * (n != 1 or not factors) + [s.source for s in factors])
-        for factors, n in terms.items()
+def _joined(name: str, operands: Sequence[Any]) -> Expression:
+    return (name, *operands) if len(operands) > 1 else operands[0]
+
+
+def _sum_of(terms: _Terms) -> Expression:
+    products = [
+        _joined("*", [count] * (count != 1 or not factors) + [s.formula for s in factors])
+        for factors, count in terms.items()
     ]
-    while len(parts) > _FLAT_TERMS:
-        parts = [f"({' + '.join(parts[k : k + 2])})" for k in range(0, len(parts), 2)]
-    return " + ".join(parts) or "0"
+    return _joined("+", products or [0])
 
 
-def source_of(size: Dim) -> str:
-    """As an operand."""
-    terms = _terms(size)
-    is_plain = len(terms) == 1 and all(not f or (len(f), n) == (1, 1) for f, n in terms.items())
-    return _sum_source(terms) if is_plain else f"({_sum_source(terms)})"
+def formula_of(size: Dim) -> Expression:
+    """How a guard computes a size that has a hint."""
+    return _sum_of(_terms(size))
 
 
-def _condition(difference: Size, relation: str) -> str:
+def _condition(difference: Size, relation: str) -> Guard:
     """`difference relation 0` as one would write it, since LINFUSE_DEBUG shows it: `n <= 15`."""
     left = {factors: n for factors, n in difference.terms.items() if factors and n > 0}
     if not left:
         return _condition(-difference, _MIRRORED[relation])
     right = {factors: -n for factors, n in difference.terms.items() if factors not in left}
-    return f"{_sum_source(left)} {relation} {_sum_source(right)}"
+    return relation, _sum_of(left), _sum_of(right)
 
 
 def hint(size: Dim) -> int | None:
@@ -246,9 +240,7 @@ def unless_huge(size: Dim) -> Dim:
     size.check_scope()
     limit = _LARGEST // len(size.terms)
     fits = most <= limit
-    is_guarded = tracing.guard_numbers(
-        f"{_sum_source(reach.terms)} {'<=' if fits else '>'} {limit}"
-    )
+    is_guarded = tracing.guard_numbers(("<=" if fits else ">", formula_of(reach), limit))
     return size if fits or not is_guarded else int(size)
 
 
@@ -257,9 +249,8 @@ def _is_bounded(term: tuple[tuple[_Symbol, ...], int]) -> bool:
     factors, count = term
     if not factors:
         return abs(count) < 1 << 48
-    arrays = {factor.source.partition(".")[0] for factor in factors}
-    is_own = len(arrays) == 1 and len(set(factors)) == len(factors)
-    return is_own and abs(count) < 1 << 16 and all(s.nesting == 0 for s in factors[1:])
+    inputs = {s if s.nesting or not s.formula else guards.axes_in(s.formula)[0][0] for s in factors}
+    return len(inputs) == 1 and len(set(factors)) == len(factors) and abs(count) < 1 << 16
 
 
 def extent(size: Dim) -> Extent:
@@ -295,12 +286,17 @@ def total(sizes: Sequence[Dim]) -> Dim:
 
 def require(a: Dim, relation: str, b: Dim, error: type[Exception], message: str) -> None:
     """Raises `error` unless `a relation b`: now if that is known, else on each call."""
-    holds, left, right = _RELATIONS[relation], hint(a), hint(b)
+    holds, left, right = RELATIONS[relation], hint(a), hint(b)
     difference = _subtract(a, b)
     if isinstance(difference, int) and holds(difference, 0):
         return
-    if left is not None and right is not None and not holds(left, right):
-        raise error(filled(message, left, right))
+    if left is not None and right is not None:
+        if not holds(left, right):
+            if isinstance(difference, Size):  # The function may catch the error and go on.
+                difference.guard(_condition(difference, OPPOSITES[relation]))
+            raise error(filled(message, left, right))
+        assert isinstance(difference, Size)
+        difference.guard(_condition(difference, relation), Role.CHECKED)
     for size, number in ((a, b), (b, a)):
         if relation == "==" and isinstance(number, int):
             for factor in itertools.chain(*_terms(size)):
@@ -369,7 +365,7 @@ def _comparison(relation: str) -> Any:
     def compare(self: Size, other: Any) -> Any:
         if _outranks_sizes(other):
             return NotImplemented
-        holds, size = _RELATIONS[relation], _as_dim(other)
+        holds, size = RELATIONS[relation], _as_dim(other)
         if size is None:
             numeric = isinstance(other, float) or hasattr(other, "dtype")
             return holds(self.as_tensor(), other) if numeric else NotImplemented
@@ -379,18 +375,10 @@ def _comparison(relation: str) -> Any:
         if hint(difference) is None:
             return holds(self.as_tensor(), other)
         outcome = holds(hint(difference), 0)
-        difference.guard(_condition(difference, relation if outcome else _OPPOSITES[relation]))
+        difference.guard(_condition(difference, relation if outcome else OPPOSITES[relation]))
         return outcome
 
     return compare
-
-
-class Pin(str):
-    """A guard that holds a size to one value, which Python has taken as a number."""
-
-
-class Preference(str):
-    """A guard without which the code would be as right, but other code faster."""
 
 
 def first_bound(size: Size, bounds: Sequence[int]) -> int | None:
@@ -398,9 +386,9 @@ def first_bound(size: Size, bounds: Sequence[int]) -> int | None:
     for bound in bounds:
         excess = Size(_terms(_subtract(size, bound)))
         if (hint(excess) or 0) <= 0:
-            size.guard(_condition(excess, "<="))
+            size.guard(_condition(excess, "<="), Role.SIZE_CLASS)
             return bound
-        size.guard(Preference(_condition(excess, ">")))
+        size.guard(_condition(excess, ">"), Role.PREFERRED)
     return None
 
 
@@ -453,11 +441,11 @@ class Size:
             check(largest <= _LARGEST // len(added), MemoryError, _TOO_LARGE)
         return index(result)
 
-    def guard(self, condition: str) -> None:
+    def guard(self, condition: Guard, role: Role = Role.NEEDED) -> None:
         self.check_scope()
         tracing = scope.current()
         assert tracing is not None, "only a trace gives hints"
-        tracing.guard(condition)
+        tracing.guard(condition, role)
 
     def __index__(self) -> int:
         value = hint(self)
@@ -467,7 +455,7 @@ class Size:
                 "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
             )
             scope.refuse(TypeError(message))
-        self.guard(Pin(f"{_sum_source(self.terms)} == {value}"))
+        self.guard(("==", formula_of(self), value), Role.PINNED)
         return value
 
     def __float__(self) -> float:
@@ -505,7 +493,7 @@ class Size:
     __floordiv__, __rfloordiv__ = _arithmetic("floordiv", _floor_divide)
     __mod__, __rmod__ = _arithmetic("mod", _remainder)
     __truediv__, __rtruediv__ = _arithmetic("truediv")
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, _RELATIONS)
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, RELATIONS)
 
     def __pow__(self, other: Any) -> Any:
         if isinstance(other, int) and other > MAX_DEGREE and hint(self) is not None:

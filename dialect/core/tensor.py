@@ -22,7 +22,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.checks import RangeError
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, element_type
 from linfuse.dialect.ir.generic_builder import outside_bodies
-from linfuse.dialect.support import callers, scope
+from linfuse.dialect.support import callers, guards, scope
 
 from . import sizes
 from .declared import Methods
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     """A Python number in the call that is being traced, and a formula for it in later calls."""
 
     value: Any
-    source: str
+    formula: guards.Expression
 
 
 class NoAttributeError(AttributeError, TypeError):
@@ -397,8 +397,8 @@ class Tensor(Methods):
             "| and ~ for `and`, `or` and `not`"
         )
         if self.weak and self.sample is not None and (tracing := scope.current()) is not None:
-            value, source = self.sample
-            if tracing.guard_numbers(f"{source} {'!=' if value else '=='} 0"):
+            value, formula = self.sample
+            if tracing.guard_numbers(("!=" if value else "==", formula, 0)):
                 return bool(value)
         return bool(self._number("A condition", advice))
 
@@ -437,9 +437,11 @@ class Tensor(Methods):
         tracing = scope.current()
         if not self.weak or self.sample is None or tracing is None or tracing is not self._scope:
             return None
-        value, source = self.sample
-        condition = f"{source} == {value}" if type(value) is int else f"str({source}) == '{value}'"
-        return value if tracing.guard_numbers(condition) else None
+        value, formula = self.sample
+        sides = [formula, guards.constant(value)]
+        if type(value) is not int:  # The text tells -0.0 from 0.0, and a NaN's equals itself.
+            sides = [("str", side) for side in sides]
+        return value if tracing.guard_numbers(("==", *sides)) else None
 
     def item(self) -> Any:
         return self._number("item()", "Return the array, and call item() on the result")

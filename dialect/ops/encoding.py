@@ -90,8 +90,8 @@ def _is_guarded(value: Tensor, low: int, high: int) -> bool:
     """The range of a Python int is tested before the call, where it costs a GPU no kernel."""
     if (tracing := scope.current()) is None or value.sample is None or value.dtype != INT64:
         return False
-    source = value.sample.source
-    return all(map(tracing.guard_numbers, (f"{source} >= {low}", f"{source} <= {high}")))
+    formula = value.sample.formula
+    return all(map(tracing.guard_numbers, [(">=", formula, low), ("<=", formula, high)]))
 
 
 def _counter_dtype(depth: Dim, result: DType) -> DType:

@@ -12,6 +12,7 @@ from mlir import ir
 from numpy.typing import NDArray
 
 from .context import PlainContext
+from .guards import Guard, Role
 
 TRACED = "affine arith bufferization cf func linalg math memref scf tensor".split()
 _LOWERED = ["llvm", "vector"]
@@ -19,19 +20,19 @@ _LOWERED = ["llvm", "vector"]
 
 class Scope(Protocol):
     def count_operation(self) -> None:
-        """Called before each is created. It may refuse a program that has grown too large."""
+        """Called before each operation. It may refuse a program that has grown too large."""
 
-    def guard(self, condition: str) -> None:
-        """Makes the traced code valid only for sizes that meet a Python expression."""
+    def guard(self, condition: Guard, role: Role = Role.NEEDED) -> None:
+        """Makes the traced code valid only for sizes that meet `condition`."""
 
-    def guard_numbers(self, condition: str) -> bool:
-        """The same for a condition that keeps Python's numbers right, if the scope can."""
+    def guard_numbers(self, condition: Guard) -> bool:
+        """The same for a condition on Python's numbers. False if the scope cannot guard those."""
 
     def site(self) -> int | None:
         """A number for the user's line, which a check that fails is to name."""
 
     def note_refusal(self, error: Exception) -> None:
-        """It says what cannot be traced, so the function must not catch it and carry on."""
+        """Notes an error about what cannot be traced, which the function must not catch."""
 
     def lifted(self, value: Any) -> Any:
         """A stand-in for a Series or the like that meets a traced value. Anything else stays."""
@@ -52,10 +53,10 @@ class OnIr:
     def count_operation(self) -> None:
         pass
 
-    def guard(self, condition: str) -> None:
+    def guard(self, condition: Guard, role: Role = Role.NEEDED) -> None:
         raise AssertionError("only a trace gives hints")
 
-    def guard_numbers(self, condition: str) -> bool:
+    def guard_numbers(self, condition: Guard) -> bool:
         return False
 
     def site(self) -> None:

@@ -22,6 +22,8 @@ from .lowering import Lowered, build
 from .reasons import Fact, Facts, reason
 from .specialization import Code, Inputs, Sameness, Specialization, digest_of, positions_of
 
+NOT_AN_ARRAY = ". An argument that is no array or number must be listed in static_argnames"
+
 MAX_SPECIALIZATIONS = 512
 """For each function. Beyond it the oldest is dropped, so that a static argument with ever new
 values cannot exhaust the memory. One takes some 200 KB."""

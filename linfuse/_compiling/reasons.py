@@ -1,6 +1,5 @@
 """Says why a function is compiled again, for LINFUSE_DEBUG."""
 
-import re
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ import numpy as np
 from linfuse._support.numbers import Packed
 from linfuse._support.settings import debug_level
 from linfuse._support.trees import Structure, Subclass, static_key
+from linfuse.dialect.support import guards
 from linfuse.runtime.inputs.arrays import Array, unit_strides
 
 
@@ -87,15 +87,10 @@ class Facts:
             f"{name} is {now.text}, and was {was.text}" for name, now, was in pairs if now != was
         ]
 
-    def named(self, guard: str, hidden: Sequence[str]) -> str:
-        """A guard with the arguments' names. One that only carries a size is that size."""
-
-        def name_in(found: re.Match[str]) -> str:
-            name = [*self.names, *hidden][int(found[1])]
-            is_size = name in self._given and self._given[name].carries_sizes
-            return name if is_size or found[2] == ".item()" else name + found[2]
-
-        return re.sub(r"\ba\[(\d+)\](\.shape\[\d+\]|\.item\(\))", name_in, guard)
+    def named(self, guard: guards.Guard, hidden: Sequence[str]) -> str:
+        """A guard as text. `hidden` are the names of the inputs that are read from outside."""
+        sizes = [name for name, fact in self._given.items() if fact.carries_sizes]
+        return guards.text(guard, [*self.names, *hidden], sizes)
 
 
 def reason(new: Facts, earlier: Iterable[tuple[Facts, Callable[[], str | None]]]) -> str:

@@ -1,6 +1,5 @@
 """One trace of a function with its code: whether it serves a call, and how it does."""
 
-import contextlib
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from linfuse._tracing import editing
 from linfuse._tracing.outside.state import State, have_same_bits
 from linfuse._tracing.tracer import Convert, Traced
+from linfuse.dialect.support import guards
 from linfuse.passes.input.parsing import snapshot
 from linfuse.runtime import Executable
 from linfuse.runtime.dispatch.dispatcher import Callee
@@ -79,10 +79,7 @@ class Specialization:
         self.guards, self.facts, self.code = traced.guards, facts, code
         self.state: State = traced.state
         self._subjects = subjects
-        # The guards are made of numbers and operators alone: see dialect/core/sizes.py.
-        self._applies: Callable[[Sequence[Array]], bool] = eval(
-            f"lambda a: {' and '.join(self.guards) or True}"
-        )
+        self._conditions = list(map(guards.evaluator, self.guards))
         self._written, self._merged = traced.written, traced.merged
         self._compares_arrays = traced.state.compares_arrays
         self._returns, self._edits = traced.returns, traced.edits
@@ -115,14 +112,7 @@ class Specialization:
         if not self.is_about(subjects) or (hidden := self.state.fetch(convert)) is None:
             return None
         inputs = Inputs(own.values + hidden[0], own.arrays + hidden[1])
-        try:
-            if not self._applies(inputs.arrays):
-                return None
-        except (
-            ArithmeticError,
-            TypeError,
-            ValueError,
-        ):  # Python's numbers raise it in a trace too.
+        if self._conditions and guards.first_broken(self._conditions, inputs.arrays):
             return None
         for number, (first, is_same_object) in self._merged.items():
             is_same = inputs.values[number] is inputs.values[first]
@@ -130,18 +120,15 @@ class Specialization:
                 return None
         return inputs
 
-    def named(self, guard: str) -> str:
+    def named(self, guard: guards.Guard) -> str:
         return self.facts.named(guard, self._names)
 
     def why_not(self, own: Inputs, convert: Convert) -> str | None:
         """For a call of the same types."""
         if (hidden := self.state.fetch(convert)) is None:
             return self.state.change(convert)
-        for guard in self.guards:  # Only the first that fails: a later one may divide by zero.
-            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
-                if eval(guard, {"a": own.arrays + hidden[1]}):
-                    continue
-            return f"{self.named(guard)} no longer holds"
+        if broken := guards.first_broken(self._conditions, own.arrays + hidden[1]):
+            return f"{self.named(self.guards[self._conditions.index(broken)])} no longer holds"
         return None
 
     def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
@@ -163,7 +150,7 @@ class Specialization:
         return any(list(places.values()).count(places[k]) > 1 for k in self._written)
 
     def describe(self, pattern: Pattern, inputs: Inputs) -> None:
-        """What must hold besides the form of the arguments."""
+        """What must hold besides the types and containers of the arguments."""
         state = self.state
         state.describe(pattern, inputs.values[len(inputs.values) - len(state.inputs) :])
         for guard in self.guards:

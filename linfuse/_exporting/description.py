@@ -9,13 +9,13 @@ import numpy as np
 from linfuse._support.trees import Structure, leaf_count, leaf_names
 from linfuse._tracing.returning import Returns
 from linfuse.dialect.ir.shaped import MAX_RANK
+from linfuse.dialect.support.guards import Guard
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.dtypes import DTYPES, dtype_named
 
-from . import guards, trees
+from . import stored_guards, trees
 from .container import unpack
 from .fields import below, field, item, malformed, optional, typed
-from .guards import Guard
 
 NUMBERS = {"bool": bool, "int64": int, "uint64": int, "float64": float}
 """The Python number that has each dtype."""
@@ -178,7 +178,7 @@ def describe(content: bytes) -> Description:
     if len(parameters) < len(listed):
         raise malformed("the parameters' names", "different", [each.name for each in listed])
     ranks = [each.rank for each in inputs]
-    conditions = [guards.decode(each, ranks) for each in field(given, "guards", list)]
+    conditions = [stored_guards.decode(each, ranks) for each in field(given, "guards", list)]
     results = [trees.decode(each, is_result=True) for each in field(given, "results", list)]
 
     def variant(described: Any) -> Variant:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._jit import NOT_AN_ARRAY
+from linfuse._compiling.cache import NOT_AN_ARRAY
 from linfuse._support.numbers import require_few
 from linfuse._support.trees import Structure, flatten, leaf_names, unflatten
 from linfuse._tracing.editing import Containers
@@ -38,8 +38,9 @@ from . import trees
 from .binding import accepted, in_order, names_of
 from .constants import spelled
 from .description import Input
-from .guards import Shapes
 from .ir_text import text_of
+
+Shapes = Sequence[Sequence[int]]
 
 MAX_FLAGS = 4
 """Each doubles the time to export."""
@@ -140,6 +141,7 @@ class Example:
         self._inputs: dict[str, list[Input]] = {}
         self._dicts, self._ordered = set[trees.Position](), set[trees.Position]()
         self.shapes: list[tuple[int, ...]] = []
+        self.conditions: dict[Any, Any] = {}
         self.leading: int | None = None
         """The first size of the first result, in the latest trace."""
         self._leaves: list[Any] = []
@@ -274,6 +276,7 @@ class Example:
         traced = trace(
             functools.partial(self._apply, dict, flags, self._labels), self._leaves, arrays
         )
+        self.noted = self.conditions
         self._sentinels |= traced.state.sentinels
         self._compared.update(*traced.state.compared)
         if self._dicts - self._ordered:
@@ -293,6 +296,7 @@ class Example:
         remaining = (flags.get(number, leaf) for number, leaf in enumerate(leaves))
         tracer, args, kwargs, traced = current_tracer(), list[Any](), {}, {}
         assert tracer is not None
+        self.conditions = tracer.conditions
         tracer.watcher.is_users.add(self._function)
         for number, argument in enumerate(self._arguments):
             if argument.is_traced:

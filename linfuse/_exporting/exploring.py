@@ -9,10 +9,13 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from . import guards
-from .guards import Axis, Guard
+from linfuse.dialect.support import guards
+from linfuse.dialect.support.guards import Axis, Guard
+
+from .stored_guards import is_on_one, on_one
 
 Point: TypeAlias = tuple[tuple[int, ...], ...]
 """The shape of each input."""
@@ -58,7 +61,7 @@ class Search:
         self._batch = _batch_axes(self._example)
         self._left = min(max(IR_BYTES // self._example.ir_bytes, MIN_TRACES), MAX_TRACES)
         self._sizes = set(_sizes(example).values())
-        self._on_ones = {guards.on_one(a, one) for a in _sizes(example) for one in (True, False)}
+        self._on_ones = {on_one(a, one) for a in _sizes(example) for one in (True, False)}
 
     @property
     def is_exhausted(self) -> bool:
@@ -162,7 +165,7 @@ class _Line:
         self._guards: list[Guard] = []
         self._learned: list[list[Guard]] = []
         self._sizes, self._hopeless = {*_LANDMARKS, *given}, set[int]()
-        self._holds = functools.cache(lambda guard, size: guards.holds(guard, self._move(size)))
+        self._holds = functools.cache(lambda guard, size: _holds(guard, self._move(size)))
         self.learn(start)
 
     def moves_any(self, conditions: Iterable[Guard]) -> bool:
@@ -212,8 +215,13 @@ def _ones(point: Point) -> tuple[bool, ...]:
     return tuple([size == 1 for shape in point for size in shape])
 
 
+def _holds(guard: Guard, point: Point) -> bool:
+    inputs = [SimpleNamespace(shape=shape) for shape in point]
+    return not guards.first_broken([guards.evaluator(guard)], inputs)
+
+
 def _serves(found: Found, point: Point) -> bool:
-    return all(guards.holds(guard, point) for guard in found.guards)
+    return all(_holds(guard, point) for guard in found.guards)
 
 
 def _edges(guard: Guard, move: Move) -> Iterator[int]:
@@ -221,9 +229,9 @@ def _edges(guard: Guard, move: Move) -> Iterator[int]:
 
     def order(size: int) -> tuple[bool, bool]:
         point = move(size)
-        return guards.holds(("<", *guard[1:]), point), guards.holds((">", *guard[1:]), point)
+        return _holds(("<", *guard[1:]), point), _holds((">", *guard[1:]), point)
 
-    if guards.is_on_one(guard):
+    if is_on_one(guard):
         return  # The landmarks have those.
     orders = list(map(order, _LANDMARKS))
     for k, (low, high) in enumerate(itertools.pairwise(_LANDMARKS)):

@@ -10,7 +10,7 @@ from linfuse._compiling.lowering import build, explain
 from linfuse._support.files import blaming
 from linfuse._support.settings import target_named
 from linfuse.dialect.ir.interrupts import recovering
-from linfuse.dialect.support import scope
+from linfuse.dialect.support import guards, scope
 from linfuse.runtime.cpu.machine_code import MachineCode
 from linfuse.runtime.cpu.native import native
 from linfuse.runtime.cpu.program import HostProgram
@@ -24,9 +24,10 @@ from linfuse.runtime.llvm.loading import LinkError
 from linfuse.runtime.signature import Signature
 from linfuse.runtime.updates import updating
 
-from . import binding, guards, machines
+from . import binding, machines
 from .description import Fixed, Variant, describe
 from .ir_text import module_of
+from .stored_guards import is_on_one, on_one
 
 
 class Loaded:
@@ -44,6 +45,7 @@ class Loaded:
         if is_native and function.runtime:
             use_precompiled(function.runtime[0], bytes(function.runtime[1]))
         self._callees: dict[int, Callee] = {}
+        self._evaluator = functools.cache(guards.evaluator)
         self._calls = self._compiles = 0
         self._dispatcher = Dispatcher(scope._state, "scope")
 
@@ -68,7 +70,7 @@ class Loaded:
             binding.check_demands(function, number, leaf)
         binding.check_names(function, dict(leaves))
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
-        number = self._variant_for([array.shape for array in arrays], arrays)
+        number = self._variant_for(arrays)
         variant = function.variants[number]
         callee = self._callees.get(number) or self._callees.setdefault(
             number, self._callee(variant, arrays)
@@ -86,8 +88,8 @@ class Loaded:
             results = self._dispatcher.launch(callee, describe, arrays, outputs)
         return variant.returns.result(results, values, out)
 
-    def _variant_for(self, shapes: guards.Shapes, arrays: Sequence[Array] = ()) -> int:
-        """Of the `arrays` it reads those that are Python's bools."""
+    def _variant_for(self, arrays: Sequence[Array]) -> int:
+        """The number of the first variant that serves these inputs."""
         inputs = self._function.inputs
         variants = {
             number: variant
@@ -99,7 +101,11 @@ class Loaded:
                 f"{inputs[k].name}={arrays[k].item()}" for k in self._function.variants[0].flags
             ]
             raise ValueError(f"{self.__name__} raised an error for {', '.join(flags)} in export")
-        holds = functools.cache(functools.partial(guards.holds, shapes=shapes))
+
+        @functools.cache
+        def holds(guard: guards.Guard) -> bool:
+            return not guards.first_broken([self._evaluator(guard)], arrays)
+
         for number, variant in variants.items():
             if all(map(holds, variant.guards)):
                 return number
@@ -109,7 +115,7 @@ class Loaded:
         raise ValueError(
             f"{self.__name__} was not exported for these sizes: its nearest variant needs "
             f"{' and '.join(guards.text(guard, names) for guard in broken)}, but "
-            f"{' and '.join(f'{names[k]} has the shape {shapes[k]}' for k in involved)}"
+            f"{' and '.join(f'{names[k]} has the shape {arrays[k].shape}' for k in involved)}"
         )
 
     def _callee(self, variant: Variant, arrays: list[Array]) -> Callee:
@@ -181,12 +187,11 @@ class Loaded:
             pattern.slots = pattern.outputs + number
             pattern.captured(array)
         pattern.slots = pattern.outputs + len(arrays)
-        names = [f"a[{number}]" for number in range(len(arrays))]
         for guard in variant.guards:
-            if not guards.is_on_one(guard):  # `argument` has said that.
-                pattern.guard(guards.text(guard, names))
+            if not is_on_one(guard):  # `argument` has said that.
+                pattern.guard(guard)
         for number, flag in variant.flags.items():
-            pattern.guard(f"a[{number}].item() == {int(flag)}")
+            pattern.guard(("==", ("number", number), int(flag)))
         return pattern
 
     def cache_info(self) -> CacheInfo:
@@ -213,7 +218,7 @@ def _check(signature: Signature, variant: Variant, arrays: Sequence[Array]) -> N
             if number >= len(arrays):
                 fits &= wanted == size
             else:
-                is_guarded = guards.on_one((number, axis), True) in variant.guards
+                is_guarded = on_one((number, axis), True) in variant.guards
                 fits &= wanted == -1 or (wanted == 1 and is_guarded)
     if not fits:
         raise ValueError("its description does not match its code")

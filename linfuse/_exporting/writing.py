@@ -13,8 +13,9 @@ import numpy as np
 from mlir import ir
 
 from linfuse._support.files import replacing
-from linfuse.dialect.core.sizes import Pin, Preference
 from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support import guards
+from linfuse.dialect.support.guards import Role
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.targets.select_cpu import CPU, FEATURES
@@ -24,11 +25,12 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.llvm.compiling import object_code
 from linfuse.runtime.signature import read_signature
 
-from . import container, guards, machines, trees
+from . import container, machines, trees
 from .description import describe
 from .examples import Argument, Example
 from .exploring import Found, Point, Search
 from .ir_text import module_of, text_of
+from .stored_guards import on_one
 
 MAX_COMPILED = 12
 """Variants of the batch that get machine code. Most functions have two, and a slice adds a few."""
@@ -80,11 +82,11 @@ def export(
 def _trace(example: Example, contents: _Contents, flags: dict[int, bool], point: Point) -> Found:
     traced = example.trace(point, flags)
     axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
-    ones = [guards.on_one((k, axis), n == 1) for k, axis, n in axes]
-    kinds = [(guards.parse(guard), type(guard)) for guard in traced.guards]
+    ones = [on_one((k, axis), n == 1) for k, axis, n in axes]
+    kinds = [(guard, example.noted[guard]) for guard in traced.guards]
     conditions = list(dict.fromkeys([*ones, *(guard for guard, _ in kinds)]))
-    needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Preference)]))
-    pins = [guard for guard, kind in kinds if kind is Pin]
+    needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Role.PREFERRED)]))
+    pins = [guard for guard, kind in kinds if kind is Role.PINNED]
     results, text = trees.encode(traced.returns.structure, "the result"), text_of(traced.module)
     effects = {
         "flags": [(number, int(flag)) for number, flag in flags.items()],

@@ -18,6 +18,7 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.dtypes import DType, is_integer
 from linfuse.dialect.ir.shaped import MAX_RANK
+from linfuse.dialect.support import guards
 from linfuse.runtime.inputs.arrays import Array
 
 MAX_ITEMS = 64 * MAX_RANK
@@ -126,5 +127,5 @@ def is_simple(size: Dim) -> bool:
     """Whether it is safe to compute on. A few operations can double a polynomial's length each."""
     if isinstance(size, int):
         return abs(size) < 1 << 63
-    length = sum(10 + len(symbol.source) for factors in size.terms for symbol in factors)
-    return length <= 4000 and all(map(is_simple, size.terms.values()))
+    formulas = (symbol.formula or 0 for factors in size.terms for symbol in factors)
+    return not guards.is_long(("+", *formulas)) and all(map(is_simple, size.terms.values()))

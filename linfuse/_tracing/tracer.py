@@ -24,6 +24,7 @@ from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type
 from linfuse.dialect.ir.generic_builder import outside_any
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import callers, scope
+from linfuse.dialect.support.guards import Guard, Role
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
 from linfuse.runtime.updates import memory_of, place_of
@@ -48,8 +49,8 @@ ONLY_ARRAYS = (
 @dataclass(frozen=True)
 class Traced:
     module: ir.Module
-    guards: list[str]
-    """Python expressions over the inputs `a` that must hold for the module to apply."""
+    guards: list[Guard]
+    """What must hold of the inputs for the module to apply."""
     state: State
     """What must hold outside. Its inputs follow the function's own arguments."""
     hidden: tuple[list[Any], list[Array]]
@@ -94,12 +95,13 @@ class Tracer:
         self.containers: Containers | None = None
         """The function's own copies of the lists and dicts among its arguments."""
         self._inputs: list[Tensor] = []
-        self._marks: list[dict[str, Any]] = []
+        self._attributes: list[dict[str, Any]] = []
         self._places: dict[Hashable, tuple[int, Any]] = {}
         self._merged: dict[int, tuple[int, bool]] = {}
         self._sites: dict[str, int] = {}
         self.refusals: list[Exception] = []
-        self._guards: dict[str, str] = {}
+        self.conditions: dict[Guard, Role] = {}
+        """The guards and the checks on sizes so far, in the order in which they came up."""
         self._captured: list[tuple[Array, ir.Value]] = []
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
         self._operations = self._captured_bytes = 0
@@ -122,7 +124,7 @@ class Tracer:
     def static_argument(self, dtype: DType, shape: Sequence[int]) -> Tensor:
         """An argument of the given sizes, of which -1 is one that is not known."""
         value = self._add_argument(dtype, [DYNAMIC if size < 0 else size for size in shape])
-        self._marks.append(_sign_of(dtype))
+        self._attributes.append(_sign_of(dtype))
         self._inputs.append(Tensor(value, dtype, as_tensor(value, "argument").shape))
         return self._inputs[-1]
 
@@ -135,20 +137,19 @@ class Tracer:
                 1
                 if size == 1
                 else sizes.of_input(
-                    index(shaped.size_of(value, axis)),
-                    size,
-                    f"a[{number}].shape[{axis}]",
-                    is_outside,
+                    index(shaped.size_of(value, axis)), size, (number, axis), is_outside
                 )
                 for axis, size in enumerate(array.shape)
             ]
         x = Tensor(value, dtype, shape, weak=is_weak(given))
         x._is_scalar = x.weak or isinstance(given, np.generic)
         if x.weak:
-            x.sample = Sample(given, f"a[{number}].item()")
-        self._marks.append(_sign_of(dtype))
+            x.sample = Sample(given, ("number", number))
+        self._attributes.append(_sign_of(dtype))
         if (unit := unit_strides(array)) is not None:
-            self._marks[-1][LAYOUT] = ir.StridedLayoutAttr.get(0, [one or DYNAMIC for one in unit])
+            self._attributes[-1][LAYOUT] = ir.StridedLayoutAttr.get(
+                0, [one or DYNAMIC for one in unit]
+            )
             x._strides, x._in_c_order = [1 if one else None for one in unit], x.ndim < 2
             x._has_gaps = True
         self._inputs.append(x)
@@ -166,14 +167,13 @@ class Tracer:
         own = len(self._inputs) - len(self.watcher.hidden.values)
         return any(given is array and k < own for k, given in self._places.values())
 
-    def guard(self, condition: str) -> None:
-        if condition not in self._guards:
+    def guard(self, condition: Guard, role: Role = Role.NEEDED) -> None:
+        known = self.conditions.get(condition, Role.CHECKED)
+        if role > known == Role.CHECKED:
             self.count_operation()
-        # What was only preferred may turn out to be needed.
-        if isinstance(self._guards.get(condition, sizes.Preference()), sizes.Preference):
-            self._guards[condition] = condition
+        self.conditions[condition] = max(role, known)
 
-    def guard_numbers(self, condition: str) -> bool:
+    def guard_numbers(self, condition: Guard) -> bool:
         if self.convert is not None:
             self.guard(condition)
         return self.convert is not None
@@ -257,7 +257,7 @@ class Tracer:
         self._end([*((x, None) for x in results), *((self._inputs[k], k) for k in written)])
         return Traced(
             self._module,
-            list(self._guards.values()),
+            [guard for guard, role in self.conditions.items() if role != Role.CHECKED],
             state,
             (self.watcher.hidden.values, self.watcher.hidden.arrays),
             tuple(array for array, _ in self._captured),
@@ -275,14 +275,14 @@ class Tracer:
         values = create("func.return", [x.value for x, _ in results]).operands
         for array, value in self._captured:  # Inputs may have been added after it.
             value.replace_all_uses_with(self.block.add_argument(value.type, ir.Location.current))
-            self._marks.append(_sign_of(array.dtype))
+            self._attributes.append(_sign_of(array.dtype))
         for number in [ir.BlockArgument(value).arg_number for _, value in self._captured][::-1]:
             self.block.erase_argument(number)
         signature = ir.FunctionType.get(
             [a.type for a in self.block.arguments], [value.type for value in values]
         )
         self._function.attributes["function_type"] = attribute(signature)
-        self._function.attributes["arg_attrs"] = attribute(self._marks)
+        self._function.attributes["arg_attrs"] = attribute(self._attributes)
         self._function.attributes["res_attrs"] = attribute(
             [_sign_of(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
         )

@@ -1,7 +1,10 @@
-"""Spells a guard in the words that patterns.mlir evaluates."""
+"""Spells a guard in the words that patterns.mlir evaluates.
 
-import ast
+A guard is a nested tuple, such as `("<=", ("size", 1, 0), 15)`: see dialect/support/guards.py.
+"""
+
 from collections.abc import Container
+from typing import Any
 
 from linfuse.runtime.layouts import Order, Term
 
@@ -10,43 +13,42 @@ class UnmatchableError(Exception):
     """Only Python can tell what this call means."""
 
 
-_OPERATORS = {ast.Add: Term.ADD, ast.Mult: Term.MULTIPLY, ast.FloorDiv: Term.DIVIDE}
+_OPERATORS = {"+": Term.ADD, "*": Term.MULTIPLY, "//": Term.DIVIDE, "max": Term.MAX}
 _ORDERS = {
-    ast.Lt: Order.LESS,
-    ast.Eq: Order.EQUAL,
-    ast.LtE: Order.LESS | Order.EQUAL,
-    ast.Gt: Order.GREATER,
-    ast.NotEq: Order.LESS | Order.GREATER,
-    ast.GtE: Order.GREATER | Order.EQUAL,
+    "<": Order.LESS,
+    "==": Order.EQUAL,
+    "<=": Order.LESS | Order.EQUAL,
+    ">": Order.GREATER,
+    "!=": Order.LESS | Order.GREATER,
+    ">=": Order.GREATER | Order.EQUAL,
 }
 
 
-def guard_words(condition: str, first_slot: int, ints: Container[int]) -> tuple[int, list[int]]:
+def guard_words(
+    guard: tuple[Any, ...], first_slot: int, ints: Container[int]
+) -> tuple[int, list[int]]:
     """The orders that a guard allows, and its two sides. `ints` are the slots of Python ints."""
 
-    def terms(expression: ast.expr) -> list[int]:
+    def terms(expression: Any) -> list[int]:
         match expression:
-            case ast.Constant(int(value)) if value < 1 << 63:
+            case int(value) | ("bool", int(value)) if -(1 << 63) <= value < 1 << 63:
                 return [Term.CONSTANT, value]
-            case ast.UnaryOp(ast.USub(), operand):
-                return [Term.MULTIPLY, Term.CONSTANT, -1, *terms(operand)]
-            case ast.Subscript(
-                ast.Attribute(ast.Subscript(_, ast.Constant(int(number))), "shape"),
-                ast.Constant(int(axis)),
-            ):
+            case ("size", number, axis):
                 return [Term.SIZE, first_slot + number, axis]
-            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return [_OPERATORS[type(operator)], *terms(left), *terms(right)]
-            case ast.BinOp(left, ast.Sub(), right):
-                return terms(ast.BinOp(left, ast.Add(), ast.UnaryOp(ast.USub(), right)))
-            case ast.Call(ast.Attribute(ast.Subscript(_, ast.Constant(int(number))), "item")):
-                if first_slot + number in ints:
-                    return [Term.INT, first_slot + number]
-            case ast.Call(ast.Name("max"), [left, right]):
-                return [Term.MAX, *terms(left), *terms(right)]
+            case ("number", number) if first_slot + number in ints:
+                return [Term.INT, first_slot + number]
+            case ("-", operand):
+                return terms(("*", -1, operand))
+            case ("-", left, right):
+                return terms(("+", left, ("-", right)))
+            case (name, operand) if name in _OPERATORS:
+                return terms(operand)
+            case (name, *operands) if name in _OPERATORS:
+                half = (len(operands) + 1) // 2  # A long sum must not make a deep recursion.
+                left, right = (name, *operands[:half]), (name, *operands[half:])
+                return [_OPERATORS[name], *terms(left), *terms(right)]
         raise UnmatchableError
 
-    match ast.parse(condition, mode="eval").body:
-        case ast.Compare(left, [relation], [right]) if type(relation) in _ORDERS:
-            return _ORDERS[type(relation)], [*terms(left), *terms(right)]
-    raise UnmatchableError
+    if guard[0] not in _ORDERS:
+        raise UnmatchableError
+    return _ORDERS[guard[0]], [*terms(guard[1]), *terms(guard[2])]

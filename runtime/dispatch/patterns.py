@@ -258,11 +258,11 @@ class Pattern:
         if not steps or steps[0][0] < array.itemsize:
             raise UnmatchableError
         for axis in (axis for axis, size in enumerate(array.shape) if size == 1):
-            self.guard(f"a[{number}].shape[{axis}] == 1")
+            self.guard(("==", ("size", number, axis), 1))
         for (step, axis), (following, _) in pairwise(steps):
             if array.shape[axis] > following // step:
                 raise UnmatchableError
-            self.guard(f"a[{number}].shape[{axis}] <= {following // step}")
+            self.guard(("<=", ("size", number, axis), following // step))
 
     def apart(self, number: int) -> None:
         """This argument must overlap none of those that have been described."""
@@ -308,7 +308,7 @@ class Pattern:
         if slot not in self._arrays or not self._arrays[slot][0].flags.c_contiguous:
             raise UnmatchableError
         for axis, size in enumerate(wanted.shape):
-            self.guard(f"a[{slot - self.outputs}].shape[{axis}] == {size}")
+            self.guard(("==", ("size", slot - self.outputs, axis), size))
         self._condition()
         self._node(Node.CONTENTS, None, slot, self.address(wanted.tobytes()))
 
@@ -316,7 +316,7 @@ class Pattern:
         """Any object, or any of this exact type."""
         self._node(Node.ALL, kind)
 
-    def guard(self, condition: Any) -> None:
+    def guard(self, condition: tuple[Any, ...]) -> None:
         """A comparison of sizes and ints among the arguments."""
         orders, words = guard_words(condition, self.outputs, self._ints)
         self._condition()

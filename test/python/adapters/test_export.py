@@ -18,7 +18,7 @@ from catalogue import TABLE, operand
 from paddle_samples import MODELS, NAMES, assert_like_paddle, sample
 
 import linfuse as lf
-from linfuse._exporting import exploring, guards, machines
+from linfuse._exporting import exploring, machines
 from linfuse._exporting.constants import spelled
 from linfuse._exporting.ir_text import module_of
 from linfuse.dialect.support.scope import new_context
@@ -62,7 +62,7 @@ def without_lines(text):
 
 def assert_serves(loaded, jitted, *arrays):
     """With the very IR that `jit` would compile, which is cheaper to check than its results."""
-    variant = loaded._function.variants[loaded._variant_for([x.shape for x in arrays])]
+    variant = loaded._function.variants[loaded._variant_for(arrays)]
     with new_context():
         assert str(module_of(bytes(variant.ir))) == without_lines(jitted.lower(*arrays).ir())
 
@@ -403,10 +403,14 @@ def test_a_failed_export_leaves_the_old_file(exported, tmp_path):
         lf.jit(abs).export(X)
 
 
-def test_a_long_sum_of_sizes_is_not_nested():
-    guard = guards.parse(" + ".join(f"-2*a[{k}].shape[0]" for k in range(300)) + " < 5")
-    assert guards.value_of(guard[1], [(1,)] * 300) == -600
-    assert len(guard[1]) == 301
+def test_a_long_sum_of_sizes_is_not_nested(tmp_path, monkeypatch):
+    monkeypatch.setattr(machines, "LEVELS", ())
+    arrays = [X] * 120  # A file's guards nest at most 100 deep.
+    jitted = lf.jit(lambda *xs: -xs[0] if sum(-2 * x.shape[0] for x in xs) < 5 else xs[0])
+    monkeypatch.setattr(exploring, "MAX_TRACES", 2)
+    with warnings.catch_warnings(action="ignore"):
+        jitted.export(tmp_path / "f", *arrays)
+    assert_serves(lf.load(tmp_path / "f"), jitted, *arrays)
 
 
 def pytest_generate_tests(metafunc):
