@@ -27,6 +27,7 @@ _PIPELINE_OF = {stage: name for name in reversed(PIPELINES) for stage in PIPELIN
 
 
 def _check_brackets(pipeline: str) -> None:
+    """MLIR's parser of pipelines recurses at each bracket, and could overflow the stack."""
     steps = ((character in "({[") - (character in ")}]") for character in pipeline)
     if (depth := max(accumulate(steps, lambda a, b: max(a + b, 0)), default=0)) > MAX_DEPTH:
         raise ValueError(f"pipeline can have brackets nested {MAX_DEPTH} deep, got {depth}")
@@ -45,6 +46,7 @@ def _split(pipeline: str) -> list[str]:
 
 
 def _resolve(pipeline: str) -> Iterator[str]:
+    """The names in `pipeline`, each checked to be one that linfuse or MLIR knows."""
     for name in _split(pipeline):
         if nested := re.fullmatch(r"builtin\.module\((.*)\)", name, re.DOTALL):
             yield from _resolve(nested[1])
@@ -52,7 +54,7 @@ def _resolve(pipeline: str) -> Iterator[str]:
         if name not in {*PIPELINES, *_PIPELINE_OF, *PASSES}:
             try:
                 PassManager.parse(f"builtin.module({name})")
-            except (TypeError, ValueError):  # The first for a lone surrogate.
+            except (TypeError, ValueError):  # The TypeError is for text that is not Unicode.
                 raise ValueError(
                     f"pipeline must name a pipeline ({', '.join(PIPELINES)}), a stage "
                     f"({', '.join(_PIPELINE_OF)}), passes of linfuse "
@@ -69,6 +71,7 @@ def _run_upstream(module: ir.Operation, name: str) -> None:
 
 
 def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple[str, Pass]]:
+    """The passes that `name` stands for. The module's STAGE is set as each stage is finished."""
     if name in PASSES:
         yield name, PASSES[name]
     elif name in _PIPELINE_OF:
@@ -87,8 +90,22 @@ def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple
         first = 0 if done is None else stages.index(done) + 1
         for stage in stages[first : stages.index(until) + 1 if until else None]:
             yield from ((name_of(function), function) for function in PIPELINES[name][stage])
-            if stage != stages[0]:  # The first checks its input, and may as well run twice.
+            if stage != stages[0]:  # The first stage checks the input, so it is never skipped.
                 module.attributes[STAGE] = attribute(stage)
+
+
+def _failure_of(function: Pass, module: ir.Operation) -> Exception | None:
+    """Runs a pass and verifies its result. The user's errors are raised, and a fault returned."""
+    try:
+        function(module)
+        module.verify()
+    except (InvalidIR, UnknownCpu, MemoryError):
+        raise
+    except ir.MLIRError as error:  # It cannot be pickled, and Dask pickles an exception's cause.
+        return RuntimeError(str(error)).with_traceback(error.__traceback__)
+    except Exception as error:
+        return error
+    return None
 
 
 def run_passes(
@@ -107,18 +124,14 @@ def run_passes(
         original = snapshot(module)
         for name in names:
             for step, function in _steps(module, name, until):
-                try:
-                    function(module)
-                    module.verify()
-                except (InvalidIR, UnknownCpu, MemoryError):
-                    raise
-                except Exception as error:
+                if error := _failure_of(function, module):
                     raise fault(f"the pass {step} failed: {error}", original, pipeline) from error
                 if after:
                     after(step)
 
 
 def fault(message: str, original: bytes, pipeline: str) -> CompilerError:
+    """The error for a fault of linfuse's, with the module that went in as its reproducer."""
     with scope.new_context():
         text = str(ir.Module.parse(original))
     command = f"// linfuse-opt --pass-pipeline={shlex.quote(' '.join(pipeline.split()))}"

@@ -5,9 +5,6 @@ from contextlib import contextmanager
 
 from mlir import ir
 
-# It is the cause of some of ours, which Dask pickles along with them, and its class is a local one.
-ir.MLIRError.__reduce__ = lambda error: (RuntimeError, (str(error),))
-
 
 class InvalidIR(ValueError):
     """The module is not valid, or uses something that linfuse does not compile."""
@@ -48,9 +45,7 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
             return False
         try:
             message = diagnostic.message
-        except UnicodeDecodeError as error:
-            message = error.object.decode(errors="replace")
-        except RuntimeError:  # The bindings say the same in two ways.
+        except (UnicodeDecodeError, RuntimeError):  # It quotes a string such as "\FF".
             message = "this is invalid, and holds bytes that are not UTF-8"
         errors.append(InvalidIR(message, diagnostic.location))
         return True
@@ -66,4 +61,8 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
         del handler  # The collector cannot see through it, to the error that holds this frame.
         context.emit_error_diagnostics = was_emitting
     if errors:
-        raise errors[0]
+        try:
+            raise errors[0]
+        finally:
+            # Python would chain the MLIRError. That cannot be pickled, and Dask pickles the chain.
+            errors[0].__context__ = None

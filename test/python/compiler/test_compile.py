@@ -592,6 +592,25 @@ class TestCompilerError:
         assert_array_equal(lf.compile(reproducer)(whole(3)), -whole(3))
         assert_array_equal(f(whole(3)), -whole(3))
 
+    def test_its_cause_can_be_pickled_too(self, fault):
+        with pytest.raises(lf.CompilerError) as caught:
+            lf.jit(lambda x: -x)(whole(3))
+        error, cause = pickled_chain(caught.value)
+        assert str(cause) in str(error)
+
+
+def pickled_chain(error):
+    """Copies of an exception and of those behind it. Dask sends them all from a worker."""
+    behind = {each for each in (error.__cause__, error.__context__) if each is not None}
+    return [pickle.loads(pickle.dumps(error)), *(x for each in behind for x in pickled_chain(each))]
+
+
+def test_invalid_ir_can_be_pickled_with_its_line():
+    with pytest.raises(ValueError) as caught:
+        lf.compile("\nnonsense")
+    [error] = pickled_chain(caught.value)
+    assert (type(error), str(error), error.line) == (caught.type, str(caught.value), 2)
+
 
 def test_a_constant_slice_may_reverse():
     reverse = lf.compile("""
