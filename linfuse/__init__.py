@@ -8,9 +8,6 @@ hand-written IR.
 import importlib as _importlib
 from typing import Any as _Any
 
-from . import _starting  # noqa: F401 (It must be first.)
-
-# isort: split
 from . import _array_api, _threadpoolctl, dialect, passes, runtime
 from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
 from ._compiling.lowering import compile

@@ -2,11 +2,9 @@
 
 import argparse
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from linfuse import __version__
@@ -17,9 +15,10 @@ from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu.driver import DeviceError
 
 from .info import clear_cache, show_info
+from .messages import BROKEN_PIPE, INTERRUPTED, complain
 from .running import run
 
-_FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
+_FAILED, _MISUSED = 1, 2
 _STDERR = 2
 _EXPECTED = (OSError, ValueError, TypeError, IndexError, MemoryError, CompilerError, DeviceError)
 
@@ -77,15 +76,6 @@ def _options(words: Sequence[str]) -> dict[str, Any]:
     return vars(parser.parse_args(words))
 
 
-def _say(kind: str, message: Any) -> None:
-    """A file's name may hold anything."""
-    line = " ".join(map(str.strip, str(message).splitlines()))
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-    if sys.stderr:
-        with suppress(OSError):
-            print(f"linfuse: {kind}: {line}", file=sys.stderr)
-
-
 def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
@@ -95,7 +85,7 @@ def _message(error: Exception) -> str:
 
 
 def _check_cpu() -> None:
-    """LLVM complains of a name that it does not know, in lines of its own."""
+    """Checks LINFUSE_CPU with standard error shut off, as LLVM prints lines for an unknown name."""
     if (named := os.environ.get("LINFUSE_CPU")) and sys.__stderr__:
         with open(os.devnull, "wb") as nowhere, open(os.dup(_STDERR), "wb") as kept:
             try:
@@ -119,23 +109,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: _say("warning", message)
+                warnings.showwarning = lambda message, *_: complain(f"linfuse: warning: {message}")
                 options = _options(sys.argv[1:] if argv is None else argv)
                 _check_cpu()
                 options.pop("action")(**options)
         finally:
             _flush()
     except _UsageError as error:
-        _say("error", error)
+        complain(f"linfuse: error: {error}")
         return _MISUSED
     except BrokenPipeError:
-        return _BY_SIGNAL + signal.SIGPIPE
+        return BROKEN_PIPE
     except KeyboardInterrupt:
-        _say("error", "interrupted")
-        return _BY_SIGNAL + signal.SIGINT
+        complain("linfuse: error: interrupted")
+        return INTERRUPTED
     except Exception as error:
         if debug_level() > 1:
             raise
-        _say("error", _message(error))
+        complain(f"linfuse: error: {_message(error)}")
         return _FAILED
     return 0

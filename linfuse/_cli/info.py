@@ -15,6 +15,8 @@ from linfuse.runtime.gpu.driver import DeviceError
 from linfuse.runtime.llvm import api
 from linfuse.runtime.store import Store, directory
 
+from .messages import one_line
+
 
 def _mlir() -> str:
     try:
@@ -75,7 +77,7 @@ def show_info() -> None:
         "export": _exported(),
     }
     for name, fact in facts.items():
-        print(f"{name:9}{_printable(fact)}")
+        print(f"{name:9}{one_line(fact)}")
 
 
 def clear_cache() -> None:
@@ -87,9 +89,4 @@ def clear_cache() -> None:
         Store(path).clear()
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), path) from None
-    print(_printable(f"deleted {_entries(sizes)} from {path}"))
-
-
-def _printable(fact: object) -> str:
-    """A path need not be valid text."""
-    return str(fact).encode(errors="backslashreplace").decode()
+    print(one_line(f"deleted {_entries(sizes)} from {path}"))

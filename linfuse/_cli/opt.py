@@ -15,6 +15,8 @@ from linfuse.passes.input.parsing import parse
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.passes.registry import PASSES
 
+from .messages import INTERRUPTED, complain
+
 _SEPARATOR = "// -----"
 _EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d{1,9}|above|below))?\s*\{\{(.*)\}\}")
 
@@ -59,10 +61,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _summary(module: str) -> str:
+    """A pass's module has a docstring that starts with "`its-name`: what it does"."""
     return (sys.modules[module].__doc__ or "").splitlines()[0].partition(": ")[2]
 
 
 def _as_pass(flag: str) -> str:
+    """`--name=options` becomes `name{options}`, as in a pipeline."""
     name, _, options = flag.lstrip("-").partition("=")
     return f"{name}{{{options}}}" if options else name
 
@@ -78,7 +82,7 @@ def _transform(text: str, pipeline: str, print_after_all: bool) -> str:
     return str(module)
 
 
-def _unmet(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
+def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
     """The differences between the `expected-error` comments and the error that came."""
     problems, lines = [], text.split("\n")
     code = [number for number, line in enumerate(lines, 1) if not _EXPECTED.search(line)]
@@ -86,13 +90,8 @@ def _unmet(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
         if found := _EXPECTED.search(line):
             where, wanted = found.groups()
             above, below = [n for n in code if n < number], [n for n in code if n > number]
-            target = (
-                above[-1:]
-                if where == "above"
-                else below[:1]
-                if where == "below"
-                else [number + int(where or 0)]
-            )
+            nearest = {"above": above[-1:], "below": below[:1]}
+            target = nearest[where] if where in nearest else [number + int(where or 0)]
             if error and error.line in target and wanted in error.message:
                 error = None
             else:
@@ -113,7 +112,7 @@ def _run(options: argparse.Namespace, pipeline: str) -> int:
             outputs.append("")
             error = invalid
         if options.verify_diagnostics:
-            problems += _unmet(padded, error)
+            problems += _mismatches(padded, error)
         elif error:
             problems.append((error.line, error.message))
     for line, message in problems:
@@ -139,6 +138,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (OSError, ValueError, MemoryError, CompilerError) as error:
         print(f"linfuse-opt: error: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        complain("linfuse-opt: error: interrupted")
+        return INTERRUPTED
 
 
 if __name__ == "__main__":

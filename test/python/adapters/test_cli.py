@@ -4,6 +4,7 @@ import codecs
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
@@ -17,7 +18,8 @@ from paddle_samples import MODELS, assert_like_paddle, sample
 from paths import ROOT
 
 import linfuse as lf
-from linfuse._cli import arrays, main
+from linfuse._cli import arrays, main, opt
+from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.store import Store, digest
 
 SQUARE = """// Squares, é.
@@ -236,6 +238,11 @@ def test_clearing_the_cache_deletes_only_its_own(linfuse, fails, monkeypatch, tm
     assert fails("cache clear") == f"{cache}: other users may write the directory\n"
 
 
+def test_a_path_that_is_not_text_is_printed_with_escapes(linfuse, monkeypatch, tmp_path):
+    monkeypatch.setenv("LINFUSE_CACHE_DIR", str(tmp_path / os.fsdecode(b"caf\xe9")))
+    assert "caf\\udce9" in linfuse("cache clear")
+
+
 def test_the_version_and_the_script(capfd):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
@@ -255,13 +262,26 @@ def test_a_closed_pipe_is_quiet(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "is_command"),
-    [("-m linfuse info", True), ("bin/linfuse", True), ("-m other linfuse", False)],
+    ("name", "command", "words"),
+    [("linfuse", main, "run square x.npy -o y"), ("linfuse-opt", opt.main, "square --cpu -o y")],
 )
-def test_ctrl_c_during_the_import_is_one_line(words, is_command):
+def test_ctrl_c_during_a_pass_is_one_line(name, command, words, monkeypatch, capfd):
+    def interrupted(module):
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setitem(PIPELINES["cpu"], "fused", [interrupted])
+    monkeypatch.setattr("linfuse._cli.running.compile", lf.compile)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        assert command(words.split()) == 130
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert capfd.readouterr() == ("", f"{name}: error: interrupted\n")
+    assert not os.path.exists("y")
+
+
+def test_ctrl_c_during_the_import_ends_the_command_by_that_signal():
+    """A shell reports that as 130 too."""
     Path("numpy.py").write_text("raise KeyboardInterrupt")
-    for script in map(Path, ("bin/linfuse", "other/__init__.py")):
-        script.parent.mkdir()
-        script.write_text("import sys; sys.path.insert(0, ''); import linfuse")
-    done = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
-    assert done.returncode and (done.stderr == "linfuse: error: interrupted\n") == is_command
+    done = subprocess.run([sys.executable, "-m", "linfuse", "info"], capture_output=True)
+    assert done.returncode == -signal.SIGINT

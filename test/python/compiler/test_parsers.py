@@ -5,6 +5,7 @@ PARSER_EXAMPLES sets any other factor.
 """
 
 import copy
+import itertools
 import json
 import os
 import re
@@ -196,15 +197,38 @@ def test_pipelines(fuzz, capfd):
             passes.run(module, pipeline)
 
 
-def test_expected_errors(fuzz):
+def test_any_text_in_expected_errors(fuzz):
+    """No comment here can name the error's message, so the error is always reported."""
     words = ("// expected-error ", "@", "+1", "-", "above", "below", "{{", "}}", "{{no}}", "\n")
 
     @fuzz(
         40, phrases(*words), st.integers(0, 3), examples=[(f"{words[0]}@+{'9' * 5000}{{{{}}}}", 1)]
     )
     def check(text, line):
-        problems = opt._unmet(text, InvalidIR("no", line))
-        assert problems or "expected-error" in text
+        text = text.replace("{{", "{{absent")
+        *missing, last = opt._mismatches(text, InvalidIR("no", line))
+        assert last == (line, "unexpected error: no")
+        assert missing == opt._mismatches(text, None)
+        for number, message in missing:
+            assert "expected-error" in text.split("\n")[number - 1]
+            assert re.fullmatch('expected error "absent.*" was not produced', message)
+
+
+@pytest.mark.parametrize(
+    ("where", "target"),
+    [("", 3), ("@+2", 5), ("@-1", 2), ("@+0", 3), ("@above", 1), ("@below", 5), ("@+9", 12)],
+)
+def test_an_expected_error_matches_only_its_line_and_its_words(where, target):
+    """`@above` and `@below` pass over other such comments, as those on lines 2 and 4."""
+    other = "// expected-error {{other}}"
+    text = "\n".join(["code", other, "// expected-error " + where + " {{bad}}", other, "code"])
+    others = [(number, 'expected error "other" was not produced') for number in (2, 4)]
+    unmet = sorted([*others, (3, 'expected error "bad" was not produced')])
+    assert opt._mismatches(text, None) == unmet
+    for line, message in itertools.product(range(13), ["a bad type", "a wrong type"]):
+        is_match = (line, message) == (target, "a bad type")
+        wanted = others if is_match else [*unmet, (line, f"unexpected error: {message}")]
+        assert opt._mismatches(text, InvalidIR(message, line)) == wanted
 
 
 PROGRAM = """
