@@ -94,18 +94,16 @@ def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple
                 module.attributes[STAGE] = attribute(stage)
 
 
-def _failure_of(function: Pass, module: ir.Operation) -> Exception | None:
-    """Runs a pass and verifies its result. The user's errors are raised, and a fault returned."""
+def _run_and_verify(function: Pass, module: ir.Operation) -> None:
+    """An MLIRError becomes a RuntimeError: Dask pickles a fault's cause, and that class fails."""
     try:
         function(module)
         module.verify()
-    except (InvalidIR, UnknownCpu, MemoryError):
-        raise
-    except ir.MLIRError as error:  # It cannot be pickled, and Dask pickles an exception's cause.
-        return RuntimeError(str(error)).with_traceback(error.__traceback__)
-    except Exception as error:
-        return error
-    return None
+    except ir.MLIRError as error:
+        failure = RuntimeError(str(error)).with_traceback(error.__traceback__)
+    else:
+        return
+    raise failure  # Out here, so that the MLIRError is not its context.
 
 
 def run_passes(
@@ -124,7 +122,11 @@ def run_passes(
         original = snapshot(module)
         for name in names:
             for step, function in _steps(module, name, until):
-                if error := _failure_of(function, module):
+                try:
+                    _run_and_verify(function, module)
+                except (InvalidIR, UnknownCpu, MemoryError):
+                    raise
+                except Exception as error:
                     raise fault(f"the pass {step} failed: {error}", original, pipeline) from error
                 if after:
                     after(step)
