@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from linfuse._support.files import NUMPY, opened, replacing
+from linfuse._support.files import opened, replacing, wrong_kind
 from linfuse.runtime.inputs.arrays import Array, as_array
 from linfuse.runtime.inputs.dtypes import dtype_named
 
@@ -20,9 +20,9 @@ _RAW_PAIRS = np.dtype("V2")
 
 
 def read(name: str) -> Array:
-    with opened(Path(name), wanted=NUMPY) as (file, start):
-        if not start.startswith(NUMPY):
-            raise ValueError("it is not a .npy file, as numpy.save writes")
+    with opened(Path(name)) as (file, start):
+        if not start.startswith(npy.MAGIC_PREFIX):
+            raise wrong_kind("a .npy file, as numpy.save writes", start)
         try:
             array = npy.read_array(file, allow_pickle=False)
         except (ArithmeticError, MemoryError, SyntaxError, TypeError, tokenize.TokenError) as error:

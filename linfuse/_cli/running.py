@@ -9,11 +9,12 @@ from typing import Any
 from linfuse._compiling.lowering import compile
 from linfuse._exporting import load
 from linfuse._exporting.binding import AS_EXPORTED
+from linfuse._exporting.container import MAGIC
 from linfuse._exporting.description import Fixed
 from linfuse._exporting.loaded import Loaded
 from linfuse._paddle import load_paddle
-from linfuse._paddle.files import PARAMETERS, PROGRAM
-from linfuse._support.files import EXPORTED, as_text, blaming, opened
+from linfuse._paddle.files import OLD_PROGRAM, PARAMETERS, PROGRAM
+from linfuse._support.files import as_text, blaming, opened, wrong_kind
 from linfuse._support.settings import target_named
 from linfuse._support.trees import flatten, leaf_count, unflatten
 from linfuse.runtime.cpu.threads import get_num_threads
@@ -32,13 +33,13 @@ def run(program: str, inputs: Sequence[str], outputs: Sequence[str], target: str
 
 def _open(name: str, target: str) -> Callable[..., Any]:
     is_prefix = not os.path.isfile(name) and any(
-        os.path.exists(name + suffix) for suffix in (PROGRAM, PARAMETERS, ".pdmodel")
+        os.path.exists(name + suffix) for suffix in (PROGRAM, PARAMETERS, OLD_PROGRAM)
     )
     if is_prefix:
         return load_paddle(name, target=target)
-    with opened(Path(name), wanted=EXPORTED) as (file, start):
-        is_exported = start.startswith(EXPORTED[:4])
-        is_paddles = name.endswith((PARAMETERS, ".pdmodel"))  # These have no mark to go by.
+    with opened(Path(name)) as (file, start):
+        is_exported = start.startswith(MAGIC[:4])  # The rest may be damaged, as `load` will say.
+        is_paddles = name.endswith((PARAMETERS, OLD_PROGRAM))  # These have no magic bytes.
         text = "" if is_exported or is_paddles else as_text(file.read())
     if is_exported:
         function = load(name, target=target)
@@ -48,7 +49,7 @@ def _open(name: str, target: str) -> Callable[..., Any]:
     get_num_threads()  # A fault in that setting is not the file's.
     with blaming(name):
         if "\0" in text:
-            raise ValueError("it is not MLIR text, an exported function or a Paddle model")
+            raise wrong_kind("MLIR text, an exported function or a Paddle model", start)
         return compile(text, target)
 
 

@@ -7,19 +7,20 @@ import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO, TypeAlias
 
-from linfuse._support.files import EXPORTED, as_path, opened
+from linfuse._support.files import as_path, opened, wrong_kind
 
+MAGIC = b"\x89linfuse"
 VERSION = 2
 
 MAX_DESCRIPTION_BYTES = 16 << 20
-"""An encoder's has a few thousand."""
+"""The description of a typical encoder has a few thousand."""
 
 ALIGNMENT = 64
 """Each block starts at a multiple of this, so that an array is used where it lies."""
 
 Block: TypeAlias = bytes | memoryview
 
-_HEAD = struct.Struct("<8sIIQ")  # The magic, the version, the description's bytes, the file's.
+_HEAD = struct.Struct("<8sIIQ")  # MAGIC, the version, and the lengths of description and file.
 _CHECKSUM_BYTES = 32
 
 
@@ -37,7 +38,7 @@ def write(file: BinaryIO, description: dict[str, Any], blocks: Sequence[Block]) 
         parts += bytes(_aligned(end) - end), block
         end = _aligned(end) + len(block)
     checksum = hashlib.sha256()
-    for part in (_HEAD.pack(EXPORTED, VERSION, len(text), end + _CHECKSUM_BYTES), *parts):
+    for part in (_HEAD.pack(MAGIC, VERSION, len(text), end + _CHECKSUM_BYTES), *parts):
         checksum.update(part)
         file.write(part)
     file.write(checksum.digest())
@@ -45,19 +46,15 @@ def write(file: BinaryIO, description: dict[str, Any], blocks: Sequence[Block]) 
 
 def read(path: Any) -> bytes:
     """The content, which is read only if the head agrees with the file."""
-    with opened(as_path(path), wanted=EXPORTED) as (file, start):
+    with opened(as_path(path)) as (file, start):
         _check_head(start, os.fstat(file.fileno()).st_size)
         return file.read()
 
 
 def _check_head(start: bytes, length: int) -> int:
     """Gives the length of the description."""
-    if not EXPORTED.startswith(start[: len(EXPORTED)]):
-        if start.lstrip().startswith(b"{"):
-            raise ValueError("it is JSON, not an exported function; load_paddle opens a model")
-        if start.isascii() and b"\0" not in start:
-            raise ValueError("it is text, not an exported function; compile takes MLIR text")
-        raise ValueError("it is not an exported function, or its start is damaged")
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise wrong_kind("an exported function", start)
     if len(start) < _HEAD.size:
         raise ValueError(f"it is truncated: it has only {length} bytes")
     _, version, described, promised = _HEAD.unpack_from(start)

@@ -5,6 +5,7 @@ import sys
 
 from mlir import ir
 
+from linfuse.dialect.builder import attribute
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes.targets.select_cpu import CPU, FEATURES, cpu_of
@@ -26,7 +27,7 @@ LEVELS = {
 def features_of(cpu: str) -> str:
     with recovering(), new_context(), ir.Location.unknown():
         module = ir.Module.create().operation
-        module.attributes[CPU] = ir.StringAttr.get(cpu.encode(errors="replace"))
+        module.attributes[CPU] = attribute(cpu)
         cpu_of(module)
         return str(module.attributes[FEATURES].value)
 

@@ -6,6 +6,7 @@ That is a protobuf message, with the dtype in field 1 and the sizes in field 2.
 """
 
 import math
+import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +14,15 @@ from typing import BinaryIO
 
 import numpy as np
 
+from linfuse._support.files import opened, wrong_kind
 from linfuse.dialect.ir.dtypes import named
 from linfuse.runtime.inputs.arrays import Array
 
-from .files import reading
 from .program import Program, Type
 
 _HEADER = struct.Struct("<IQIi")
-_MAX_DESCRIPTION = 1024
+_ZEROS = 16  # The bytes of a header before its length.
+_MAX_DESCRIPTION = 1024  # A size takes at most 11 bytes, and there are at most 64.
 _DTYPE_FIELD, _SIZE_FIELD = 1 << 3, 2 << 3
 _DTYPES = {
     **dict(enumerate(["bool", "int16", "int32", "int64", "float16", "float32", "float64"])),
@@ -39,7 +41,10 @@ def read_parameters(path: Path, program: Program) -> dict[int, Array]:
         )
     arrays = {}
     foreign = f"it may belong to another model than {program.path}"
-    with reading(path) as (file, length):
+    with opened(path) as (file, start):
+        if any(start[:_ZEROS]):
+            raise wrong_kind("a file of parameters, as paddle.jit.save writes", start)
+        length = os.fstat(file.fileno()).st_size
         for number, name in enumerate(sorted(types)):
             if file.tell() == length:
                 raise ValueError(
@@ -68,10 +73,7 @@ def _varints(message: bytes) -> Iterator[int]:
 
 def _description(file: BinaryIO, label: str) -> Type:
     start = file.tell()
-    damaged = ValueError(
-        f"it is damaged, or is not a file of parameters from paddle.jit.save: there is no tensor "
-        f"at byte {start}, where {label} must be"
-    )
+    damaged = ValueError(f"it is damaged: there is no tensor at byte {start} for {label}")
     truncated = ValueError(f"it is truncated: it ends in the header of {label}")
     header = file.read(_HEADER.size)
     *zeros, length = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))

@@ -7,15 +7,15 @@ of their dialect: 0 is the built-in one, 1 that of the operators and 2 that of c
 """
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+from linfuse._support.files import opened, wrong_kind
 from linfuse.dialect.ir import checks
 from linfuse.dialect.ir.shaped import MAX_RANK
-
-from .files import reading
 
 NEWEST_VERSION = 4
 """Of the format. Paddle 3.0 writes 1, and 3.3 writes 4."""
@@ -87,8 +87,8 @@ class Program:
 
 
 def read_program(path: Path) -> Program:
-    with reading(path) as (file, length):
-        document = _document(file, length)
+    with opened(path) as (file, start):
+        document = _document(file, start)
         try:
             [region] = _get(_get(document, "program", dict), "regions", list)
             [block] = _get(region, "blocks", list)
@@ -103,20 +103,19 @@ def read_program(path: Path) -> Program:
         return _program(path, entries)
 
 
-def _document(file: BinaryIO, length: int) -> Any:
-    if length > MAX_BYTES:
+def _document(file: BinaryIO, start: bytes) -> Any:
+    if (length := os.fstat(file.fileno()).st_size) > MAX_BYTES:
         raise ValueError(f"it has {length} bytes, and a program can have at most {MAX_BYTES}")
-    text = file.read()
-    if text.startswith(bytes(4)):
-        raise ValueError("it is not JSON: it starts with zeros, as a file of parameters does")
+    foreign = wrong_kind("a program in JSON, as paddle.jit.save of Paddle 3 writes", start)
     try:
-        document = json.loads(text)
+        document = json.loads(file.read())
     except RecursionError:
         raise ValueError("it is nested too deeply to be a program") from None
     except json.JSONDecodeError as error:
-        raise ValueError(_json_fault(error)) from None
-    except ValueError as error:
-        raise ValueError(f"it is not JSON: {error}") from None
+        is_object = error.doc.lstrip().startswith("{")
+        raise (ValueError(_json_fault(error)) if is_object else foreign) from None
+    except ValueError as error:  # It is not text, or has a number that is too long.
+        raise ValueError(f"{foreign}: {error}") from None
     header = document.get("base_code") if isinstance(document, dict) else None
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise ValueError('it is JSON, but not a program of Paddle, whose "base_code" says "pir"')
@@ -131,12 +130,11 @@ def _document(file: BinaryIO, length: int) -> Any:
 
 def _json_fault(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos :].strip()
-    if error.doc.lstrip().startswith("{"):
-        if error.msg == "Extra data":
-            return f"it has more data after its JSON ends, at character {error.pos}"
-        # What is left of a file that was cut short is part of one word, number or string.
-        if error.msg.startswith("Unterminated string") or not set(rest) & set(",:{}[]"):
-            return f"it is truncated: its JSON breaks off after {len(error.doc)} characters"
+    if error.msg == "Extra data":
+        return f"it has more data after its JSON ends, at character {error.pos}"
+    # What is left of a file that was cut short is part of one word, number or string.
+    if error.msg.startswith("Unterminated string") or not set(rest) & set(",:{}[]"):
+        return f"it is truncated: its JSON breaks off after {len(error.doc)} characters"
     return f"it is not valid JSON: {error}"
 
 

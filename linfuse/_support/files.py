@@ -1,28 +1,15 @@
-"""Users' files: says what one is when it is not what was asked for, and replaces one whole."""
+"""Users' files: opens one so that errors name it, and replaces one whole or not at all."""
 
 import errno
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-EXPORTED, NUMPY, MLIR_BYTECODE = b"\x89linfuse", b"\x93NUMPY", b"ML\xefR"
-PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
-
-KINDS = {
-    **dict.fromkeys(PICKLES, "a pickle, which is never loaded"),
-    b"PK\x03\x04": "a zip archive; unpack it",
-    b"\x1f\x8b": "compressed with gzip; unpack it",
-    b"version https://git-lfs": "a pointer of Git LFS; fetch its content with git lfs pull",
-    b"\x7fELF": "a program or a library in the ELF format",
-    b"linfuse\0": "an entry of linfuse's disk cache",
-    NUMPY: "an array of NumPy",
-    MLIR_BYTECODE: "MLIR bytecode; print it as text",
-    EXPORTED: "an exported function, which linfuse.load opens",
-}
-"""What a file is, by how it starts."""
+_START_BYTES = 64
+"""Enough for the head of each format that is read here."""
 
 
 def as_path(path: Any) -> Path:
@@ -45,26 +32,25 @@ def _is_special(path: Path) -> bool:
 
 
 @contextmanager
-def opened(
-    path: Path, wanted: bytes = b"", kinds: Mapping[bytes, str] = KINDS
-) -> Iterator[tuple[BinaryIO, bytes]]:
-    """The file and its first bytes, unless it is empty or one of the `kinds` but the `wanted`."""
+def opened(path: Path) -> Iterator[tuple[BinaryIO, bytes]]:
+    """The open file and its first bytes. A ValueError inside gets the file's name."""
     with blaming(path):
         if _is_special(path):  # A pipe would block.
             raise ValueError("it is not a regular file")
         with path.open("rb") as file:
-            start = file.read(64)
-            if not start:
+            if not (start := file.read(_START_BYTES)):
                 raise ValueError("it is empty")
-            for magic, kind in kinds.items():
-                if start.startswith(magic) and magic != wanted:
-                    raise ValueError(f"it is {kind}")
             file.seek(0)
             yield file, start
 
 
+def wrong_kind(wanted: str, start: bytes) -> ValueError:
+    """For a file of another format. Its first bytes often tell which, as for Git LFS's pointers."""
+    return ValueError(f"it is not {wanted}; it starts with {start[:24]!r}")
+
+
 def as_text(content: bytes) -> str:
-    """UTF-8, or what a byte order mark says."""
+    """Decodes UTF-8 or UTF-16 by the rule of `json.loads`. A stray byte becomes U+FFFD."""
     return content.decode(json.detect_encoding(content), errors="replace")
 
 

@@ -72,8 +72,7 @@ def insert_checks(module: ir.Operation) -> None:
         _settle_certain_failures(module)
     for op in walk(module, "cf.assert"):
         with before(op):
-            message = op.attributes["msg"].value_bytes.decode(errors="replace")
-            check(Expr(op.operands[0]), ValueError, verbatim(message))
+            check(Expr(op.operands[0]), ValueError, verbatim(op.attributes["msg"].value))
         op.erase()
 
 

@@ -56,9 +56,9 @@ from linfuse.passes.rewriting import (
     walk,
 )
 
-from .module_limits import cannot_inline, check_encoding, check_inlined_size
+from .known_aborts import divides_badly
+from .module_limits import cannot_inline, check_inlined_size, check_names
 from .text_limits import SHAPE_RULE
-from .traps import divides_badly
 
 _DIALECTS = ("arith.", "math.", "linalg.")
 _OPERATIONS = {
@@ -84,7 +84,7 @@ _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-
 @register
 def check_input(module: ir.Operation) -> None:
     for op in walk(module):
-        check_encoding(op)
+        check_names(op)
     entry = entry_of(module)
     check_inlined_size(module, entry)
     for op in walk(module)[1:]:
@@ -109,7 +109,7 @@ def check_input(module: ir.Operation) -> None:
     if not _PLAIN_NAME.fullmatch(symbol_name(entry)):
         entry.attributes["sym_name"] = attribute("main")
     _check_layouts(entry)
-    _mark_unsigned_results(entry)
+    _flag_unsigned_results(entry)
     _check_updates(entry)
     _box_scalars(entry)
 
@@ -130,7 +130,7 @@ def _check_operation(op: ir.Operation) -> None:
         raise InvalidIR("a constant must be a number, or written as dense<...>", op.location)
     if op.name == "math.ipowi" and isinstance(element_of(op.result.type), ir.IndexType):
         raise InvalidIR("math.ipowi is not supported for index; cast to i64", op.location)
-    _check_marks(op)
+    _check_attributes(op)
     _check_static_sizes(op)
     _check_divisors(op)
     is_inner = op.name not in ("func.func", "func.return")
@@ -141,7 +141,7 @@ def _check_operation(op: ir.Operation) -> None:
             raise InvalidIR(f"the type {value.type} is not supported: {problem}", op.location)
 
 
-def _check_marks(op: ir.Operation) -> None:
+def _check_attributes(op: ir.Operation) -> None:
     """A flag counts by being there, so `linfuse.in_bounds = false` would turn checks off."""
     of_values = (op.attributes[key] for key in ("arg_attrs", "res_attrs") if key in op.attributes)
     for attributes in (op.attributes, *(attributes for group in of_values for attributes in group)):
@@ -257,8 +257,8 @@ def _check_updates(entry: ir.Operation) -> None:
             raise InvalidIR(f"{UPDATES} {rule}, got {number}", entry.location)
 
 
-def _mark_unsigned_results(entry: ir.Operation) -> None:
-    """An operator marks its operation, as it cannot know that its value will be returned."""
+def _flag_unsigned_results(entry: ir.Operation) -> None:
+    """Copies UNSIGNED to the results: an operator cannot know that its value will be returned."""
     values = terminator(body_of(entry)).operands
     attributes = value_attributes(entry, "res_attrs", len(values))
     for value, own in zip(values, attributes, strict=True):

@@ -17,7 +17,7 @@ MAX_DEPTH = 64
 """Of regions and calls in one another. Passes take several of Python's frames for each."""
 
 _OPERANDS_AS_ONE = 8
-"""So many operands count as one more operation."""
+"""This many operands count as one more operation, since passes spend time on each operand."""
 
 
 class _Place(NamedTuple):
@@ -30,7 +30,7 @@ class _Place(NamedTuple):
 
 
 def check_nesting(module: ir.Operation) -> None:
-    """For a module that was built, not parsed. It may not be verified or printed before."""
+    """For a module that was built, not parsed. Verifying or printing it first could overflow."""
     parts: Counter[Any] = Counter()
     for depth, op in _nested(module):
         if depth > MAX_NESTING:
@@ -52,11 +52,11 @@ def check_nesting(module: ir.Operation) -> None:
         raise InvalidIR(f"attributes, types and locations can be nested {MAX_NESTING} deep")
 
 
-def check_encoding(op: ir.Operation) -> None:
-    """MLIR's strings are bytes, and the bindings fail on those that are not text."""
+def check_names(op: ir.Operation) -> None:
+    """A string in MLIR may hold any bytes, but the passes read these ones as Python's text."""
     try:
         for name, value in attributes_of(op).items():
-            if name in ("sym_name", "callee") or name.startswith("linfuse."):
+            if name in ("sym_name", "callee", "msg") or name.startswith("linfuse."):
                 getattr(value, "value", None)
             elif name in ("arg_attrs", "res_attrs") and op.name == "func.func":
                 [named.name for attributes in value for named in attributes]

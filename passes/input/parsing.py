@@ -6,29 +6,36 @@ from mlir import ir
 
 from linfuse.passes.errors import InvalidIR, diagnosed
 
+from .known_aborts import check_known_aborts
 from .module_limits import check_nesting
-from .text_limits import check_text
-from .traps import check_traps
-from .trial import try_elsewhere
+from .text_limits import check_length, check_text_limits, without_strings
+from .trial import try_in_child_process
 
 
 def parse(text: str, with_trial: bool = False) -> ir.Module:
-    """Parses and verifies text in the current context. A trial may take a third of a second."""
-    check_text(text)
-    check_traps(text)
+    """Parses and verifies text in the current context. A mistake in it is an InvalidIR.
+
+    With `with_trial`, text that the screen cannot vouch for is first parsed in a child process.
+    """
+    check_length(text)
+    text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
+    code = without_strings(text)
+    check_text_limits(code)
+    check_known_aborts(code)
     if with_trial:
-        try_elsewhere(text)
+        try_in_child_process(text, code)
     with diagnosed(ir.Context.current):
-        return ir.Module.parse(text.encode(errors="replace"))
+        return ir.Module.parse(text)
 
 
 def check_built(module: ir.Operation) -> None:
-    """What `parse` refuses beforehand, for a module that a user has built and not verified."""
+    """Screens a module that a user has built and not verified, as `parse` screens text."""
     check_nesting(module)
     try:
         with module.context:
-            check_traps(module.get_asm(large_elements_limit=16, print_generic_op_form=True))
-    except InvalidIR as error:  # Its line is one of a text that nobody sees.
+            text = module.get_asm(large_elements_limit=16, print_generic_op_form=True)
+            check_known_aborts(without_strings(text))
+    except InvalidIR as error:  # Its line number is of a text that the user has never seen.
         raise InvalidIR(error.message) from None
 
 

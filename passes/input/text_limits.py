@@ -8,38 +8,43 @@ from linfuse.dialect.ir.shaped import MAX_INNER_RANK
 from linfuse.passes.errors import InvalidIR, TooLarge
 
 MAX_CHARACTERS = 1 << 27
-"""Also with each alias written out, as a message or the printer may."""
+"""This also holds with each alias written out, as MLIR does in a message or when it prints."""
 
 MAX_NESTING = 256
-"""Of brackets, and of the aliases in them. The parser recurses, and some thousands overflow."""
+"""Of brackets, with those in aliases. The parser recurses, and thousands overflow its stack."""
 
 MAX_OPERATORS = 200
 """In one affine expression, where the parser recurses without brackets."""
 
 MAX_DIGITS = 2000
-"""Reading a number is quadratic. The longest float64 has half as many."""
+"""The time to read a number grows with the square of its length. A float64 needs about 1,000."""
 
 SHAPE_RULE = "a tensor can have 64 dimensions and 2**56 elements"
 
 _STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//[^\r\n]*')
+# What matters for nesting: an alias such as `#map`, a bracket, or the start of an operation.
 _TOKEN = re.compile(
     r"(?P<alias>[#!][\w$.-]+)(?P<defined>\s*=)?|->|[][(){}<>]"
     r'|(?P<operation>%|\bmodule\b|\bfunc\.func\b|""\s*(?=\())'
 )
 _OPENING = {")": "(", "]": "[", "}": "{"}
-_SHAPE = re.compile(r"<\s*((?:(?:\d+|\?|\[\s*\d+\s*\])\s*x\s*)++)")
-_RESULT = re.compile(r"(%[\w$.-]++)\s*+#(\d+)")
-_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"+-*,=:{}\n"))
+_SHAPE = re.compile(r"<\s*((?:(?:\d+|\?|\[\s*\d+\s*\])\s*x\s*)++)")  # The `4x?x` of `<4x?xf32>`.
+_RESULT = re.compile(r"(%[\w$.-]++)\s*+#(\d+)")  # `%x#1`
+_ONLY_SIGNS = dict.fromkeys(set(range(128)) - set(b"+-*,=:{}\n"))  # Deletes the rest of ASCII.
 _REFUSED = {
     rf"(?<![0-9a-fA-F])[0-9a-fA-F]{{{MAX_DIGITS + 1}}}": f"a number can have {MAX_DIGITS} digits",
+    # A constant of the type `i16777215` would take 2 MB for each element.
     r"(?:(?<![\w%@#!^.$])|(?<=[\d?*\]\s]x))[su]?i0*[1-9]\d{3}": "an integer type can have 64 bits",
 }
 
 
-def check_text(text: str) -> None:
+def check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise InvalidIR(f"IR can have {MAX_CHARACTERS:,} characters, got {len(text):,}")
-    code = without_strings(text)
+
+
+def check_text_limits(code: str) -> None:
+    """`code` is the text as `without_strings` gives it."""
     for pattern, rule in _REFUSED.items():
         if found := re.search(pattern, code):
             raise InvalidIR(rule, line_at(code, found.start()))
@@ -50,11 +55,12 @@ def check_text(text: str) -> None:
 
 
 def without_strings(text: str) -> str:
-    """Nor comments. The lines stay."""
+    """The text with its strings emptied and its comments removed. Line numbers stay the same."""
     return _STRING_OR_COMMENT.sub(_blank, text)
 
 
 def largest_size(code: str) -> int:
+    """The largest static size in any shape."""
     return max(map(int, re.findall(r"\d+", " ".join(set(_SHAPE.findall(code))))), default=0)
 
 
@@ -87,17 +93,20 @@ def _check_shapes(code: str) -> None:
 
 
 def _check_operators(code: str) -> None:
-    """No expression holds a comma, an equals sign, a colon or a brace."""
+    """Counts the operators between two signs that no affine expression holds, such as commas."""
     for word in ("floordiv", "ceildiv", "mod"):
         code = code.replace(word, "*")
-    attributes = code.encode(errors="replace").translate(None, _NOT_PUNCTUATION).decode()
-    if found := re.search(rf"(?:^|[,=:{{}}])(?:\n*[-+*]){{{MAX_OPERATORS + 1}}}", attributes):
+    signs = code.translate(_ONLY_SIGNS)
+    if found := re.search(rf"(?:^|[,=:{{}}])(?:\n*[-+*]){{{MAX_OPERATORS + 1}}}", signs):
         rule = f"an affine expression can have {MAX_OPERATORS} operators"
-        raise InvalidIR(rule, line_at(attributes, found.end()))
+        raise InvalidIR(rule, line_at(signs, found.end()))
 
 
 def _check_nesting(code: str) -> None:
-    """An alias's definition is taken to last until the next one, or until an operation starts."""
+    """Measures the depth of brackets and the length that the text has with aliases written out.
+
+    An alias's definition is taken to last until the next one, or until an operation starts.
+    """
     brackets: list[str] = []
     aliases: dict[str, tuple[int, int]] = {}  # The depth and the length of each, written out.
     name, start, deepest, length = "", 0, 0, len(code)

@@ -1,7 +1,10 @@
 """Tries unusual text in a process of its own, in case one of MLIR's assertions fails on it.
 
 Hundreds of operations each have their own parser and verifier. Those that are usual here have been
-fuzzed, and `traps.py` knows where they abort, so they are spared the cost of a process.
+fuzzed, and `known_aborts.py` knows where they abort, so they are spared the cost of a process.
+
+The child is a new Python, which takes 0.2 s. A fork would take 7 ms, but it can deadlock while
+another thread is inside OpenBLAS, as in a product of NumPy's matrices.
 """
 
 import bisect
@@ -14,7 +17,7 @@ from mlir import ir
 
 from linfuse.passes.errors import InvalidIR
 
-from .text_limits import line_at, without_strings
+from .text_limits import line_at
 
 _USUAL = (
     r"(?:arith|math|func|scf)\.\w+|cf\.assert|affine\.(?:apply|max|min)|builtin\.module"
@@ -25,7 +28,7 @@ _USUAL = (
 _UNUSUAL = re.compile(
     rf"(?<![\w$.%@^-])(?!(?:{_USUAL})\b)[a-z_]\w*+\."  # Any other name with a dialect.
     r'|""\s*+\(|\barray\s*+<'  # The generic form.
-    # Aliases hide from `traps.py`.
+    # An alias can hide a mistake from `known_aborts.py`.
     r"|\bfrom_elements\b[^:]*+:\s*+!|\biterator_types\s*+=[^]#]*+#"
 )
 
@@ -42,18 +45,19 @@ with ir.Context(load_on_create_dialects=[]) as context:
         ir.Module.parse(text)
     os.write(1, b" and ended")
 """
-"""It says how far it came, as its status is lost to a parent that ignores SIGCHLD."""
+"""The child prints how far it came, because a parent that ignores SIGCHLD cannot get its status."""
 
 
-def try_elsewhere(text: str) -> None:
-    code = without_strings(text)
+def try_in_child_process(text: str, code: str) -> None:
+    """Raises InvalidIR if `text` is unusual and crashes MLIR. `code` is it without its strings."""
     if not (unusual := _UNUSUAL.search(code)) or (complaint := _crash_on(text)) is None:
         return
     lines = text.rstrip().split("\n")
     count = bisect.bisect(
         range(len(lines)), False, key=lambda n: _crash_on("\n".join(lines[:n])) is not None
     )
-    # The verifier runs only on the whole, so it is the parser if a part is enough.
+    # If the first lines alone crash, the parser fails on the last of them. Otherwise it is the
+    # verifier, which runs only on the whole text, and the first unusual line is the best guess.
     line = count if count < len(lines) else line_at(code, unusual.start())
     raise InvalidIR(f"MLIR fails on an operation here or below: {complaint}", line)
 
@@ -67,12 +71,12 @@ def _crash_on(text: str) -> str | None:
     try:
         ended = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _CHILD, str(Path(ir.__file__).parents[1])],
-            input=text.encode(errors="replace"),
+            input=text.encode(),
             capture_output=True,
         )
     except OSError:
         return None
     if ended.stdout != b"started":
         return None
-    said = ended.stderr.decode(errors="replace")
-    return (said.rpartition("Assertion ")[2].strip() or "it crashes").splitlines()[0][:200]
+    said = ended.stderr.rpartition(b"Assertion ")[2].strip() or b"it crashes"
+    return said.splitlines()[0][:200].decode(errors="replace")

@@ -151,11 +151,14 @@ def test_a_usage_error_is_one_line(fails, words):
     [
         (b"", "it is empty"),
         (b"\n\nfunc.func @main(", "line 3: "),
-        (b"ML\xefR\0", "it is MLIR bytecode"),
+        (
+            b"ML\xefR\0",
+            r"it is not MLIR text, an exported function or a Paddle model; it starts with b'ML",
+        ),
         (b"binary\0\xff", "it is not MLIR text"),
-        (pickle.dumps(print), "it is a pickle"),
+        (pickle.dumps(print), "it is not MLIR text"),
         (SAMPLE.read_bytes()[:500], "it is truncated"),
-        (codecs.BOM_UTF8 + b'{"a": 1}', "it"),
+        (codecs.BOM_UTF8 + b'{"a": 1}', "it is JSON, but not a program of Paddle"),
     ],
     ids=range(7),
 )

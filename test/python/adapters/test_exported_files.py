@@ -193,13 +193,13 @@ BAD = {
     "not JSON: Exceeds": with_text(b"1" * 100_000),
     "head is not valid": resealed(CONTENT[:12] + b"\xff" * 4 + CONTENT[16:-32]),
     "do not add up": with_text(b'{"blocks": [100000000000000]}'),
-    "is a pickle": pickle.dumps(print),
-    "is compressed with gzip": gzip.compress(CONTENT[:99]),
-    "is an array of NumPy": b"\x93NUMPY\1\0",
-    "is a pointer of Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
-    "is an entry of linfuse's disk cache": b"linfuse\0\1",
-    "is JSON": b'{"base_code": {}}',
-    "is text": b"func.func @main() {}",
+    r"starts with b'\\x80": pickle.dumps(print),
+    r"starts with b'\\x1f\\x8b": gzip.compress(CONTENT[:99]),
+    "starts with .*NUMPY": b"\x93NUMPY\1\0",
+    "starts with b'version https://git-lfs": b"version https://git-lfs.github.com/spec/v1\n",
+    "starts with b'linfuse": b"linfuse\0\1",
+    "starts with .*base_code": b'{"base_code": {}}',
+    "starts with b'func.func": b"func.func @main() {}",
     "is not an exported function": bytes(100),
 }
 
@@ -221,7 +221,7 @@ def test_what_is_no_file_is_refused(tmp_path):
     ]:
         with pytest.raises(error, match=re.escape(str(path))):
             lf.load(path)
-    with pytest.raises(ValueError, match=r"an exported function, which linfuse\.load opens"):
+    with pytest.raises(ValueError, match=r"not a program in JSON.*starts with b'\\x89linfuse"):
         lf.load_paddle(SAMPLE)
 
 

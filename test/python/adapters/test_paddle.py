@@ -243,16 +243,29 @@ def replacing(old, new):
 
 
 FOREIGN = {
-    "it is empty": lambda data: b"",
-    "a pickle": lambda data: pickle.dumps({"w": 1}),
-    "gzip": gzip.compress,
-    "Git LFS": lambda data: b"version https://git-lfs.github.com/spec/v1\n",
-    "Paddle 2": lambda data: b"\n\x90\x01\x08\x00\x10\xff\xff",
+    "pickle": pickle.dumps({"w": 1}),
+    "gzip": gzip.compress(b"{}", mtime=0),
+    "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
+    "Paddle 2": b"\n\x90\x01\x08\x00\x10\xff\xff",
+    "HTML": b"<html>",
 }
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+@pytest.mark.parametrize(
+    ("suffix", "wanted"), [(".json", "a program in JSON"), (".pdiparams", "a file of parameters")]
+)
+def test_a_foreign_file_is_refused_with_its_first_bytes(prefix, suffix, wanted, kind):
+    Path(prefix + suffix).write_bytes(FOREIGN[kind])
+    start = re.escape(repr(FOREIGN[kind][:24]))
+    assert_refused(prefix, suffix, f"it is not {wanted}.*paddle.jit.save.*starts with {start}")
+
+
 BAD_PROGRAMS = {
-    "not valid JSON": lambda data: b"<html>",
-    "not JSON": lambda data: b"\xff" + data,
-    "file of parameters": lambda data: (MODELS / "encoder.pdiparams").read_bytes(),
+    "it is empty": lambda data: b"",
+    "not valid JSON.*line 1 column": replacing(b":", b";"),
+    "can't decode byte 0xe9": replacing(b'"x"', b'"\xe9"'),
+    "not a program in JSON": lambda data: (MODELS / "encoder.pdiparams").read_bytes(),
     "not a program of Paddle": lambda data: b'{"layers": []}',
     "more data after": lambda data: data + b"{}",
     "nested too deeply": lambda data: b"[" * 100_000,
@@ -275,18 +288,21 @@ BAD_PARAMETERS = {
     r"must be float32\[3\], got float32\[4, 4\]: it may belong to another model": lambda data: (
         MODELS / "deep.pdiparams"
     ).read_bytes(),
-    "no tensor at byte 0": lambda data: (MODELS / "encoder.json").read_bytes(),
-    "damaged": lambda data: bytes(16) + struct.pack("<i", 2**31 - 1) + data[20:],
+    "it is empty": lambda data: b"",
+    "not a file of parameters": lambda data: (MODELS / "encoder.json").read_bytes(),
+    "damaged: there is no tensor at byte 0": lambda data: (
+        bytes(16) + struct.pack("<i", 2**31 - 1) + data[20:]
+    ),
 }
 
 
 @pytest.mark.parametrize(
     ("suffix", "message"),
-    [(".json", message) for message in FOREIGN | BAD_PROGRAMS]
-    + [(".pdiparams", message) for message in FOREIGN | BAD_PARAMETERS],
+    [(".json", message) for message in BAD_PROGRAMS]
+    + [(".pdiparams", message) for message in BAD_PARAMETERS],
 )
-def test_a_foreign_or_damaged_file(prefix, suffix, message):
-    path, change = Path(prefix + suffix), (FOREIGN | BAD_PROGRAMS | BAD_PARAMETERS)[message]
+def test_a_damaged_file(prefix, suffix, message):
+    path, change = Path(prefix + suffix), (BAD_PROGRAMS | BAD_PARAMETERS)[message]
     path.write_bytes(change(path.read_bytes()))
     assert_refused(prefix, suffix, message)
 

@@ -76,6 +76,7 @@ REFUSED = {
     "aliases in aliases": (aliases(300, "[@]"), 258, "nested 256"),
     "aliases that double": (aliases(60, "[@, @]"), 23, "aliases written out"),
     "minus signs": (mapped("-" * 100_000 + "i"), 2, "200 operators"),
+    "minus signs before a letter": (mapped("-" * 100_000 + "é"), 2, "200 operators"),
     "divisions": (mapped("i" + " floordiv 2" * 10_000), 2, "200 operators"),
     "rank": (function(f"%y = tensor.empty() : tensor<{'1x' * 100_000}i8>"), 2, "64 dimensions"),
     "digits": (function(f"%y = arith.constant {'9' * 10_000} : i8"), 2, "2000 digits"),
@@ -85,6 +86,7 @@ REFUSED = {
     "calls in calls": (calls(70, 1), None, "nested 64 deep"),
     "regions": (branches(70), None, "nested 64 deep"),
     "bytes for a name": (function("").replace("@main", r'@"\FF"'), 1, "UTF-8"),
+    "bytes in an assertion": (function(r'cf.assert %x, "\FF"', type="i1"), 2, "UTF-8"),
     # At each of these MLIR would abort, or a pass would fail.
     "axis without brackets": (function(REDUCE + "0", type=V), 2, "square brackets"),
     "huge axis": (function(REDUCE + f"[{2**63}]", type=V), 2, "square brackets"),
@@ -126,6 +128,11 @@ def test_unusual_text_cannot_abort_the_process():
     )
     with pytest.raises(ValueError, match=r"^line 2: MLIR fails"):
         lf.compile(function(body, type=type))
+
+
+def test_usual_text_starts_no_process(monkeypatch):
+    monkeypatch.setattr("subprocess.Popen", lambda *_, **__: pytest.fail("a process was started"))
+    assert lf.compile(mapped("i"))(X).tolist() == X.tolist()
 
 
 def test_the_trial_needs_no_status_and_imports_nothing_of_the_users(tmp_path, monkeypatch):
@@ -177,14 +184,14 @@ def _in_regions(main):
         main.regions[0].blocks.append()
 
 
-def _marked(start, wrap, count):
-    def mark(main):
+def _with_attribute(start, wrap, count):
+    def attach(main):
         value = start()
         for _ in range(count):
             value = wrap(value)
         main.attributes["a.b"] = value
 
-    return mark
+    return attach
 
 
 def _at_a_deep_location(main):
@@ -205,8 +212,8 @@ def _joined_along_no_axis(main):
     ("change", "message"),
     [
         (_in_regions, "nested 256"),
-        (_marked(ir.UnitAttr.get, lambda a: ir.ArrayAttr.get([a]), 100_000), "nested 256"),
-        (_marked(ir.UnitAttr.get, lambda a: ir.ArrayAttr.get([a, a]), 60), "characters"),
+        (_with_attribute(ir.UnitAttr.get, lambda a: ir.ArrayAttr.get([a]), 100_000), "nested 256"),
+        (_with_attribute(ir.UnitAttr.get, lambda a: ir.ArrayAttr.get([a, a]), 60), "characters"),
         (_at_a_deep_location, "nested 256"),
         (_joined_along_no_axis, "dim"),
     ],

@@ -1,6 +1,7 @@
 """Refuses the mistakes at which MLIR's parsers and verifiers abort instead of reporting an error.
 
-The bindings cannot parse without verifying, so this reads the text. Fuzzing found each.
+The bindings cannot parse without verifying, so this reads the text. Each mistake was found by
+fuzzing the operations that `trial.py` lists as usual.
 """
 
 import math
@@ -13,31 +14,38 @@ from mlir import ir
 from linfuse.dialect.builder import DYNAMIC
 from linfuse.passes.errors import InvalidIR, diagnosed
 
-from .text_limits import largest_size, line_at, without_strings
+from .text_limits import largest_size, line_at
 
 _INTEGERS = r"\[\s*+(?:-?\d{1,9}\s*+(?:,\s*+-?\d{1,9}\s*+)*+)?\]"
 _ITERATOR = r'\s*+(?:""|#\w+\.iterator_type<\w+>|#\w+|,)'
 _OUTSIZED = r"(?<![\w%#$.-])(?:-|0x|\d{18})"
 _PADDING_RULE = "padding must not be negative, and must be below 10**17"
 _MISTAKES = {
+    # dimensions = 0
     rf"(?<![\w.$%#@!^])(?:dimensions|permutation)\s*+=(?!\s*+(?:{_INTEGERS}|array\b))": (
         "dimensions and a permutation must be axes in square brackets"
     ),
+    # tensor.concat dim(-1)
     r"(?<![\w.$%#@!^])dim\s*+[(=]\s*+(?:-|0x|\d{10})": "dim must be the number of an axis",
+    # dense<["1"]>
     r'\bdense\s*+<\s*+[\[(][^<>"]*+"': "the elements of a constant must be numbers",
+    # iterator_types = [0]
     rf"\biterator_types\s*+=\s*+\[(?!(?:{_ITERATOR})*+\s*+\])": "iterator_types must be strings",
+    # tensor.pad %x low[-9], and the same in the generic form
     rf"\b(?:low|high)\s*+\[[^]]*?{_OUTSIZED}": _PADDING_RULE,
     rf"\bstatic_(?:low|high)\s*+=\s*+array<i64:[^>]*?(?!{DYNAMIC}){_OUTSIZED}": _PADDING_RULE,
 }
+# The `[[0, 1], [2]]` of a reshape.
 _GROUPS = re.compile(
     r"(?:\b(?:expand|collapse)_shape\s*+%[\w$.#-]++|\breassociation\s*+=)\s*+(\[(?:\[[^][]*+\]|[^][])*+\])"
 )
+# The sizes of the result of `tensor.from_elements`.
 _ELEMENTS = re.compile(r"\btensor\.from_elements\b[^:]*+:\s*+tensor\s*+<([\dx\s]*)x")
 _MAP = re.compile(r"\baffine_map\s*+<[^<>]*?->[^<>]*+>")
 
 
-def check_traps(text: str) -> None:
-    code = without_strings(text)
+def check_known_aborts(code: str) -> None:
+    """`code` is the text as `without_strings` gives it."""
     for position, rule in _mistakes(code):
         raise InvalidIR(rule, line_at(code, position))
 
@@ -63,13 +71,14 @@ def _mistakes(code: str) -> Iterator[tuple[int, str]]:
 
 
 def _results_of(map: str) -> list[ir.AffineExpr]:
-    """None if it is malformed, which the parser will say with the right line."""
+    """A malformed map has none. The parser will report that later, with the right line."""
     with suppress(InvalidIR), diagnosed(ir.Context.current):
-        return list(ir.Attribute.parse(map.encode(errors="replace").decode()).value.results)
+        return list(ir.Attribute.parse(map).value.results)
     return []
 
 
 def divides_badly(expression: ir.AffineExpr) -> bool:
+    """Whether a divisor in it is neither a positive constant nor a symbol."""
     if not isinstance(expression, ir.AffineBinaryExpr):
         return False
     divides = not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
