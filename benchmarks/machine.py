@@ -6,11 +6,16 @@ import re
 from importlib import metadata, util
 from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+def _cpu_info(key: str) -> str:
+    """What Linux says of the first CPU; elsewhere, nothing."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(rf"(?m)^{key}\s*: (.+)", info.read_text()) if info.exists() else None
+    return found[1] if found else ""
 
 
 def has_avx2() -> bool:
-    return all(map(__cpu_features__.get, ("AVX2", "FMA3", "F16C")))
+    return {"avx2", "fma", "f16c"} <= set(_cpu_info("flags").split())
 
 
 def is_installed(module: str) -> bool:
@@ -21,10 +26,9 @@ def is_installed(module: str) -> bool:
 
 
 def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    vectors = " with AVX-512" if __cpu_features__.get("AVX512F") else " with AVX2" * has_avx2()
-    return (named[1] if named else platform.machine()) + vectors
+    has_avx512 = "avx512f" in _cpu_info("flags").split()
+    vectors = " with AVX-512" if has_avx512 else " with AVX2" * has_avx2()
+    return (_cpu_info("model name") or platform.machine()) + vectors
 
 
 def _version(distribution: str) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from mlir import ir
 
 from .support import scope
+from .support.op_classes import without_op_classes
+from .support.with_blocks import contextmanager
 
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
 
@@ -93,6 +94,7 @@ def index(value: Extent) -> Expr:
     return value if isinstance(value, Expr) else constant(value, index_type())
 
 
+@without_op_classes
 def defining_op(value: ir.Value, *names: str) -> ir.Operation | None:
     """The operation that gives `value`, if it has one of `names` (any, if none is given)."""
     owner = value.owner
@@ -441,6 +443,7 @@ def if_else(
     return [Expr(result) for result in op.results]
 
 
+@without_op_classes
 def call(
     name: str, arguments: Sequence[Expr], results: Sequence[ir.Type] = (), **attributes: Any
 ) -> ir.Operation:

@@ -8,7 +8,7 @@ hand-written IR.
 import importlib as _importlib
 from typing import Any as _Any
 
-from . import _array_api, _threadpoolctl, dialect, passes, runtime
+from . import _array_api, _host, dialect, passes, runtime
 from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
 from ._compiling.lowering import compile
 from ._eager.defining import compute, generic, operator, reduce_axis
@@ -59,7 +59,7 @@ __all__ = [
 ]
 __all__ += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 
-_threadpoolctl.register(__version__)
+_host.connect(__version__)
 
 
 def __getattr__(name: str) -> _Any:

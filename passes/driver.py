@@ -11,6 +11,7 @@ from mlir.passmanager import PassManager
 from linfuse.dialect.builder import attribute
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import scope
+from linfuse.dialect.support.op_classes import without_op_classes
 
 from .errors import CompilerError, InvalidIR, UnknownCpu
 from .input.module_limits import MAX_DEPTH
@@ -96,8 +97,9 @@ def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple
 
 def _run_and_verify(function: Pass, module: ir.Operation) -> None:
     """An MLIRError becomes a RuntimeError: Dask pickles a fault's cause, and that class fails."""
+    is_ours = str(function.__module__).startswith("linfuse.")  # A user's may want MLIR's classes.
     try:
-        function(module)
+        (without_op_classes(function) if is_ours else function)(module)
         module.verify()
     except ir.MLIRError as error:
         failure = RuntimeError(str(error)).with_traceback(error.__traceback__)

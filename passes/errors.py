@@ -1,9 +1,10 @@
 """What can go wrong in a pass: the input's fault, or the compiler's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from mlir import ir
+
+from linfuse.dialect.support.with_blocks import contextmanager
 
 
 class InvalidIR(ValueError):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice, repeat
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import Expr, attribute
 from linfuse.dialect.ir.attributes import CHECK
+from linfuse.dialect.support.with_blocks import contextmanager
 
 from .errors import InvalidIR
 

@@ -155,6 +155,7 @@ class Node(enum.IntEnum):
     CONTENTS = 21  # the slot of a C-contiguous array, and bytes that it must hold
     IDENTITY = 22  # an object, and whether this must be it or must not; another node for this
     ONE_OWNER = 23  # a slot, and the number of slots, whose memory must be its owner's or NumPy's
+    VARIABLE = 24  # as bytes, the name of an environment variable, and its value unless it has none
 
 
 class Term(enum.IntEnum):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, create, emit, index_type, int_type
+from linfuse.dialect.support.op_classes import without_op_classes
+from linfuse.dialect.support.with_blocks import contextmanager
 
 from . import shaped
 
@@ -129,6 +131,7 @@ class GenericBuilder:
         self._outputs = outputs
         return [Expr(self._argument(output.value)) for output in outputs]
 
+    @without_op_classes
     def finish(self, results: Sequence[Expr], **attributes: Any) -> ir.Operation:
         create("linalg.yield", results)
         for op in [op.operation for op in self._block]:

@@ -1,15 +1,13 @@
-"""Puts a thread's state right after Ctrl-C, which may strike in the middle of entering a `with`."""
+"""Repairs a thread's state after Ctrl-C, which may strike while a `with` is entered or left."""
 
 import contextlib
 import sys
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.support import scope
-from linfuse.dialect.support.daemons import parked_at_exit
+from linfuse.dialect.support import process, scope, with_blocks
 
 from . import generic_builder
 
@@ -17,23 +15,21 @@ from . import generic_builder
 @contextlib.contextmanager
 def recovering() -> Iterator[None]:
     """Around all that builds IR. On the main thread it holds nothing, and so may be interrupted."""
-    handled, entered = sys.exception(), _entered()
-    outer_scope, outer_nest = scope.current(), generic_builder.innermost()
+    handled, entered, depth = sys.exception(), _entered(), with_blocks.depth()
+    outer_scope, outer_builder = scope.current(), generic_builder.innermost()
     try:
-        with parked_at_exit():
+        with process.parked_at_exit():
             yield
-    except GeneratorExit:  # This was itself never left, and its moment has passed.
+    except GeneratorExit:  # This block itself was never left, and it is too late to repair.
         raise
     except BaseException as raised:
-        errors = list(_chain(raised, handled))
-        for error in errors:
-            _close_generators(error)
+        with_blocks.leave_down_to(depth)
         scope._state.scope = outer_scope
-        generic_builder._innermost.set(outer_nest)
+        generic_builder._innermost.set(outer_builder)
         while (now := _entered()) and [*map(id, now)] != [*map(id, entered)]:
-            # This pops the top of MLIR's stack, be that a context, a location or a place.
+            # This pops the top of MLIR's stack: a context, a location or an insertion point.
             ir.Context.__exit__(now[0], None, None, None)
-        for error in errors[1:]:
+        for error in list(_chain(raised, handled))[1:]:
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise error from None  # The later ones come of what it left half done.
         raise
@@ -52,12 +48,3 @@ def _chain(error: BaseException | None, end: BaseException | None) -> Iterator[B
     while error is not None and error is not end:
         yield error
         error = error.__context__
-
-
-def _close_generators(error: BaseException) -> None:
-    """A traceback may hold a `contextmanager` that was never left. It would be left when the
-    traceback goes, perhaps in the middle of another trace."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals is vars(contextlib):
-            with contextlib.suppress(RuntimeError):  # It is still running.
-                frame.clear()

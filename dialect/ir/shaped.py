@@ -20,6 +20,7 @@ from linfuse.dialect.builder import (
     product,
     static_value,
 )
+from linfuse.dialect.support.op_classes import without_op_classes
 
 from .attributes import IN_BOUNDS
 
@@ -34,6 +35,7 @@ def dialect_of(value: ir.Value) -> str:
     return "memref" if isinstance(value.type, ir.MemRefType) else "tensor"
 
 
+@without_op_classes
 def argument_attribute(value: ir.Value, name: str) -> ir.Attribute | None:
     """An attribute of a function's argument; None if it has none, or `value` is no argument."""
     if not isinstance(value.owner, ir.Block) or "arg_attrs" not in value.owner.owner.attributes:

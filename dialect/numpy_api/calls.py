@@ -113,9 +113,12 @@ NAMES = sorted({*_ADAPTED, *COMPOSITES})
 _NEVER_SCALARS = ("isin", "pad", "roll", "tile", "where")
 """These give a 0-d array, which can be updated in place, where others give a scalar."""
 
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default for a keyword that it passes on only if it was given."""
+
 
 def _has_effect(key: str, value: Any, is_ours: bool) -> bool:
-    if value is getattr(np, "_NoValue"):  # noqa: B009 (mypy does not know it)
+    if value is _NOT_GIVEN:
         return False
     if is_ours:
         return not (value is None and key in ("density", "stable"))

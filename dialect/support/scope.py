@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from .context import PlainContext
 from .guards import Guard, Role
+from .with_blocks import contextmanager
 
 TRACED = "affine arith bufferization cf func linalg math memref scf tensor".split()
 _LOWERED = ["llvm", "vector"]
@@ -124,7 +123,8 @@ def require_current(scope: Scope | None) -> None:
 
 def new_context() -> ir.Context:
     """A context with only the dialects that operators build: loading all of them takes 25 ms."""
-    context = PlainContext()
+    context = ir.Context(load_on_create_dialects=[])
+    context.enable_multithreading(False)
     for name in TRACED:
         context.get_dialect_descriptor(name)
     return context

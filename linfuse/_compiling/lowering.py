@@ -8,6 +8,7 @@ from mlir import ir
 from linfuse._support.settings import debug_level, report, target_named
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support.lazy import cached_property
+from linfuse.dialect.support.op_classes import without_op_classes
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.errors import diagnosed
@@ -78,8 +79,7 @@ def _compile(
         report(f"IR as given\n{module}")
     driver.run_passes(module.operation, target, after=show if level >= 2 else None)
     try:
-        with module.context:  # See PlainContext.
-            return Executable(module, _captured=captured)
+        return without_op_classes(Executable)(module, _captured=captured)
     except RuntimeError as error:
         raise driver.fault(str(error), original, target) from error
 
@@ -123,7 +123,7 @@ class Lowered:
         """
         module = self._after("fused" if self._target == "cpu" else "gpu")
         with recovering(), module.context:
-            return tuple(kernels(module.operation))
+            return tuple(without_op_classes(kernels)(module.operation))
 
     def __str__(self) -> str:
         return self.ir()
@@ -154,7 +154,7 @@ def compile(module: Any, target: str | None = None) -> Executable:
     with recovering(), new_context():
         if isinstance(module, str):
             return build(parse(module, with_trial=True), target)
-        check_built(module.operation)
+        without_op_classes(check_built)(module.operation)
         verify(module.operation)
         with diagnosed(ir.Context.current):
             copy = ir.Module.parse(snapshot(module.operation))

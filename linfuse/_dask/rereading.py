@@ -139,4 +139,4 @@ class Source:
 
     def _made_of(self, tasks: list[Any], name: str, *needed: Any) -> Any:
         graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, needed)
-        return da.Array(graph, name, self._array.chunks, meta=self._array._meta)
+        return da.Array(graph, name, self._array.chunks, meta=da.utils.meta_from_array(self._array))

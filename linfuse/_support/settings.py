@@ -5,7 +5,7 @@ import re
 import sys
 
 from linfuse.passes.pipelines import PIPELINES
-from linfuse.runtime.dispatch.patterns import Pattern, UnmatchableError
+from linfuse.runtime.dispatch.patterns import Pattern
 
 
 def target_named(target: object) -> str:
@@ -21,16 +21,8 @@ def target_named(target: object) -> str:
 
 
 def require_cpu_target(pattern: Pattern) -> None:
-    """Makes `pattern` match only while LINFUSE_TARGET stays as it is, and means the CPU."""
-    # The dict behind os.environ, in which a lookup runs no Python code.
-    environ, key = os.environ, b"LINFUSE_TARGET"
-    variables = getattr(environ, "_data", None)
-    if type(variables) is not dict or (value := variables.get(key)) not in (None, b"", b"cpu"):
-        raise UnmatchableError
-    pattern.entry(vars(os), "environ")
-    pattern.same(environ)
-    pattern.entry(variables, key)
-    pattern.static(NotImplemented if value is None else value)
+    """Makes `pattern` match only while LINFUSE_TARGET means the CPU."""
+    pattern.variable(b"LINFUSE_TARGET", b"cpu")
 
 
 def debug_level() -> int:

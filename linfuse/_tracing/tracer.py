@@ -5,7 +5,7 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ from linfuse.dialect.ir.generic_builder import outside_any
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import callers, scope
 from linfuse.dialect.support.guards import Guard, Role
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
 from linfuse.runtime.updates import memory_of, place_of
@@ -307,10 +308,10 @@ def _sign_of(dtype: DType) -> dict[str, Any]:
 
 @functools.cache
 def _import_dialects() -> None:
-    """Among threads, the bindings would do so in mid-trace. A child that is forked meanwhile would
-    wait for that import for ever."""
+    """Where there are other threads, MLIR's bindings import these in the middle of a trace. A child
+    that is forked just then would wait for that import for ever, so it is done under the lock."""
     with compiling():
-        for name in ("builtin", *scope.TRACED):
+        for name in scope.TRACED:
             with suppress(ImportError):
                 importlib.import_module(f"mlir.dialects.{name}")
 

@@ -1,7 +1,7 @@
 """What every kind of vector code for a generic needs: its body, its operands, and its lanes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 
@@ -9,6 +9,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, fold, for_range, index, int_type
 from linfuse.dialect.ir.generic_builder import Operand
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.common.fold_starts import start_of
 from linfuse.passes.targets.select_cpu import Cpu

@@ -12,7 +12,6 @@ result of its own, and these are merged in order. `tasks.py` gives all sizes.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
@@ -39,6 +38,7 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import AUXILIARY, START
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import MEMORY_COST, Generic, cost_of
 from linfuse.passes.common.fold_starts import start_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from mlir import ir
 from linfuse.dialect.builder import Expr, Extent, for_range
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic, renumbered, used_loops
 from linfuse.passes.rewriting import ancestors
 

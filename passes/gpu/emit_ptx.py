@@ -4,7 +4,6 @@ gpu.module @kernels { llvm.func ... }     ->     module attributes {linfuse.ptx 
 """
 
 from mlir import ir
-from mlir._mlir_libs._mlirDialectsGPU import ObjectAttr
 
 from linfuse.dialect.builder import attribute
 from linfuse.passes.registry import register, upstream
@@ -16,6 +15,8 @@ PTX = "linfuse.ptx"
 
 @register
 def emit_ptx(module: ir.Operation) -> None:
+    from mlir.dialects.gpu import ObjectAttr  # It takes 10 ms, which only this target should pay.
+
     upstream(
         module,
         f"nvvm-attach-target{{chip={OLDEST_CHIP} features=+{PTX_VERSION} O=3}}",

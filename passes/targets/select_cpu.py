@@ -7,11 +7,12 @@ The CPU is LINFUSE_CPU, or else the host's.
 
 import ctypes
 import functools
+import inspect
 import os
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir._mlir_libs import _mlir
+from mlir.execution_engine import ExecutionEngine
 
 from linfuse.dialect.builder import attribute
 from linfuse.passes.errors import InvalidIR, UnknownCpu
@@ -67,7 +68,8 @@ def cpu_of(module: ir.Operation) -> Cpu:
 
 
 def _ask_llvm(function: str) -> str:
-    ask = getattr(ctypes.CDLL(_mlir.__file__), function)  # The lookup continues into libLLVM.
+    # A lookup in the extension module of the ExecutionEngine continues into libLLVM.
+    ask = getattr(ctypes.CDLL(inspect.getfile(ExecutionEngine.__base__)), function)
     ask.restype = ctypes.c_char_p
     return str(ask().decode())
 

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from ctypes import c_char_p, c_int32, c_int64, c_uint64, c_void_p, py_object
 from typing import Any
 
-import numpy as np
-
 from linfuse.runtime.cpython import python_api
 from linfuse.runtime.layouts import PYTHON
 from linfuse.runtime.llvm.compiling import address_of, compile_files, portable_code
+from linfuse.runtime.private_apis import NUMPY_C_API
 
 from .threads import SINGLE_THREADED_KEY, is_single_threaded, size, thread_count
 
@@ -148,7 +147,7 @@ class Native:
         open_capsule = python_api(
             "PyCapsule_GetPointer", ctypes.POINTER(c_void_p), py_object, c_char_p
         )
-        table = open_capsule(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+        table = open_capsule(NUMPY_C_API, None)
         words = PYTHON.words(
             header_bytes=object.__basicsize__,
             none=id(None),

@@ -4,6 +4,7 @@ A pattern must never match a call that Python would treat differently. It may ma
 """
 
 import enum
+import os
 import struct
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -278,6 +279,16 @@ class Pattern:
         """A condition on `where.get(key, NotImplemented)`, which must be described next."""
         self._condition()
         self._node(Node.ENTRY, None, self.address(where), self.address(key))
+
+    def variable(self, name: bytes, default: bytes) -> None:
+        """The environment variable must be unset or empty, or have its default."""
+        # The dispatcher asks libc. Python's own `os.environ` writes there, but a mock does not.
+        if type(environ := os.environ) is not type(os.environb):  # type: ignore[comparison-overlap]
+            raise UnmatchableError
+        self.entry(vars(os), "environ")
+        self.same(environ)
+        self._condition()
+        self._node(Node.VARIABLE, None, self.address(name), self.address(default))
 
     def item(self, where: list[Any], position: int) -> None:
         """A condition on `where[position]`, which must be described next."""

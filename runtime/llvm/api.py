@@ -2,16 +2,19 @@
 
 import ctypes
 import functools
+import inspect
 from ctypes import byref, c_char_p, c_uint, c_void_p
 from typing import Any
 
 from mlir import ir
-from mlir._mlir_libs import _mlir
 from mlir.execution_engine import ExecutionEngine
+
+ENGINE_LIBRARY = inspect.getfile(ExecutionEngine.__base__)
+"""The extension module that defines the ExecutionEngine. MLIR's other libraries are beside it."""
 
 # A lookup continues into the libraries that this one needs. Calls keep the GIL, so that no other
 # thread can fork while LLVM holds a lock.
-library = ctypes.PyDLL(_mlir.__file__)
+library = ctypes.PyDLL(ENGINE_LIBRARY)
 
 _BACK_ENDS = {b"x86_64": "X86", b"aarch64": "AArch64", b"arm64": "AArch64"}
 

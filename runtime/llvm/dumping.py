@@ -8,8 +8,6 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 from mlir.execution_engine import ExecutionEngine
@@ -31,8 +29,8 @@ def object_file_of(engine: ExecutionEngine) -> bytes:
     with _scratch_file() as file:
         path = f"/dev/fd/{file.fileno()}"
         os.close(os.open(path, os.O_WRONLY))  # LLVM would only print why it cannot.
-        with _lock, _signal_handlers_kept():
-            engine.dump_to_object_file(path)
+        with _lock:
+            _dump(engine, path)
         file.seek(0)
         if content := file.read():
             return content
@@ -56,12 +54,11 @@ def _action(number: int) -> "ctypes.Array[ctypes.c_size_t]":
     return action
 
 
-@contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
+def _dump(engine: ExecutionEngine, path: str) -> None:
     """LLVM takes over a dozen signals when it first opens a file, and would swallow SIGUSR1."""
     before = {number: _action(number) for number in _STANDARD_SIGNALS}
     try:
-        yield
+        engine.dump_to_object_file(path)
     finally:
         # Only then, as restoring could undo what another thread has just set.
         if _action(signal.SIGTRAP)[0] != before[signal.SIGTRAP][0]:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from mlir._mlir_libs import _mlir
 
 from linfuse.runtime.signature import ABI_VERSION
 from linfuse.runtime.store import FORMAT_VERSION, digest
 
-from .api import host, version
+from .api import ENGINE_LIBRARY, host, version
 
 
 def _files(folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
@@ -34,7 +33,7 @@ def sources(*folders: str) -> bytes:
 # MLIR cannot be asked for its version, so its libraries stand for it.
 _INSTALLED = (
     sources(os.path.dirname(os.path.dirname(__file__))),
-    sorted(_files(os.path.dirname(_mlir.__file__), (".so", ".dylib"))),
+    sorted(_files(os.path.dirname(ENGINE_LIBRARY), (".so", ".dylib"))),
 )
 
 

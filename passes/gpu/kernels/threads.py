@@ -1,7 +1,7 @@
 """Builders for a kernel: its launch, its shared memory, and how its threads work together."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 
 from mlir import ir
 
@@ -24,6 +24,7 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import Accumulator
 from linfuse.passes.rewriting import body_of
 from linfuse.passes.support.signature import item_size

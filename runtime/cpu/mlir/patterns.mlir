@@ -12,6 +12,8 @@ llvm.func @PyObject_Size(!llvm.ptr) -> i64
 llvm.func @PyDict_Size(!llvm.ptr) -> i64
 llvm.func @PyDict_GetItem(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
 llvm.func @PyDict_Next(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+llvm.func @getenv(!llvm.ptr) -> !llvm.ptr
+llvm.func @strcmp(!llvm.ptr, !llvm.ptr) -> i32
 
 // Returns the end of the pattern if the object matches it, and NULL if not.
 llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.ptr) -> !llvm.ptr {
@@ -41,7 +43,7 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
     $Node.LIST: ^list, $Node.DICT: ^dict, $Node.ALL: ^all, $Node.ENTRY: ^entry,
     $Node.GUARD: ^guard, $Node.OBJECT: ^object, $Node.ITEM: ^item_of, $Node.FIELD: ^field,
     $Node.LENGTH: ^length, $Node.APART: ^apart, $Node.READ_ONLY: ^read_only, $Node.CONTENTS: ^contents,
-    $Node.IDENTITY: ^identity, $Node.ONE_OWNER: ^one_owner
+    $Node.IDENTITY: ^identity, $Node.ONE_OWNER: ^one_owner, $Node.VARIABLE: ^variable
   ]
 ^same:
   %address = llvm.ptrtoint %object : !llvm.ptr to i64
@@ -159,6 +161,9 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
 ^one_owner:
   %has_one_owner = llvm.call @has_one_owner(%slots, %a, %b) : (!llvm.ptr, i64, i64) -> i1
   llvm.cond_br %has_one_owner, ^yes, ^no
+^variable:
+  %is_default = llvm.call @is_default(%a, %b) : (i64, i64) -> i1
+  llvm.cond_br %is_default, ^yes, ^no
 ^guard:
   %after_guard = llvm.call @match_guard(%next, %a, %slots) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
   llvm.return %after_guard : !llvm.ptr
@@ -190,6 +195,31 @@ llvm.func internal @match(%node: !llvm.ptr, %object: !llvm.ptr, %slots: !llvm.pt
   llvm.return %next : !llvm.ptr
 ^no:
   llvm.return %null : !llvm.ptr
+}
+
+// Whether an environment variable is unset or empty, or has its default. Both are bytes objects.
+llvm.func internal @is_default(%name: i64, %default: i64) -> i1 {
+  %same = arith.constant 0 : i32
+  %end = arith.constant 0 : i8
+  %true = arith.constant true
+  %null = llvm.mlir.zero : !llvm.ptr
+  %name_bytes = llvm.inttoptr %name : i64 to !llvm.ptr
+  %name_text = llvm.call @PyBytes_AsString(%name_bytes) : (!llvm.ptr) -> !llvm.ptr
+  %value = llvm.call @getenv(%name_text) : (!llvm.ptr) -> !llvm.ptr
+  %is_set = llvm.icmp "ne" %value, %null : !llvm.ptr
+  %is_default = scf.if %is_set -> i1 {
+    %default_bytes = llvm.inttoptr %default : i64 to !llvm.ptr
+    %default_text = llvm.call @PyBytes_AsString(%default_bytes) : (!llvm.ptr) -> !llvm.ptr
+    %order = llvm.call @strcmp(%value, %default_text) : (!llvm.ptr, !llvm.ptr) -> i32
+    %is_same = arith.cmpi eq, %order, %same : i32
+    %first = llvm.load %value : !llvm.ptr -> i8
+    %is_empty = arith.cmpi eq, %first, %end : i8
+    %either = arith.ori %is_same, %is_empty : i1
+    scf.yield %either : i1
+  } else {
+    scf.yield %true : i1
+  }
+  llvm.return %is_default : i1
 }
 
 // Whether the span of one slot overlaps that of no other among the first `count`.

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mlir import ir
+from mlir.execution_engine import ExecutionEngine
 from numpy.testing import assert_array_equal
 from paths import DATA
 
@@ -27,7 +29,7 @@ from linfuse.runtime.cpu import program
 from linfuse.runtime.cpu.machine_code import MachineCode
 from linfuse.runtime.cpu.native import native
 from linfuse.runtime.llvm import loading
-from linfuse.runtime.llvm.compiling import _compile_text
+from linfuse.runtime.llvm.compiling import _compile_text, address_of
 
 SAMPLE = DATA / "cache_entry_v1.linfuse"
 SAMPLE_KEY = bytes(range(32))
@@ -202,42 +204,6 @@ class TestOtherProcesses:
         assert run_python(source) == "-1\n"
         assert [path.name for path in folder.iterdir()] == ["linfuse-usage"]
 
-    def test_the_classes_of_mlir_s_dialects_are_left_to_those_who_want_them(self, folder):
-        run_python(f"""
-            lf.negative(1), lf.exp(1.0)
-            assert "mlir.dialects" not in sys.modules
-            from mlir import ir
-            module = ir.Module.parse({PICK!r}, ir.Context())
-            assert type(module.body.operations[0]).__name__ == "FuncOp"
-        """)
-
-    @pytest.mark.parametrize(
-        ("before", "inside"),
-        [
-            ("", "import mlir.dialects.arith; name = first_class()"),
-            ("pool.submit(int)", "name = pool.submit(first_class).result()"),
-        ],
-        ids=["imported in a trace", "on another thread"],
-    )
-    def test_those_classes_are_there_during_a_trace(self, folder, before, inside):
-        run_python(f"""
-            from concurrent.futures import ThreadPoolExecutor
-            from mlir import ir
-
-            def first_class():
-                return type(ir.Module.parse({PICK!r}, ir.Context()).body.operations[0]).__name__
-
-            def traced(x):
-                {inside}
-                assert name == "FuncOp"
-                return x
-
-            pool, finders = ThreadPoolExecutor(1), list(sys.meta_path)
-            {before}
-            lf.jit(traced).lower(1)
-            assert sys.meta_path == finders
-        """)
-
     def test_an_edited_pass(self, folder, tmp_path):
         copy = tmp_path / "linfuse"
         shutil.copytree(Path(lf.__file__).parent, copy)
@@ -350,6 +316,7 @@ class TestDamage:
 
 class TestDirectory:
     def test_where_it_is(self, monkeypatch, tmp_path):
+        monkeypatch.setenv("LINFUSE_CACHE_DIR", os.devnull)
         assert store.directory() is None
         monkeypatch.delenv("LINFUSE_CACHE_DIR")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -459,6 +426,60 @@ class TestBound:
     def test_an_entry_may_not_displace_all_others(self, small):
         with pytest.raises(store.Refused, match="too large"):
             small.write(key_of(0), bytes(store.MAX_BYTES // 2))
+
+
+class TestExecutionEngine:
+    """Fresh code runs in MLIR's ExecutionEngine, and only stored code bypasses it."""
+
+    @pytest.fixture
+    def place_of(self, folder, monkeypatch):
+        """Makes a call, and says who holds the code that has run."""
+        runtime, engines, loaded, entered = native(), [], [], []
+
+        def record(owner, name, found):
+            real = getattr(owner, name)
+
+            def method(self, *args, **kwargs):
+                real(self, *args, **kwargs)
+                found.append(self)
+
+            monkeypatch.setattr(owner, name, method)
+
+        record(ExecutionEngine, "__init__", engines)
+        record(loading.LoadedObject, "__init__", loaded)
+        run = runtime.run
+        monkeypatch.setattr(runtime, "run", lambda at, *rest: entered.append(at) or run(at, *rest))
+
+        def place_of(call):
+            del engines[:], loaded[:], entered[:]
+            assert_array_equal(call(), [4])
+            [entry], [code] = entered, engines + loaded
+            assert address_of(code, "linfuse_main") == entry
+            return "engine" if engines else "stored"
+
+        return place_of
+
+    @pytest.mark.parametrize(
+        "call",
+        [
+            lambda: lf.jit(lambda x: x * 2)(np.array([2])),
+            lambda: lf.compile(PICK)([3, 4], 1).reshape(1),
+        ],
+        ids=["jit", "compile"],
+    )
+    def test_the_disk_cache(self, place_of, monkeypatch, call):
+        assert [place_of(call), place_of(call)] == ["engine", "stored"]
+        monkeypatch.setenv("LINFUSE_CACHE_DIR", os.devnull)
+        assert [place_of(call), place_of(call)] == ["engine", "engine"]
+
+    def test_a_module_that_a_user_has_lowered(self, place_of):
+        module = ir.Module.parse(PICK, ir.Context())
+        lf.passes.run(module, "cpu")
+        assert place_of(lambda: lf.runtime.Executable(module)([3, 4], 1).reshape(1)) == "engine"
+
+    def test_an_exported_file(self, place_of, tmp_path):
+        lf.jit(lambda x: x * 2).export(tmp_path / "f", np.array([2]))
+        assert place_of(lambda: lf.load(tmp_path / "f")(np.array([2]))) == "stored"
 
 
 def test_debug_output(compiles, said, monkeypatch):

@@ -326,7 +326,16 @@ class TestSurroundings:
         same(fast(pinned, X), -X)
         monkeypatch.setenv("LINFUSE_TARGET", "cpu")
         same(learned(f, X), -X)
-        monkeypatch.setattr(os, "environ", {"LINFUSE_TARGET": "tpu"})
+        monkeypatch.setenv("LINFUSE_TARGET", "")
+        same(fast(f, X), -X)
+        monkeypatch.setenv("LINFUSE_TARGET", "cpus")
+        with pytest.raises(ValueError, match="cpus"):
+            f(X)
+        monkeypatch.delenv("LINFUSE_TARGET")
+        monkeypatch.setattr(os, "environ", {})
+        for _ in range(3):
+            same(slow(f, X), -X)
+        os.environ["LINFUSE_TARGET"] = "tpu"
         with pytest.raises(ValueError, match="tpu"):
             f(X)
 

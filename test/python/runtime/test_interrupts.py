@@ -1,29 +1,32 @@
 """Ctrl-C and other signals: between the kernels of a call, and while tracing or compiling."""
 
+import contextlib
 import gc
 import inspect
 import os
+import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from mlir import ir
 from numpy.testing import assert_array_equal
+from paths import ROOT
 from processes import STEPS, releases_the_gil
 
 import linfuse as lf
 from linfuse.dialect.ir import generic_builder
 from linfuse.dialect.support import scope
 from linfuse.passes.support.lock import compiling
+from linfuse.runtime.private_apis import MLIR_GLOBALS
 
 MINUTES = np.int64(10**10)
 """So many steps end only if they are interrupted, for all that a test can tell."""
 
 
-@contextmanager
+@contextlib.contextmanager
 def signalled(handler, every=0.0):
     """The timer counts the process's own time, so a busy machine changes nothing."""
     usual = signal.signal(signal.SIGVTALRM, handler)
@@ -161,8 +164,6 @@ def is_free():
 X = np.arange(5.0)
 
 
-# An interrupt between a generator's `yield` and its `with` makes MLIR complain as it is closed.
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(
     ("action", "share"),
     [
@@ -184,7 +185,36 @@ def test_an_interrupt_at_any_place_leaves_no_state(action, share, request):
                 None,
             ) * 3, place
             assert other.submit(is_free).result(), raised
+            assert MLIR_GLOBALS.dialect_search_modules == ["mlir.dialects"], place
     assert_array_equal(lf.jit(lambda x: x + 1)(X), X + 1)
+
+
+@pytest.mark.parametrize("event", ["__enter__", "__exit__"])
+def test_the_traceback_of_an_interrupt_may_go_during_a_later_trace(event):
+    """It holds each `with` that was entered and never left, and these must not be left then."""
+
+    def action():
+        lf.jit(lambda x: x + 1).lower(X)
+
+    def later(x):
+        kept.clear()
+        gc.collect(1)
+        return x + 1
+
+    action()
+    expected = str(lf.jit(lambda x: x + 1).lower(X))
+    places = [
+        place
+        for place in interrupted_at(None, action)
+        if place[0].co_name == event and place[0].co_filename == contextlib.__file__
+    ]
+    assert places
+    for place in places:
+        try:
+            interrupted_at(place, action)
+        except KeyboardInterrupt as error:
+            kept = [error]
+        assert str(lf.jit(later).lower(X)) == expected, place
 
 
 def test_a_handler_may_compile_in_the_middle_of_a_pass():
@@ -208,3 +238,11 @@ def test_an_error_while_an_interrupt_is_handled_stays_that_error():
     except KeyboardInterrupt:
         with pytest.raises(ValueError, match="depth"):
             lf.one_hot([0], -1)
+
+
+def test_blocks_that_build_ir_can_be_left_after_an_interrupt():
+    """`recovering` knows only those of dialect/support/with_blocks.py."""
+    allowed = {"dialect/ir/interrupts.py", "dialect/support/with_blocks.py"}
+    for path in (path for name in ("dialect", "passes") for path in (ROOT / name).rglob("*.py")):
+        if str(path.relative_to(ROOT)) not in allowed:
+            assert not re.search(r"contextlib(\.| import .*)contextmanager", path.read_text()), path

@@ -135,7 +135,7 @@ class TestPool:
     @linux_only
     def test_emptying_returns_the_pages_and_starts_nothing(self):
         source = """
-            from linfuse.runtime import native
+            from linfuse.runtime.cpu import native
             print(lf.empty_pool(), native.started())
             x = np.zeros(1 << 20, np.uint8)
             np.ones(30 << 20, np.uint8)  # From now on glibc serves smaller blocks from its heap.
@@ -459,7 +459,7 @@ class TestEnvironment:
     def test_a_finalizer_may_call_while_the_runtime_starts(self):
         source = """
             import faulthandler
-            from linfuse.runtime import native
+            from linfuse.runtime.cpu import native
 
             def interrupted(count=native.thread_count):
                 native.thread_count = count

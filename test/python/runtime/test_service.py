@@ -273,15 +273,3 @@ class TestCount:
             assert native().threads == 3
         with threadpoolctl.threadpool_limits(10**6, "linfuse"):
             assert lf.get_num_threads() == 1024
-
-    def test_threadpoolctl_that_was_used_first(self):
-        source = """if True:
-            import threadpoolctl
-            threadpoolctl.threadpool_info()
-            import linfuse as lf
-            lf.set_num_threads(3)
-            with threadpoolctl.threadpool_limits(1):
-                print(lf.get_num_threads())
-            print(lf.get_num_threads())
-        """
-        assert subprocess.check_output([sys.executable, "-c", source]) == b"1\n3\n"
