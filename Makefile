@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Options for bench, fuzz and sweep, as in: make bench ARGS="bucketize --seed 1"
 ARGS ?=
+# Decides which cases `make test` runs, as in: make test SEED=7. The default comes from the commit.
+SEED ?=
 
 .PHONY: demo test test-full test-large test-peers fuzz lint docs
 .PHONY: peers bench bench-effects bench-fit bench-startup sweep accuracy gpu-kit
@@ -10,13 +12,19 @@ ARGS ?=
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
 
+# The tests start hundreds of processes, and each would compile linfuse's Python files again.
+test test-full test-large test-peers: export PYTHONDONTWRITEBYTECODE =
+
+# With worksteal a worker keeps to whole files, whose tests share eager operators and imports.
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses=auto --dist=worksteal
+
 test: .venv/has-dev
 	$(BIN)/lit --verbose --succinct test
-	$(BIN)/python -m pytest --quiet --numprocesses=auto
+	$(PYTEST) $(SEED:%=--seed=%)
 
 test-full: .venv/has-dev
 	$(BIN)/lit --verbose --succinct test
-	$(BIN)/python -m pytest --quiet --numprocesses=auto --full test/python
+	$(PYTEST) --full
 
 test-large: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python

@@ -22,6 +22,7 @@ config.test_exec_root = str(here.parent / "build" / "lit")
 config.substitutions.append(("%python", shlex.quote(sys.executable)))
 config.environment["PYTHONPATH"] = os.pathsep.join([str(here / "support"), str(here.parent)])
 config.environment["LINFUSE_CACHE_DIR"] = os.devnull
+config.environment["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin after NumPy's import.
 config.environment["PATH"] = os.pathsep.join(
     [sysconfig.get_path("scripts"), str(llvm_tools), os.environ["PATH"]]
 )

@@ -1,22 +1,31 @@
+"""The fixtures that tests in all folders share, and the settings of a test process."""
+
 import contextlib
+import gc
 import importlib
 import os
 import platform
 import sys
-import zlib
+from pathlib import Path
+
+# Both are read on import, and child processes inherit them.
+os.environ.update(
+    LINFUSE_CACHE_DIR=os.devnull,  # Nothing goes to the home directory. See shared_code.py.
+    OPENBLAS_NUM_THREADS="1",  # Its idle threads spin, on the cores that the other workers need.
+)
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from numpy._core._multiarray_umath import __cpu_features__
+from shared_code import SharedCode
 
 import linfuse as lf
 from linfuse.dialect.core.tensor import OPERATORS
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
+from linfuse.runtime.llvm.api import missing_host_features
 
-# Tests must run the compiler, and write nothing to the home directory. Subprocesses inherit this.
-os.environ["LINFUSE_CACHE_DIR"] = os.devnull
+pytest_plugins = ["sampling"]
 
 pytest.register_assert_rewrite("gpu_support", "ranking", "reference", "twice")
 
@@ -30,21 +39,45 @@ settings.register_profile(
 )
 settings.load_profile("linfuse")
 
-SIMULATED_SHARE, OLDER_CPU_SHARE = 10, 8
-"""Without --full, one in so many cases of a test runs on the simulator, and on each older CPU."""
+SHARING_FOLDERS = {"adapters", "jit", "operators", "project", "tables"}
+"""Their tests ask what a program computes. The others ask how it is compiled, loaded or freed."""
 
-SAMPLED_SHARE = 5
-"""And one in so many of a test that is marked `sampled`, besides its first."""
+COLLECTOR_THRESHOLD = 20_000
+"""New objects between two garbage collections. Python's 700 cost a twentieth of a run."""
 
-_LEVELS = {
-    "x86-64-v3": ("AVX2", "FMA3", "F16C"),
-    "x86-64-v2": ("SSE42", "POPCNT"),
-}
+_LEVELS = {"x86-64-v3": {"avx2", "fma", "f16c"}, "x86-64-v2": {"sse4.2", "popcnt"}}
 CPUS = ["host"] + [
     level
     for level, features in _LEVELS.items()
-    if platform.machine() in ("x86_64", "AMD64") and all(map(__cpu_features__.get, features))
+    if platform.machine() in ("x86_64", "AMD64") and not features & missing_host_features()
 ]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries and the cases live to the end, so the garbage collector need not visit them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(COLLECTOR_THRESHOLD)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_code(tmp_path_factory, pytestconfig):
+    own = tmp_path_factory.getbasetemp()
+    return SharedCode((own.parent if hasattr(pytestconfig, "workerinput") else own) / "shared-code")
+
+
+@pytest.fixture(autouse=True)
+def share_code_if_it_may(shared_code, request):
+    folder = request.path.relative_to(Path(__file__).parent).parts[0]
+    is_marked = request.node.get_closest_marker("shares_code") is not None
+    shared_code.is_wanted = folder in SHARING_FOLDERS or is_marked
+    yield
+    shared_code.is_wanted = False
 
 
 @pytest.fixture(params=CPUS)
@@ -72,36 +105,6 @@ def target(request, monkeypatch):
     if request.param == "cuda-sim":
         request.getfixturevalue("simulator")
     return request.param
-
-
-def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run every case, not a sample")
-    parser.addoption("--large", action="store_true", help="run the tests marked `large` too")
-
-
-def pytest_collection_modifyitems(config, items):
-    """Without --full, most cases sit out. A case's name decides, so that no dtype always does."""
-    seen = set()
-
-    def applies(item):
-        if item.get_closest_marker("large"):
-            return config.getoption("large")
-        given = item.callspec.params if hasattr(item, "callspec") else {}
-        is_older, share = given.get("cpu", "host") != "host", 1
-        if given.get("target") == "cuda-sim":
-            if is_older or item.get_closest_marker("cpu_only"):
-                return False
-            share = SIMULATED_SHARE
-        elif is_older:
-            share = OLDER_CPU_SHARE
-        elif item.get_closest_marker("sampled"):
-            test = item.nodeid.partition("[")[0]
-            share = SAMPLED_SHARE if test in seen else 1
-            seen.add(test)
-        is_drawn = zlib.crc32(item.name.encode()) % share == 0
-        return config.getoption("full") or (is_drawn and not item.get_closest_marker("slow"))
-
-    items[:] = filter(applies, items)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 The cases of a group are the outputs of one program, so that they are compiled together.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -343,16 +344,10 @@ def test_on_the_cpu(group):
     verify(list(group()), common.DefaultHostTarget())
 
 
-def test_on_the_simulator(simulator, pytestconfig):
-    if pytestconfig.getoption("full"):
-        for group in GROUPS:
-            verify(list(group()), common.DefaultNVGPUTarget())
-    else:
-        names = (
-            "round clz divide broadcast_to bitcast_convert reduce_sum top_k concat scatter_assign"
-        )
-        last = {one.name: one for group in GROUPS for one in group()}
-        verify([last[name] for name in names.split()], common.DefaultNVGPUTarget())
+def test_on_the_simulator(simulator, some_of):
+    chosen = some_of([(group, case) for group in GROUPS for case in group()], one_in=24)
+    for _, pairs in itertools.groupby(chosen, key=lambda pair: pair[0]):
+        verify([case for _, case in pairs], common.DefaultNVGPUTarget())
 
 
 def test_every_method_has_a_case():

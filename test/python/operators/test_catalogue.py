@@ -1,7 +1,7 @@
 """Runs catalogue.py against NumPy, over dtypes, ranks, empty arrays and special values.
 
-With --full, each entry runs for every dtype and every rank, on the CPU and the simulator. Without,
-a seeded sample of that does.
+With --full, each entry runs for every dtype and every rank, on the CPU and the simulator. A sample
+has one case of each entry on the CPU, and a few on the simulator.
 """
 
 import functools
@@ -18,8 +18,8 @@ import linfuse as lf
 from linfuse import dialect
 from linfuse.dialect.numpy_api import calls
 
-SIMULATED_SHARE = 8
-"""In the sample, one entry in so many also runs on the simulator."""
+SIMULATED_ONE_IN = 80
+"""An entry has about ten cases, so a sample runs one entry in eight on the simulator."""
 
 SHAPES = {
     0: [()] * 12,
@@ -47,26 +47,16 @@ def cases_of(entry):
     )
 
 
-def pytest_generate_tests(metafunc):
-    if "case" not in metafunc.fixturenames:
-        return
-    cases = []
+def all_cases():
+    simulated = pytest.mark.sampled(one_in=SIMULATED_ONE_IN)
     for library, table in ((lf, TABLE), (np, NUMPY_ONLY)):
-        for number, entry in enumerate(table):
-            for target in ("cpu", "cuda-sim"):
-                chosen = cases_of(entry)
-                if not metafunc.config.getoption("full"):
-                    is_due = target == "cpu" or number % SIMULATED_SHARE == 0
-                    chosen = random.Random(entry.name + target).sample(chosen, is_due)
-                cases += [
-                    pytest.param(
-                        target,
-                        (library, entry, dtype, rank),
-                        id=f"{library.__name__}.{entry.name}-{dtype}-rank{rank}-{target}",
-                    )
-                    for dtype, rank in chosen
-                ]
-    metafunc.parametrize(("on", "case"), cases)
+        for entry in table:
+            name, cases = f"{library.__name__}.{entry.name}", cases_of(entry)
+            one_of_the_entry = pytest.mark.sampled(one_in=len(cases), group=name)
+            for target, mark in (("cpu", one_of_the_entry), ("cuda-sim", simulated)):
+                for dtype, rank in cases:
+                    label = f"{name}-{dtype}-rank{rank}-{target}"
+                    yield pytest.param(target, (library, entry, dtype, rank), id=label, marks=mark)
 
 
 def flat(result):
@@ -112,6 +102,7 @@ def assert_matches(entry, got, want, note):
     reference.assert_same(np.where(is_close, want, got), want, note)
 
 
+@pytest.mark.parametrize(("on", "case"), list(all_cases()))
 @pytest.mark.usefixtures("quiet_numpy")
 def test_entry(on, case, rng, request):
     if on == "cuda-sim":
