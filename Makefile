@@ -66,6 +66,7 @@ accuracy: .venv/has-demo
 docs: .venv/has-demo
 	$(BIN)/python tools/reference_pages.py api > docs/reference/api.md
 	$(BIN)/python tools/reference_pages.py operators > docs/reference/operators.md
+	$(BIN)/python tools/type_stubs.py
 
 gpu-kit: .venv/has-demo
 	rm -rf build/gpu-kit

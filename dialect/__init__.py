@@ -9,22 +9,24 @@ Each takes `mlir.ir` values, emits `linalg.generic` at the insertion point, and 
 Only the operators are public. The modules of this package may change in any release.
 """
 
-from collections.abc import Callable
-from typing import Any
+import typing as _typing
 
 from . import ops as _ops  # noqa: F401 (registers the operators)
 from .core.tensor import OPERATORS as _OPERATORS
 from .numpy_api import methods as _methods  # noqa: F401 (completes Tensor)
 
-__all__ = sorted(_OPERATORS)
 
-
-def __getattr__(name: str) -> Callable[..., Any]:
+def _operator_named(name: str) -> _typing.Any:
     if name not in _OPERATORS:
         raise AttributeError(f"linfuse.dialect has no operator {name!r}")
-    operator: Callable[..., Any] = _OPERATORS[name]
-    return operator
+    return _OPERATORS[name]
 
 
 def __dir__() -> list[str]:
     return sorted(_OPERATORS)
+
+
+if _typing.TYPE_CHECKING:
+    from ._operators import *  # noqa: F403
+else:  # A type checker that saw `__getattr__` would accept every misspelt name.
+    __getattr__, __all__ = _operator_named, sorted(_OPERATORS)

@@ -6,63 +6,51 @@ hand-written IR.
 """
 
 import importlib as _importlib
-from typing import Any as _Any
+import typing as _typing
 
-from . import _array_api, _host, dialect, passes, runtime
-from ._array_api import can_cast, finfo, iinfo, isdtype, result_type
-from ._compiling.lowering import compile
-from ._eager.defining import compute, generic, operator, reduce_axis
+from . import _array_api, _host
+from . import dialect as dialect
+from . import passes as passes
+from . import runtime as runtime
+from ._array_api import can_cast as can_cast
+from ._array_api import finfo as finfo
+from ._array_api import iinfo as iinfo
+from ._array_api import isdtype as isdtype
+from ._array_api import result_type as result_type
+from ._compiling.lowering import compile as compile
+from ._eager.defining import compute as compute
+from ._eager.defining import generic as generic
+from ._eager.defining import operator as operator
+from ._eager.defining import reduce_axis as reduce_axis
 from ._eager.functions import eager as _operator_function
-from ._exporting import load
-from ._jit import jit
-from ._paddle import load_paddle
-from ._quantiles import Boundaries, QuantileSummary, apply_buckets, quantile_bucketize, quantiles
+from ._exporting import load as load
+from ._jit import jit as jit
+from ._paddle import load_paddle as load_paddle
+from ._quantiles import Boundaries as Boundaries
+from ._quantiles import QuantileSummary as QuantileSummary
+from ._quantiles import apply_buckets as apply_buckets
+from ._quantiles import quantile_bucketize as quantile_bucketize
+from ._quantiles import quantiles as quantiles
+from ._types import Tensor as Tensor
 from .dialect.core.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.core.tensor import OPERATORS as _OPERATORS
-from .dialect.core.tensor import Tensor
-from .passes.errors import CompilerError
-from .runtime.cpu.threads import get_num_threads, set_num_threads
-from .runtime.gpu.driver import DeviceError
-from .runtime.pool import empty_pool
+from .passes.errors import CompilerError as CompilerError
+from .runtime.cpu.threads import get_num_threads as get_num_threads
+from .runtime.cpu.threads import set_num_threads as set_num_threads
+from .runtime.gpu.driver import DeviceError as DeviceError
+from .runtime.pool import empty_pool as empty_pool
 
 __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
 __array_namespace_info__ = _array_api.Info
-__all__ = [
-    "Boundaries",
-    "CompilerError",
-    "DeviceError",
-    "QuantileSummary",
-    "Tensor",
-    "apply_buckets",
-    "can_cast",
-    "compile",
-    "compute",
-    "dialect",
-    "empty_pool",
-    "finfo",
-    "generic",
-    "get_num_threads",
-    "iinfo",
-    "isdtype",
-    "jit",
-    "load",
-    "load_paddle",
-    "operator",
-    "passes",
-    "quantile_bucketize",
-    "quantiles",
-    "reduce_axis",
-    "result_type",
-    "runtime",
-    "set_num_threads",
-]
-__all__ += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 
 _host.connect(__version__)
 
+_PUBLIC = [name for name in globals() if not name.startswith("_")]
+_PUBLIC += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 
-def __getattr__(name: str) -> _Any:
+
+def _made_on_first_use(name: str) -> _typing.Any:
     if name in _OPERATORS:
         globals()[name] = _operator_function(_OPERATORS[name])
     elif name in _array_api.CONSTANTS:
@@ -77,4 +65,11 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_OPERATORS, "__version__", "bfloat16"})
+    return sorted({*_PUBLIC, *_OPERATORS, "__version__", "bfloat16"})
+
+
+if _typing.TYPE_CHECKING:
+    from . import sklearn as sklearn
+    from ._operators import *  # noqa: F403
+else:  # A type checker that saw `__getattr__` would accept every misspelt name.
+    __getattr__, __all__ = _made_on_first_use, _PUBLIC

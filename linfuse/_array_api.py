@@ -1,9 +1,12 @@
 """The part of the Array API that computes on no array: dtypes, constants and inspection."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
+from .dialect.core.hints import ArrayLike, DTypeLike
 from .dialect.core.tensor import Tensor
 from .dialect.ir.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
 from .dialect.ir.shaped import MAX_RANK
@@ -22,15 +25,16 @@ def _dtype_of(value: Any, name: str) -> DType:
     return as_dtype(value.dtype if is_array else value, name)
 
 
-def finfo(type: Any) -> Any:
+def finfo(type: DTypeLike | ArrayLike) -> np.finfo[Any]:
     """The limits of a float dtype, or of an array's: `bits`, `eps`, `max`, `min` and so on."""
     dtype = _dtype_of(type, "type")
     if not is_float(dtype):
         raise ValueError(f"type must be a float dtype, got {dtype}; use iinfo for integers")
-    return limits_of(dtype)
+    limits: np.finfo[Any] = limits_of(dtype)
+    return limits
 
 
-def iinfo(type: Any) -> Any:
+def iinfo(type: DTypeLike | ArrayLike) -> np.iinfo[Any]:
     """The limits of an integer dtype, or of an array's: `bits`, `max` and `min`."""
     dtype = _dtype_of(type, "type")
     if not is_integer(dtype):
@@ -38,8 +42,8 @@ def iinfo(type: Any) -> Any:
     return np.iinfo(dtype)
 
 
-def isdtype(dtype: Any, kind: Any) -> bool:
-    """Whether `dtype` is of a kind such as `"integral"`, is a given dtype, or either of several."""
+def isdtype(dtype: DTypeLike, kind: Any) -> bool:
+    """Whether `dtype` matches `kind`: a name such as `"integral"`, a dtype, or a tuple of those."""
     dtype = as_dtype(dtype, "dtype")
     if isinstance(kind, tuple):
         return any([isdtype(dtype, each) for each in kind])  # noqa: C419 (each is checked)
@@ -48,13 +52,13 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     return np.isdtype(np.dtype("float32") if is_bfloat16(dtype) else dtype, kind)
 
 
-def can_cast(from_: Any, to: Any) -> bool:
-    """Whether NumPy's promotion can take a dtype, or an array's, to the dtype `to`."""
+def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike) -> bool:
+    """Whether NumPy casts `from_`, a dtype or an array, safely to the dtype `to`."""
     return np.can_cast(_dtype_of(from_, "from_"), as_dtype(to, "to"))
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype to which NumPy's promotion takes arrays, dtypes and Python numbers."""
+    """The dtype of a result that combines these arrays, dtypes and numbers, by NumPy's rules."""
     given = [
         x.dtype if hasattr(x, "shape") and not isinstance(x, Tensor | type | np.dtype) else x
         for x in arrays_and_dtypes
@@ -84,6 +88,6 @@ class Info:
         }
 
     def dtypes(self, *, device: None = None, kind: Any = None) -> dict[str, DType]:
-        """The standard's, so without the 16-bit floats."""
+        """The dtypes that the Array API standard defines, which has no 16-bit floats."""
         standard = {name: np.dtype(name) for name in DTYPES if not name.endswith("float16")}
         return {name: x for name, x in standard.items() if kind is None or isdtype(x, kind)}

@@ -7,7 +7,7 @@ import itertools
 import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, overload
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from ._tracing.labelled import labelled, labels_of
 from ._tracing.outside.identities import NANS
 from ._tracing.outside.kinds import subjects_in
 from ._tracing.tracer import current_tracer, follow
+from ._types import Parameters, Result, TakesOut
 from .dialect.core.conversion import as_tensor
 from .dialect.core.tensor import Tensor
 from .dialect.numpy_api.ufuncs import written
@@ -33,13 +34,20 @@ from .runtime.dispatch.patterns import Pattern
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
+Others = ParamSpec("Others")
+"""The parameters of a method after `self`."""
+
 
 class _Call:
-    """`out_key` is the keyword argument that is not the function's."""
+    """One call's arguments, split into arrays to trace and static values.
+
+    `out_key` is "out" if that keyword names the arrays to write into, and None if the function has
+    a parameter of that name itself.
+    """
 
     def __init__(
         self,
-        jitted: "Jitted",
+        jitted: "Jitted[..., Any]",
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         out_key: str | None = None,
@@ -126,9 +134,9 @@ class _Call:
         result = follow(self._jitted._function, *args, **kwargs)
         if static_key(lists) != before:
             tracer.watcher.trace_each_call("the function changes a static argument")
-        forms = [x for place, part in self._parts if place not in static for x in are_packed(part)]
+        packed = [x for place, part in self._parts if place not in static for x in are_packed(part)]
         names = self.names()
-        for tensor, name in itertools.compress(zip(tensors, names, strict=True), forms):
+        for tensor, name in itertools.compress(zip(tensors, names, strict=True), packed):
             require_none_of(tracer.watcher.identities.sought(names), tensor, name)
         return result
 
@@ -156,10 +164,11 @@ def _hashable(value: Any, name: str) -> Hashable:
     return key
 
 
-class Jitted:
+class Jitted(TakesOut[Parameters, Result]):
     """What `jit` returns. Call it like the function, with `out=` to write into given arrays."""
 
     _joins_traces = True
+    __wrapped__: Callable[Parameters, Result]
 
     def __init__(
         self, function: Callable[..., Any], target: str | None, static_argnames: Sequence[str]
@@ -197,7 +206,7 @@ class Jitted:
         return self._positional[place] if place < len(self._positional) else f"argument {place}"
 
     def _is_self(self, args: tuple[Any, ...]) -> bool:
-        """Whether the first is a method's object, which is state from outside and no array."""
+        """Whether the first argument is a method's object, which is watched and not traced."""
         if not args or self._positional[:1] not in (["self"], ["cls"]):
             return False
         if 0 in self._static:
@@ -208,7 +217,7 @@ class Jitted:
     def _static_in(self, args: tuple[Any, ...]) -> set[int | str]:
         return self._static | {0} if self._is_self(args) else self._static
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
         result = self._dispatcher.call(args, kwargs)
         if result is not NotImplemented:
             return result
@@ -219,14 +228,25 @@ class Jitted:
         out = kwargs.pop(self._out_key, None) if self._out_key else None
         return written_to(out, follow(self._function, *args, **kwargs))
 
+    if not TYPE_CHECKING:  # A type checker sees the overloads of `TakesOut`.
+        __call__ = _call
+
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[Any, Others], Result]", instance: Any, owner: Any = None
+    ) -> "JittedMethod[Parameters, Others, Result]": ...
+    @overload
+    def __get__(self, instance: Any, owner: Any = None) -> Self: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+    def lower(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Lowered:
         """Traces the function for these arguments, to read its IR. Nothing runs."""
         return self._cache.lower(_Call(self, args, kwargs))
 
-    def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+    def export(
+        self, path: str | os.PathLike[str], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> None:
         """Writes a file that `load` runs without this function's source, at any batch size.
 
         The arguments are an example: they fix the dtypes, ranks, containers and static values.
@@ -243,8 +263,10 @@ class Jitted:
         return self._cache.info()
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name where another process can import that, else by its function. Code is not
-        carried, so each process compiles for its own CPU."""
+        """Pickles it by name if another process can import it, and else by its function.
+
+        Compiled code is left out, so each process compiles for its own CPU.
+        """
         name: str = getattr(self, "__qualname__", "")
         is_named = named_in(self.__module__, name) is self
         if is_named and self.__module__ != "__main__":
@@ -259,6 +281,21 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"<jitted {self._function!r}>"
+
+
+if TYPE_CHECKING:
+
+    class JittedMethod(Jitted[Parameters, Result], Generic[Parameters, Others, Result]):
+        """A jitted function in a class. It may be called without its first argument or with it, as
+        type checkers do not see here whether it is a plain, a class or a static method."""
+
+        @overload  # type: ignore[override]
+        def __call__(self, *args: Others.args, **kwargs: Others.kwargs) -> Result: ...
+        @overload
+        def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
+        @overload
+        def __call__(self, *args: Any, out: Any, **kwargs: Any) -> Result: ...
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def written_to(out: Any, result: Any) -> Any:
@@ -279,12 +316,15 @@ def written_to(out: Any, result: Any) -> Any:
 
 @overload
 def jit(
-    fn: Callable[..., Any], *, target: str | None = None, static_argnames: str | Iterable[str] = ()
-) -> Jitted: ...
+    fn: Callable[Parameters, Result],
+    *,
+    target: str | None = None,
+    static_argnames: str | Iterable[str] = (),
+) -> Jitted[Parameters, Result]: ...
 @overload
 def jit(
     fn: None = None, *, target: str | None = None, static_argnames: str | Iterable[str] = ()
-) -> Callable[[Callable[..., Any]], Jitted]: ...
+) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
 def jit(
     fn: Callable[..., Any] | None = None,
     *,

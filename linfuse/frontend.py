@@ -5,7 +5,8 @@
 >>> x = builder.create_input(type=common.Int(32), shape=(2,), id_hint="x")
 >>> y = builder.repeat(x, 2, 0)
 >>> target = common.DefaultHostTarget()
->>> [result] = builder.build().build_and_get_output(target, [x], [np.int32([4, 5])], [y])
+>>> data = np.array([4, 5], "int32")
+>>> [result] = builder.build().build_and_get_output(target, [x], [data], [y])
 >>> result.numpy(target)
 array([4, 4, 5, 5], dtype=int32)
 """

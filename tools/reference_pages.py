@@ -28,8 +28,28 @@ API_HEAD = """\
 [operators](operators.md), [NetBuilder's methods](../using/netbuilder.md), the
 [commands](../using/cli.md), the [attributes of IR](../compiler/ir.md#attributes) and the
 [environment variables](../using/guide.md#environment), it is all that is public: a program that
-keeps to it works in later releases. Every other module and name may change. The package has type
-annotations.
+keeps to it works in later releases. Every other module and name may change.
+
+## Types
+
+Type checkers and editors see the signature and the docstring of each public name. mypy and pyright
+report a misspelt operator, a wrong keyword or a missing argument, also for a jitted function.
+
+A checker cannot know whether code runs under `jit`, so it takes an operator's result for both a
+NumPy array and an `lf.Tensor`. Annotate a jitted function with either. A parameter that is an
+`lf.Tensor` accepts any argument, and has the methods that trace, such as `x.at[key].set(v)`.
+
+An operator of your own keeps its signature under the name that you define. A checker does not know
+it as `lf.<name>`, `dialect.<name>` or a method of NetBuilder, which exist only at run time.
+
+These are checked only when the program runs:
+
+- Shapes, dtypes, the text of options such as `side="left"`, and whether a NumPy method traces.
+- The other arguments, where a jitted function or your own operator is called with `out=`. Python's
+  typing cannot add a keyword to a signature.
+- The arguments of the functions that `load`, `load_paddle` and `compile` return.
+- Attributes of a result that may be a Dask array, a sparse matrix or `Boundaries`: that of
+  `bucketize`, `one_hot`, `repeat`, `searchsorted` and the quantile functions.
 """
 
 MODULES = {

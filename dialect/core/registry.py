@@ -49,7 +49,7 @@ _KINDS = (
 
 
 _KEEP_SCALARS = ("permute_dims", "reshape", "squeeze")
-"""Of one of NumPy's scalars these give a scalar again, and no view."""
+"""Given one of NumPy's scalars, these operators give a scalar again, and not a view."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _is_cpu(device: Any) -> bool:
 
 
 def parameters(signature: inspect.Signature) -> dict[str, Parameter]:
-    """One without an annotation is an array, unless it has a default."""
+    """How each parameter is passed. One with neither an annotation nor a default is an array."""
 
     def described(given: inspect.Parameter) -> Parameter:
         is_bare = given.annotation is given.empty and given.default is given.empty
@@ -161,6 +161,7 @@ def operator(
 
     It is then `linfuse.<name>` (eager and traced), `dialect.<name>` (on MLIR values) and a
     method of NetBuilder. Parameters annotated `Tensor` take anything that is like an array.
+    `make docs` adds it to the manual and to the stubs for type checkers.
     """
     name, signature = define.__name__, inspect.signature(define, eval_str=True)
     declared = parameters(signature)
@@ -223,7 +224,7 @@ def view(define: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def converter(define: Callable[..., Result]) -> Callable[..., Result]:
-    """Both a `view` and a `creator`."""
+    """An operator that is both a `view` and a `creator`, such as `asarray`."""
     return operator(define, is_view=True, always_traces=True)
 
 

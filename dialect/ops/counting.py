@@ -83,7 +83,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: Sizes = 0) -> 
 def histogram(
     x: Tensor, bins: Tensor, *, weights: Tensor | None = None, density: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The count or weight of the elements between given edges, and the edges.
+    """The count or weight of the elements in each bin, and `bins`, which are the bins' edges.
 
     The last bin holds its right edge too. With `density`, the bins' areas add up to 1. Integer
     weights give int64, or uint64 for uint64, and 16-bit floats give float32.

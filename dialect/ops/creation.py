@@ -110,7 +110,7 @@ def empty_like(x: Tensor, dtype: Any = None, *, device: Device = None) -> Tensor
 def arange(
     start: Sizes, stop: Sizes = None, step: Sizes = 1, dtype: Any = None, *, device: Device = None
 ) -> Tensor:
-    """The numbers from `start` up to `stop`, which is left out; given one, from 0 up to it.
+    """The numbers from `start` up to but not including `stop`. `arange(n)` starts at 0.
 
     >>> lf.arange(1, 10, 4)
     array([1, 5, 9])
@@ -197,7 +197,7 @@ def linspace(
     dtype: Any = None,
     device: Device = None,
 ) -> Tensor:
-    """`num` evenly spaced numbers from `start` to `stop`, which without `endpoint` is left out.
+    """`num` evenly spaced numbers from `start` to `stop`. `endpoint=False` leaves `stop` out.
 
     >>> lf.linspace(0, 1, 3)
     array([0. , 0.5, 1. ])
@@ -264,7 +264,7 @@ def triu(x: Tensor, k: Sizes = 0) -> Tensor:
 
 @creator
 def meshgrid(*arrays: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
-    """Each vector spread over the grid of all. `"xy"` swaps the first two axes, `"ij"` does not."""
+    """The coordinate grids of vectors. `"xy"` swaps their first two axes, and `"ij"` does not."""
     vectors, axes = [x.reshape(-1) for x in arrays], list(range(len(arrays)))
     if arguments.choice(indexing, "indexing", "xy", "ij") == "xy":
         axes[:2] = axes[1::-1]

@@ -76,7 +76,7 @@ def stack(arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 @view
 def unstack(x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
-    """One array for each position along `axis`, on whose size the code is specialized."""
+    """Splits `x` into its slices along `axis`. Each new size of that axis compiles again."""
     arguments.require_rank(x, "x", 1)
     axis = arguments.axis(axis, x.ndim)
     count = int(x.shape[axis])
@@ -127,7 +127,7 @@ def diff(
     prepend: Tensor | None = None,
     append: Tensor | None = None,
 ) -> Tensor:
-    """The differences of neighbours along `axis`, taken `n` times. Of bools, `!=`."""
+    """The differences of neighbours along `axis`, taken `n` times. Bools use `!=`."""
     arguments.require_rank(x, "x", 1)
     times, axis = arguments.integer(n, "n"), arguments.axis(axis, x.ndim)
     if not 0 <= times <= MAX_ROWS:

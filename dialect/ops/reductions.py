@@ -250,7 +250,7 @@ def _running(
 def cumulative_sum(
     x: Tensor, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False
 ) -> Tensor:
-    """The running sums along `axis`, which a vector need not name. `include_initial` adds a 0.
+    """The running sums along `axis` (optional for a vector). `include_initial` puts a 0 first.
 
     >>> lf.cumulative_sum([1, 2, 3], include_initial=True)
     array([0, 1, 3, 6])

@@ -106,7 +106,7 @@ def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
 
 @view
 def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
-    """Broadcasts each array to the shape of all."""
+    """Broadcasts the arrays against each other, so that all have one shape."""
     shape = broadcast_shapes("broadcast_arrays", *(x.shape for x in arrays))
 
     def has_shape(x: Tensor) -> bool:

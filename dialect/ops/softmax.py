@@ -29,7 +29,7 @@ def _finite_peak(x: Tensor, axis: Any) -> Tensor:
 
 @operator
 def softmax(x: Tensor, axis: Any = -1) -> Tensor:
-    """`exp(x)` over its sum along `axis`. An element of -inf gets 0.
+    """`exp(x)` divided by its sum along `axis`. An element of -inf gets 0.
 
     >>> lf.softmax([1000, -np.inf, 1000])
     array([0.5, 0. , 0.5])

@@ -55,7 +55,7 @@ def var(
     correction: Scalar = 0,
     keepdims: bool = False,
 ) -> Tensor:
-    """The variance over `axis`: squared deviations, over their number less `correction`."""
+    """The variance over `axis`: the sum of n squared deviations, divided by `n - correction`."""
     dtype = _real_dtype(x, dtype)
     return _variance(x, axis, dtype, correction, keepdims).astype(dtype)
 

@@ -3,11 +3,12 @@
 import inspect
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from linfuse.common import Type
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.compute import check_rank, extents
+from linfuse.dialect.core.hints import DTypeLike, Flag, Integers
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 
 from .conventions import dtype_named, lengths, text
@@ -15,8 +16,13 @@ from .graph import Instruction, Variable
 from .methods import METHODS
 from .program import Program
 
+if TYPE_CHECKING:
+    from .declared import Operators
+else:
+    Operators = object
+
 MAX_INSTRUCTIONS = 10_000
-"""An endless loop never gets to be traced as a whole, and so not to `MAX_OPERATIONS`."""
+"""Stops a user's endless loop. The tracer's own limit cannot, as it sees one call at a time."""
 
 _PUBLIC_TYPES = {
     Tensor: Variable,
@@ -25,10 +31,11 @@ _PUBLIC_TYPES = {
 }
 
 
-class NetBuilder:
-    """Has CINN's operators as methods, and those of linfuse whose names CINN does not use.
+class NetBuilder(Operators):
+    """Builds a program, one operator at a time.
 
-    A method checks its arguments at once, and gives a Variable or several.
+    Its methods are CINN's operators, and those of linfuse whose names CINN does not use. A method
+    checks its arguments at once, and gives a Variable or several.
     """
 
     def __init__(self, name: str = "") -> None:
@@ -44,7 +51,7 @@ class NetBuilder:
 
     __str__ = name
 
-    def create_input(self, type: Type | str, shape: Sequence[int], id_hint: str = "") -> Variable:
+    def create_input(self, type: Type | DTypeLike, shape: Integers, id_hint: str = "") -> Variable:
         """A Variable whose data is given when the program runs."""
         dtype, sizes = dtype_named(type, "type"), lengths(shape, "shape")
         check_rank(len(sizes))
@@ -54,8 +61,8 @@ class NetBuilder:
         self._variables.add(variable)
         return variable
 
-    def build(self, in_reverse: bool = False) -> Program:
-        """The program so far. `in_reverse` has no effect: operands decide the order."""
+    def build(self, in_reverse: Flag = False) -> Program:
+        """The `Program` of all calls so far. `in_reverse` is CINN's option, and has no effect."""
         arguments.flag(in_reverse, "in_reverse")
         return Program(self._inputs, self._instructions)
 
@@ -75,11 +82,14 @@ class NetBuilder:
         self._variables.update(instruction.get_outputs())
         return results
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def _operator_named(self, name: str) -> Callable[..., Any]:
         if name not in OPERATORS:
             raise AttributeError(f"NetBuilder has no operator {name!r}")
         bound: Callable[..., Any] = _as_method(name, OPERATORS[name]).__get__(self)
         return bound
+
+    if not TYPE_CHECKING:  # A type checker that saw it would accept every misspelt name.
+        __getattr__ = _operator_named
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *OPERATORS})

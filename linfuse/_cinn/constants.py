@@ -47,13 +47,14 @@ def fill_constant(
     shape: Sequence[int],
     value: float | str,
     name: str = "",
-    dtype: str | Type = "",
+    dtype: str | Type | bool = "",
     force_cpu: bool = False,
 ) -> Tensor:
     """`value` everywhere. By default bool, int64 or float64; a string needs a `dtype`."""
     text(name, "name")
     if isinstance(dtype, bool):  # CINN's overload without a dtype.
-        dtype, force_cpu = "", dtype
+        force_cpu = dtype
+        dtype = ""
     arguments.flag(force_cpu, "force_cpu")
     if isinstance(value, str):
         value = _parsed(value, dtype_named(dtype))

@@ -20,13 +20,13 @@ class Variable:
         self._name, self._dtype, self._shape = name, dtype, tuple(shape)
 
     def name(self) -> str:
-        """Its name in the program, which `id` gives too."""
+        """Its name in the program. `name`, `id` and `str` give the same."""
         return self._name
 
     id = __str__ = name
 
     def shape(self) -> list[int]:
-        """The sizes; -1 for one that depends on the data."""
+        """The size of each axis, or -1 where that depends on the data."""
         return list(self._shape)
 
     def type(self) -> str:
@@ -38,7 +38,7 @@ class Variable:
 
 
 class Instruction:
-    """One call of an operator."""
+    """One call of an operator in a `Program`."""
 
     def __init__(
         self, name: str, define: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]

@@ -1,7 +1,7 @@
 """A built program: compiles the instructions that its outputs need, and runs them."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Tensor:
         self._array, self._as_bits = array, as_bits
 
     def numpy(self, target: Target | None = None) -> Array:
-        """The values, on the host. bfloat16 comes as uint16, unless the program was fed some."""
+        """The values as a NumPy array. bfloat16 comes as uint16 unless an input was bfloat16."""
         array = np.asarray(self._array)
         return array.view(np.uint16) if self._as_bits and is_bfloat16(array.dtype) else array
 
@@ -35,16 +35,23 @@ class Tensor:
         return np.array(self.numpy() if dtype is None else self._array, dtype, copy=copy)
 
     def shape(self) -> list[int]:
-        """The sizes."""
+        """The size of each axis."""
         return list(self._array.shape)
 
-    def __getattr__(self, name: str) -> Any:
+    def _exchange_protocol(self, name: str) -> Any:
         """Other libraries take the output where it is, on the device too."""
         if name not in ("__cuda_array_interface__", "__dlpack__", "__dlpack_device__"):
             raise AttributeError(f"Tensor has no attribute {name!r}")
         if name == "__dlpack__" and type(self._array) is np.ndarray:
             return self._host_capsule if is_bfloat16(self._array.dtype) else self._array.__dlpack__
         return getattr(self._array, name)
+
+    if TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept every misspelt name.
+        __cuda_array_interface__: Any
+        __dlpack__: Any
+        __dlpack_device__: Any
+    else:
+        __getattr__ = _exchange_protocol
 
     def _host_capsule(self, *, max_version: tuple[int, int] | None = None, **_: Any) -> Any:
         """NumPy exports no bfloat16. A copy suits a consumer whether it asks for one or not."""
@@ -53,7 +60,7 @@ class Tensor:
 
 
 class Program:
-    """What a NetBuilder held when `build` was called. `program[i]` is one of its instructions."""
+    """What `NetBuilder.build` returns, ready to run. `program[i]` is one of its instructions."""
 
     def __init__(self, inputs: Sequence[Variable], instructions: Sequence[Instruction]) -> None:
         self._inputs, self._instructions = list(inputs), list(instructions)
@@ -123,9 +130,10 @@ class Program:
     def apply_pass(
         self, fetch_ids: Collection[str], target: Target, passes: Sequence[str] = ()
     ) -> int:
-        """The number of fused kernels for the named Variables, or for all that nothing uses.
+        """How many kernels compute the Variables named in `fetch_ids`, after fusion.
 
-        The program stays as it is.
+        With no names, it counts for the Variables that no instruction reads. The program stays as
+        it is.
         """
         pipeline = _pipeline(target, passes)
         _check_items(list(fetch_ids) if isinstance(fetch_ids, set) else fetch_ids, "fetch_ids")

@@ -1,4 +1,4 @@
-"""What the operators make of tables and columns, beyond reading each as one array."""
+"""What eager operators do with frames and columns that reading them as one array would miss."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
@@ -22,7 +22,7 @@ SEARCHES = {
     "digitize": ("bins", "x"),
     "searchsorted": ("sorted_sequence", "values"),
 }
-"""The parameters of each that hold the boundaries and the values."""
+"""For each operator that searches, its parameters for the boundaries and for the values."""
 
 _PLAIN = (np.ndarray, np.generic, int, float, str, type(None))
 
@@ -31,7 +31,7 @@ _Parts = list[tuple[Any, Any]]
 
 
 def names_of(value: Any) -> tuple[Hashable, ...] | None:
-    """Of a table's columns, whether it is traced or not."""
+    """The names of a table's columns, whether the table is traced or not."""
     return column_names(value) if holds_traced(value) else frame_names(_real(value))
 
 
@@ -62,7 +62,7 @@ def _real(value: Any) -> Any:
 
 
 def one_hot_indices(value: Any) -> Any:
-    """For a table or column an array, with codes for categories and no index for a null."""
+    """Turns a table or a column into an array of indices: a category's code, and -1 for a null."""
     if isinstance(value, list | tuple):
         has_columns = next(_operands([value]), None) is not None
         return list(map(one_hot_indices, value)) if has_columns else value
@@ -92,7 +92,7 @@ def one_hot_indices(value: Any) -> Any:
 
 
 def as_ranks(operator: str, given: dict[str, Any], search: Callable[..., Any]) -> dict[str, Array]:
-    """For a search whose arguments no dtype holds: small integers that compare as they do.
+    """Replaces a search's arguments, which no one dtype holds, by integers in the same order.
 
     A number's rank is how many boundaries lie below it plus how many do not lie above it.
     """
@@ -111,7 +111,7 @@ def _as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _parts(value: Any, name: str) -> tuple[tuple[int, ...], _Parts]:
-    """Its shape, and its parts as those of an array of at least two dimensions."""
+    """The shape of `value`, and its parts, placed as in an array of at least two dimensions."""
     try:
         array = as_array(value, name)
     except RoundingError:

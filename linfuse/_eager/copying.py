@@ -1,4 +1,4 @@
-"""The operators that have `copy=`, where they must not compute: on host data and without a copy."""
+"""Lets the operators that have `copy=` return a host array itself where no copy is wanted."""
 
 import functools
 import inspect
@@ -19,7 +19,11 @@ WITH_COPY = ("asarray", "astype", "from_dlpack", "reshape")
 
 
 def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> Any:
-    """A compiled call always makes a new array, and a list has lost digits before it starts."""
+    """Wraps an eager operator for what compiled code cannot do.
+
+    That code always makes a new array. And a list must be read straight into the `dtype` that is
+    asked for, as large integers would lose digits in a dtype chosen for the list.
+    """
     name, first = function.__name__, next(iter(signature.parameters))
 
     @functools.wraps(function, updated=())

@@ -5,7 +5,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from mlir import ir
 
@@ -13,8 +13,10 @@ from linfuse._compiling.cache import converter
 from linfuse._compiling.lowering import build
 from linfuse._support.settings import target_named
 from linfuse._tracing.tracer import follow, tracing
+from linfuse._types import Array, Parameters, Result, TakesOut
 from linfuse.dialect.core import formulas, registry
 from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.hints import ArrayLike, DTypeLike, Integer, Integers
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import scope
@@ -30,7 +32,7 @@ MAX_FORMULAS = 64
 Trace = Callable[[Any, str], Tensor]
 
 
-def operator(define: Callable[..., Any]) -> Callable[..., Any]:
+def operator(define: Callable[Parameters, Result]) -> TakesOut[Parameters, Result]:
     """Makes a function of arrays an operator, like the built-in ones.
 
     It then computes on arrays, traces inside `jit`, and is `lf.<name>`, `dialect.<name>` and a
@@ -52,10 +54,10 @@ def operator(define: Callable[..., Any]) -> Callable[..., Any]:
     if "out" in inspect.signature(define).parameters:
         raise ValueError("define must have no parameter named out, as every operator gets one")
     vars(package).pop(name, None)  # It may have been defined before, as in a notebook.
-    return eager(registry.operator(_followed(define)))
+    return cast("TakesOut[Parameters, Result]", eager(registry.operator(_followed(define))))
 
 
-def compute(shape: Any, formula: Callable[..., Any], dtype: Any = None) -> Any:
+def compute(shape: Integers, formula: Callable[..., Any], dtype: DTypeLike | None = None) -> Array:
     """The array whose element at each position is `formula(*position)`, cast to `dtype`.
 
     The formula reads single elements, and combines them with elementwise operators and with
@@ -69,10 +71,10 @@ def compute(shape: Any, formula: Callable[..., Any], dtype: Any = None) -> Any:
     return _run(lambda _: formulas.compute(shape, _followed(formula), dtype))
 
 
-def reduce_axis(size: Any) -> Any:
-    """A counter for a formula of `compute`, from 0 to `size`, or over a pair `(start, stop)`.
+def reduce_axis(size: Integers) -> Any:
+    """A loop to reduce over in a formula of `compute`: use it as a subscript and as the `axis`.
 
-    A reduction takes it as its `axis`.
+    It counts from 0 up to `size`, or over the range that a pair `(start, stop)` gives.
 
     >>> a, k = np.array([[1, 2], [3, 4]]), lf.reduce_axis(2)
     >>> lf.compute((2,), lambda i: lf.sum(a[i, k] * 10**k, axis=k))
@@ -83,19 +85,20 @@ def reduce_axis(size: Any) -> Any:
 
 def generic(
     body: Callable[..., Any],
-    inputs: Sequence[Any],
+    inputs: Sequence[ArrayLike],
     indexing_maps: Sequence[Callable[..., Any]],
     iterator_types: Sequence[str],
     *,
-    sizes: Sequence[Any] | None = None,
+    sizes: Sequence[Integer | None] | None = None,
     init: Any = 0,
-    dtype: Any = None,
-) -> Any:
-    """One `linalg.generic`. There is a map for each input, and last for the result.
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The array that one `linalg.generic` computes, given its body, its maps and its kinds of loop.
 
-    A map takes the loops' counters and gives subscripts. `body` takes an element of each input,
-    and if a loop is a `"reduction"`, the result so far, which starts as `init`. `sizes` gives those
-    of the loops that no input shows, and None for the others.
+    There is a map for each input, and a last one for the result. A map takes the loops' counters
+    and gives subscripts. `body` takes an element of each input, and if a loop is a `"reduction"`,
+    the result so far, which starts as `init`. `sizes` has the size of each loop that no input's
+    shape shows, and None for the other loops.
 
     >>> maps = [lambda i, k: (i, k), lambda i, k: k, lambda i, k: i]
     >>> lf.generic(lambda a, b, sum: sum + a * b, [[[1, 2], [3, 4]], [10, 1]], maps,
@@ -115,7 +118,7 @@ def generic(
 
 
 def _followed(function: Any) -> Any:
-    """What it reads from outside is then watched, as for a jitted function."""
+    """Wraps a user's function, so that the globals it reads are watched as under `jit`."""
     return (
         functools.wraps(function)(functools.partial(follow, function))
         if callable(function)
@@ -138,9 +141,8 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
         text = snapshot(program.module.operation)
     if program.written:
         raise TypeError("a formula must not update an array; return the element's value instead")
-    return _compiled(text, target)._launch([*arrays, *program.hidden[1], *program.captured], None)[
-        0
-    ]
+    arguments = [*arrays, *program.hidden[1], *program.captured]
+    return _compiled(text, target)._launch(arguments, None)[0]
 
 
 @functools.lru_cache(MAX_FORMULAS)

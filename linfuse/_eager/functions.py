@@ -50,7 +50,10 @@ def _sizes_key(value: Any) -> Hashable:
 
 
 class _Call:
-    """`given` has the first `count` arguments by position, and the others by name."""
+    """One call's arguments, split into arrays to trace and a key of all that picks the code.
+
+    The first `count` of `given` were passed by position, and the others by name.
+    """
 
     def __init__(
         self, operator: Callable[..., Any], given: list[tuple[Parameter, Any]], count: int
@@ -114,7 +117,10 @@ class _Call:
 
 
 class _Description:
-    """`args` and `kwargs` are as they were passed, with `out`."""
+    """Describes a call to the dispatcher, and to the user who asks why it compiled again.
+
+    `args` and `kwargs` are as the user passed them, `out` included.
+    """
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ TAKE_DASK = ("bucketize", "one_hot", "repeat", "searchsorted")
 def large_call(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], out: Any
 ) -> Any:
-    """For one of TAKE_DASK. NotImplemented if it is an ordinary call."""
+    """Calls an operator of TAKE_DASK lazily or in chunks. NotImplemented if neither is needed."""
     name, values = function.__name__, [*args, *kwargs.values()]
     is_lazy = holds_dask(values)
     has_maps = out is not None and any(isinstance(x, np.memmap) for x in (*values, out))

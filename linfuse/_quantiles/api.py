@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, SupportsFloat
 
 from linfuse._dask import holds_dask, require_no_out
 from linfuse._jit import written_to
 from linfuse._support.chunks import check_out, is_mapped
+from linfuse._types import AnyArray
 from linfuse.dialect.core.conversion import holds_traced
+from linfuse.dialect.core.hints import Flag, Integer
 from linfuse.dialect.ir.dtypes import INT64
 from linfuse.dialect.support import scope
 
@@ -30,13 +32,13 @@ from .summary import QuantileSummary
 
 def quantiles(
     x: Any,
-    num_buckets: int,
-    epsilon: float | None = None,
+    num_buckets: Integer,
+    epsilon: SupportsFloat | None = None,
     weights: Any = None,
-    elementwise: bool | None = None,
+    elementwise: Flag | None = None,
     *,
     ties: str = "apart",
-) -> Any:
+) -> AnyArray:
     """The `num_buckets - 1` boundaries that cut the data into buckets of equal weight.
 
     Boundary k, from 1, is the smallest value whose cumulative weight exceeds
@@ -71,7 +73,7 @@ def quantiles(
     return dataset.layout.boundaries(edges, is_empty)
 
 
-def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None) -> Any:
+def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None) -> AnyArray:
     """The bucket of each value, in int64, between boundaries such as `quantiles` gives.
 
     A value that equals a boundary lies above it. NaN and nulls lie in the `"last"` bucket, or in
@@ -103,16 +105,16 @@ def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None
 
 def quantile_bucketize(
     x: Any,
-    num_buckets: int,
-    epsilon: float | None = None,
+    num_buckets: Integer,
+    epsilon: SupportsFloat | None = None,
     weights: Any = None,
-    elementwise: bool | None = None,
+    elementwise: Flag | None = None,
     *,
     ties: str = "apart",
     nan: str = "last",
     out: Any = None,
-) -> Any:
-    """`apply_buckets(x, quantiles(x, ...))`, with the arguments of both.
+) -> AnyArray:
+    """Finds the quantiles of `x` and gives each value's bucket: `apply_buckets` of `quantiles`.
 
     >>> lf.quantile_bucketize(np.array([5, 1, np.nan, 9, 3]), 2)
     array([1, 0, 1, 1, 0])

@@ -11,9 +11,9 @@ from linfuse._jit import jit
 from linfuse._support.chunks import apply_in_chunks
 from linfuse._support.operands import leaves
 from linfuse._tracing.labelled.base import Labelled
+from linfuse._types import Tensor
 from linfuse.dialect.core.compute import element
 from linfuse.dialect.core.conversion import as_tensor
-from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import INT32, INT64, is_float
 from linfuse.dialect.ops.comparisons import where

@@ -3,9 +3,11 @@
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 from linfuse._support.chunks import CHUNK, is_mapped, progress
+from linfuse._types import AnyArray
+from linfuse.dialect.core.hints import Flag, Integer
 from linfuse.dialect.ir.dtypes import INT64, as_dtype
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
@@ -47,7 +49,7 @@ class QuantileSummary:
 
     __module__ = "linfuse"
 
-    def __init__(self, epsilon: float = 0.01, elementwise: bool | None = None) -> None:
+    def __init__(self, epsilon: SupportsFloat = 0.01, elementwise: Flag | None = None) -> None:
         self._epsilon, self._elementwise = rank_error(epsilon), by_column(elementwise)
         if not self._epsilon:
             raise ValueError(
@@ -63,7 +65,7 @@ class QuantileSummary:
         return self._add(datasets_of(x, weights, has_columns or self._elementwise))
 
     def merge(self, other: "QuantileSummary") -> Self:
-        """Takes in all that `other` has seen. That one stays as it is."""
+        """Adds the data that the summary `other` has seen to this one. `other` does not change."""
         if not isinstance(other, QuantileSummary):
             raise TypeError(f"other must be a QuantileSummary, got {type(other).__name__}")
         if other._epsilon != self._epsilon or {other._elementwise, self._elementwise} == {0, 1}:
@@ -74,7 +76,7 @@ class QuantileSummary:
             self._join(other._seen)
         return self
 
-    def quantiles(self, num_buckets: int, *, ties: str = "apart") -> Any:
+    def quantiles(self, num_buckets: Integer, *, ties: str = "apart") -> AnyArray:
         """The boundaries, as `lf.quantiles` defines them, of up to `1 / epsilon` buckets."""
         goal = Goal(bucket_count(num_buckets), sets_apart(ties))
         if self._epsilon > 1 / goal.num_buckets:

@@ -63,7 +63,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        n_bins: int = 5,
+        n_bins: int | np.integer[Any] = 5,
         strategy: str = "quantile",
         encode: str = "ordinal",
         nan: str = "error",
@@ -111,8 +111,10 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def inverse_transform(self, X: Any) -> Any:
-        """The middle of each bin, or NaN for the bin that NaN has to itself. Where no float lies in
-        a bin, the result holds Python's numbers."""
+        """The middle of each bin, or NaN for the bin that NaN has to itself.
+
+        Where no float lies in a bin, as between large integers, the result holds Python's numbers.
+        """
         check_is_fitted(self)
         self._check_parameters()
         is_hot, depth = self.encode != "ordinal", self._depth
@@ -138,7 +140,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return values if places is table else table.take(values)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The features' own for "ordinal", and else `name_0`, `name_1`, and any `name_nan`."""
+        """The names of the output's columns: for "ordinal" those of the features, and for a one-hot
+        `age_0`, `age_1` and so on, with `age_nan` if NaN has its own bin."""
         check_is_fitted(self)
         self._check_parameters()
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -159,7 +162,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """A fitted one, from a file that `save` wrote. Nothing in the file is run."""
+        """A fitted Bucketizer, from a file that `save` wrote. Nothing in the file is run."""
         try:
             parameters, names, labels, edges = _saving.read(path)
             loaded = cls(**parameters)

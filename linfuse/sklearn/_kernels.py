@@ -6,7 +6,7 @@ import numpy as np
 
 from linfuse._jit import jit
 from linfuse._quantiles.applying import buckets
-from linfuse.dialect.core.tensor import Tensor
+from linfuse._types import Tensor
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
 
 

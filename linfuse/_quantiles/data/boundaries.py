@@ -123,7 +123,7 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
         self._matrix()[key] = value
 
     def copy(self) -> Self:
-        """Others like these, with their names."""
+        """A copy, with the same names and types of columns."""
         return copy.deepcopy(self)
 
     def _matrix(self) -> Array:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse._jit import jit
+from linfuse._types import Tensor
 from linfuse.dialect.builder import Expr, int_type, select
-from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import FLOAT64, INT64, DType, is_float
 from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.ops.arithmetic import floor

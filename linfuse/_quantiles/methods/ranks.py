@@ -14,9 +14,10 @@ import numpy as np
 
 from linfuse._jit import jit
 from linfuse._quantiles.data.weights import as_floats, too_much_weight
+from linfuse._types import Tensor
 from linfuse.dialect.builder import Expr, index, select
+from linfuse.dialect.core import tensor
 from linfuse.dialect.core.compute import as_position, element, extents
-from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.sweeps import Position, State, sweep
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64
@@ -184,7 +185,7 @@ def _needed(lower: Tensor, upper: Tensor, counts: Tensor, widest: Tensor) -> Ten
 
     uninitialized = windows.uninitialized(lower.shape, BOOL).value
     [flags] = sweep([uninitialized], extents(lower.shape), 1, lambda _: [scalar(0, FLOAT64)], step)
-    return Tensor(flags, BOOL, lower.shape)
+    return tensor.Tensor(flags, BOOL, lower.shape)
 
 
 def _widest_gaps(ranks: Ranks, pieces: int) -> Array:

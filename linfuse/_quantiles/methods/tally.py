@@ -15,6 +15,7 @@ from mlir import ir
 from linfuse._jit import jit
 from linfuse._quantiles.data.keys import key_dtype, key_of
 from linfuse._quantiles.data.weights import bits_of_weight, terms_of
+from linfuse._types import Tensor
 from linfuse.dialect.builder import (
     Expr,
     Extent,
@@ -28,9 +29,8 @@ from linfuse.dialect.builder import (
     select,
     smaller,
 )
-from linfuse.dialect.core import sizes
+from linfuse.dialect.core import sizes, tensor
 from linfuse.dialect.core.compute import as_position, compute, element, extents
-from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS, MINOR
@@ -119,7 +119,7 @@ class _Tasks:
             written = zip((tally, kept, _stored(count, found, 0)), wholes, places, strict=True)
             shaped.end_forall(*((own.value, whole, *place) for own, whole, place in written))
         pairs = zip(loop.results, outputs, strict=True)
-        return tuple(Tensor(result, x.dtype, x.shape) for result, x in pairs)
+        return tuple(tensor.Tensor(result, x.dtype, x.shape) for result, x in pairs)
 
     def strip(self, count: Extent, entry: Entries, state: State) -> State:
         def enter_all() -> State:
