@@ -1,5 +1,6 @@
 """`load_paddle`, on models that Paddle saved and ran: see paddle_models/make.py."""
 
+import dataclasses
 import functools
 import gzip
 import itertools
@@ -152,20 +153,38 @@ def test_bad_inputs(args, kwargs, error, message):
         shared("tabular")(*args, **kwargs)
 
 
+@functools.cache
+def part_of(name, operator):
+    """The model with only what `operator` needs, which compiles in a fraction of the time."""
+    whole = shared(name)
+    program = whole._program
+    outputs = [value for op in program.operations if op.name == operator for value in op.results]
+    needed, operations = set(outputs), []
+    for operation in reversed(program.operations):
+        if needed & set(operation.results):
+            needed |= set(operation.operands)
+            operations.insert(0, operation)
+    part = dataclasses.replace(program, operations=operations, outputs=outputs)
+    return type(whole)(part, whole._parameters, "cpu")
+
+
 @pytest.mark.parametrize(
-    ("name", "key", "value", "error", "message"),
+    ("name", "operator", "key", "value", "error", "message"),
     [
-        ("encodings", "ids", 6, ValueError, r"one_hot: an index must lie in \[0, 6\), got 6"),
-        ("encodings", "ids", -1, ValueError, r"one_hot: an index must lie in \[0, 6\), got -1"),
-        ("arithmetic", "ids", -1, ValueError, "divided by zero"),
-        ("indexing", "signed", 4, IndexError, "4"),
+        ("encodings", "one_hot", "ids", 6, ValueError, r"one_hot: .* lie in \[0, 6\), got 6"),
+        ("encodings", "one_hot", "ids", -1, ValueError, r"one_hot: .* lie in \[0, 6\), got -1"),
+        ("arithmetic", "remainder", "ids", -1, ValueError, "divided by zero"),
+        ("indexing", "index_select", "signed", 4, IndexError, "4"),
+        ("indexing", "take_along_axis", "signed", 4, IndexError, "4"),
     ],
 )
-def test_values_that_paddle_refuses(name, key, value, error, message):
+def test_values_that_paddle_refuses(name, operator, key, value, error, message):
     inputs, _ = sample(name, 5)
+    model = part_of(name, operator)
+    model(**inputs)
     inputs[key][3, 0] = value
     with pytest.raises(error, match=message):
-        shared(name)(**inputs)
+        model(**inputs)
 
 
 # Files
