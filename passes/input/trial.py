@@ -3,7 +3,7 @@
 Hundreds of operations each have their own parser and verifier. Those that are usual here have been
 fuzzed, and `known_aborts.py` knows where they abort, so they are spared the cost of a process.
 
-The child is a new Python, which takes 0.2 s. A fork would take 7 ms, but it can deadlock while
+The child is a new Python, which takes 0.13 s. A fork would take 7 ms, but it can deadlock while
 another thread is inside OpenBLAS, as in a product of NumPy's matrices.
 """
 
@@ -36,6 +36,7 @@ _CHILD = """
 import contextlib, os, resource, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 sys.path += sys.argv[1:]
+sys.modules["numpy"] = None  # The bindings do without it, and it would double the time.
 from mlir import ir
 with ir.Context(load_on_create_dialects=[]) as context:
     context.enable_multithreading(False)
@@ -44,6 +45,7 @@ with ir.Context(load_on_create_dialects=[]) as context:
     with contextlib.suppress(Exception):
         ir.Module.parse(text)
     os.write(1, b" and ended")
+    os._exit(0)
 """
 """The child prints how far it came, because a parent that ignores SIGCHLD cannot get its status."""
 
