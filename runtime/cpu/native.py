@@ -160,7 +160,7 @@ class Native:
             memory_error=id(MemoryError),
             long_elements=LONG_ELEMENTS,
         )
-        (c_int64 * len(words)).from_address(address_of(self._code, "python"))[:] = words
+        (c_int64 * len(words)).from_address(address_of(self._code, "python"))[:] = [*words]
 
 
 _native: Native | None = None

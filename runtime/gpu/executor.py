@@ -13,6 +13,7 @@ PLAN_VERSION = 1
 
 _WORD = (1 << 64) - 1
 _STATUS_WORDS = 4
+"""How many threads have failed a check, and the first one's failure with its two integers."""
 
 Step = dict[str, Any]
 Provide = Callable[[int, tuple[int, ...]], int | None]
@@ -109,8 +110,9 @@ class _Steps:
         if call.may_have_failed:
             call.may_have_failed, words = False, (ctypes.c_int64 * _STATUS_WORDS)()
             self._driver.download(ctypes.addressof(words), call.status, ctypes.sizeof(words))
-            if words[0]:
-                raise CheckFailed(*words[1:]) from None
+            failed_threads, *failure = words
+            if failed_threads:
+                raise CheckFailed(*failure) from None
 
     def _compute(self, step: Step) -> Action:
         function, to, operands = function_for(step["do"], step["bits"]), step["to"], step["of"]

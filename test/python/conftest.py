@@ -1,6 +1,7 @@
 """The fixtures that tests in all folders share, and the settings of a test process."""
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
@@ -17,6 +18,7 @@ os.environ.update(
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from processes import run_python
 from shared_code import SharedCode
 
 import linfuse as lf
@@ -78,6 +80,12 @@ def share_code_if_it_may(shared_code, request):
     shared_code.is_wanted = folder in SHARING_FOLDERS or is_marked
     yield
     shared_code.is_wanted = False
+
+
+@pytest.fixture
+def run_sharing(shared_code):
+    """`run_python` with the run's shared code, for a script that leaves the compiler as it is."""
+    return functools.partial(run_python, LINFUSE_CACHE_DIR=shared_code.folder)
 
 
 @pytest.fixture(params=CPUS)

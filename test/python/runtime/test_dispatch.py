@@ -111,6 +111,7 @@ def test_one_thin_frame_is_all_the_python():
         assert len(frames(function, X)[1]) <= 1
 
 
+@pytest.mark.shares_code
 class TestArrays:
     def test_other_sizes_and_equal_dtypes_match(self):
         f = lf.jit(lambda x: x * 2)
@@ -159,6 +160,7 @@ class TestArrays:
         assert repr(learned(lf.jit(body), X)) == repr(body(X))
 
 
+@pytest.mark.shares_code
 class TestNumbers:
     def test_each_call_reads_its_own(self):
         f = lf.jit(lambda n: lf.asarray(n))
@@ -183,6 +185,7 @@ class TestNumbers:
             lf.repeat(EDGES, 2**64 + 40)
 
 
+@pytest.mark.shares_code
 class TestStaticArguments:
     def test_equal_is_not_enough(self):
         values = [1, 1.0, True, np.int64(1), 0.0, -0.0, (1,), (True,), [1], "1", None, 1000]
@@ -255,6 +258,7 @@ def test_a_guard_that_overflows_is_left_to_python():
     assert slow(f, np.empty(1 << 16)) == 2
 
 
+@pytest.mark.shares_code
 class TestOut:
     def test_it_is_written_and_returned(self):
         learned(lf.add, X, Y, out=np.empty(100))

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 
-pytestmark = pytest.mark.usefixtures("target")
+pytestmark = [pytest.mark.usefixtures("target"), pytest.mark.shares_code]
 
 EDGES = np.float32([-5, 0, 0.5, 7])
 

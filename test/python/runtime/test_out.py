@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import linfuse as lf
 
-pytestmark = pytest.mark.usefixtures("target")
+pytestmark = [pytest.mark.usefixtures("target"), pytest.mark.shares_code]
 
 X = np.arange(35.0).reshape(5, 7)
 NEGATE = """

@@ -44,7 +44,7 @@ class TestResults:
             filled(2 * size, value)
         assert_array_equal(result.ravel(), np.arange(size))
 
-    def test_they_can_be_used_and_freed_while_the_interpreter_exits(self):
+    def test_they_can_be_used_and_freed_while_the_interpreter_exits(self, run_sharing):
         source = """
             class Late:
                 def __del__(self, write=os.write):
@@ -53,7 +53,7 @@ class TestResults:
             late = Late()
             late.result, late.cycle = lf.negative(np.arange(1_000_000)), late
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="3") == "-999999"
+        assert run_sharing(source, LINFUSE_NUM_THREADS="3") == "-999999"
 
     @pytest.mark.parametrize("size", [0, 10, LARGE + 1, 3 * LARGE])
     def test_resize(self, size):
@@ -133,7 +133,7 @@ class TestPool:
         assert (kept == 1).all()
 
     @linux_only
-    def test_emptying_returns_the_pages_and_starts_nothing(self):
+    def test_emptying_returns_the_pages_and_starts_nothing(self, run_sharing):
         source = """
             from linfuse.runtime.cpu import native
             print(lf.empty_pool(), native.started())
@@ -144,10 +144,10 @@ class TestPool:
             before = memory("resident")
             print(lf.empty_pool() >> 20, before - memory("resident") > 40 << 20)
         """
-        assert run_python(source).split() == ["0", "None", "48", "True"]
+        assert run_sharing(source).split() == ["0", "None", "48", "True"]
 
     @linux_only
-    def test_it_gives_way_when_memory_runs_out(self):
+    def test_it_gives_way_when_memory_runs_out(self, run_sharing):
         source = """
             import resource
             x = np.zeros(1 << 20, np.uint8)
@@ -155,7 +155,7 @@ class TestPool:
             resource.setrlimit(resource.RLIMIT_AS, (memory("mapped") + (50 << 20), -1))
             print(lf.tile(x, 100).size >> 20)
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="1") == "100\n"
+        assert run_sharing(source, LINFUSE_NUM_THREADS="1") == "100\n"
 
 
 class TestTemporaries:
@@ -243,7 +243,7 @@ class TestFailures:
 
 
 class TestThreads:
-    def test_any_number_gives_the_same_bits(self):
+    def test_any_number_gives_the_same_bits(self, run_sharing):
         source = """
             import hashlib
 
@@ -256,31 +256,31 @@ class TestThreads:
             runs = (b"".join(map(np.ndarray.tobytes, f(x, w))) for _ in range(5))
             print({hashlib.sha256(run).hexdigest() for run in runs})
         """
-        one, *others = (run_python(source, LINFUSE_NUM_THREADS=n) for n in ("1", "2", "7"))
+        one, *others = (run_sharing(source, LINFUSE_NUM_THREADS=n) for n in ("1", "2", "7"))
         assert "," not in one
         assert others == [one, one]
 
     @linux_only
     @pytest.mark.parametrize("count", [1, 3])
-    def test_only_a_large_call_starts_threads(self, count):
+    def test_only_a_large_call_starts_threads(self, count, run_sharing):
         source = """
             before = thread_count()
             for size in (1000, 8_000_000, 8_000_000):
                 lf.exp(np.zeros(size, np.float32))
                 print(thread_count() - before)
         """
-        started = run_python(source, LINFUSE_NUM_THREADS=str(count)).split()
+        started = run_sharing(source, LINFUSE_NUM_THREADS=str(count)).split()
         assert list(map(int, started)) == [0, count - 1, count - 1]
 
     @linux_only
-    def test_the_affinity_limits_the_pool(self):
+    def test_the_affinity_limits_the_pool(self, run_sharing):
         source = """
             os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
             before = thread_count()
             lf.exp(np.zeros(8_000_000, np.float32))
             print(thread_count() - before)
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="") == "0\n"
+        assert run_sharing(source, LINFUSE_NUM_THREADS="") == "0\n"
 
     def test_the_gil_is_released(self):
         x = np.zeros(4 * LARGE, np.float32)
@@ -312,7 +312,7 @@ class TestThreads:
         with ThreadPoolExecutor(3) as pool:
             assert list(pool.map(call, range(3))) == [0, 2, 4]
 
-    def test_many_callers_share_the_pool_and_keep_their_own_failures(self):
+    def test_many_callers_share_the_pool_and_keep_their_own_failures(self, run_sharing):
         source = """
             from concurrent.futures import ThreadPoolExecutor
 
@@ -327,10 +327,10 @@ class TestThreads:
             with ThreadPoolExecutor(8) as pool:
                 print(set(pool.map(call, range(100))))
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="4") == "{True}\n"
+        assert run_sharing(source, LINFUSE_NUM_THREADS="4") == "{True}\n"
 
     @linux_only
-    def test_many_short_jobs_and_then_the_workers_sleep(self):
+    def test_many_short_jobs_and_then_the_workers_sleep(self, run_sharing):
         source = """
             import threading, time
 
@@ -348,10 +348,10 @@ class TestThreads:
                 time.sleep(0.01)
             print(right)
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="4") == "True\n"
+        assert run_sharing(source, LINFUSE_NUM_THREADS="4") == "True\n"
 
     @linux_only
-    def test_a_forked_child_gets_its_own_pool(self):
+    def test_a_forked_child_gets_its_own_pool(self, run_sharing):
         source = """
             import signal, threading
 
@@ -371,7 +371,7 @@ class TestThreads:
                 print(os.wait()[1], flush=True)
             done = True
         """
-        assert run_python(source, LINFUSE_NUM_THREADS="3").split() == ["0"] * 3
+        assert run_sharing(source, LINFUSE_NUM_THREADS="3").split() == ["0"] * 3
 
 
 class TestQuotas:
@@ -436,15 +436,17 @@ class TestQuotas:
         assert threads.thread_count() == expected
 
 
-def test_lowered_code_holds_no_address():
-    """Addresses differ between processes, so the same text from two shows that it has none."""
+def test_lowered_code_holds_no_address_and_no_thread_count(run_sharing):
+    """Both differ between the two processes, so the same text shows that it has neither."""
     source = """
         table = np.arange(100_000.0)
         f = lf.jit(lambda x, counts: lf.one_hot(lf.bucketize(lf.repeat(x, counts), table), 4))
         f(np.ones(9), np.ones(9, int))
         print(f.lower(np.ones(9), np.ones(9, int)).ir("llvm"))
+        sums = lf.jit(lambda x: (lf.sum(x), lf.sum(x, axis=0), x @ x))
+        print(sums.lower(np.ones((2, 2))).ir("vector"))
     """
-    first, second = (run_python(source, PYTHONHASHSEED=seed) for seed in "12")
+    first, second = (run_sharing(source, PYTHONHASHSEED=n, LINFUSE_NUM_THREADS=n) for n in "17")
     assert "llvm.func @linfuse_main" in first
     assert first == second
 
@@ -472,7 +474,7 @@ class TestEnvironment:
         """
         assert run_python(source).split() == ["2", "-1"]
 
-    def test_a_call_reports_a_bad_number_of_threads_and_recovers(self):
+    def test_a_call_reports_a_bad_number_of_threads_and_recovers(self, run_sharing):
         source = """
             try:
                 lf.negative(1)
@@ -482,7 +484,7 @@ class TestEnvironment:
             print(lf.negative(1))
         """
         assert re.fullmatch(
-            r"LINFUSE_NUM_THREADS .*\n-1\n", run_python(source, LINFUSE_NUM_THREADS="many")
+            r"LINFUSE_NUM_THREADS .*\n-1\n", run_sharing(source, LINFUSE_NUM_THREADS="many")
         )
 
     @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ class TestProcesses:
         """
         assert run_python(source, LINFUSE_CACHE_DIR=str(tmp_path)) == "{0}\n"
 
-    def test_a_child_of_another_thread_answers_signals(self):
+    def test_a_child_of_another_thread_answers_signals(self, run_sharing):
         source = """
             import signal, threading
 
@@ -134,7 +134,7 @@ class TestProcesses:
             thread.join()
             print(os.waitstatus_to_exitcode(os.wait()[1]))
         """
-        assert run_python(source, STEPS=STEPS) == "7\n"
+        assert run_sharing(source, STEPS=STEPS) == "7\n"
 
     @pytest.mark.parametrize("method", ["spawn", "forkserver"])
     def test_fresh_workers(self, method):
@@ -206,7 +206,7 @@ class TestExit:
 
 class TestCount:
     @linux_only
-    def test_it_grows_shrinks_survives_a_fork_and_idles(self):
+    def test_it_grows_shrinks_survives_a_fork_and_idles(self, run_sharing):
         source = """
             import time
 
@@ -236,7 +236,7 @@ class TestCount:
                 os._exit(0)
             os.wait()
         """
-        printed = run_python(source, LINFUSE_NUM_THREADS="7")
+        printed = run_sharing(source, LINFUSE_NUM_THREADS="7")
         assert printed.split() == ["7", "1", "3", "True", "1.0", "3", "1.0", "3"]
 
     def test_it_may_change_during_calls(self):

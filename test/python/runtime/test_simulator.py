@@ -1,5 +1,6 @@
 """The simulator catches faults that are planted in real kernels, and keeps to a GPU's limits."""
 
+import functools
 import gc
 import json
 import re
@@ -22,15 +23,32 @@ def order(request, monkeypatch):
     return request.param
 
 
-def gpu_ir(function, *arguments):
-    return lf.jit(function, target="cuda-sim").lower(*arguments).ir("gpu")
+@functools.cache
+def compiled(text):
+    """The order is read at each launch, so the cases for both orders share a program."""
+    return lf.compile(text, "cuda-sim")
+
+
+@functools.cache
+def gpu_ir(function, rank):
+    return lf.jit(function, target="cuda-sim").lower([X, SQUARE][rank - 1]).ir("gpu")
 
 
 def changed(text, pattern, replacement, occurrence=0):
     found = list(re.finditer(pattern, text))[occurrence]
-    return lf.compile(
-        text[: found.start()] + found.expand(replacement) + text[found.end() :], "cuda-sim"
-    )
+    return compiled(text[: found.start()] + found.expand(replacement) + text[found.end() :])
+
+
+def transposed(x):
+    return x.T + 1
+
+
+def squared(x):
+    return x @ x
+
+
+def encoded(x):
+    return lf.one_hot(lf.searchsorted([5, 50], x), 3)
 
 
 def kernel(body, grid="%c1, %c1, %c1", block="%c64, %c1, %c1", shared="64"):
@@ -38,7 +56,7 @@ def kernel(body, grid="%c1, %c1, %c1", block="%c64, %c1, %c1", shared="64"):
     constants = "\n".join(
         f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 4, 8, 32, 64, 65, 65536)
     )
-    return lf.compile(
+    return compiled(
         f"""
         module attributes {{gpu.container_module, linfuse.chip = "sm_80", linfuse.stage = "gpu",
             linfuse.signature = {{version = 1, arguments = [], failures = [],
@@ -60,28 +78,27 @@ def kernel(body, grid="%c1, %c1, %c1", block="%c64, %c1, %c1", shared="64"):
               gpu.return
             }}
           }}
-        }}""",
-        "cuda-sim",
+        }}"""
     )
 
 
 def test_unchanged_ir_continues_from_the_gpu_stage(order):
-    assert_same(lf.compile(gpu_ir(lf.sum, X), "cuda-sim")(X), X.sum())
+    assert_same(compiled(gpu_ir(lf.sum, 1))(X), X.sum())
 
 
 @pytest.mark.parametrize(
     ("function", "x", "barrier"),
     [
         (lf.sum, X, 0),
-        (lambda x: x.T + 1, SQUARE, 0),
-        (lambda x: x @ x, SQUARE, 0),
-        (lambda x: x @ x, SQUARE, 1),
-        (lambda x: lf.one_hot(lf.searchsorted([5, 50], x), 3), X, 0),
-        (lambda x: lf.one_hot(lf.searchsorted([5, 50], x), 3), X, 1),
+        (transposed, SQUARE, 0),
+        (squared, SQUARE, 0),
+        (squared, SQUARE, 1),
+        (encoded, X, 0),
+        (encoded, X, 1),
     ],
 )
 def test_a_missing_barrier(function, x, barrier, order):
-    planted = changed(gpu_ir(function, x), r"gpu\.barrier", "", barrier)
+    planted = changed(gpu_ir(function, x.ndim), r"gpu\.barrier", "", barrier)
     with pytest.raises(lf.DeviceError, match=r"a barrier is missing: thread \d+ of block \d+"):
         planted(x)
 
@@ -93,7 +110,7 @@ def test_a_divergent_barrier(threads, order):
         %limit = arith.constant {threads} : index
         %is_early = arith.cmpi ult, %own, %limit : index
         scf.if %is_early {{ gpu.barrier }}"""
-    planted = changed(gpu_ir(lambda x: x.T + 1, SQUARE), r"gpu\.barrier", only_some, 1)
+    planted = changed(gpu_ir(transposed, 2), r"gpu\.barrier", only_some, 1)
     with pytest.raises(lf.DeviceError, match=f"divergent barrier.*but thread {threads} "):
         planted(SQUARE)
 
@@ -119,7 +136,7 @@ def test_a_missing_bounds_check_on_a_write(order):
     """The last strip is stored as a vector, though only three of its four elements exist."""
     x = X[:7]
     planted = changed(
-        gpu_ir(lf.negative, x),
+        gpu_ir(lf.negative, 1),
         r"scf\.if %\w+( \{\s+\S+ = vector\.from_e)",
         r"%yes = arith.constant true\nscf.if %yes\1",
     )
@@ -133,7 +150,7 @@ def test_a_missing_bounds_check_on_a_write(order):
 
 def test_a_missing_bounds_check_on_a_read(order):
     planted = changed(
-        gpu_ir(lambda x: x.T + 1, SQUARE),
+        gpu_ir(transposed, 2),
         r"scf\.if %\w+( \{\s+\S+ = memref\.load)",
         r"%yes = arith.constant true\nscf.if %yes\1",
     )

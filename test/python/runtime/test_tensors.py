@@ -14,6 +14,8 @@ from linfuse.common import DefaultHostTarget
 from linfuse.frontend import NetBuilder
 from linfuse.runtime.inputs import dlpack
 
+pytestmark = pytest.mark.shares_code
+
 X = np.float32([1, 2.5, -3])
 NEGATE = """
 func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {

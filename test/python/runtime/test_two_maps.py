@@ -11,6 +11,8 @@ import linfuse as lf
 from linfuse._support import chunks
 from linfuse.runtime.inputs import sharing
 
+pytestmark = pytest.mark.shares_code
+
 N = 3000
 X = np.arange(2 * N) % 7
 EDGES = np.array([0, 2, 4])
