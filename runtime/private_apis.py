@@ -4,19 +4,20 @@ test/python/project/test_private_names.py keeps such names out of every other mo
 """
 
 import ctypes
+import importlib
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mlir._mlir_libs import _mlir
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 NUMPY_C_API: object = _multiarray_umath._ARRAY_API
 """The capsule with NumPy's table of C functions, of which Python has none that sets a memory
 handler. `import_array()` in NumPy's public header finds it by these names in every extension."""
 
-MLIR_GLOBALS = _mlir.globals
+# If mypy saw this import, it would report `from mlir import ir` in our users' files.
+MLIR_GLOBALS = importlib.import_module("mlir._mlir_libs._mlir").globals
 """Its `dialect_search_modules` is the only way to keep the bindings from importing their classes
 for linalg, which takes several times as long as a first call that the disk cache serves."""
 

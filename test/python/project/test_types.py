@@ -30,8 +30,7 @@ allow_incomplete_defs = True
 ignore_missing_imports = True
 
 # Their types take as long to read as all the rest, and say nothing about linfuse.
-[mypy-dask.*,matplotlib.*,mlir.*,narwhals.*,polars.*]
-ignore_missing_imports = True
+[mypy-dask.*,matplotlib.*,narwhals.*,polars.*]
 follow_imports = skip
 """
 
