@@ -1,4 +1,4 @@
-"""Lists the loop nests of a fused module, or the kernels of one that is lowered for a GPU."""
+"""Lists the kernels of a fused module, or of one that is lowered for a GPU."""
 
 from mlir import ir
 
@@ -10,7 +10,7 @@ from .rewriting import symbol_name, users, walk
 
 
 def kernels(module: ir.Operation) -> list[str]:
-    """The IR of each, but of those that check or prepare an operand, or start a reduction."""
+    """The IR of each. One that only checks, prepares or fills an operand is left out."""
     if launches := walk(module, "gpu.launch_func"):
         functions = {symbol_name(op): op for op in walk(module, "gpu.func")}
         return [str(functions[kernel_of(op)]) for op in launches if AUXILIARY not in op.attributes]

@@ -19,6 +19,7 @@ from .cpu import (
     lower_to_llvm,
     pack,
     parallelize,
+    select_schedule,
     stage,
     tile,
     vectorize,
@@ -94,7 +95,7 @@ _TO_NVVM: dict[str, list[Pass]] = {
 PIPELINES: dict[str, dict[str, list[Pass]]] = {
     "cpu": {
         "fused": _FUSED,
-        "vector": [
+        "scheduled": [
             select_cpu.select_cpu,
             sparsify.sparsify,
             select_search.select_search,
@@ -104,6 +105,9 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             bufferize.bufferize,
             free_buffers.free_buffers,
             collapse_loops.collapse_loops,
+            select_schedule.select_schedule,
+        ],
+        "vector": [
             tile.tile,
             pack.pack,
             stage.stage,

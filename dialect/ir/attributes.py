@@ -45,6 +45,12 @@ FIRST = "linfuse.first"
 NODE = "linfuse.node"
 """On an `scf.for` with few steps: it adds up integers from neighbouring elements, starting at 0."""
 
+SCHEDULE = "linfuse.schedule"
+"""On a generic: the kind of code that a CPU runs for it, and the sizes of that code."""
+
+DEFAULT_SCHEDULE = "linfuse.default_schedule"
+"""On a generic: the schedule that linfuse chose. A SCHEDULE that differs from it is the user's."""
+
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""
 

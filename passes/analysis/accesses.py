@@ -70,9 +70,14 @@ def _is_view(op: ir.Operation) -> bool:
     return op.name.removeprefix("memref.") in _VIEWS
 
 
+def _is_storage_view(op: ir.Operation) -> bool:
+    """The same buffer as integers, which `legalize-types` makes."""
+    return bool(op.name == "builtin.unrealized_conversion_cast" and len(op.operands) == 1)
+
+
 def may_alias(a: ir.Value, b: ir.Value) -> bool:
     def root(value: ir.Value) -> ir.Value | None:
-        while (op := defining_op(value)) and _is_view(op):
+        while (op := defining_op(value)) and (_is_view(op) or _is_storage_view(op)):
             value = op.operands[0]
         if op is None:
             return value if value.owner.owner.operation.name == "func.func" else None

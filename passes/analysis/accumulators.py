@@ -69,8 +69,14 @@ class Accumulator:
         return state[0]
 
     @property
-    def brief(self) -> "Accumulator":
-        """A cheaper total that is good enough for a few terms. `absorb` takes its state."""
+    def keeps_its_type(self) -> bool:
+        """False for bools and 16-bit floats, in whose place `legalize-types` puts integers."""
+        type = self.term.type
+        return bits_of(type) >= (32 if isinstance(type, ir.FloatType) else 8)
+
+    @property
+    def short_run(self) -> "Accumulator":
+        """A cheaper accumulator that is good enough for a few terms. `absorb` takes its state."""
         return self
 
     def absorb(self, state: list[Expr], few: list[Expr]) -> list[Expr]:
@@ -79,7 +85,7 @@ class Accumulator:
 
 class _FloatSum(Accumulator):
     @property
-    def brief(self) -> Accumulator:
+    def short_run(self) -> Accumulator:
         return Accumulator(self.term, self.combiner, self.identity)
 
     def absorb(self, state: list[Expr], few: list[Expr]) -> list[Expr]:
@@ -154,7 +160,7 @@ def accumulator_for(generic: Generic) -> Accumulator | None:
     """Recognizes a body that ends in `combiner(accumulator, term)`."""
     if not generic.reductions or len(generic.outputs) != 1:
         return None
-    [so_far], [result] = generic.accumulators, generic.yields
+    [so_far], [result] = generic.output_elements, generic.yields
     return accumulator_of(so_far, result) if len(users(result)) == 1 else None
 
 

@@ -42,7 +42,7 @@ def first_reused(op: ir.Operation) -> int | None:
     return len(op.operands) - len(op.results) if op.name in _ON_LAST_OPERANDS else None
 
 
-def spread_blanks(function: ir.Operation) -> None:
+def spread_empty_tensors(function: ir.Operation) -> None:
     """After CSE, all kernels of one shape start from one `tensor.empty`, and may share a buffer."""
     uses: Counter[tuple[ir.Value, ir.Block]] = Counter()
     latest: dict[tuple[ir.Value, ir.Block], ir.Value] = {}

@@ -9,7 +9,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import DYNAMIC, Expr, Extent, defining_op
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import SORTED
+from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE, SORTED
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
 from linfuse.dialect.support.lazy import cached_property
 from linfuse.passes.errors import InvalidIR
@@ -24,6 +24,7 @@ from linfuse.passes.rewriting import (
     users,
     walk,
 )
+from linfuse.passes.support.schedules import is_overridden
 
 # Rough costs of one element, in vector instructions. Fusing and tiling need only their order.
 MEMORY_COST = 4
@@ -41,6 +42,9 @@ _FREE = (
 )
 _EFFECTS = ("func.call", "cf.assert")
 _CHEAP_MATH = ("math.absf", "math.absi", "math.copysign", "math.floor", "math.ceil", "math.fma")
+
+RECOMPUTE_COST = 8
+"""Work on one element that may be repeated to save a temporary: about a store and a load."""
 
 
 def cost_of(op: ir.Operation) -> int:
@@ -142,8 +146,12 @@ class Generic:
 
     @property
     def own_attributes(self) -> dict[str, Any]:
-        """linfuse's attributes, which a rewritten generic inherits."""
-        return own_attributes_of(self.op)
+        """linfuse's attributes that a rewritten generic inherits: all but a default schedule."""
+        attributes = own_attributes_of(self.op)
+        attributes.pop(DEFAULT_SCHEDULE, None)
+        if not is_overridden(self.op):
+            attributes.pop(SCHEDULE, None)
+        return attributes
 
     def axes_of(self, loop: int) -> list[tuple[ir.Value, int]]:
         """Each operand and axis that the loop runs over, static ones first."""
@@ -193,13 +201,14 @@ class Generic:
         ]
 
     @property
-    def accumulators(self) -> list[ir.Value]:
+    def output_elements(self) -> list[ir.Value]:
+        """The body's arguments for what the outputs hold so far."""
         return self.arguments[self.input_count :]
 
     @property
     def is_elementwise(self) -> bool:
         """Whether it overwrites its outputs without reading them."""
-        return not self.reductions and not any(map(users, self.accumulators))
+        return not self.reductions and not any(map(users, self.output_elements))
 
     @property
     def yields(self) -> list[ir.Value]:
@@ -230,7 +239,7 @@ class Generic:
             a: frozenset(used_loops(x.loops))
             for a, x in zip(self.arguments, self.inputs, strict=False)
         }
-        loops.update(dict.fromkeys(self.accumulators, frozenset(range(self.rank))))
+        loops.update(dict.fromkeys(self.output_elements, frozenset(range(self.rank))))
         for op in self.ops:
             own = [op.attributes["dim"].value] if op.name == "linalg.index" else []
             varies = frozenset(own).union(*(loops.get(value, ()) for value in self.inputs_of[op]))

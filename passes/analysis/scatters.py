@@ -1,4 +1,4 @@
-"""Recognizes the reductions that `linfuse.scatter` marks."""
+"""Recognizes the reductions that have the attribute `linfuse.scatter`."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Scatter(NamedTuple):
 
 
 def scatter_of(generic: Generic) -> Scatter | None:
-    """None if it has no mark, or has lost the form that the mark describes."""
+    """None if it lacks the attribute, or its body is no longer what the attribute describes."""
     if SCATTER not in generic.op.attributes or len(generic.outputs) != 1:
         return None
     if not generic.reductions or not generic.parallel:

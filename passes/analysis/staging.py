@@ -2,9 +2,7 @@
 
 from mlir import ir
 
-from linfuse.passes.fusion.fuse import RECOMPUTE_COST
-
-from .generic import Generic, cost_of
+from .generic import RECOMPUTE_COST, Generic, cost_of
 from .scatters import scatter_of
 
 Stages = dict[frozenset[int], list[ir.Value]]

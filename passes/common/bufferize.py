@@ -22,7 +22,7 @@ from linfuse.passes.analysis.chains import (
     cut_chains,
     first_reused,
     join_chains,
-    spread_blanks,
+    spread_empty_tensors,
 )
 from linfuse.passes.analysis.generic import Generic, through_casts
 from linfuse.passes.analysis.updates import first_update, store_updates, write_arguments
@@ -52,9 +52,9 @@ def bufferize(module: ir.Operation) -> None:
     for generic in map(Generic, walk(entry, "linalg.generic")):
         _keep_unwritten_elements(generic)
     for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
-        _separate_blanks(loop)
+        _separate_empty_tensors(loop)
     _copy_slices_of_slices(entry)
-    spread_blanks(entry)
+    spread_empty_tensors(entry)
     was_cut = cut_chains(entry)
     upstream(
         module,
@@ -116,14 +116,14 @@ def _keep_unwritten_elements(generic: Generic) -> None:
     """Upstream takes an output that the body does not read to be overwritten everywhere."""
     if generic.has_plain_outputs and not generic.reductions:
         return
-    for position, so_far in enumerate(generic.accumulators, generic.input_count):
+    for position, so_far in enumerate(generic.output_elements, generic.input_count):
         if not users(so_far):
             initial = generic.op.operands[position]
             with before(generic.op):
                 generic.op.operands[position] = copy_of(initial)
 
 
-def _separate_blanks(loop: ir.Operation) -> None:
+def _separate_empty_tensors(loop: ir.Operation) -> None:
     """Upstream gives one buffer to two tensors that a loop carries, if one `tensor.empty` starts
     both, as it does after CSE."""
     for position, value in enumerate(loop.operands):

@@ -16,11 +16,12 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import SCATTER, START
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.passes.analysis.generic import Generic, buffer_generics, used_loops
-from linfuse.passes.cpu.groups import groups_of
+from linfuse.passes.analysis.lane_loops import contraction_row, lane_loop
+from linfuse.passes.analysis.tile_groups import tile_groups
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before
-from linfuse.passes.targets.select_cpu import cpu_of
-from linfuse.passes.targets.select_gpu import CHIP
+from linfuse.passes.support.schedules import is_overridden
+from linfuse.passes.targets.machine import machine_of
 
 Pair = tuple[int, int]
 """An outer and an inner loop."""
@@ -28,7 +29,8 @@ Pair = tuple[int, int]
 
 @register
 def collapse_loops(module: ir.Operation) -> None:
-    apart = {} if CHIP in module.attributes else _kept_apart(module)
+    vector_bits = machine_of(module).vector_bits
+    apart = _kept_apart(module, vector_bits) if vector_bits else {}
     for generic in buffer_generics(module):
         if SCATTER in generic.op.attributes:
             continue  # Its first axis has a meaning.
@@ -37,16 +39,22 @@ def collapse_loops(module: ir.Operation) -> None:
             continue  # It must stay a reduction, to write its start.
         if any(generic.static_size(loop) == 0 for loop in range(generic.rank)):
             generic.op.erase()
+        elif is_overridden(generic.op):
+            continue
         elif len(runs := _runs(generic, apart.get(generic.op, ()))) < generic.rank:
             with before(generic.op):
                 _collapse(generic, runs)
             generic.op.erase()
 
 
-def _kept_apart(module: ir.Operation) -> dict[ir.Operation, list[Pair]]:
+def _kept_apart(module: ir.Operation, vector_bits: int) -> dict[ir.Operation, list[Pair]]:
     """Generics that will share their tiles must go on sharing the loops over them."""
+
+    def is_contraction(generic: Generic) -> bool:
+        return contraction_row(generic, lane_loop(generic, vector_bits)) is not None
+
     apart = {}
-    for group in (group for group in groups_of(module, cpu_of(module)) if len(group) > 1):
+    for group in (group for group in tile_groups(module, is_contraction) if len(group) > 1):
         places = range(len(group[0].rows))
         mergeable = [_mergeable(member.generic) for member in group]
         unequal = [
@@ -65,6 +73,8 @@ def _kept_apart(module: ir.Operation) -> dict[ir.Operation, list[Pair]]:
 
 
 def _mergeable(generic: Generic) -> list[Pair]:
+    if is_overridden(generic.op):
+        return []
     kept = generic.long_loops
     orders = [
         (operand.value.type, [loop for loop in used_loops(operand.loops) if loop in kept])

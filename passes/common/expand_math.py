@@ -13,6 +13,7 @@ from mlir import ir
 from linfuse.dialect.builder import Expr
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before, replace, walk
+from linfuse.passes.support.schedules import forget_default_schedule
 from linfuse.passes.targets.machine import machine_of
 
 from .elementary import error_function, exponentials, logarithms, powers, trigonometric
@@ -55,9 +56,11 @@ def expand_math(module: ir.Operation) -> None:
     for op in walk(module, *_FUNCTIONS):
         if isinstance(op.result.type, ir.F32Type | ir.F64Type):
             format = Format(op.result.type.width, fused)
+            forget_default_schedule(op)
             with before(op):
                 replace(op, [_FUNCTIONS[op.name](format, *map(Expr, op.operands))])
     for op in walk(module, *_RELATIONS_TO_INFINITY):
+        forget_default_schedule(op)
         with before(op):
             size = magnitude(Expr(op.operands[0]))
             replace(op, [size.compare(_RELATIONS_TO_INFINITY[op.name], math.inf)])

@@ -1,4 +1,4 @@
-"""`expand-scatters`: lets each step of a reduction marked `linfuse.scatter` visit one row.
+"""`expand-scatters`: lets each step of a reduction with `linfuse.scatter` visit one row.
 
     generic (row, n) {                             scf.for %n {
       y[row] += select(row == p[n], v[n], 0)  ->     if 0 <= p[n] < rows: y[p[n]] += v[n]
@@ -32,7 +32,8 @@ from linfuse.passes.analysis.generic import Generic, buffer_generics
 from linfuse.passes.analysis.scatters import Scatter, scatter_of
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import Mapping, before, body_of
-from linfuse.passes.targets.select_gpu import CHIP
+from linfuse.passes.support.schedules import forget_default_schedule
+from linfuse.passes.targets.machine import machine_of
 
 _ATOMIC_KINDS = {"arith.addf": 0, "arith.addi": 1, "arith.maxsi": 6}
 """As arith's AtomicRMWKind numbers them."""
@@ -40,40 +41,44 @@ _ATOMIC_KINDS = {"arith.addf": 0, "arith.addi": 1, "arith.maxsi": 6}
 
 @register
 def expand_scatters(module: ir.Operation) -> None:
-    marked = [generic for generic in buffer_generics(module) if SCATTER in generic.op.attributes]
-    on_gpu = CHIP in module.attributes
-    for generic in marked:
+    flagged = [generic for generic in buffer_generics(module) if SCATTER in generic.op.attributes]
+    for generic in flagged:
         scatter = scatter_of(generic)
         del generic.op.attributes[SCATTER]
+        forget_default_schedule(generic.op)
         if scatter is not None:
             with before(generic.op):
-                _expand(generic, scatter, on_gpu)
+                _expand(generic, scatter, machine_of(module).scatters_atomically)
             generic.op.erase()
-    if marked:
+    if flagged:
         clean_up(module)
 
 
 def _atomic(generic: Generic) -> Accumulator | None:
     """A GPU's atomic addition of float32 flushes subnormals, and narrow types have none."""
-    total = accumulator_for(generic)
-    if total is None or total.combiner not in _ATOMIC_KINDS:
+    accumulator = accumulator_for(generic)
+    if accumulator is None or accumulator.combiner not in _ATOMIC_KINDS:
         return None
     return (
-        total
-        if bits_of(total.term.type) >= (64 if total.combiner == "arith.addf" else 32)
+        accumulator
+        if bits_of(accumulator.term.type) >= (64 if accumulator.combiner == "arith.addf" else 32)
         else None
     )
 
 
-def _expand(generic: Generic, scatter: Scatter, on_gpu: bool) -> None:
+def _expand(generic: Generic, scatter: Scatter, at_once: bool) -> None:
     row, comparison, wanted_row = scatter
     if comparison is None or wanted_row is None:
         return
-    sizes, [output], atomic = generic.sizes(), generic.outputs, _atomic(generic) if on_gpu else None
+    sizes, [output], atomic = (
+        generic.sizes(),
+        generic.outputs,
+        _atomic(generic) if at_once else None,
+    )
     loops, along = generic.reductions + generic.parallel[1:], generic.parallel[-1]
     # On a CPU, a step that updates a whole row stays a generic, to be vectorized.
     in_rows = along not in (row, *generic.dependence.get(wanted_row, ()))
-    in_rows = in_rows and not on_gpu and not generic.effects
+    in_rows = in_rows and not at_once and not generic.effects
     at: dict[int, Expr] = {}
 
     def position(axes: IndexMap) -> list[Expr]:

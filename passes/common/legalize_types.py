@@ -15,6 +15,7 @@ from linfuse.dialect.ir.dtypes import BOOL, FLOAT16, DType, dtype_of, is_bfloat1
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, before, replace, terminator, users, walk
+from linfuse.passes.support.schedules import forget_default_schedule
 from linfuse.passes.targets.machine import Machine, machine_of
 
 _MOVES = ("arith.select", "arith.bitcast")
@@ -42,6 +43,7 @@ def legalize_types(module: ir.Operation) -> None:
     for op in ops if halves else ():
         computes = op.name.startswith(("arith.", "math.")) and op.name not in _MOVES
         if computes and any(value in halves for value in (*op.operands, *op.results)):
+            forget_default_schedule(op)
             with before(op):
                 result = _in_float32(
                     op, [halves.get(value) for value in op.operands], halves.get(op.result), machine
@@ -62,6 +64,7 @@ def _view_as_storage(op: ir.Operation) -> None:
         type = ir.MemRefType.get(
             buffer.type.shape, int_type(8 * dtype.itemsize), buffer.type.layout
         )
+        forget_default_schedule(op)
         kernel = next((outer for outer in ancestors(op) if outer.name == "linalg.generic"), op)
         with before(kernel):
             op.operands[position] = emit("builtin.unrealized_conversion_cast", type, buffer).value

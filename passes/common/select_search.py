@@ -1,4 +1,4 @@
-"""`select-search`: replaces a loop marked `linfuse.sorted` by a search, chosen by its size.
+"""`select-search`: replaces a loop with `linfuse.sorted` by a search, chosen by its size.
 
     scf.for %k = 0 to %n {           ->     %tree = generic { the boundaries, level by level }
       count + (%b[%k] < x)                  p |= %level0[p] < x
@@ -38,13 +38,10 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MAX_SIZE, NODE, SORTED
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.cpu.lookup import entries_in_registers
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, body_of, clone_block, inputs_of, replace, users, walk
-from linfuse.passes.targets.select_cpu import Cpu, cpu_of
-from linfuse.passes.targets.select_gpu import CHIP
-
-from .search_tables import node_bits, samples, tree
+from linfuse.passes.support.search_tables import node_bits, samples, tree
+from linfuse.passes.targets.machine import Machine, machine_of
 
 TREE_LEVELS = 10
 """Without nodes. 1,024 entries stay in the L1 cache, and take a microsecond to build."""
@@ -83,10 +80,9 @@ def select_search(module: ir.Operation) -> None:
     loops = [loop for loop in walk(module, "scf.for") if SORTED in loop.attributes]
     for loop in loops:
         if search := _match(loop):
-            cpu = None if CHIP in module.attributes else cpu_of(module)
             with before(loop):
                 start = Expr(loop.operands[3])
-                replace(loop, [start + _count(search, cpu).resize(start.type)])
+                replace(loop, [start + _count(search, machine_of(module)).resize(start.type)])
     if loops:
         clean_up(module)
 
@@ -106,24 +102,24 @@ def _match(loop: ir.Operation) -> _Search | None:
     return _Search(loop, readers[0])
 
 
-def _count(search: _Search, cpu: Cpu | None) -> Expr:
+def _count(search: _Search, machine: Machine) -> Expr:
     attributes, sequence, rows = search.loop.attributes, search.sequence, search.rows
     bound = attributes[MAX_SIZE].value if MAX_SIZE in attributes else 1 << 62
     # Narrow positions fill a register with twice as many.
     type = int_type(32 if bound <= 1 << 30 else 64)
     axis = list(search.read.operands[1:]).index(body_of(search.loop).arguments[0])
 
-    bits = node_bits(sequence)
+    bits, has_vectors = node_bits(sequence), machine.vector_bits is not None
 
     with before(search.loop.parent):
         length = index(shaped.size_of(sequence, axis))
         values = _values_for_a_row(search) if axis == len(rows) else 1
-        has_tree = not isinstance(values, int) or values > 1 if cpu else not rows
-        levels, has_nodes = _levels(search, bound, cpu) if has_tree else (0, False)
+        has_tree = not isinstance(values, int) or values > 1 if has_vectors else not rows
+        levels, has_nodes = _levels(search, bound, machine) if has_tree else (0, False)
         whole = bound < 1 << levels and not rows
         spacing = index(1) if whole else (length >> levels) + 1
         tree_pays = nodes_pay = None
-        if cpu and levels and not whole:
+        if has_vectors and levels and not whole:
             tree_pays = index(values) >= (1 << levels) // ENTRIES_FOR_A_VALUE
             spacing = select(tree_pays, spacing, length + 1)
         if has_nodes:
@@ -176,13 +172,13 @@ def _count(search: _Search, cpu: Cpu | None) -> Expr:
     return (position if whole else by_halves()[0]).minimum(length)
 
 
-def _levels(search: _Search, bound: int, cpu: Cpu | None) -> tuple[int, bool]:
-    """Of the tree, and whether nodes follow. A node does the work of four levels, and costs about
-    as much as the largest one that fits the registers."""
+def _levels(search: _Search, bound: int, machine: Machine) -> tuple[int, bool]:
+    """The levels of the tree, and whether nodes follow it. A node does the work of four levels,
+    and costs about as much as the largest level that fits the registers."""
     needed = bound.bit_length()
-    if cpu is None or search.rows:
+    if machine.vector_bits is None or search.rows:
         return min(needed, TREE_LEVELS), False
-    cheap = entries_in_registers(search.sequence.type.element_type, cpu).bit_length() - 1
+    cheap = machine.entries_in_registers(search.sequence.type.element_type).bit_length() - 1
     if needed <= cheap:
         return needed, False
     # The top row of samples may be only as long as the tree, and must hold a whole node.

@@ -45,7 +45,8 @@ from linfuse.passes.analysis.one_hots import (
 from linfuse.passes.fusion.fuse import fuse
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, replace
-from linfuse.passes.targets.select_gpu import CHIP
+from linfuse.passes.support.schedules import is_overridden
+from linfuse.passes.targets.machine import machine_of
 
 Term = Callable[[Callable[[bool], Expr]], Expr]
 """Makes a term from the original one, which it can have with the one-hot on or off."""
@@ -53,9 +54,9 @@ Term = Callable[[Callable[[bool], Expr]], Expr]
 
 @register
 def sparsify(module: ir.Operation) -> None:
-    changed = False
+    changed, scatters = False, not machine_of(module).scatters_atomically
     for generic in generics(module):
-        if rule := _match(generic, scatters=CHIP not in module.attributes):
+        if rule := _match(generic, scatters):
             with before(generic.op):
                 result = shaped.cast_shape(rule.result(), generic.op.result.type.shape)
             replace(generic.op, [result])
@@ -66,29 +67,33 @@ def sparsify(module: ir.Operation) -> None:
 
 
 def _match(generic: Generic, scatters: bool) -> "_Rule | None":
-    total, attributes = accumulator_for(generic), generic.op.attributes
+    accumulator, attributes = accumulator_for(generic), generic.op.attributes
     if (
-        total is None
+        accumulator is None
         or len(generic.op.results) != 1
         or SCATTER in attributes
         or SORTED in attributes
+        or is_overridden(generic.op)
     ):
         return None
     for hot in sorted(one_hots_in(generic), key=lambda hot: hot.loop in generic.parallel):
-        size, off = generic.static_size(hot.loop), known_values(generic, hot, False).get(total.term)
+        size, off = (
+            generic.static_size(hot.loop),
+            known_values(generic, hot, False).get(accumulator.term),
+        )
         is_exact = hot.capacity >= (1 << 31 if size is None else size)
-        is_sum = total.combiner == "arith.addf" and off in (0, ZERO_OR_NAN)
-        is_neutral = is_sum or off == total.identity
+        is_sum = accumulator.combiner == "arith.addf" and off in (0, ZERO_OR_NAN)
+        is_neutral = is_sum or off == accumulator.identity
         is_wanted = scatters or hot.loop in generic.reductions
         if is_exact and is_neutral and is_wanted and size not in (0, 1) and not generic.effects:
-            return _Rule(generic, total, hot, off)
+            return _Rule(generic, accumulator, hot, off)
     return None
 
 
 @dataclass
 class _Rule:
     generic: Generic
-    total: Accumulator
+    accumulator: Accumulator
     hot: OneHot
     off: Known
 
@@ -99,17 +104,17 @@ class _Rule:
         """The loops over the axes of what `_visit` gives. A scatter's rows come first."""
 
     def result(self) -> ir.Value:
-        generic, total, hot = self.generic, self.total, self.hot
+        generic, accumulator, hot = self.generic, self.accumulator, self.hot
         self.sizes = generic.sizes()
         if not isinstance(self.sizes[hot.loop], int) and hot.capacity < 1 << 53:
             message = "a one-hot can have {1} positions with counters of this type, got {0}"
             depth = index(self.sizes[hot.loop])
             check(depth <= hot.capacity, ValueError, message, depth, hot.capacity)
-        is_sum, type = total.combiner == "arith.addf", total.term.type
+        is_sum, type = accumulator.combiner == "arith.addf", accumulator.term.type
 
         # A scatter keeps no wider total by itself, and float32 would stop counting at 2**24.
         wide = ir.F64Type.get() if is_sum and not self.gathers else type
-        on = known_values(generic, hot, True).get(total.term)
+        on = known_values(generic, hot, True).get(accumulator.term)
         if counts := wide != type and isinstance(on, int | float) and 0 < abs(on) < math.inf:
             visited = self._visit(
                 lambda _: constant(1, int_type(64)), "arith.addi", 0, int_type(64)
@@ -117,8 +122,8 @@ class _Rule:
         else:
             visited = self._visit(
                 lambda term: term(True).convert("arith.extf", wide),
-                total.combiner,
-                total.identity,
+                accumulator.combiner,
+                accumulator.identity,
                 wide,
             )
 
@@ -145,7 +150,7 @@ class _Rule:
             so_far = builder.read(own.value, renumbered(own.loops, loops)).convert(
                 "arith.extf", wide
             )
-            value = so_far.apply(total.combiner, value).convert("arith.truncf", type)
+            value = so_far.apply(accumulator.combiner, value).convert("arith.truncf", type)
             for addend, is_missed in missed.items():
                 value = select(is_missed(builder), value + addend, value)
             builder.write([Operand(output, renumbered(own.loops, loops))])
@@ -160,7 +165,7 @@ class _Rule:
         def counted(term: Callable[[bool], Expr]) -> Expr:
             return holds(term(False)).resize(type)
 
-        ops, used = generic.needed([self.total.term], [self.hot.comparison])
+        ops, used = generic.needed([self.accumulator.term], [self.hot.comparison])
         sources = [op.result for op in ops if op.name == "linalg.index"]
         sources += [argument for argument in generic.arguments if argument in used]
         moving = {loop for value in sources for loop in generic.dependence[value]}
@@ -187,7 +192,7 @@ class _Rule:
         self, builder: GenericBuilder, loops: Sequence[int], at: dict[int, Expr], is_on: bool
     ) -> Expr:
         truth = constant(is_on == self.hot.is_equal, int_type(1)).value
-        return self._copy(builder, loops, at, self.total.term, {self.hot.comparison: truth})
+        return self._copy(builder, loops, at, self.accumulator.term, {self.hot.comparison: truth})
 
     def _copy(
         self,

@@ -1,8 +1,10 @@
 """`free-buffers`: frees each temporary after its last use, and puts small ones on the stack.
 
-%a = memref.alloc(%n)             %a = memref.alloc(%n)
-generic ins(%a)            ->     generic ins(%a)
-                                  memref.dealloc %a
+    %a = memref.alloc(%n)             %a = memref.alloc(%n)
+    generic ins(%a)            ->     generic ins(%a)
+                                      memref.dealloc %a
+
+Upstream's ownership-based deallocation does the work.
 """
 
 from mlir import ir

@@ -8,55 +8,53 @@ A contraction's right factor goes there panel by panel, with any work on it done
 
 So does a transposed operand of an elementwise generic, square by square. A generic whose table
 changes along its last axis, like a search for each feature, runs its lanes along another axis,
-and its results are transposed on the way out.
+and its results are transposed on the way out. The schedule's `depth` and `squares` ask for each.
 """
+
+from dataclasses import replace
 
 from mlir import ir
 
-from linfuse.dialect.builder import DYNAMIC, Extent, create, smaller
+from linfuse.dialect.builder import Extent, create, smaller
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import MAX_SIZE, START
+from linfuse.dialect.ir.attributes import MAX_SIZE, SCHEDULE, START
 from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.passes.analysis.generic import Generic, buffer_generics
-from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import before, users, walk
+from linfuse.passes.rewriting import before, users
+from linfuse.passes.support.schedules import Schedule, as_attribute, is_overridden
 from linfuse.passes.targets.select_cpu import Cpu, cpu_of
 
-from .groups import is_contraction
-from .schedule import CONTRACTION_DEPTH, contiguous_loop, is_copy, schedule_for
-from .window import Window, fills_a_run, on_stack, within
-
-SQUARE = 64
-"""The side of a block that is transposed: whole cache lines either way, and 16 or 32 KB."""
-
-MAX_SQUARES = 4
-"""For one generic, which bounds its stack. Further transposed operands are gathered."""
+from .scheduling.checking import schedule_of
+from .scheduling.transposes import MAX_SQUARES, SQUARE, contiguous_loop, is_copy
+from .tiling.window import Window, on_stack, within
 
 
 @register
 def pack(module: ir.Operation) -> None:
     cpu = cpu_of(module)
     for generic in buffer_generics(module):
+        if generic.rank < 2:
+            continue
+        schedule = schedule_of(generic, cpu)
+        if not schedule.depth and not schedule.squares:
+            continue
+        if is_overridden(generic.op):  # What is left of it goes to the generic in the loops.
+            rest = replace(schedule, depth=None, squares=None)
+            generic.op.attributes[SCHEDULE] = as_attribute(rest)
         with before(generic.op):
-            if _packs_panels(generic, cpu):
-                _in_panels(generic, cpu)
-            elif sides := square_loops(generic, cpu):
-                _in_squares(generic, *sides, cpu)
+            if schedule.squares:
+                _in_squares(generic, *schedule.squares, cpu)
             else:
-                continue
+                _in_panels(generic, schedule)
         generic.op.erase()
 
 
-def _packs_panels(generic: Generic, cpu: Cpu) -> bool:
-    is_simple = len(generic.reductions) == 1 and not generic.effects
-    return is_simple and is_contraction(generic, cpu) and not fills_a_run(generic)
-
-
-def _in_panels(generic: Generic, cpu: Cpu) -> None:
-    schedule, [depth], [output] = schedule_for(generic, cpu), generic.reductions, generic.outputs
+def _in_panels(generic: Generic, schedule: Schedule) -> None:
+    [depth], [output] = generic.reductions, generic.outputs
     column, row, varies = schedule.loop, schedule.row_loop, generic.dependence
-    assert column is not None
+    assert column is not None and schedule.depth is not None
     factors = dict.fromkeys(
         value
         for op in generic.ops
@@ -64,20 +62,20 @@ def _in_panels(generic: Generic, cpu: Cpu) -> None:
         for value in generic.inputs_of[op]
         if {column, depth} <= varies.get(value, frozenset()) and row not in varies[value]
     )
-    window, width = Window.whole(generic), schedule.wide_lanes
-    length = smaller(window.sizes[depth], CONTRACTION_DEPTH)
+    window, width = Window.whole(generic), schedule.unrolled_lanes
+    length = smaller(window.sizes[depth], schedule.depth)
     panels = [shaped.allocate([length, width], value.type) for value in factors]
     batch = [loop for loop in generic.parallel if loop not in (row, column)]
     with window.strips(dict.fromkeys(batch, 1) | {column: width}):
         target = window.part_of(output)
         if (start := start_of(generic)) is not None:
             window.fill(target, start)
-        with window.strips({depth: CONTRACTION_DEPTH}):
+        with window.strips({depth: schedule.depth}):
             loops = (*batch, depth, column)
             shape = [window.sizes[loop] for loop in loops]
             for value, panel in zip(factors, panels, strict=True):
                 window.stage([value], [Operand(_with_rows_of(width, panel, shape), loops)])
-            window.finish([target], **{START: None, MAX_SIZE: CONTRACTION_DEPTH})
+            window.finish([target], **{START: None, MAX_SIZE: schedule.depth})
     for panel in panels:
         create("memref.dealloc", [panel])
 
@@ -85,42 +83,6 @@ def _in_panels(generic: Generic, cpu: Cpu) -> None:
 def _with_rows_of(width: int, buffer: ir.Value, shape: list[Extent]) -> ir.Value:
     """A block whose last two axes lie in rows of a static width. The others have the size 1."""
     return shaped.strided(buffer, shape, [width] * (len(shape) - 1) + [1])
-
-
-def square_loops(generic: Generic, cpu: Cpu) -> tuple[int, int] | None:
-    """If an elementwise generic goes square by square: the loop across, and that in the lanes."""
-    if generic.reductions or generic.rank < 2 or generic.effects or fills_a_run(generic):
-        return None
-    last = generic.parallel[-1]
-    if (steady := _loop_with_one_table(generic)) is not None:
-        return last, steady
-    found = [contiguous_loop(generic, x, last, cpu) for x in generic.live_inputs]
-    across = next((loop for loop in found if loop is not None), None)
-    if across is None:
-        return None
-    # If most operands lie the other way, it is less work to turn the results.
-    straight = sum({last, across} <= set(x.loops) for x in generic.live_inputs) - found.count(
-        across
-    )
-    is_majority = found.count(across) > straight + len(generic.outputs)
-    return (last, across) if is_majority and _overwrites(generic) else (across, last)
-
-
-def _overwrites(generic: Generic) -> bool:
-    return len(generic.outputs) <= MAX_SQUARES and not any(map(users, generic.accumulators))
-
-
-def _loop_with_one_table(generic: Generic) -> int | None:
-    """If the body reads rows of static length, and another row for each step of the last loop:
-    a loop along which it stays with one row, which may then be kept in registers."""
-    varies = generic.dependence
-    reads = [op for op in walk(generic.op, "memref.load") if len(op.operands) > 2]
-    rows = [op.operands[1:-1] for op in reads if op.operands[0].type.shape[-1] != DYNAMIC]
-    moving = {loop for row in rows for at in row for loop in varies.get(at, ())}
-    if len(rows) < 2 or generic.parallel[-1] not in moving or not _overwrites(generic):
-        return None
-    steady = (loop for loop in reversed(generic.parallel) if loop not in moving)
-    return next((loop for loop in steady if (generic.static_size(loop) or SQUARE) >= SQUARE), None)
 
 
 def _in_squares(generic: Generic, across: int, along: int, cpu: Cpu) -> None:

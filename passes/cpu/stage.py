@@ -17,10 +17,11 @@ from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.passes.analysis.generic import buffer_generics
 from linfuse.passes.analysis.scatters import scatter_of
 from linfuse.passes.analysis.staging import Stages, stages_of
+from linfuse.passes.analysis.tile_groups import fills_a_run
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before
 
-from .window import Window, covers, fills_a_run, on_stack
+from .tiling.window import Window, covers, on_stack
 
 STRIP = 1024
 """Elements of one staged value in scratch memory, which stays in the L1 cache."""

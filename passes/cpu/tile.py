@@ -1,16 +1,18 @@
 """`tile`: cuts generics on buffers into tasks for the thread pool.
 
-Those that `groups.py` puts together share their tasks, and a temporary that only they use
-shrinks to one tile:
+The generics of a row group (`analysis/tile_groups.py`) share their tasks, and a temporary that
+only they use shrinks to one tile:
 
     generic (i, j) { m[i] = max(x[i, j]) }            scf.parallel (%i) step (%rows) {
     generic (i, j) { y[i, j] = x[i, j] - m[i] }  ->     %m = memref.alloc(%rows)
                                                         the two generics, for these rows
 
 A reduction with too few outputs for many tasks is also cut into chunks of its steps. Each has a
-result of its own, and these are merged in order. `tasks.py` gives all sizes.
+result of its own, and these are merged in order. `tiling/tasks.py` gives all sizes, as multiples
+of those in the schedule.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
@@ -41,18 +43,20 @@ from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import MEMORY_COST, Generic, cost_of
-from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.analysis.row_groups import Group
+from linfuse.passes.analysis.starts import start_of
+from linfuse.passes.analysis.tile_groups import RUN, tile_groups
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register, upstream
 from linfuse.passes.rewriting import before, body_of, clone_block, following, users, walk
 from linfuse.passes.support.forall import steps_of
-from linfuse.passes.targets.select_cpu import Cpu, cpu_of
+from linfuse.passes.support.schedules import Kind
+from linfuse.passes.targets.select_cpu import cpu_of
 
-from .groups import Group, groups_of
-from .pack import square_loops
-from .streaming import STREAMS, may_stream
-from .tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
-from .window import RUN, Window, covers
+from .scheduling.checking import schedule_of
+from .tiling.streaming import STREAMS, may_stream
+from .tiling.tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
+from .tiling.window import Window, covers
 
 RUN_COST = 200
 """What it costs to start a run of unknown length: mostly a mispredicted branch."""
@@ -65,15 +69,17 @@ PARTIALS_APART = 16
 def tile(module: ir.Operation) -> None:
     cpu = cpu_of(module)
     upstream(module, "cse")  # A group knows its buffers by their values.
-    for group in groups_of(module, cpu):
-        spent = [member.generic.op for member in group]
+    schedule = functools.cache(lambda generic: schedule_of(generic, cpu))
+    for group in tile_groups(module, lambda generic: schedule(generic).kind == Kind.CONTRACTION):
+        first, spent = group[0].generic, [member.generic.op for member in group]
         with before(spent[-1]):
-            tasks = tasks_for(group, cpu)
+            tasks = tasks_for(group, schedule(first))
             if not tasks.steps and covers(1, tasks.chunks):
                 continue
             _free_afterwards(group)
             if covers(1, tasks.chunks):
-                spent += _in_tiles(group, tasks, cpu)
+                streams = len(group) == 1 and may_stream(first, schedule(first), cpu)
+                spent += _in_tiles(group, tasks, streams)
             else:
                 _in_chunks(group, tasks)
         for op in spent:
@@ -117,14 +123,12 @@ def _free_afterwards(group: Group) -> None:
             op.move_after(last)
 
 
-def _in_tiles(group: Group, tasks: Tasks, cpu: Cpu) -> list[ir.Operation]:
+def _in_tiles(group: Group, tasks: Tasks, streams: bool) -> list[ir.Operation]:
     """Gives the operations that freed and made the temporaries which have shrunk."""
     written = (output.value for member in group for output in member.generic.outputs)
     private = [buffer for buffer in written if len(group) > 1 and _is_private(buffer, group)]
     tiles: dict[ir.Value, ir.Value] = {}
-    first = group[0].generic
-    is_plain = len(group) == 1 and square_loops(first, cpu) is None
-    attributes: dict[str, Any] = {STREAMS: True} if is_plain and may_stream(first, cpu) else {}
+    attributes: dict[str, Any] = {STREAMS: True} if streams else {}
     with _windows(group, tasks) as (windows, _):
         for window in windows:
             for output in window.generic.outputs:
@@ -149,9 +153,9 @@ def _is_private(buffer: ir.Value, group: Group) -> bool:
 def _in_chunks(group: Group, tasks: Tasks) -> None:
     """One kernel serves both cases: a single chunk writes the output itself."""
     first, is_cut = group[0].generic, index(tasks.chunks) > 1
-    [output], total = first.outputs, accumulator_for(first)
-    assert total is not None
-    shape, element = shaped.sizes_of(output.value), total.term.type
+    [output], accumulator = first.outputs, accumulator_for(first)
+    assert accumulator is not None
+    shape, element = shaped.sizes_of(output.value), accumulator.term.type
     stride = ceil_divide(product(shape), PARTIALS_APART) * PARTIALS_APART
     if is_small := covers(PARTIALS_APART, stride):
         partials = shaped.allocate([ENOUGH_TASKS * stride], element, "memref.alloca")
@@ -162,10 +166,11 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
     memory = emit("arith.select", flat, is_cut, *choices).value
 
     start, given = first.own_attributes.get(START), start_of(first)
-    identity = constant(total.identity, element)
+    identity = constant(accumulator.identity, element)
     # Each chunk may begin from the start if that can be combined with itself.
     is_harmless = start is not None and (
-        start.value == total.identity or total.combiner.startswith(("arith.max", "arith.min"))
+        start.value == accumulator.identity
+        or accumulator.combiner.startswith(("arith.max", "arith.min"))
     )
     with _windows(group, tasks) as ([window, *followers], chunk):
         assert chunk is not None
@@ -190,19 +195,19 @@ def _in_chunks(group: Group, tasks: Tasks) -> None:
 
 
 def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent) -> None:
-    [(output, _)], total = generic.outputs, accumulator_for(generic)
-    assert total is not None
+    [(output, _)], accumulator = generic.outputs, accumulator_for(generic)
+    assert accumulator is not None
     count = product(shaped.sizes_of(output))
     if isinstance(count, int) and count == 1:  # Too little for vectors, which take long to compile.
 
         def add(k: Expr, state: list[Expr]) -> list[Expr]:
-            return total.add(state, shaped.extract(partials, [k * stride]))
+            return accumulator.add(state, shaped.extract(partials, [k * stride]))
 
         place = [index(0)] * output.type.rank
         start = start_of(generic)
         start = shaped.extract(output, place) if start is None else start
-        state = fold(0, chunks, 1, total.add(total.start(start.type), start), add)
-        create("memref.store", [total.result(state), output, *place])
+        state = fold(0, chunks, 1, accumulator.add(accumulator.start(start.type), start), add)
+        create("memref.store", [accumulator.result(state), output, *place])
         return
     table = shaped.strided(partials, [chunks, count], [stride, 1])
     line = shaped.strided(output, [count], [1])
@@ -212,7 +217,9 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         attributes = {
             name: value for name, value in generic.own_attributes.items() if name == START
         }
-        builder.finish([so_far.apply(total.combiner, term)], **attributes, **{AUXILIARY: True})
+        builder.finish(
+            [so_far.apply(accumulator.combiner, term)], **attributes, **{AUXILIARY: True}
+        )
 
 
 def _tile_runs(loop: ir.Operation) -> None:

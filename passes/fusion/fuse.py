@@ -15,6 +15,7 @@ from mlir import ir
 from linfuse.dialect.builder import Expr, defining_op, index
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap
 from linfuse.passes.analysis.generic import (
+    RECOMPUTE_COST,
     Generic,
     filled_with,
     generics,
@@ -34,11 +35,9 @@ from linfuse.passes.analysis.scatters import scatter_of
 from linfuse.passes.analysis.updates import updates_of
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, functions, walk
+from linfuse.passes.support.schedules import is_overridden
 
 from .simplify import simplify
-
-RECOMPUTE_COST = 8
-"""Work on one element that may be repeated to save a temporary: about a store and a load."""
 
 MAX_COST, MAX_INPUTS = 1024, 64
 """A kernel ends where it has reached either. The canonicalizer's time is quadratic in the length
@@ -78,6 +77,7 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     # A check that fails must not leave an update half done.
     has_updates = any(map(updates_of, functions(module)))
     kept = {generic.op for generic in found if has_updates and generic.effects}
+    kept.update(generic.op for generic in found if is_overridden(generic.op))
     nodes = _plan(found, kept, shared_cost)
     if heavy := _holding_too_much(nodes):
         nodes = _plan(found, kept | heavy, shared_cost)
@@ -125,7 +125,7 @@ def _holding_too_much(nodes: dict[ir.Operation, _Node]) -> set[ir.Operation]:
 
 
 def _bound_kernels(nodes: dict[ir.Operation, _Node]) -> None:
-    """Finds the most that could be fused into each generic, and marks where that is enough."""
+    """Finds the most that could be fused into each generic, and stores those that reach a limit."""
     reach: dict[ir.Operation | None, tuple[dict[_Node, int], dict[ir.Value, int]]] = {}
     for op, node in nodes.items():
         generic = node.generic

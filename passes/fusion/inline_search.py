@@ -17,6 +17,7 @@ from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.passes.analysis.generic import Generic, generics, renumbered
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before, replace
+from linfuse.passes.support.schedules import is_overridden
 
 
 @register
@@ -25,6 +26,7 @@ def inline_search(module: ir.Operation) -> None:
         if (
             SORTED in generic.op.attributes
             and len(generic.reductions) == len(generic.op.results) == 1
+            and not is_overridden(generic.op)
         ):
             with before(generic.op):
                 replace(generic.op, [_as_elementwise(generic)])
@@ -57,7 +59,7 @@ def _as_elementwise(generic: Generic) -> ir.Value:
             return generic.copy_body(argument, counter)
 
         initial = builder.read(start.value, renumbered(start.loops, generic.parallel))
-        total = fold(0, sizes[counted], 1, [initial], step, **loop_attributes)
+        counts = fold(0, sizes[counted], 1, [initial], step, **loop_attributes)
         builder.write([Operand(output, renumbered(start.loops, generic.parallel))])
-        result = builder.finish(total, **attributes).result
+        result = builder.finish(counts, **attributes).result
     return shaped.cast_shape(result, start.value.type.shape)

@@ -20,6 +20,7 @@ from linfuse.dialect.ir.shaped import MAX_RANK
 from linfuse.passes.analysis.generic import Generic, generics, through_casts
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, replace, users, walk
+from linfuse.passes.support.schedules import is_overridden
 
 Splits = dict[int, list[Extent]]
 """For some loops of a generic, the sizes of the loops that take their place."""
@@ -50,7 +51,7 @@ def _splits(
     ]
     splits = {loop: parts for loop, parts in wanted if loop is not None}
     fits = len(splits) == len(wanted) and generic.rank + len(sizes) - len(loops) <= MAX_RANK
-    return splits if fits else {}
+    return splits if fits and not is_overridden(generic.op) else {}
 
 
 def _sink_collapse(generic: Generic) -> ir.Operation | None:
@@ -136,7 +137,7 @@ def _split(generic: Generic, splits: Splits, at_hand: dict[Operand, ir.Value]) -
     inputs = [expanded(operand) for operand in generic.inputs]
     outputs = [
         expanded(output, uninitialized=not generic.reductions and not users(so_far))
-        for output, so_far in zip(generic.outputs, generic.accumulators, strict=True)
+        for output, so_far in zip(generic.outputs, generic.output_elements, strict=True)
     ]
     reductions = [new for loop in generic.reductions for new in finer[loop]]
     with GenericBuilder([size for sizes in parts for size in sizes], reductions) as builder:

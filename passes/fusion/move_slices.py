@@ -25,6 +25,7 @@ from linfuse.passes.analysis.live_bytes import (
 from linfuse.passes.analysis.updates import updates_of
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, functions, has_one_use, replace, walk
+from linfuse.passes.support.schedules import is_overridden
 
 
 @register
@@ -34,7 +35,7 @@ def move_slices(module: ir.Operation) -> None:
         return
     while waiting:
         op = waiting.pop()
-        if generic := _source_of(op, with_effects=False):
+        if (generic := _source_of(op, with_effects=False)) and not is_overridden(generic.op):
             with before(op):
                 waiting += _compute_slice(op, generic)
     # A check that fails must not leave an update half done.

@@ -154,7 +154,7 @@ def _box_scalars(generic: ir.Operation) -> None:
 
 def _reads_own_output(generic: Generic) -> bool:
     on_tensors = len(generic.op.results) > 0
-    return on_tensors and not generic.reductions and any(map(users, generic.accumulators))
+    return on_tensors and not generic.reductions and any(map(users, generic.output_elements))
 
 
 def _is_normal(generic: Generic) -> bool:

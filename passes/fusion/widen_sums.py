@@ -24,9 +24,9 @@ def widen_sums(module: ir.Operation) -> None:
             for number, result in enumerate(generic.yields):
                 is_half = isinstance(result.type, ir.F16Type | ir.BF16Type)
                 if is_half and len(users(result)) == 1:
-                    total = accumulator_of(generic.accumulators[number], result)
-                    if total and total.combiner == "arith.addf":
-                        _widen(generic, number, total.term)
+                    accumulator = accumulator_of(generic.output_elements[number], result)
+                    if accumulator and accumulator.combiner == "arith.addf":
+                        _widen(generic, number, accumulator.term)
 
 
 def _accumulates(generic: Generic) -> bool:
@@ -60,7 +60,7 @@ def _widen(generic: Generic, number: int, term: ir.Value) -> None:
         generic.op.operands[position] = shaped.cast_shape(start, narrow.shape)
     result.set_type(generic.op.operands[position].type)
 
-    end, so_far = terminator(generic.body), generic.accumulators[number]
+    end, so_far = terminator(generic.body), generic.output_elements[number]
     addition, product = end.operands[number].owner.operation, defining_op(term, "arith.mulf")
     so_far.set_type(wide)
     with before(addition):

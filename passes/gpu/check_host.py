@@ -12,7 +12,7 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, entry_of, users, walk
 
-from .host import CONTROL, READ_BACK, is_bookkeeping, is_size_arithmetic
+from .host.operations import CONTROL, READ_BACK, is_bookkeeping, is_size_arithmetic
 
 _LAUNCHES = ("gpu.launch", "gpu.launch_func")
 

@@ -8,10 +8,6 @@ That loop becomes one kernel, in which a team of threads keeps its row in cache:
                                                        } {linfuse.rows}
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import takewhile
-
 from mlir import ir
 
 from linfuse.dialect.builder import Expr
@@ -19,64 +15,24 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import AUXILIARY
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.passes.analysis.accesses import (
-    Access,
-    accesses_of,
-    ignores_memory,
-    shared_rows,
     sweeps_memory,
 )
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic, buffer_generics
+from linfuse.passes.analysis.row_groups import Group, Member, row_groups
 from linfuse.passes.analysis.staging import stages_of
 from linfuse.passes.registry import clean_up, register
-from linfuse.passes.rewriting import before, body_of, following
+from linfuse.passes.rewriting import before, body_of
 
 from .kernels.strips import Position, count_of, position_of
 
 ROWS = "linfuse.rows"
 """On an `scf.forall`: it holds generics whose sizes are the same in all its steps."""
 
-MAX_MEMBERS = 16
-"""A longer chain starts a new kernel, which bounds the registers and parameters of each."""
-
-
-@dataclass(frozen=True)
-class _Member:
-    generic: Generic
-    rows: list[int]
-
-    @property
-    def inner(self) -> list[int]:
-        return [loop for loop in range(self.generic.rank) if loop not in self.rows]
-
-    def accesses(self) -> Iterator[Access]:
-        return accesses_of(self.generic, self.rows)
-
-    def suits_a_team(self) -> bool:
-        """Its rows lie along memory, and it has no work that a kernel of its own would share."""
-        generic = self.generic
-        if generic.effects or AUXILIARY in generic.op.attributes or stages_of(generic):
-            return False
-        if not self.rows or not set(self.rows) <= set(generic.parallel):
-            return False
-        if generic.reductions and (
-            self.inner != generic.reductions or not accumulator_for(generic)
-        ):
-            return False
-        return not self.inner or sweeps_memory(generic, self.rows, self.inner[-1])
-
 
 @register
 def fuse_rows(module: ir.Operation) -> None:
-    groups: list[list[_Member]] = []
-    for generic in buffer_generics(module):
-        if groups and (member := _joining(groups[-1], generic)):
-            groups[-1].append(member)
-        elif generic.reductions and generic.op.parent.name != "scf.forall":
-            first = _Member(generic, generic.parallel)
-            groups += [[first]] if first.suits_a_team() else []
-    # One pass over the data gains nothing, and would lose the splitting of long rows.
-    groups = [group for group in groups if sum(bool(member.inner) for member in group) > 1]
+    groups = [group for group in row_groups(buffer_generics(module), _Rules()) if len(group) > 1]
     for group in groups:
         with before(group[-1].generic.op):
             _loop_over_rows(group)
@@ -86,21 +42,33 @@ def fuse_rows(module: ir.Operation) -> None:
         clean_up(module)
 
 
-def _joining(group: list[_Member], generic: Generic) -> _Member | None:
-    last = group[-1].generic.op
-    if len(group) == MAX_MEMBERS or last.block != generic.op.block:
-        return None
-    if not all(map(ignores_memory, takewhile(lambda op: op != generic.op, following(last)))):
-        return None
-    earlier = [access for member in group for access in member.accesses()]
-    for member in (_Member(generic, rows) for rows in shared_rows(generic, earlier)):
-        if member.suits_a_team():
-            if not any(a.clashes_with(b) for a in member.accesses() for b in earlier):
-                return member
-    return None
+class _Rules:
+    reorders = False
+
+    def first(self, generic: Generic) -> Member | None:
+        member = Member(generic, generic.parallel)
+        may_start = generic.reductions and generic.op.parent.name != "scf.forall"
+        return member if may_start and _suits_a_team(member) else None
+
+    def admits(self, first: Member, member: Member) -> bool:
+        return _suits_a_team(member)
+
+    def pays(self, group: Group) -> bool:
+        """One pass over the data gains nothing, and would lose the splitting of long rows."""
+        return sum(bool(member.inner) for member in group) > 1
 
 
-def _loop_over_rows(group: list[_Member]) -> None:
+def _suits_a_team(member: Member) -> bool:
+    """Its rows lie along memory, and it has no work that a kernel of its own would share."""
+    generic, inner = member.generic, member.inner
+    if not member.rows or generic.effects or AUXILIARY in generic.op.attributes:
+        return False
+    if generic.reductions and (inner != generic.reductions or not accumulator_for(generic)):
+        return False
+    return not stages_of(generic) and (not inner or sweeps_memory(generic, member.rows, inner[-1]))
+
+
+def _loop_over_rows(group: Group) -> None:
     sizes = [member.generic.sizes() for member in group]
     loop = shaped.forall(count_of(group[0].rows, sizes[0]), [], **{ROWS: True})
     with ir.InsertionPoint(body_of(loop)):
@@ -111,7 +79,7 @@ def _loop_over_rows(group: list[_Member]) -> None:
         shaped.end_forall()
 
 
-def _one_row(member: _Member, sizes: list[Expr | int], at: Position) -> None:
+def _one_row(member: Member, sizes: list[Expr | int], at: Position) -> None:
     generic, inner = member.generic, member.inner
 
     def part_of(operand: Operand) -> Operand:

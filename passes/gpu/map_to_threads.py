@@ -16,13 +16,13 @@ from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic, buffer_generics
 from linfuse.passes.analysis.staging import stages_of
-from linfuse.passes.common.fold_starts import lower_to_loops
+from linfuse.passes.analysis.starts import lower_to_loops
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, body_of, entry_of
 from linfuse.passes.support.forall import steps_of
 
 from .fuse_rows import ROWS
-from .host import host_operations, is_parallel
+from .host.operations import host_operations, is_parallel
 from .kernels import contractions, elementwise, reductions, rows, scans
 from .kernels.strips import Body, count_of, stored_type
 
@@ -36,9 +36,9 @@ def map_to_threads(module: ir.Operation) -> None:
                 body = Body(Generic(op))
                 with when(index(count_of(body.generic.parallel, body.sizes)) > 0):
                     _map_generic(body)
-            elif total := scans.scan_accumulator(op):
+            elif accumulator := scans.scan_accumulator(op):
                 with when(Expr(op.operands[1]) > 0):
-                    scans.scan(op, total)
+                    scans.scan(op, accumulator)
             else:
                 with when(steps_of(op) > 0):
                     (rows.by_teams if ROWS in op.attributes else rows.by_steps)(op)
@@ -65,12 +65,12 @@ def _map_generic(body: Body) -> None:
             elementwise.transposing(body, *crossed)
         else:
             elementwise.plain(body, loops, body.outputs)
-    elif not (total := accumulator_for(generic)):
+    elif not (accumulator := accumulator_for(generic)):
         reductions.in_order(body)
-    elif factors := contractions.factors_of(body, total):
-        contractions.tiled(body, total, *factors)
+    elif factors := contractions.factors_of(body, accumulator):
+        contractions.tiled(body, accumulator, *factors)
     else:
-        reductions.in_teams(body, total)
+        reductions.in_teams(body, accumulator)
 
 
 def _compute_ahead(body: Body, loops: list[int], values: list[ir.Value]) -> None:

@@ -27,7 +27,7 @@ from linfuse.passes.rewriting import (
     walk,
 )
 
-from .host import (
+from .host.operations import (
     CONTROL,
     READ_BACK,
     host_operations,

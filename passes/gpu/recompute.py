@@ -1,8 +1,10 @@
 """`recompute`: fuses a value that several kernels read into each, where a CPU would store it.
 
-%e = generic { exp(x) }                   %s = generic { sum + exp(x) }
-%s = generic { sum + e }          ->      %y = generic { exp(x) / s }
-%y = generic { e / s }
+    %e = generic { exp(x) }                   %s = generic { sum + exp(x) }
+    %s = generic { sum + e }          ->      %y = generic { exp(x) / s }
+    %y = generic { e / s }
+
+It is `fuse` again, with a higher limit on the work that may be repeated.
 """
 
 from mlir import ir

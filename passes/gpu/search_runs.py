@@ -1,4 +1,4 @@
-"""`search-runs`: makes each element of a loop marked `linfuse.runs` search for its own run.
+"""`search-runs`: makes each element of a loop with `linfuse.runs` search for its own run.
 
 One long run among short ones would otherwise keep a few threads busy and the rest waiting.
 

@@ -23,7 +23,7 @@ from linfuse.passes.support.signature import SIGNATURE, item_size, result_number
 
 from .bind_status import FAILURE, STATUS
 from .check_host import check_host
-from .constants import bits_in, bytes_in
+from .host.constants import bits_in, bytes_in
 from .outline_kernels import kernel_of
 
 PLAN, PLAN_VERSION = "linfuse.plan", 1

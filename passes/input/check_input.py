@@ -23,6 +23,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
     AUXILIARY,
     CHECK,
+    DEFAULT_SCHEDULE,
     ERROR,
     IN_BOUNDS,
     LAYOUT,
@@ -31,6 +32,7 @@ from linfuse.dialect.ir.attributes import (
     RUNS,
     SCAN,
     SCATTER,
+    SCHEDULE,
     SITE,
     SORTED,
     START,
@@ -55,6 +57,7 @@ from linfuse.passes.rewriting import (
     value_attributes,
     walk,
 )
+from linfuse.passes.support.schedules import read_schedule
 
 from .known_aborts import divides_badly
 from .module_limits import cannot_inline, check_inlined_size, check_names
@@ -150,6 +153,12 @@ def _check_attributes(op: ir.Operation) -> None:
                 raise InvalidIR(f"{flag} takes no value, got {attributes[flag]}", op.location)
     if START in op.attributes:
         raise InvalidIR(f"{START} is for linfuse's own passes; fill the output", op.location)
+    if DEFAULT_SCHEDULE in op.attributes:
+        raise InvalidIR(
+            f"{DEFAULT_SCHEDULE} is for linfuse's own passes; leave it out", op.location
+        )
+    if SCHEDULE in op.attributes:
+        read_schedule(op)
     for name in (name for name in (MAX_SIZE, SITE) if name in op.attributes):
         number = op.attributes[name]
         if not isinstance(number, ir.IntegerAttr) or number.value < 0:

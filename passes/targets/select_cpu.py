@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.execution_engine import ExecutionEngine
 
-from linfuse.dialect.builder import attribute
+from linfuse.dialect.builder import attribute, bits_of
 from linfuse.passes.errors import InvalidIR, UnknownCpu
 from linfuse.passes.registry import register, upstream
 
@@ -23,11 +23,19 @@ CPU, FEATURES = "linfuse.cpu", "linfuse.features"
 CACHE_LINE = 64
 """In bytes."""
 
+MAX_PERMUTES = 8
+"""Each permute reads one or two registers of the table, and a blend picks between two permutes.
+Beyond 8 permutes and 7 blends, a gather is faster."""
+
 
 @dataclass(frozen=True)
 class Cpu:
+    """A `Machine`."""
+
     name: str
     features: frozenset[str]
+
+    scatters_atomically = False
 
     @property
     def vector_bits(self) -> int:
@@ -45,6 +53,16 @@ class Cpu:
     @property
     def converts_float16(self) -> bool:
         return not self.features.isdisjoint({"f16c", "fp-armv8"})
+
+    @property
+    def permute_words(self) -> int | None:
+        """How many 32-bit words of a table one permute reads. None if there is no permute."""
+        return 32 if "avx512f" in self.features else 8 if "avx2" in self.features else None
+
+    def entries_in_registers(self, element: ir.Type) -> int:
+        if self.permute_words is None or isinstance(element, ir.IndexType):
+            return MAX_PERMUTES
+        return 32 * self.permute_words * MAX_PERMUTES // max(bits_of(element), 32)
 
 
 @register

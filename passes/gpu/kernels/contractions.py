@@ -43,10 +43,10 @@ class Factor:
     padding: float
 
 
-def factors_of(body: Body, total: Accumulator) -> tuple[Factor, Factor] | None:
+def factors_of(body: Body, accumulator: Accumulator) -> tuple[Factor, Factor] | None:
     """The factor of the rows and that of the columns, if tiles would reuse both."""
     generic = body.generic
-    multiply = defining_op(total.term, _PRODUCTS.get(total.combiner, "none"))
+    multiply = defining_op(accumulator.term, _PRODUCTS.get(accumulator.combiner, "none"))
     if multiply is None or generic.effects:
         return None
     varies = [generic.dependence.get(value, frozenset()) for value in multiply.operands]
@@ -63,15 +63,15 @@ def factors_of(body: Body, total: Accumulator) -> tuple[Factor, Factor] | None:
     return (b, a) if generic.parallel[-1] in a.loops else (a, b)
 
 
-def tiled(body: Body, total: Accumulator, left: Factor, right: Factor) -> None:
-    generic, sizes, type = body.generic, body.sizes, total.term.type
+def tiled(body: Body, accumulator: Accumulator, left: Factor, right: Factor) -> None:
+    generic, sizes, type = body.generic, body.sizes, accumulator.term.type
     batch = [loop for loop in generic.parallel if loop not in left.loops + right.loops]
     depth = count_of(generic.reductions, sizes)
     grid = [count_of(batch, sizes)]
     grid += [ceil_divide(count_of(factor.loops, sizes), TILE) for factor in (left, right)]
     # A tile keeps a multiprocessor about as busy as four blocks of another kernel.
     busy = count_of(range(3), grid) * 4 * BLOCK
-    results = Results(body, total, splits_for(body, 8 * CONTRACTION_BLOCK, busy))
+    results = Results(body, accumulator, splits_for(body, 8 * CONTRACTION_BLOCK, busy))
     grid.append(results.splits)
     tiles = count_of(range(4), grid)
     with launch("contract", tiles, auxiliary=is_auxiliary(body)) as block:
@@ -102,14 +102,16 @@ def tiled(body: Body, total: Accumulator, left: Factor, right: Factor) -> None:
 
             def add_block(first_term: Expr, state: State) -> State:
                 stop = (first_term + CONTRACTION_BLOCK).minimum(depth)
-                zeros = [constant(total.identity, type)] * (OWN * OWN)
+                zeros = [constant(accumulator.identity, type)] * (OWN * OWN)
                 pairs = zip(
                     _cut(state, OWN * OWN), fold(first_term, stop, DEPTH, zeros, slab), strict=True
                 )
-                return [part for so_far, sum in pairs for part in total.add(so_far, sum)]
+                return [part for so_far, sum in pairs for part in accumulator.add(so_far, sum)]
 
             first_term, stride = corner[3] * CONTRACTION_BLOCK, grid[3] * CONTRACTION_BLOCK
-            state = fold(first_term, depth, stride, total.start(type) * (OWN * OWN), add_block)
+            state = fold(
+                first_term, depth, stride, accumulator.start(type) * (OWN * OWN), add_block
+            )
             for number, row_state in enumerate(_cut(state, OWN)):
                 row = Strip(at, left.loops, sizes, firsts[0] + own[0] * OWN + number)
                 with when(row.live[0]):

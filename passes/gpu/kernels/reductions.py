@@ -12,7 +12,7 @@ from linfuse.dialect.ir.attributes import MAX_SIZE
 from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.passes.analysis.accumulators import Accumulator
 from linfuse.passes.analysis.generic import Generic, stride_along
-from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.analysis.starts import start_of
 
 from .elementwise import is_auxiliary
 from .strips import Body, Position, Strip, count_of, position_of
@@ -39,8 +39,8 @@ def _starts(generic: Generic, strip: Strip, output: Operand) -> list[Expr]:
 class Results:
     """Where a reduction's totals go: to its output, or if it is split, to a second kernel."""
 
-    def __init__(self, body: Body, total: Accumulator, splits: Extent = 1) -> None:
-        self._body, self._total, self.splits = body, total, splits
+    def __init__(self, body: Body, accumulator: Accumulator, splits: Extent = 1) -> None:
+        self._body, self._accumulator, self.splits = body, accumulator, splits
         generic = body.generic
         self._split_loop = generic.rank
         self._partials: list[Operand] = []
@@ -51,7 +51,7 @@ class Results:
             ]
             self._partials = [
                 Operand(shaped.allocate(sizes, part.type), (*generic.parallel, self._split_loop))
-                for part in total.start(total.term.type)
+                for part in accumulator.start(accumulator.term.type)
             ]
 
     def put(self, strip: Strip, split: Expr, states: Sequence[State]) -> None:
@@ -68,27 +68,33 @@ class Results:
                         Strip(at | {self._split_loop: split}).store([part], partial)
 
     def write(self, strip: Strip, states: Sequence[State]) -> None:
-        total, generic = self._total, self._body.generic
+        accumulator, generic = self._accumulator, self._body.generic
         starts = _starts(generic, strip, generic.outputs[0])
-        results = [total.result(total.add(*pair)) for pair in zip(states, starts, strict=True)]
+        results = [
+            accumulator.result(accumulator.add(*pair)) for pair in zip(states, starts, strict=True)
+        ]
         strip.store(results, generic.outputs[0])
 
     def finish(self) -> None:
         """Launches the second kernel, if there are splits."""
         if not self._partials:
             return
-        total, body = self._total, self._body
+        accumulator, body = self._accumulator, self._body
 
         def merged(at: Position, lane: Expr, lanes: Expr) -> State:
             def step(split: Expr, state: State) -> State:
                 strip = Strip(at | {self._split_loop: split})
-                return total.merge(state, [strip.load(partial)[0] for partial in self._partials])
+                return accumulator.merge(
+                    state, [strip.load(partial)[0] for partial in self._partials]
+                )
 
-            return fold(lane, self.splits, lanes, total.start(total.term.type), step)
+            return fold(lane, self.splits, lanes, accumulator.start(accumulator.term.type), step)
 
         with when(index(self.splits) > 1):
             bits = team_bits(count_of(body.generic.parallel, body.sizes), self.splits)
-            _teams("merge_splits", body, total, Results(body, total), bits, True, merged)
+            _teams(
+                "merge_splits", body, accumulator, Results(body, accumulator), bits, True, merged
+            )
 
 
 def splits_for(body: Body, steps_each: Extent, threads: Extent) -> Extent:
@@ -117,9 +123,9 @@ def team_bits(outputs: Extent, strips: Extent, is_along: bool = True) -> Expr:
 class Terms:
     """The terms of a reduction, in the order that suits their layout."""
 
-    def __init__(self, body: Body, total: Accumulator) -> None:
-        self._body, self._total = body, total
-        reads = list(body.reads([total.term]).values())
+    def __init__(self, body: Body, accumulator: Accumulator) -> None:
+        self._body, self._accumulator = body, accumulator
+        reads = list(body.reads([accumulator.term]).values())
 
         def drawbacks(loop: int) -> tuple[int, int]:
             strides = [stride_along(operand, loop) for operand in reads]
@@ -134,32 +140,34 @@ class Terms:
 
     def accumulate(self, at: Position, lane: Expr, lanes: Expr) -> State:
         """The total of one thread's terms for the output `at`."""
-        body, total, width = self._body, self._total, self.width
+        body, accumulator, width = self._body, self._accumulator, self.width
 
         def step(start: Expr, state: State) -> State:
             strip = Strip(at, self._loops, body.sizes, start, width)
-            [first, *others] = body.evaluate(strip, [total.term])[0]
-            state = total.add(state, first)
+            [first, *others] = body.evaluate(strip, [accumulator.term])[0]
+            state = accumulator.add(state, first)
             for term, is_live in zip(others, strip.live[1:], strict=True):
-                state = total.add(state, select(is_live, term, total.identity))
+                state = accumulator.add(state, select(is_live, term, accumulator.identity))
             return state
 
-        return fold(lane * width, self.count, lanes * width, total.start(total.term.type), step)
+        return fold(
+            lane * width, self.count, lanes * width, accumulator.start(accumulator.term.type), step
+        )
 
 
-def in_teams(body: Body, total: Accumulator) -> None:
-    terms, outputs = Terms(body, total), count_of(body.generic.parallel, body.sizes)
+def in_teams(body: Body, accumulator: Accumulator) -> None:
+    terms, outputs = Terms(body, accumulator), count_of(body.generic.parallel, body.sizes)
     bits = team_bits(outputs, ceil_divide(terms.count, terms.width), terms.is_along)
     steps_each = index(terms.width * STRIPS_FOR_EACH_SPLIT) << bits
-    results = Results(body, total, splits_for(body, steps_each, index(outputs) << bits))
-    _teams("reduce", body, total, results, bits, terms.is_along, terms.accumulate)
+    results = Results(body, accumulator, splits_for(body, steps_each, index(outputs) << bits))
+    _teams("reduce", body, accumulator, results, bits, terms.is_along, terms.accumulate)
     results.finish()
 
 
 def _teams(
     name: str,
     body: Body,
-    total: Accumulator,
+    accumulator: Accumulator,
     results: Results,
     bits: Expr,
     is_along: bool,
@@ -179,7 +187,7 @@ def _teams(
             # A team without an output starts past the last term, and still meets the others.
             first = select(strip.live[0], part[1] * team + lane, NO_LANE)
             state = accumulate(strip.steps[0], first, splits * team)
-            state = block.combine(total, state, team - 1 << lane_shift)
+            state = block.combine(accumulator, state, team - 1 << lane_shift)
             with when(strip.live[0] & (lane == 0)):
                 results.put(strip, part[1], [state])
 
@@ -199,7 +207,7 @@ def one_in_order(body: Body, output: Strip) -> None:
 
     def step(number: Expr, state: State) -> State:
         strip = Strip(output.steps[0], generic.reductions, body.sizes, number)
-        known = {old: [new] for old, new in zip(generic.accumulators, state, strict=True)}
+        known = {old: [new] for old, new in zip(generic.output_elements, state, strict=True)}
         return [values[0] for values in body.evaluate(strip, generic.yields, known)]
 
     start = [_starts(generic, output, operand)[0] for operand in generic.outputs]

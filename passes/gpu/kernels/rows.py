@@ -58,10 +58,12 @@ def _in_team(block: Block, body: Body, lane: Expr, team: Expr) -> None:
     generic = body.generic
     if not generic.reductions:
         sweep(body, generic.parallel, body.outputs, lane, team)
-    elif total := accumulator_for(generic):
-        state = block.combine(total, Terms(body, total).accumulate({}, lane, team), team - 1)
+    elif accumulator := accumulator_for(generic):
+        state = block.combine(
+            accumulator, Terms(body, accumulator).accumulate({}, lane, team), team - 1
+        )
         with when(lane == 0):
-            Results(body, total).write(Strip({}), [state])
+            Results(body, accumulator).write(Strip({}), [state])
     else:
         with when(lane == 0):
             one_in_order(body, Strip({}))

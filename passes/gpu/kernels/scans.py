@@ -1,4 +1,4 @@
-"""Kernels for a loop marked `linfuse.scan`: each block's total, and then the running ones."""
+"""Kernels for a loop with `linfuse.scan`: each block's total, and then the running ones."""
 
 from mlir import ir
 
@@ -15,7 +15,6 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import SCAN
 from linfuse.passes.analysis.accumulators import Accumulator, accumulator_of
-from linfuse.passes.common.fold_starts import keeps_its_type
 from linfuse.passes.rewriting import (
     body_of,
     checks_in,
@@ -41,24 +40,26 @@ def scan_accumulator(loop: ir.Operation) -> Accumulator | None:
     if not is_simple or checks_in(loop) or walk(loop, "linalg.generic", "memref.alloc"):
         return None
     body = body_of(loop)
-    total = accumulator_of(body.arguments[1], terminator(body).operands[0])
+    accumulator = accumulator_of(body.arguments[1], terminator(body).operands[0])
     return (
-        total if total and defining_op(start, "arith.constant") and keeps_its_type(total) else None
+        accumulator
+        if accumulator and defining_op(start, "arith.constant") and accumulator.keeps_its_type
+        else None
     )
 
 
-def scan(loop: ir.Operation, total: Accumulator) -> None:
-    body, count, type = body_of(loop), Expr(loop.operands[1]), total.term.type
+def scan(loop: ir.Operation, accumulator: Accumulator) -> None:
+    body, count, type = body_of(loop), Expr(loop.operands[1]), accumulator.term.type
     blocks = index(ceil_divide(count, BLOCK * STRIPS_FOR_EACH_SPLIT)).minimum(MAX_SPLITS)
     length = ceil_divide(count, blocks * BLOCK) * BLOCK
-    partials = [shaped.allocate([blocks], part.type) for part in total.start(type)]
+    partials = [shaped.allocate([blocks], part.type) for part in accumulator.start(type)]
 
     def term(at: Expr) -> Expr:
         mapping = {body.arguments[0]: at.value, body.arguments[1]: loop.operands[3]}
         for op in operations(body)[:-1]:
             if len(op.results):
                 clone(op, mapping)
-        return Expr(mapping.get(total.term, total.term))
+        return Expr(mapping.get(accumulator.term, accumulator.term))
 
     def range_of(block: Block) -> tuple[Expr, Expr]:
         return block.number * length, ((block.number + 1) * length).minimum(count)
@@ -69,52 +70,60 @@ def scan(loop: ir.Operation, total: Accumulator) -> None:
             first + block.thread,
             stop,
             BLOCK,
-            total.start(type),
-            lambda at, so_far: total.add(so_far, term(at)),
+            accumulator.start(type),
+            lambda at, so_far: accumulator.add(so_far, term(at)),
         )
-        state = block.combine(total, state, index(BLOCK - 1))
+        state = block.combine(accumulator, state, index(BLOCK - 1))
         with when(block.thread == 0):
             for part, partial in zip(state, partials, strict=True):
                 store(part, partial, [block.number])
 
     def add_partial(number: Expr, so_far: State) -> State:
-        return total.merge(so_far, [shaped.extract(partial, [number]) for partial in partials])
+        return accumulator.merge(
+            so_far, [shaped.extract(partial, [number]) for partial in partials]
+        )
 
     with launch("scan", blocks) as block:
         first, stop = range_of(block)
-        state = fold(block.thread, block.number, BLOCK, total.start(type), add_partial)
-        state = total.add(block.combine(total, state, index(BLOCK - 1)), Expr(loop.operands[3]))
+        state = fold(block.thread, block.number, BLOCK, accumulator.start(type), add_partial)
+        state = accumulator.add(
+            block.combine(accumulator, state, index(BLOCK - 1)), Expr(loop.operands[3])
+        )
 
         def tile(start: Expr, before: State) -> State:
             at = start + block.thread
-            own = select(at < stop, term(at.minimum(stop - 1)), total.identity)
-            running, after = _running(block, total, total.add(total.start(type), own), before)
+            own = select(at < stop, term(at.minimum(stop - 1)), accumulator.identity)
+            running, after = _running(
+                block, accumulator, accumulator.add(accumulator.start(type), own), before
+            )
             with when(at < stop):
                 result = terminator(body).operands[0]
                 clone_block(
-                    body, {body.arguments[0]: at.value, result: total.result(running).value}
+                    body, {body.arguments[0]: at.value, result: accumulator.result(running).value}
                 )
             return after
 
         fold(first, stop, BLOCK, state, tile)
 
 
-def _running(block: Block, total: Accumulator, state: State, before: State) -> tuple[State, State]:
+def _running(
+    block: Block, accumulator: Accumulator, state: State, before: State
+) -> tuple[State, State]:
     """The total up to this thread, and that up to the block's last one."""
 
     def within_warp(bit: Expr, own: State) -> State:
         distance = index(1) << bit
         earlier = [shuffle(part, "up", distance) for part in own]
-        return choose(block.thread & WARP - 1 >= distance, total.merge(earlier, own), own)
+        return choose(block.thread & WARP - 1 >= distance, accumulator.merge(earlier, own), own)
 
     state = fold(0, WARP_BITS, 1, state, within_warp)
     read = block.publish(state, block.thread)
     barrier()
 
     def add_warp(last: Expr, carried: State) -> State:
-        own, whole = carried[: len(state)], total.merge(carried[len(state) :], read(last))
+        own, whole = carried[: len(state)], accumulator.merge(carried[len(state) :], read(last))
         return [*choose(last < block.thread, whole, own), *whole]
 
     carried = fold(WARP - 1, BLOCK, WARP, before * 2, add_warp)
     barrier()
-    return total.merge(carried[: len(state)], state), carried[len(state) :]
+    return accumulator.merge(carried[: len(state)], state), carried[len(state) :]

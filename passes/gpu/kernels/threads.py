@@ -95,7 +95,7 @@ class Block:
             store(part, array, [at])
         return lambda position: [shaped.extract(array, [position]) for array in arrays]
 
-    def combine(self, total: Accumulator, state: State, team_bits: Expr) -> State:
+    def combine(self, accumulator: Accumulator, state: State, team_bits: Expr) -> State:
         """Merges the states of threads whose numbers differ only in `team_bits`, for all of them.
 
         Every thread of the block must come here.
@@ -106,7 +106,9 @@ class Block:
             return _only_if(
                 team_bits & distance,
                 state,
-                lambda own: total.merge(own, [shuffle(part, "xor", distance) for part in own]),
+                lambda own: accumulator.merge(
+                    own, [shuffle(part, "xor", distance) for part in own]
+                ),
             )
 
         def across_warps(state: State) -> State:
@@ -116,9 +118,9 @@ class Block:
             def add(warp: Expr, so_far: State) -> State:
                 other = warp | self.thread & WARP - 1
                 is_mate = (other ^ self.thread) & ~team_bits == 0
-                return choose(is_mate, total.merge(so_far, read(other)), so_far)
+                return choose(is_mate, accumulator.merge(so_far, read(other)), so_far)
 
-            state = fold(0, BLOCK, WARP, total.start(total.term.type), add)
+            state = fold(0, BLOCK, WARP, accumulator.start(accumulator.term.type), add)
             barrier()
             return state
 

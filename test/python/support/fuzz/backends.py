@@ -6,8 +6,10 @@ import platform
 import linfuse as lf
 from linfuse.dialect.builder import index_type, packed, unpacked
 from linfuse.passes.analysis import chains
-from linfuse.passes.cpu import lookup, streaming, tasks, tile
-from linfuse.passes.cpu.vectors import join, spill
+from linfuse.passes.cpu import tile
+from linfuse.passes.cpu.tiling import streaming, tasks
+from linfuse.passes.cpu.vector import lookup
+from linfuse.passes.cpu.vector.vectors import join, spill
 from linfuse.passes.fusion import fuse
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.passes.registry import PASSES, upstream

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from linfuse._tracing.outside import state
 from linfuse.passes.analysis import updates
 from linfuse.passes.common import bufferize, collapse_loops, legalize_types, select_search, sparsify
-from linfuse.passes.cpu import memory
+from linfuse.passes.cpu.vector import memory
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,17 @@ from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, for_range
 from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic, renumbered, used_loops
-from linfuse.passes.rewriting import ancestors
-
-RUN = "linfuse.run"
-"""On a generic: it stood in an `scf.forall`, which `tile` has replaced."""
+from linfuse.passes.support.schedules import (
+    Kind,
+    Schedule,
+    as_attribute,
+    is_overridden,
+    read_schedule,
+)
 
 
 @dataclass
@@ -70,15 +74,39 @@ class Window:
         self.scratch.update(zip(values, buffers, strict=True))
 
     def finish(self, outputs: Sequence[Operand] | None = None, **attributes: Any) -> None:
-        """The generic itself. A mark of None takes one of its own away."""
-        generic = self.generic
+        """The generic itself. An attribute of None takes one of its own away."""
+        generic, schedule = self.generic, self._schedule(has_own_outputs=not outputs)
         outputs = outputs or [self.part_of(output) for output in generic.outputs]
         kept = {
             name: value
-            for name, value in (generic.own_attributes | attributes).items()
+            for name, value in (generic.own_attributes | schedule | attributes).items()
             if value is not None
         }
         self._build(range(generic.rank), generic.reductions, outputs, generic.yields, kept)
+
+    def _schedule(self, has_own_outputs: bool) -> dict[str, Any]:
+        """The attributes that hand the generic's schedule down to this block.
+
+        A default is handed down if all that it was chosen by is the same: the body, the operands'
+        layouts and the static sizes. Else the block has none, and `schedule_of` chooses again.
+        """
+        generic, attributes = self.generic, self.generic.op.attributes
+        if is_overridden(generic.op):
+            given = read_schedule(generic.op)
+            if given.kind == Kind.SHORT_ROWS and given.loop in self.offsets:  # No static length.
+                given = Schedule(Kind.ELEMENTWISE, given.loop, given.lanes, squares=given.squares)
+            return {SCHEDULE: as_attribute(given)}
+        is_same = (
+            SCHEDULE in attributes
+            and not (self.scratch or self.tiles)
+            and (has_own_outputs or generic.reductions)
+            and generic.indexed.isdisjoint(self.offsets)
+            and all(
+                generic.static_size(loop) is None and isinstance(self.sizes[loop], Expr)
+                for loop in self.offsets
+            )
+        )
+        return dict.fromkeys((SCHEDULE, DEFAULT_SCHEDULE), attributes[SCHEDULE]) if is_same else {}
 
     def _build(
         self,
@@ -129,10 +157,3 @@ def on_stack(sizes: Sequence[Extent], element: ir.Type, capacity: int) -> ir.Val
         return shaped.allocate(sizes, element, "memref.alloca")
     memory = shaped.allocate([capacity], element, "memref.alloca")
     return shaped.reinterpret(memory, ir.MemRefType.get(shaped.static_part(sizes), element), sizes)
-
-
-def fills_a_run(generic: Generic) -> bool:
-    """Whether it is one step of an `scf.forall`, and so too short to be worth any preparation."""
-    return RUN in generic.op.attributes or any(
-        outer.name == "scf.forall" for outer in ancestors(generic.op)
-    )

@@ -6,9 +6,8 @@ from mlir import ir
 
 from linfuse.dialect.builder import element_of
 from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.gpu.kernels.scans import scan_accumulator
 from linfuse.passes.rewriting import is_check, operations, walk
-
-from .kernels.scans import scan_accumulator
 
 READ_BACK = "linfuse.read_back"
 """On a load by the host: it fetches a size or a condition that a kernel has computed."""

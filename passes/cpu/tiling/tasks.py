@@ -12,14 +12,14 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MAX_SIZE, MINOR
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic, cost_of
+from linfuse.passes.analysis.row_groups import Group
 from linfuse.passes.analysis.scatters import scatter_of
 from linfuse.passes.analysis.staging import stages_of
-from linfuse.passes.common.fold_starts import keeps_its_type
-from linfuse.passes.targets.select_cpu import Cpu
+from linfuse.passes.analysis.tile_groups import long_inner_loops
+from linfuse.passes.cpu.scheduling.defaults import COLUMN_BLOCK, OVERLAP
+from linfuse.passes.cpu.scheduling.transposes import SQUARE
+from linfuse.passes.support.schedules import Kind, Schedule
 
-from .groups import Group, is_contraction
-from .pack import SQUARE, square_loops
-from .schedule import COLUMN_BLOCK, CONTRACTION_ROWS, OVERLAP, schedule_for
 from .window import covers
 
 TASK_COST = 1 << 19
@@ -55,15 +55,16 @@ class Tasks:
     """The steps of each."""
 
 
-def tasks_for(group: Group, cpu: Cpu) -> Tasks:
-    """Inner loops, and those that reuse staged values, stay whole while the budget allows."""
+def tasks_for(group: Group, schedule: Schedule) -> Tasks:
+    """`schedule` is the first member's. Inner loops, and those that reuse staged values, stay
+    whole for as long as the task is not too large."""
     first, scatter = group[0].generic, scatter_of(group[0].generic)
     if MINOR in first.op.attributes and len(group) == 1:
         return Tasks({})
     sizes, bounded = first.sizes(), _bounded_sizes(first)
     rows = [loop for loop in group[0].rows if not scatter or loop != scatter.row]
     cost = larger(sum(_cost(member.generic, member.rows) for member in group), 1)
-    units = _units(group, sizes, cpu)
+    units = _units(first, schedule, sizes)
     stages = stages_of(first)
 
     # How many of the smallest tiles make a task.
@@ -76,7 +77,7 @@ def tasks_for(group: Group, cpu: Cpu) -> Tasks:
             steps[loop] = step
         spare = spare // _count([ceil_divide(sizes[loop], unit)])
     steps = {loop: steps[loop] for loop in rows if loop in steps}
-    if not _may_be_cut(group):
+    if not _may_be_cut(group, schedule):
         return Tasks(steps)
 
     outputs = _count([bounded[loop] for loop in first.parallel])
@@ -92,7 +93,7 @@ def tasks_for(group: Group, cpu: Cpu) -> Tasks:
     ):
         if covers(1, chunks := smaller(chunks, limit)) or covers(1, limit):
             return Tasks(steps)
-    if _is_exact_sum(first, cpu):
+    if _is_exact_sum(first, schedule):
         chunks = chunks * smaller(chunks // LEAST_CHUNKS_OF_A_SUM, 1)
     length = larger(sizes[first.reductions[0]], 1)
     unit = STEPS_FOR_A_PARTIAL if len(first.reductions) == 1 else 1
@@ -106,7 +107,7 @@ def _count(sizes: Sequence[Extent]) -> Extent:
 
 
 def _bounded_sizes(generic: Generic) -> list[Extent]:
-    """With the small bound that a mark gives in place of a dynamic size."""
+    """The loops' sizes, with a small `linfuse.max_size` in place of a dynamic one."""
     sizes, attributes = generic.sizes(), generic.op.attributes
     if (
         MAX_SIZE in attributes
@@ -128,9 +129,8 @@ def _cost(generic: Generic, rows: Sequence[int]) -> Extent:
     return product([each, *(sizes[k] for k in inner if not scatter or k != scatter.row)])
 
 
-def _units(group: Group, sizes: Sequence[Extent], cpu: Cpu) -> dict[int, Extent]:
+def _units(first: Generic, schedule: Schedule, sizes: Sequence[Extent]) -> dict[int, Extent]:
     """The smallest tile: what the vector code, and the packing before it, needs to run well."""
-    first, schedule = group[0].generic, schedule_for(group[0].generic, cpu)
     vectors = OVERLAP * schedule.lanes
     units: dict[int, Extent] = {
         max(loops, key=first.parallel.index): vectors
@@ -139,28 +139,31 @@ def _units(group: Group, sizes: Sequence[Extent], cpu: Cpu) -> dict[int, Extent]
     }
     if schedule.loop is None:
         return units
-    if is_contraction(first, cpu):
+    if schedule.kind == Kind.CONTRACTION:
         assert schedule.row_loop is not None
         height = larger(sizes[schedule.row_loop], 1)
-        even = ceil_divide(height, ceil_divide(height, PANEL_ROWS) * CONTRACTION_ROWS)
-        return {schedule.loop: schedule.wide_lanes, schedule.row_loop: even * CONTRACTION_ROWS}
-    units[schedule.loop] = COLUMN_BLOCK if first.reductions else vectors
-    if schedule.packed_rows > 1 and schedule.row_loop is not None:
+        even = ceil_divide(height, ceil_divide(height, PANEL_ROWS) * schedule.rows)
+        return {schedule.loop: schedule.unrolled_lanes, schedule.row_loop: even * schedule.rows}
+    units[schedule.loop] = (schedule.columns or COLUMN_BLOCK) if first.reductions else vectors
+    if schedule.kind == Kind.SHORT_ROWS and schedule.row_loop is not None:
         units[schedule.row_loop] = vectors
-    return units | dict.fromkeys(square_loops(first, cpu) or (), SQUARE)
+    return units | dict.fromkeys(schedule.squares or (), SQUARE)
 
 
-def _is_exact_sum(generic: Generic, cpu: Cpu) -> bool:
+def _is_exact_sum(generic: Generic, schedule: Schedule) -> bool:
     """Whether, in one piece, it would be rounded just once."""
-    total = accumulator_for(generic)
-    is_sum = total is not None and total.combiner == "arith.addf"
-    return is_sum and not scatter_of(generic) and not is_contraction(generic, cpu)
+    accumulator = accumulator_for(generic)
+    is_sum = accumulator is not None and accumulator.combiner == "arith.addf"
+    return is_sum and not scatter_of(generic) and schedule.kind != Kind.CONTRACTION
 
 
-def _may_be_cut(group: Group) -> bool:
-    """The rest of the group must be able to wait until the chunks are merged."""
+def _may_be_cut(group: Group, schedule: Schedule) -> bool:
+    """Whether a reduction may be cut into chunks. The rest of the group must be able to wait
+    until those are merged."""
     first = group[0].generic
-    total = accumulator_for(first)
-    if total is None or first.effects or any(member.inner for member in group[1:]):
+    accumulator = accumulator_for(first)
+    if accumulator is None or first.effects or schedule.kind == Kind.REDUCE_IN_ORDER:
         return False
-    return keeps_its_type(total) and shaped.is_contiguous(first.outputs[0].value.type)
+    if any(map(long_inner_loops, group[1:])):
+        return False
+    return accumulator.keeps_its_type and shaped.is_contiguous(first.outputs[0].value.type)

@@ -7,9 +7,8 @@ from linfuse.dialect.ir import shaped
 from linfuse.passes.analysis.accesses import may_alias
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.analysis.staging import stages_of
+from linfuse.passes.support.schedules import Schedule
 from linfuse.passes.targets.select_cpu import Cpu
-
-from .schedule import schedule_for
 
 STREAMS = "linfuse.streams"
 """On a generic that covers a tile: nothing in its task reads what it writes."""
@@ -22,11 +21,12 @@ MOST_WRITTEN = 1 << 30
 """The pool keeps no larger block. Fresh pages have just been zeroed, and so are in the cache."""
 
 
-def may_stream(generic: Generic, cpu: Cpu) -> bool:
-    """Work in place has read its lines anyway, and a store under a mask cannot."""
+def may_stream(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
+    """Work in place has read its cache lines anyway. A store under a mask cannot bypass the
+    cache, and a square writes too little of each row."""
     if "avx" not in cpu.features or generic.reductions or len(generic.outputs) != 1:
         return False
-    if schedule_for(generic, cpu).only_masked and not stages_of(generic):
+    if schedule.squares or (schedule.masked and not stages_of(generic)):
         return False
     return not any(may_alias(x.value, generic.outputs[0].value) for x in generic.live_inputs)
 

@@ -17,7 +17,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import AUXILIARY, IN_BOUNDS, MINOR
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 
-_MARKS = {AUXILIARY: True, IN_BOUNDS: True}
+_FLAGS = {AUXILIARY: True, IN_BOUNDS: True}
 
 
 def node_bits(sequence: ir.Value) -> int:
@@ -55,7 +55,7 @@ def tree(
 
         entries = if_else(is_read, [element], entry, lambda: [constant(0, element)])
         builder.write([Operand(output, tuple(range(len(rows) + 1)))])
-        table = builder.finish(entries, **_MARKS).result
+        table = builder.finish(entries, **_FLAGS).result
     return [
         shaped.extract_slice(table, [*[0] * len(rows), 1 << level], [*rows, 1 << level])
         for level in range(levels)
@@ -72,4 +72,4 @@ def samples(sequence: ir.Value, length: Expr, levels: Expr) -> ir.Value:
         rank = (builder.index(1) + 1).minimum((length >> shift) + 1)
         entry = shaped.extract(sequence, [(rank << shift).minimum(length) - 1])
         builder.write([Operand(output, (0, 1))])
-        return builder.finish([entry], **_MARKS, **{MINOR: True}).result
+        return builder.finish([entry], **_FLAGS, **{MINOR: True}).result

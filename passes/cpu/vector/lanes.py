@@ -28,7 +28,6 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import NODE
-from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.rewriting import (
     attributes_of,
     body_of,
@@ -36,7 +35,6 @@ from linfuse.passes.rewriting import (
     inputs_of,
     is_check,
     operations,
-    walk,
 )
 
 from .memory import Buffer
@@ -57,35 +55,6 @@ from .vectors import (
 Values = dict[ir.Value, Lane]
 
 _DIVISIONS = ("divsi", "divui", "remsi", "remui")
-
-
-def can_widen(generic: Generic, loop: int) -> bool:
-    """Whether the lanes of `loop` run the body's own loops in step."""
-    varies = generic.dependence
-    outside = {value for values in generic.inputs_of.values() for value in values}
-    for op in (
-        inner for outer in generic.ops for inner in (walk(outer) if len(outer.regions) else [outer])
-    ):
-        if op.name == "scf.for":
-            for bound in op.operands[:3]:
-                is_inner = bound not in outside and static_value(bound) is None
-                if is_inner or loop in varies.get(bound, ()):
-                    return False
-        elif op.name == "memref.dim":
-            if static_value(op.operands[1]) is None:
-                return False
-        elif not op.name.startswith(("arith.", "math.")) and op.name not in _WIDENED:
-            return False
-    return True
-
-
-_WIDENED = (
-    "linalg.index",
-    "memref.load",
-    "scf.if",
-    "scf.yield",
-    "func.call",
-)
 
 
 @dataclass(frozen=True)

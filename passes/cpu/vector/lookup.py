@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, bits_of, element_of, emit, int_type, select, unpacked
+from linfuse.dialect.builder import Expr, element_of, emit, int_type, select, unpacked
 from linfuse.passes.support.llvm import intrinsic
 from linfuse.passes.targets.select_cpu import Cpu
 
@@ -13,27 +13,10 @@ from .vectors import join, split, vector_type
 
 Part = TypeVar("Part")
 
-MAX_PERMUTES = 8
-"""Each permute reads one or two registers of the table, and a blend picks between two permutes.
-Beyond 8 permutes and 7 blends, a gather is faster."""
-
-
-def _permute_words(cpu: Cpu) -> int | None:
-    """How many 32-bit words of a table one permute reads."""
-    return 32 if "avx512f" in cpu.features else 8 if "avx2" in cpu.features else None
-
-
-def entries_in_registers(element: ir.Type, cpu: Cpu) -> int:
-    """The longest table that `lookup` reads faster than a gather."""
-    words = _permute_words(cpu)
-    if words is None or isinstance(element, ir.IndexType):
-        return MAX_PERMUTES
-    return 32 * words * MAX_PERMUTES // max(bits_of(element), 32)
-
 
 def lookup(table: Expr, positions: Expr, cpu: Cpu) -> Expr:
     """`table[positions]`, for vectors. A position out of range gives any value."""
-    element, lanes, words = element_of(table.type), positions.lanes or 1, _permute_words(cpu)
+    element, lanes, words = element_of(table.type), positions.lanes or 1, cpu.permute_words
     if words is None or isinstance(element, ir.IndexType):
         entries = unpacked(table)
         return _blend(

@@ -1,4 +1,4 @@
-"""Loads and stores for all lanes at once. The form of the addresses picks the instruction."""
+"""Loads and stores for all lanes at once. The pattern of the addresses picks the instruction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.passes.targets.select_cpu import CACHE_LINE, Cpu
 
-from .lookup import entries_in_registers, lookup
+from .lookup import lookup
 from .vectors import Lane, Ramp, add, is_uniform, scale, shuffle, split, to_vector, vector_type
 
 MAX_SPAN = 4
@@ -91,7 +91,7 @@ class Buffer:
         *row, last = position
         length, stride = self.type.shape[-1], self.strides[-1]
         is_table = all(map(is_uniform, row)) and isinstance(stride, int) and stride == 1
-        if is_table and 0 < length <= entries_in_registers(self.element, self.cpu):
+        if is_table and 0 < length <= self.cpu.entries_in_registers(self.element):
             table = self._load_run(self._address([*row, index(0)])[0], length)
             return lookup(table, to_vector(last, lanes), self.cpu)
         addresses = to_vector(offsets, lanes)

@@ -11,12 +11,12 @@ from linfuse.dialect.builder import Expr, Extent, fold, for_range, index, int_ty
 from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.common.fold_starts import start_of
+from linfuse.passes.analysis.starts import start_of
+from linfuse.passes.support.schedules import Schedule
 from linfuse.passes.targets.select_cpu import Cpu
 
 from .lanes import Lanes, Values
 from .memory import Buffer
-from .schedule import Schedule
 from .vectors import Lane, Ramp, integers
 
 Position = dict[int, Lane]
@@ -101,12 +101,12 @@ class Kernel:
     def over_vectors(
         self, at: Position, state: State, body: Step, start: Extent = 0, stop: Extent | None = None
     ) -> State:
-        """Calls `body` for whole vectors of the wide lanes, and for the rest in masked ones."""
-        loop, wide = self.schedule.loop, self.schedule.wide_lanes
+        """Calls `body` for whole unrolled vectors, and for the rest in masked ones."""
+        loop, wide = self.schedule.loop, self.schedule.unrolled_lanes
         if loop is None:
             return body(self.scalar, at, state)
         stop = self.sizes[loop] if stop is None else stop
-        if self.schedule.only_masked and not isinstance(stop, int):
+        if self.schedule.masked and not isinstance(stop, int):
             return self.masked_vectors(at, start, stop, state, body)
         whole = stop - (stop - start) % wide
         if not isinstance(whole, int) or whole:

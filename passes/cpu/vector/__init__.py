@@ -1,0 +1,1 @@
+"""How `vectorize` writes vector code: lanes, loads and stores, and each kind of reduction."""

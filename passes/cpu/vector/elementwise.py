@@ -1,0 +1,105 @@
+"""Vector code for generics that have no reduction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import permutations
+
+from linfuse.dialect.builder import Expr, Extent, for_range, if_else, index, select, when
+from linfuse.passes.cpu.scheduling.defaults import LONG_BODY
+from linfuse.passes.targets.select_cpu import CACHE_LINE
+
+from .kernel import Kernel, Position, stateless
+from .lanes import Lanes, Values
+from .vectors import Ramp, transposed
+
+LONG_ROW = 256
+"""From this length on, aligned stores pay for one more masked vector in each row."""
+
+
+def row_by_vectors(kernel: Kernel, at: Position) -> None:
+    """Runs the loop in the lanes. What does not change along it is computed before it, as LLVM
+    cannot move a load past the stores."""
+    generic, loop = kernel.generic, kernel.schedule.loop
+    known: Values = {}
+
+    def compute(lanes: Lanes, inner: Position) -> None:
+        kernel.store(lanes, inner, kernel.evaluate(lanes, inner, generic.yields, known))
+
+    if loop is None or generic.effects:
+        kernel.over_outputs(at, compute)
+        return
+    _, used = generic.needed(generic.yields)
+    fixed = [
+        value
+        for value, varies in generic.dependence.items()
+        if value in used and loop not in varies
+    ]
+    with when(index(kernel.sizes[loop]) > 0):  # A read need be valid only if there is an iteration.
+        known.update(zip(fixed, kernel.evaluate(kernel.scalar, at, fixed, {}), strict=True))
+        kernel.over_outputs(at, compute, _align(kernel, at, compute))
+
+
+def _align(kernel: Kernel, at: Position, compute: Callable[[Lanes, Position], None]) -> Extent:
+    """Computes a long row up to a cache line's start, from where stores may bypass the cache."""
+    generic, loop = kernel.generic, kernel.schedule.loop
+    assert loop is not None
+    output, width = generic.outputs[0], kernel.sizes[loop]
+    buffer = kernel.scalar.buffers[output.value]
+    if buffer.streams is None or generic.rank < 2 or generic.cost >= LONG_BODY:
+        return 0
+    if isinstance(width, int) and (width < LONG_ROW or width % CACHE_LINE == 0):
+        return 0
+    gap = buffer.misaligned(kernel.position(output, at | {loop: index(0)}))
+    head = select(index(width) >= LONG_ROW, gap, 0)
+    kernel.masked_vectors(at, 0, head, [], stateless(compute))
+    return head
+
+
+def short_rows(kernel: Kernel, at: Position) -> None:
+    """Several whole rows share a vector."""
+    schedule = kernel.schedule
+    loop, row_loop, rows = schedule.loop, schedule.row_loop, schedule.rows
+    assert loop is not None and row_loop is not None
+    width, height = kernel.generic.static_size(loop) or 1, kernel.sizes[row_loop]
+    lanes, whole = range(rows * width), height - height % rows
+    with for_range(0, whole, rows) as first:
+        inner = at | {
+            row_loop: Ramp(first, tuple(lane // width for lane in lanes)),
+            loop: Ramp(index(0), tuple(lane % width for lane in lanes)),
+        }
+        packed = replace(kernel.scalar, count=len(lanes))
+        kernel.store(packed, inner, kernel.evaluate(packed, inner, kernel.generic.yields, {}))
+    with for_range(whole, height) as row:
+        row_by_vectors(kernel, at | {row_loop: row})
+
+
+def transpose(kernel: Kernel, at: Position) -> None:
+    """The last block of a row or a column overlaps the one before, which saves the masks."""
+    loop, row_loop, side = kernel.schedule.loop, kernel.schedule.row_loop, kernel.schedule.lanes
+    assert loop is not None and row_loop is not None
+    height, width = index(kernel.sizes[row_loop]), index(kernel.sizes[loop])
+    lanes, ramp = replace(kernel.scalar, count=side), tuple(range(side))
+
+    def in_blocks() -> list[Expr]:
+        with for_range(0, height, side) as row, for_range(0, width, side) as column:
+            top, left = row.minimum(height - side), column.minimum(width - side)
+            down: Position = at | {row_loop: Ramp(top, ramp)}
+            places = (down | {loop: left + k} for k in ramp)
+            columns = [kernel.evaluate(lanes, place, kernel.generic.yields, {}) for place in places]
+            for k, line in enumerate(transposed([lanes.vector(x) for [x] in columns])):
+                kernel.store(lanes, at | {row_loop: top + k, loop: Ramp(left, ramp)}, [line])
+        return []
+
+    def one_by_one(outer: int, inner: int) -> list[Expr]:
+        with for_range(0, kernel.sizes[outer]) as i, for_range(0, kernel.sizes[inner]) as j:
+            place = at | {outer: i, inner: j}
+            values = kernel.evaluate(kernel.scalar, place, kernel.generic.yields, {})
+            kernel.store(kernel.scalar, place, values)
+        return []
+
+    def thin() -> list[Expr]:
+        across, down = (partial(one_by_one, *two) for two in permutations((row_loop, loop)))
+        return if_else(width >= side, [], across, down)
+
+    if_else(height.minimum(width) >= side, [], in_blocks, thin)

@@ -1,0 +1,1 @@
+"""What the host does in a program for a GPU, for the passes that keep it apart from kernels."""

@@ -1,0 +1,158 @@
+"""The attribute `linfuse.schedule` as a Python object. docs/compiler/cpu.md defines it.
+
+    linfuse.schedule = {kind = "reduce_along", loop = 1, lanes = 16, unroll = 4}
+
+linfuse keeps a copy of its own choice in `linfuse.default_schedule`. That is how a pass which
+changes a generic knows whether to keep the schedule, as the user's, or to let it be chosen again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from mlir import ir
+
+from linfuse.dialect.builder import attribute, int_type
+from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.rewriting import ancestors
+
+MAX_LANES = 256
+"""In all the vectors of one step. That is 4 registers of bytes, and any row below 16 elements
+fills whole registers within it. LLVM takes long to split a longer vector."""
+
+
+class Kind(StrEnum):
+    SCALAR = "scalar"
+    ELEMENTWISE = "elementwise"
+    SHORT_ROWS = "short_rows"
+    TRANSPOSE = "transpose"
+    REDUCE_ALONG = "reduce_along"
+    FIRST_HIT = "first_hit"
+    REDUCE_COLUMNS = "reduce_columns"
+    REDUCE_ACROSS = "reduce_across"
+    REDUCE_IN_ORDER = "reduce_in_order"
+    CONTRACTION = "contraction"
+    SCATTER = "scatter"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    kind: Kind
+    loop: int | None = None
+    """The loop that runs in the lanes of a vector."""
+    lanes: int = 1
+    unroll: int = 1
+    """Vectors in each step of the main loop. What is left over goes one vector at a time."""
+    masked: bool = False
+    """Whether to leave out the main loop, and run all vectors under masks. That halves the code."""
+    row_loop: int | None = None
+    """A second loop, of which several steps are taken at once."""
+    rows: int = 1
+    """Steps of `row_loop` that share a vector, or for a contraction, a tile of registers."""
+    columns: int | None = None
+    """Outputs that are reduced together."""
+    depth: int | None = None
+    """Steps of a contraction for which `pack` copies a panel. With None, it copies none."""
+    squares: tuple[int, int] | None = None
+    """Two loops that `pack` cuts into squares, in which the second runs along memory."""
+
+    @property
+    def unrolled_lanes(self) -> int:
+        return self.lanes * self.unroll
+
+
+_FIELDS = {
+    Kind.SCALAR: ("", "squares"),
+    Kind.ELEMENTWISE: ("loop lanes", "unroll masked squares"),
+    Kind.SHORT_ROWS: ("loop lanes row_loop rows", "squares"),
+    Kind.TRANSPOSE: ("loop lanes row_loop", "squares"),
+    Kind.REDUCE_ALONG: ("loop lanes", "unroll"),
+    Kind.FIRST_HIT: ("loop lanes", "unroll"),
+    Kind.REDUCE_COLUMNS: ("loop lanes columns", "unroll masked"),
+    Kind.REDUCE_ACROSS: ("loop lanes", "unroll masked"),
+    Kind.REDUCE_IN_ORDER: ("loop lanes", "unroll masked"),
+    Kind.CONTRACTION: ("loop lanes row_loop rows", "unroll depth"),
+    Kind.SCATTER: ("", "loop lanes"),
+}
+"""For each kind, the fields that it needs, and those that it may have."""
+
+_SIZES: dict[str, Sequence[int]] = {
+    "lanes": (2, 4, 8, 16, 32, 64, 128, MAX_LANES),
+    "unroll": (1, 2, 4, 8),
+    "rows": range(1, 65),
+    "columns": (MAX_LANES, 512, 1024, 2048, 4096),  # Whole vectors, and at most 64 KB of stack.
+    "depth": range(1, 8193),
+}
+
+_KINDS = {f'"{kind}"': kind for kind in Kind}
+_UNSET = Schedule(Kind.SCALAR)
+
+
+def as_attribute(schedule: Schedule) -> ir.Attribute:
+    needed, optional = map(str.split, _FIELDS[schedule.kind])
+    needed += [name for name in optional if getattr(schedule, name) != getattr(_UNSET, name)]
+    return attribute({name: getattr(schedule, name) for name in ("kind", *needed)})
+
+
+def read_schedule(op: ir.Operation) -> Schedule:
+    """Refuses one that is malformed. Whether it fits the generic is not looked at here."""
+    given = op.attributes[SCHEDULE]
+    if op.name != "linalg.generic":
+        raise InvalidIR(f"{SCHEDULE} must be on a linalg.generic, got {op.name}", op.location)
+
+    def refused(rule: str, got: ir.Attribute) -> InvalidIR:
+        return InvalidIR(f"{SCHEDULE}{rule}, got {got!s:.200}", op.location)
+
+    if not isinstance(given, ir.DictAttr) or "kind" not in given:
+        raise refused(' must be a dictionary with a kind, such as {kind = "scalar"}', given)
+    if (kind := _KINDS.get(str(given["kind"]))) is None:
+        raise refused(f": kind must be one of {', '.join(_KINDS)}", given["kind"])
+    needed, optional = map(str.split, _FIELDS[kind])
+    names = [name for name in needed + optional if name in given]
+    if names[: len(needed)] != needed or len(names) + 1 != len(given):
+        rule = f"needs {', '.join(needed) or 'no other field'}, and may have {', '.join(optional)}"
+        raise refused(f': the kind "{kind}" {rule}', given)
+
+    def number(name: str, value: ir.Attribute) -> int:
+        if not isinstance(value, ir.IntegerAttr) or value.type != int_type(64):
+            raise refused(f": {name} must be an integer of type i64", value)
+        if name in _SIZES and value.value not in (sizes := _SIZES[name]):
+            allowed = f"from 1 to {sizes[-1]}" if isinstance(sizes, range) else f"one of {sizes}"
+            raise refused(f": {name} must be {allowed}", value)
+        return int(value.value)
+
+    fields: dict[str, Any] = {}
+    for name, value in ((name, given[name]) for name in names):
+        if name == "masked":
+            if str(value) not in ("unit", "true"):
+                raise refused(": masked takes no value", value)
+            fields[name] = True
+        elif name == "squares":
+            if not isinstance(value, ir.ArrayAttr) or len(value) != 2:
+                raise refused(": squares must be two loops, such as [0, 1]", value)
+            fields[name] = tuple(number("each loop of squares", loop) for loop in value)
+        else:
+            fields[name] = number(name, value)
+    if (schedule := Schedule(kind, **fields)).unrolled_lanes > MAX_LANES:
+        raise refused(f": lanes times unroll must be at most {MAX_LANES}", given)
+    return schedule
+
+
+def is_overridden(op: ir.Operation) -> bool:
+    """Whether the user has written or changed its schedule. That names the generic's loops by
+    their numbers, so no pass may then merge, split or drop one."""
+    attributes = op.attributes
+    return SCHEDULE in attributes and (
+        DEFAULT_SCHEDULE not in attributes or attributes[DEFAULT_SCHEDULE] != attributes[SCHEDULE]
+    )
+
+
+def forget_default_schedule(changed: ir.Operation) -> None:
+    """For a pass that changes a generic, or an operation in its body, in place."""
+    for op in ancestors(changed):
+        if DEFAULT_SCHEDULE in op.attributes:
+            if SCHEDULE in op.attributes and not is_overridden(op):
+                del op.attributes[SCHEDULE]
+            del op.attributes[DEFAULT_SCHEDULE]
