@@ -101,8 +101,8 @@ class Lowered:
     def ir(self, stage: str = "linalg") -> str:
         """The text after a stage: "linalg" (as traced) or "fused", and then by the target.
 
-        For the CPU there are "vector", "llvm" and "asm". For a GPU there are "gpu", "nvvm", "ptx"
-        and "plan", the launch plan as JSON.
+        For the CPU there are "scheduled", "vector", "llvm" and "asm". For a GPU there are "gpu",
+        "nvvm", "ptx" and "plan", the launch plan as JSON.
         """
         on_cpu = self._target == "cpu"
         stages = ["linalg", *PIPELINES["cpu" if on_cpu else "cuda"], "asm" if on_cpu else "plan"]

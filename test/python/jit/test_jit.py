@@ -360,14 +360,14 @@ class TestLower:
         assert present in text
         assert absent not in text
 
-    @pytest.mark.parametrize("stage", ["linalg", "fused", "vector", "llvm"])
+    @pytest.mark.parametrize("stage", ["linalg", "fused", "scheduled", "vector", "llvm"])
     def test_each_stage_parses_back_and_continues(self, lowered, stage):
         f, x = lf.compile(lowered.ir(stage)), np.linspace(-1, 8, 101, dtype=np.float32)
         same(f(x, EDGES), encoded(x, EDGES))
         with pytest.raises(ValueError, match="position 1"):
             f(x, EDGES[::-1])
 
-    @pytest.mark.parametrize("stage", ["linalg", "fused", "vector", "llvm"])
+    @pytest.mark.parametrize("stage", ["linalg", "fused", "scheduled", "vector", "llvm"])
     def test_the_text_keeps_signs_layouts_and_several_kernels(self, stage):
         x, counts = np.uint8([200, 0, 3, 0, 255, 0])[::2], np.array([2, 0, 3])
         f = lf.jit(lambda x, counts: (lf.repeat(x, counts) // 2, lf.max(x)))
@@ -381,7 +381,7 @@ class TestLower:
         assert f.cache_info() == (0, 0)
 
     def test_an_unknown_stage_lists_the_known_ones(self, lowered):
-        with pytest.raises(ValueError, match=r"'linalg', 'fused', 'vector', 'llvm'.*'optimized'"):
+        with pytest.raises(ValueError, match=r"'linalg', 'fused', 'scheduled', .*'optimized'"):
             lowered.ir("optimized")
 
     @pytest.mark.parametrize(
