@@ -17,6 +17,7 @@ os.environ.update(
 
 import numpy as np
 import pytest
+from fixed_examples import ignore_constants_in_source
 from hypothesis import HealthCheck, settings
 from processes import run_python
 from shared_code import SharedCode
@@ -40,6 +41,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("linfuse")
+ignore_constants_in_source()
 
 SHARING_FOLDERS = {"adapters", "jit", "operators", "project", "tables"}
 """Their tests ask what a program computes. The others ask how it is compiled, loaded or freed."""

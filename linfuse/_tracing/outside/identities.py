@@ -57,6 +57,8 @@ class Identities:
     def scan(self, function: types.CodeType) -> None:
         for code in codes_in(function):
             self._state.compares_arrays |= not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
+            if dis.opmap["IS_OP"] not in code.co_code[::2]:
+                continue  # Most functions have no `is`, and disassembling one takes a millisecond.
             steps = list(dis.get_instructions(code))
             for k, (before, step) in enumerate(itertools.pairwise(steps)):
                 if step.opname != "IS_OP":

@@ -25,11 +25,17 @@ def fuzz(folder, *options):
     return python("-m", "fuzz", "--seed=0", f"--output={folder}", *options)
 
 
-@pytest.mark.parametrize("generator", ["traced", "handwritten", "effects"])
+PROGRAMS = {"traced": 17, "handwritten": 13, "effects": 5}
+"""What each generator tries in about 15 seconds. A count is the same on every machine."""
+
+
+@pytest.mark.parametrize("generator", PROGRAMS)
 def test_random_programs_agree_with_numpy(generator, tmp_path):
-    done = fuzz(tmp_path, "--generators", generator, "--minutes=0.28", "--shrink-minutes=1")
+    options = f"--generators={generator}", f"--programs={PROGRAMS[generator]}", "--shrink-minutes=1"
+    done = fuzz(tmp_path, *options)
     assert done.returncode == 0, done.stdout + done.stderr
     programs, trials = map(int, re.findall(rf"^\w+: (\d+) {generator}$", done.stdout, re.M))
+    assert programs == PROGRAMS[generator]
     assert trials > 10 * programs, "the oracle refuses nearly everything"
     if generator == "effects":
         [compared] = map(int, re.findall(r"(\d+) compared", done.stdout))
@@ -46,6 +52,7 @@ def test_a_fault_can_still_be_planted(name):
     "name",
     [pytest.param(name, marks=[pytest.mark.large] * (name != "vectorize")) for name in FAULTS],
 )
+@pytest.mark.costly
 def test_a_planted_fault_is_found_and_its_script_shows_it(name, tmp_path):
     options = "--backends=host", "--minutes=30", "--shrink-minutes=0.03"
     done = fuzz(tmp_path, f"--plant={name}", *options)

@@ -182,21 +182,16 @@ def test_the_right_arguments_are_accepted(name):
     lf.jit(lambda given: eager(name)(**right | given)).lower(traced)
 
 
-def all_parameters():
-    """A sample tries each name of a parameter on the three encoders and on one other operator."""
-    for door in (eager, jitted):
-        for name in dialect.__all__:
-            for parameter in parameters_of(getattr(lf, name)):
-                marks = pytest.mark.sampled(
-                    one_in=len(dialect.__all__), group=(door.__name__, parameter)
-                )
-                if name in ("one_hot", "repeat", "bucketize"):
-                    marks = ()
-                if parameter != "out":
-                    yield pytest.param(name, parameter, door, marks=marks)
-
-
-@pytest.mark.parametrize(("name", "parameter", "door"), list(all_parameters()))
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [
+        (name, parameter)
+        for name in dialect.__all__
+        for parameter in parameters_of(getattr(lf, name))
+        if parameter != "out"
+    ],
+)
+@pytest.mark.parametrize("door", [eager, jitted])
 def test_operators(door, name, parameter):
     wrong = {
         k: v for k, v in WRONG[parameter].items() if k not in RIGHT_HERE.get((name, parameter), ())

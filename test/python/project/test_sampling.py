@@ -1,14 +1,19 @@
 """The sample of cases that a run draws, on a small suite of its own."""
 
 import collections
+import importlib
 import os
 import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import sampling
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from paths import SUPPORT
 
 SUITE = """
@@ -37,19 +42,24 @@ def test_few(n): ...
 @pytest.mark.slow
 def test_slow(n): ...
 
+@pytest.mark.parametrize("n", range(5))
+@pytest.mark.costly
+def test_costly(n): ...
+
 @pytest.mark.large
 def test_large(): ...
 
 def test_loop(some_of):
     print("loop over", some_of(range(30), one_in=10))
 """
-SIZE, TOTAL = 1 + (40 + 4 + 5) + 4 + 1 + 1 + 1, 1 + 120 + 20 + 3 + 20 + 1 + 1
+SIZE = 1 + (40 + 4 + 5) + 4 + 1 + 1 + 1 + 1
+TOTAL = 1 + 120 + 20 + 3 + 20 + 5 + 1 + 1
 
 # Each process runs pytest for several lists of arguments, since starting one takes the most time.
 RUNS = """
 import sys, pytest
 for arguments in sys.argv[1:]:
-    pytest.main(["-p", "sampling", "-q", "-rA", *arguments.split()])
+    pytest.main(["-p", "sampling", "-q", "-rA", "--assert=plain", *arguments.split()])
     print("\\f")
 """
 
@@ -58,7 +68,7 @@ for arguments in sys.argv[1:]:
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
     (folder / "test_suite.py").write_text(SUITE)
-    (folder / "pytest.ini").write_text("[pytest]\nmarkers =\n sampled\n slow\n large\n")
+    (folder / "pytest.ini").write_text("[pytest]\nmarkers =\n sampled\n costly\n slow\n large\n")
     environment = os.environ | {"PYTHONPATH": str(SUPPORT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
     def run(*argument_lists):
@@ -72,6 +82,7 @@ def run(tmp_path_factory):
     return run
 
 
+@pytest.mark.costly
 def test_seeds_in_a_row_run_every_case_and_equally_many(run):
     full, *samples = run("--full", *(f"--seed={k}" for k in range(77, 77 + sampling.SLOW_ONE_IN)))
     assert len(full.cases) == TOTAL - 1
@@ -124,3 +135,24 @@ def test_the_default_seed_is_the_commits(tmp_path, monkeypatch):
     assert sampling.seed_of_commit(tmp_path) == 0xABCDE
     monkeypatch.setenv("PATH", str(tmp_path))
     assert sampling.seed_of_commit(tmp_path) == 0
+
+
+def test_hypothesis_examples_do_not_depend_on_what_is_imported(monkeypatch):
+    def examples():
+        found = []
+
+        @settings(max_examples=100)
+        @given(st.integers())
+        def note(number):
+            found.append(number)
+
+        note()
+        return found
+
+    before = examples()
+    # Not in tmp_path: Hypothesis passes over a file whose path looks like a test's.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "many_numbers.py").write_text(f"NUMBERS = {list(range(10**6, 10**6 + 5000))}")
+        monkeypatch.syspath_prepend(folder)
+        importlib.import_module("many_numbers")
+        assert examples() == before

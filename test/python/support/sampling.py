@@ -18,8 +18,11 @@ SAMPLED_ONE_IN = 5
 SIMULATED_ONE_IN, OLDER_CPU_ONE_IN = 10, 8
 """For the cases that the fixtures `target` and `cpu` add to a test."""
 
+COSTLY_ONE_IN = 5
+"""For a test that is marked `costly`, of those cases that would run without the mark."""
+
 SLOW_ONE_IN = 20
-"""For a test that is marked `slow`. Most runs then have none of them."""
+"""For a test that is marked `slow`, in the same way."""
 
 
 def seed_of_commit(folder):
@@ -72,17 +75,18 @@ class _Ring:
 
 
 def _ring_of(item):
-    test = item.nodeid.partition("[")[0]
-    if item.get_closest_marker("slow"):
-        return _Ring(f"{test} slow", SLOW_ONE_IN)
+    test, rarity = item.nodeid.partition("[")[0], 1
+    for name, one_in in (("costly", COSTLY_ONE_IN), ("slow", SLOW_ONE_IN)):
+        if item.get_closest_marker(name):
+            test, rarity = f"{test} {name}", one_in
     if _is_on_second_target(item):
-        return _Ring(f"{test} simulated", SIMULATED_ONE_IN)
+        return _Ring(f"{test} simulated", SIMULATED_ONE_IN * rarity)
     if _is_on_older_cpu(item):
-        return _Ring(f"{test} older", OLDER_CPU_ONE_IN)
+        return _Ring(f"{test} older", OLDER_CPU_ONE_IN * rarity)
     if mark := item.get_closest_marker("sampled"):
         one_in, group = mark.kwargs.get("one_in", SAMPLED_ONE_IN), mark.kwargs.get("group", "")
-        return _Ring(f"{test} {group}", one_in, at_least_one=True)
-    return _Ring(test, 1)
+        return _Ring(f"{test} {group}", one_in * rarity, at_least_one=rarity == 1)
+    return _Ring(test, rarity)
 
 
 def _drawn(items, seed):

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import traceback
 from dataclasses import dataclass
 
 import numpy as np
+from fixed_examples import ignore_constants_in_source
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 import linfuse as lf
@@ -63,7 +65,7 @@ class Failure(Exception):
         checks = [f"subject.check({sizes}, seed={k})\n" for k, sizes in enumerate(self.trials)]
         module, name = self.checker.__module__, self.checker.__name__
         return (
-            f"{comment}#\n# Run this with the project's test/python on PYTHONPATH.\n"
+            f"{comment}#\n# Run this with the project's test/python/support on PYTHONPATH.\n"
             "import numpy as np\n"
             "from fuzz.inputs import constant\n"
             f"from {module} import {name}\n"
@@ -130,6 +132,9 @@ class Campaign:
         """Of programs with effects: how many were compared, and how many rightly refused."""
         for target in ("cpu", "cuda-sim"):  # What is loaded now, no child need load.
             lf.jit(lambda x: lf.sum(lf.exp(x)), target=target)(np.ones(2))
+        ignore_constants_in_source()
+        # A child's garbage collector would visit each object, and so copy the page that holds it.
+        gc.freeze()
 
     def _run(self, generator, case, backend):
         return run(case, GENERATORS[generator][1], backend, self._shapes, self._prepare)
