@@ -43,7 +43,8 @@ def first_reused(op: ir.Operation) -> int | None:
 
 
 def spread_empty_tensors(function: ir.Operation) -> None:
-    """After CSE, all kernels of one shape start from one `tensor.empty`, and may share a buffer."""
+    """Gives every MAX_LINKS kernels a `tensor.empty` of their own. After CSE, all of one shape
+    start from the same, which upstream analyses as one long chain."""
     uses: Counter[tuple[ir.Value, ir.Block]] = Counter()
     latest: dict[tuple[ir.Value, ir.Block], ir.Value] = {}
     for op in walk(function, *_INSERTIONS, *_ON_LAST_OPERANDS):
@@ -58,7 +59,7 @@ def spread_empty_tensors(function: ir.Operation) -> None:
 
 
 def cut_chains(function: ir.Operation) -> bool:
-    """Whether any was long enough."""
+    """Puts a copy after every MAX_LINKS updates of a buffer. Returns whether it put any."""
     links: dict[ir.Value, int | None] = {}
 
     def links_before(value: ir.Value, user: ir.Operation) -> int | None:

@@ -22,7 +22,7 @@ _VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor
 _BUFFERS = ("linalg.generic", "scf.", "tensor.concat", "tensor.insert", "tensor.pad")
 
 Temporaries = dict[ir.Value, bool]
-"""Each with whether only a small part of it is read."""
+"""The temporaries behind a value, each with whether only a small part of it is read."""
 
 
 def true_rank(value: ir.Value) -> int:
@@ -58,7 +58,7 @@ def _makes_an_array(op: ir.Operation) -> bool:
 
 
 def is_heavy(generic: Generic, held: Temporaries) -> bool:
-    """Whether storing its results would let go of enough."""
+    """Whether storing the generic's results would free much more memory than those take."""
     results = list(generic.op.results)
     rank = max(map(true_rank, results), default=0)
     weights = (

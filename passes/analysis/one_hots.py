@@ -63,7 +63,7 @@ def one_hots_in(generic: Generic) -> list[OneHot]:
 
 
 def _whole_numbers(type: ir.Type) -> int:
-    """How many, from 0, a type holds."""
+    """How many whole numbers, counting from 0, a type holds exactly."""
     if isinstance(type, ir.FloatType):
         return 1 << {"bf16": 8, "f16": 11, "f32": 24, "f64": 53}[str(type)]
     return 1 << bits_of(type) - 1

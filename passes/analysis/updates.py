@@ -33,7 +33,7 @@ def updates_of(entry: ir.Operation) -> dict[int, ir.Value]:
 
 
 def written_arguments(entry: ir.Operation) -> list[ir.Value]:
-    """Of an entry on buffers."""
+    """The arguments that an entry on buffers writes."""
     arguments = list(body_of(entry).arguments)
     attributes = value_attributes(entry, "arg_attrs", len(arguments))
     return [argument for argument, own in zip(arguments, attributes, strict=True) if WRITTEN in own]

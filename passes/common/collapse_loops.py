@@ -4,6 +4,8 @@ Vectors then cross the ends of short rows:
 
     generic (i, j) ins(%x : memref<?x3xf32>)     ->     %flat = memref.collapse_shape %x
                                                         generic (i) ins(%flat : memref<?xf32>)
+
+A generic whose schedule the user has written keeps its loops.
 """
 
 from collections.abc import Collection

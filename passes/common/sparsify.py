@@ -112,7 +112,7 @@ class _Rule:
             check(depth <= hot.capacity, ValueError, message, depth, hot.capacity)
         is_sum, type = accumulator.combiner == "arith.addf", accumulator.term.type
 
-        # A scatter keeps no wider total by itself, and float32 would stop counting at 2**24.
+        # A scatter has no wider accumulator of its own, and float32 would stop counting at 2**24.
         wide = ir.F64Type.get() if is_sum and not self.gathers else type
         on = known_values(generic, hot, True).get(accumulator.term)
         if counts := wide != type and isinstance(on, int | float) and 0 < abs(on) < math.inf:

@@ -71,18 +71,18 @@ def tile(module: ir.Operation) -> None:
     upstream(module, "cse")  # A group knows its buffers by their values.
     schedule = functools.cache(lambda generic: schedule_of(generic, cpu))
     for group in tile_groups(module, lambda generic: schedule(generic).kind == Kind.CONTRACTION):
-        first, spent = group[0].generic, [member.generic.op for member in group]
-        with before(spent[-1]):
+        first, replaced = group[0].generic, [member.generic.op for member in group]
+        with before(replaced[-1]):
             tasks = tasks_for(group, schedule(first))
             if not tasks.steps and covers(1, tasks.chunks):
                 continue
             _free_afterwards(group)
             if covers(1, tasks.chunks):
                 streams = len(group) == 1 and may_stream(first, schedule(first), cpu)
-                spent += _in_tiles(group, tasks, streams)
+                replaced += _in_tiles(group, tasks, streams)
             else:
                 _in_chunks(group, tasks)
-        for op in spent:
+        for op in replaced:
             op.erase()
     for loop in walk(module, "scf.forall"):
         with before(loop):
@@ -116,7 +116,7 @@ def _windows(group: Group, tasks: Tasks) -> Iterator[tuple[list[Window], Expr | 
 
 
 def _free_afterwards(group: Group) -> None:
-    """The members all move to where the last one is."""
+    """Moves deallocations behind the group, whose members all move to where the last one is."""
     first, last = group[0].generic.op, group[-1].generic.op
     for op in list(takewhile(lambda op: op != last, following(first))) if first != last else ():
         if op.name == "memref.dealloc":
@@ -124,7 +124,8 @@ def _free_afterwards(group: Group) -> None:
 
 
 def _in_tiles(group: Group, tasks: Tasks, streams: bool) -> list[ir.Operation]:
-    """Gives the operations that freed and made the temporaries which have shrunk."""
+    """Runs the group in tasks. Returns the allocations and deallocations of the temporaries that
+    have shrunk to a tile, for the caller to erase."""
     written = (output.value for member in group for output in member.generic.outputs)
     private = [buffer for buffer in written if len(group) > 1 and _is_private(buffer, group)]
     tiles: dict[ir.Value, ir.Value] = {}

@@ -6,6 +6,8 @@
 Upstream's pass has no cost model that Python can set: it would repeat a search for each column
 of a matmul, and stops at any value that is used twice. This one decides for the whole graph,
 and then builds each kernel once, so its time is linear in the program.
+
+A generic whose schedule the user has written takes in its producers, but is itself stored.
 """
 
 from dataclasses import dataclass, field

@@ -1,6 +1,8 @@
 """`emit-ptx`: compiles the kernels with LLVM's NVPTX back end, which links libdevice in.
 
-gpu.module @kernels { llvm.func ... }     ->     module attributes {linfuse.ptx = "..."}
+    gpu.module @kernels { llvm.func ... }     ->     module attributes {linfuse.ptx = "..."}
+
+The driver compiles that text for the GPU at hand.
 """
 
 from mlir import ir

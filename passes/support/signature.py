@@ -16,7 +16,7 @@ Failures = list[dict[str, Any]]
 
 
 def signature_of(entry: ir.Operation) -> dict[str, Any]:
-    """All but the failures."""
+    """The entry's signature, without the failures that later passes find."""
     return {
         "version": ABI_VERSION,
         "arguments": _describe(entry, "arg_attrs", list(body_of(entry).arguments)),

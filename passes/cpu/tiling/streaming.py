@@ -32,7 +32,7 @@ def may_stream(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
 
 
 def streams(generic: Generic) -> Expr | None:
-    """Whether this call should, or None if none should."""
+    """The run-time condition under which its stores bypass the cache, or None if they never do."""
     if STREAMS not in generic.op.attributes:
         return None
     written = _whole_bytes(generic.outputs[0].value)

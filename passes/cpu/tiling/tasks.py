@@ -33,7 +33,8 @@ ENOUGH_TASKS = 64
 """A reduction with fewer tasks than this is cut into chunks."""
 
 LEAST_CHUNKS_OF_A_SUM = 16
-"""Each partial sum is rounded. With fewer, those errors come near a pairwise sum's."""
+"""A float sum is not cut into fewer chunks than this. Each chunk's result is rounded, and with a
+few large chunks those errors would come near those of NumPy's pairwise sum."""
 
 MAX_PARTIALS = 1 << 18
 """Elements in the partial results of all chunks. One thread merges them, from its L2 cache."""
@@ -42,7 +43,7 @@ STEPS_FOR_A_PARTIAL = 64
 """The least work behind each partial result, so that merging stays a small part of the whole."""
 
 SCATTER_COST = 48
-"""Of one scalar update."""
+"""The cost of one scalar update, in the units of `cost_of`."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def tasks_for(group: Group, schedule: Schedule) -> Tasks:
 
 
 def _count(sizes: Sequence[Extent]) -> Extent:
-    """A product to divide by."""
+    """The product, but at least 1, so that one can divide by it."""
     return larger(product(sizes), 1)
 
 
@@ -119,7 +120,7 @@ def _bounded_sizes(generic: Generic) -> list[Extent]:
 
 
 def _cost(generic: Generic, rows: Sequence[int]) -> Extent:
-    """Of one step of the loops `rows`."""
+    """The cost of one step of the loops `rows`, with all the loops inside them."""
     sizes, stages, scatter = _bounded_sizes(generic), stages_of(generic), scatter_of(generic)
     staged = [] if scatter else [value for values in stages.values() for value in values]
     operands = generic.live_inputs + ([] if generic.reductions else generic.outputs)
@@ -151,7 +152,7 @@ def _units(first: Generic, schedule: Schedule, sizes: Sequence[Extent]) -> dict[
 
 
 def _is_exact_sum(generic: Generic, schedule: Schedule) -> bool:
-    """Whether, in one piece, it would be rounded just once."""
+    """Whether it is a float sum that is rounded just once, unless it is cut into chunks."""
     accumulator = accumulator_for(generic)
     is_sum = accumulator is not None and accumulator.combiner == "arith.addf"
     return is_sum and not scatter_of(generic) and schedule.kind != Kind.CONTRACTION

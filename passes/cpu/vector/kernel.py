@@ -34,7 +34,7 @@ class Kernel:
 
     @contextmanager
     def outer_loops(self) -> Iterator[Position]:
-        """The parallel loops that the schedule has no plan for."""
+        """Plain loops for the parallel loops that the schedule does not name."""
         planned = (self.schedule.loop, self.schedule.row_loop)
         with ExitStack() as loops:
             yield {

@@ -22,10 +22,11 @@ MAX_SPLITS = 1024
 """One block merges an output's partial totals, with a few for each thread."""
 
 SHORT_REDUCTION = 1024
-"""One that is known to have at most this many steps is compiled without a second kernel."""
+"""A reduction that is known to have at most this many steps gets no second kernel."""
 
 NO_LANE = 1 << 58
-"""Past the last strip of any loop, and small enough to be multiplied by a strip's width."""
+"""The lane of a thread that has no work. It lies past the last strip of any loop, and is small
+enough to be multiplied by a strip's width."""
 
 STRIPS_FOR_EACH_SPLIT = 8
 """The least work for a thread that is worth a second kernel."""

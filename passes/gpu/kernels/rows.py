@@ -14,7 +14,7 @@ from .strips import Body, Strip, count_of
 from .threads import BLOCK, Block, barrier, launch
 
 TYPICAL_WIDTH = 4
-"""Of a strip, for choosing one team size for all that a row goes through."""
+"""Steps in a typical strip. One size of team must serve all the generics of a row group."""
 
 
 def by_steps(loop: ir.Operation) -> None:
@@ -43,7 +43,8 @@ def by_teams(loop: ir.Operation) -> None:
 
 
 def _longest_row(loop: ir.Operation) -> Expr:
-    """The steps of the loop's largest generic. Copies are asked, and left for `clean_up`."""
+    """The steps of the loop's largest generic. The sizes are read from a copy of the loop's body,
+    whose unused rest `clean_up` removes."""
     mapping, longest = {body_of(loop).arguments[0]: index(0).value}, index(1)
     for op in operations(body_of(loop))[:-1]:
         copy = clone(op, mapping)

@@ -33,7 +33,8 @@ Position = dict[int, Expr]
 """The counter of each loop."""
 
 MAX_UNROLLED_OPS = 512
-"""A body is copied for each step of a strip. Above this, it is not memory that limits it."""
+"""A body is copied for each step of a strip. One that costs more than this is limited by its
+arithmetic, so wider loads would gain nothing."""
 
 MAX_STRIP_LOOPS = 4
 """Each step of a strip carries through all its loops, which beyond this costs more than loads."""
