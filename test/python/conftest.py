@@ -28,8 +28,6 @@ from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
 from linfuse.runtime.llvm.api import missing_host_features
 
-pytest_plugins = ["sampling"]
-
 pytest.register_assert_rewrite("gpu_support", "ranking", "reference", "twice")
 
 # An example may compile, which is slow, and every run must try the same ones.

@@ -59,6 +59,7 @@ def test_nothing_is_computed_at_once(call):
     assert isinstance(call(da.ones((8, 2), chunks=4).map_blocks(never, meta=X[:0, :0])), da.Array)
 
 
+@pytest.mark.costly
 def test_bucketize():
     x = da.from_array(X, (250, 2))
     wanted = np.searchsorted(EDGES, X, "right")
@@ -103,6 +104,7 @@ def test_searchsorted_by_rows():
 
 
 @pytest.mark.parametrize("axis", [-1, 0, 1])
+@pytest.mark.sampled
 def test_one_hot(axis):
     lazy = lf.one_hot(da.from_array(IDS, (4, 2)), 5, da.from_array(np.array(7.0)), -1, axis)
     assert_same(computed(lazy), np.moveaxis(np.eye(5, dtype="float32")[IDS] * 8 - 1, -1, axis))
@@ -144,10 +146,12 @@ def test_repeat_with_empty_blocks_and_beside_an_unknown_size():
         lambda x: lf.quantile_bucketize(x, 3, elementwise=True),
     ],
 )
+@pytest.mark.sampled
 def test_one_row_among_empty_blocks(call):
     assert_same(computed(call(da.from_array(IDS[:1], ((0, 1, 0), 2)))), call(IDS[:1]))
 
 
+@pytest.mark.costly
 def test_arguments_count_as_they_were_at_the_call():
     edges, count, x = EDGES.copy(), np.array(2), da.from_array(IDS, 3)
     lazy = lf.repeat(lf.one_hot(lf.bucketize(x, edges), 4, count), count, 0)
@@ -239,6 +243,7 @@ def test_buckets_line_up_with_an_array_that_dask_draws_anew_each_time(epsilon):
 
 
 @pytest.mark.parametrize("name", ["x", "weights"])
+@pytest.mark.sampled
 def test_other_values_on_a_second_reading_are_refused(name, rng):
     given = dict.fromkeys(["x", "weights"], da.ones(8, chunks=4))
     given[name] = given[name].map_blocks(lambda block: rng.random(4), meta=np.zeros(0))
@@ -250,6 +255,7 @@ def test_other_values_on_a_second_reading_are_refused(name, rng):
 
 
 @pytest.mark.parametrize(("epsilon", "is_weighted"), [(None, False), (0, False), (0, True)])
+@pytest.mark.sampled
 def test_blocks_are_not_held_from_one_pass_to_the_next(epsilon, is_weighted):
     made, most = [], 0
 
@@ -286,6 +292,7 @@ def run_script(text, folder, **environment):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.costly
 def test_a_task_leaves_the_pool_alone(tmp_path):
     script = """
         import os, dask.array as da, numpy as np, linfuse as lf
@@ -299,6 +306,7 @@ def test_a_task_leaves_the_pool_alone(tmp_path):
     assert run_script(script, tmp_path, LINFUSE_NUM_THREADS="3") == ["0", "2"]
 
 
+@pytest.mark.costly
 def test_two_worker_processes_give_the_single_process_result(tmp_path):
     script = """
         import os, dask, dask.array as da, numpy as np, linfuse as lf

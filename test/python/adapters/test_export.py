@@ -413,15 +413,8 @@ def test_a_long_sum_of_sizes_is_not_nested(tmp_path, monkeypatch):
     assert_serves(lf.load(tmp_path / "f"), jitted, *arrays)
 
 
-def pytest_generate_tests(metafunc):
-    is_full = metafunc.config.getoption("full")
-    if "entry" in metafunc.fixturenames:
-        entries = [entry for entry in TABLE if entry.name != "unstack"]  # That pins a size.
-        metafunc.parametrize("entry", entries[:: 1 if is_full else 100], ids=lambda each: each.name)
-    if "model" in metafunc.fixturenames:
-        metafunc.parametrize("model", NAMES if is_full else ["encoder"])
-
-
+@pytest.mark.parametrize("model", NAMES)
+@pytest.mark.sampled(one_in=len(NAMES))
 def test_a_paddle_model_is_exported(exported, tmp_path, model):
     with np.load(MODELS / f"{model}.npz") as records:
         batches = [sample(model, rows) for rows in records]
@@ -433,6 +426,12 @@ def test_a_paddle_model_is_exported(exported, tmp_path, model):
         assert_like_paddle(loaded(**inputs), outputs)
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [entry for entry in TABLE if entry.name != "unstack"],  # That pins a size.
+    ids=lambda entry: entry.name,
+)
+@pytest.mark.sampled(one_in=80)
 def test_an_operator_is_exported_for_the_sizes_that_jit_takes(exported, entry, rng):
     rank = max(min(entry.ranks), min(2, max(entry.ranks)))
     kinds = entry.kinds.replace("f", "") if entry.name.startswith("bitwise") else entry.kinds

@@ -24,7 +24,8 @@ from linfuse._paddle import ops  # noqa: F401 (It fills the table.)
 from linfuse._paddle.program import read_program
 from linfuse._paddle.rules import RULES
 
-SLOW = {"attention"}  # Runs with --full. Other models have each of its operators.
+# Other models have each of the operators of "attention".
+CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name == "attention")) for name in NAMES]
 
 
 @functools.cache
@@ -38,11 +39,9 @@ def check(model, name, rows):
     assert_like_paddle(model(*inputs.values()), outputs)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 @pytest.mark.sampled
 def test_three_batch_sizes_give_paddles_outputs_and_compile_once(name, request):
-    if name in SLOW and not request.config.getoption("full"):
-        pytest.skip("needs --full")
     model = shared(name)
     check(model, name, 2)
     compiles = model.cache_info().compiles
@@ -59,8 +58,8 @@ def test_ranges_agree_to_the_bit():
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-def test_on_the_simulator(simulator, request):
-    for name in NAMES if request.config.getoption("full") else ["encoder"]:
+def test_on_the_simulator(simulator, some_of):
+    for name in some_of(NAMES, one_in=len(NAMES)):
         model = lf.load_paddle(MODELS / name, target="cuda-sim")
         for rows in (2, 5, 11):
             check(model, name, rows)

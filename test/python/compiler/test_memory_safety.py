@@ -61,7 +61,7 @@ def check_at_run_time_and_folded(function, a, b):
 
 @pytest.mark.parametrize("divisor", [0, -1])
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
-@pytest.mark.sampled
+@pytest.mark.sampled(one_in=16)
 def test_integer_divisions_that_would_trap(dtype, divisor):
     limits, divisor = np.iinfo(dtype), np.array(divisor).astype(dtype)
     a, b = pairs([7, limits.min, limits.max, 0], [divisor, 0, limits.max, limits.min], dtype)

@@ -159,9 +159,8 @@ def test_long_arithmetic_on_sizes(name):
         assert jitted(np.zeros(shape, int)) == program(np.zeros(shape, int))
 
 
-def test_a_guard_on_the_sum_of_many_sizes(request):
-    if not request.config.getoption("full"):
-        pytest.skip("runs with --full")
+@pytest.mark.slow
+def test_a_guard_on_the_sum_of_many_sizes():
     choose = lf.jit(lambda xs: xs[0][0] + (sum(x.shape[0] for x in xs) > 2000))
     arrays = [np.zeros(2)] * 1000
     assert [choose(arrays) for _ in range(4)] == [0] * 4

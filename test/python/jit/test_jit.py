@@ -361,6 +361,7 @@ class TestLower:
         assert absent not in text
 
     @pytest.mark.parametrize("stage", ["linalg", "fused", "scheduled", "vector", "llvm"])
+    @pytest.mark.sampled
     def test_each_stage_parses_back_and_continues(self, lowered, stage):
         f, x = lf.compile(lowered.ir(stage)), np.linspace(-1, 8, 101, dtype=np.float32)
         same(f(x, EDGES), encoded(x, EDGES))
@@ -368,6 +369,7 @@ class TestLower:
             f(x, EDGES[::-1])
 
     @pytest.mark.parametrize("stage", ["linalg", "fused", "scheduled", "vector", "llvm"])
+    @pytest.mark.sampled
     def test_the_text_keeps_signs_layouts_and_several_kernels(self, stage):
         x, counts = np.uint8([200, 0, 3, 0, 255, 0])[::2], np.array([2, 0, 3])
         f = lf.jit(lambda x, counts: (lf.repeat(x, counts) // 2, lf.max(x)))

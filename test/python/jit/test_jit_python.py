@@ -100,6 +100,7 @@ def test_a_jitted_function_pickles():
     assert_array_equal(pickle.loads(pickle.dumps(lf.jit(operator.neg)))(FLOATS), -FLOATS)
 
 
+@pytest.mark.costly
 def test_a_scripts_function_is_pickled_for_another_run_of_the_script(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -136,12 +137,14 @@ def test_a_pickle_from_another_process_opens():
     assert_array_equal(negated(FLOATS), -FLOATS)
 
 
+@pytest.mark.costly
 def test_copies_at_the_highest_rank():
     x = np.arange(2).reshape((1,) * 63 + (2,))
     assert lf.repeat(x, 2, axis=0).ravel().tolist() == [0, 1, 0, 1]
     assert lf.tile(x, (1,) * 63 + (2,)).ravel().tolist() == [0, 1, 0, 1]
 
 
+@pytest.mark.costly
 def test_a_fork_while_another_thread_compiles():
     script = """
 import os, signal, threading, numpy as np, linfuse as lf

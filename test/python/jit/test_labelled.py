@@ -45,6 +45,7 @@ def agrees(text, *arguments):
         "t = s.copy(); u = t; t += 1; t[t > 5] = 0; u, isinstance(s, pd.Series)",
     ],
 )
+@pytest.mark.sampled
 def test_a_series(text, target):
     agrees(text, SERIES)
 
@@ -57,6 +58,7 @@ def test_a_series(text, target):
         "(s @ np.ones(2)).mean(), (s - MEANS).sum(), s.fillna(s.mean()), s[t > 2].mean()",
     ],
 )
+@pytest.mark.costly
 def test_a_frame(text):
     agrees(text, FRAME, FRAME["a"])
 
@@ -65,6 +67,7 @@ def test_a_frame(text):
 @pytest.mark.parametrize(
     "text", ["s > 0.1, s == 0.1", "s * 3, -s, s + s", "(s + s)[1:] * 2, (s / 3) * 0.1 > 0.01"]
 )
+@pytest.mark.sampled
 def test_each_column_computes_in_its_own_dtype(text, library):
     columns = {"a": np.float32([0.1, 0.3]), "b": np.array([0.1, 0.3]), "c": np.int8([100, -128])}
     if library is pl:
@@ -80,10 +83,12 @@ def test_each_column_computes_in_its_own_dtype(text, library):
         "t = s.copy(); t *= s; t += 1; t[0] = s[1]; t",
     ],
 )
+@pytest.mark.costly
 def test_a_matrix(text):
     agrees(text, MATRIX)
 
 
+@pytest.mark.costly
 def test_polars_and_nullable_columns():
     for column in (pl.Series([1.0, 3, 8]), pd.Series([1.0, 3, 8], dtype="Float64")):
         got = lf.jit(function("(s - s.mean()) / s.std()"))(column)
@@ -99,6 +104,7 @@ def test_polars_and_nullable_columns():
         "s // 0, s % (s - s), s.fillna(0) * 2, s.copy() * 2",
     ],
 )
+@pytest.mark.costly
 def test_a_columns_dtype_follows_what_is_done_to_it(text):
     agrees(text, pd.DataFrame({"a": [0.5, 1.5, 2.5], "b": np.int8([100, 100, 3]), "c": [1, 2, 3]}))
 
@@ -110,6 +116,7 @@ NARROW = pd.DataFrame({"a": np.int8([100, -3]), "b": np.float32([0.1, np.nan]), 
     "text",
     ["s.clip(0, 120.0) * 2", "s.clip(-1000, 1000) * 2", "s.cumsum() > 0.1", "s.cumprod() * 2"],
 )
+@pytest.mark.sampled
 def test_clip_and_running_totals_keep_each_columns_dtype(text):
     agrees(text, NARROW)
     agrees(text, NARROW["a"])
@@ -123,6 +130,7 @@ def test_clip_and_running_totals_keep_each_columns_dtype(text):
         "s.round(1) > 0.1, s.fillna(0.1) + 0, s.round(1) + 0",
     ],
 )
+@pytest.mark.sampled
 def test_division_and_rounding_keep_each_columns_dtype(text):
     agrees(text, NARROW)
 
@@ -177,6 +185,7 @@ def test_a_series_is_made_of_an_array_as_without_jit(library):
     assert weights[0] == 0
 
 
+@pytest.mark.costly
 def test_an_exported_function_refuses_columns_that_it_would_widen(tmp_path):
     mixed = FRAME.astype({"a": "f4"})
     lf.jit(function("s > 0.1")).export(tmp_path / "f", FRAME)
@@ -188,6 +197,7 @@ def test_an_exported_function_refuses_columns_that_it_would_widen(tmp_path):
     assert_alike(lf.load(tmp_path / "g")(mixed), np.digitize(mixed, [2]))
 
 
+@pytest.mark.costly
 def test_an_exported_function_computes_in_the_dtypes_of_its_examples_columns(tmp_path):
     f = function("s * 2, s > 0.1, (s - s.mean()) / s.std()")
     lf.jit(f).export(tmp_path / "f", NARROW)
@@ -246,6 +256,7 @@ def test_what_would_differ_is_refused(text, arguments, message):
         lf.jit(function(text))(*arguments)
 
 
+@pytest.mark.costly
 def test_an_exported_function_keeps_the_meaning(tmp_path):
     lf.jit(function("s.std()")).export(tmp_path / "f", SERIES)
     assert_alike(lf.load(tmp_path / "f")(SERIES), SERIES.std())
@@ -313,6 +324,7 @@ def test_iterating_over_a_matrix_follows_its_rows():
         assert f(np.ones((rows, 2)).view(np.matrix)).tolist() == [[rows, rows]]
 
 
+@pytest.mark.costly
 def test_an_exported_function_takes_another_library_only_if_the_code_is_the_same(tmp_path):
     array, series = np.arange(4.0), pd.Series(np.arange(4.0))
     lf.jit(lambda s: lf.bucketize(s * 2, [3.0])).export(tmp_path / "same", array)

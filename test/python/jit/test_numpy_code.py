@@ -23,6 +23,7 @@ def test_an_encoder_in_plain_numpy_is_one_kernel(target):
     assert len(lf.jit(encode).lower(X, edges).kernels) == 1
 
 
+@pytest.mark.costly
 def test_numpys_ways_to_pass_arguments():
     def program(x):
         out = np.empty_like(x, subok=False)
@@ -141,6 +142,7 @@ for got, want in zip(lf.jit(program)(x), program(x), strict=True):
 """
 
 
+@pytest.mark.costly
 def test_scipy_and_scikit_learn():
     """In a process of its own, as SciPy reads the variable when it is imported."""
     environment = os.environ | {"SCIPY_ARRAY_API": "1"}

@@ -345,6 +345,7 @@ def test_a_formula_on_mlir_values_subscripts_an_array():
     assert lf.compile(module)(X).tolist() == [4, 4, 4]
 
 
+@pytest.mark.costly
 def test_an_operator_and_a_formula():
     known = world()
     define = "@lf.operator\ndef gained(x):\n return model(x)"
@@ -409,6 +410,7 @@ class TestEffects:
             "return x * D.setdefault('made', np.arange(3.0))",
         ],
     )
+    @pytest.mark.sampled
     def test_what_it_changes_the_next_call_sees(self, body):
         def scenario(jit):
             known = world(f"def f(x):\n {body}")
@@ -500,6 +502,7 @@ def test_a_constant_is_neither_copied_nor_compared():
     assert np.shares_memory(found.code.captured[0], table) and not found.state.inputs
 
 
+@pytest.mark.costly
 def test_export_stores_the_values_of_its_moment(tmp_path):
     known = world()
     f = lf.jit(eval("lambda x: model(x) + W[x.argmin()]", known))

@@ -126,11 +126,13 @@ def test_an_array_with_traced_values_no_longer_serves_python():
         ("np.clip(x.astype(int), -1, 2**63), x.astype(int) / 2**64 * k", [1]),
     ],
 )
+@pytest.mark.sampled
 def test_numbers_keep_their_meaning(text, values):
     f = function(f"return {text}", "x, k")
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in values * 3])
 
 
+@pytest.mark.costly
 def test_a_number_as_a_sentinel(tmp_path):
     missing = -1.5
 
@@ -157,6 +159,7 @@ def test_a_sentinel_that_only_a_default_holds():
     twice(lambda jit: [g(X, k) for g in [jit(f)] for k in (1.0, missing, float("-1.5"))])
 
 
+@pytest.mark.costly
 def test_two_numbers_that_are_one_object(tmp_path):
     f = function("return x if a is b else x * a - b", "x, a, b")
     pairs = [
@@ -226,6 +229,7 @@ def test_an_is_about_other_things_costs_nothing():
     agrees(function("return np.where(x > 2, np.True_, x.dtype.type is np.float64)"), X)
 
 
+@pytest.mark.costly
 def test_a_file_cannot_tell_a_sentinel_from_an_equal_number(tmp_path):
     f = function("return x * (lo is np.nan and hi is not np.nan)", "x, lo, hi")
     with pytest.raises(TypeError, match="tests lo or hi by `is`"):
@@ -267,6 +271,7 @@ def test_a_returned_dict_from_outside_keeps_its_class():
     twice(scenario)
 
 
+@pytest.mark.costly
 def test_a_returned_dict_keeps_its_class(tmp_path):
     @lf.jit
     def f(x):
@@ -376,10 +381,12 @@ class TestLongLists:
         ],
         ids=["floats", "ints", "mixed", "rows", "scalars"],
     )
+    @pytest.mark.sampled
     def test_they_stay_lists(self, numbers):
         text = "return np.asarray(x), np.array(x[1:9]), np.array(x[:2] * 2), x[-1], len(x + x)"
         agrees(function(f"{text}, isinstance(x, list), isinstance(x[0], int)"), numbers, calls=1)
 
+    @pytest.mark.costly
     def test_their_length_compiles_nothing(self):
         f = function("return np.searchsorted(np.sort(x), 70.5)")
         twice(lambda jit: [g(list(range(n))) for g in [jit(f)] for n in (70, 80, 90)], compiles=1)

@@ -81,6 +81,7 @@ UPDATES = [
 
 
 @pytest.mark.parametrize("text", UPDATES)
+@pytest.mark.sampled
 def test_an_update(text, target):
     agrees(statement(text), GRID)
 
@@ -417,6 +418,7 @@ class TestExport:
         with pytest.raises(ValueError, match=r"updates counts, so .*read-only"):
             loaded(GRID.copy(), np.broadcast_to(0, 10), True)
 
+    @pytest.mark.costly
     def test_updates_reach_the_caller(self, tmp_path):
         lf.jit(program).export(tmp_path / "f", GRID.copy(), np.zeros(10, int), True)
         self.check(pickle.loads(pickle.dumps(lf.load(tmp_path / "f"))))
@@ -484,6 +486,7 @@ def test_an_update_in_ir(target):
         lambda total, u, i: np.append(total[:50], np.cumsum(u * i)[::9000] * 2),
     ],
 )
+@pytest.mark.costly
 def test_fusion_does_not_multiply_memory(step):
     def f(u):
         total = u
@@ -527,6 +530,7 @@ def test_a_0d_array_is_updated_in_place_and_a_scalar_is_not(made):
     "update",
     ["np.maximum(x, e, out=x)", "x += e", "x[:] = e", "x[1:] += e", "np.add.at(x, [0], e)"],
 )
+@pytest.mark.sampled
 def test_a_slice_of_an_array_that_an_update_shows_to_be_empty(update, target):
     text = f"e = np.zeros((1, 0)); {update}; a = x.T[..., 0]; b = x[1]; x[1:] += x[:-1]"
     agrees(statement(text), np.ones((3, 0)))
@@ -534,6 +538,7 @@ def test_a_slice_of_an_array_that_an_update_shows_to_be_empty(update, target):
 
 @pytest.mark.parametrize("update", ["x += e", "x[:] = e + x", "x = x.copy(); x -= e"])
 @pytest.mark.parametrize("end", ["x[:, 4:5] = 7", "a = x[:, 4:] * 2", "x[1:, 2:][:, 2:] += 1"])
+@pytest.mark.sampled
 def test_a_slice_at_the_end_of_an_axis_whose_size_an_update_shows(update, end, target):
     text = f"e = np.arange(4.0); {update}; {end}; x[:, 1:] = x[:, :-1]"
     agrees(statement(text), np.ones((3, 4)))

@@ -68,13 +68,13 @@ def check_binary_operators(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.sampled
+@pytest.mark.sampled(one_in=13)
 def test_binary_operators(dtype, rng):
     check_binary_operators(rng, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("int8"), *FLOATS[:3]], ids=str)
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_binary_operators_on_each_cpu(cpu, dtype, rng):
     check_binary_operators(rng, dtype)
 
@@ -86,6 +86,7 @@ def test_unary_operators(dtype, rng):
     check_operators(UNARY, x)
 
 
+@pytest.mark.costly
 def test_maximum_and_minimum(cpu, rng):
     def extremes(xp, pairs):
         names = "maximum", "minimum"
@@ -99,6 +100,7 @@ def test_maximum_and_minimum(cpu, rng):
     check(extremes, pairs)
 
 
+@pytest.mark.costly
 def test_python_operators():
     names = "add sub mul truediv floordiv mod pow and_ or_ xor lt le gt ge eq ne".split()
     fixed = np.int32([3, 1, 2, 5])
@@ -115,7 +117,7 @@ def test_python_operators():
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.sampled
+@pytest.mark.sampled(one_in=13)
 def test_promotion_of_each_pair_of_dtypes(dtype):
     x = reference.edge_values(dtype)[:, None]
     others = {other.name: reference.edge_values(other) for other in DTYPES}
@@ -166,6 +168,7 @@ def test_two_python_numbers():
 
 
 @pytest.mark.parametrize(("dtype", "number"), [("int8", 128), ("uint8", -1), ("int64", 2**63)])
+@pytest.mark.sampled
 def test_a_python_int_outside_the_dtype(dtype, number):
     """As in NumPy, arithmetic refuses it, and comparison and division do not."""
     x = reference.edge_values(dtype)
@@ -200,6 +203,7 @@ def test_a_negative_integer_power_is_refused():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.sampled
 def test_float_powers(dtype, rng):
     x = np.array([-inf, -4, -1, -0.0, 0, 0.25, 1, 16, inf, nan], dtype)
     exponents = np.array([-inf, -1, 0, 0.5, 2, 3, inf, nan], dtype)
@@ -358,6 +362,7 @@ def test_exp_and_log_of_special_values(dtype):
     assert_same(lf.log(x), np.array([nan, nan, -inf, -inf, 0, inf, nan], dtype))
 
 
+@pytest.mark.costly
 def test_exp_and_log_of_integers_are_floats():
     def both(xp, ones):
         return {x.dtype.name: xp.exp(xp.log(x)) for x in ones}

@@ -109,6 +109,7 @@ def test_it_fuses_and_vectorizes():
     assert len(lowered.kernels) == 1 and "vector.store" in lowered.ir("vector")
 
 
+@pytest.mark.costly
 def test_a_long_formula():
     total = lf.compute(3, lambda i: sum((i + k for k in range(1200)), start=B[i]))
     assert_same(total, by_python((3,), lambda i: B[i] + np.float32(1200 * i + sum(range(1200)))))
@@ -122,6 +123,7 @@ def test_outside_jit_it_reads_the_arrays_of_the_moment(target):
         assert_same(got, np.repeat(a, 2, 1) * scale + B)
 
 
+@pytest.mark.costly
 def test_generic(target):
     def program(a, b):
         maps = [lambda i, k: (i, k), lambda i, k: 2 * k + 1, lambda i, k: i]

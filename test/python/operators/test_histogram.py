@@ -12,6 +12,7 @@ X, EDGES = np.array([0.1, 0.2, 0.3, 1.5]), np.array([0, 1, 2])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "float16"])
+@pytest.mark.sampled
 def test_narrow_weights_are_widened(dtype):
     is_float = dtype == "float16"
     top = int((np.finfo if is_float else np.iinfo)(dtype).max)
@@ -29,6 +30,7 @@ def test_narrow_weights_are_widened(dtype):
         ("uint64", [2**63, 2**63 - 2, 1, 2**64 - 1]),
     ],
 )
+@pytest.mark.sampled
 def test_64_bit_totals_are_exact_up_to_their_limits(dtype, weights):
     totals, _ = lf.histogram(X, EDGES, weights=np.array(weights, dtype))
     assert_same(totals, np.array([sum(weights[:3]), weights[3]], dtype))

@@ -30,6 +30,7 @@ def test_a_number_gives_a_vector():
 
 
 @pytest.mark.parametrize("shape", [(), (19,), (5, 18), (3, 1, 4), (3, 2, 4, 2, 3, 5)], ids=str)
+@pytest.mark.sampled
 def test_every_axis(shape, rng):
     def encode(library, indices):
         axes = {-len(shape) - 1, *range(-min(len(shape) + 1, 2), len(shape) + 1)}
@@ -71,6 +72,7 @@ def test_results_of_many_tasks(length, depth, rng):
     assert_same(lf.one_hot(indices, depth), (indices[:, None] == np.arange(depth)).astype("f4"))
 
 
+@pytest.mark.costly
 def test_every_result_dtype(cpu, rng):
     def encode(library, indices):
         on = {dtype: 1 if dtype == np.bool else 9 for dtype in DTYPES}
@@ -80,6 +82,7 @@ def test_every_result_dtype(cpu, rng):
     assert_all_same(lf.jit(functools.partial(encode, lf))(indices), encode(reference, indices))
 
 
+@pytest.mark.costly
 def test_an_index_of_any_dtype_is_compared_as_a_number(cpu):
     """Nothing wraps, is cut to 32 bits or is rounded, and a fraction or NaN lights nothing."""
 
@@ -128,6 +131,7 @@ def test_constant_values_are_selected_and_never_blended():
         (np.float64(1 + 2**-11 + 2**-40), np.uint8(200), "float16"),
     ],
 )
+@pytest.mark.sampled
 def test_values_are_cast_to_dtype(on, off, dtype):
     indices = np.array([1, 0, 5])
     want = reference.one_hot(indices, 2, on, off, dtype=dtype)

@@ -24,6 +24,7 @@ def arrays(draw, shape=shapes, dtype=dtypes):
 
 @settings(max_examples=8)
 @given(st.data(), arrays(), st.integers(1, 70), dtypes)
+@pytest.mark.costly
 def test_one_hot(data, indices, depth, dtype):
     on, off = (data.draw(arrays(st.just(()), st.just(dtype))) for _ in range(2))
     arguments = indices, depth, on, off, data.draw(st.integers(-1, indices.ndim)), dtype
@@ -32,6 +33,7 @@ def test_one_hot(data, indices, depth, dtype):
 
 @settings(max_examples=8)
 @given(st.data(), arrays())
+@pytest.mark.costly
 def test_repeat(data, x):
     axis = data.draw(st.sampled_from([*range(-x.ndim, x.ndim), None]))
     length = x.size if axis is None else x.shape[axis]
@@ -42,6 +44,7 @@ def test_repeat(data, x):
 
 @settings(max_examples=8)
 @given(arrays(), arrays(st.tuples(st.integers(0, 1500))), st.booleans(), st.booleans())
+@pytest.mark.costly
 def test_bucketize(x, boundaries, out_int32, right):
     arguments = x, reference.in_order(boundaries), out_int32, right
     assert_same(lf.bucketize(*arguments), reference.bucketize(*arguments))

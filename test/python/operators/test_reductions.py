@@ -85,6 +85,7 @@ def test_lengths_around_the_vector_widths(cpu, dtype, rng):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_layouts(layout, rng):
     function, x = (
         reductions(["sum"], [0, 1, None]),
@@ -114,7 +115,7 @@ def test_no_elements(shape):
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:1] + FLOATS[2:], ids=str)
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_nan_and_infinity_in_any_lane(cpu, dtype):
     function = reductions(["sum", "max", "min"], [0, 1])
     reduce = compiled(function)
@@ -130,6 +131,7 @@ def test_a_sum_that_overflows_is_infinite(dtype):
     assert_same(lf.sum(np.full(100, np.finfo(dtype).max / 4, dtype)), np.array(inf, dtype))
 
 
+@pytest.mark.costly
 def test_a_float32_sum_does_not_stall():
     ones = np.broadcast_to(np.float32(1), (2**24 + 2**20, 2))
     assert_same(lf.sum(ones, axis=0), np.float32([2**24 + 2**20] * 2))
@@ -143,6 +145,7 @@ def test_a_16_bit_sum_rounds_once(dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("mean", [0, 10])
+@pytest.mark.sampled
 def test_sums_are_as_accurate_as_numpys_pairwise_ones(cpu, dtype, mean, rng):
     x = rng.normal(mean, 1, (40, 10_000)).astype(dtype)
     exact = np.array([math.fsum(row) for row in x.tolist()])
@@ -152,6 +155,7 @@ def test_sums_are_as_accurate_as_numpys_pairwise_ones(cpu, dtype, mean, rng):
     assert np.abs(across - exact).mean() <= allowed
 
 
+@pytest.mark.costly
 def test_softmax_and_variance(cpu, rng):
     def statistics(library, x):
         weights = library.exp(x - library.max(x, axis=1, keepdims=True))
@@ -202,6 +206,7 @@ def test_matmul_around_the_register_tile(cpu, dtype, rng):
         assert_same(multiply(a, b), product(a, b), (rows, depth, columns))
 
 
+@pytest.mark.costly
 def test_matmul_of_constant_matrices(cpu, rng):
     weights = [small(rng, (7, columns), "float32") for columns in (1, 3, 16, 70)]
 
@@ -228,6 +233,7 @@ def test_matmul_of_constant_matrices(cpu, rng):
     ],
     ids=str,
 )
+@pytest.mark.sampled
 def test_matmul_of_vectors_and_batches(shapes, rng):
     a, b = (small(rng, shape, "float32") for shape in shapes)
     assert_same(lf.matmul(a, b), product(a, b))
@@ -250,6 +256,7 @@ def test_matmul_dtypes(dtypes, rng):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_matmul_layouts(layout, rng):
     a, b = (LAYOUTS[layout](small(rng, shape, "float32")) for shape in ((8, 33), (33, 70)))
     assert_same(lf.matmul(a, b), product(a, b))
@@ -266,6 +273,7 @@ def test_a_long_matmul_is_as_accurate_as_numpys(cpu, rng):
     assert np.abs(lf.jit(lambda a, b: a @ b)(a, b) - exact).mean() <= np.abs(a @ b - exact).mean()
 
 
+@pytest.mark.costly
 def test_two_layers(cpu, rng):
     def network(library, x, w, bias, v):
         return library.maximum((x * 2) @ w + bias, 1) @ v.T
@@ -292,6 +300,7 @@ def test_matmul_of_shapes_that_do_not_match(shapes, message):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.sampled
 def test_a_product_that_sums_over_nothing_has_no_negative_zero(dtype):
     a, b = np.array([-0.0, -1], dtype), np.array([1, 0], dtype)
     assert_same(lf.einsum("i,i->i", a, b), np.zeros(2, dtype))

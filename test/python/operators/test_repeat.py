@@ -27,6 +27,7 @@ def test_a_count_for_each_element():
 
 
 @pytest.mark.parametrize("shape", [(), (19,), (3, 18), (2, 1, 0), (2, 3, 2, 4, 3, 2)], ids=str)
+@pytest.mark.sampled
 def test_every_axis(shape):
     def spread(library, x):
         axes = [None, *(range(-len(shape), len(shape)) or (0, -1))]
@@ -37,7 +38,7 @@ def test_every_axis(shape):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_constant_counts_around_the_vector_widths(cpu, dtype, rng):
     def spread(library, x):
         return {count: library.repeat(x, count) for count in (0, 1, 2, 3, 5, 8, 15, 16, 17, 65)}
@@ -67,6 +68,7 @@ def test_a_count_from_a_size():
     assert_same(lf.jit(lambda x: lf.repeat(x, x.shape[1] - 2, 0))(x), np.repeat(x, 2, 0))
 
 
+@pytest.mark.costly
 def test_every_dtype(cpu, rng):
     def spread(library, arrays, counts):
         same = {f"{name} by 3": library.repeat(x, 3) for name, x in arrays.items()}
@@ -95,6 +97,7 @@ def test_counts_known_at_run_time(cpu, rng):
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
+@pytest.mark.sampled
 def test_counts_along_every_axis(axis, rng):
     for x in numbered(5, 4, 19), numbered(3, 0, 2):
         counts = rng.integers(0, 4, x.size if axis is None else x.shape[axis])
@@ -102,6 +105,7 @@ def test_counts_along_every_axis(axis, rng):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(bool), *INTEGERS], ids=str)
+@pytest.mark.sampled
 def test_the_total_does_not_wrap_in_the_counts_dtype(dtype, rng):
     counts = rng.integers(0, 256 if dtype.kind == "u" else 128, 1200).astype(dtype)
     assert_same(
@@ -109,6 +113,7 @@ def test_the_total_does_not_wrap_in_the_counts_dtype(dtype, rng):
     )
 
 
+@pytest.mark.costly
 def test_counts_that_are_constant_or_computed():
     def spread(library, x):
         return {
@@ -191,6 +196,7 @@ def test_tile_lays_whole_copies_side_by_side():
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 17), (2, 1, 3), (0, 2)], ids=str)
+@pytest.mark.sampled
 def test_tile_pads_the_shorter_of_shape_and_reps(shape):
     def tiles(library, x):
         all_reps = [(), 0, 1, 3, (2, 1), (1, 2), (0, 2), (2, 3, 2), (1, 1, 1, 1), (2, 1, 3, 2)]
@@ -209,6 +215,7 @@ def test_tile_around_the_vector_widths(cpu, rng):
 
 
 @pytest.mark.parametrize("reps", [50, [20, 2], np.array([2, 30])], ids=repr)
+@pytest.mark.sampled
 def test_forms_of_reps(reps):
     assert_same(lf.tile(GRID, reps), np.tile(GRID, reps))
 
@@ -229,6 +236,7 @@ def test_bad_reps(reps, error):
         lf.tile(GRID, reps)
 
 
+@pytest.mark.costly
 def test_a_tiling_that_cannot_fit():
     with pytest.raises(MemoryError):
         lf.tile(GRID, (1 << 32, 1 << 32))

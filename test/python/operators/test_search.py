@@ -30,6 +30,7 @@ def test_defaults_are_left_and_int64():
 @pytest.mark.parametrize(
     ("right", "want"), [(False, [[0, 0, 1], [2, 4, 5]]), (True, [[0, 1, 1], [4, 5, 5]])]
 )
+@pytest.mark.sampled
 def test_sides_and_result_dtypes(right, want, out_int32):
     want = np.array(want, "int32" if out_int32 else "int64")
     assert_same(lf.bucketize(X, BOUNDARIES, out_int32, right, "buckets"), want)
@@ -52,6 +53,7 @@ def test_a_python_number_is_not_rounded_to_the_boundaries_dtype():
 
 
 @pytest.mark.parametrize("shape", [(0,), (1,), (3, 0), (2, 3, 1, 4, 2, 5)], ids=str)
+@pytest.mark.sampled
 def test_the_result_has_the_shape_of_x(shape, rng):
     x = reference.small(rng, shape, "float32")
     assert_same(lf.bucketize(x, BOUNDARIES), np.searchsorted(BOUNDARIES, x))
@@ -63,7 +65,7 @@ COUNTS = sorted(
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_every_bucket_for_each_size_class(cpu, dtype, rng):
     search = compiled(both_sides)
     for count in COUNTS:
@@ -76,6 +78,7 @@ def test_every_bucket_for_each_size_class(cpu, dtype, rng):
         assert_all_same(search(x, boundaries), want, count)
 
 
+@pytest.mark.costly
 def test_code_for_many_boundaries_is_right_for_few(rng):
     search = compiled(both_sides)
     for count in reversed(COUNTS):
@@ -84,6 +87,7 @@ def test_code_for_many_boundaries_is_right_for_few(rng):
         assert_all_same(search(x, boundaries), both_sides(reference, x, boundaries), count)
 
 
+@pytest.mark.costly
 def test_constant_boundaries(cpu, rng):
     tables = [
         np.sort(reference.small(rng, n, "float32", 50)) for n in (0, 1, 2, 8, 40, 1024, 20_000)
@@ -97,6 +101,7 @@ def test_constant_boundaries(cpu, rng):
 
 
 @pytest.mark.parametrize("count", [1, 20, 1500])
+@pytest.mark.sampled
 def test_numbers_of_values_around_the_vector_widths(cpu, count, rng):
     search, boundaries = compiled(both_sides), np.sort(rng.standard_normal(count))
     for length in LENGTHS:
@@ -105,7 +110,7 @@ def test_numbers_of_values_around_the_vector_widths(cpu, count, rng):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.sampled
+@pytest.mark.sampled(one_in=13)
 def test_every_pair_of_dtypes_compares_exactly(dtype):
     """On the values where a common dtype would round or wrap, with zeros, infinities and NaN."""
 
@@ -128,6 +133,7 @@ def test_every_pair_of_dtypes_compares_exactly(dtype):
     ],
     ids=lambda pair: "-".join(map(str, pair)),
 )
+@pytest.mark.sampled
 def test_hard_pairs_of_dtypes_on_both_sides(cpu, dtypes):
     x, boundaries = map(reference.edge_values, dtypes)
     assert_all_same(compiled(both_sides)(x, boundaries), both_sides(reference, x, boundaries))
@@ -171,6 +177,7 @@ def test_boundaries_as_a_list():
     assert_same(lf.bucketize(X, [0, 10]), np.int64([[0, 0, 0], [1, 2, 2]]))
 
 
+@pytest.mark.costly
 def test_a_search_under_a_broadcast(cpu, rng):
     """It is computed once for a strip of values, and not for each element of the result."""
 
@@ -199,6 +206,7 @@ def test_boundaries_computed_in_the_same_function():
         search(X, BOUNDARIES, -2)
 
 
+@pytest.mark.costly
 def test_unsorted_boundaries_name_the_first_offending_position(cpu):
     search = lf.jit(lambda x, b: lf.bucketize(x, b))
     for count in (2000, 65, 17, 2):
@@ -240,6 +248,7 @@ def test_bad_arguments_of_bucketize(arguments, error, name):
         lf.bucketize(**{"x": X, "sorted_sequence": BOUNDARIES} | arguments)
 
 
+@pytest.mark.costly
 def test_searchsorted_takes_lists_and_defaults_to_left():
     assert_same(
         lf.searchsorted([[0, 4, 8], [1, 2, 3]], [[4, 9], [4, 1]]), np.int64([[1, 3], [3, 0]])
@@ -247,7 +256,7 @@ def test_searchsorted_takes_lists_and_defaults_to_left():
 
 
 @pytest.mark.parametrize("batch", [(3,), (2, 3)], ids=str)
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_batches(cpu, batch, rng):
     def search(library, sequences, values):
         return {side: library.searchsorted(sequences, values, side) for side in ("left", "right")}
@@ -268,6 +277,7 @@ def test_batches_with_sizes_of_0_and_1(shapes, rng):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+@pytest.mark.sampled
 def test_sorter(dtype, rng):
     count = min(np.iinfo(dtype).max + 1, 300)
     sequence, values = rng.random(count), rng.random(50)
@@ -287,6 +297,7 @@ def test_sorter_in_batches(rng):
         assert_same(lf.searchsorted(*arguments), reference.searchsorted(*arguments))
 
 
+@pytest.mark.costly
 def test_an_unsorted_sequence_gives_some_position(cpu, rng):
     search = lf.jit(lambda sequence, values: lf.searchsorted(sequence, values))
     for count in (5, 100, 1024, 5000):

@@ -21,6 +21,7 @@ def check(function, *arrays):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.sampled
 def test_reshape_reads_in_c_order(layout):
     def reshapes(library, x):
         shapes = [-1, 120, (24, 5), (4, -1), (5, 6, 4), (2, 2, -1, 3), (1, 4, 1, 6, 5, 1)]
@@ -115,6 +116,7 @@ def test_bad_shapes(shape, error):
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 18, 17), (2, 1, 0)], ids=str)
+@pytest.mark.sampled
 def test_every_permutation(shape):
     def permutations(library, x):
         orders = itertools.permutations(range(len(shape)))
@@ -128,6 +130,7 @@ def test_permute_dims_of_rank_6_with_negative_axes():
     assert_same(lf.permute_dims(x, axes), np.permute_dims(x, axes))
 
 
+@pytest.mark.costly
 def test_transposes_of_every_dtype(cpu, rng):
     arrays = {dtype.name: reference.random_bits(rng, (67, 35), dtype) for dtype in DTYPES}
     got = lf.jit(lambda arrays: {name: x.T for name, x in arrays.items()})(arrays)
@@ -155,6 +158,7 @@ def test_bad_axes(axes, error):
         lf.permute_dims(numbered(2, 3), axes)
 
 
+@pytest.mark.costly
 def test_new_axes():
     keys = np.s_[None, :, ...], np.s_[:, None], np.s_[..., None], np.s_[None, :, None, :, None]
     keys += None, ..., np.s_[:], np.s_[:, ..., None, :], ()

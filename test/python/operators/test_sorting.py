@@ -10,6 +10,7 @@ LENGTHS = [2, 3, 63, 64, 65, 127, 128, 129, 193, 255, 256, 257, 513, 1025, 5000]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint64"])
+@pytest.mark.costly
 def test_argsort_is_stable_at_any_length(target, rng, dtype):
     """Keys and positions of one width once shared a buffer."""
     argsort = lf.jit(lf.argsort)
@@ -19,6 +20,7 @@ def test_argsort_is_stable_at_any_length(target, rng, dtype):
             assert_same(argsort(keys), np.argsort(keys, stable=True))
 
 
+@pytest.mark.costly
 def test_top_k_for_any_k(target, rng):
     """It skips the pieces of a merge that lie past k."""
     smallest = lf.jit(lambda x, k: lf.top_k(x, k, mode="smallest"))
@@ -38,6 +40,7 @@ def test_long_running_sums(target, rng):
         assert_same(totals, np.cumsum(x, axis))
 
 
+@pytest.mark.costly
 def test_a_running_sum_of_what_a_parallel_loop_wrote(target):
     def program(x):
         return np.cumsum(np.repeat(x[0], x[1])), np.cumsum(np.cumsum(x, 1), 0), np.sort(x).cumsum(1)

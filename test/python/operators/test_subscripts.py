@@ -54,11 +54,13 @@ def check_key(key):
     assert_same(added, want)
 
 
+@pytest.mark.costly
 def test_any_subscript(request):
     count = 300 if request.config.getoption("full") else 12
     settings(max_examples=count)(given(KEYS)(check_key))()
 
 
+@pytest.mark.costly
 def test_any_subscript_on_the_simulator(request, simulator):
     count = 100 if request.config.getoption("full") else 3
     settings(max_examples=count)(given(KEYS)(check_key))()
@@ -144,6 +146,7 @@ def test_bad_values():
         lf.jit(lambda x: x.at[0].set(2**40))(X)
 
 
+@pytest.mark.costly
 def test_assignment_changes_the_callers_array():
     def program(x, i):
         y = x * 2
@@ -175,6 +178,7 @@ def test_assignment_changes_the_callers_array():
         lambda x: np.einsum("i...->...i", x),
     ],
 )
+@pytest.mark.sampled
 def test_a_view_and_its_base_see_each_others_changes(view):
     def program(x):
         part = view(x)
@@ -230,6 +234,7 @@ def test_a_scatter_visits_one_row_for_each_step():
     assert_same(assigned, i[::-1])
 
 
+@pytest.mark.costly
 def test_a_size_that_depends_on_the_data_is_like_any_other(target):
     def program(xp, x):
         kept = x[x % 3 == 0]

@@ -80,7 +80,7 @@ def lowered(text, target):
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="the reference is long double")
 @each_dtype
-@pytest.mark.sampled
+@pytest.mark.costly
 def test_each_function_is_accurate_and_calls_no_library(cpu, target, dtype, request):
     """A wrong NaN, infinity or sign of zero counts as an infinite error."""
     count = 5000 if request.config.getoption("full") else 1000
@@ -136,6 +136,7 @@ def test_large_angles_in_a_reduction_and_in_a_broadcast(target):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
 @each_dtype
+@pytest.mark.sampled
 def test_avx2_computes_no_lane_alone(dtype, monkeypatch):
     monkeypatch.setenv("LINFUSE_CPU", "x86-64-v3")
     type = f"tensor<64xf{np.finfo(dtype).bits}>"

@@ -41,6 +41,7 @@ def saved(tmp_path):
     return str(path)
 
 
+@pytest.mark.costly
 def test_a_run_saves_what_it_prints(tmp_path, capsys):
     path = tmp_path / "run.json"
     run.main(["call-64", "--systems", "numpy,linfuse", "--json", str(path)])
@@ -53,6 +54,7 @@ def test_a_run_saves_what_it_prints(tmp_path, capsys):
     assert capsys.readouterr().out == printed
 
 
+@pytest.mark.costly
 def test_the_fit_is_timed_and_its_check_can_fail(capsys, rng):
     fit.main(["--rows", "600", "--columns", "3", "--rounds", "1"])
     assert "| fit, weighted |" in capsys.readouterr().out

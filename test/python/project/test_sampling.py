@@ -27,7 +27,7 @@ def target(request): ...
 
 def test_always(): ...
 
-@pytest.mark.parametrize("n", range(40))
+@pytest.mark.parametrize("n", range(20))
 def test_levels(cpu, target, n): ...
 
 @pytest.mark.parametrize("n", range(20))
@@ -52,8 +52,8 @@ def test_large(): ...
 def test_loop(some_of):
     print("loop over", some_of(range(30), one_in=10))
 """
-SIZE = 1 + (40 + 4 + 5) + 4 + 1 + 1 + 1 + 1
-TOTAL = 1 + 120 + 20 + 3 + 20 + 5 + 1 + 1
+SIZE = 1 + (20 + 4 + 4) + 4 + 1 + 1 + 1 + 1
+TOTAL = 1 + 60 + 20 + 3 + 20 + 5 + 1 + 1
 
 # Each process runs pytest for several lists of arguments, since starting one takes the most time.
 RUNS = """
@@ -84,7 +84,8 @@ def run(tmp_path_factory):
 
 @pytest.mark.costly
 def test_seeds_in_a_row_run_every_case_and_equally_many(run):
-    full, *samples = run("--full", *(f"--seed={k}" for k in range(77, 77 + sampling.SLOW_ONE_IN)))
+    seeds = range(77, 77 + sampling.ONE_IN["slow"])
+    full, *samples = run("--full", *(f"--seed={seed}" for seed in seeds))
     assert len(full.cases) == TOTAL - 1
     assert set().union(*(each.cases for each in samples)) == full.cases
     assert {len(each.cases) for each in samples} == {SIZE}
@@ -103,7 +104,7 @@ def test_a_seed_gives_one_sample_and_the_rest_is_reported(run):
     assert alone.cases == with_workers.cases
     for each in (alone, with_workers):
         assert each.text.lstrip().startswith("The sample's seed is 5.")
-        assert f"Seed 5 drew {SIZE} of {TOTAL} cases, with 4 of the simulator's 40" in each.text
+        assert f"Seed 5 drew {SIZE} of {TOTAL} cases, with 4 of the simulator's 20" in each.text
         assert f"{SIZE} passed, {TOTAL - SIZE} deselected" in each.text
 
 

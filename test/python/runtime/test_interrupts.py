@@ -172,12 +172,13 @@ X = np.arange(5.0)
         pytest.param(lambda: lf.compile(STEPS), 250, id="compile"),
     ],
 )
-def test_an_interrupt_at_any_place_leaves_no_state(action, share, request):
+def test_an_interrupt_at_any_place_leaves_no_state(action, share, some_of):
     with ThreadPoolExecutor(1) as other:
         assert other.submit(is_free).result()
         action()
         places = interrupted_at(None, action)
-        for place in places[:: share // 25 + 1 if request.config.getoption("full") else share]:
+        step = share // 25 + 1
+        for place in some_of(places[::step], one_in=share // step):
             # The exception stays alive, as it does at a prompt.
             with pytest.raises(KeyboardInterrupt) as raised:
                 interrupted_at(place, action)

@@ -12,17 +12,12 @@ from dataclasses import dataclass
 import pytest
 from paths import ROOT
 
-SAMPLED_ONE_IN = 5
-"""For a test that is marked `sampled` and names no other number."""
+ONE_IN = {"sampled": 5, "costly": 5, "slow": 20}
+"""How many of a test's cases there are for each that runs, by the test's mark."""
 
-SIMULATED_ONE_IN, OLDER_CPU_ONE_IN = 10, 8
-"""For the cases that the fixtures `target` and `cpu` add to a test."""
-
-COSTLY_ONE_IN = 5
-"""For a test that is marked `costly`, of those cases that would run without the mark."""
-
-SLOW_ONE_IN = 20
-"""For a test that is marked `slow`, in the same way."""
+OTHER_MACHINE_ONE_IN = 5
+"""A further factor for the cases on the simulator and on older CPUs, which `target` and `cpu` add.
+All these numbers are chosen so that a sample has a little over three cases in ten."""
 
 
 def seed_of_commit(folder):
@@ -75,18 +70,17 @@ class _Ring:
 
 
 def _ring_of(item):
-    test, rarity = item.nodeid.partition("[")[0], 1
-    for name, one_in in (("costly", COSTLY_ONE_IN), ("slow", SLOW_ONE_IN)):
-        if item.get_closest_marker(name):
-            test, rarity = f"{test} {name}", one_in
+    marks = [mark for mark in item.iter_markers() if mark.name in ONE_IN]
+    test, one_in = item.nodeid.partition("[")[0], max([1, *(ONE_IN[x.name] for x in marks)])
     if _is_on_second_target(item):
-        return _Ring(f"{test} simulated", SIMULATED_ONE_IN * rarity)
+        return _Ring(f"{test} simulated", one_in * OTHER_MACHINE_ONE_IN)
     if _is_on_older_cpu(item):
-        return _Ring(f"{test} older", OLDER_CPU_ONE_IN * rarity)
-    if mark := item.get_closest_marker("sampled"):
-        one_in, group = mark.kwargs.get("one_in", SAMPLED_ONE_IN), mark.kwargs.get("group", "")
-        return _Ring(f"{test} {group}", one_in * rarity, at_least_one=rarity == 1)
-    return _Ring(test, rarity)
+        return _Ring(f"{test} older", one_in * OTHER_MACHINE_ONE_IN)
+    if {mark.name for mark in marks} == {"sampled"}:
+        options = marks[0].kwargs
+        name = f"{test} {options.get('group', '')}"
+        return _Ring(name, options.get("one_in", one_in), at_least_one=True)
+    return _Ring(test, one_in)
 
 
 def _drawn(items, seed):

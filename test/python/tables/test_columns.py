@@ -191,6 +191,7 @@ def test_what_became_numbers_does_not_compute_as_numbers(x):
 
 
 @libraries("arrow", "polars", "backed", "objects")
+@pytest.mark.sampled
 def test_a_null_is_no_bool_and_no_integer(make):
     table = make(pa.table({"a": [True, True], "b": [False, None]}))
     for call in (lf.any, lf.jit(lambda x: lf.where(x, 1, 0)), lambda x: lf.any([x["b"]])):
@@ -265,6 +266,7 @@ EDGES = [-inf, -BIG, 0.5, BIG, BIG + 1, 2**64 - 1, inf]
 @pytest.mark.parametrize(
     "x", [np.array([-BIG, 0, BIG, BIG + 1]), np.array([-inf, 0.5, BIG, inf])], ids=["int", "float"]
 )
+@pytest.mark.costly
 def test_a_mixed_list_is_exact_as_boundaries(x, wrap):
     def search(x, edges):
         return lf.bucketize(x, edges), lf.digitize(x, edges[::-1])
@@ -274,6 +276,7 @@ def test_a_mixed_list_is_exact_as_boundaries(x, wrap):
     assert_array_equal(wrap(search)(x, EDGES), [left, falling])
 
 
+@pytest.mark.costly
 def test_a_list_of_boundaries_may_become_large_under_jit():
     x, function = np.array([BIG - 1, BIG, BIG + 1]), lf.jit(lambda x, b: lf.bucketize(x, b))
     for _ in range(3):
@@ -287,6 +290,7 @@ def test_a_list_of_boundaries_may_become_large_under_jit():
 
 
 @libraries("arrow", "polars", "backed")
+@pytest.mark.sampled
 def test_searches_of_mixed_columns_are_exact(make):
     table = make(pa.table({"i": [BIG, BIG + 1, None], "f": [0.5, None, 1e19]}))
     out = np.empty((3, 2), "int32")
@@ -393,6 +397,7 @@ def test_polars_frames_combine_as_in_polars():
         lf.jit(lambda a, b: a < b)(a, b)
 
 
+@pytest.mark.costly
 def test_an_exported_function_matches_columns_by_name(tmp_path):
     lf.jit(lambda x: lf.max(x, axis=0)).export(path := tmp_path / "f.lf", TWO.to_pandas())
     loaded = lf.load(path)
@@ -409,6 +414,7 @@ def test_an_exported_function_matches_columns_by_name(tmp_path):
         lf.load(rewritten(path, tmp_path / "bad.lf", spoil))
 
 
+@pytest.mark.costly
 def test_exported_boundaries_meet_the_columns_of_their_names(tmp_path):
     cuts, path, swapped = lf.quantiles(TWO, 2), tmp_path / "f.lf", TWO.select([1, 0])
     function, right = lf.jit(lambda x: lf.apply_buckets(x, cuts)), lf.apply_buckets(swapped, cuts)
@@ -440,6 +446,7 @@ def test_an_exported_one_hot_refuses_categories(tmp_path):
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.sampled
 def test_jit_rounds_no_integer_arithmetic_of_a_table(make):
     large, square = 10**9 + 7, lf.jit(lambda x: x * x - 1)
     with pytest.raises(ValueError, match="held as floats"):

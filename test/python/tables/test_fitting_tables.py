@@ -64,6 +64,7 @@ def reference_codes(values, num_buckets, weights):
 
 @settings(max_examples=25)
 @given(data=st.data(), rows=st.integers(1, 25), num_buckets=st.integers(1, 6))
+@pytest.mark.costly
 def test_a_table_gives_the_same_in_each_library(data, rows, num_buckets):
     def drawn(values):
         return data.draw(st.lists(values, min_size=rows, max_size=rows))
@@ -242,6 +243,7 @@ def test_bad_boundaries(boundaries, message, is_traced):
         )
 
 
+@pytest.mark.costly
 def test_apply_buckets_inside_jit(target, rng):
     x = np.where(rng.random((50, 3)) < 0.1, np.nan, rng.random((50, 3)))
     found = lf.quantiles(x, 4, elementwise=True)
@@ -250,6 +252,7 @@ def test_apply_buckets_inside_jit(target, rng):
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.sampled
 def test_jit_matches_columns_by_name_too(form):
     found = lf.quantiles(PEOPLE, 2)
     closed = lf.jit(lambda x: lf.apply_buckets(x, found))
@@ -260,6 +263,7 @@ def test_jit_matches_columns_by_name_too(form):
             assert_same(passed(frame, each), lf.apply_buckets(frame, found))
 
 
+@pytest.mark.costly
 def test_a_loaded_function_matches_boundaries_by_name(tmp_path):
     found, turned = lf.quantiles(PEOPLE, 2), PEOPLE[["pay", "age"]]
     lf.jit(lambda x, found: lf.apply_buckets(x, found)).export(tmp_path / "f.lf", PEOPLE, found)
@@ -267,6 +271,7 @@ def test_a_loaded_function_matches_boundaries_by_name(tmp_path):
     assert_same(loaded(PEOPLE, lf.quantiles(turned, 2)), lf.apply_buckets(PEOPLE, found))
 
 
+@pytest.mark.costly
 def test_boundaries_are_an_array_inside_jit_and_a_refit_is_seen():
     def search(x, found):
         return lf.searchsorted(found, x.T).T + found[0, 0] + found.T.sum() + (found * 2)[1]
@@ -290,6 +295,7 @@ def test_netbuilder_refuses_categories_for_one_hot():
 
 @pytest.mark.parametrize("strategy", ["quantile", "uniform"])
 @pytest.mark.parametrize("encode", ["ordinal", "onehot", "onehot-dense"])
+@pytest.mark.sampled
 def test_a_bucketizer_keeps_each_columns_edges(strategy, encode, tmp_path):
     fitted = Bucketizer(2, strategy, encode, "own").fit(MIXED[:2]).partial_fit(MIXED[2:])
     assert [row.dtype.name for row in fitted.bin_edges_] == ["int64", "float64", "object"]

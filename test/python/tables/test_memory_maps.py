@@ -1,6 +1,7 @@
 """Tables on disk: fitted and encoded chunk by chunk."""
 
 import io
+import os
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paths import SUPPORT
 from ranking import assert_same, exact, exact_columns, rank_error
 
 import linfuse as lf
@@ -46,6 +48,7 @@ def test_chunks_cover_an_array_in_order(shape, limit):
     assert_same(np.concatenate(parts), x.ravel())
 
 
+@pytest.mark.sampled
 def test_a_memory_map_is_exact_unless_epsilon_is_given(mapped, small_chunks, either_method, rng):
     x, weights = rng.standard_normal((6000, 3)), rng.random(6000)
     for epsilon in (None, 0):
@@ -63,6 +66,7 @@ def test_buckets_are_written_into_a_memory_map(elementwise, mapped, small_chunks
     assert_same(np.load(out.filename), (x[..., None] >= boundaries).sum(-1))
 
 
+@pytest.mark.costly
 def test_known_boundaries_are_applied_in_chunks(mapped, small_chunks, rng):
     x, out = rng.standard_normal((3, 2500)), mapped(np.full((3, 2500), -1))
     assert lf.bucketize(mapped(x), EDGES, right=True, out=out) is out
@@ -188,7 +192,8 @@ def fit_and_encode(folder):
 
 
 @pytest.mark.large
-def test_8_gb_are_fitted_and_encoded_in_512_mb(tmp_path):
+def test_8_gb_are_fitted_and_encoded_in_512_mb(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
     try:
         x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "float32", (ROWS, COLUMNS))
         assert x.size > 2**31 and np.gcd(ROWS, 1_000_003) == 1

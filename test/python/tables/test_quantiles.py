@@ -105,6 +105,7 @@ def test_a_tiny_weight_breaks_a_tie(either_method):
 
 
 @pytest.mark.parametrize("shape", [(500,), (500, 1), (500, 3)])
+@pytest.mark.sampled
 def test_weights_are_for_rows_or_elements(shape, rng, either_method):
     x, weights = rng.standard_normal((500, 3)), rng.random(shape) - 0.1
     assert_same(lf.quantiles(x, 7, None, weights, True), exact_columns(x, 7, weights))
@@ -128,6 +129,7 @@ def test_any_layout_of_a_wide_table(layout, rng, either_method):
 
 
 @pytest.mark.parametrize("shape", [(50,), (50, 5, 3)])
+@pytest.mark.sampled
 def test_columns_are_fitted_and_summarized_in_groups(shape, either_method, monkeypatch, rng):
     monkeypatch.setattr(dataset, "GROUP", 4)
     monkeypatch.setattr("linfuse._quantiles.methods.ranks.WORTH_SHRINKING", 0)
@@ -149,6 +151,7 @@ def test_a_column_with_nothing_to_fit_has_nan_for_boundaries(either_method):
 
 
 @pytest.mark.parametrize("shape", [(60,), (20, 3), (10, 2, 3)])
+@pytest.mark.sampled
 def test_each_column_is_bucketized_alone(shape, rng):
     x = rng.standard_normal(shape)
     columns = x.reshape(len(x), -1)

@@ -31,6 +31,7 @@ def dense(codes):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.costly
 def test_it_passes_check_estimator():
     for estimator in (Bucketizer(), Bucketizer(5, "uniform", "onehot", "own")):
         results = check_estimator(estimator)
@@ -39,6 +40,7 @@ def test_it_passes_check_estimator():
 
 @pytest.mark.parametrize("encode", ["ordinal", "onehot-dense", "onehot"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.sampled
 def test_each_encoding_and_its_inverse(encode, dtype):
     x, fitted = X.astype(dtype), Bucketizer(5, encode=encode).fit(X.astype(dtype))
     edges = np.column_stack([x.min(0), exact_columns(x, 5), x.max(0)])
@@ -55,6 +57,7 @@ def test_each_encoding_and_its_inverse(encode, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.sampled
 def test_uniform_bins_are_scikit_learns(dtype):
     x, weights = X.astype(dtype), (X[:, 0] < 1) * 2.0
     theirs = KBinsDiscretizer(5, encode="ordinal", strategy="uniform").fit(x, sample_weight=weights)
@@ -66,6 +69,7 @@ def test_uniform_bins_are_scikit_learns(dtype):
 
 
 @given(data=st.data(), width=st.sampled_from([32, 64]), n_bins=st.integers(1, 50))
+@pytest.mark.costly
 def test_uniform_edges_are_the_nearest_floats(data, width, n_bins):
     numbers = st.floats(width=width, allow_nan=False, allow_infinity=False) | st.integers(-99, 99)
     x = np.array(sorted(data.draw(st.tuples(numbers, numbers))), f"float{width}")
@@ -176,6 +180,7 @@ def test_a_feature_may_start_late(strategy):
 
 
 @pytest.mark.parametrize(("library", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+@pytest.mark.sampled
 def test_frames_in_and_out(library, kind):
     frame = kind({"age": np.float32([30, 10, 20, 40]), "pay": np.float32([1, 2, 3, 4])})
     estimator = Bucketizer(2, encode="onehot-dense").set_output(transform=library)

@@ -62,6 +62,7 @@ def test_a_stream_in_any_chunks_is_within_epsilon(
 @pytest.mark.parametrize("kind", HARD)
 @settings(max_examples=15)
 @given(**CASES, data=st.data())
+@pytest.mark.sampled
 def test_any_order_of_merging_is_within_epsilon(
     kind, epsilon, cuts, is_weighted, seed, few_rows, data
 ):

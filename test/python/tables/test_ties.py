@@ -80,6 +80,7 @@ ROWS = st.tuples(
     is_weighted=st.booleans(),
     few_rows=st.sampled_from([0, sorting.FEW_ROWS]),
 )
+@pytest.mark.costly
 def test_any_data_uses_all_the_buckets_that_it_can(rows, num_buckets, is_weighted, few_rows):
     values, counts, weights = np.array([*rows, (2, 1, 1)], float).T
     x, weights = (each.repeat(counts.astype(int)) for each in (values, weights))
@@ -107,6 +108,7 @@ def spiky(rng, rows):
 
 @settings(max_examples=25)
 @given(seed=st.integers(0, 10**6), num_buckets=st.integers(2, 40), is_weighted=st.booleans())
+@pytest.mark.costly
 def test_columns_of_many_rows_are_exact(seed, num_buckets, is_weighted):
     rng = np.random.default_rng(seed)
     x = np.stack([spiky(rng, 3000), rng.standard_normal(3000), spiky(rng, 3000)], 1)
@@ -139,6 +141,7 @@ def test_a_column_of_mostly_zeros_is_read_twice(monkeypatch, rng):
     assert len(calls) == 2
 
 
+@pytest.mark.costly
 def test_whole_weights_count_as_repeated_rows(rng, either_method):
     x, counts = rng.integers(0, 30, 200), rng.geometric(0.3, 200) ** 3
     for weights in (counts, counts / 8, counts * 2.0**70):
