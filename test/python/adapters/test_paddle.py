@@ -24,8 +24,8 @@ from linfuse._paddle import ops  # noqa: F401 (It fills the table.)
 from linfuse._paddle.program import read_program
 from linfuse._paddle.rules import RULES
 
-# Other models have each of the operators of "attention".
-CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name == "attention")) for name in NAMES]
+SLOW = {"attention"}  # Other models have each of its operators.
+CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in NAMES]
 
 
 @functools.cache
