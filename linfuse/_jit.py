@@ -251,7 +251,7 @@ class Jitted(TakesOut[Parameters, Result]):
 
         The arguments are an example: they fix the dtypes, ranks, containers and static values.
         """
-        from ._exporting.examples import arguments_of
+        from ._exporting.arguments import arguments_of
         from ._exporting.writing import export
 
         arguments = arguments_of(self._function, args, kwargs, self._static_in(args))

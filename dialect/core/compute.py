@@ -25,11 +25,11 @@ from .tensor import Tensor
 class Index(Expr):
     """A loop's counter. As a subscript, it becomes part of an affine index map."""
 
-    __slots__ = ("loop",)
+    __slots__ = ("loop", "size")
 
-    def __init__(self, builder: GenericBuilder, loop: int) -> None:
+    def __init__(self, builder: GenericBuilder, loop: int, size: Dim) -> None:
         super().__init__(builder.index(loop).value)
-        self.loop = loop
+        self.loop, self.size = loop, size
 
 
 def check_rank(rank: int, limit: int = MAX_RANK) -> None:
@@ -80,14 +80,22 @@ def broadcast_at(
     """Where `x` (or its first `axes` axes) is read for `position` of what it is broadcast to."""
     shape = x.shape[:axes]
     trailing = position[len(position) - len(shape) :]
-    return tuple(0 if sizes.is_one(size) else at for size, at in zip(shape, trailing, strict=True))
+    pairs = zip(shape, trailing, strict=True)
+    return tuple(0 if _is_broadcast(size, at) else at for size, at in pairs)
+
+
+def _is_broadcast(size: Dim, at: Extent) -> bool:
+    if isinstance(size, int) or not isinstance(at, Index):
+        return sizes.is_one(size)
+    # A loop over this very size needs no guard on whether that is 1.
+    return not sizes.identical(size, at.size) and sizes.is_broadcast(size, at.size)
 
 
 def compute(shape: Sequence[Dim], body: Callable[..., Expr], **attributes: Any) -> Tensor:
     """The tensor whose element at each position is `body(*position)`."""
     loops = tuple(range(len(shape)))
     with GenericBuilder(extents(shape)) as builder:
-        value = body(*(Index(builder, loop) for loop in loops))
+        value = body(*(Index(builder, loop, size) for loop, size in enumerate(shape)))
         dtype = dtype_of(value)
         with builder.outside:
             output = shaped.empty(builder.sizes, value.type)
@@ -108,7 +116,7 @@ def reduce(
     loops = tuple(range(len(shape) + len(over)))
     kept = loops[: len(shape)]
     with GenericBuilder([*extents(shape), *extents(over)], loops[len(shape) :]) as builder:
-        value = body(*(Index(builder, loop) for loop in loops))
+        value = body(*(Index(builder, k, size) for k, size in enumerate([*shape, *over])))
         dtype = dtype_of(value)
         with builder.outside:
             initial = start if isinstance(start, Tensor) else filled(shape, start, dtype)

@@ -33,7 +33,7 @@ def broadcast_shapes(
         present = [shape[axis] for shape in shapes if -axis <= len(shape)]
         common = present[0]
         for size in present[1:]:
-            if sizes.identical(size, common) or sizes.is_one(size):
+            if sizes.identical(size, common) or sizes.is_broadcast(size, common):
                 continue
             rule = "must be equal or 1, got {0} and {1}"
             if sizes.hint(size) is None or sizes.hint(common) is None:
@@ -42,7 +42,7 @@ def broadcast_shapes(
                 f"{name}: the operands cannot be broadcast together: "
                 f"their sizes on axis {axis} {rule}"
             )
-            if sizes.is_one(common):
+            if sizes.is_broadcast(common, size):
                 common = size
                 continue
             if axis == -1:
@@ -57,7 +57,8 @@ def require_broadcasts(x: Tensor, shape: Sequence[Dim], name: str) -> None:
     if x.ndim > len(shape):
         raise ValueError(f"{name} can have at most {len(shape)} dimensions, got shape {x.shape}")
     for axis in range(-x.ndim, 0):
-        if not sizes.identical(x.shape[axis], shape[axis]) and not sizes.is_one(x.shape[axis]):
+        pair = x.shape[axis], shape[axis]
+        if not sizes.identical(*pair) and not sizes.is_broadcast(*pair):
             message = (
                 f"{name} cannot be broadcast: axis {axis} must have size 1 or {{1}}, got {{0}}"
             )

@@ -62,10 +62,12 @@ def symbol(value: Expr) -> Size:
     return Size({(_Symbol(value, None, None, True),): 1})
 
 
-def of_input(value: Expr, hint: int, axis: guards.Axis, is_outside: bool) -> Size:
-    """A size, other than 1, of an argument or of an array from outside. `hint` is its value in
-    the call being traced."""
-    return Size({(_Symbol(value, hint, ("size", *axis), False, is_outside=is_outside),): 1})
+def of_input(value: Expr, hint: int, axis: guards.Axis, is_outside: bool, may_be_one: bool) -> Size:
+    """A size of an argument or of an array from outside, which is `hint` in the call being traced.
+
+    Unless it `may_be_one`, the trace is never used for a call in which it is 1.
+    """
+    return Size({(_Symbol(value, hint, ("size", *axis), may_be_one, is_outside=is_outside),): 1})
 
 
 def with_short_row(shape: Sequence[Dim]) -> list[Dim]:
@@ -177,6 +179,15 @@ def decided(a: Dim, relation: str, b: Dim) -> bool | None:
     return None if hint(difference) is None else bool(RELATIONS[relation](difference, 0))
 
 
+def is_long(size: Dim, limit: int) -> bool:
+    """Whether a size is known to exceed `limit`, for a choice that affects only the speed."""
+    if (value := hint(size)) is None:
+        return False
+    if isinstance(excess := _subtract(size, limit), Size):
+        excess.guard(_condition(excess, ">" if value > limit else "<="), Role.PREFERRED)
+    return value > limit
+
+
 def minimum(a: Dim, b: Dim) -> Dim:
     is_first = decided(a, "<=", b)
     return symbol(index(extent(a)).minimum(extent(b))) if is_first is None else a if is_first else b
@@ -262,13 +273,31 @@ def identical(a: Dim, b: Dim) -> bool:
     return _terms(a) == _terms(b)
 
 
+def _is_never_one(size: Size) -> bool:
+    return len(size.terms) == 1 and not all(s.may_be_one for s in next(iter(size.terms)))
+
+
 def is_one(size: Dim) -> bool:
-    """Whether an axis is broadcast. One whose size depends on data never is."""
+    """A size that depends on data never is."""
     if isinstance(size, int):
         return size == 1
-    if len(size.terms) == 1 and any(not s.may_be_one for factors in size.terms for s in factors):
-        return False  # Saves a guard on each call.
-    return hint(size) is not None and bool(size == 1)
+    return not _is_never_one(size) and hint(size) is not None and bool(size == 1)
+
+
+def is_broadcast(size: Dim, other: Dim) -> bool:
+    """`is_one`, for a size that meets `other` in a broadcast.
+
+    If the two are equal, the code that does not broadcast is right even where both are 1. An
+    exported file then needs no variant for that.
+    """
+    if isinstance(size, int) or _is_never_one(size) or hint(size) in (None, 1):
+        return is_one(size)
+    if hint(other) != hint(size):
+        return is_one(size)
+    if isinstance(difference := _subtract(size, other), Size):
+        size.guard(_condition(difference, "=="), Role.MATCHED)
+    size.guard(_condition(Size(_terms(_subtract(size, 1))), "!="), Role.UNBROADCAST)
+    return False
 
 
 def is_minus_one(size: Dim) -> bool:

@@ -149,7 +149,7 @@ def _may_be_long(x: Tensor) -> bool:
     """A vector's length is the batch size, which must not decide what is compiled."""
     if x.ndim == 1 and not isinstance(x.shape[0], int):
         return True
-    return bool(sizes.decided(x.shape[-1], ">", LONG_ROW))
+    return sizes.is_long(x.shape[-1], LONG_ROW)
 
 
 def _first_along(x: Tensor, axis: int, is_largest: bool) -> Tensor:

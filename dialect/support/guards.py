@@ -69,15 +69,23 @@ _LEAVES = ("size", "number", "float")
 class Role(enum.IntEnum):
     """Why a trace has noted a condition. One that is noted twice keeps the higher role."""
 
-    CHECKED = 0
+    MATCHED = 0
+    """Two sizes that meet in a broadcast are equal. This is no guard: see UNBROADCAST."""
+    CHECKED = 1
     """The code checks it and raises an error, so it is no guard. It shows which sizes are tied."""
-    PREFERRED = 1
+    PREFERRED = 2
     """Without it the code would be as right, but other code would be faster."""
-    SIZE_CLASS = 2
+    UNBROADCAST = 3
+    """A size is not 1, so it is not broadcast. Where all that is MATCHED holds, it may be 1."""
+    SIZE_CLASS = 4
     """An upper bound that the code relies on. Code for a higher bound would be as right."""
-    PINNED = 3
+    PINNED = 5
     """It holds a size to one value, which Python has taken as a number."""
-    NEEDED = 4
+    NEEDED = 6
+
+    @property
+    def is_guard(self) -> bool:
+        return self > Role.CHECKED
 
 
 def constant(value: float) -> Expression:

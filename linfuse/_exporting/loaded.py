@@ -133,7 +133,9 @@ class Loaded:
 
     def _linked(self, variant: Variant) -> Any:
         """The program of the best code that links, if any does."""
-        for cpu in (cpu for cpu in self._cpus if cpu in variant.code):
+        # A rare variant has one level. An older one than jit's would sum in another order.
+        levels = self._cpus if self._cpus and self._cpus[0] in variant.code else []
+        for cpu in (cpu for cpu in levels if cpu in variant.code):
             native()  # A fault in its settings is none of the file's.
             try:
                 code = MachineCode.decode(bytes(variant.code[cpu]))

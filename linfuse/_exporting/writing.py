@@ -1,12 +1,13 @@
 """`export`: traces a function's variants, compiles the likeliest, and writes the file."""
 
+import contextlib
 import functools
 import io
+import itertools
 import json
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from mlir import ir
 from linfuse._support.files import replacing
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import guards
-from linfuse.dialect.support.guards import Role
+from linfuse.dialect.support.guards import Guard, Role
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.targets.select_cpu import CPU, FEATURES
@@ -26,14 +27,22 @@ from linfuse.runtime.llvm.compiling import object_code
 from linfuse.runtime.signature import read_signature
 
 from . import container, machines, trees
+from .arguments import Argument
+from .demands import demands_of, refuse_identities
 from .description import describe
-from .examples import Argument, Example
-from .exploring import Found, Point, Search
+from .example import Example
 from .ir_text import module_of, text_of
-from .stored_guards import on_one
+from .parameters import parameters_of
+from .refusals import refusable
+from .solving import Sizes
+from .variants import Search, Trace
 
 MAX_COMPILED = 12
 """Variants of the batch that get machine code. Most functions have two, and a slice adds a few."""
+
+MAX_PORTABLE = 3
+"""Of those, the likeliest get code for every CPU level, and the rest for this machine's. Each level
+takes as long as a first call, and three variants keep `export` within ten times that."""
 
 
 class _Variant(NamedTuple):
@@ -79,64 +88,83 @@ def export(
         file.write(content)
 
 
-def _trace(example: Example, contents: _Contents, flags: dict[int, bool], point: Point) -> Found:
-    traced = example.trace(point, flags)
-    axes = ((k, axis, n) for k, shape in enumerate(point) for axis, n in enumerate(shape))
-    ones = [on_one((k, axis), n == 1) for k, axis, n in axes]
-    kinds = [(guard, example.noted[guard]) for guard in traced.guards]
-    conditions = list(dict.fromkeys([*ones, *(guard for guard, _ in kinds)]))
-    needed = list(dict.fromkeys([*ones, *(g for g, kind in kinds if kind is not Role.PREFERRED)]))
-    pins = [guard for guard, kind in kinds if kind is Role.PINNED]
-    results, text = trees.encode(traced.returns.structure, "the result"), text_of(traced.module)
-    effects = {
-        "flags": [(number, int(flag)) for number, flag in flags.items()],
-        "updates": list(traced.written),
-        "returned": list(traced.returns.arguments.items()),
+def _trace(
+    example: Example,
+    contents: _Contents,
+    flags: dict[int, bool],
+    sizes: Sizes,
+    is_given: bool = False,
+) -> Trace:
+    """An error is the user's to see if the call `is_given`. Else the file does not serve it."""
+    conditions: dict[Guard, Role] = {}
+    with contextlib.nullcontext() if is_given else refusable():
+        traced, leading = example.trace(sizes, flags, conditions)
+        results, text = trees.encode(traced.returns.structure, "the result"), text_of(traced.module)
+        effects = {
+            "flags": [(number, int(flag)) for number, flag in flags.items()],
+            "updates": list(traced.written),
+            "returned": list(traced.returns.arguments.items()),
+        }
+        captured = list(map(contents.array, traced.captured))
+        variant = _Variant(text, captured, json.dumps(results), effects)
+        return Trace(sizes, conditions, variant, len(text), leading)
+    return Trace(sizes, conditions)
+
+
+def _searches(name: str, example: Example, contents: _Contents) -> list[Search]:
+    """One for each combination of bools that the function takes."""
+    searches = []
+    for number, flags in enumerate(example.flags()):
+        trace = functools.partial(_trace, example, contents, flags)
+        if (first := trace(example.sizes, is_given=not number)).variant:
+            searches.append(Search(trace, first, [each.rank for each in example.inputs]))
+            _warn(name, searches[-1], [each.name for each in example.inputs])
+    return searches
+
+
+def _compiled(searches: list[Search], contents: _Contents) -> dict[bytes, dict[str, int]]:
+    """For the IR of each likely variant, the block of its code for each CPU."""
+    ranked = itertools.zip_longest(*(each.batch_variants[:MAX_COMPILED] for each in searches))
+    texts = dict.fromkeys(each.variant.ir for each in itertools.chain(*ranked) if each)
+    own = machines.usable({cpu: machines.features_of(cpu) for cpu in machines.LEVELS})[:1]
+    return {
+        text: {
+            cpu: contents.block(_machine_code(text, cpu))
+            for cpu in (machines.LEVELS if rank < MAX_PORTABLE else own)
+        }
+        for rank, text in enumerate(texts)
     }
-    captured = list(map(contents.array, traced.captured))
-    variant = _Variant(text, captured, json.dumps(results), effects)
-    return Found(point, conditions, pins, needed, example.leading, len(text), variant)
 
 
 def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> bytes:
     contents, example = _Contents(), Example(function, arguments)
-    likeliest, found = list[Found](), list[Found]()
-    for number, flags in enumerate(example.flags()):
-        try:
-            search = Search(functools.partial(_trace, example, contents, flags), (*example.shapes,))
-        except Exception:
-            if not number:
-                raise
-            continue  # A jitted call with these flags would raise it too.
-        search.batches()
-        likeliest, is_cut_short = likeliest + search.found[:MAX_COMPILED], search.is_exhausted
-        fallbacks = [replace(each, guards=each.needed) for each in search.fallbacks()]
-        search.everything()
-        found += [*search.found, *fallbacks]
-        _warn(name, search, [each.name for each in example.inputs], is_cut_short)
-
-    code = {
-        text: {cpu: contents.block(_machine_code(text, cpu)) for cpu in machines.LEVELS}
-        for text in dict.fromkeys(each.variant.ir for each in likeliest)
-    }
-    conditions: dict[guards.Guard, int] = {}
+    searches = _searches(name, example, contents)
+    refuse_identities(example)
+    signature = parameters_of(example, contents.array) | {"demands": demands_of(example)}
+    code = _compiled(searches, contents)
+    # First each variant for the calls that it is best for, then for all that it is right for.
+    listed = [(x.guards, x.variant) for search in searches for x in search.found]
+    for search in searches:
+        for each in search.tightest_first():
+            listed += [(own, each.variant) for own in each.regions if own != each.guards]
+    conditions: dict[Guard, int] = {}
     results: dict[str, int] = {}
     variants = [
         {
-            "guards": [conditions.setdefault(guard, len(conditions)) for guard in each.guards],
-            "ir": contents.block(each.variant.ir),
-            "captured": each.variant.captured,
-            "results": results.setdefault(each.variant.results, len(results)),
-            **each.variant.effects,
-            "code": code.get(each.variant.ir, {}),
+            "guards": [conditions.setdefault(guard, len(conditions)) for guard in own],
+            "ir": contents.block(variant.ir),
+            "captured": variant.captured,
+            "results": results.setdefault(variant.results, len(results)),
+            **variant.effects,
+            "code": code.get(variant.ir, {}),
         }
-        for each in found
+        for own, variant in listed
     ]
     key, runtime = portable_runtime()
     description = {
         "name": name,
         "written_by": sys.modules["linfuse"].__version__,
-        **example.describe(contents.array),
+        **signature,
         "guards": list(conditions),
         "results": list(map(json.loads, results)),
         "variants": variants,
@@ -150,9 +178,9 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
     return stream.getvalue()
 
 
-def _warn(name: str, search: Search, names: list[str], is_cut_short: bool) -> None:
+def _warn(name: str, search: Search, names: list[str]) -> None:
     """Not an error: a function that loops over its columns is of use with those columns."""
-    if pins := next((each.pins for each in search.found if each.pins), None):
+    if pins := next(filter(None, (each.having(Role.PINNED) for each in search.found)), None):
         message = (
             f"{name} uses a size as a Python number, as len(x), int(n) and range(n) do, so the "
             f"file serves few sizes, such as {' and '.join(guards.text(g, names) for g in pins)}; "
@@ -163,11 +191,11 @@ def _warn(name: str, search: Search, names: list[str], is_cut_short: bool) -> No
             f"many arguments of {name} have a first axis of size 1, and the file may serve other "
             "sizes only if they all change; give the example a batch size that no other axis has"
         )
-    elif is_cut_short:
+    elif search.misses_batches:
         message = f"{name} depends on its batch size in too many ways: the file serves only some"
     else:
         return
-    warnings.warn(message, stacklevel=5)
+    warnings.warn(message, stacklevel=6)
 
 
 def _machine_code(text: bytes, cpu: str) -> bytes:

@@ -129,7 +129,7 @@ class Model:
 
     def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes a file that `load` runs without the model's files. The inputs are an example."""
-        from linfuse._exporting.examples import Argument
+        from linfuse._exporting.arguments import Argument
         from linfuse._exporting.writing import export
 
         call = self._call(args, kwargs)

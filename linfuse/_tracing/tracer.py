@@ -80,8 +80,9 @@ class Tracer:
     """Builds the function `main` of a new module.
 
     `convert` makes an array from outside an input. Without it, the code is to stand alone: such
-    arrays become constants, and nothing but sizes can be guarded. With `merges`, inputs that are
-    the same array become one tensor.
+    arrays become constants, and nothing but sizes can be guarded. No cache then tells sizes of 1
+    from others, so it takes a guard to rely on that. With `merges`, inputs that are the same array
+    become one tensor.
     """
 
     def __init__(self, convert: Convert | None, merges: bool) -> None:
@@ -138,7 +139,11 @@ class Tracer:
                 1
                 if size == 1
                 else sizes.of_input(
-                    index(shaped.size_of(value, axis)), size, (number, axis), is_outside
+                    index(shaped.size_of(value, axis)),
+                    size,
+                    (number, axis),
+                    is_outside,
+                    may_be_one=self.convert is None,
                 )
                 for axis, size in enumerate(array.shape)
             ]
@@ -169,8 +174,8 @@ class Tracer:
         return any(given is array and k < own for k, given in self._places.values())
 
     def guard(self, condition: Guard, role: Role = Role.NEEDED) -> None:
-        known = self.conditions.get(condition, Role.CHECKED)
-        if role > known == Role.CHECKED:
+        known = self.conditions.get(condition, Role.MATCHED)
+        if role.is_guard and not known.is_guard:
             self.count_operation()
         self.conditions[condition] = max(role, known)
 
@@ -258,7 +263,7 @@ class Tracer:
         self._end([*((x, None) for x in results), *((self._inputs[k], k) for k in written)])
         return Traced(
             self._module,
-            [guard for guard, role in self.conditions.items() if role != Role.CHECKED],
+            [guard for guard, role in self.conditions.items() if role.is_guard],
             state,
             (self.watcher.hidden.values, self.watcher.hidden.arrays),
             tuple(array for array, _ in self._captured),

@@ -7,8 +7,11 @@ import functools
 import itertools
 import pickle
 import re
+import runpy
+import types
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -16,12 +19,16 @@ import pytest
 import reference
 from catalogue import TABLE, operand
 from paddle_samples import MODELS, NAMES, assert_like_paddle, sample
+from paths import ROOT
 
 import linfuse as lf
-from linfuse._exporting import exploring, machines
+from linfuse._exporting import machines, variants, writing
 from linfuse._exporting.constants import spelled
 from linfuse._exporting.ir_text import module_of
+from linfuse.dialect.core import sizes
 from linfuse.dialect.support.scope import new_context
+
+programs = types.SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/exported_programs.py")))
 
 X = np.arange(6.0)
 Pair = collections.namedtuple("Pair", "low high")
@@ -60,11 +67,26 @@ def without_lines(text):
     return re.sub(r", linfuse.site = \d+ : i64", "", text)
 
 
-def assert_serves(loaded, jitted, *arrays):
-    """With the very IR that `jit` would compile, which is cheaper to check than its results."""
+def has_the_ir_of_jit(loaded, jitted, *arrays):
     variant = loaded._function.variants[loaded._variant_for(arrays)]
     with new_context():
-        assert str(module_of(bytes(variant.ir))) == without_lines(jitted.lower(*arrays).ir())
+        return str(module_of(bytes(variant.ir))) == without_lines(jitted.lower(*arrays).ir())
+
+
+def assert_serves(loaded, jitted, *arrays):
+    """With the very IR that `jit` would compile, which is cheaper to check than its results."""
+    assert has_the_ir_of_jit(loaded, jitted, *arrays)
+
+
+def assert_agrees(loaded, jitted, *arrays):
+    """With that IR, or with more general code that gives the same results."""
+    if not has_the_ir_of_jit(loaded, jitted, *arrays):
+        np.testing.assert_equal(loaded(*arrays), jitted(*arrays))
+
+
+def limit_traces(monkeypatch, count, *budgets):
+    for name in budgets:
+        monkeypatch.setattr(variants, name, variants.Budget(0, count, count))
 
 
 @pytest.mark.parametrize("example", [1, 0, 9])
@@ -102,31 +124,33 @@ def test_guards_pick_the_variant_in_the_dispatcher_too(exported):
 def test_boundaries_may_have_any_length_though_the_examples_is_the_batchs(exported):
     jitted = lf.jit(lambda edges, x: lf.searchsorted(edges, x))
     loaded = exported(jitted, X, X)
+    for length in (0, 7, 8, 300, 5000):
+        assert_serves(loaded, jitted, np.arange(length * 1.0), np.ones(3))
     for length, size in itertools.product((0, 1, 7, 8, 300, 5000), (1, 3)):
-        assert_serves(loaded, jitted, np.arange(length * 1.0), np.ones(size))
-    same(loaded(np.arange(300.0), X * 50), np.arange(6) * 50)
+        edges, x = np.arange(length * 1.0), X[-size:] ** 4
+        if size == 1 or length in (1, 300):
+            same(loaded(edges, x), np.searchsorted(edges, x))
 
 
 def test_several_sets_of_boundaries_fall_back_on_a_general_search(exported, monkeypatch):
-    monkeypatch.setattr(exploring, "MAX_TRACES", 4)
+    limit_traces(monkeypatch, 0, "CLASSES_BUDGET")
 
     def total(x, sets):
         buckets = sum(lf.bucketize(x, edges) for edges in sets)
         return buckets if sets[0].shape[0] > 15 else -buckets  # A search only prefers this guard.
 
     loaded, x = exported(total, X, [np.arange(20.0), X[:2], X[:3]]), X**4
-    for lengths in [(16, 0, 2), (40, 9, 700), (3000, 100, 3)]:
+    for lengths in [(16, 0, 2), (40, 1, 700), (3000, 100, 3), (15, 1, 1)]:
         sets = [np.arange(length * 1.0) for length in lengths]
-        same(loaded(x, sets), sum(np.searchsorted(edges, x) for edges in sets))
-    with pytest.raises(ValueError, match=r"needs sets\[0\].shape\[0\] > "):
-        loaded(x, [X, X, X])
+        wanted = sum(np.searchsorted(edges, x) for edges in sets)
+        same(loaded(x, sets), wanted if lengths[0] > 15 else -wanted)
 
 
 def test_lengths_that_are_tied_move_together(exported):
     jitted = lf.jit(lambda x, y: lf.concat([x[1:, None], y[:, None]], axis=1))
     loaded = exported(jitted, np.ones(9), np.ones(8))
     for size in (1, 2, 3, 50):
-        assert_serves(loaded, jitted, np.ones(size), np.ones(size - 1))
+        assert_agrees(loaded, jitted, np.arange(size * 1.0), -np.arange(size - 1.0))
 
 
 def test_sizes_that_the_function_refuses_do_not_hide_others(exported):
@@ -137,14 +161,14 @@ def test_sizes_that_the_function_refuses_do_not_hide_others(exported):
 
 
 def test_many_columns_leave_room_for_the_batch_and_the_boundaries(exported, monkeypatch):
-    monkeypatch.setattr(exploring, "MAX_TRACES", 12)
+    limit_traces(monkeypatch, 4, "BROADCAST_BUDGET")
 
     def total(*arrays):
         return sum(arrays[:-1]) * (2 if arrays[-1].shape[0] > 20 else 3)
 
-    loaded = exported(jitted := lf.jit(total), *[X] * 12, np.ones(3))
+    loaded = exported(total, *[X] * 12, np.ones(3))
     for size, length in itertools.product((1, 4), (1, 3, 30)):
-        assert_serves(loaded, jitted, *[np.ones(size)] * 12, np.ones(length))
+        same(loaded(*[X[-size:]] * 12, np.ones(length)), X[-size:] * (24 if length > 20 else 36))
     with pytest.raises(ValueError, match=r"needs arrays\[\d+\].shape\[0\] [!=]= 1.* the shape"):
         loaded(*[X, X[:1]] * 6, X)
 
@@ -164,9 +188,81 @@ def test_a_pinned_size_is_a_warning_and_then_an_error(tmp_path, monkeypatch, fun
 
 
 def test_a_batch_with_endless_cases_is_a_warning(exported, monkeypatch):
-    monkeypatch.setattr(exploring, "MAX_TRACES", 4)
+    limit_traces(monkeypatch, 4, "BATCH_BUDGET", "GUARDS_BUDGET", "BROADCAST_BUDGET")
     with pytest.raises(UserWarning, match="too many ways"):
         exported(lambda x: x * next(k for k in itertools.count() if x.shape[0] <= k), X)
+
+
+class TooShortError(Exception):
+    pass
+
+
+def test_the_functions_own_errors_leave_sizes_out_and_a_fault_in_linfuse_does_not(
+    exported, monkeypatch
+):
+    def function(x):
+        if x.shape[0] < 3:
+            raise TooShortError
+        return x if x.shape[0] % 1000 != 7 else -x
+
+    loaded = exported(jitted := lf.jit(function), X)
+    for size in (3, 7, 5007):
+        assert_serves(loaded, jitted, np.ones(size))
+    with pytest.raises(ValueError, match=r"needs x.shape\[0\] >= 3, but"):
+        loaded(X[:2])
+    texts = [writing.text_of, lambda _: sizes.Size({}).guard(("==", 0, 0))]  # That asserts.
+    monkeypatch.setattr(writing, "text_of", lambda module: texts.pop(0)(module))
+    with pytest.raises(AssertionError, match="traced the function for another call"):
+        exported(function, X)
+
+
+def test_inputs_are_broadcast_or_all_have_the_size_1(exported):
+    jitted = lf.jit(lambda x, weights: (x * weights).sum(axis=1))
+    loaded = exported(jitted, np.ones((5, 3)), np.ones(3))
+    for rows, columns, count in [(4, 1, 1), (1, 1, 1), (4, 2, 1), (4, 1, 2), (1, 2, 1)]:
+        x, weights = np.arange(2.0, 2 + rows * columns).reshape(rows, columns), X[-count:]
+        same(natively(loaded, x, weights), (x * weights).sum(axis=1))
+
+
+def test_an_example_with_sizes_of_1_serves_longer_ones(exported):
+    jitted = lf.jit(lambda x, matrix, shift: x @ matrix + shift)
+    loaded = exported(jitted, np.ones((5, 1)), np.ones((1, 4)), np.ones(1))
+    for rows, inner, count in [(5, 3, 1), (2, 1, 4), (5, 3, 4)]:
+        x, matrix = np.tri(rows, inner), np.tri(inner, 4) + 1
+        same(loaded(x, matrix, X[-count:]), x @ matrix + X[-count:])
+
+
+def test_two_sizes_change_where_one_cannot_flip_a_guard(exported):
+    jitted = lf.jit(lambda x, y: -x if x.shape[0] + y.shape[0] < 6 else x)
+    assert_serves(exported(jitted, np.ones(9), np.ones(20)), jitted, np.ones(2), np.ones(3))
+
+
+def test_a_row_of_any_length_has_its_argmax_from_one_variant(exported):
+    loaded = exported(lambda x: lf.argmax(x, axis=1), np.ones((3, 5)))
+    for x in np.cos(np.arange(20_000.0)).reshape(2, -1), X.reshape(3, 2), X[:, None]:
+        same(loaded(x), x.argmax(axis=1))
+    assert loaded.cache_info().compiles == 1
+
+
+@pytest.mark.parametrize(
+    ("program", "shapes", "traces", "compilations"),
+    [
+        (lambda x, y: x * y, [8, 8], 4, 6),
+        (programs.encode, programs.ENCODE_SHAPES, 11, 6),
+        (programs.features, programs.FEATURES_SHAPES, 15, 9),
+        (lambda x: x[2:5] * 2, [8], 4, 10),
+    ],
+    ids=["product", "encode", "features", "slice"],
+)
+def test_the_work_of_an_export(tmp_path, monkeypatch, program, shapes, traces, compilations):
+    """A compilation takes about as long as a first call, and a trace a thirtieth of that."""
+    monkeypatch.setattr(machines, "LEVELS", ("x86-64-v2", "x86-64-v3", "x86-64-v4"))
+    monkeypatch.setattr(machines, "features_of", lambda cpu: "")
+    monkeypatch.setattr(machines, "usable", list)
+    monkeypatch.setattr(writing, "_machine_code", compile := mock.Mock(return_value=b""))
+    monkeypatch.setattr(writing, "_trace", trace := mock.Mock(wraps=writing._trace))
+    lf.jit(program).export(tmp_path / "f", *(np.ones(shape, "float32") for shape in shapes))
+    assert (trace.call_count, compile.call_count) == (traces, compilations)
 
 
 def test_layouts_do_not_matter(exported):
@@ -177,8 +273,7 @@ def test_layouts_do_not_matter(exported):
         same(loaded(given), np.array(given, "float64") + 1)
 
 
-def test_every_dtype_survives(exported, monkeypatch):
-    monkeypatch.setattr(exploring, "MAX_TRACES", 2)
+def test_every_dtype_survives(exported):
     arrays = [np.arange(3).astype(dtype) for dtype in reference.DTYPES]
     table = np.arange(40_000).astype(ml_dtypes.bfloat16)
     loaded = exported(lambda xs: ([x > 0 for x in xs], xs[-1], lf.flip(table)), arrays)
@@ -284,10 +379,7 @@ def test_arguments_go_by_position_or_name_and_keep_their_defaults(exported):
             loaded(*args, **kwargs)
 
 
-def test_containers_survive_and_a_dicts_order_matters_only_if_it_is_looked_at(
-    exported, monkeypatch
-):
-    monkeypatch.setattr(exploring, "MAX_TRACES", 2)
+def test_containers_survive_and_a_dicts_order_matters_only_if_it_is_looked_at(exported):
 
     def function(named, stacked, pair, nothing, **extra):
         low = named["a"] - named[1, 2] * pair.low[0]
@@ -403,14 +495,11 @@ def test_a_failed_export_leaves_the_old_file(exported, tmp_path):
         lf.jit(abs).export(X)
 
 
-def test_a_long_sum_of_sizes_is_not_nested(tmp_path, monkeypatch):
-    monkeypatch.setattr(machines, "LEVELS", ())
+def test_a_long_sum_of_sizes_is_not_nested(exported, monkeypatch):
+    limit_traces(monkeypatch, 0, "GUARDS_BUDGET", "BROADCAST_BUDGET")
     arrays = [X] * 120  # A file's guards nest at most 100 deep.
-    jitted = lf.jit(lambda *xs: -xs[0] if sum(-2 * x.shape[0] for x in xs) < 5 else xs[0])
-    monkeypatch.setattr(exploring, "MAX_TRACES", 2)
-    with warnings.catch_warnings(action="ignore"):
-        jitted.export(tmp_path / "f", *arrays)
-    assert_serves(lf.load(tmp_path / "f"), jitted, *arrays)
+    jitted = lf.jit(lambda *xs: -xs[0] if sum(-2 * x.shape[0] for x in xs) > -5000 else xs[0])
+    assert_serves(exported(jitted, *arrays), jitted, *arrays)
 
 
 @pytest.mark.parametrize("model", NAMES)
@@ -419,7 +508,7 @@ def test_a_paddle_model_is_exported(exported, tmp_path, model):
     with np.load(MODELS / f"{model}.npz") as records:
         batches = [sample(model, rows) for rows in records]
     # With many inputs, an example of one row does not show which are the batch, and export warns.
-    example = batches[0 if len(batches[0][0]) <= exploring.FEW else 2][0]
+    example = batches[0 if len(batches[0][0]) <= variants.FEW else 2][0]
     loaded = exported(lf.load_paddle(MODELS / model), **example)
     assert str(MODELS).encode() not in (tmp_path / "f.lf").read_bytes()
     for inputs, outputs in batches:
@@ -448,4 +537,4 @@ def test_an_operator_is_exported_for_the_sizes_that_jit_takes(exported, entry, r
             jitted.lower(*given)
         except (IndexError, TypeError, ValueError):
             continue
-        assert_serves(loaded, jitted, *given)
+        assert_agrees(loaded, jitted, *given)

@@ -121,6 +121,21 @@ def test_code_that_does_not_link_gives_way_to_older_code_and_then_to_the_ir(tmp_
     assert loaded.cache_info().compiles == 1
 
 
+@has_code
+def test_a_variant_without_this_machines_level_is_compiled(tmp_path, monkeypatch):
+    """The code of an older level sums in another order than `jit`'s does."""
+
+    def keep_the_oldest(description, _):
+        code = description["variants"][0]["code"]
+        description["variants"][0]["code"] = {"x86-64-v2": code["x86-64-v2"]}
+
+    path = rewritten(SAMPLE, tmp_path / "f", keep_the_oldest)
+    for level, compiles in [("x86-64-v2", 0), ("x86-64-v3", 1)]:
+        monkeypatch.setenv("LINFUSE_CPU", level)
+        assert_encodes(loaded := lf.load(path), 9)
+        assert loaded.cache_info().compiles == compiles
+
+
 def test_a_new_file_has_every_level_and_no_path(fresh):
     content = fresh.read_bytes()
     description, blocks = container.unpack(content)

@@ -3,7 +3,6 @@
 import collections
 import io
 import sys
-from unittest import mock
 
 import numpy as np
 from paths import DATA
@@ -40,8 +39,7 @@ def assert_encodes(function, size, *scale):
 
 
 def export_encoder(path):
-    with mock.patch("linfuse._exporting.writing.MAX_COMPILED", 2):  # Those that broadcast get none.
-        lf.jit(encode, static_argnames="depth").export(path, batch_of(5), 2.0, depth=4)
+    lf.jit(encode, static_argnames="depth").export(path, batch_of(5), 2.0, depth=4)
 
 
 def packed(description, blocks):
