@@ -233,7 +233,7 @@ def _from_ir(value: Any, name: str) -> Tensor:
 
 
 def to_ir(tensor: Tensor) -> ir.Value:
-    """The value of an operator's result, marked so that the next operator knows its sign."""
+    """The value of an operator's result, with an attribute that tells the next one its sign."""
     value = tensor.value
     if tensor.dtype.kind == "u" and (op := defining_op(value)):
         op.attributes[UNSIGNED] = ir.UnitAttr.get()

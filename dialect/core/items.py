@@ -14,10 +14,10 @@ from .compute import element, from_elements
 from .tensor import Tensor
 
 MAX_NUMBERS = 1000
-"""That a function may use one by one. Each becomes code of its own, and these take seconds."""
+"""The most that a function may use one by one. Each becomes code, and 1,000 compile in seconds."""
 
 
-class _Source:
+class _PackedList:
     def __init__(self, array: Tensor) -> None:
         self.array, self.shape, self.used = array, tuple(map(int, array.shape)), 0
 
@@ -27,31 +27,31 @@ class Item(Tensor):
 
     __setattr__: Any = object.__setattr__
 
-    def __init__(self, source: _Source, position: int, kind: type) -> None:
+    def __init__(self, packed: _PackedList, position: int, kind: type) -> None:
         super().__init__(None, np.dtype(kind), (), weak=kind in (int, float))
-        self._source, self._position, self._is_used = source, position, False
+        self._list, self._position, self._is_used = packed, position, False
 
     @staticmethod
     def all_of(array: Tensor, kinds: Sequence[type]) -> Iterator["Item"]:
-        """In C order, each of its type."""
-        source = _Source(array)
-        return (Item(source, position, kind) for position, kind in enumerate(kinds))
+        """The numbers in C order. `kinds` has the type of each."""
+        packed = _PackedList(array)
+        return (Item(packed, position, kind) for position, kind in enumerate(kinds))
 
     def detached(self) -> Tensor:
         return Tensor(self.value, self.dtype, (), weak=self.weak)
 
     @property
     def value(self) -> ir.Value:
-        source = self._source
-        source.used, self._is_used = source.used + (not self._is_used), True
-        if source.used > MAX_NUMBERS:
+        packed = self._list
+        packed.used, self._is_used = packed.used + (not self._is_used), True
+        if packed.used > MAX_NUMBERS:
             raise ValueError(
                 f"a function can use at most {MAX_NUMBERS:,} numbers of a list one by one, "
                 "as each becomes code of its own; compute on np.asarray(the_list)"
             )
-        position = map(int, np.unravel_index(self._position, source.shape))
+        position = map(int, np.unravel_index(self._position, packed.shape))
         with outside_bodies():
-            return from_elements([cast(element(source.array, *position), self.dtype)], ()).value
+            return from_elements([cast(element(packed.array, *position), self.dtype)], ()).value
 
     @staticmethod
     def array_of(items: Any) -> Tensor | None:
@@ -66,10 +66,10 @@ class Item(Tensor):
             )
         if not items or not all(isinstance(x, Item) for x in items):
             return None
-        source, start, shape = items[0]._source, items[0]._position, shape or [len(items)]
-        if any(x._source is not source or x._position != k for k, x in enumerate(items, start)):
+        packed, start, shape = items[0]._list, items[0]._position, shape or [len(items)]
+        if any(x._list is not packed or x._position != k for k, x in enumerate(items, start)):
             return None
-        array: Tensor = source.array.detached()
-        if tuple(shape) != source.shape:
+        array: Tensor = packed.array.detached()
+        if tuple(shape) != packed.shape:
             array = array.reshape(-1)[start : start + len(items)].reshape(shape).detached()
         return array.astype(INT64) if all(x.dtype == INT64 for x in items) else array

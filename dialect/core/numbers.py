@@ -62,7 +62,7 @@ def as_numbers(name: str, operands: Sequence[Any]) -> list[Tensor]:
 
 
 def _is_negative(exponent: Tensor) -> bool:
-    """That decides the type of a power of ints, so the code serves only exponents of one sign."""
+    """A negative exponent makes a power of ints a float, so the code serves only one sign."""
     if exponent.literal is not None:
         return bool(exponent.literal < 0)
     if exponent.sample is None:

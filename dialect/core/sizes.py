@@ -23,6 +23,7 @@ from linfuse.dialect.support.guards import OPPOSITES, RELATIONS, Expression, Gua
 from .stand_ins import StandIn
 
 _LARGEST = 1 << 61
+"""Arithmetic on sizes stays below this, so that a sum of a few cannot overflow 64 bits."""
 _TOO_LARGE = "a size is too large: arithmetic on sizes must stay below 2**61"
 
 MAX_TERMS, MAX_DEGREE = 64, 64
@@ -34,7 +35,8 @@ MAX_NESTING = 16
 formula, so beyond this, or beyond `guards.MAX_LEAVES`, the size is specialized."""
 
 MAX_SHORT_ROW = 16
-"""A row up to this length is up to 4 times faster if its length is known: vectors span several."""
+"""Rows up to this length are up to 4 times faster to compute on if their length is known, as one
+vector can then hold several rows."""
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -199,7 +201,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def from_data(number: Expr) -> Size:
-    """The size that an integer element holds. One that no array can have stays too large."""
+    """The size that an integer element holds, clamped to a range that still exceeds any array."""
     wide = Expr(number.resize(int_type(64)).value, number.unsigned).minimum(_LARGEST // 2)
     return symbol((wide if wide.unsigned else wide.maximum(-_LARGEST // 2)).resize(index_type()))
 
@@ -242,7 +244,7 @@ def hint(size: Dim) -> int | None:
 
 
 def unless_huge(size: Dim) -> Dim:
-    """Python's ints have no limit, so a size that could outgrow 64 bits becomes one."""
+    """A size that could outgrow 64 bits is specialized to a Python int, which has no limit."""
     if isinstance(size, int) or all(map(_is_bounded, size.terms.items())):
         return size
     reach = Size({factors: abs(count) for factors, count in size.terms.items()})
@@ -278,7 +280,7 @@ def _is_never_one(size: Size) -> bool:
 
 
 def is_one(size: Dim) -> bool:
-    """A size that depends on data never is."""
+    """Specializes on whether a size is 1. One that depends on data is taken not to be."""
     if isinstance(size, int):
         return size == 1
     return not _is_never_one(size) and hint(size) is not None and bool(size == 1)
@@ -437,7 +439,7 @@ class Size:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """What `match` goes by."""
+        """The user's `isinstance` and `match` see the type that this stands for."""
         return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
 
     def _python_type(self) -> type:

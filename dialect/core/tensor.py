@@ -33,10 +33,10 @@ OPERATORS: dict[str, Any] = {}
 """Every operator by name. Filled by `registry.operator`."""
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
-"""Of the Array API standard."""
+"""The versions of the Array API standard that a traced array supports."""
 
 MAX_ROWS = 256
-"""That Python may iterate over. Each becomes code of its own."""
+"""The most rows that Python may iterate over. Each becomes code of its own."""
 
 
 class Sample(NamedTuple):
@@ -82,12 +82,12 @@ class Memory:
     def __init__(self) -> None:
         self.updates = 0
         self.first_update = ""
-        """The user's line."""
+        """The user's line that made the first update."""
         self.views: weakref.WeakValueDictionary[int, Tensor] | None = None
         """In the order in which they were made, so that each comes after its base."""
         self.maybe_shared: list[Memory] = []
         self.lost_at: str | None = None
-        """The line that has updated one of those."""
+        """The line that updated one of `maybe_shared`, after which these values are unknown."""
 
     def add(self, view: Tensor) -> None:
         if self.views is None:
@@ -122,7 +122,7 @@ class Tensor(Methods):
     _in_c_order: bool
     """Whether its strides are known to descend."""
     _strides: Strides | None
-    """Of an array that owns its memory, unless they follow from that."""
+    """The strides of an array that owns its memory, unless they follow from `_in_c_order`."""
     _has_gaps: bool
     """Whether that array is known not to be C-contiguous."""
     _memory: Memory
@@ -184,11 +184,11 @@ class Tensor(Methods):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """What `match` goes by."""
+        """The user's `isinstance` and `match` see the type that this stands for."""
         return self._python_type() if callers.is_users(sys._getframe(1)) else type(self)
 
     def _python_type(self) -> type:
-        """That of what it stands for."""
+        """The type that the function would see here without jit."""
         if self.weak:
             return {"b": bool, "f": float}.get(self.dtype.kind, int)
         return self.dtype.type if self._is_scalar else np.ndarray
@@ -219,7 +219,7 @@ class Tensor(Methods):
         return self.literal
 
     def as_float(self) -> Tensor:
-        """Of a Python number, as `float` converts it."""
+        """A Python number, converted as `float` does."""
         if self.literal is None:
             return self if self.dtype == FLOAT64 else self.astype(FLOAT64)
         try:
@@ -262,7 +262,7 @@ class Tensor(Methods):
             self._link.is_stale = False
 
     def detached(self) -> Tensor:
-        """The same values, which changes in place keep apart from these."""
+        """A tensor with the same values and its own memory: updating one leaves the other."""
         self.check_scope()
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
@@ -379,7 +379,8 @@ class Tensor(Methods):
     # What follows needs the data, which does not exist while a function is traced.
 
     def _number(self, use: str, advice: str, numpy_can: bool = True) -> Any:
-        """Unless `numpy_can`, a real array fails too, which a function may well catch."""
+        """Its value for Python. If a real array would fail too (not `numpy_can`), the function may
+        catch the error."""
         if self.resolve is None:
             what = "a traced Python number" if self.weak else "a traced array"
             other = ", or list the argument that it comes from in static_argnames" * self.weak

@@ -20,13 +20,13 @@ from linfuse.runtime.inputs.arrays import Array, as_array, layout_key, pinned
 
 from .lowering import Lowered, build
 from .reasons import Fact, Facts, reason
-from .specialization import Code, Inputs, Sameness, Specialization, digest_of, positions_of
+from .specialization import Code, Identities, Inputs, Specialization, digest_of, positions_of
 
 NOT_AN_ARRAY = ". An argument that is no array or number must be listed in static_argnames"
 
 MAX_SPECIALIZATIONS = 512
-"""For each function. Beyond it the oldest is dropped, so that a static argument with ever new
-values cannot exhaust the memory. One takes some 200 KB."""
+"""The most for one function. Beyond it the oldest is dropped, so that a static argument with ever
+new values cannot exhaust the memory. One takes some 200 KB."""
 
 
 class CacheInfo(NamedTuple):
@@ -45,7 +45,7 @@ class Call(Protocol):
     """Static arguments that the key takes to be the same if they are equal, though their attributes
     may differ."""
     static_arrays: list[tuple[str, Array]]
-    """With their arguments' names. Their values are part of the code, so they miss an update."""
+    """The arrays in static arguments, by name. They are constants, which would miss an update."""
     arguments: dict[Any, Any]
     """By position or keyword, for a function that changes a list or a dict among them."""
 
@@ -53,7 +53,7 @@ class Call(Protocol):
         """What to call each leaf in a message."""
 
     def advice(self) -> str:
-        """For a leaf that is no array."""
+        """What to add to the error for a leaf that is no array."""
 
     def apply(self, tensors: list[Tensor]) -> Any:
         """Calls the function with tensors in place of the leaves."""
@@ -113,12 +113,12 @@ class Cache:
         parts: list[Any] = [call.key, target]
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
-        same = Sameness(numbers=positions_of(self._sentinels, own))
+        same = Identities(numbers=positions_of(self._sentinels, own))
         while True:
             key = (*parts, same)
             match = self._find(key, call, own, target)
             found, inputs = match or self._trace(key, call, description, own, target, same)
-            if same == (same := found.sameness(inputs, same)):
+            if same == (same := found.identities(inputs, same)):
                 break
         # Tracing may have changed the arguments, so that they no longer show what it saw.
         learns = description is not None and match is not None and not found.needs_python
@@ -163,7 +163,7 @@ class Cache:
         description: CallDescription | None,
         own: Inputs,
         target: str,
-        same: Sameness,
+        same: Identities,
     ) -> tuple[Specialization, Inputs]:
         start, convert = time.perf_counter(), converter(target)
         given, names = description.facts() if description else ({}, call.names())

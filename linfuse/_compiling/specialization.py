@@ -34,8 +34,11 @@ class Inputs(NamedTuple):
         return place_of(memory_of(self.values[number], self.arrays[number]))
 
 
-class Sameness(NamedTuple):
-    """What a trace is told of the identities of its inputs, once an earlier one has shown need."""
+class Identities(NamedTuple):
+    """What a trace is told about which inputs are the same object.
+
+    At first that is nothing. If the trace turns out to depend on it, it is made again.
+    """
 
     arrays: bool = False
     """Whether inputs that are one array become one tensor."""
@@ -52,7 +55,7 @@ def positions_of(sentinels: dict[int, Any], inputs: Inputs) -> frozenset[tuple[i
 
 
 class Code(NamedTuple):
-    """What another trace must have given for it to use the same `executable`."""
+    """An executable, with the digest and constants that another trace needs to share it."""
 
     digest: bytes
     captured: tuple[Array, ...]
@@ -131,13 +134,13 @@ class Specialization:
             return f"{self.named(self.guards[self._conditions.index(broken)])} no longer holds"
         return None
 
-    def sameness(self, inputs: Inputs, known: Sameness) -> Sameness:
+    def identities(self, inputs: Inputs, known: Identities) -> Identities:
         """What a trace for these inputs must be told. This one was told `known`."""
         numbers = known.numbers | positions_of(self.sentinels, inputs)
         for pair in self._compared:
             first, second = (id(inputs.values[k]) for k in pair)
             numbers |= {(k, first) for k in pair if first == second}
-        return Sameness(known.arrays or self._tells_twins_apart(inputs), numbers)
+        return Identities(known.arrays or self._tells_twins_apart(inputs), numbers)
 
     def _tells_twins_apart(self, inputs: Inputs) -> bool:
         """Whether two inputs that it takes to be different are one array, and that matters."""

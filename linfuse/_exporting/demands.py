@@ -31,7 +31,7 @@ class _NamedArray(np.ndarray[Any, Any], RowsByName):
 
 
 def _like_array(names: tuple[Hashable, ...] | None) -> Any:
-    """The labels of such an input."""
+    """The labels of an array that has these column names."""
     return None if names is None else (_NamedArray, Schema(names, False), ())
 
 

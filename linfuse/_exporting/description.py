@@ -29,7 +29,7 @@ class Input(NamedTuple):
     rank: int
     is_number: bool
     names: list[str] | None = None
-    """Of a frame's columns, each as its `repr`."""
+    """The names of a frame's columns, each as its `repr`."""
 
 
 class Traced(NamedTuple):
@@ -59,14 +59,14 @@ class Variant(NamedTuple):
     updates: list[int]
     """The inputs that it writes."""
     code: dict[str, memoryview]
-    """By the CPU's name."""
+    """Its machine code, by the name of the CPU level."""
 
 
 class Demands(NamedTuple):
     """What the code takes for granted of the inputs, besides their types."""
 
     libraries: list[str]
-    """Whose rules each was traced by."""
+    """For each input, the library by whose rules it was traced."""
     any_library: bool
     """Whether the code is the same for arrays, Series and frames."""
     c_order: bool

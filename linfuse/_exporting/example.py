@@ -29,7 +29,7 @@ from .refusals import refusable
 from .solving import Sizes
 
 MAX_FLAGS = 4
-"""Each doubles the time to export."""
+"""The most bools among the inputs. Each doubles the number of traces."""
 
 
 def _watching(method: str) -> Any:
@@ -114,7 +114,7 @@ class Example:
         return [dict(zip(given, values, strict=True)) for values in choices]
 
     def _arrays(self, sizes: Sizes, in_c_order: bool = True) -> list[Any]:
-        """They need not exist, as some would not fit in memory."""
+        """Stand-ins for arrays of these sizes, some of which would not fit in memory."""
         shapes = [[sizes[k, axis] for axis in range(x.rank)] for k, x in enumerate(self.inputs)]
         return [
             SimpleNamespace(

@@ -53,7 +53,7 @@ def _described(example: Example, number: int, number_of: Callable[[Array], int])
 
 
 def _default(example: Example, argument: Argument) -> list[Array] | None:
-    """Its leaves, if they are of the example's types."""
+    """The leaves of its default, if they are of the example's types."""
     name, inputs = argument.name, example.inputs_of[argument.name]
     if argument.default is not NO_VALUE:
         with suppress(TypeError, ValueError):

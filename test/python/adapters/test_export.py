@@ -495,11 +495,14 @@ def test_a_failed_export_leaves_the_old_file(exported, tmp_path):
         lf.jit(abs).export(X)
 
 
-def test_a_long_sum_of_sizes_is_not_nested(exported, monkeypatch):
-    limit_traces(monkeypatch, 0, "GUARDS_BUDGET", "BROADCAST_BUDGET")
-    arrays = [X] * 120  # A file's guards nest at most 100 deep.
-    jitted = lf.jit(lambda *xs: -xs[0] if sum(-2 * x.shape[0] for x in xs) > -5000 else xs[0])
-    assert_serves(exported(jitted, *arrays), jitted, *arrays)
+def test_a_long_sum_of_sizes_is_not_nested(tmp_path, monkeypatch):
+    monkeypatch.setattr(machines, "LEVELS", ())
+    limit_traces(monkeypatch, 0, "BATCH_BUDGET", "GUARDS_BUDGET", "BROADCAST_BUDGET")
+    arrays = [np.ones(2 + k) for k in range(120)]  # A file's guards nest at most 100 deep.
+    jitted = lf.jit(lambda *xs: -xs[0] if sum(-2 * x.shape[0] for x in xs) > -15_000 else xs[0])
+    with pytest.warns(UserWarning, match="too many ways"):
+        jitted.export(tmp_path / "f", *arrays)
+    assert_serves(lf.load(tmp_path / "f"), jitted, *arrays)
 
 
 @pytest.mark.parametrize("model", NAMES)
