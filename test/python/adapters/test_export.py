@@ -78,10 +78,10 @@ def assert_serves(loaded, jitted, *arrays):
     assert has_the_ir_of_jit(loaded, jitted, *arrays)
 
 
-def assert_agrees(loaded, jitted, *arrays):
-    """With that IR, or with more general code that gives the same results."""
+def assert_agrees(loaded, jitted, *arrays, by=None):
+    """With that IR, or with more general code that gives the results of `by` or of `jit`."""
     if not has_the_ir_of_jit(loaded, jitted, *arrays):
-        np.testing.assert_equal(loaded(*arrays), jitted(*arrays))
+        np.testing.assert_equal(loaded(*arrays), (by or jitted)(*arrays))
 
 
 def limit_traces(monkeypatch, count, *budgets):
@@ -126,10 +126,10 @@ def test_boundaries_may_have_any_length_though_the_examples_is_the_batchs(export
     loaded = exported(jitted, X, X)
     for length in (0, 7, 8, 300, 5000):
         assert_serves(loaded, jitted, np.arange(length * 1.0), np.ones(3))
-    for length, size in itertools.product((0, 1, 7, 8, 300, 5000), (1, 3)):
-        edges, x = np.arange(length * 1.0), X[-size:] ** 4
-        if size == 1 or length in (1, 300):
-            same(loaded(edges, x), np.searchsorted(edges, x))
+        assert_agrees(loaded, jitted, np.arange(length * 1.0), X[-1:], by=np.searchsorted)
+    for size in (1, 3):
+        assert_agrees(loaded, jitted, X[4:5], X[-size:], by=np.searchsorted)
+    same(loaded(np.arange(300.0), X * 50), np.arange(6) * 50)
 
 
 def test_several_sets_of_boundaries_fall_back_on_a_general_search(exported, monkeypatch):
@@ -147,10 +147,13 @@ def test_several_sets_of_boundaries_fall_back_on_a_general_search(exported, monk
 
 
 def test_lengths_that_are_tied_move_together(exported):
-    jitted = lf.jit(lambda x, y: lf.concat([x[1:, None], y[:, None]], axis=1))
+    def join(x, y):
+        return np.concatenate([x[1:, None], y[:, None]], axis=1)
+
+    jitted = lf.jit(join)
     loaded = exported(jitted, np.ones(9), np.ones(8))
     for size in (1, 2, 3, 50):
-        assert_agrees(loaded, jitted, np.arange(size * 1.0), -np.arange(size - 1.0))
+        assert_agrees(loaded, jitted, np.arange(size * 1.0), -np.arange(size - 1.0), by=join)
 
 
 def test_sizes_that_the_function_refuses_do_not_hide_others(exported):
@@ -166,9 +169,9 @@ def test_many_columns_leave_room_for_the_batch_and_the_boundaries(exported, monk
     def total(*arrays):
         return sum(arrays[:-1]) * (2 if arrays[-1].shape[0] > 20 else 3)
 
-    loaded = exported(total, *[X] * 12, np.ones(3))
+    loaded = exported(jitted := lf.jit(total), *[X] * 12, np.ones(3))
     for size, length in itertools.product((1, 4), (1, 3, 30)):
-        same(loaded(*[X[-size:]] * 12, np.ones(length)), X[-size:] * (24 if length > 20 else 36))
+        assert_agrees(loaded, jitted, *[X[-size:]] * 12, np.ones(length), by=total)
     with pytest.raises(ValueError, match=r"needs arrays\[\d+\].shape\[0\] [!=]= 1.* the shape"):
         loaded(*[X, X[:1]] * 6, X)
 
@@ -225,11 +228,14 @@ def test_inputs_are_broadcast_or_all_have_the_size_1(exported):
 
 
 def test_an_example_with_sizes_of_1_serves_longer_ones(exported):
-    jitted = lf.jit(lambda x, matrix, shift: x @ matrix + shift)
+    def affine(x, matrix, shift):
+        return x @ matrix + shift
+
+    jitted = lf.jit(affine)
     loaded = exported(jitted, np.ones((5, 1)), np.ones((1, 4)), np.ones(1))
     for rows, inner, count in [(5, 3, 1), (2, 1, 4), (5, 3, 4)]:
         x, matrix = np.tri(rows, inner), np.tri(inner, 4) + 1
-        same(loaded(x, matrix, X[-count:]), x @ matrix + X[-count:])
+        assert_agrees(loaded, jitted, x, matrix, X[-count:], by=affine)
 
 
 def test_two_sizes_change_where_one_cannot_flip_a_guard(exported):

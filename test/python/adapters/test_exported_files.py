@@ -186,7 +186,8 @@ def assert_refused(content, message=""):
 def test_every_truncation_and_flipped_byte_is_refused():
     for place in {*range(100), *range(0, len(CONTENT), 997), *range(len(CONTENT))[-40:]}:
         assert_refused(CONTENT[:place], "truncated")
-        assert_refused(CONTENT[:place] + bytes([CONTENT[place] ^ 1]) + CONTENT[place + 1 :], "dama")
+        flipped = CONTENT[:place] + bytes([CONTENT[place] ^ 1]) + CONTENT[place + 1 :]
+        assert_refused(flipped, "not an exported function" if place < 8 else "damaged")
 
 
 def resealed(body):
