@@ -50,11 +50,11 @@ def test_no_folder_is_crowded():
 def test_the_manual_has_the_size_of_each_folder():
     """Within a fifth, so that the page needs no change for each commit."""
     page = (ROOT / "docs/compiler/architecture.md").read_text("utf-8")
-    stated = dict(re.findall(r"^\| `([\w/]+)/` \| ([\d,]+) \|", page, re.M))
+    stated = dict(re.findall(r"^\| `([\w/.]+?)/?` \| ([\d,]+) \|", page, re.M))
     folders = {path.parent.relative_to(ROOT) for top in LAYERS for path in files_in(top)}
     assert {str(folder) for folder in folders if len(folder.parts) <= 2} <= set(stated)
     for folder, size in stated.items():
-        paths = files_in(folder, (".py", ".mlir"))
+        paths = files_in(folder, (".py", ".mlir")) or [ROOT / folder]
         lines = sum(len(path.read_text("utf-8").splitlines()) for path in paths)
         assert int(size.replace(",", "")) == pytest.approx(lines, rel=0.2, abs=50), folder
 
