@@ -103,7 +103,8 @@ def value_attributes(function: ir.Operation, key: str, count: int) -> list[dict[
 
 
 def attributes_of(op: ir.Operation) -> dict[str, Any]:
-    entries = (op.attributes[k] for k in range(len(op.attributes)))
+    attributes = op.attributes
+    entries = map(attributes.__getitem__, range(len(attributes)))
     return {named.name: named.attr for named in entries}
 
 

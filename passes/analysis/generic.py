@@ -155,13 +155,19 @@ class Generic:
 
     def axes_of(self, loop: int) -> list[tuple[ir.Value, int]]:
         """Each operand and axis that the loop runs over, static ones first."""
-        axes = [
-            (value, axis)
-            for value, map in zip(self.op.operands, self.maps, strict=True)
-            for axis, result in enumerate(map.results)
-            if isinstance(result, ir.AffineDimExpr) and result.position == loop
-        ]
+        operands = self.op.operands
+        axes = [(operands[position], axis) for position, axis in self._axes[loop]]
         return sorted(axes, key=lambda found: found[0].type.is_dynamic_dim(found[1]))
+
+    @cached_property
+    def _axes(self) -> list[list[tuple[int, int]]]:
+        """By the operands' positions, since a pass may replace an operand in place."""
+        axes: list[list[tuple[int, int]]] = [[] for _ in range(self.rank)]
+        for position, map in enumerate(self.maps):
+            for axis, result in enumerate(map.results):
+                if isinstance(result, ir.AffineDimExpr):
+                    axes[result.position].append((position, axis))
+        return axes
 
     def static_size(self, loop: int) -> int | None:
         value, axis = self.axes_of(loop)[0]
@@ -253,7 +259,7 @@ class Generic:
         values, ops = {value for value in wanted if value not in known}, []
         effects = set(self.effects)
         for op in reversed(self.ops):
-            if any(result in values for result in op.results) or op in effects:
+            if not values.isdisjoint(op.results) or op in effects:
                 ops.append(op)
                 values.update(value for value in self.inputs_of[op] if value not in known)
         return ops[::-1], values

@@ -9,29 +9,31 @@ from linfuse.passes.rewriting import walk
 from .accumulators import accumulator_for
 from .generic import Generic, stride_along
 
-_WIDENED = ("linalg.index", "memref.load", "scf.if", "scf.yield", "func.call")
+_WIDENED = ("linalg.index", "linalg.yield", "memref.load", "scf.if", "scf.yield", "func.call")
 """What has a version for vectors, beside `arith`, `math` and loops."""
 
 
 def can_widen(generic: Generic, loop: int) -> bool:
     """Whether the body can run for many steps of `loop` at once. Any loop inside it must then
     take the same steps in all lanes."""
-    varies = generic.dependence
-    outside = {value for values in generic.inputs_of.values() for value in values}
-    for op in (
-        inner for outer in generic.ops for inner in (walk(outer) if len(outer.regions) else [outer])
-    ):
-        if op.name == "scf.for":
-            for bound in op.operands[:3]:
-                is_inner = bound not in outside and static_value(bound) is None
-                if is_inner or loop in varies.get(bound, ()):
-                    return False
-        elif op.name == "memref.dim":
-            if static_value(op.operands[1]) is None:
+    for op in walk(generic.op)[1:]:
+        name = op.name
+        if name.startswith(("arith.", "math.")) or name in _WIDENED:
+            continue
+        if name == "scf.for":
+            if not all(_is_shared(bound, loop, generic) for bound in op.operands[:3]):
                 return False
-        elif not op.name.startswith(("arith.", "math.")) and op.name not in _WIDENED:
+        elif name != "memref.dim" or static_value(op.operands[1]) is None:
             return False
     return True
+
+
+def _is_shared(value: ir.Value, loop: int, generic: Generic) -> bool:
+    """Whether a value is known to be the same for all steps of a loop."""
+    is_known = static_value(value) is not None or any(
+        value in inputs for inputs in generic.inputs_of.values()
+    )
+    return is_known and loop not in generic.dependence.get(value, ())
 
 
 def widest_bits(generic: Generic) -> int:

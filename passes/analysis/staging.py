@@ -11,7 +11,7 @@ Stages = dict[frozenset[int], list[ir.Value]]
 
 def stages_of(generic: Generic) -> Stages:
     """The costly values that are used where more loops vary, those of fewer loops first."""
-    if generic.effects:
+    if generic.cost <= RECOMPUTE_COST or generic.effects:
         return {}
     varies, everything = generic.dependence, frozenset(range(generic.rank))
     frontier = dict.fromkeys(

@@ -52,7 +52,7 @@ class _Rules:
     def first(self, generic: Generic) -> Member | None:
         if not _may_join(generic):
             return None
-        rows = [loop for loop in generic.parallel if loop in generic.long_loops]
+        rows = [loop for loop in generic.parallel if generic.static_size(loop) != 1]
         member = Member(generic, rows if generic.reductions else rows[:-1])
         suits = member.rows and (self.is_contraction(generic) or _sweeps_rows(member))
         return member if suits else None

@@ -21,7 +21,7 @@ from linfuse.passes.analysis.generic import Generic, buffer_generics, used_loops
 from linfuse.passes.analysis.lane_loops import contraction_row, lane_loop
 from linfuse.passes.analysis.tile_groups import tile_groups
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import before
+from linfuse.passes.rewriting import before, walk
 from linfuse.passes.support.schedules import is_overridden
 from linfuse.passes.targets.machine import machine_of
 
@@ -32,7 +32,8 @@ Pair = tuple[int, int]
 @register
 def collapse_loops(module: ir.Operation) -> None:
     vector_bits = machine_of(module).vector_bits
-    apart = _kept_apart(module, vector_bits) if vector_bits else {}
+    are_several = len(walk(module, "linalg.generic")) > 1
+    apart = _kept_apart(module, vector_bits) if vector_bits and are_several else {}
     for generic in buffer_generics(module):
         if SCATTER in generic.op.attributes:
             continue  # Its first axis has a meaning.

@@ -79,10 +79,12 @@ def cpu_of(module: ir.Operation) -> Cpu:
         name = attributes[CPU].value if CPU in attributes else os.environ.get("LINFUSE_CPU", "")
         name, features = _host() if name in ("", "native") else (name, _features_of(name))
         attributes[CPU], attributes[FEATURES] = attribute(name), attribute(features)
-    enabled = (
-        feature[1:] for feature in attributes[FEATURES].value.split(",") if feature.startswith("+")
-    )
-    return Cpu(attributes[CPU].value, frozenset(enabled))
+    return _described(attributes[CPU].value, attributes[FEATURES].value)
+
+
+@functools.lru_cache(maxsize=16)  # Most passes ask, and a CPU has some hundred features.
+def _described(name: str, features: str) -> Cpu:
+    return Cpu(name, frozenset(word[1:] for word in features.split(",") if word.startswith("+")))
 
 
 def _ask_llvm(function: str) -> str:

@@ -57,10 +57,10 @@ class Buffer:
         shared, varying = index(0), None
         for at, stride in zip(position, self.strides, strict=True):
             if isinstance(at, Ramp):
-                shared += at.base * stride
+                shared += _times(at.base, stride)
                 at = Ramp(index(0), at.offsets)
             elif is_uniform(at):
-                shared += at * stride
+                shared += _times(at, stride)
                 continue
             term = scale(at, stride) if isinstance(stride, int) else to_vector(at, None) * stride
             varying = term if varying is None else add(varying, term)
@@ -161,6 +161,11 @@ class Buffer:
             self._byte_at(start) | select(self.streams, index(0), 1)
         ) & alignment - 1 == 0
         if_else(is_bypassed, [], lambda: store(**bypass), store)
+
+
+def _times(position: Expr, stride: Extent) -> Expr:
+    """Most strides are 1, and a product that would be folded away still takes time to build."""
+    return position if isinstance(stride, int) and stride == 1 else position * stride
 
 
 def _is_contiguous(offsets: Lane) -> bool:
