@@ -4,6 +4,7 @@ import collections
 import importlib
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -55,11 +56,18 @@ def test_loop(some_of):
 SIZE = 1 + (20 + 4 + 4) + 4 + 1 + 1 + 1 + 1
 TOTAL = 1 + 60 + 20 + 3 + 20 + 5 + 1 + 1
 
+SETTINGS = f"""
+[pytest]
+pythonpath = {shlex.quote(str(SUPPORT))}
+addopts = -p sampling
+filterwarnings = ignore::pytest.PytestUnknownMarkWarning
+"""
+
 # Each process runs pytest for several lists of arguments, since starting one takes the most time.
 RUNS = """
 import sys, pytest
 for arguments in sys.argv[1:]:
-    pytest.main(["-p", "sampling", "-q", "-rA", "--assert=plain", *arguments.split()])
+    pytest.main(["-q", "-rA", "--assert=plain", *arguments.split()])
     print("\\f")
 """
 
@@ -68,8 +76,8 @@ for arguments in sys.argv[1:]:
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
     (folder / "test_suite.py").write_text(SUITE)
-    (folder / "pytest.ini").write_text("[pytest]\nmarkers =\n sampled\n costly\n slow\n large\n")
-    environment = os.environ | {"PYTHONPATH": str(SUPPORT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    (folder / "pytest.ini").write_text(SETTINGS)
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
     def run(*argument_lists):
         command = [sys.executable, "-c", RUNS, *argument_lists]
@@ -100,9 +108,12 @@ def test_seeds_in_a_row_run_every_case_and_equally_many(run):
 
 
 def test_a_seed_gives_one_sample_and_the_rest_is_reported(run):
-    [alone], [with_workers] = run("--seed=5"), run("--seed=5 -p xdist.plugin -n 2")
-    assert alone.cases == with_workers.cases
-    for each in (alone, with_workers):
+    [serial], [with_workers] = (
+        run("--seed=5"),
+        run("--seed=5 -p xdist.plugin -n 2 --dist=worksteal"),
+    )
+    assert serial.cases == with_workers.cases
+    for each in (serial, with_workers):
         assert each.text.lstrip().startswith("The sample's seed is 5.")
         assert f"Seed 5 drew {SIZE} of {TOTAL} cases, with 4 of the simulator's 20" in each.text
         assert f"{SIZE} passed, {TOTAL - SIZE} deselected" in each.text

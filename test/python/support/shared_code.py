@@ -34,7 +34,7 @@ class Snapshot:
     """What the compiler's modules and classes hold: functions, their code, constants and tables."""
 
     def __init__(self):
-        self._namespaces, self._functions, self._tables = [], [], []
+        self._namespaces, self._functions, self._tables = [], set(), []
         for module in _modules():
             self._note(module, module.__name__)
         self._objects = self._read()
@@ -49,7 +49,7 @@ class Snapshot:
         self._namespaces.append((vars(owner).get, list(held)))
         for name, value in held.items():
             if isinstance(value, FunctionType):
-                self._functions.append(value)
+                self._functions.add(value)
             elif isinstance(value, type) and value.__module__ == module_name:
                 self._note(value, None)
             elif isinstance(value, dict | list | set) and name.isupper():
