@@ -153,7 +153,7 @@ def test_hypothesis_examples_do_not_depend_on_what_is_imported(monkeypatch):
     def examples():
         found = []
 
-        @settings(max_examples=100)
+        @settings(max_examples=200)
         @given(st.integers())
         def note(number):
             found.append(number)
@@ -164,7 +164,7 @@ def test_hypothesis_examples_do_not_depend_on_what_is_imported(monkeypatch):
     before = examples()
     # Not in tmp_path: Hypothesis passes over a file whose path looks like a test's.
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "many_numbers.py").write_text(f"NUMBERS = {list(range(10**6, 10**6 + 5000))}")
+        Path(folder, "many_numbers.py").write_text(f"NUMBERS = {list(range(10**6, 10**6 + 500))}")
         monkeypatch.syspath_prepend(folder)
         importlib.import_module("many_numbers")
         assert examples() == before
