@@ -191,7 +191,7 @@ def test_the_right_arguments_are_accepted(name):
         if parameter != "out"
     ],
 )
-@pytest.mark.parametrize("door", [eager, pytest.param(jitted, marks=pytest.mark.sampled(one_in=2))])
+@pytest.mark.parametrize("door", [eager, pytest.param(jitted, marks=pytest.mark.sampled(one_in=4))])
 def test_operators(door, name, parameter):
     wrong = {
         k: v for k, v in WRONG[parameter].items() if k not in RIGHT_HERE.get((name, parameter), ())

@@ -18,8 +18,8 @@ import linfuse as lf
 from linfuse import dialect
 from linfuse.dialect.numpy_api import calls
 
-SIMULATED_ONE_IN = 80
-"""An entry has about ten cases, so a sample runs one entry in eight on the simulator."""
+SIMULATED_ONE_IN = 100
+"""An entry has about 15 cases, so a sample runs one entry in seven on the simulator."""
 
 SHAPES = {
     0: [()] * 12,

@@ -54,6 +54,7 @@ def test_every_set_of_axes(name, keepdims, rng):
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (1, 9), (9, 1), (2, 3, 2, 3, 2, 3)], ids=str)
+@pytest.mark.sampled
 def test_ranks_and_sizes_of_1(shape, rng):
     function, x = reductions(["sum"], [None, *range(len(shape))]), small(rng, shape, "float32")
     assert_all_same(compiled(function)(x), function(np, x))

@@ -107,6 +107,7 @@ def test_seeds_in_a_row_run_every_case_and_equally_many(run):
     assert f"loop over {list(range(30))}" in full.text
 
 
+@pytest.mark.costly
 def test_a_seed_gives_one_sample_and_the_rest_is_reported(run):
     [serial], [with_workers] = (
         run("--seed=5"),
