@@ -48,8 +48,8 @@ NODE = "linfuse.node"
 SCHEDULE = "linfuse.schedule"
 """On a generic: the kind of code that a CPU runs for it, and the sizes of that code."""
 
-DEFAULT_SCHEDULE = "linfuse.default_schedule"
-"""On a generic: the schedule that linfuse chose. A SCHEDULE that differs from it is the user's."""
+SCHEDULE_CHECKSUM = "linfuse.schedule_checksum"
+"""On a generic: that of the schedule which linfuse chose. Any other SCHEDULE is the user's."""
 
 CHECK = "linfuse.check"
 """The function `(i1, index, index) -> ()` that fails the call unless its first operand is true."""

@@ -9,7 +9,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import DYNAMIC, Expr, Extent, defining_op
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE, SORTED
+from linfuse.dialect.ir.attributes import SCHEDULE, SCHEDULE_CHECKSUM, SORTED
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
 from linfuse.dialect.support.lazy import cached_property
 from linfuse.passes.errors import InvalidIR
@@ -148,7 +148,7 @@ class Generic:
     def own_attributes(self) -> dict[str, Any]:
         """linfuse's attributes that a rewritten generic inherits: all but a default schedule."""
         attributes = own_attributes_of(self.op)
-        attributes.pop(DEFAULT_SCHEDULE, None)
+        attributes.pop(SCHEDULE_CHECKSUM, None)
         if not is_overridden(self.op):
             attributes.pop(SCHEDULE, None)
         return attributes

@@ -23,7 +23,6 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
     AUXILIARY,
     CHECK,
-    DEFAULT_SCHEDULE,
     ERROR,
     IN_BOUNDS,
     LAYOUT,
@@ -33,6 +32,7 @@ from linfuse.dialect.ir.attributes import (
     SCAN,
     SCATTER,
     SCHEDULE,
+    SCHEDULE_CHECKSUM,
     SITE,
     SORTED,
     START,
@@ -153,9 +153,9 @@ def _check_attributes(op: ir.Operation) -> None:
                 raise InvalidIR(f"{flag} takes no value, got {attributes[flag]}", op.location)
     if START in op.attributes:
         raise InvalidIR(f"{START} is for linfuse's own passes; fill the output", op.location)
-    if DEFAULT_SCHEDULE in op.attributes:
+    if SCHEDULE_CHECKSUM in op.attributes:
         raise InvalidIR(
-            f"{DEFAULT_SCHEDULE} is for linfuse's own passes; leave it out", op.location
+            f"{SCHEDULE_CHECKSUM} is for linfuse's own passes; leave it out", op.location
         )
     if SCHEDULE in op.attributes:
         read_schedule(op)

@@ -2,10 +2,12 @@
 
     linfuse.schedule = {kind = "reduce_along", loop = 1, lanes = 16, unroll = 4}
 
-linfuse keeps a copy of its own choice in `linfuse.default_schedule`. That is how a pass which
-changes a generic knows whether to keep the schedule, as the user's, or to let it be chosen again.
+linfuse writes a checksum beside its own choice. That is how a pass which changes a generic knows
+whether to keep the schedule, as the user's, or to let it be chosen again. A copy would not do, as
+a search and replace in the printed IR would edit both.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,7 +16,7 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, int_type
-from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE
+from linfuse.dialect.ir.attributes import SCHEDULE, SCHEDULE_CHECKSUM
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors
 
@@ -140,19 +142,25 @@ def read_schedule(op: ir.Operation) -> Schedule:
     return schedule
 
 
+def checksum_of(schedule: ir.Attribute) -> ir.Attribute:
+    with schedule.context:
+        return attribute(zlib.crc32(str(schedule).encode()))
+
+
 def is_overridden(op: ir.Operation) -> bool:
     """Whether the user has written or changed its schedule. That names the generic's loops by
     their numbers, so no pass may then merge, split or drop one."""
     attributes = op.attributes
     return SCHEDULE in attributes and (
-        DEFAULT_SCHEDULE not in attributes or attributes[DEFAULT_SCHEDULE] != attributes[SCHEDULE]
+        SCHEDULE_CHECKSUM not in attributes
+        or attributes[SCHEDULE_CHECKSUM] != checksum_of(attributes[SCHEDULE])
     )
 
 
 def forget_default_schedule(changed: ir.Operation) -> None:
     """For a pass that changes a generic, or an operation in its body, in place."""
     for op in ancestors(changed):
-        if DEFAULT_SCHEDULE in op.attributes:
+        if SCHEDULE_CHECKSUM in op.attributes:
             if SCHEDULE in op.attributes and not is_overridden(op):
                 del op.attributes[SCHEDULE]
-            del op.attributes[DEFAULT_SCHEDULE]
+            del op.attributes[SCHEDULE_CHECKSUM]

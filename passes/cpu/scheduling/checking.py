@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, FIRST, SCHEDULE
+from linfuse.dialect.ir.attributes import FIRST, SCHEDULE, SCHEDULE_CHECKSUM
 from linfuse.passes.analysis.accesses import may_alias
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic
@@ -13,6 +13,7 @@ from linfuse.passes.support.schedules import (
     Kind,
     Schedule,
     as_attribute,
+    checksum_of,
     is_overridden,
     read_schedule,
 )
@@ -39,7 +40,8 @@ def schedule_of(generic: Generic, cpu: Cpu) -> Schedule:
         if is_overridden(op):
             raise InvalidIR(f'{SCHEDULE}: the kind "{schedule.kind}" needs {need}', op.location)
     schedule = default_schedule(generic, cpu)
-    op.attributes[SCHEDULE] = op.attributes[DEFAULT_SCHEDULE] = as_attribute(schedule)
+    op.attributes[SCHEDULE] = written = as_attribute(schedule)
+    op.attributes[SCHEDULE_CHECKSUM] = checksum_of(written)
     return schedule
 
 

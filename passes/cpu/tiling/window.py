@@ -11,7 +11,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, for_range
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import DEFAULT_SCHEDULE, SCHEDULE
+from linfuse.dialect.ir.attributes import SCHEDULE, SCHEDULE_CHECKSUM
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic, renumbered, used_loops
@@ -106,7 +106,7 @@ class Window:
                 for loop in self.offsets
             )
         )
-        return dict.fromkeys((SCHEDULE, DEFAULT_SCHEDULE), attributes[SCHEDULE]) if is_same else {}
+        return {name: attributes[name] for name in (SCHEDULE, SCHEDULE_CHECKSUM) if is_same}
 
     def _build(
         self,

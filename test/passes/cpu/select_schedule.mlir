@@ -3,14 +3,14 @@
 // RUN: FileCheck %s < %t
 
 // A schedule that is edited in the printed IR is the one that the later passes carry out.
-// RUN: sed 's/linfuse.schedule = {kind = "elementwise", lanes = 8/linfuse.schedule = {kind = "elementwise", lanes = 32/' %t \
+// RUN: sed 's/"elementwise", lanes = 8/"elementwise", lanes = 32/g' %t \
 // RUN:   | linfuse-opt --tile --pack --stage --expand-math --vectorize | FileCheck %s --check-prefix=EDITED
 
 #all = affine_map<(i, j) -> (i, j)>
 #rows = affine_map<(i, j) -> (i)>
 
 // CHECK-LABEL: @elementwise(
-// CHECK:         linfuse.default_schedule = [[CHOICE:{[^}]+}]], linfuse.schedule = [[CHOICE]]
+// CHECK:         linfuse.schedule = {kind = "elementwise", {{.*}}}, linfuse.schedule_checksum =
 // CHECK-LABEL: @bytes(
 // CHECK:         linfuse.schedule = {kind = "elementwise", lanes = 32 : i64, loop = 0 : i64}
 // EDITED-LABEL: @elementwise(

@@ -16,7 +16,7 @@ from linfuse.dialect.ir.attributes import SCHEDULE
 from linfuse.passes.analysis.generic import generics
 from linfuse.passes.cpu.scheduling.checking import schedule_of
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.support.schedules import is_overridden
+from linfuse.passes.support.schedules import checksum_of, is_overridden
 from linfuse.passes.targets.select_cpu import cpu_of
 
 ELEMENTS = {"float32": "f32", "float64": "f64", "float16": "f16", "int32": "i32", "int8": "i8"}
@@ -188,6 +188,14 @@ def test_a_first_hit_with_other_sizes(cpu):
     assert count == 1 and "vector<2xi1>" in after(edited, "vector")
     x = whole(5, 301)
     assert_same(lf.compile(edited, target="cpu")(x), np.argmax(x, 1))
+
+
+def test_an_edit_of_the_whole_text_counts_as_the_users():
+    """`sed` would also change a second copy of the schedule, and so hide that it was edited."""
+    scheduled = lf.jit(lambda x: np.exp(x), target="cpu").lower(whole(99)).ir("scheduled")
+    assert "vector<2xf32>" in after(re.sub(r"lanes = \d+", "lanes = 2", scheduled), "vector")
+    with pytest.raises(ValueError, match="loop to be one of the parallel loops"):
+        after(scheduled.replace("loop = 0", "loop = 1"), "vector")
 
 
 def test_the_printed_defaults_continue_to_the_same_code():
@@ -498,11 +506,13 @@ def test_what_is_wrong_only_for_these_buffers_is_refused(schedule, how, message)
 
 def test_a_default_that_no_longer_fits_is_chosen_again():
     stale = written("reduce_along", loop=1, lanes=4)
-    text = on_buffers(f"linfuse.schedule = {stale}, linfuse.default_schedule = {stale}")
+    with ir.Context():
+        checksum = checksum_of(ir.Attribute.parse(stale))
+    text = on_buffers(f"linfuse.schedule = {stale}, linfuse.schedule_checksum = {checksum}")
     assert 'linfuse.schedule = {kind = "elementwise"' in after(text, "select-schedule")
 
 
-def test_only_a_generic_has_a_schedule_and_only_linfuse_a_default():
+def test_only_a_generic_has_a_schedule_and_only_linfuse_a_checksum():
     named = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
       %y = arith.negf %x {linfuse.schedule = {kind = "scalar"}} : tensor<4xf32>
       return %y : tensor<4xf32>
@@ -510,6 +520,6 @@ def test_only_a_generic_has_a_schedule_and_only_linfuse_a_default():
     with pytest.raises(ValueError, match=r"must be on a linalg\.generic, got arith\.negf"):
         lf.compile(named, target="cpu")
     scalar = written("scalar")
-    text = program("ij->ij", COPY, scalar, more=f", linfuse.default_schedule = {scalar}")
-    with pytest.raises(ValueError, match="default_schedule is for linfuse's own passes"):
+    text = program("ij->ij", COPY, scalar, more=", linfuse.schedule_checksum = 0")
+    with pytest.raises(ValueError, match="schedule_checksum is for linfuse's own passes"):
         lf.compile(text, target="cpu")
