@@ -102,43 +102,56 @@ class TestClassesOfMlirsDialects:
         printed = run_python(source, LINFUSE_CACHE_DIR=str(tmp_path))
         assert printed.split() == ["mlir.dialects._builtin_ops_gen", "FuncOp"]
 
-    def test_they_are_there_in_a_trace_in_a_users_pass_and_on_other_threads(self):
-        source = """
-            import sys
-            from concurrent.futures import ThreadPoolExecutor
-            from mlir import ir
-            from linfuse.passes.registry import register
+    PRELUDE = """
+        import contextlib, signal, sys
+        from concurrent.futures import ThreadPoolExecutor
+        from mlir import ir
+        from linfuse.passes.registry import register
+        from linfuse.runtime.private_apis import MLIR_GLOBALS as search
 
-            def show(text="%a = arith.constant 1 : i32"):
-                print(type(ir.Module.parse(text, ir.Context()).body.operations[0]).__name__)
+        def show(*_):
+            module = ir.Module.parse("%a = arith.constant 1", ir.Context())
+            print(type(module.body.operations[0]).__name__)
 
-            def traced(x):
-                y = x + 1
-                show()
-                import mlir.dialects.func
-                show("func.func private @f()")
-                return y
+        def in_a_trace(action):
+            lf.jit(lambda x: (x + 1, action())[0]).lower(1)
 
-            def on_a_new_thread(x):
-                with ThreadPoolExecutor(1) as pool:
-                    pool.submit(show, "%a = tensor.empty() : tensor<i8>").result()
-                return x
-
-            @register
-            def users_pass(module):
-                show("%a = memref.alloc() : memref<i8>")
-
-            def in_a_pass(frame, event, _):
+        def in_a_pass(action):
+            def look(frame, event, _):
                 if event == "call" and frame.f_code.co_name == "upstream":
                     sys.setprofile(None)
-                    pool.submit(show, "%a = ub.poison : i8").result()
+                    action()
 
-            lf.jit(traced).lower(1), lf.jit(on_a_new_thread).lower(1)
-            lf.passes.run(ir.Module.parse("", ir.Context()), "users-pass")
-            pool = ThreadPoolExecutor(1)
-            pool.submit(int)
-            sys.setprofile(in_a_pass)
+            sys.setprofile(look)
             lf.jit(lambda x: -x).lower(1).ir("fused")
+
+        def signalled(handler):
+            signal.signal(signal.SIGUSR1, handler)
+            in_a_pass(lambda: signal.raise_signal(signal.SIGUSR1))
+
+        pool = ThreadPoolExecutor(1)
+    """
+
+    @pytest.mark.parametrize(
+        "source",
+        [
+            "in_a_trace(show)",
+            "in_a_trace(lambda: pool.submit(show).result())",
+            "register(show); lf.passes.run(ir.Module.parse('', ir.Context()), 'show')",
+            "pool.submit(int); in_a_pass(lambda: pool.submit(show).result())",
+            "from mlir.dialects import arith; signalled(show)",
+            "with contextlib.suppress(KeyboardInterrupt): signalled(signal.default_int_handler)\n"
+            "show()",
+        ],
+        ids=["trace", "new thread", "user's pass", "other thread", "handler", "after Ctrl-C"],
+    )
+    def test_a_user_gets_them(self, source):
+        """Each has its own process, as the search stays on once a dialect is imported."""
+        assert run_python(textwrap.dedent(self.PRELUDE) + source) == "ConstantOp\n"
+
+    def test_a_package_that_is_added_during_a_pass_stays(self):
+        source = """
+        signalled(lambda *_: search.append_dialect_search_prefix("mine"))
+        print(*search.dialect_search_modules)
         """
-        expected = ["ConstantOp", "FuncOp", "EmptyOp", "AllocOp", "PoisonOp"]
-        assert run_python(source).split() == expected
+        assert run_python(self.PRELUDE + source) == "mlir.dialects mine\n"

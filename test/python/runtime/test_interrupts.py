@@ -20,7 +20,6 @@ import linfuse as lf
 from linfuse.dialect.ir import generic_builder
 from linfuse.dialect.support import scope
 from linfuse.passes.support.lock import compiling
-from linfuse.runtime.private_apis import MLIR_GLOBALS
 
 MINUTES = np.int64(10**10)
 """So many steps end only if they are interrupted, for all that a test can tell."""
@@ -186,7 +185,6 @@ def test_an_interrupt_at_any_place_leaves_no_state(action, share, some_of):
                 None,
             ) * 3, place
             assert other.submit(is_free).result(), raised
-            assert MLIR_GLOBALS.dialect_search_modules == ["mlir.dialects"], place
     assert_array_equal(lf.jit(lambda x: x + 1)(X), X + 1)
 
 
