@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from linfuse import __version__
-from linfuse._support.files import as_text
+from linfuse._support.files import as_text, blaming, wrong_kind
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.errors import CompilerError, InvalidIR
@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _summary(module: str) -> str:
     """A pass's module has a docstring that starts with "`its-name`: what it does"."""
-    return (sys.modules[module].__doc__ or "").splitlines()[0].partition(": ")[2]
+    return (sys.modules[module].__doc__ or "").partition("\n")[0].partition(": ")[2]
 
 
 def _as_pass(flag: str) -> str:
@@ -101,7 +101,11 @@ def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
 
 def _run(options: argparse.Namespace, pipeline: str) -> int:
     from_stdin = options.input == "-"
-    text = as_text(sys.stdin.buffer.read() if from_stdin else Path(options.input).read_bytes())
+    name = "<stdin>" if from_stdin else options.input
+    content = sys.stdin.buffer.read() if from_stdin else Path(name).read_bytes()
+    with blaming(name):
+        if "\0" in (text := as_text(content)):
+            raise wrong_kind("MLIR text", content)
     outputs, problems, lines_before = [], [], 0
     for part in text.split(_SEPARATOR) if options.split_input_file else [text]:
         padded, error = "\n" * lines_before + part, None  # Keeps the lines' numbers.
@@ -116,7 +120,7 @@ def _run(options: argparse.Namespace, pipeline: str) -> int:
         elif error:
             problems.append((error.line, error.message))
     for line, message in problems:
-        place = ("<stdin>" if from_stdin else options.input) + (f":{line}" if line else "")
+        place = f"{name}:{line}" if line else name
         print(f"{place}: error: {message}", file=sys.stderr)
     result = f"\n{_SEPARATOR}\n".join(outputs)
     if options.output == "-":

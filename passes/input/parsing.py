@@ -19,6 +19,7 @@ def parse(text: str, with_trial: bool = False) -> ir.Module:
     """
     check_length(text)
     text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
+    text = text.removeprefix("\N{BYTE ORDER MARK}")  # `Path.read_text` keeps a file's.
     code = without_strings(text)
     check_text_limits(code)
     check_known_aborts(code)

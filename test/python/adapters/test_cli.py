@@ -283,6 +283,22 @@ def test_ctrl_c_during_a_pass_is_one_line(name, command, words, monkeypatch, cap
     assert not os.path.exists("y")
 
 
+def test_linfuse_opt_says_that_a_binary_file_is_not_text(capfd):
+    assert opt.main(["x.npy"]) == 1
+    assert 'x.npy: it is not MLIR text; it starts with b"\\x93NUMPY' in capfd.readouterr().err
+
+
+def test_linfuse_opt_needs_no_docstrings(monkeypatch):
+    """`python -OO` drops them, and the module of a user's pass may have none."""
+    monkeypatch.setattr("linfuse.passes.fusion.fuse.__doc__", None)
+    assert opt.main(["square", "--fuse"]) == 0
+
+
+def test_compile_takes_the_text_of_a_file_with_a_byte_order_mark():
+    Path("square").write_text(SQUARE, "utf-8-sig")
+    assert lf.compile(Path("square").read_text("utf-8"))(X).tolist() == [0, 1, 4, 9]
+
+
 def test_ctrl_c_during_the_import_ends_the_command_by_that_signal():
     """A shell reports that as 130 too."""
     Path("numpy.py").write_text("raise KeyboardInterrupt")
