@@ -14,7 +14,7 @@ from linfuse.dialect.support import scope
 from linfuse.dialect.support.op_classes import without_op_classes
 
 from .errors import CompilerError, InvalidIR, UnknownCpu
-from .input.module_limits import MAX_DEPTH
+from .input.module_limits import MAX_DEPTH, check_names
 from .input.parsing import snapshot, verify
 from .pipelines import PIPELINES
 from .registry import PASSES, Pass, name_of, upstream
@@ -80,6 +80,7 @@ def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple
     elif name not in PIPELINES:
         yield name, lambda op: _run_upstream(op, name)
     else:
+        check_names(module)
         stages = list(PIPELINES[name])
         done = (
             getattr(module.attributes[STAGE], "value", "") if STAGE in module.attributes else None

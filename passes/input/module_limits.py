@@ -61,7 +61,7 @@ def check_names(op: ir.Operation) -> None:
             elif name in ("arg_attrs", "res_attrs") and op.name == "func.func":
                 [named.name for attributes in value for named in attributes]
     except (RuntimeError, UnicodeError):
-        raise InvalidIR("names must be valid UTF-8", op.location) from None
+        raise InvalidIR("names and messages must be valid UTF-8", op.location) from None
 
 
 def _nested(root: ir.Operation) -> Iterator[tuple[int, ir.Operation]]:

@@ -86,6 +86,7 @@ REFUSED = {
     "calls in calls": (calls(70, 1), None, "nested 64 deep"),
     "regions": (branches(70), None, "nested 64 deep"),
     "bytes for a name": (function("").replace("@main", r'@"\FF"'), 1, "UTF-8"),
+    "bytes for a stage": (r'module attributes {linfuse.stage = "\FF"} {}', 1, "UTF-8"),
     "bytes in an assertion": (function(r'cf.assert %x, "\FF"', type="i1"), 2, "UTF-8"),
     # At each of these MLIR would abort, or a pass would fail.
     "axis without brackets": (function(REDUCE + "0", type=V), 2, "square brackets"),
