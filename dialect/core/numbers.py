@@ -147,7 +147,7 @@ def _sample(name: str, on_numbers: Callable[..., Any], given: Sequence[Tensor]) 
         return None
     formula = (_SIGNS[name], *(each.formula for each in samples))
     grows = name in ("pow", "bitwise_left_shift") and abs(samples[1].value) > MAX_EXPONENT
-    if grows or guards.is_long(formula) or guards.depth(formula) > MAX_DEPTH:
+    if grows or guards.is_too_large(formula) or guards.depth(formula) > MAX_DEPTH:
         return None
     try:
         value = on_numbers(*(each.value for each in samples))

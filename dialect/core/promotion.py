@@ -1,21 +1,26 @@
 """NumPy's rules for combining operands: broadcasting, and the promotion of dtypes."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.builder import Expr
+from linfuse.dialect.builder import Expr, Extent, index, select
 from linfuse.dialect.ir.checks import RangeError, check
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, as_dtype, is_float, is_integer
 from linfuse.dialect.ir.scalars import cast, scalar, sorts_before
+from linfuse.dialect.support import scope
 
 from . import sizes
-from .compute import broadcast_at, compute, element
+from .compute import broadcast_at, compute, element, extents
 from .elements import Element, combined
 from .sizes import Dim
 from .tensor import Tensor
+
+_MISMATCH = "{name}: the operands cannot be broadcast together: their sizes on axis {axis} "
+_EQUAL_OR_ONE = "must be equal or 1, got {0} and {1}"
 
 
 def agree(a: Dim, b: Dim, message: str, error: type[Exception] = ValueError) -> Dim:
@@ -35,13 +40,10 @@ def broadcast_shapes(
         for size in present[1:]:
             if sizes.identical(size, common) or sizes.is_broadcast(size, common):
                 continue
-            rule = "must be equal or 1, got {0} and {1}"
+            rule = _EQUAL_OR_ONE
             if sizes.hint(size) is None or sizes.hint(common) is None:
                 rule = "are {0} and {1}, and one that is unknown when compiling never broadcasts"
-            message = (
-                f"{name}: the operands cannot be broadcast together: "
-                f"their sizes on axis {axis} {rule}"
-            )
+            message = _MISMATCH.format(name=name, axis=axis) + rule
             if sizes.is_broadcast(common, size):
                 common = size
                 continue
@@ -148,8 +150,47 @@ def map_elements(
 
     if any(isinstance(x, Element) for x in operands):
         return combined(name, apply, operands)
+    if (tracing := scope.current()) is not None and tracing.broadcasts_at_run_time:
+        return _map_any_broadcast(name, apply, operands)
     shape = broadcast_shapes(name, *(x.shape for x in operands))
     return compute(shape, lambda *i: apply(*(x[broadcast_at(x, i)] for x in operands)))
+
+
+def _map_any_broadcast(name: str, apply: Callable[..., Expr], operands: Sequence[Tensor]) -> Tensor:
+    """One piece of code for all 2**n ways in which n operands can be broadcast.
+
+    It is slower than the code for one way, as it gathers the elements at computed positions.
+    """
+
+    def common(axis: int, a: Dim, b: Dim) -> Dim:
+        if sizes.identical(a, b) or sizes.identical(b, 1):
+            return a
+        if sizes.identical(a, 1):
+            return b
+        x, y = index(sizes.extent(a)), index(sizes.extent(b))
+        message = _MISMATCH.format(name=name, axis=axis) + _EQUAL_OR_ONE
+        check((x == y) | (x == 1) | (y == 1), ValueError, message, x, y)
+        if isinstance(a, int) or isinstance(b, int):
+            return a if isinstance(a, int) else b
+        return sizes.symbol(select(x == 1, y, x))
+
+    shape: list[Dim] = []
+    for axis in range(-max(x.ndim for x in operands), 0):
+        present = [x.shape[axis] for x in operands if -axis <= x.ndim]
+        shape.append(functools.reduce(functools.partial(common, axis), present))
+    lengths = [extents(x.shape) for x in operands]
+
+    def position(x: Tensor, own: list[Extent], i: Sequence[Expr]) -> Iterator[Extent]:
+        for axis in range(-x.ndim, 0):
+            if sizes.identical(x.shape[axis], shape[axis]):
+                yield i[axis]
+            elif sizes.identical(x.shape[axis], 1):
+                yield 0
+            else:
+                yield select(index(own[axis]) == 1, index(0), i[axis])
+
+    pairs = list(zip(operands, lengths, strict=True))
+    return compute(shape, lambda *i: apply(*(x[(*position(x, own, i),)] for x, own in pairs)))
 
 
 def elementwise(ufunc: np.ufunc, function: Callable[..., Expr], *operands: Tensor) -> Tensor:

@@ -162,7 +162,7 @@ def _derived(value: Expr, name: str, *operands: Dim) -> Dim:
     if None in hints:
         return Size({(_Symbol(value, None, None, True, nesting),): 1})
     formula = _joined(name, list(map(formula_of, operands)))
-    if nesting > MAX_NESTING or guards.is_long(formula):
+    if nesting > MAX_NESTING or guards.is_too_large(formula):
         return _computed(name, list(map(int, operands)))
     return Size({(_Symbol(value, _computed(name, hints), formula, True, nesting),): 1})
 

@@ -114,7 +114,7 @@ def leaves(expression: Expression) -> Iterator[Expression]:
             yield last
 
 
-def is_long(expression: Expression) -> bool:
+def is_too_large(expression: Expression) -> bool:
     return sum(1 for _ in leaves(expression)) > MAX_LEAVES
 
 

@@ -18,6 +18,9 @@ _LOWERED = ["llvm", "vector"]
 
 
 class Scope(Protocol):
+    broadcasts_at_run_time: bool
+    """Whether elementwise code finds out for itself which sizes are 1, instead of a guard."""
+
     def count_operation(self) -> None:
         """Called before each operation. It may refuse a program that has grown too large."""
 
@@ -48,6 +51,8 @@ class Scope(Protocol):
 
 class OnIr:
     """The scope of an operator that is called on MLIR values, in a function of the user's."""
+
+    broadcasts_at_run_time = False
 
     def count_operation(self) -> None:
         pass

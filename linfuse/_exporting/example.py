@@ -146,7 +146,11 @@ class Example:
         return found
 
     def trace(
-        self, sizes: Sizes, flags: dict[int, bool], conditions: dict[Guard, Role]
+        self,
+        sizes: Sizes,
+        flags: dict[int, bool],
+        conditions: dict[Guard, Role],
+        broadcasts_at_run_time: bool,
     ) -> tuple[Traced, int | None]:
         """The trace for arrays in C order, and the first size of its first result.
 
@@ -154,9 +158,13 @@ class Example:
         """
         arrays, leading = self._arrays(sizes), list[int | None]()
 
+        def apply(mapping: type, tensors: list[Tensor]) -> Any:
+            _tracer().broadcasts_at_run_time = broadcasts_at_run_time
+            return self._apply(mapping, flags, self.labels, tensors)
+
         def apply_and_note(tensors: list[Tensor]) -> Any:
             _tracer().conditions = conditions
-            first = result = self._apply(dict, flags, self.labels, tensors)
+            first = result = apply(dict, tensors)
             while isinstance(first, tuple | list | dict) and first:
                 first = next(iter(first.values() if isinstance(first, dict) else first))
             leading.extend(map(hint, getattr(first, "shape", ())[:1]))
@@ -169,8 +177,7 @@ class Example:
             # Only a subclass can watch, and a function may tell that from a dict.
             watched = None
             with refusable():
-                apply = functools.partial(self._apply, _WatchedDict, flags, self.labels)
-                watched = trace(apply, self.leaves, arrays)
+                watched = trace(functools.partial(apply, _WatchedDict), self.leaves, arrays)
             if watched is None or text_of(watched.module) != text_of(traced.module):
                 self.ordered |= self._dicts
         return traced, next(iter(leading), None)

@@ -45,6 +45,8 @@ class Loaded:
         if is_native and function.runtime:
             use_precompiled(function.runtime[0], bytes(function.runtime[1]))
         self._callees: dict[int, Callee] = {}
+        self._programs: dict[tuple[int, ...], Any] = {}
+        """By the identities of IR and constants, which variants with other guards may share."""
         self._evaluator = functools.cache(guards.evaluator)
         self._calls = self._compiles = 0
         self._dispatcher = Dispatcher(scope._state, "scope")
@@ -119,7 +121,8 @@ class Loaded:
         )
 
     def _callee(self, variant: Variant, arrays: list[Array]) -> Callee:
-        program = self._linked(variant)
+        key = tuple(map(id, [variant.ir, *variant.captured]))
+        program = self._programs.get(key) or self._linked(variant)
         with blaming(self._path):
             if program is None:
                 with recovering(), scope.new_context():
@@ -127,6 +130,7 @@ class Loaded:
                     program = build(module, self._target, variant.captured)._program
                 self._compiles += 1
             _check(program._signature, variant, arrays)
+        self._programs[key] = program
         return Callee(
             program.launch, variant.returns.packer(), [*variant.returns.arguments.values()]
         )

@@ -87,37 +87,34 @@ class Trace:
 
 
 class Search:
-    """Makes the traces. Those that have a variant are `found`, the example's first."""
+    """Each `vary_` method adds traces. Those with a variant are `found`, the example's first."""
 
     def __init__(self, trace: Callable[[Sizes], Trace], example: Trace, ranks: list[int]) -> None:
         self._trace, self._example, self._solver = trace, example, Solver(ranks)
         self._traces, self._left, self._is_cut_short = [example], 0, False
         self._negated = set[tuple[Any, ...]]()
         self._batch = self._batch_axes()
-
-        self._allow(BATCH_BUDGET)
-        self._vary_batch()
-        self.batch_variants = sorted(self.found, key=self._rarity)
+        self.batch_variants: list[Trace] = []
         """The variants that differ from the example in the batch alone, the likeliest first."""
-        self.misses_batches = self._is_cut_short
-
-        self._allow(GUARDS_BUDGET)
-        self._vary_all(self._tied_ones)
-
-        self._allow(BROADCAST_BUDGET)
-        self._vary_all(self._single_ones)
-
-        self._allow(CLASSES_BUDGET)
-        self._vary_size_class()
+        self.misses_batches = False
 
     @property
     def found(self) -> list[Trace]:
         return [each for each in self._traces if each.variant is not None]
 
     @property
+    def has_broadcasts(self) -> bool:
+        return any(each.having(Role.UNBROADCAST) for each in self.found)
+
+    @property
     def is_ambiguous(self) -> bool:
         """Whether some of the first axes of size 1 may be broadcast, in too many ways to try."""
         return len(self._batch) > FEW and self._example.sizes[self._batch[0]] == 1
+
+    def most_general_sizes(self) -> Sizes:
+        """Those of the variant that has the fewest sizes of 1, and the most boundaries."""
+        general = reversed(self.tightest_first())
+        return min((each.sizes for each in general), key=lambda x: list(x.values()).count(1))
 
     def tightest_first(self) -> list[Trace]:
         """What was found, with the faster searches, for fewer boundaries, before the slower."""
@@ -125,8 +122,9 @@ class Search:
 
     # The steps.
 
-    def _vary_batch(self) -> None:
+    def vary_batch(self) -> None:
         """Changes the batch in all inputs that seem to have it, and then in each of a few."""
+        self._allow(BATCH_BUDGET)
         example, batch = self._example, self._batch
         is_one = all(example.sizes[axis] == 1 for axis in batch)
         if batch and not self._pinned(example) & set(batch):
@@ -144,6 +142,16 @@ class Search:
             self._reach_each(self._tied_ones(start, axes) if start.variant else ())
             for length in (_MANY_BOUNDARIES, SIZE_CLASSES[-1] + 1):
                 self._reach(self._with_boundaries(start, length, equal))
+        self.batch_variants = sorted(self.found, key=self._rarity)
+        self.misses_batches = self._is_cut_short
+
+    def vary_guards(self) -> None:
+        self._allow(GUARDS_BUDGET)
+        self._vary_all(self._tied_ones)
+
+    def vary_broadcasts(self) -> None:
+        self._allow(BROADCAST_BUDGET)
+        self._vary_all(self._single_ones)
 
     def _vary_all(self, ones: Callable[[Trace], Iterable[Sizes | None]]) -> None:
         """Starts from each trace with its searches made general, so that its variants are too."""
@@ -154,8 +162,9 @@ class Search:
                 self._reach_each(self._negations(start))
                 self._reach_each(ones(start) if start.variant else ())
 
-    def _vary_size_class(self) -> None:
+    def vary_size_class(self) -> None:
         """All boundaries get each class together, as their combinations would be too many."""
+        self._allow(CLASSES_BUDGET)
         example = self._example
         longest = max(map(example.sizes.__getitem__, self._searched(example)), default=0)
         # The example's own variant serves shorter ones nearly as well.

@@ -3,11 +3,10 @@
 import contextlib
 import functools
 import io
-import itertools
 import json
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from linfuse.dialect.support import guards
 from linfuse.dialect.support.guards import Guard, Role
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
+from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.targets.select_cpu import CPU, FEATURES
 from linfuse.runtime.cpu.machine_code import MachineCode
 from linfuse.runtime.cpu.native import portable_runtime
@@ -37,12 +37,10 @@ from .refusals import refusable
 from .solving import Sizes
 from .variants import Search, Trace
 
-MAX_COMPILED = 12
-"""Variants of the batch that get machine code. Most functions have two, and a slice adds a few."""
-
-MAX_PORTABLE = 3
-"""Of those, the likeliest get code for every CPU level, and the rest for this machine's. Each level
-takes as long as a first call, and three variants keep `export` within ten times that."""
+MAX_COMPILED, MAX_PORTABLE = 5, 3
+"""How many variants of the batch get machine code, and how many of those get it for every CPU level
+rather than this machine's. Most functions have two. These make 11 compilations, each of about two
+thirds of a first call, which keeps `export` to about ten first calls at most."""
 
 
 class _Variant(NamedTuple):
@@ -94,11 +92,12 @@ def _trace(
     flags: dict[int, bool],
     sizes: Sizes,
     is_given: bool = False,
+    broadcasts_at_run_time: bool = False,
 ) -> Trace:
     """An error is the user's to see if the call `is_given`. Else the file does not serve it."""
     conditions: dict[Guard, Role] = {}
     with contextlib.nullcontext() if is_given else refusable():
-        traced, leading = example.trace(sizes, flags, conditions)
+        traced, leading = example.trace(sizes, flags, conditions, broadcasts_at_run_time)
         results, text = trees.encode(traced.returns.structure, "the result"), text_of(traced.module)
         effects = {
             "flags": [(number, int(flag)) for number, flag in flags.items()],
@@ -112,25 +111,44 @@ def _trace(
 
 
 def _searches(name: str, example: Example, contents: _Contents) -> list[Search]:
-    """One for each combination of bools that the function takes."""
-    searches = []
+    """One or two for each combination of bools that the function takes."""
+    searches, ranks = [], [each.rank for each in example.inputs]
     for number, flags in enumerate(example.flags()):
         trace = functools.partial(_trace, example, contents, flags)
-        if (first := trace(example.sizes, is_given=not number)).variant:
-            searches.append(Search(trace, first, [each.rank for each in example.inputs]))
-            _warn(name, searches[-1], [each.name for each in example.inputs])
+        if not (first := trace(example.sizes, is_given=not number)).variant:
+            continue
+        searches.append(search := Search(trace, first, ranks))
+        search.vary_batch()
+        search.vary_guards()
+        search.vary_broadcasts()
+        if not number:  # They only add speed, and would be as many again for each combination.
+            search.vary_size_class()
+        _warn(name, search, [each.name for each in example.inputs])
+        # The mixes of broadcasts are too many to trace, so slower code serves the rest.
+        trace = functools.partial(trace, broadcasts_at_run_time=True)
+        if search.has_broadcasts and (first := trace(search.most_general_sizes())).variant:
+            searches.append(search := Search(trace, first, ranks))
+            search.vary_guards()
+            search.vary_broadcasts()
     return searches
 
 
 def _compiled(searches: list[Search], contents: _Contents) -> dict[bytes, dict[str, int]]:
     """For the IR of each likely variant, the block of its code for each CPU."""
-    ranked = itertools.zip_longest(*(each.batch_variants[:MAX_COMPILED] for each in searches))
-    texts = dict.fromkeys(each.variant.ir for each in itertools.chain(*ranked) if each)
+    given = searches[0].batch_variants[0].variant.effects["flags"]
+    # Each bool that differs from the example's moves a variant one place down.
+    places = {
+        each: place + len(set(each.variant.effects["flags"]) - set(given))
+        for search in searches
+        for place, each in enumerate(search.batch_variants)
+    }
+    ranked = sorted(places, key=places.__getitem__)
+    texts = list(dict.fromkeys(each.variant.ir for each in ranked))[:MAX_COMPILED]
     own = machines.usable({cpu: machines.features_of(cpu) for cpu in machines.LEVELS})[:1]
     return {
         text: {
-            cpu: contents.block(_machine_code(text, cpu))
-            for cpu in (machines.LEVELS if rank < MAX_PORTABLE else own)
+            cpu: contents.block(code)
+            for cpu, code in _machine_code(text, machines.LEVELS if rank < MAX_PORTABLE else own)
         }
         for rank, text in enumerate(texts)
     }
@@ -143,8 +161,9 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
     signature = parameters_of(example, contents.array) | {"demands": demands_of(example)}
     code = _compiled(searches, contents)
     # First each variant for the calls that it is best for, then for all that it is right for.
-    listed = [(x.guards, x.variant) for search in searches for x in search.found]
+    listed: list[tuple[list[Guard], _Variant]] = []
     for search in searches:
+        listed += [(each.guards, each.variant) for each in search.found]
         for each in search.tightest_first():
             listed += [(own, each.variant) for own in each.regions if own != each.guards]
     conditions: dict[Guard, int] = {}
@@ -198,12 +217,19 @@ def _warn(name: str, search: Search, names: list[str]) -> None:
     warnings.warn(message, stacklevel=6)
 
 
-def _machine_code(text: bytes, cpu: str) -> bytes:
-    """From the IR as the file has it, which shows that it can be read."""
+def _machine_code(text: bytes, cpus: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    """From the IR as the file has it, which shows that it can be read. It is fused only once."""
     with recovering(), new_context():
         module = module_of(text)
-        attributes = module.operation.attributes
-        attributes[CPU] = ir.StringAttr.get(cpu)
-        driver.run_passes(module.operation, "cpu")
-        signature = read_signature(module.operation)
-        return MachineCode(signature, cpu, attributes[FEATURES].value, object_code(module)).encode()
+        driver.run_passes(module.operation, "fused")
+        module.operation.attributes[driver.STAGE] = ir.StringAttr.get("fused")
+        fused = snapshot(module.operation)
+    for cpu in cpus:
+        with recovering(), new_context():
+            module = ir.Module.parse(fused)
+            attributes = module.operation.attributes
+            attributes[CPU] = ir.StringAttr.get(cpu)
+            driver.run_passes(module.operation, "cpu")
+            signature = read_signature(module.operation)
+            code = MachineCode(signature, cpu, attributes[FEATURES].value, object_code(module))
+        yield cpu, code.encode()

@@ -128,4 +128,4 @@ def is_simple(size: Dim) -> bool:
     if isinstance(size, int):
         return abs(size) < 1 << 63
     formulas = (symbol.formula or 0 for factors in size.terms for symbol in factors)
-    return not guards.is_long(("+", *formulas)) and all(map(is_simple, size.terms.values()))
+    return not guards.is_too_large(("+", *formulas)) and all(map(is_simple, size.terms.values()))

@@ -93,6 +93,7 @@ class Tracer:
             )
         self.block = self._function.regions[0].blocks.append()
         self.convert, self._merges = convert, merges
+        self.broadcasts_at_run_time = False
         self.watcher = Watcher(self)
         self.containers: Containers | None = None
         """The function's own copies of the lists and dicts among its arguments."""

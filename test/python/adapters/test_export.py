@@ -49,6 +49,22 @@ def exported(tmp_path, monkeypatch):
     return export
 
 
+@pytest.fixture
+def compiled(monkeypatch):
+    """The CPU level of each compilation, which is only noted."""
+    levels = []
+
+    def note(text, cpus):
+        levels.extend(cpus)
+        return dict.fromkeys(cpus, b"").items()
+
+    monkeypatch.setattr(machines, "LEVELS", ("x86-64-v2", "x86-64-v3", "x86-64-v4"))
+    monkeypatch.setattr(machines, "features_of", lambda cpu: "")
+    monkeypatch.setattr(machines, "usable", list)
+    monkeypatch.setattr(writing, "_machine_code", note)
+    return levels
+
+
 def same(got, wanted):
     np.testing.assert_array_equal(got, wanted, strict=True)
 
@@ -172,8 +188,39 @@ def test_many_columns_leave_room_for_the_batch_and_the_boundaries(exported, monk
     loaded = exported(jitted := lf.jit(total), *[X] * 12, np.ones(3))
     for size, length in itertools.product((1, 4), (1, 3, 30)):
         assert_agrees(loaded, jitted, *[X[-size:]] * 12, np.ones(length), by=total)
-    with pytest.raises(ValueError, match=r"needs arrays\[\d+\].shape\[0\] [!=]= 1.* the shape"):
-        loaded(*[X, X[:1]] * 6, X)
+    same(loaded(*[X, X[:1] + 1] * 6, X), total(*[X, X[:1] + 1] * 6, X))
+
+
+def test_one_variant_serves_the_mixes_of_broadcasts_that_were_not_traced(exported, monkeypatch):
+    limit_traces(monkeypatch, 0, "BROADCAST_BUDGET")
+
+    def blend(a, b, c, d):
+        mixed = np.where(a > b, c, d) * np.array([1.0, 2.0, 3.0])[:, None, None] + b
+        return mixed, mixed.sum(axis=1) + mixed.shape[2], a.sum()
+
+    loaded = exported(blend, *[np.ones((5, 4))] * 4)
+    for rows, columns in [(2, 3), (0, 3)]:
+        for shapes in itertools.product([(rows, columns), (1, columns), (rows, 1)], repeat=4):
+            arrays = [
+                np.arange(m * n).reshape(m, n) * 0.5**k + k for k, (m, n) in enumerate(shapes)
+            ]
+            for got, wanted in zip(loaded(*arrays), blend(*arrays), strict=True):
+                same(got, wanted)
+    assert loaded.cache_info().compiles == 3  # The others are for no mix, and for one row.
+    with pytest.raises(ValueError, match="axis -1 must be equal or 1, got 3 and 2"):
+        loaded(np.ones((2, 3)), np.ones((1, 1)), np.ones((2, 2)), np.ones((2, 1)))
+
+
+def test_a_branch_on_a_broadcast_size_is_never_taken_wrongly(exported, monkeypatch):
+    limit_traces(monkeypatch, 0, "BROADCAST_BUDGET")
+
+    def signed(*arrays):
+        return sum(arrays) * (1 if sum(arrays).shape[0] > 1 else -1)
+
+    loaded = exported(signed, *[X] * 5)
+    same(loaded(*[X[-1:]] * 5), np.array([-25.0]))
+    with pytest.raises(ValueError, match=r"needs arrays\[\d\].shape\[0\] [!=]= 1.* the shape"):
+        loaded(X[-1:], X, X[-1:], X, X)
 
 
 @pytest.mark.parametrize(
@@ -253,22 +300,37 @@ def test_a_row_of_any_length_has_its_argmax_from_one_variant(exported):
 @pytest.mark.parametrize(
     ("program", "shapes", "traces", "compilations"),
     [
-        (lambda x, y: x * y, [8, 8], 4, 6),
+        (lambda x, y: x * y, [8, 8], 5, 6),
         (programs.encode, programs.ENCODE_SHAPES, 11, 6),
-        (programs.features, programs.FEATURES_SHAPES, 15, 9),
+        (programs.features, programs.FEATURES_SHAPES, 19, 9),
         (lambda x: x[2:5] * 2, [8], 4, 10),
     ],
     ids=["product", "encode", "features", "slice"],
 )
-def test_the_work_of_an_export(tmp_path, monkeypatch, program, shapes, traces, compilations):
-    """A compilation takes about as long as a first call, and a trace a thirtieth of that."""
-    monkeypatch.setattr(machines, "LEVELS", ("x86-64-v2", "x86-64-v3", "x86-64-v4"))
-    monkeypatch.setattr(machines, "features_of", lambda cpu: "")
-    monkeypatch.setattr(machines, "usable", list)
-    monkeypatch.setattr(writing, "_machine_code", compile := mock.Mock(return_value=b""))
+def test_the_work_of_an_export(
+    tmp_path, monkeypatch, compiled, program, shapes, traces, compilations
+):
+    """A compilation takes about two thirds of a first call, and a trace a thirtieth of that."""
     monkeypatch.setattr(writing, "_trace", trace := mock.Mock(wraps=writing._trace))
     lf.jit(program).export(tmp_path / "f", *(np.ones(shape, "float32") for shape in shapes))
-    assert (trace.call_count, compile.call_count) == (traces, compilations)
+    assert (trace.call_count, len(compiled)) == (traces, compilations)
+
+
+def test_bools_share_the_compilations_and_the_examples_values_come_first(tmp_path, compiled):
+    def scale(x, doubles, shifts, negates):
+        return (x * (2 if doubles else 3) + (5 if shifts else 7)) * (-1 if negates else 4)
+
+    lf.jit(scale).export(tmp_path / "f", X, True, False, True)
+    loaded = lf.load(tmp_path / "f")
+
+    def levels(x, *flags):
+        number = loaded._variant_for([x, *map(np.array, flags)])
+        return len(loaded._function.variants[number].code)
+
+    assert len(compiled) == 11
+    assert levels(X, True, False, True) == levels(X[:1], True, False, True) == 3
+    assert all([levels(X, False, False, True), levels(X, True, True, True)])
+    same(loaded(X, False, True, False), scale(X, False, True, False))
 
 
 def test_layouts_do_not_matter(exported):
