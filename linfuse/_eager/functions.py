@@ -255,4 +255,4 @@ def eager(operator: Any) -> Callable[..., Any]:
 
 
 def is_built_in(operator: Callable[..., Any]) -> bool:
-    return operator.__module__.startswith(f"{ops.__name__}.")
+    return str(operator.__module__).startswith(f"{ops.__name__}.")  # Under `exec`, it may be None.
