@@ -47,6 +47,12 @@ __array_namespace_info__ = _array_api.Info
 _host.connect(__version__)
 
 _PUBLIC = [name for name in globals() if not name.startswith("_")]
+
+# A pickle names a function or a class by its module, and only this one is sure to stay.
+for _name in _PUBLIC:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
+
 _PUBLIC += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 
 

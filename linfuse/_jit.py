@@ -7,7 +7,8 @@ import itertools
 import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import overload as overload_hidden_from_jedi
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 Others = ParamSpec("Others")
 """The parameters of a method after `self`."""
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Call:
@@ -231,14 +233,10 @@ class Jitted(TakesOut[Parameters, Result]):
     if not TYPE_CHECKING:  # A type checker sees the overloads of `TakesOut`.
         __call__ = _call
 
-    @overload
     def __get__(
         self: "Jitted[Concatenate[Any, Others], Result]", instance: Any, owner: Any = None
-    ) -> "JittedMethod[Parameters, Others, Result]": ...
-    @overload
-    def __get__(self, instance: Any, owner: Any = None) -> Self: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    ) -> "JittedMethod[Parameters, Others, Result]":
+        return self if instance is None else types.MethodType(self, instance)  # type: ignore[return-value]
 
     def lower(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Lowered:
         """Traces the function for these arguments, to read its IR. Nothing runs."""
@@ -314,23 +312,25 @@ def written_to(out: Any, result: Any) -> Any:
     return unflatten(structure, iter(targets))
 
 
-@overload
+# Jedi cannot follow a ParamSpec. It knows an overload only by that name, so it reads the last
+# signature instead, by which the result is both the user's function and a `Jitted`.
+@overload_hidden_from_jedi
 def jit(
     fn: Callable[Parameters, Result],
     *,
     target: str | None = None,
     static_argnames: str | Iterable[str] = (),
 ) -> Jitted[Parameters, Result]: ...
-@overload
+@overload_hidden_from_jedi
 def jit(
     fn: None = None, *, target: str | None = None, static_argnames: str | Iterable[str] = ()
 ) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
 def jit(
-    fn: Callable[..., Any] | None = None,
+    fn: Function | None = None,
     *,
     target: str | None = None,
     static_argnames: str | Iterable[str] = (),
-) -> Any:
+) -> Function | Jitted[..., Any] | Callable[[Function], Function | Jitted[..., Any]]:
     """Compiles `fn` on its first call, fusing its operators. Later calls may have other sizes.
 
     Arguments are arrays, Python numbers, and tuples, lists and dicts of them. Those named in

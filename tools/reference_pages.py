@@ -40,13 +40,15 @@ NumPy array and an `lf.Tensor`. Annotate a jitted function with either. A parame
 `lf.Tensor` accepts any argument, and has the methods that trace, such as `x.at[key].set(v)`.
 
 An operator of your own keeps its signature under the name that you define. A checker does not know
-it as `lf.<name>`, `dialect.<name>` or a method of NetBuilder, which exist only at run time.
+it as `lf.<name>`, `dialect.<name>` or a method of NetBuilder, which exist only at run time. Editors
+that use Jedi show its docstring, but not its parameters.
 
 These are checked only when the program runs:
 
 - Shapes, dtypes, the text of options such as `side="left"`, and whether a NumPy method traces.
 - The other arguments, where a jitted function or your own operator is called with `out=`. Python's
   typing cannot add a keyword to a signature.
+- For mypy, the names of a Bucketizer's attributes, as scikit-learn's base classes have no types.
 - The arguments of the functions that `load`, `load_paddle` and `compile` return.
 - Attributes of a result that may be a Dask array, a sparse matrix or `Boundaries`: that of
   `bucketize`, `one_hot`, `repeat`, `searchsorted` and the quantile functions.

@@ -57,6 +57,9 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     __module__ = "linfuse.sklearn"
+    n_features_in_: int
+    feature_names_in_: Array
+    """Only after a fit to a frame whose columns' names are strings."""
     _labels: list[str] | None = None
     """Of a frame's columns, where they are no strings."""
     __metadata_request__transform = {"out": UNUSED}  # noqa: RUF012

@@ -1,8 +1,7 @@
 """Runs the examples in docstrings, in the manual and in examples/, and the benchmarks' programs."""
 
+import ast
 import doctest
-import importlib
-import pkgutil
 import re
 import runpy
 import subprocess
@@ -25,11 +24,17 @@ MADE_ELSEWHERE = {"check.py", "test/passes/double_by_adding.mlir"}
 
 
 def docstrings_with_examples():
-    for found in pkgutil.walk_packages(lf.__path__, "linfuse."):
-        module = importlib.import_module(found.name)
-        for test in doctest.DocTestFinder().find(module, globs={"lf": lf, "np": np}):
-            if test.examples:
-                yield pytest.param(test, id=test.name)
+    """doctest's own finder would skip a public name, whose `__module__` is not its file's."""
+    folders = ("dialect", "passes", "runtime", "linfuse")
+    for path in sorted({x.resolve() for top in folders for x in (ROOT / top).rglob("*.py")}):
+        source = path.read_text("utf-8")
+        for node in ast.walk(ast.parse(source)) if ">>> " in source else ():
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                name = f"{path.relative_to(ROOT)}:{getattr(node, 'name', '')}"
+                text, names = ast.get_docstring(node) or "", {"lf": lf, "np": np}
+                test = doctest.DocTestParser().get_doctest(text, names, name, None, None)
+                if test.examples:
+                    yield pytest.param(test, id=name)
 
 
 @pytest.fixture

@@ -4,11 +4,13 @@ import ast
 import importlib
 import inspect
 import os
+import pickle
 import re
 import runpy
 import subprocess
 import sys
 
+import jedi
 import numpy as np
 import pytest
 from manual import EXAMPLES, PROGRAMS
@@ -79,6 +81,24 @@ def test_what_mypy_accepts_in_the_users_program_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "user.py").write_text(re.sub(r".*  # wrong: .*", "", USERS_PROGRAM), "utf-8")
     assert runpy.run_path("user.py")["hot"].tolist() == [[0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("decorator", ["lf.jit", "lf.jit(target='cpu')"])
+def test_jedi_sees_the_parameters_and_the_methods_of_a_jitted_function(decorator, tmp_path):
+    def typed(text):
+        code = f"import linfuse as lf\n@{decorator}\ndef encode(x, depth=2): ...\n{text}"
+        project = jedi.Project(tmp_path, added_sys_path=[ROOT])
+        return jedi.Script(code, project=project, environment=jedi.InterpreterEnvironment())
+
+    assert "encode(x, depth=2)" in [x.to_string() for x in typed("encode(").get_signatures()]
+    assert [x.name for x in typed("encode.low").complete()] == ["lower"]
+    [signature] = typed("lf.jit(").get_signatures()
+    assert signature.docstring(raw=True) == inspect.getdoc(lf.jit)
+
+
+def test_a_pickle_of_a_public_name_of_linfuse_names_no_private_module():
+    for name in {*lf.__all__} - {"dialect", "passes", "runtime"}:
+        assert b"linfuse." not in pickle.dumps(getattr(lf, name)), name
 
 
 def test_the_stubs_are_current():
