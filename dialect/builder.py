@@ -1,4 +1,10 @@
-"""A small typed layer over MLIR's builders, in which arithmetic and loops read as Python."""
+"""A small typed layer over MLIR's builders, in which arithmetic and loops read as Python.
+
+    with for_range(0, n) as i, when(i % 2 == 0):
+        y = select(x < 0, -x, x * 2)
+
+computes nothing. It writes `scf.for`, `scf.if` and `arith` operations at MLIR's insertion point.
+"""
 
 from __future__ import annotations
 
@@ -305,10 +311,12 @@ def select(condition: Expr, on_true: Number, on_false: Number) -> Expr:
 
 
 def packed(values: Sequence[Expr]) -> Expr:
+    """A vector of these scalars."""
     return emit("vector.from_elements", ir.VectorType.get([len(values)], values[0].type), *values)
 
 
 def unpacked(vector: Expr) -> list[Expr]:
+    """The scalars in a vector."""
     element, places = element_of(vector.type), range(vector.lanes or 1)
     return [
         emit("vector.extract", element, vector, static_position=ir.DenseI64ArrayAttr.get([k]))
@@ -338,12 +346,12 @@ def product(extents: Sequence[Extent]) -> Extent:
 
 
 def ceil_divide(count: Extent, part: Extent) -> Extent:
-    """Of a count from 0 and a part from 1."""
+    """`count / part`, rounded up, where `count` is at least 0 and `part` at least 1."""
     return (count + (part - 1)) // part
 
 
 def bit_length(number: Expr) -> Expr:
-    """Of an index from 0."""
+    """As Python's `int.bit_length`, for an index that is not negative."""
     return (64 - number.resize(int_type(64)).apply("math.ctlz")).resize(index_type())
 
 

@@ -1,4 +1,9 @@
-"""A lowered module as a function of arrays, whichever its target."""
+"""A lowered module as a function of arrays, whichever its target.
+
+A `HostProgram` or a `DeviceProgram` holds the code. A call goes to the dispatcher first, which runs
+it if it is like an earlier one. Otherwise Python converts and checks the arguments, and describes
+the call as a pattern for the dispatcher.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,11 @@
-"""`compute` and `reduce`: a tensor defined element by element, as one `linalg.generic`."""
+"""`compute` and `reduce`: a tensor defined element by element, as one `linalg.generic`.
+
+    compute([m, n], lambda i, j: x[j, i] * y[j])
+
+calls the function once, with an `Index` for each loop. Each subscript comes to `read`, which makes
+`x` an operand with the map `(i, j) -> (j, i)`, and `y` one with `(i, j) -> (j)`. The arithmetic
+becomes the body. These functions check no bounds. The public one is `lf.compute`, which does.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +70,7 @@ def as_position(number: Expr) -> Expr:
 
 
 def read(x: Tensor, position: Sequence[Extent]) -> Expr:
-    """`x[position]`: an operand with an index map where that can say it, else `element`."""
+    """`x[position]`. It becomes an index map if each subscript is a loop's counter or 0."""
     if len(position) != x.ndim:
         raise IndexError(f"an element of this array needs {x.ndim} subscripts, got {len(position)}")
     builder = innermost()
@@ -77,7 +84,7 @@ def read(x: Tensor, position: Sequence[Extent]) -> Expr:
 def broadcast_at(
     x: Tensor, position: Sequence[Extent], axes: int | None = None
 ) -> tuple[Extent, ...]:
-    """Where `x` (or its first `axes` axes) is read for `position` of what it is broadcast to."""
+    """The subscripts of `x`, or of its first `axes` axes, for `position` in a broadcast result."""
     shape = x.shape[:axes]
     trailing = position[len(position) - len(shape) :]
     pairs = zip(shape, trailing, strict=True)

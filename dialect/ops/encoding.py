@@ -62,7 +62,11 @@ def one_hot(
 
 
 def _require_held(value: Tensor, name: str, dtype: DType) -> None:
-    """The check stands before the loops, so that passes still find the one-hot in their body."""
+    """Refuses a value that an integer or bool `dtype` cannot hold, as early as it is known.
+
+    That is while tracing, or else before the call, or else when the code runs. Such a check stands
+    before the loops, so that passes still recognize their body as a one-hot.
+    """
     if is_float(dtype) or (not is_float(value.dtype) and np.can_cast(value.dtype, dtype)):
         return
     low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -87,7 +91,7 @@ def _require_held(value: Tensor, name: str, dtype: DType) -> None:
 
 
 def _is_guarded(value: Tensor, low: int, high: int) -> bool:
-    """The range of a Python int is tested before the call, where it costs a GPU no kernel."""
+    """Guards the range of a Python int, if it can. On a GPU, a check would cost a kernel."""
     if (tracing := scope.current()) is None or value.sample is None or value.dtype != INT64:
         return False
     formula = value.sample.formula
@@ -95,7 +99,11 @@ def _is_guarded(value: Tensor, low: int, high: int) -> bool:
 
 
 def _counter_dtype(depth: Dim, result: DType) -> DType:
-    """As narrow as the result where the depth allows, so that a register compares as many."""
+    """The integers in which an index is compared with a column's number.
+
+    They are as narrow as the result if `depth` allows, so that one vector of comparisons gives
+    one vector of the result.
+    """
     widths = [size for size in (1, 2, 4) if size >= min(result.itemsize, 4)]
     fitting = (size for size in widths if isinstance(depth, int) and depth < 1 << 8 * size - 1)
     return np.dtype(f"i{next(fitting, 8)}")

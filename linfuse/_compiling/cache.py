@@ -1,4 +1,9 @@
-"""The compiled specializations of one function, and the choice among them on each call."""
+"""The compiled specializations of one function, and the choice among them on each call.
+
+Start at `Cache.run`. A call's key holds what can be hashed: static arguments, dtypes, ranks and
+layouts. Of the specializations under that key, the first whose guards and outside state still hold
+serves the call. If there is none, the function is traced, and compiled unless that gives known IR.
+"""
 
 import functools
 import time
@@ -40,10 +45,12 @@ class Call(Protocol):
     """One call, taken apart into what is traced and what is not."""
 
     key: Hashable
+    """The static arguments, and how the others are nested in tuples, lists and dicts."""
     leaves: list[Any]
+    """The arrays and numbers in those other arguments, which are traced."""
     subjects: list[Any]
-    """Static arguments that the key takes to be the same if they are equal, though their attributes
-    may differ."""
+    """Objects among the static arguments. The key compares them with `==`, but equal objects may
+    have different attributes, so a specialization serves only those that it was traced for."""
     static_arrays: list[tuple[str, Array]]
     """The arrays in static arguments, by name. They are constants, which would miss an update."""
     arguments: dict[Any, Any]
@@ -60,13 +67,13 @@ class Call(Protocol):
 
 
 class CallDescription(Protocol):
-    """How a call was written."""
+    """How a call was written, with its positions and keywords, which the dispatcher must match."""
 
     def describe(self, pattern: Pattern) -> None:
         """Tells `pattern` the arguments and the keyword arguments, with the leaves in order."""
 
     def facts(self) -> tuple[dict[str, Fact], Sequence[str]]:
-        """What the key holds of each argument, and the plain name of each leaf."""
+        """Each argument's part of the key, and each leaf's name, to explain a new trace."""
 
 
 def converter(target: str) -> Convert:
@@ -95,12 +102,13 @@ class Cache:
     """Its owner tries `dispatcher.call` first, and `run` if that gives NotImplemented."""
 
     def __init__(self, name: str, target: str | None, sentinels: Sequence[Any] = ()) -> None:
-        """The function gets an argument that is one of the `sentinels` as it is, and not traced."""
+        """`sentinels` are numbers that a function may look for with `is`, such as `np.nan`. An
+        argument that is one of them reaches the function as it is, and is not traced."""
         self._name, self._target = name, target
         self._sentinels = {id(each): each for each in sentinels}
         self._by_key: dict[Hashable, list[Specialization]] = {}
         self._compiles = self._hits = 0
-        # A call inside a trace may have to join it.
+        # The dispatcher serves no call inside a trace, as such a call may be part of that trace.
         self.dispatcher = Dispatcher(scope._state, "scope")
 
     def info(self) -> CacheInfo:
@@ -114,13 +122,14 @@ class Cache:
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
         same = Identities(numbers=positions_of(self._sentinels, own))
+        # One round, unless the trace depends on which inputs are the same object, and some are.
         while True:
             key = (*parts, same)
             match = self._find(key, call, own, target)
             found, inputs = match or self._trace(key, call, description, own, target, same)
             if same == (same := found.identities(inputs, same)):
                 break
-        # Tracing may have changed the arguments, so that they no longer show what it saw.
+        # The dispatcher does not learn from the call that traced, which may have changed arguments.
         learns = description is not None and match is not None and not found.needs_python
 
         def launch(arrays: list[Array], outputs: list[Any] | None) -> list[Array]:

@@ -1,4 +1,9 @@
-"""Calls a Python function on symbolic arrays, and collects the IR that its operators emit."""
+"""Calls a Python function on symbolic arrays, and collects the IR that its operators emit.
+
+Start at `trace`. It makes a tensor for each input with `Tracer.argument`, calls the function, and
+has `Tracer.finish` turn what that returns into a `Traced`. Meanwhile operators reach the tracer as
+their `scope`, and its `watcher` notes what the function reads besides its arguments.
+"""
 
 import functools
 import importlib
@@ -49,15 +54,17 @@ ONLY_ARRAYS = (
 
 @dataclass(frozen=True)
 class Traced:
+    """A finished trace. Inputs are numbered as the arguments of the module's function are."""
+
     module: ir.Module
     guards: list[Guard]
     """What must hold of the inputs for the module to apply."""
     state: State
-    """What must hold outside. Its inputs follow the function's own arguments."""
+    """What the function read from outside. Arrays among that are inputs, after its arguments."""
     hidden: tuple[list[Any], list[Array]]
-    """Those inputs in this call: as the user has them, and as the code does."""
+    """Those further inputs in this call: the user's objects, and the arrays that the code gets."""
     captured: tuple[Array, ...]
-    """Large constants. They are the last arguments."""
+    """Constants that are too large to stand in the IR. They are passed after all inputs."""
     written: dict[int, str]
     """The inputs that the code updates, each with the first line that does."""
     merged: dict[int, tuple[int, bool]]
@@ -65,24 +72,30 @@ class Traced:
     numbers: list[int]
     """The inputs that are Python's numbers."""
     sites: list[str]
-    """The user's lines that have checks. The IR only numbers them, so it outlasts an edit."""
+    """The user's lines that have checks. The IR has only their positions in this list, so cached
+    code stays valid when lines move."""
     returns: Returns
+    """How the code's results are put into the tuples, lists and dicts that the function returns."""
     edits: list[Edit]
+    """The function's changes to lists and dicts among its arguments, which each call repeats."""
     edited_result: Maker | None
-    """Stands for `returns` if there are edits."""
+    """Takes the place of `returns` if there are edits."""
 
 
 def is_weak(leaf: Any) -> bool:
+    """Whether it is a Python number, which in arithmetic takes the other operand's dtype."""
     return isinstance(leaf, int | float) and not isinstance(leaf, np.generic)
 
 
 class Tracer:
     """Builds the function `main` of a new module.
 
-    `convert` makes an array from outside an input. Without it, the code is to stand alone: such
-    arrays become constants, and nothing but sizes can be guarded. No cache then tells sizes of 1
-    from others, so it takes a guard to rely on that. With `merges`, inputs that are the same array
-    become one tensor.
+    For `jit`, an array that the function reads from outside becomes a further input, and `convert`
+    prepares it for the target. `export` and NetBuilder pass no `convert`, as their code must run by
+    itself. Such arrays then become constants, and only sizes can be guarded. That a size is not 1
+    then takes a guard too, where `jit` has it in the key of its cache.
+
+    With `merges`, inputs that are the same array become one tensor.
     """
 
     def __init__(self, convert: Convert | None, merges: bool) -> None:
@@ -132,7 +145,7 @@ class Tracer:
         return self._inputs[-1]
 
     def argument(self, array: Array, given: Any, is_outside: bool = False) -> Tensor:
-        """An input like `array` in dtype, rank, layout and its sizes of 1. The user has `given`."""
+        """An input with the dtype, rank, layout and sizes of 1 of `array`, made from `given`."""
         number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype")
         value = self._add_argument(dtype, [1 if size == 1 else DYNAMIC for size in array.shape])
         with ir.InsertionPoint.at_block_begin(self.block):
@@ -170,7 +183,7 @@ class Tracer:
         return x
 
     def is_argument(self, array: Any) -> bool:
-        """Whether it is the very array of an input so far. Only a trace that merges can tell."""
+        """Whether `array` is one of the call's arguments itself. It is known only with `merges`."""
         own = len(self._inputs) - len(self.watcher.hidden.values)
         return any(given is array and k < own for k, given in self._places.values())
 
@@ -205,7 +218,10 @@ class Tracer:
         return labelled.from_outside(as_tensor(real, "an operand"), real)
 
     def capture(self, array: Array) -> ir.Value:
-        """A loop that uses one array again and again copies it once, and a constant never."""
+        """Makes a large array a constant of the code, which is passed as an argument.
+
+        The array is copied, unless it is read-only and contiguous. Further uses share that copy.
+        """
         place = (array.ctypes.data, array.dtype, array.shape, array.strides)
         if place in self._copies:
             copy, value = self._copies[place]
@@ -224,12 +240,14 @@ class Tracer:
         return self._captured[-1][1]
 
     def finish(self, returned: Any) -> Traced:
+        """Ends the module's function. It returns `returned`, and then each updated input."""
         raise_if_caught(self.refusals)
         returned = self.watcher.opened(returned, is_result=True)
         extra: list[Tensor] = []
         added: dict[int, Maker] = {}
 
         def add(value: Any, name: str) -> Maker:
+            """How a call gets a value that the function has put into a caller's list or dict."""
             if is_value(value) or (
                 issubclass(type(value), Proxy) and not handler_of(value).is_local
             ):
@@ -324,7 +342,7 @@ def _import_dialects() -> None:
 
 @contextmanager
 def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tracer]:
-    """Enter `recovering()` first."""
+    """Makes a new tracer this thread's scope. Use it inside `recovering()`, as `trace` does."""
     if threading.active_count() > 1:
         _import_dialects()
     with scope.new_context(), ir.Location.unknown(), outside_any():
@@ -347,12 +365,13 @@ def trace(
     convert: Convert | None = None,
     merges: bool = False,
 ) -> Traced:
+    """Calls `function` with a tensor for each of `arrays`, which were converted from `values`."""
     with recovering(), tracing(convert, merges) as tracer:
         return tracer.finish(function(list(map(tracer.argument, arrays, values))))
 
 
 def current_tracer() -> Tracer | None:
-    """None too for an operator that is called on MLIR values."""
+    """None outside a trace, which includes an operator that is called on MLIR values."""
     tracer = scope.current()
     return tracer if isinstance(tracer, Tracer) else None
 

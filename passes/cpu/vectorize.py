@@ -5,7 +5,7 @@
                                                }
                                                and the same under a mask for what is left
 
-The generic's schedule names the kind of code, and the loop in the lanes. `vector/` has a function
+The generic's schedule names the kind of code and the loop to vectorize. `vector/` has a function
 for each kind, and `vector/lanes.py` runs the body in vectors for all of them.
 """
 
@@ -65,7 +65,8 @@ def vectorize(module: ir.Operation) -> None:
             with kernel.outer_loops() as at:
                 _CODE[kernel.schedule.kind](kernel, at)
             if bypass is not None:
-                with when(bypass):  # Nothing else orders such stores before the task's end.
+                # Without a fence, other threads might not yet see stores that bypass the cache.
+                with when(bypass):
                     intrinsic_call("llvm.x86.sse.sfence", [], [])
         generic.op.erase()
     if walk(module, "linalg.generic"):  # Those with unusual outputs.

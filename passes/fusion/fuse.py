@@ -42,19 +42,22 @@ from linfuse.passes.support.schedules import is_overridden
 from .simplify import simplify
 
 MAX_COST, MAX_INPUTS = 1024, 64
-"""A kernel ends where it has reached either. The canonicalizer's time is quadratic in the length
-of a body, and LLVM's in the buffers of a loop. A store is little beside so much work."""
+"""Fusion into a kernel stops at this cost for one element, or at this many inputs. The
+canonicalizer's time is quadratic in the length of a body, and LLVM's in the buffers of a loop.
+Beside so much work, storing a temporary costs little."""
 
 
 @dataclass(eq=False)
 class _Node:
+    """The plan for one generic. One that is stored is a kernel, and others are fused into those."""
+
     generic: Generic
     places: dict[tuple["_Node", IndexMap], None] = field(default_factory=dict)
     """Each kernel that computes this generic, with the kernel's loop for each of its own."""
     repeated_cost: int = 0
-    """The cost from here to the kernel, if it is paid more than once for each element."""
+    """The cost of this generic and its fused readers, if that is paid more than once an element."""
     is_full: bool = False
-    """Whether it must be stored, as when so much may be fused into it."""
+    """Whether it must be stored, because it is kept or would reach `MAX_COST` or `MAX_INPUTS`."""
     producers: dict[int, tuple["_Node", int]] = field(default_factory=dict)
     """For each input that is fused, its producer and the number of the result."""
     members: list[tuple["_Node", IndexMap]] = field(default_factory=list)
@@ -98,7 +101,7 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
 def _plan(
     found: list[Generic], kept: set[ir.Operation], shared_cost: int
 ) -> dict[ir.Operation, _Node]:
-    """Those that are `kept` stay where they are."""
+    """Decides where each generic is computed. Those in `kept` are not fused into their readers."""
     nodes = {generic.op: _Node(generic, is_full=generic.op in kept) for generic in found}
     _bound_kernels(nodes)
     for node in reversed(nodes.values()):
@@ -107,7 +110,10 @@ def _plan(
 
 
 def _holding_too_much(nodes: dict[ir.Operation, _Node]) -> set[ir.Operation]:
-    """The generics that a plan puts off until later, though that keeps many temporaries alive."""
+    """The generics that are better stored, because fusing them keeps many temporaries alive.
+
+    A fused generic runs as late as its reader, and its inputs cannot be freed until then.
+    """
     allocations = Allocations(lambda op: op not in nodes or nodes[op].is_stored)
     held: dict[ir.Operation | None, Temporaries] = {}
     heavy = set()
@@ -167,6 +173,7 @@ def _uses(value: ir.Value) -> list[tuple[ir.Operation, int]]:
 def _producer_loops(
     producer: Generic, result: int, read_with: IndexMap, place: IndexMap
 ) -> IndexMap:
+    """The kernel's loop for each of the producer's, given its reader's map and place."""
     by_axis = dict(zip(producer.outputs[result].loops, read_with, strict=True))
     return tuple(
         None if (loop := by_axis[own]) is None else place[loop] for own in range(producer.rank)
@@ -239,6 +246,7 @@ def _place(node: _Node, nodes: dict[ir.Operation, _Node], shared_cost: int) -> N
 
 
 def _build(kernel: _Node) -> ir.Operation:
+    """A new generic whose body has those of all the kernel's members, and then its own."""
     computed: dict[tuple[_Node, IndexMap], list[Expr]] = {}
     with GenericBuilder(kernel.generic.sizes(), kernel.generic.reductions) as builder:
 

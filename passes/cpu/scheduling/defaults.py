@@ -1,4 +1,9 @@
-"""Chooses the schedule of a generic on buffers that the user has given none."""
+"""Chooses the schedule of a generic on buffers, unless the user has written one.
+
+The first choice is the loop whose steps run in the lanes of a vector. The kind of schedule then
+depends on whether that loop is a reduction, a parallel loop beside a reduction, or one of a generic
+that reduces nothing. docs/compiler/cpu.md describes each kind.
+"""
 
 import math
 from dataclasses import replace
@@ -29,13 +34,14 @@ CONTRACTION_DEPTH = 1024
 stays in the L2 cache."""
 
 COLUMN_BLOCK = 1024
-"""Columns that are reduced together: a page of each row, with totals that fit the L1 cache."""
+"""Columns that are reduced together: a page of each row, whose accumulators fit the L1 cache."""
 
 OVERLAP = 4
 """Vectors in flight where each step waits for the one before: a bisection, or a running sum."""
 
 LONG_BODY = 24
-"""From this cost on, a reduction's step hides the wait for the last one by itself."""
+"""A reduction's body of this cost keeps the CPU busy while it waits for the previous step's sum, so
+it needs fewer vectors in flight than `OVERLAP`."""
 
 
 def default_schedule(generic: Generic, cpu: Cpu) -> Schedule:
@@ -83,7 +89,7 @@ def _lanes_across_outputs(generic: Generic, loop: int, lanes: int, cpu: Cpu) -> 
         return Schedule(
             Kind.CONTRACTION, loop, lanes, unroll, row_loop=row, rows=CONTRACTION_ROWS, depth=depth
         )
-    masked = AUXILIARY in generic.op.attributes  # Too little work to compile the body twice.
+    masked = AUXILIARY in generic.op.attributes  # Too little work for a second, unmasked loop.
     unroll = 1 if masked else unroll
     if accumulator_for(generic) is None:
         return Schedule(Kind.REDUCE_IN_ORDER, loop, lanes, unroll, masked)
@@ -104,6 +110,6 @@ def _without_reduction(generic: Generic, loop: int, lanes: int, cpu: Cpu) -> Sch
         if is_dense and packed <= MAX_LANES and can_widen(generic, outer):
             return Schedule(Kind.SHORT_ROWS, loop, lanes, row_loop=outer, rows=packed // width)
     if walk(generic.op, "scf.for") and not generic.effects:
-        # Beside a loop in the body, masks cost too little to be worth compiling it twice.
+        # Beside a loop in the body, masks cost too little to be worth a second, unmasked loop.
         return Schedule(Kind.ELEMENTWISE, loop, lanes * OVERLAP, masked=True)
     return Schedule(Kind.ELEMENTWISE, loop, lanes, masked=AUXILIARY in generic.op.attributes)
