@@ -19,7 +19,7 @@ from linfuse.passes.registry import PASSES
 README = ROOT / "README.md"
 BENCHMARKS = runpy.run_path(str(ROOT / "benchmarks/workloads.py"))
 
-MADE_ELSEWHERE = {"check.py", "test/passes/double_by_adding.mlir"}
+MADE_ELSEWHERE = {"check.py", "test/passes/fusion/double_by_adding.mlir"}
 """Files that `make gpu-kit` writes, or that the manual asks its reader to write."""
 
 
