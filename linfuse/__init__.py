@@ -31,6 +31,7 @@ from ._quantiles import QuantileSummary as QuantileSummary
 from ._quantiles import apply_buckets as apply_buckets
 from ._quantiles import quantile_bucketize as quantile_bucketize
 from ._quantiles import quantiles as quantiles
+from ._support import pickling as _pickling
 from ._types import Tensor as Tensor
 from .dialect.core.tensor import API_VERSIONS as _API_VERSIONS
 from .dialect.core.tensor import OPERATORS as _OPERATORS
@@ -52,6 +53,7 @@ _PUBLIC = [name for name in globals() if not name.startswith("_")]
 for _name in _PUBLIC:
     if callable(globals()[_name]):
         globals()[_name].__module__ = __name__
+_pickling.redirect_version_1()
 
 _PUBLIC += sorted([*_OPERATORS, *_array_api.CONSTANTS])
 

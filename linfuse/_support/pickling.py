@@ -1,8 +1,18 @@
-"""Helps a jitted function to be pickled, though it has taken the name of its function."""
+"""Helps a jitted function into a pickle and out of one, where names alone would not find it."""
 
 import sys
 import types
 from typing import Any
+
+_NAMED_BY_VERSION_1 = ("_defining", "_lowering", "dialect.tensor", "runtime.threads")
+"""Where such a pickle looks for `compute`, `compile`, `Tensor` and other public names that its
+function refers to. Later pickles look for them in `linfuse`."""
+
+
+def redirect_version_1() -> None:
+    """`pickle.load` is the user's call, so `sys.modules` is the only place for this migration."""
+    for name in _NAMED_BY_VERSION_1:
+        sys.modules[f"linfuse.{name}"] = sys.modules["linfuse"]
 
 
 def named_in(module: str, name: str) -> Any:

@@ -137,6 +137,17 @@ def test_a_pickle_from_another_process_opens():
     assert_array_equal(negated(FLOATS), -FLOATS)
 
 
+def test_a_pickle_of_version_1_finds_the_public_names_that_it_refers_to():
+    """cloudpickle stores such references for a script's globals and annotations."""
+    script = f"""
+import pickle
+names = pickle.loads({(DATA / "names_v1.pickle").read_bytes()})
+import linfuse
+assert len(names) == 8 and all(x is getattr(linfuse, x.__name__) for x in names)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.costly
 def test_copies_at_the_highest_rank():
     x = np.arange(2).reshape((1,) * 63 + (2,))
