@@ -326,7 +326,7 @@ def verify(cases, target):
         assert type(made) is (list if one.is_list else frontend.Variable), one
         pairs = zip(made if one.is_list else [made], one.expected, strict=True)
         outputs += [(output, expected, one) for output, expected in pairs]
-    inputs, data = zip(*feed.values(), strict=True)
+    inputs, data = [x for x, _ in feed.values()], [x for _, x in feed.values()]
     results = builder.build().build_and_get_output(target, inputs, data, [o[0] for o in outputs])
     for result, (output, expected, one) in zip(results, outputs, strict=True):
         got = result.numpy(target)

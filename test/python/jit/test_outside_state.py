@@ -481,7 +481,7 @@ def test_the_dispatcher_checks_all_of_these_without_python():
         got = f(X)
     finally:
         sys.setprofile(None)
-    assert entered == ["__call__"] and got.tolist() == eval(text, known)(X).tolist()
+    assert entered == ["_call"] and got.tolist() == eval(text, known)(X).tolist()
 
 
 def test_what_was_replaced_is_not_kept_alive():
@@ -642,7 +642,7 @@ def test_a_trace_that_another_thread_retires_is_not_learned():
     f(x)
 
     def meanwhile(frame, event, _):
-        if event == "call" and frame.f_code.co_name == "sameness":
+        if event == "call" and frame.f_code.co_name == "identities":
             sys.setprofile(None)
             settings[0] = types.SimpleNamespace(gain=3)
             f(x)

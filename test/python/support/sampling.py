@@ -8,6 +8,7 @@ import collections
 import subprocess
 import zlib
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from paths import ROOT
@@ -150,11 +151,12 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node):
     """xdist does not pass on what its workers deselect. Each of them has drawn the same."""
-    if counts := getattr(node, "workeroutput", {}).get("sample"):
+    counts = getattr(node, "workeroutput", {}).get("sample")
+    if counts and _COUNTS not in node.config.stash:
         node.config.stash[_COUNTS] = counts
         size, total = counts["all"]
-        if total > size and (reporter := node.config.pluginmanager.get_plugin("terminalreporter")):
-            reporter.stats["deselected"] = [None] * (total - size)
+        if total > size:  # Plugins look into each item's attributes.
+            node.config.hook.pytest_deselected(items=[SimpleNamespace()] * (total - size))
 
 
 def pytest_terminal_summary(terminalreporter, config):
