@@ -122,6 +122,16 @@ class Tracer:
         self._copies: dict[Hashable, tuple[Array, ir.Value]] = {}
         self._operations = self._captured_bytes = 0
 
+    def close(self) -> None:
+        """Drops what refers back to this tracer, so that the MLIR context goes with its last user.
+
+        A context takes a megabyte, and each one that is alive makes the next slower to create.
+        """
+        self.watcher.close()
+        self.refusals.clear()
+        self._inputs.clear()
+        self.containers = None
+
     def count_operation(self) -> None:
         self._operations += 1
         if self._operations > checks.MAX_OPERATIONS:
@@ -354,8 +364,7 @@ def tracing(convert: Convert | None = None, merges: bool = False) -> Iterator[Tr
             explain(error, tracer.refusals)
             raise
         finally:
-            tracer.watcher.close()
-            tracer.refusals.clear()
+            tracer.close()
 
 
 def trace(

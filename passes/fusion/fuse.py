@@ -85,6 +85,7 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     kept.update(generic.op for generic in found if is_overridden(generic.op))
     nodes = _plan(found, kept, shared_cost)
     if heavy := _holding_too_much(nodes):
+        _discard(nodes)
         nodes = _plan(found, kept | heavy, shared_cost)
     # Consumers first: a kernel must be built while its members' operands still exist.
     for node in reversed(nodes.values()):
@@ -95,7 +96,14 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     for node in reversed(nodes.values()):
         if node.members or not node.is_stored:
             _erase_with_casts(node.generic.op)
+    _discard(nodes)
     clean_up(module)
+
+
+def _discard(nodes: dict[ir.Operation, _Node]) -> None:
+    """A plan has cycles, which would keep the module's context alive until a garbage collection."""
+    for node in nodes.values():
+        node.places.clear()
 
 
 def _plan(

@@ -4,12 +4,13 @@ import ctypes
 import gc
 import os
 import sys
+import weakref
 
 import numpy as np
 import pytest
-from mlir import ir
 
 import linfuse as lf
+from linfuse.dialect.support import scope
 from linfuse.runtime.dispatch import dispatcher
 
 _libc = ctypes.CDLL(None)
@@ -112,3 +113,19 @@ def test_compilations(count):
 def test_code_from_the_disk_cache_and_failed_compilations(count, monkeypatch, tmp_path):
     monkeypatch.setenv("LINFUSE_CACHE_DIR", str(tmp_path))
     assert_no_growth(lambda k: compiles(1) or fails(k), count, 3, bytes=20_000, blocks=15)
+
+
+def test_a_compilation_frees_its_context_without_a_garbage_collection(monkeypatch):
+    contexts, new_context = [], scope.new_context
+
+    def noted():
+        contexts.append(weakref.ref(context := new_context()))
+        return context
+
+    monkeypatch.setattr(scope, "new_context", noted)
+    gc.disable()
+    try:
+        lf.jit(lambda x: lf.one_hot(lf.bucketize(x * 2, EDGES), 4))(X)
+        assert [each() for each in contexts] == [None]
+    finally:
+        gc.enable()
