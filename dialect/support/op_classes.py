@@ -24,8 +24,9 @@ _MLIRS_OWN = ["mlir.dialects"]
 def _may_want_classes() -> bool:
     """The search is the whole process's, and while it is off, even a class that is imported is
     not found. Another thread would notice that, and so would a signal handler or a debugger."""
-    imported = [name for name in dir(mlir.dialects) if not name.startswith("_")]
-    return imported != ["builtin"] or threading.active_count() > 1
+    if threading.active_count() > 1:
+        return True
+    return [name for name in dir(mlir.dialects) if not name.startswith("_")] != ["builtin"]
 
 
 def without_op_classes(function: Callable[_P, _R]) -> Callable[_P, _R]:

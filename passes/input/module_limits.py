@@ -110,10 +110,17 @@ def _places_in(location: ir.Location) -> list[ir.Location]:
 
 def check_inlined_size(module: ir.Operation, entry: ir.Operation) -> None:
     """Functions that each call the next twice are exponential once they are inlined."""
-    defined = {symbol_name(function): function for function in functions(module)}
-    measured: dict[ir.Operation, tuple[int, int]] = {}
+    _Inlining(module).measure(entry, ())
 
-    def measure(function: ir.Operation, callers: tuple[ir.Operation, ...]) -> tuple[int, int]:
+
+class _Inlining:
+    def __init__(self, module: ir.Operation) -> None:
+        self._defined = {symbol_name(function): function for function in functions(module)}
+        self._measured: dict[ir.Operation, tuple[int, int]] = {}
+
+    def measure(self, function: ir.Operation, callers: tuple[ir.Operation, ...]) -> tuple[int, int]:
+        """The operations and the depth that `function` has with its calls inlined."""
+        defined, measured = self._defined, self._measured
         size = deepest = 0
         for depth, op in _nested(function):
             size += 1 + len(op.operands) // _OPERANDS_AS_ONE
@@ -121,7 +128,7 @@ def check_inlined_size(module: ir.Operation, entry: ir.Operation) -> None:
                 if callee in (*callers, function):
                     raise cannot_inline(op)
                 if callee not in measured and len(callers) < MAX_DEPTH:
-                    measured[callee] = measure(callee, (*callers, function))
+                    measured[callee] = self.measure(callee, (*callers, function))
                 more, deeper = measured.get(callee, (0, MAX_DEPTH))
                 size, depth = size + more, depth + deeper
             if (deepest := max(deepest, depth)) > MAX_DEPTH:
@@ -130,8 +137,6 @@ def check_inlined_size(module: ir.Operation, entry: ir.Operation) -> None:
                 rule = f"a program can have at most {checks.MAX_OPERATIONS:,} operations"
                 raise InvalidIR(f"{rule}, with its calls inlined", op.location)
         return size, deepest
-
-    measure(entry, ())
 
 
 def cannot_inline(call: ir.Operation) -> InvalidIR:

@@ -8,6 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
+from mlir import ir
 
 import linfuse as lf
 from linfuse.dialect.support import scope
