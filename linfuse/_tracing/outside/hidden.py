@@ -104,3 +104,7 @@ class HiddenArguments:
                     del watcher.reads[place.identity]
                 else:
                     watcher.reads[place.identity] = Read(place, type(array), by_type=True)
+
+    def close(self) -> None:
+        """The stand-ins refer back to this object, and hold values of the finished trace."""
+        self._known.clear()

@@ -362,6 +362,7 @@ class Watcher(BaseWatcher):
     def close(self) -> None:
         """What the function has left behind then acts as the real thing."""
         self.is_open = False
+        self.hidden.close()
         del self.tracer, self.hidden, self._twins
         self._wrapped.clear()
         self.loans.close()
