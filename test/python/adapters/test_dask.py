@@ -68,6 +68,7 @@ def test_bucketize():
     assert_same(computed(lf.bucketize(x[x > 0], EDGES, right=True)), wanted[X > 0])
 
 
+@pytest.mark.costly
 def test_apply_buckets():
     x, wanted = da.from_array(X, (250, 3)), lf.quantile_bucketize(X, 5, elementwise=True)
     lazy = lf.quantiles(x, 5, 0, elementwise=True)

@@ -148,6 +148,7 @@ def test_boundaries_may_have_any_length_though_the_examples_is_the_batchs(export
     same(loaded(np.arange(300.0), X * 50), np.arange(6) * 50)
 
 
+@pytest.mark.costly
 def test_several_sets_of_boundaries_fall_back_on_a_general_search(exported, monkeypatch):
     limit_traces(monkeypatch, 0, "CLASSES_BUDGET")
 
@@ -179,6 +180,7 @@ def test_sizes_that_the_function_refuses_do_not_hide_others(exported):
         assert_serves(loaded, jitted, np.ones(size))
 
 
+@pytest.mark.costly
 def test_many_columns_leave_room_for_the_batch_and_the_boundaries(exported, monkeypatch):
     limit_traces(monkeypatch, 4, "BROADCAST_BUDGET")
 
@@ -191,6 +193,7 @@ def test_many_columns_leave_room_for_the_batch_and_the_boundaries(exported, monk
     same(loaded(*[X, X[:1] + 1] * 6, X), total(*[X, X[:1] + 1] * 6, X))
 
 
+@pytest.mark.costly
 def test_one_variant_serves_the_mixes_of_broadcasts_that_were_not_traced(exported, monkeypatch):
     limit_traces(monkeypatch, 0, "BROADCAST_BUDGET")
 

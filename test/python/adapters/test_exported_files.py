@@ -136,6 +136,7 @@ def test_a_variant_without_this_machines_level_is_compiled(tmp_path, monkeypatch
         assert loaded.cache_info().compiles == compiles
 
 
+@pytest.mark.costly
 def test_a_new_file_has_every_level_and_no_path(fresh):
     content = fresh.read_bytes()
     description, blocks = container.unpack(content)

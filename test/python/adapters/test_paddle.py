@@ -58,6 +58,7 @@ def test_ranges_agree_to_the_bit():
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+@pytest.mark.costly
 def test_on_the_simulator(simulator, some_of):
     for name in some_of(NAMES, one_in=len(NAMES)):
         model = lf.load_paddle(MODELS / name, target="cuda-sim")

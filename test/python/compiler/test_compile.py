@@ -426,6 +426,7 @@ FAILURES = {
 
 class TestRunTimeFailures:
     @pytest.mark.parametrize("name", FAILURES)
+    @pytest.mark.cheap
     def test_undefined_behaviour_is_an_exception(self, name):
         text, arguments, error, message = FAILURES[name]
         with pytest.raises(error, match=message):
@@ -480,6 +481,7 @@ INVALID = {
 
 class TestInvalidIR:
     @pytest.mark.parametrize("name", INVALID)
+    @pytest.mark.cheap
     def test_it_is_a_value_error(self, name):
         text, message = INVALID[name]
         with pytest.raises(ValueError, match=message):
@@ -503,6 +505,7 @@ class TestModules:
     @pytest.mark.parametrize(
         "steps", [["cpu"], ["check-input, simplify,fuse", "cpu"], ["cse,cpu"], ["cpu", "cpu"]]
     )
+    @pytest.mark.sampled
     def test_passes_then_an_executable(self, steps):
         module = parsed(NEGATE)
         for pipeline in steps:

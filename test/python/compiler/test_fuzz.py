@@ -30,6 +30,7 @@ PROGRAMS = {"traced": 17, "handwritten": 13, "effects": 5}
 
 
 @pytest.mark.parametrize("generator", PROGRAMS)
+@pytest.mark.sampled
 def test_random_programs_agree_with_numpy(generator, tmp_path):
     options = f"--generators={generator}", f"--programs={PROGRAMS[generator]}", "--shrink-minutes=1"
     done = fuzz(tmp_path, *options)

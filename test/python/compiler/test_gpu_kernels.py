@@ -68,6 +68,7 @@ def test_a_64_bit_integer_is_one_access():
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+@pytest.mark.sampled
 def test_arrays_that_start_at_any_element(dtype):
     add = lf.jit(lambda x, row: x + row)
     for shift in range(0, 17, 3):
@@ -121,6 +122,7 @@ def test_the_plan_for_2_to_the_40_elements_stays_within_the_grid():
 @pytest.mark.parametrize(
     ("depth", "dtype"), [(2, "int8"), (3, "float32"), (33, "float64"), (9001, "float32")]
 )
+@pytest.mark.sampled
 def test_a_search_under_a_one_hot_is_made_once_for_a_row(depth, dtype, rng):
     encode = lf.jit(lambda x, b: lf.one_hot(lf.bucketize(x, b), depth, dtype=dtype))
     boundaries = np.sort(rng.standard_normal(min(depth, 40) - 1))
@@ -131,6 +133,7 @@ def test_a_search_under_a_one_hot_is_made_once_for_a_row(depth, dtype, rng):
     assert kinds(encode, x, boundaries) == ["staged_rows"]
 
 
+@pytest.mark.costly
 def test_costly_values_along_rows_and_columns(rng):
     def table(a, b, edges):
         return lf.bucketize(a, edges)[:, None] * 100 + lf.bucketize(b, edges)
@@ -151,6 +154,7 @@ def test_costly_values_along_rows_and_columns(rng):
         lambda xp, x: xp.exp(xp.max(x)) > 2,
     ],
 )
+@pytest.mark.sampled
 def test_a_costly_bool_that_is_broadcast(condition):
     x, y = whole(9), whole(9, 9)
     for z in (y, y.T):
@@ -158,6 +162,7 @@ def test_a_costly_bool_that_is_broadcast(condition):
         assert_same(got, np.where(condition(np, x), z, 0))
 
 
+@pytest.mark.costly
 def test_more_search_trees_than_fit_in_shared_memory(rng):
     x, edges = rng.standard_normal(300), [np.sort(rng.standard_normal(1000)) for _ in range(7)]
     total = lf.jit(lambda x, edges: sum(lf.searchsorted(b, x) for b in edges))
@@ -185,6 +190,7 @@ SHAPES = [(2, 70_001), (70_001, 2), (3, 5), (40, 33), (33, 2100), (9000, 40), (0
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "float64"])
+@pytest.mark.costly
 def test_teams_and_splits_of_every_size(dtype):
     def sums(xp, x):
         return {axis: xp.sum(x, axis=axis) for axis in (0, 1, None)}
@@ -242,6 +248,7 @@ def test_matmul_does_not_multiply_its_padding_by_infinity():
 @pytest.mark.parametrize(
     "shape", [(2, 2), (70, 3), (9, 1000), (3, 5001), (3, 5, 70), (0, 4)], ids=str
 )
+@pytest.mark.sampled
 def test_softmax_is_one_kernel(shape, rng):
     x = rng.standard_normal(shape).astype("float32")
     powers = np.exp(x.astype("float64") - x.max(-1, keepdims=True))
@@ -268,6 +275,7 @@ def test_rows_are_not_fused_where_one_needs_another(program):
     assert_same(lf.jit(functools.partial(program, lf))(x), program(np, x))
 
 
+@pytest.mark.costly
 def test_runs_of_very_different_lengths(rng):
     for count in (2, 255, 257, 2049, 30_000):
         x, counts = rng.standard_normal(count), rng.integers(0, 3, count)

@@ -300,6 +300,7 @@ def test_a_long_paddle_program(monkeypatch):
         lf.load_paddle(DATA / "paddle_models" / "encoder")
 
 
+@pytest.mark.costly
 def test_a_long_file_of_a_bucketizer(monkeypatch, tmp_path):
     pytest.importorskip("sklearn")
     from linfuse.sklearn import Bucketizer, _saving

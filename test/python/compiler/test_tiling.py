@@ -103,6 +103,7 @@ ROW_PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", ROW_PROGRAMS)
+@pytest.mark.sampled
 def test_passes_over_rows(name, rng):
     check(ROW_PROGRAMS[name], *([whole(rng, shape)] for shape in SHAPES if 0 not in shape))
 
@@ -168,6 +169,7 @@ def test_a_permutation_of_three_axes(rng):
 
 
 @pytest.mark.parametrize("bins", [2, 50, 300_000])
+@pytest.mark.sampled
 def test_scatters_in_chunks(bins, rng):
     def added(start, ids, rows):
         np.add.at(start := start.copy(), ids, rows)
@@ -210,6 +212,7 @@ def test_a_large_table_with_few_and_many_values(rng):
     check(np.searchsorted, *([edges, rng.standard_normal(count)] for count in (2, 255, 256, 9999)))
 
 
+@pytest.mark.costly
 def test_tables_on_both_sides_of_each_power_of_two(rng):
     lengths = [(1 << bits) + more for bits in range(7, 17) for more in (-1, 0)]
     x = rng.integers(-9, 70_000, 5000).astype("float32")
@@ -235,6 +238,7 @@ def test_stores_that_bypass_the_cache(offset):
     assert np.array_equal(thrice(x, out=out), np.repeat(x, 3, axis=0))
 
 
+@pytest.mark.costly
 def test_many_small_kernels_do_not_pile_up_on_the_stack(rng):
     x = whole(rng, (40, 40), "float64")
 

@@ -152,6 +152,7 @@ def test_scipy_and_scikit_learn():
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.costly
 def test_corners_of_numpys_ufuncs():
     def program(x, small):
         np.subtract.at(x := x * 1, np.array([2, 0, 2]), small[:, None])

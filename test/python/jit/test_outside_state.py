@@ -484,6 +484,7 @@ def test_the_dispatcher_checks_all_of_these_without_python():
     assert entered == ["_call"] and got.tolist() == eval(text, known)(X).tolist()
 
 
+@pytest.mark.costly
 def test_what_was_replaced_is_not_kept_alive():
     known = world()
     f, old = lf.jit(eval("lambda x: model(x) * W", known)), weakref.ref(known["model"])

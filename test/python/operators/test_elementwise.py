@@ -432,6 +432,7 @@ def test_sizes_that_must_agree_are_checked_on_each_call():
         ("add", ([1],), TypeError, "x2"),
     ],
 )
+@pytest.mark.cheap
 def test_bad_arguments(name, arguments, error, message):
     with pytest.raises(error, match=message):
         getattr(lf, name)(*arguments)

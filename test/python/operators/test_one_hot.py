@@ -234,6 +234,7 @@ def test_layouts(layout, rng):
     ],
     ids=str,
 )
+@pytest.mark.cheap
 def test_bad_arguments(arguments, error, name):
     with pytest.raises(error, match=name):
         lf.one_hot(**{"indices": [0, 1], "depth": 3} | arguments)

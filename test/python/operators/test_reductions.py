@@ -181,6 +181,7 @@ def test_softmax_and_variance(cpu, rng):
     ],
     ids=str,
 )
+@pytest.mark.cheap
 def test_bad_arguments(name, arguments, error, message):
     with pytest.raises(error, match=message):
         getattr(lf, name)(np.ones((2, 3)), **arguments)

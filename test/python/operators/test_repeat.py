@@ -165,6 +165,7 @@ def test_layouts(layout, rng):
     ],
     ids=str,
 )
+@pytest.mark.cheap
 def test_bad_arguments(arguments, error, name):
     with pytest.raises(error, match=name):
         lf.repeat(**{"x": GRID, "repeats": 2, "axis": 1} | arguments)

@@ -287,6 +287,7 @@ def test_sorter(dtype, rng):
     )
 
 
+@pytest.mark.costly
 def test_sorter_in_batches(rng):
     for count in (21, 0):
         sequences, values = (

@@ -74,6 +74,7 @@ def test_reshapes_of_an_empty_array():
     check(lambda _, x: {"twice": x.reshape(6, -1).reshape(2, -1).reshape(-1)}, numbered(0, 5))
 
 
+@pytest.mark.costly
 def test_reshapes_between_other_operators(cpu):
     def chains(library, x):
         return {
@@ -110,6 +111,7 @@ def test_a_reshape_is_checked_on_each_call():
     ],
     ids=str,
 )
+@pytest.mark.cheap
 def test_bad_shapes(shape, error):
     with pytest.raises(error, match="shape"):
         lf.reshape(numbered(2, 6), shape)

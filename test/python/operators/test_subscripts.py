@@ -226,6 +226,7 @@ def test_many_updates_of_few_rows(target, rng):
         assert_same(got, want)
 
 
+@pytest.mark.costly
 def test_a_scatter_visits_one_row_for_each_step():
     """Comparing each step to every row would take 4 * 10**12 steps here."""
     i = np.arange(2_000_000)[::-1]

@@ -129,6 +129,7 @@ def test_a_page_of_reference_is_current(page, output_of):
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
+@pytest.mark.costly
 def test_example(script, output_of):
     assert output_of(script)
 

@@ -59,6 +59,7 @@ def test_the_manual_has_the_size_of_each_folder():
         assert int(size.replace(",", "")) == pytest.approx(lines, rel=0.2, abs=50), folder
 
 
+@pytest.mark.costly
 def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
     late = {"cuda", "dask", "ml_dtypes", "narwhals", "scipy", "sklearn", "tqdm"}
     code = f"import linfuse, sys; print({late} & set(sys.modules))"

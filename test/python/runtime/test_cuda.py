@@ -66,6 +66,7 @@ def in_new_process(code, **environment):
     ("prelude", "missing"),
     [("", "needs an NVIDIA driver and a GPU"), ("sys.modules['cuda'] = None", "cuda-bindings>=")],
 )
+@pytest.mark.sampled
 def test_without_a_gpu_lowering_works_and_a_call_says_what_is_missing(prelude, missing):
     pytest.importorskip("cuda.bindings")
     code = f"""import sys, numpy as np, linfuse as lf

@@ -118,6 +118,7 @@ def key_of(number):
 
 
 class TestOtherProcesses:
+    @pytest.mark.costly
     def test_the_second_compiles_nothing_and_gives_the_same(self, folder):
         source = f"""
             from linfuse import common, frontend
@@ -144,6 +145,7 @@ class TestOtherProcesses:
         source = "forbid_compiling()" + textwrap.dedent(source)
         assert run_python(source, env=os.environ | {"PYTHONHASHSEED": "2"}) == first
 
+    @pytest.mark.costly
     def test_concurrent_writers(self, folder):
         source = "print([int(lf.jit(lambda x: x * k)(np.int64(2))) for k in (3, 4, 5)])"
         writers = [start_python(source) for _ in range(3)]
@@ -151,6 +153,7 @@ class TestOtherProcesses:
         assert len(entries(folder)) == 4 and len(list(folder.iterdir())) == 5
         assert run_python("forbid_compiling()\n" + source) == "[6, 8, 10]\n"
 
+    @pytest.mark.costly
     def test_readers_see_only_whole_entries_while_others_write_and_evict(self, folder):
         source = """
             from linfuse.runtime import store
@@ -164,12 +167,14 @@ class TestOtherProcesses:
             output_of(process)
         assert sum(path.stat().st_size for path in entries(folder)) <= 256 << 10
 
+    @pytest.mark.costly
     def test_the_runtime_s_own_entry_may_be_damaged(self, folder):
         run_python("lf.runtime.cpu.native.native()")
         [path] = entries(folder)
         path.write_bytes(store.pack(bytes.fromhex(path.stem), b"no object file"))
         assert run_python("print(lf.negative(1))") == "-1\n"
 
+    @pytest.mark.costly
     def test_writing_leaves_signals_alone_and_a_fork_can_use_the_cache(self, folder):
         run_python("""
             caught = []
@@ -204,6 +209,7 @@ class TestOtherProcesses:
         assert run_python(source) == "-1\n"
         assert [path.name for path in folder.iterdir()] == ["linfuse-usage"]
 
+    @pytest.mark.costly
     def test_an_edited_pass(self, folder, tmp_path):
         copy = tmp_path / "linfuse"
         shutil.copytree(Path(lf.__file__).parent, copy)

@@ -120,6 +120,7 @@ class TestArrays:
             same(fast(f, x), x * 2)
         assert f.cache_info() == (1, 6)
 
+    @pytest.mark.costly
     def test_each_difference_falls_back(self):
         f = lf.jit(lambda x: x + x)
         unaligned = np.zeros(801, np.uint8)[1:].view(float).reshape(10, 10)
@@ -187,6 +188,7 @@ class TestNumbers:
 
 @pytest.mark.shares_code
 class TestStaticArguments:
+    @pytest.mark.costly
     def test_equal_is_not_enough(self):
         values = [1, 1.0, True, np.int64(1), 0.0, -0.0, (1,), (True,), [1], "1", None, 1000]
         f = lf.jit(lambda x, k: x + list(map(repr, values)).index(repr(k)), static_argnames="k")
@@ -447,6 +449,7 @@ class TestExecutables:
 
 
 class TestLifetimes:
+    @pytest.mark.costly
     def test_nothing_leaks(self, monkeypatch):
         monkeypatch.setattr(
             dispatcher, "DESCRIBE_EVERY", 10**9
@@ -495,6 +498,7 @@ class TestLifetimes:
         same(fast(f, X, 1), X + 1)
         same(slow(f, X, 0), X)
 
+    @pytest.mark.costly
     def test_eviction_while_other_threads_run_the_code(self, monkeypatch):
         monkeypatch.setattr(cache, "MAX_SPECIALIZATIONS", 1)
         f, x = lf.jit(lambda x, k: x + k, static_argnames="k"), np.zeros(300_000)

@@ -60,6 +60,7 @@ def test_importing_tracing_and_compiling_leave_no_mark(tmp_path):
     ],
     ids=["linfuse first", "the user's own setting", "threadpoolctl first"],
 )
+@pytest.mark.sampled
 def test_threadpoolctl_in_either_order(first, given, expected):
     source = f"""
         {first}
@@ -76,6 +77,7 @@ def test_threadpoolctl_in_either_order(first, given, expected):
 
 
 class TestClassesOfMlirsDialects:
+    @pytest.mark.costly
     def test_linfuse_imports_none_and_they_are_there_afterwards(self, tmp_path):
         """One line that looks at an operation in the open would add their import to first calls."""
         source = f"""
@@ -145,6 +147,7 @@ class TestClassesOfMlirsDialects:
         ],
         ids=["trace", "new thread", "user's pass", "other thread", "handler", "after Ctrl-C"],
     )
+    @pytest.mark.sampled
     def test_a_user_gets_them(self, source):
         """Each has its own process, as the search stays on once a dialect is imported."""
         assert run_python(textwrap.dedent(self.PRELUDE) + source) == "ConstantOp\n"

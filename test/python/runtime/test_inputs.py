@@ -93,6 +93,7 @@ def test_strides_of_each_element_size(dtype, rng):
     assert_array_equal(lf.maximum(x, x[::-1]), np.maximum(x, x[::-1]), strict=True)
 
 
+@pytest.mark.costly
 def test_boundaries_counts_sorters_and_matrices_may_be_strided(rng):
     x = rng.integers(-50, 3000, 99)
     for size in (9, 2000):

@@ -87,6 +87,7 @@ class TestBetweenKernels:
             f(MINUTES, out=out)
         assert out[1] == 0
 
+    @pytest.mark.costly
     def test_a_handler_may_call_linfuse_and_let_the_call_go_on(self, steps):
         x, seen = np.ones(300_000), []
 
@@ -171,6 +172,7 @@ X = np.arange(5.0)
         pytest.param(lambda: lf.compile(STEPS), 250, id="compile"),
     ],
 )
+@pytest.mark.sampled
 def test_an_interrupt_at_any_place_leaves_no_state(action, share, some_of):
     with ThreadPoolExecutor(1) as other:
         assert other.submit(is_free).result()

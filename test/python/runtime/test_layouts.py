@@ -57,6 +57,7 @@ def test_what_compiled_functions_rely_on():
     assert (Access.READ, Access.WRITE, Access.ATOMIC) == (own._READ, own._WRITE, own._ATOMIC)
 
 
+@pytest.mark.costly
 def test_fields_can_be_moved_in_the_table_only():
     source = """
         from linfuse.runtime import layouts

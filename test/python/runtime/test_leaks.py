@@ -75,6 +75,7 @@ def refused(function, *args, **kwargs):
 
 
 @pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.large)])
+@pytest.mark.costly
 def test_calls(count, monkeypatch):
     monkeypatch.setattr(dispatcher, "DESCRIBE_EVERY", 8)
     f = lf.jit(lambda x, edges: (lf.bucketize(x, edges), x * 2))
@@ -111,6 +112,7 @@ def test_compilations(count):
 
 
 @pytest.mark.parametrize("count", [40, pytest.param(10_000, marks=pytest.mark.large)])
+@pytest.mark.costly
 def test_code_from_the_disk_cache_and_failed_compilations(count, monkeypatch, tmp_path):
     monkeypatch.setenv("LINFUSE_CACHE_DIR", str(tmp_path))
     assert_no_growth(lambda k: compiles(1) or fails(k), count, 3, bytes=20_000, blocks=15)

@@ -123,6 +123,7 @@ def test_an_empty_result(negate):
         (bytearray(280), TypeError, "NumPy array"),
     ],
 )
+@pytest.mark.cheap
 def test_a_wrong_out_is_refused_and_left_alone(negate, out, error, message):
     with pytest.raises(error, match=message):
         negate(X, out=out)
@@ -164,6 +165,7 @@ def test_a_function_keeps_its_own_parameter_named_out():
 
 
 @pytest.mark.parametrize("strides", [(0, 8), (56, 0), (8, 8), (48, 8), (56, 4), (-24, 16)])
+@pytest.mark.cheap
 def test_an_out_that_overlaps_itself_is_refused(negate, strides):
     memory = np.zeros(200)
     out = np.lib.stride_tricks.as_strided(memory[100:], X.shape, strides)

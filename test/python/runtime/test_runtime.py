@@ -93,6 +93,7 @@ class TestPool:
         assert all((array == key).all() for key, array in live.items())
 
     @linux_only
+    @pytest.mark.costly
     def test_it_is_bounded(self):
         def resident():
             with open("/proc/self/statm") as file:
@@ -105,6 +106,7 @@ class TestPool:
         assert held - resident() > 150 << 20
 
     @linux_only
+    @pytest.mark.costly
     def test_one_very_large_block_is_kept_until_another_size_is_needed(self):
         x = np.arange(1 << 20).astype(np.uint8)
         lf.empty_pool()
@@ -133,6 +135,7 @@ class TestPool:
         assert (kept == 1).all()
 
     @linux_only
+    @pytest.mark.costly
     def test_emptying_returns_the_pages_and_starts_nothing(self, run_sharing):
         source = """
             from linfuse.runtime.cpu import native
@@ -147,6 +150,7 @@ class TestPool:
         assert run_sharing(source).split() == ["0", "None", "48", "True"]
 
     @linux_only
+    @pytest.mark.costly
     def test_it_gives_way_when_memory_runs_out(self, run_sharing):
         source = """
             import resource
@@ -188,6 +192,7 @@ class TestTemporaries:
         assert {block % 64 for block in blocks} == {0}
         assert lf.empty_pool() // 100_000 == 15
 
+    @pytest.mark.costly
     def test_one_that_cannot_fit(self):
         f = lf.jit(lambda x: lf.sort(lf.broadcast_to(x[:1], (x.shape[0] * 2**45,)))[:2])
         with pytest.raises(MemoryError, match="cannot fit"):
@@ -196,6 +201,7 @@ class TestTemporaries:
 
 class TestFailures:
     @pytest.mark.parametrize("mistake", ["boundaries", "counts", "memory", "out"])
+    @pytest.mark.sampled
     def test_nothing_leaks(self, mistake):
         x, counts, edges = np.ones(100_000), np.ones(100_000, int), np.arange(3.0)
         arguments = {
@@ -243,6 +249,7 @@ class TestFailures:
 
 
 class TestThreads:
+    @pytest.mark.costly
     def test_any_number_gives_the_same_bits(self, run_sharing):
         source = """
             import hashlib
@@ -312,6 +319,7 @@ class TestThreads:
         with ThreadPoolExecutor(3) as pool:
             assert list(pool.map(call, range(3))) == [0, 2, 4]
 
+    @pytest.mark.costly
     def test_many_callers_share_the_pool_and_keep_their_own_failures(self, run_sharing):
         source = """
             from concurrent.futures import ThreadPoolExecutor
@@ -351,6 +359,7 @@ class TestThreads:
         assert run_sharing(source, LINFUSE_NUM_THREADS="4") == "True\n"
 
     @linux_only
+    @pytest.mark.costly
     def test_a_forked_child_gets_its_own_pool(self, run_sharing):
         source = """
             import signal, threading
@@ -436,6 +445,7 @@ class TestQuotas:
         assert threads.thread_count() == expected
 
 
+@pytest.mark.costly
 def test_lowered_code_holds_no_address_and_no_thread_count(run_sharing):
     """Both differ between the two processes, so the same text shows that it has neither."""
     source = """

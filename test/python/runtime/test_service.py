@@ -80,6 +80,7 @@ class TestThreads:
 
 @linux_only
 class TestProcesses:
+    @pytest.mark.costly
     def test_forks_while_threads_start_compile_and_run(self, request, tmp_path):
         source = f"""
             import faulthandler, signal, sys, threading, time
@@ -117,6 +118,7 @@ class TestProcesses:
         """
         assert run_python(source, LINFUSE_CACHE_DIR=str(tmp_path)) == "{0}\n"
 
+    @pytest.mark.costly
     def test_a_child_of_another_thread_answers_signals(self, run_sharing):
         source = """
             import signal, threading
@@ -137,6 +139,7 @@ class TestProcesses:
         assert run_sharing(source, STEPS=STEPS) == "7\n"
 
     @pytest.mark.parametrize("method", ["spawn", "forkserver"])
+    @pytest.mark.sampled
     def test_fresh_workers(self, method):
         x = np.arange(1_000_000)
         lf.negative(x)
@@ -154,6 +157,7 @@ class TestExit:
         assert (process.returncode, process.stderr) == (0, "")
         return process.stdout.split()
 
+    @pytest.mark.costly
     def test_with_daemons_in_kernels_a_trace_and_a_compilation(self):
         source = """if True:
             import atexit, gc, threading, time
@@ -206,6 +210,7 @@ class TestExit:
 
 class TestCount:
     @linux_only
+    @pytest.mark.costly
     def test_it_grows_shrinks_survives_a_fork_and_idles(self, run_sharing):
         source = """
             import time

@@ -256,6 +256,7 @@ def test_an_unknown_order(monkeypatch):
         lf.jit(lf.negative, target="cuda-sim")(X)
 
 
+@pytest.mark.costly
 def test_memory_is_given_back_after_a_call_and_after_a_failure():
     search = lf.jit(lf.bucketize, target="cuda-sim")
     search(X, X[:9])

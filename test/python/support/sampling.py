@@ -73,6 +73,8 @@ class _Ring:
 def _ring_of(item):
     marks = [mark for mark in item.iter_markers() if mark.name in ONE_IN]
     test, one_in = item.nodeid.partition("[")[0], max([1, *(ONE_IN[x.name] for x in marks)])
+    if item.get_closest_marker("cheap"):
+        return _Ring(test, 1)
     if _is_on_second_target(item):
         return _Ring(f"{test} simulated", one_in * OTHER_MACHINE_ONE_IN)
     if _is_on_older_cpu(item):

@@ -70,6 +70,7 @@ def test_every_dtype_over_its_whole_range(dtype, rng, either_method):
     seed=st.integers(0, 99),
     few_rows=st.sampled_from([0, sorting.FEW_ROWS]),
 )
+@pytest.mark.costly
 def test_it_is_exact(kind, rows, num_buckets, seed, few_rows):
     rng = np.random.default_rng(seed)
     x = np.stack([KINDS[kind](rng, rows) for _ in range(3)], 1)
