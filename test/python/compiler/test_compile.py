@@ -396,7 +396,7 @@ class TestTypes:
             f()
 
 
-compiled = functools.cache(lf.compile)
+compiled = functools.cache(lf.compile)  # Give it the target, which must be part of the key.
 EXTRACT = main("%x: !v, %k: index", "f32", "%r = tensor.extract %x[%k] : !v")
 DIVIDE = main("%x: !ints, %y: !ints", "!ints", "%r = arith.divsi %x, %y : !ints")
 SPLAT = main("%n: index", "!m", "%r = tensor.splat %f0[%n, %n] : !m")
@@ -426,11 +426,10 @@ FAILURES = {
 
 class TestRunTimeFailures:
     @pytest.mark.parametrize("name", FAILURES)
-    @pytest.mark.cheap
-    def test_undefined_behaviour_is_an_exception(self, name):
+    def test_undefined_behaviour_is_an_exception(self, name, target):
         text, arguments, error, message = FAILURES[name]
         with pytest.raises(error, match=message):
-            compiled(text)(*arguments)
+            compiled(text, target)(*arguments)
 
     @pytest.mark.parametrize(
         "poison",
