@@ -101,7 +101,7 @@ def row_weights(given: Any, rows: int) -> Array | None:
     if isinstance(given, numbers.Real):
         given = np.full(rows, given)
     elif (column := read_columns(given, "sample_weight")) and len(column.shape) == 1:
-        _, values, _, scale = column.blocks[0]
+        values, scale = column.blocks[0].values, column.blocks[0].scale
         given = given if scale is None else values[:, 0] / 10.0**scale  # A null is 0 there.
     weights: Array = matrix_in(given, "sample_weight", ensure_2d=False)
     if weights.shape != (rows,):

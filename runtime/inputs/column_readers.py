@@ -4,34 +4,32 @@ An error's message goes on from the column's name, which the caller puts before 
 imported here: whoever has one of its columns has imported it.
 """
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import time_readers
+from .attoseconds import is_time
+from .columns import Column
 from .dtypes import DTYPES, SUPPORTED, dtype_named
 
 _INT64, _UINT64 = range(-(2**63), 2**63), range(2**64)
 _DECIMAL_LIMIT = 2**63 - 1  # Not reached, so that a boundary can lie above every value.
 _NO_VALUES = (
-    "holds categories that are no numbers; pass their codes, as .cat.codes gives them in pandas, "
-    ".to_physical() of an Enum in Polars, and .indices in Arrow"
+    "holds categories that are no numbers or times; pass their codes, as .cat.codes gives them in "
+    "pandas, .to_physical() of an Enum in Polars, and .indices in Arrow"
 )
 
 
-class Column(NamedTuple):
-    """As a `Block`, with vectors."""
-
-    values: NDArray[Any]
-    missing: NDArray[np.bool_] | None = None
-    scale: int | None = None
-
-
 def from_numpy(values: NDArray[Any]) -> Column:
+    if is_time(values.dtype):
+        return time_readers.from_numpy(values)
     if values.dtype in SUPPORTED and values.flags.aligned:
         return Column(values)
     if values.dtype == object:
@@ -52,6 +50,8 @@ def from_pandas(column: Any) -> Column:
         return _taken(values, _with_nulls(array.codes, array.codes < 0))
     if isinstance(dtype, pandas.ArrowDtype):
         return from_arrow(array.__arrow_array__())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return time_readers.from_zoned_pandas(array)
     if isinstance(dtype, pandas.SparseDtype):
         if dtype.subtype.kind in "biu" and pandas.isna(dtype.fill_value):
             return spread(from_numpy(array.sp_values), np.asarray(array.isna()))
@@ -76,6 +76,8 @@ def from_polars(series: Any) -> Column:
         if dtype.is_float() or not series.null_count():
             return from_numpy(series.to_numpy())
         return Column(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if dtype.is_temporal():
+        return time_readers.from_polars(series)
     if dtype.is_integer() or dtype in (polars.Null, polars.Object):
         return from_objects(series.to_list())
     if dtype in (polars.Enum, polars.Categorical):
@@ -100,6 +102,8 @@ def from_arrow(array: Any) -> Column:
         return Column(filled.to_numpy(zero_copy_only=False), _arrow_nulls(array))
     if types.is_decimal(kind):
         return _arrow_decimals(array)
+    if types.is_temporal(kind) and not types.is_interval(kind):
+        return time_readers.from_arrow(array)
     if types.is_null(kind):
         return Column(np.full(len(array), np.nan))
     raise _no_numbers(kind)
@@ -150,6 +154,11 @@ def from_objects(items: Sequence[Any], scale: int | None = None) -> Column:
         present = [item for item in items if type(item) not in nulls]
         missing = np.array([type(item) in nulls for item in items])
         return spread(from_objects(present, scale), missing)
+    if any(issubclass(kind, time_readers.TIME_OBJECTS) for kind in kinds):
+        missing = np.array(list(map(time_readers.is_null, items)))
+        if not missing.any():
+            return time_readers.from_objects(items)
+        return spread(from_objects(list(itertools.compress(items, ~missing)), scale), missing)
     if kinds <= {float} and scale is None:
         return Column(np.array(items, np.float64))
     if len(kinds) == 1 and isinstance(items[0], bool | np.generic):
@@ -184,8 +193,8 @@ def _categories(read: Callable[[Any], Column], values: Any) -> Column:
 
 def _no_numbers(kind: object) -> TypeError:
     return TypeError(
-        f"has the type {kind!s:.80}, but must hold bools, integers, floats or decimals; leave "
-        "it out, or convert it to numbers: times in a unit of your choice, categories as codes"
+        f"has the type {kind!s:.80}, but must hold bools, integers, floats, decimals, times or "
+        "durations; leave it out, or convert it: categories to codes, periods to their start"
     )
 
 
@@ -200,14 +209,15 @@ def spread(column: Column, missing: NDArray[np.bool_]) -> Column:
 
 
 def _taken(column: Column, indices: Column) -> Column:
-    is_float = column.values.dtype.kind not in "biu"
+    dtype = column.values.dtype
+    has_own_null = dtype.kind not in "biu"
     picks = indices.values.astype(np.intp)
     if indices.missing is not None:
         picks[indices.missing] = -1
-    null = np.array([np.nan if is_float else 0], column.values.dtype)
+    null = np.array(["NaT" if is_time(dtype) else np.nan if has_own_null else 0], dtype)
     values = np.concatenate([column.values, null])[picks]
-    if is_float:
-        return Column(values)
+    if has_own_null:
+        return Column(values, zone=column.zone)
     missing = np.zeros(len(column.values), bool) if column.missing is None else column.missing
     return _with_nulls(values, np.append(missing, True)[picks])._replace(scale=column.scale)
 

@@ -12,6 +12,21 @@ class ColumnType(NamedTuple):
     dtype: np.dtype[Any]
     scale: int | None = None
     """Of decimals, whose values are int64: each stands for `value / 10**scale`."""
+    zone: str | None = None
+    """Of times that have one, such as "Asia/Tokyo". Their values are instants in UTC."""
+
+
+class Column(NamedTuple):
+    """As a `Block`, with vectors."""
+
+    values: NDArray[Any]
+    missing: NDArray[np.bool_] | None = None
+    scale: int | None = None
+    zone: str | None = None
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType(self.values.dtype, self.scale, self.zone)
 
 
 class Block(NamedTuple):
@@ -20,14 +35,15 @@ class Block(NamedTuple):
     positions: NDArray[np.int64]
     """In the table, in ascending order."""
     values: NDArray[Any]
-    """A matrix with those columns. A null is NaN among floats, and else 0."""
+    """A matrix with those columns. A null is NaN among floats, NaT among times, and else 0."""
     missing: NDArray[np.bool_] | None = None
-    """Where the nulls are, if there are any and the values are no floats."""
+    """Where the nulls are, if there are any and the values have neither NaN nor NaT."""
     scale: int | None = None
+    zone: str | None = None
 
     @property
     def type(self) -> ColumnType:
-        return ColumnType(self.values.dtype, self.scale)
+        return ColumnType(self.values.dtype, self.scale, self.zone)
 
 
 class Columns(NamedTuple):

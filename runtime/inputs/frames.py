@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from . import column_readers as readers
-from .column_readers import Column, from_numpy, from_objects, spread
-from .columns import Block, Columns, RowsByName
+from .column_readers import from_numpy, from_objects, spread
+from .columns import Block, Column, Columns, RowsByName
 from .dtypes import DTYPES, SUPPORTED
 
 _LONG = 1 << 14
@@ -188,7 +188,7 @@ def _matrix_of_rows(value: Any, width: int, read: Callable[[Any], Column], name:
         [flat] = _blocks(read, [(0, value.reshape((-1,)))], name, None, False)
     shape = (len(value), width)
     missing = None if flat.missing is None else flat.missing.reshape(shape)
-    block = Block(np.arange(width), flat.values.reshape(shape), missing, flat.scale)
+    block = Block(np.arange(width), flat.values.reshape(shape), missing, flat.scale, flat.zone)
     return Columns(shape, None, [block])
 
 
@@ -317,7 +317,7 @@ def _blocks(
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{column_label(name, names, position, is_table)} {error}") from None
-        groups.setdefault((column.values.dtype, column.scale), {})[position] = column
+        groups.setdefault(column.type, {})[position] = column
     return [block for group in groups.values() for block in _joined(group)]
 
 
@@ -327,11 +327,11 @@ def _joined(group: dict[int, Column]) -> list[Block]:
     first, rows = columns[0], len(columns[0].values)
     if len(columns) == 1:
         mask = None if first.missing is None else first.missing[:, None]
-        return [Block(positions, first.values[:, None], mask, first.scale)]
+        return [Block(positions, first.values[:, None], mask, first.scale, first.zone)]
     if rows >= _LONG:
         return [block for item in group.items() for block in _joined(dict([item]))]
     values, mask = np.array([column.values for column in columns]).T, None
     if any(column.missing is not None for column in columns):
         none = np.zeros(rows, bool)
         mask = np.array([none if x.missing is None else x.missing for x in columns]).T
-    return [Block(positions, values, mask, first.scale)]
+    return [Block(positions, values, mask, first.scale, first.zone)]

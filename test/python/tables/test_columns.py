@@ -2,7 +2,6 @@
 
 import bisect
 import collections
-import datetime
 import subprocess
 import sys
 from decimal import Decimal
@@ -115,7 +114,7 @@ def test_what_is_no_table_is_left_alone():
 
 
 @libraries("arrow", "polars", "backed", "objects")
-@pytest.mark.parametrize("values", [[datetime.datetime(2020, 1, 1)], ["1"], [[1]]], ids=str)
+@pytest.mark.parametrize("values", [["1"], [[1]]], ids=str)
 def test_a_column_of_no_numbers_is_named(make, values):
     with pytest.raises(TypeError, match="column 't' of x has the type"):
         lf.sum(make(pa.table({"n": [1.0], "t": values})))

@@ -190,13 +190,6 @@ def test_chunks_of_other_types_round_nothing(first, second, wanted):
         assert lf.quantiles(iter(chunks[::order]), 3)["a"].tolist() == wanted
 
 
-def test_a_column_of_times_is_refused_by_name():
-    frame = pl.DataFrame({"x": [1.0], "t": np.array(["2020-01-01"], "M8[ms]")})
-    for fit in (lambda: lf.quantiles(frame, 2), lambda: Bucketizer().fit(frame)):
-        with pytest.raises(TypeError, match="column 't' of"):
-            fit()
-
-
 @pytest.mark.parametrize(
     ("x", "boundaries", "wanted"),
     [
