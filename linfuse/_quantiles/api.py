@@ -12,6 +12,8 @@ from linfuse.dialect.core.conversion import holds_traced
 from linfuse.dialect.core.hints import Flag, Integer
 from linfuse.dialect.ir.dtypes import INT64
 from linfuse.dialect.support import scope
+from linfuse.runtime.inputs.frames import columns_of_objects
+from linfuse.runtime.inputs.time_readers import TIME_OBJECTS
 
 from .applying import Cuts, traced_buckets
 from .data.arguments import (
@@ -43,9 +45,10 @@ def quantiles(
 
     Boundary k, from 1, is the smallest value whose cumulative weight exceeds
     `k * total / num_buckets`. Where that would leave a bucket empty, heavy values get buckets of
-    their own, unless `ties` is `"keep"`. NaN and nulls are left out, and so is what has no positive
-    weight. `weights` has one for each row or for each element. With `elementwise`, which is the
-    default for a frame, each column has boundaries of its own. `apply_buckets` applies them.
+    their own, unless `ties` is `"keep"`. NaN, NaT and nulls are left out, and so is what has no
+    positive weight. `weights` has one for each row or for each element. With `elementwise`, which
+    is the default for a frame, each column has boundaries of its own. `apply_buckets` applies them.
+    The data may be numbers, decimals, times or durations.
 
     An array, a frame or a sparse matrix gets the exact answer. So does a memory map, unless
     `epsilon` is given. An iterator of chunks or a Dask array is read once, and gets boundaries
@@ -76,9 +79,10 @@ def quantiles(
 def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None) -> AnyArray:
     """The bucket of each value, in int64, between boundaries such as `quantiles` gives.
 
-    A value that equals a boundary lies above it. NaN and nulls lie in the `"last"` bucket, or in
-    one of their `"own"` after that. `boundaries` is one row for all values, or has a row for each
-    column; columns are matched by name where both sides have names, and keep the order of `x`.
+    A value that equals a boundary lies above it. NaN, NaT and nulls lie in the `"last"` bucket, or
+    in one of their `"own"` after that. `boundaries` is one row for all values, or has a row for
+    each column; columns are matched by name where both sides have names, and keep the order of `x`.
+    Times compare as instants, whatever their units and zones.
 
     A sparse matrix gives one with its pattern, and a Dask array a lazy one. `out` is filled chunk
     by chunk, so it may be a memory map that is larger than memory. It also works inside `jit`.
@@ -93,6 +97,8 @@ def apply_buckets(x: Any, boundaries: Any, *, nan: str = "last", out: Any = None
         require_no_out(out)
         return _on_dask().applied(x, boundaries, nan_is_own)
     cuts = Cuts.of(boundaries)
+    if isinstance(x, TIME_OBJECTS):
+        return cuts.apply(columns_of_objects([x], "x")._replace(shape=()), nan_is_own, out)
     if not is_sparse(x):
         return cuts.apply(read(x, "x"), nan_is_own, out)
     if out is not None:

@@ -1,7 +1,6 @@
 """The bucket of each value, between boundaries as the fit gives them."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from linfuse._eager.column_calls import names_of
 from linfuse._jit import jit
 from linfuse._support.chunks import apply_in_chunks
-from linfuse._support.operands import leaves
 from linfuse._tracing.labelled.base import Labelled
 from linfuse._types import Tensor
 from linfuse.dialect.core.compute import element
@@ -21,14 +19,19 @@ from linfuse.dialect.ops.reshaping import moveaxis
 from linfuse.dialect.ops.searching import searchsorted
 from linfuse.dialect.support import scope
 from linfuse.runtime.inputs.arrays import Array, as_array
-from linfuse.runtime.inputs.columns import Block, Columns
+from linfuse.runtime.inputs.attoseconds import NAT, is_time
+from linfuse.runtime.inputs.columns import Block, Columns, ColumnType
+from linfuse.runtime.inputs.frames import column_label
 
-from .data.boundaries import Boundaries, ragged
-from .data.column_types import numbers_of, searchable
-from .data.dataset import Names, as_columns, positions_in
+from .data.boundaries import Boundaries, Zones
+from .data.column_types import are_comparable, described, is_blank, numbers_of, searchable
+from .data.dataset import Names, as_columns, has_times, has_values, positions_in
+from .data.given_boundaries import read_boundaries
 from .data.table import Shape
+from .data.times import ticks_of
 
 _ASCENDING = "boundaries must be in ascending order, with NaN last"
+_NONE = np.empty(0, INT64)
 
 
 @jit(target="cpu", static_argnames=("nan_is_own", "out_int32"))
@@ -40,7 +43,7 @@ def buckets(x: Tensor, boundaries: Tensor, nan_is_own: bool, out_int32: bool = F
     else:
         found = searchsorted(boundaries, moveaxis(x, 0, -1), "right", out_int32=out_int32)
         found = moveaxis(found, -1, 0)
-    return found + (x != x) if nan_is_own and is_float(x.dtype) else found
+    return found + (x != x) if nan_is_own and (is_float(x.dtype) or is_time(x.dtype)) else found
 
 
 @jit(target="cpu")
@@ -48,6 +51,13 @@ def _block_buckets(x: Tensor, boundaries: Tensor, missing: Tensor | None, null: 
     """`null` is the bucket of NaN, and of what is `missing`."""
     found = buckets(x, boundaries, False, True)
     return where(x != x if missing is None else missing, null, found)
+
+
+@jit(target="cpu")
+def _tick_buckets(x: Tensor, boundaries: Tensor, missing: None, null: Any) -> Tensor:
+    """As `_block_buckets`, for the ticks of times."""
+    found: Tensor = _block_buckets(x, boundaries, x == NAT, null)
+    return found
 
 
 @jit(target="cpu")
@@ -103,17 +113,12 @@ class Cuts(NamedTuple):
     """As `boundaries` describes them."""
     shape: Shape
     names: Names | None = None
+    zones: Zones | None = None
 
     @staticmethod
     def of(given: Any) -> "Cuts":
-        if isinstance(given, Boundaries):
-            cuts = Cuts(given._rows, given.shape, given.names)
-        else:
-            array = _as_numbers(given)
-            if not array.ndim:
-                raise ValueError("boundaries must have at least 1 dimension, got shape ()")
-            rows = array.reshape(np.prod(array.shape[:-1], dtype=int), array.shape[-1])
-            cuts = Cuts(ragged(list(rows)) if array.dtype == object else rows, array.shape)
+        found, shape, zones = read_boundaries(given)
+        cuts = Cuts(found, shape, given.names if isinstance(given, Boundaries) else None, zones)
         for rows in [cuts.rows] if cuts.rows.ndim == 2 else cuts.rows:
             with np.errstate(invalid="ignore"):
                 if (descents := _descents(rows)).any():
@@ -125,7 +130,32 @@ class Cuts(NamedTuple):
         """Those of the columns with these names, if both sides have any."""
         if (at := _rows_for(self.names, names)) is None:
             return self
-        return Cuts(self.rows[at], (len(at), self.shape[-1]), names)
+        zones = self.zones and tuple(self.zones[k] for k in at)
+        return Cuts(self.rows[at], (len(at), self.shape[-1]), names, zones)
+
+    def require_kinds(self, x: Columns, name: str) -> None:
+        """Each column must be of the kind of its boundaries, unless either has only nulls."""
+        if not has_times(x) and not self._has_times():
+            return
+        for block in x.blocks:
+            for k, position in enumerate(block.positions):
+                row, type = self._row(position)
+                if are_comparable(type, block.type) or is_blank(row) or not has_values(block)[k]:
+                    continue
+                raise TypeError(
+                    f"{column_label(name, x.names, position, x.shape[1:] > (1,))} must hold "
+                    f"{described(type)}, as its boundaries do; got {described(block.type)}"
+                )
+
+    def _has_times(self) -> bool:
+        return any(is_time(x.dtype) for x in ([self.rows] if self.rows.ndim == 2 else self.rows))
+
+    def _row(self, position: int) -> tuple[Array, ColumnType]:
+        """The boundaries of a column."""
+        at = position if len(self.shape) > 1 else 0
+        return self.rows[at], ColumnType(
+            self.rows[at].dtype, zone=self.zones[at] if self.zones else None
+        )
 
     def apply(self, x: Columns | Array, nan_is_own: bool, out: Any = None) -> Any:
         cuts = self.for_columns(x.names if isinstance(x, Columns) else None)
@@ -136,7 +166,7 @@ class Cuts(NamedTuple):
         def search(x: Columns | Array, out: Any = None) -> Any:
             if isinstance(x, Columns):
                 return _widened(cuts.codes(x, nan_is_own).reshape(x.shape), out=out)
-            if cuts.rows.ndim == 2:
+            if cuts.rows.ndim == 2 and not has_times(x) and not cuts._has_times():
                 return buckets(x, cuts.rows.reshape(cuts.shape), nan_is_own, out=out)
             columns = as_columns(as_array(x, "x").reshape(-1, len(cuts.rows)))
             return _widened(cuts.codes(columns, nan_is_own).reshape(x.shape), out=out)
@@ -148,39 +178,39 @@ class Cuts(NamedTuple):
 
     def codes(self, x: Columns, nan_is_own: bool) -> Array:
         """A matrix of int32, in which each column's lie together."""
-        codes = np.empty((sum(len(block.positions) for block in x.blocks), x.shape[0]), INT32)
+        self.require_kinds(x, "x")
+        width, rows = sum(len(block.positions) for block in x.blocks), x.shape[0] if x.shape else 1
+        codes = np.empty((width, rows), INT32)
         null = np.int32(self.shape[-1] + nan_is_own)
         for block in x.blocks:
+            search = _tick_buckets if is_time(block.values.dtype) else _block_buckets
             for own, boundaries in self._searches(block):
                 at = block.positions[own]
                 missing = None if block.missing is None else block.missing[:, own]
-                given = block.values[:, own], boundaries, missing, null
+                given = ticks_of(block.values[:, own]), boundaries, missing, null
                 if len(at) == 1:
-                    _block_buckets(*given, out=codes[at[0], :, None])
+                    search(*given, out=codes[at[0], :, None])
                 else:
-                    codes[at] = _block_buckets(*given).T
+                    codes[at] = search(*given).T
         return codes.T
 
     def _searches(self, block: Block) -> Iterator[tuple[slice, Array]]:
         """Columns of the block, with boundaries that a kernel can compare them with."""
+
+        def of_column(position: int) -> Array:
+            row, type = self._row(position)  # Where the kinds differ, one side has only nulls.
+            return searchable(row, block.type) if are_comparable(type, block.type) else _NONE
+
         if len(self.shape) == 1:
-            yield slice(None), searchable(self.rows[0], block.type)
-        elif self.rows.ndim == 2 and block.scale is None:
-            yield slice(None), self.rows[block.positions]
+            yield slice(None), of_column(0)
+        elif self._are_searchable(block):
+            yield slice(None), ticks_of(self.rows[block.positions])
         else:
             for k, position in enumerate(block.positions):
-                yield slice(k, k + 1), searchable(self.rows[position], block.type)
+                yield slice(k, k + 1), of_column(position)
 
-
-def _as_numbers(given: Any) -> Array:
-    """An array of Python's numbers, where no dtype holds them all."""
-    try:
-        return as_array(given, "boundaries")
-    except (TypeError, ValueError):
-        if any(map(np.ma.is_masked, leaves(given))) or not hasattr(given, "__len__"):
-            raise
-        objects = np.array(list(given), object)
-        items = [x.item() if isinstance(x, np.generic) else x for x in objects.flat]
-        if not items or not all(isinstance(x, int | float | Decimal) for x in items):
-            raise
-    return np.array([x if x == x else np.nan for x in items], object).reshape(objects.shape)
+    def _are_searchable(self, block: Block) -> bool:
+        """Whether the rows are a matrix that serves the block as it is."""
+        if is_time(self.rows.dtype) or is_time(block.values.dtype):
+            return self.rows.dtype == block.values.dtype and not np.isnat(self.rows).any()
+        return self.rows.ndim == 2 and block.scale is None

@@ -15,12 +15,14 @@ from linfuse._dask.blocks import as_dask, blockwise, is_known, task
 from linfuse._dask.rereading import SKIP, Block, Source
 from linfuse.dialect.ir.dtypes import INT64, DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
-from linfuse.runtime.inputs.columns import ColumnType
+from linfuse.runtime.inputs.attoseconds import is_time
+from linfuse.runtime.inputs.columns import Columns, ColumnType
 
 from .applying import Cuts, require_shape
 from .data.arguments import nothing_to_fit
 from .data.dataset import Layout, read
-from .data.table import Shape, Table, columns_of, spread_shape
+from .data.table import Shape, Table, columns_of, refuse_times, spread_shape
+from .data.times import in_unit
 from .data.weights import Scale, common_scale
 from .methods import ties
 from .methods.edges import Goal
@@ -36,12 +38,22 @@ later = functools.partial(delayed, pure=True)
 
 
 def _safely_cast(block: Any, target: DType) -> Any:
-    return np.asanyarray(block).astype(target, casting="safe", copy=False)
+    block = np.asanyarray(block)
+    cast = block.astype(target, casting="safe", copy=False)
+    if is_time(block.dtype) and in_unit(np.asarray(block), target) is None:  # It would wrap.
+        raise ValueError(f"x has the dtype {target}, which cannot hold a block of {block.dtype}")
+    return cast
+
+
+def _dtype_of(x: Any, name: str) -> DType:
+    if is_time(x.dtype) and np.datetime_data(x.dtype)[0] != "generic":
+        return np.dtype(x.dtype).newbyteorder("=")
+    return as_dtype(x.dtype, f"the dtype of {name}")
 
 
 def _as_declared(x: Any, name: str) -> Any:
     """Dask does not see to it that blocks have the dtype of their array, on which keys depend."""
-    dtype = as_dtype(x.dtype, f"the dtype of {name}")
+    dtype = _dtype_of(x, name)
     return x.map_blocks(_safely_cast, dtype, meta=np.empty([0] * x.ndim, dtype))
 
 
@@ -70,6 +82,7 @@ def _paired(x: Any, weights: Any, elementwise: bool) -> Any:
     x = _as_declared(as_dask(x, "x"), "x")
     x = _in_whole_rows(x) if elementwise else x
     if weights is not None:
+        refuse_times(weights.dtype, "weights")
         weights = _spread(_as_declared(weights, "weights"), x)
     if not x.ndim:
         x, weights = x[None], None if weights is None else weights[None]
@@ -189,8 +202,11 @@ def _buckets(x: Any, boundaries: Any, nan_is_own: bool, weights: Any = None) -> 
 
 def applied(x: Any, boundaries: Any, nan_is_own: bool) -> Any:
     """`apply_buckets`, where either is a Dask array."""
+    data = None if isinstance(x, da.Array) else read(x, "x")
+    if isinstance(data, Columns) and any(block.zone for block in data.blocks):
+        raise TypeError("x holds zoned times, but boundaries are a Dask array, which has no zone")
     x, lazy, fixed = as_dask(x, "x"), {}, {"nan_is_own": nan_is_own}
-    as_dtype(x.dtype, "the dtype of x")
+    _dtype_of(x, "x")
     if isinstance(boundaries, da.Array):
         shape, lazy["boundaries"] = boundaries.shape, (boundaries, range(-boundaries.ndim, 0))
     else:
@@ -216,7 +232,7 @@ def fit(
         raise nothing_to_fit()
     weights = None if weights is None else as_dask(weights, "weights")
     source = Source(_paired(x, weights, elementwise), is_reread=applies or not epsilon)
-    dtype = as_dtype(x.dtype, "the dtype of x")
+    dtype = _dtype_of(x, "x")
     if epsilon:
         settings = {"epsilon": epsilon, "elementwise": elementwise}
         summary = _over_blocks(_summarize, _merge_summaries, source.first, **settings)

@@ -8,12 +8,13 @@ from typing import Any, Self, SupportsFloat
 from linfuse._support.chunks import CHUNK, is_mapped, progress
 from linfuse._types import AnyArray
 from linfuse.dialect.core.hints import Flag, Integer
-from linfuse.dialect.ir.dtypes import INT64, as_dtype
+from linfuse.dialect.ir.dtypes import INT64
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
 
 from .data.arguments import bucket_count, by_column, nothing_to_fit, rank_error, sets_apart
 from .data.boundaries import rows_of
+from .data.column_types import stored_dtype
 from .data.dataset import Dataset, Layout, of_table
 from .data.stream import datasets_of
 from .methods import ranks
@@ -22,8 +23,8 @@ from .methods.exact import fit
 from .methods.merging import Seen, in_groups, pieces_for
 from .methods.ranks import Ranks
 
-FORMAT_VERSION = 2
-"""Of a pickled summary."""
+FORMAT_VERSION = 3
+"""Of a pickled summary. The types of version 2 have no zone."""
 
 PIECE = 4 * CHUNK
 """Elements of a memory map that are summarized at once: their second pass finds them in memory."""
@@ -118,7 +119,7 @@ class QuantileSummary:
         if self._seen is None:
             return state
         (shape, names, types), groups, tables = self._seen
-        named = {type: (type.dtype.name, type.scale) for type in set(types)}
+        named = {type: (type.dtype.name, type.scale, type.zone) for type in set(types)}
         state |= {"columns": shape, "names": names, "types": [named[type] for type in types]}
         return state | {"tables": tables, "ranks": list(map(tuple, groups))}
 
@@ -173,8 +174,10 @@ def _unpickled(state: dict[str, Any]) -> Seen:
     return Seen(layout, in_groups(ranks.stacked([group.restored() for group in groups])), tables)
 
 
-def _column_type(name: str, scale: int | None) -> ColumnType:
-    dtype = as_dtype(name, "dtype")
+def _column_type(name: str, scale: int | None, zone: str | None = None) -> ColumnType:
+    dtype = stored_dtype(name)
     if scale is not None and not (dtype == INT64 and 0 <= operator.index(scale) <= MAX_SCALE):
         raise ValueError(f"there are no decimals of {dtype} with the scale {scale}")
-    return ColumnType(dtype, scale)
+    if zone is not None and not (dtype.kind == "M" and isinstance(zone, str) and zone):
+        raise ValueError(f"there are no times of {dtype} in the zone {zone!r}")
+    return ColumnType(dtype, scale, zone)

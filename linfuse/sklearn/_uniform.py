@@ -12,8 +12,11 @@ import numpy as np
 from linfuse._quantiles.data.boundaries import packed
 from linfuse._quantiles.data.column_types import by_key, numbers_of
 from linfuse._quantiles.data.dataset import GROUP, Dataset
+from linfuse._quantiles.data.times import ticks_of
 from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import NAT, is_time
+from linfuse.runtime.inputs.column_readers import from_objects
 from linfuse.runtime.inputs.columns import ColumnType
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
@@ -27,16 +30,26 @@ _UNROUNDED = Context(prec=2000)
 
 def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array:
     """Rows that span each column's finite values and its `earlier` edges."""
-    types = dataset.layout.types
+    types = list(dataset.layout.types)
     ends: list[list[Any]] = [[] for _ in types]
     for number, row in enumerate(() if earlier is None else earlier):
-        ends[number] += [x for x in numbers_of(row[[0, -1]]) if x == x and abs(x) != math.inf]
+        ends[number] += [x for x in numbers_of(row[[0, -1]]) if _is_finite(x)]
     for at, table in dataset.tables:
         for x, weights in table.slabs():
-            *extremes, has_any = _kernels.finite_range(x, weights)
+            *extremes, has_any = _kernels.finite_range(ticks_of(x), weights, is_time(x.dtype))
+            if is_time(x.dtype):
+                extremes = [ticks.view(x.dtype) for ticks in extremes]
             lows, highs = (numbers_of(each[has_any], types[at[0]].scale) for each in extremes)
             for number, low, high in zip(at[has_any].tolist(), lows, highs, strict=True):
                 ends[number] += low, high
+    for number, own in enumerate(ends):
+        if any(isinstance(x, np.generic) for x in own):
+            times = _in_one_unit(own, number)
+            types[number], ends[number] = ColumnType(times.dtype), ticks_of(times).tolist()
+        elif own and is_time(types[number].dtype):  # Only NaT has followed the numbers.
+            assert earlier is not None
+            dtype = earlier[number].dtype
+            types[number] = ColumnType(INT64, 0) if dtype.kind == "O" else ColumnType(dtype)
     kinds = by_key(_dtype_for(own, type, n_bins) for own, type in zip(ends, types, strict=True))
     groups = []
     for dtype, at in kinds.items():
@@ -49,15 +62,31 @@ def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array
         elif dtype.kind == "O":
             edges = np.array([_decimals(low, high, n_bins) for low, high in ranges])
         else:
-            exact = (_exact(low, high, n_bins) for low, high in ranges)
+            exact = (
+                _exact(*(pair if pair[0] == pair[0] else (NAT, NAT)), n_bins) for pair in ranges
+            )
             edges = np.array([list(map(math.ceil, row)) for row in exact], dtype)
         groups.append((at, edges))
     return packed(groups)
 
 
+def _is_finite(end: Any) -> bool:
+    return bool(end == end) and (isinstance(end, np.generic) or abs(end) != math.inf)
+
+
+def _in_one_unit(ends: list[Any], position: int) -> Array:
+    """For a column's extremes, of which some are times."""
+    try:
+        return from_objects(ends).values
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"column {position}, over all batches, {error}") from None
+
+
 def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:
     """Integers where floats could not tell the values apart. An edge that is rounded up to one
-    leaves each integer in its bin."""
+    leaves each integer in its bin. So it is with the ticks of times."""
+    if is_time(type.dtype):
+        return type.dtype
     if not ends:
         return _kernels.float_dtype(type.dtype)
     if type.scale is not None:

@@ -46,6 +46,8 @@ def as_array(value: Any, name: str) -> Array:
     array = value if type(value) is np.ndarray else _convert(value, name)
     if array.dtype in SUPPORTED and array.flags.aligned:
         return array
+    if array.dtype.kind in "Mm":
+        return np.require(array, array.dtype.newbyteorder("="), "A")
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
         raise TypeError(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import column_readers as readers
+from .attoseconds import is_time
 from .column_readers import from_numpy, from_objects, spread
 from .columns import Block, Column, Columns, RowsByName
 from .dtypes import DTYPES, SUPPORTED
@@ -124,7 +125,7 @@ def columns_of_objects(value: Any, name: str) -> Columns:
             raise ValueError(f"{name} must have rows of one length, got {lengths}")
         shape, rows = (len(value), len(value[0])), value
         if all(type(row) is np.ndarray and row.ndim == 1 for row in rows):
-            if len({row.dtype for row in rows}) == 1 and rows[0].dtype in SUPPORTED:
+            if len({row.dtype for row in rows}) == 1 and _is_plain(rows[0].dtype):
                 return Columns(shape, None, [Block(np.arange(shape[1]), np.array(rows))])
     if len(shape) == 1:
         return Columns(shape, None, _blocks(from_objects, [(0, rows)], name, None, False))
@@ -196,6 +197,12 @@ def _matrix_of_fields(series: Any, name: str, codes: bool) -> Columns | None:
     """It has no names, as a trace knows those of frames only."""
     columns = read_columns(series.struct.unnest(), name, codes=codes)
     return None if columns is None else columns._replace(names=None)
+
+
+def _is_plain(dtype: np.dtype[Any]) -> bool:
+    if is_time(dtype):
+        return dtype.isnative and np.datetime_data(dtype)[0] != "generic"
+    return dtype in SUPPORTED
 
 
 def _is_row(item: Any) -> bool:

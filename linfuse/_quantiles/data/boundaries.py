@@ -12,16 +12,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from linfuse.dialect.ir.dtypes import FLOAT64, is_float
+from linfuse.dialect.ir.dtypes import is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import ColumnType, RowsByName
-from linfuse.runtime.inputs.dtypes import dtype_named
 
-from .column_types import by_key, common_dtype, numbers_of, survives
+from .column_types import by_key, common_dtype, described, nulls, numbers_of, stored_dtype, survives
 from .keys import values_of
+from .times import in_finest_unit
 
-FORMAT_VERSION = 1
-"""Of pickled boundaries."""
+FORMAT_VERSION = 2
+"""Of pickled boundaries. Version 1 has no zones."""
+
+Zones = tuple[str | None, ...]
+"""One for each row, which only a row of zoned times has."""
 
 _AT_ONCE = 1024
 """Rows whose keys become values together, which takes several temporaries."""
@@ -47,7 +51,7 @@ def packed(groups: Sequence[tuple[Array, Array]]) -> Array:
 
 
 def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
-    """A column that is empty has NaN."""
+    """A column that is empty has NaN or NaT."""
     groups = []
     for (type, has_none), at in by_key(zip(types, is_empty.tolist(), strict=True)).items():
         values = np.empty((len(at), keys.shape[1]), type.dtype)
@@ -55,7 +59,7 @@ def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
             some = slice(start, start + _AT_ONCE)
             values[some] = values_of(keys[at[some]], type.dtype)
         if has_none:
-            values = np.full(values.shape, np.nan, type.dtype if is_float(type.dtype) else FLOAT64)
+            values = nulls(values.shape, type.dtype)
         elif type.scale is not None:
             numbers = numbers_of(values.reshape(-1), type.scale)
             values = np.array(numbers, object).reshape(values.shape)
@@ -68,11 +72,11 @@ def without_extremes(edges: Array) -> Array:
 
 
 class Boundaries(RowsByName, NDArrayOperatorsMixin):
-    """What `quantiles` returns for a frame or for decimals. `apply_buckets` takes it.
+    """What `quantiles` returns for a frame, decimals or zoned times. `apply_buckets` takes it.
 
-    `names` and `types` are those of the columns, and a string as a subscript gives that column's
-    boundaries in its own type. Where one dtype holds all of them exactly, it also serves as an
-    array with a row for each column.
+    `names`, `types` and `zones` are those of the columns, and a string as a subscript gives that
+    column's boundaries in its own type. Where one dtype holds all of them exactly, it also serves
+    as an array with a row for each column, in which zoned times are in UTC.
 
     >>> import pandas as pd
     >>> found = lf.quantiles(pd.DataFrame({"age": [20, 60], "pay": [0.5, 2.5]}), 2)
@@ -91,19 +95,41 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
         shape: tuple[int, ...],
         names: tuple[Hashable, ...] | None,
         types: tuple[str, ...],
+        zones: Zones | None = None,
     ) -> None:
         self._rows, self.shape, self.names, self.types = rows, shape, names, types
+        self.zones: Zones = zones or (None,) * len(types)
 
     def _of_columns(self, positions: Any) -> Self:
         names, types = (
             tuple(each[k] for k in positions) for each in (self.names or (), self.types)
         )
-        return type(self)(self._rows[positions], (len(names), self.shape[-1]), names, types)
+        shape, zones = (len(names), self.shape[-1]), tuple(self.zones[k] for k in positions)
+        return type(self)(self._rows[positions], shape, names, types, zones)
+
+    def _with_zone(self, row: Array, position: int) -> Any:
+        """An array of one column's boundaries would lose its zone."""
+        if (zone := self.zones[position]) is None:
+            return row
+        return Boundaries(row[None], row.shape, None, (self.types[position],), (zone,))
+
+    def _in_one_unit(self) -> Array | None:
+        """Rows of times that differ only in their units, as a matrix."""
+        pairs = zip(self._rows, self.zones, strict=True)
+        kinds = {described(ColumnType(row.dtype, zone=zone)) for row, zone in pairs}
+        if len(kinds) > 1 or not is_time(self._rows[0].dtype):
+            return None
+        rows = in_finest_unit(list(self._rows))
+        return None if rows is None else np.stack(rows)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        rows = self._rows
+        rows, wants_objects = self._rows, dtype is not None and np.dtype(dtype).kind == "O"
+        if rows.ndim == 1 and not wants_objects and (times := self._in_one_unit()) is not None:
+            rows = times
         if rows.ndim == 1:
-            if dtype is None and set(self.types) != {"decimal"}:
+            has_times = any(is_time(row.dtype) for row in rows)
+            is_open = dtype is None and set(self.types) != {"decimal"}
+            if is_open or (has_times and not wants_objects):
                 raise TypeError(
                     f"no dtype holds boundaries of {', '.join(sorted(set(self.types)))} exactly; "
                     "pass them to apply_buckets, or take one column's by its name or number"
@@ -142,18 +168,21 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
                     f"the name must be that of one column of {names!r:.200}, got {key!r}"
                 )
             row, type = self._rows[names.index(key)], self.types[names.index(key)]
+            if is_time(row.dtype):
+                return self._with_zone(row, names.index(key))
             with np.errstate(all="ignore"):  # The matrix may have been changed.
-                own = row if type == "decimal" else row.astype(dtype_named(type), copy=False)
+                own = row if type == "decimal" else row.astype(stored_dtype(type), copy=False)
             return own if np.array_equal(own, row, equal_nan=is_float(own.dtype)) else row
-        if self._rows.ndim == 1 and len(self.shape) == 2 and isinstance(key, int | np.integer):
-            return self._rows[key]
+        if len(self.shape) == 2 and isinstance(key, int | np.integer) and not isinstance(key, bool):
+            return self._with_zone(self._rows[key], int(key))
         return np.asarray(self)[key]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'Boundaries' object has no attribute {name!r}")
         if name in ("dtype", "ndim", "size", "tolist") and self._rows.ndim == 1:
-            return getattr(np.asarray(self, object), name)
+            times = self._in_one_unit()
+            return getattr(np.asarray(self, object if times is None else None), name)
         return getattr(np.asarray(self), name)
 
     def __len__(self) -> int:
@@ -163,16 +192,24 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = {"shape": self.shape, "names": self.names, "types": self.types}
+        fields = {
+            "shape": self.shape,
+            "names": self.names,
+            "types": self.types,
+            "zones": self.zones,
+        }
         return {"version": FORMAT_VERSION, "rows": self._rows, **fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if (version := state.get("version")) != FORMAT_VERSION:
+        if (version := state.get("version")) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"this linfuse reads Boundaries of version {FORMAT_VERSION}, got {version!r:.60}"
+                f"this linfuse reads Boundaries up to version {FORMAT_VERSION}, got {version!r:.60}"
             )
-        Boundaries.__init__(self, *(state[key] for key in ("rows", "shape", "names", "types")))
+        rows, shape, names, types = (state[key] for key in ("rows", "shape", "names", "types"))
+        Boundaries.__init__(self, rows, shape, names, types, state.get("zones"))
 
     def __repr__(self) -> str:
-        rows = np.array2string(np.asarray(self, object), separator=", ", prefix="Boundaries(")
-        return f"Boundaries({rows}, names={self.names!r:.200})"
+        array = np.asarray(self, None if is_time(self._rows.dtype) else object)
+        rows = np.array2string(array, separator=", ", prefix="Boundaries(")
+        zones = f", zones={self.zones!r:.200}" if any(self.zones) else ""
+        return f"Boundaries({rows}, names={self.names!r:.200}{zones})"

@@ -1,6 +1,7 @@
 """Brings a column's values to another type without changing any, by way of Python's numbers."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -8,11 +9,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from linfuse.dialect.ir.dtypes import FLOAT64, INT64, UINT64, DType, is_float
+from linfuse.dialect.ir.dtypes import FLOAT64, INT64, UINT64, DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import LENGTHS, counts_months, is_time
 from linfuse.runtime.inputs.columns import ColumnType
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 from linfuse.runtime.inputs.frames import grouped
+
+from .times import in_finest_unit, searchable_ticks
+
+_TIME_NAME = re.compile(rf"(datetime|timedelta)64\[([1-9][0-9]{{0,9}})?({'|'.join(LENGTHS)})\]")
+_PLURALS = {"time": "naive times"}
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -26,8 +33,48 @@ def type_name(type: ColumnType) -> str:
     return type.dtype.name if type.scale is None else "decimal"
 
 
+def stored_dtype(name: Any) -> DType:
+    """From its name in a file or a pickle. Any other name is a TypeError."""
+    is_of_times = isinstance(name, str) and _TIME_NAME.fullmatch(name)
+    return np.dtype(name) if is_of_times else as_dtype(name, "dtype")
+
+
+def kind_of(type: ColumnType) -> str:
+    """One of "number", "time", "zoned time" and "duration"."""
+    if type.dtype.kind == "M":
+        return "time" if type.zone is None else "zoned time"
+    return "duration" if type.dtype.kind == "m" else "number"
+
+
+def described(type: ColumnType) -> str:
+    """What a message calls its values. A month has no fixed length, so it is a kind apart."""
+    kind = kind_of(type)
+    if kind == "duration" and counts_months(type.dtype):
+        return "durations in months"
+    return _PLURALS.get(kind, f"{kind}s")
+
+
+def are_comparable(a: ColumnType, b: ColumnType) -> bool:
+    return described(a) == described(b)
+
+
+def is_blank(row: Array) -> bool:
+    """Whether boundaries or edges are those of a column without values, which has no kind."""
+    return bool((row != row).all()) and (len(row) > 0 or not is_time(row.dtype))
+
+
+def nulls(shape: int | tuple[int, ...], dtype: DType) -> Array:
+    """NaT or NaN, in float64 if `dtype` has neither."""
+    if is_time(dtype):
+        return np.full(shape, "NaT", dtype)
+    return np.full(shape, np.nan, dtype if is_float(dtype) else FLOAT64)
+
+
 def common_dtype(a: DType, b: DType) -> DType:
-    """As NumPy promotes them. Only bfloat16 with some others has none there."""
+    """As NumPy promotes them. Only bfloat16 with some others has none there. Times go only with
+    their own dtype, as NumPy's choice may overflow: with any other they give `object`."""
+    if is_time(a) or is_time(b):
+        return a if a == b else np.dtype(object)
     try:
         return np.promote_types(a, b)
     except TypeError:
@@ -43,7 +90,9 @@ def survives(values: Array, promoted: DType) -> bool:
 
 
 def numbers_of(values: Array, scale: int | None = None) -> list[Any]:
-    """A vector as Python's ints, floats or Decimals."""
+    """A vector as Python's ints, floats or Decimals. Times stay NumPy's scalars."""
+    if is_time(values.dtype):
+        return list(values)
     if scale is not None:
         return [Decimal(f"{units}e{-scale}") for units in values.tolist()]
     numbers: list[Any] = (values.astype(FLOAT64) if is_float(values.dtype) else values).tolist()
@@ -72,8 +121,14 @@ def _exactly(numbers: list[Any], type: ColumnType) -> Array | None:
 
 
 def in_one_type(parts: Sequence[tuple[Array, ColumnType]]) -> tuple[list[Array], ColumnType] | None:
-    """Two vectors in the first type that holds all their values: NumPy's choice, if that does."""
+    """Two vectors in the first type that holds all their values: NumPy's choice, if that does.
+    Times get the first one's zone. None if there is no such type, as for different kinds."""
     (_, first), (_, second) = parts
+    if not are_comparable(first, second):
+        return None
+    if is_time(first.dtype):
+        times = in_finest_unit([values for values, _ in parts])
+        return None if times is None else (times, first._replace(dtype=times[0].dtype))
     scales = [type.scale for _, type in parts if type.scale is not None]
     promoted = common_dtype(first.dtype, second.dtype)
     if not scales and all(survives(values, promoted) for values, _ in parts):
@@ -89,7 +144,14 @@ def in_one_type(parts: Sequence[tuple[Array, ColumnType]]) -> tuple[list[Array],
 
 def searchable(boundaries: Array, type: ColumnType) -> Array:
     """Boundaries of any type, as ones that cut the values of a column of `type` at the same places.
-    Those above all that the type holds are left out."""
+    Those above all that the type holds are left out. For times they are ticks, in int64; the
+    caller sees to it that both or neither have a zone."""
+    if is_time(boundaries.dtype) or is_time(type.dtype):
+        if is_blank(boundaries):
+            return np.empty(0, INT64)
+        if not are_comparable(own := ColumnType(boundaries.dtype), ColumnType(type.dtype)):
+            raise TypeError(f"boundaries of {described(own)} cannot cut {described(type)}")
+        return searchable_ticks(boundaries, type.dtype)
     if boundaries.dtype != object and type.scale is None:
         return boundaries
     is_narrow = boundaries.dtype.kind == "f" and boundaries.itemsize < 8

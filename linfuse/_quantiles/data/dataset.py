@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse._support.chunks import unconverted
-from linfuse.dialect.ir.dtypes import is_float
 from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.attoseconds import is_time
+from linfuse.runtime.inputs.column_readers import from_numpy
 from linfuse.runtime.inputs.columns import Block, Columns, ColumnType
 from linfuse.runtime.inputs.exactness import joined_columns
-from linfuse.runtime.inputs.frames import columns_of_objects, frame_names, read_columns
+from linfuse.runtime.inputs.frames import (
+    column_label,
+    columns_of_objects,
+    frame_names,
+    read_columns,
+)
 
 from .arguments import nothing_to_fit, refuse_traced
 from .boundaries import Boundaries, rows_of
-from .column_types import type_name
+from .column_types import described, nulls, type_name
 from .sparse import canonical, is_sparse, refuse_sparse, stored
-from .table import Shape, Table, columns_of, spread_shape
+from .table import Shape, Table, columns_of, refuse_times, spread_shape
+from .times import in_finest_unit
 
 GROUP = 2048
 """Columns that are fitted and summarized together. Each takes some 40 KB for that while. Fewer
@@ -37,12 +44,59 @@ def read(value: Any, name: str) -> Columns | Array:
         )
     if isinstance(value, np.ndarray) and value.dtype == object:
         return columns_of_objects(value, name)
+    is_list = isinstance(value, list | tuple)
     try:
-        return unconverted(value, name)[0]
+        array = unconverted(value, name)[0]
     except (TypeError, ValueError):
-        if not isinstance(value, list | tuple):
+        if not is_list:
             raise
-    return columns_of_objects(value, name)
+        return columns_of_objects(value, name)
+    if not is_time(array.dtype):
+        return array
+    if is_list and array.ndim <= 2:  # An array has lost their zones.
+        return columns_of_objects(value, name)
+    if np.datetime_data(array.dtype)[0] != "generic":
+        return array
+    try:
+        return from_numpy(array).values
+    except TypeError as error:
+        raise TypeError(f"{name} {error}") from None
+
+
+def has_times(data: Columns | Array) -> bool:
+    arrays = [block.values for block in data.blocks] if isinstance(data, Columns) else [data]
+    return any(is_time(array.dtype) for array in arrays)
+
+
+def has_values(block: Block) -> Array:
+    """For each of its columns, whether it holds anything but nulls."""
+    missing = block.values != block.values if block.missing is None else block.missing
+    return np.asarray(~missing.all(0))
+
+
+def as_one_array(columns: Columns, name: str) -> tuple[Array, str | None]:
+    """All columns in one dtype, and the zone of the first. Nulls alone go with any kind."""
+    if not has_times(columns):
+        return joined_columns(columns, name), None
+    if len(blocks := columns.blocks) == 1:
+        return blocks[0].values.reshape(columns.shape), blocks[0].zone
+    blocks = [block for block in blocks if has_values(block).any()]
+    blocks = blocks or [block for block in columns.blocks if is_time(block.values.dtype)][:1]
+    kinds = {described(block.type): block.positions[has_values(block).argmax()] for block in blocks}
+    if len(kinds) > 1:
+        got = (f"{x} in {column_label(name, columns.names, at, True)}" for x, at in kinds.items())
+        raise TypeError(f"{name} must be of one kind to be taken whole, got {' and '.join(got)}")
+    if not is_time(blocks[0].values.dtype):
+        blank = (x for x in columns.blocks if is_time(x.values.dtype))
+        numbers = [x for x in columns.blocks if not is_time(x.values.dtype)]
+        numbers += [Block(x.positions, np.full(x.values.shape, np.nan)) for x in blank]
+        return joined_columns(columns._replace(blocks=numbers), name), None
+    if (parts := in_finest_unit([block.values for block in blocks])) is None:
+        raise ValueError(f"no unit holds all columns of {name} exactly; convert them to one")
+    matrix = nulls(columns.shape, parts[0].dtype)
+    for block, values in zip(blocks, parts, strict=True):
+        matrix[:, block.positions] = values
+    return matrix, blocks[0].zone
 
 
 def as_columns(x: Array) -> Columns:
@@ -75,21 +129,22 @@ class Layout(NamedTuple):
     types: tuple[ColumnType, ...]
 
     def boundaries(self, edges: Array, is_empty: Array) -> Array | Boundaries:
-        """From the keys of the edges. A column that has nothing to fit gets NaN."""
+        """From the keys of the edges. A column that has nothing to fit gets NaN or NaT."""
         if is_empty.all():
             raise nothing_to_fit()
-        if self.names is None and len(set(self.types)) == 1 and not is_float(self.types[0].dtype):
+        if self.names is None and len(set(self.types)) == 1 and self.types[0].dtype.kind in "biu":
             if is_empty.any():  # An array of integers keeps its dtype, which has no NaN.
                 first = np.unravel_index(is_empty.argmax(), self.shape)
                 raise nothing_to_fit(where=f" in column {', '.join(map(str, first))}")
         rows = rows_of(edges[:, 1:-1], self.types, is_empty)
         shape = (*self.shape, edges.shape[1] - 2)
-        if self.names is None and rows.ndim == 2:
+        zones = tuple(type.zone for type in self.types)
+        if self.names is None and rows.ndim == 2 and not any(zones):
             return rows.reshape(shape)
         types = list(map(type_name, self.types))
         for position in np.flatnonzero(is_empty):
             types[position] = rows[position].dtype.name
-        return Boundaries(rows, shape, self.names, tuple(types))
+        return Boundaries(rows, shape, self.names, tuple(types), zones)
 
 
 class Dataset(NamedTuple):
@@ -116,8 +171,8 @@ class Dataset(NamedTuple):
             yield group
 
 
-def of_table(table: Table) -> Dataset:
-    layout = Layout(table.columns, None, (ColumnType(table.dtype),) * table.width)
+def of_table(table: Table, zone: str | None = None) -> Dataset:
+    layout = Layout(table.columns, None, (ColumnType(table.dtype, zone=zone),) * table.width)
     return Dataset(layout, [(np.arange(table.width), table)])
 
 
@@ -133,13 +188,14 @@ def of_columns(columns: Columns, weights: Any, elementwise: bool) -> Dataset:
         if block.missing is not None:
             own = ~block.missing if own is None else np.where(block.missing, own.dtype.type(0), own)
         tables.append((block.positions, table := Table(block.values, own, True)))
-        types[block.positions] = np.fromiter([ColumnType(table.dtype, block.scale)], object)
+        types[block.positions] = np.fromiter([block.type._replace(dtype=table.dtype)], object)
     return Dataset(Layout(shape, names, tuple(types)), tables)
 
 
 def _weights_for(columns: Columns, given: Any) -> Array:
     """With one column, or with one for each."""
     weights = as_array(given, "weights")
+    refuse_times(weights.dtype, "weights")
     shape = spread_shape(weights.shape, columns.shape)
     weights = weights.reshape(shape if len(shape) == 2 else (*shape, 1))
     return in_order_of(columns.names, weights, frame_names(given))
@@ -158,12 +214,12 @@ def dataset_of(x: Any, weights: Any, elementwise: bool | None) -> Dataset:
     if is_sparse(x):
         x, weights = stored(canonical(x), weights, bool(elementwise))
     refuse_sparse(weights)
-    data = read(x, "x")
+    data, zone = read(x, "x"), None
     if isinstance(data, Columns):
         is_frame = len(data.shape) == 2 and data.names is not None
         elementwise = is_frame if elementwise is None else elementwise
         if elementwise or data.shape[1:] in ((), (1,)):
             return of_columns(data, weights, elementwise)
         weights = None if weights is None else _weights_for(data, weights)
-        data = joined_columns(data, "x")
-    return of_table(Table(data, weights, bool(elementwise)))
+        data, zone = as_one_array(data, "x")
+    return of_table(Table(data, weights, bool(elementwise)), zone)

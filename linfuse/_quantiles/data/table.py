@@ -11,6 +11,7 @@ from linfuse.dialect.ir.dtypes import INT64, DType
 from linfuse.dialect.support import scope
 from linfuse.dialect.support.lazy import cached_property
 from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.attoseconds import is_time
 
 from .weights import Scale, common_scale, scale_of
 
@@ -44,6 +45,11 @@ def spread_shape(weights: Shape, x: Shape) -> Shape:
     return x if weights == x else for_rows
 
 
+def refuse_times(dtype: DType, name: str) -> None:
+    if is_time(dtype):
+        raise TypeError(f"{name} must hold numbers, got {dtype}")
+
+
 class Table:
     """It copies nothing that is an array already."""
 
@@ -55,6 +61,7 @@ class Table:
         self.weight_dtype: DType | None = None
         if weights is not None:
             given, self.weight_dtype = unconverted(weights, "weights")
+            refuse_times(self.weight_dtype, "weights")
             self.weights = given.reshape(spread_shape(given.shape, self.x.shape))
         if not elementwise:  # The order does not matter, so it is that of the memory.
             order = sorted(range(self.x.ndim), key=lambda axis: -abs(self.x.strides[axis]))

@@ -12,6 +12,7 @@ from linfuse._quantiles.data.keys import key_dtype, keys_of
 from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.ir.dtypes import INT64, UINT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import NAT, is_time
 
 GAP_SHARE = 512
 """One in so many of a sample's values are so near 0 that they share a cell. Most keys of floats
@@ -70,7 +71,9 @@ def root_like(sample: Array, bits: int) -> Root:
     """For data like these rows. Other data takes more passes, and gives the same result."""
     keys, limits = keys_of(sample), np.iinfo(key_dtype(sample.dtype))
     gap = np.zeros(sample.shape[1], INT64)
-    if is_float(sample.dtype):
+    if is_time(sample.dtype):
+        keys = np.where(keys == NAT, keys.max(0), keys)
+    elif is_float(sample.dtype):
         keys = np.where(np.isfinite(sample), keys, 0)
         sizes = np.where(keys < 0, ~keys, keys)
         rank = len(keys) // GAP_SHARE

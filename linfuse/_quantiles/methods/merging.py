@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from linfuse._quantiles.data import dataset
-from linfuse._quantiles.data.column_types import in_one_type, type_name
+from linfuse._quantiles.data.column_types import are_comparable, described, in_one_type, type_name
 from linfuse._quantiles.data.dataset import Layout, positions_in
 from linfuse._quantiles.data.keys import keys_of, values_of
 from linfuse.dialect.ir.dtypes import is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import ColumnType
 from linfuse.runtime.inputs.frames import column_label
 
@@ -90,16 +91,23 @@ class Seen(NamedTuple):
 
 def _unify(keys: list[Array], types: list[ColumnType], layout: Layout, at: int) -> ColumnType:
     """Brings two summaries' keys of one column to one type, in place."""
+    label = column_label("x", layout.names, at, bool(layout.shape))
+    is_one_kind = are_comparable(*types)
     if not len(keys[0]) or not len(keys[1]):
         # Nulls alone have no type, but the boundaries of an array stay one array.
-        if layout.names is not None or not layout.shape:
-            return types[0] if len(keys[0]) else types[1]
+        if layout.names is not None or not layout.shape or not is_one_kind:
+            keeps_first = len(keys[0]) or (not len(keys[1]) and is_time(types[0].dtype))
+            return types[0] if keeps_first else types[1]
+    if not is_one_kind:
+        raise TypeError(
+            f"{label} has {' in some chunks and '.join(map(described, types))} in others, which "
+            "cannot be compared; convert the chunks to one kind"
+        )
     parts = [(values_of(own, type.dtype), type) for own, type in zip(keys, types, strict=True)]
     if (found := in_one_type(parts)) is None:
         raise ValueError(
-            f"{column_label('x', layout.names, at, bool(layout.shape))} is "
-            f"{' in some chunks and '.join(map(type_name, types))} in others, and no type holds "
-            "the values of both exactly; convert the chunks to one"
+            f"{label} is {' in some chunks and '.join(map(type_name, types))} in others, and no "
+            "type holds the values of both exactly; convert the chunks to one"
         )
     for own, values in zip(keys, found[0], strict=True):
         own[:] = keys_of(values)

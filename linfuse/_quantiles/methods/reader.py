@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from linfuse._quantiles.data.table import Table
+from linfuse._quantiles.data.times import ticks_of
 from linfuse._quantiles.data.weights import Scale, carry
 from linfuse._support.chunks import progress
 from linfuse.dialect.ir.dtypes import INT64
 from linfuse.dialect.support import scope
 from linfuse.runtime.cpu.native import native
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 
 from .grid import Grid
 from .tally import HIGH, LOW, WEIGHT, Plan, tally, tally_kept
@@ -83,5 +85,7 @@ class Reader:
                 column_axis = int(x.shape[1] > 1 and abs(x.strides[1]) <= abs(x.strides[0]))
                 if not column_axis:
                     x, weights = x.T, None if weights is None else weights.T
-                yield tally(x, weights, column_axis, plan(parts, room + 2))
+                yield tally(
+                    ticks_of(x), weights, column_axis, plan(parts, room + 2), is_time(x.dtype)
+                )
                 count(x.size)

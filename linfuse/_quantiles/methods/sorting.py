@@ -10,6 +10,7 @@ from linfuse._quantiles.data.table import Table
 from linfuse._quantiles.data.weights import whole_units
 from linfuse.dialect.ir.dtypes import INT64, is_float
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 
 from .cells import Cells, running
 
@@ -27,13 +28,13 @@ def sorted_cells(table: Table) -> tuple[Cells, int]:
     """For a table that has elements. Also the exponent of two that is the unit of weight."""
     x, weights = table.matrices()
     keys, unit = keys_of(np.ascontiguousarray(x.T)), 0
-    counts = x.T == x.T if is_float(x.dtype) else np.ones(keys.shape, bool)
+    counts = x.T == x.T if is_float(x.dtype) or is_time(x.dtype) else np.ones(keys.shape, bool)
     if weights is not None:
         weights, unit = whole_units(weights.T, x.size)
         counts = counts & (weights > 0)
     firsts, is_whole = running(counts.sum(1)), counts.all()
     if weights is None:
-        keys[~counts] = np.iinfo(INT64).max  # No float has that key.
+        keys[~counts] = np.iinfo(INT64).max  # After all that count.
         keys.sort()
         counts = np.arange(len(x)) < np.diff(firsts)[:, None]
     else:

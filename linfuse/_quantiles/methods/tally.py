@@ -37,6 +37,7 @@ from linfuse.dialect.ir.attributes import IN_BOUNDS, MINOR
 from linfuse.dialect.ir.dtypes import INT32, INT64, DType
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
 from linfuse.dialect.ir.scalars import cast, scalar, typed
+from linfuse.runtime.inputs.attoseconds import NAT
 
 from .grid import root_cell
 
@@ -183,6 +184,7 @@ def _entries(
     weights: Tensor | None,
     column_axis: int,
     plan: Plan,
+    has_nat: bool,
     first: Sequence[Extent],
     lengths: Sequence[Extent],
 ) -> Entries:
@@ -199,6 +201,8 @@ def _entries(
     with GenericBuilder(lengths) as builder:
         value = read(x, (0, 1))
         fields, counts = [key_of(value)], ~value.is_nan() if value.is_float else index(0) == 0
+        if has_nat:
+            counts &= value > NAT
         cell = root_cell(fields[0], *(read(plan.root, (None, column_axis), k) for k in range(5)))
         if weights is not None:
             loops = (None if sizes.is_one(size) else k for k, size in enumerate(weights.shape))
@@ -214,12 +218,14 @@ def _entries(
     return lambda k: [shaped.extract(vector, [k]) for vector in vectors]
 
 
-@jit(target="cpu", static_argnames="column_axis")
-def tally(x: Tensor, weights: Tensor | None, column_axis: int, plan: Plan) -> tuple[Tensor, ...]:
+@jit(target="cpu", static_argnames=("column_axis", "has_nat"))
+def tally(
+    x: Tensor, weights: Tensor | None, column_axis: int, plan: Plan, has_nat: bool = False
+) -> tuple[Tensor, ...]:
     """For each part of the rows: its cells, the entries that it has kept, and their number.
 
     One more cell has what belongs in none. `x` is a matrix with at least one element and fewer
-    than 2**31, and `weights` broadcasts to it.
+    than 2**31, and `weights` broadcasts to it. With `has_nat`, it holds the ticks of times.
     """
     tasks = _Tasks(plan, key_dtype(x.dtype), None if weights is None else weights.dtype)
     shape, order = extents(x.shape), 1 if column_axis else -1
@@ -237,7 +243,7 @@ def tally(x: Tensor, weights: Tensor | None, column_axis: int, plan: Plan) -> tu
             def strip(row: Expr, state: State) -> State:
                 down = height.minimum(stop - row)
                 first, lengths = [row, column][::order], [down, across][::order]
-                entry = _entries(x, weights, column_axis, plan, first, lengths)
+                entry = _entries(x, weights, column_axis, plan, has_nat, first, lengths)
                 return tasks.strip(down * across, entry, state)
 
             return fold(start, stop, height, state, strip)

@@ -208,5 +208,5 @@ def test_a_pickle_of_version_1_opens():
     assert_same(summary.quantiles(2), np.float32([[4], [5]]))
     copy = pickle.loads(pickle.dumps(summary)).add(np.float32([[9, 9]] * 4))
     assert_same(copy.quantiles(2), np.float32([[8], [9]]))
-    with pytest.raises(ValueError, match="up to version 2, got 3"):
-        copy.__setstate__(copy.__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match="up to version 3, got 4"):
+        copy.__setstate__(copy.__getstate__() | {"version": 4})
