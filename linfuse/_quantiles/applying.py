@@ -54,8 +54,8 @@ def _block_buckets(x: Tensor, boundaries: Tensor, missing: Tensor | None, null: 
 
 
 @jit(target="cpu")
-def _tick_buckets(x: Tensor, boundaries: Tensor, missing: None, null: Any) -> Tensor:
-    """As `_block_buckets`, for the ticks of times."""
+def _tick_buckets(x: Tensor, boundaries: Tensor, missing: Tensor | None, null: Any) -> Tensor:
+    """As `_block_buckets`, for the ticks of times, which have NaT in place of `missing`."""
     found: Tensor = _block_buckets(x, boundaries, x == NAT, null)
     return found
 
@@ -138,10 +138,13 @@ class Cuts(NamedTuple):
         if not has_times(x) and not self._has_times():
             return
         for block in x.blocks:
-            for k, position in enumerate(block.positions):
-                row, type = self._row(position)
-                if are_comparable(type, block.type) or is_blank(row) or not has_values(block)[k]:
-                    continue
+            own = ((k, *self._row(position)) for k, position in enumerate(block.positions))
+            others = [
+                k for k, row, type in own if not (are_comparable(type, block.type) or is_blank(row))
+            ]
+            if others and (is_wrong := has_values(block)[others]).any():
+                position = block.positions[others[is_wrong.argmax()]]
+                _, type = self._row(position)
                 raise TypeError(
                     f"{column_label(name, x.names, position, x.shape[1:] > (1,))} must hold "
                     f"{described(type)}, as its boundaries do; got {described(block.type)}"
@@ -187,7 +190,7 @@ class Cuts(NamedTuple):
             for own, boundaries in self._searches(block):
                 at = block.positions[own]
                 missing = None if block.missing is None else block.missing[:, own]
-                given = ticks_of(block.values[:, own]), boundaries, missing, null
+                given = ticks_of(as_array(block.values[:, own], "x")), boundaries, missing, null
                 if len(at) == 1:
                     search(*given, out=codes[at[0], :, None])
                 else:

@@ -20,6 +20,7 @@ from linfuse.runtime.inputs.columns import Columns, ColumnType
 
 from .applying import Cuts, require_shape
 from .data.arguments import nothing_to_fit
+from .data.column_types import stored_dtype
 from .data.dataset import Layout, read
 from .data.table import Shape, Table, columns_of, refuse_times, spread_shape
 from .data.times import in_unit
@@ -47,7 +48,7 @@ def _safely_cast(block: Any, target: DType) -> Any:
 
 def _dtype_of(x: Any, name: str) -> DType:
     if is_time(x.dtype) and np.datetime_data(x.dtype)[0] != "generic":
-        return np.dtype(x.dtype).newbyteorder("=")
+        return stored_dtype(x.dtype.name)
     return as_dtype(x.dtype, f"the dtype of {name}")
 
 

@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from linfuse._quantiles.applying import Cuts
 from linfuse._quantiles.data.arguments import bucket_count, epsilon_for, sets_apart
-from linfuse._quantiles.data.boundaries import without_extremes
-from linfuse._quantiles.data.column_types import common_dtype
-from linfuse._quantiles.data.dataset import of_columns
+from linfuse._quantiles.data.boundaries import Zones, without_extremes
+from linfuse._quantiles.data.column_types import common_dtype, is_blank
+from linfuse._quantiles.data.dataset import has_times, of_columns
 from linfuse._quantiles.methods.edges import Goal
 from linfuse._quantiles.summary import QuantileSummary
 from linfuse._support.chunks import CHUNK, apply_in_chunks
@@ -25,15 +25,16 @@ from linfuse.dialect.core.arguments import choice
 from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64
 from linfuse.dialect.support import scope
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Columns
 
 from . import _kernels, _saving
-from ._centres import centres
+from ._centres import decoded_bins
 from ._inputs import matrix_in, require_finite, row_weights, table_in
 from ._uniform import uniform_edges
 
-PICKLE_VERSION = 2
-"""Version 1 has no number, and no `ties`."""
+PICKLE_VERSION = 3
+"""Version 1 has no number, and no `ties`. Version 2 has no times."""
 
 
 class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,7 +44,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `ties`, and with `"uniform"` they are evenly spaced over the feature's range. `encode` is
     `"ordinal"`, `"onehot-dense"` or `"onehot"`, which is sparse. NaN, nulls and infinity are
     refused if `nan` is `"error"`. Otherwise NaN and nulls land in the `"last"` bin, or in one of
-    their `"own"` after that.
+    their `"own"` after that. A feature holds numbers, decimals, times or durations. Times compare
+    as instants, whatever their unit and zone, and NaT counts as NaN.
 
     Once fitted, `bin_edges_` has a row for each feature: its least value, its boundaries and its
     greatest value. It is a matrix where that rounds nothing, and else holds an array for each
@@ -62,6 +64,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Only after a fit to a frame whose columns' names are strings."""
     _labels: list[str] | None = None
     """Of a frame's columns, where they are no strings."""
+    _zones: Zones | None = None
+    """If any feature has one."""
     __metadata_request__transform = {"out": UNUSED}  # noqa: RUF012
 
     def __init__(
@@ -117,6 +121,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The middle of each bin, or NaN for the bin that NaN has to itself.
 
         Where no float lies in a bin, as between large integers, the result holds Python's numbers.
+        It holds objects too for times that have a zone, or stand beside features of another dtype.
         """
         check_is_fitted(self)
         self._check_parameters()
@@ -124,16 +129,16 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         X = matrix_in(X, "X", accept_sparse=is_hot and "csr")
         if X.shape[1] != (width := self.n_features_in_ * (depth if is_hot else 1)):
             raise ValueError(f"X must have the {width} columns of transform, got {X.shape[1]}")
-        table = centres(self.bin_edges_, _kernels.float_dtype(X.dtype, self.bin_edges_.dtype))
-        table = np.pad(table, [(0, 0), (0, depth - table.shape[1])], constant_values=np.nan)
+        dtype = _kernels.float_dtype(X.dtype, self.bin_edges_.dtype)
+        table = decoded_bins(self.bin_edges_, self._zones, depth, dtype)
         if scipy.sparse.issparse(X):
             step = CHUNK // width + 1
             parts = (X[start : start + step].toarray() for start in range(0, X.shape[0], step))
             X = np.concatenate([_kernels.hot_bins(part, depth) for part in parts])
         elif is_hot:
             X = _kernels.hot_bins(X, depth)
-        # A kernel can look up the places of objects.
-        places = np.arange(table.size).reshape(table.shape) if table.dtype == object else table
+        # A kernel can look up the places of objects and of times.
+        places = table if table.dtype.kind == "f" else np.arange(table.size).reshape(table.shape)
         values, are_bins = _kernels.looked_up(X, places)
         if not are_bins:
             row, feature = np.argwhere(~np.isin(X, np.arange(depth)))[0]
@@ -161,13 +166,14 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         parameters["n_bins"] = self._n_bins
         names = getattr(self, "feature_names_in_", None)
         listed = None if names is None else names.tolist()
-        _saving.write(path, _saving.Saved(parameters, listed, self._labels, self.bin_edges_))
+        saved = _saving.Saved(parameters, listed, self._labels, self.bin_edges_, self._zones)
+        _saving.write(path, saved)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A fitted Bucketizer, from a file that `save` wrote. Nothing in the file is run."""
         try:
-            parameters, names, labels, edges = _saving.read(path)
+            parameters, names, labels, edges, zones = _saving.read(path)
             loaded = cls(**parameters)
             try:
                 loaded._check_parameters()
@@ -178,7 +184,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         loaded.n_features_in_, loaded._labels = len(edges), labels
         if names is not None:
             loaded.feature_names_in_ = np.array(names, object)
-        return loaded._adopt(edges, None)
+        return loaded._adopt(edges, zones, None)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "bin_edges_")
@@ -221,6 +227,9 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, X: Any) -> Columns:
         self._check_parameters()
         table = table_in(self, X, reset=not self.__sklearn_is_fitted__())
+        if self.__sklearn_is_fitted__():
+            edges = self.bin_edges_
+            Cuts(edges, (len(edges), self._n_bins + 1), None, self._zones).require_kinds(table, "X")
         if self.nan == "error":
             require_finite(table, getattr(self, "feature_names_in_", None))
         return table._replace(names=None)  # scikit-learn has seen to it that they are in order.
@@ -228,9 +237,11 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _encoder(self, table: Columns) -> tuple[Array, Callable[..., Any]]:
         """A matrix, and the kernel that encodes it. Any other table is searched first."""
         (block, *others), rows = table.blocks, without_extremes(self.bin_edges_)
-        if others or block.missing is not None or block.scale is not None or rows.ndim == 1:
+        is_plain = block.missing is None and block.scale is None and not has_times(table)
+        if others or not is_plain or rows.ndim == 1 or is_time(rows.dtype):
+            cuts = Cuts(rows, (len(rows), self._n_bins - 1), None, self._zones)
             with scope.entered(None):
-                x = Cuts(rows, (len(rows), self._n_bins - 1)).codes(table, self.nan == "own")
+                x = cuts.codes(table, self.nan == "own")
             boundaries = None
         else:
             x, boundaries = block.values, np.ascontiguousarray(rows)
@@ -246,9 +257,13 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 f"strategy must stay 'quantile' for partial_fit, got {self.strategy!r}"
             )
         dataset = of_columns(table, weights, True)
+        zones = [type.zone for type in dataset.layout.types]
+        for feature, row in enumerate(() if is_first else self.bin_edges_):
+            if not is_blank(row):
+                zones[feature] = self._zones[feature] if self._zones else None
         if self.strategy == "uniform":
             earlier = None if is_first else self.bin_edges_
-            return self._adopt(uniform_edges(dataset, n_bins, earlier), None)
+            return self._adopt(uniform_edges(dataset, n_bins, earlier), zones, None)
         summary = QuantileSummary(epsilon_for(n_bins), True) if is_first else self._summary
         if summary is None:
             raise ValueError(
@@ -256,11 +271,17 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "load, or after a fit with strategy='uniform'; call fit, or keep it by pickle"
             )
         summary = copy.copy(summary)
-        return self._adopt(
-            summary._edges_with(dataset, Goal(n_bins, sets_apart(self.ties))), summary
-        )
+        edges = summary._edges_with(dataset, Goal(n_bins, sets_apart(self.ties)))
+        return self._adopt(edges, zones, summary)
 
-    def _adopt(self, edges: Array, summary: QuantileSummary | None) -> Self:
+    def _adopt(
+        self, edges: Array, zones: Sequence[str | None] | None, summary: QuantileSummary | None
+    ) -> Self:
+        """A feature without values has no zone."""
+        own = tuple(
+            zone and (None if is_blank(edges[k]) else zone) for k, zone in enumerate(zones or ())
+        )
+        self._zones = own if any(own) else None
         self.bin_edges_: Array = edges
         self.n_bins_ = np.full(len(edges), self._n_bins)
         self._summary = summary

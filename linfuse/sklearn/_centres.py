@@ -1,15 +1,49 @@
 """The value that stands for each bin."""
 
+import datetime
+import importlib
+import zoneinfo
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
-from linfuse._quantiles.data.boundaries import ragged
-from linfuse._quantiles.data.column_types import numbers_of
+from linfuse._quantiles.data.boundaries import Zones, ragged
+from linfuse._quantiles.data.column_types import nulls, numbers_of
 from linfuse._quantiles.data.times import ticks_of
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
-from linfuse.runtime.inputs.attoseconds import is_time
+from linfuse.runtime.inputs.attoseconds import attoseconds_of, exact_times, is_time
+
+_DATETIMES = np.array(["0001-01-02", "9999-12-31"], "M8[us]")
+"""Between these, Python's datetime holds an instant in any zone."""
+
+
+def decoded_bins(edges: Array, zones: Zones | None, depth: int, dtype: DType) -> Array:
+    """For each feature its `centres`, and NaN or NaT up to `depth`. Zoned times are objects."""
+    middles = centres(edges, dtype)
+    rest = len(edges), depth - middles.shape[1]
+    table = np.hstack([middles, nulls(rest, middles.dtype)])
+    if zones is None:
+        return table
+    if table.dtype != object:
+        table = np.array(list(map(numbers_of, table)), object)
+    for feature, zone in enumerate(zones):
+        if zone is not None:
+            times = _in_zone(centres(edges[feature][None], dtype)[0], zone)
+            table[feature] = times + [np.datetime64("NaT", "s")] * rest[1]
+    return table
+
+
+def _in_zone(instants: Array, name: str) -> list[Any]:
+    """As Python's datetimes, or as pandas' where those would lose nanoseconds or years."""
+    is_offset = name.startswith(("+", "-"))
+    zone = datetime.datetime.strptime(name, "%z").tzinfo if is_offset else zoneinfo.ZoneInfo(name)
+    plain = exact_times(attoseconds_of(instants), _DATETIMES.dtype)
+    if plain is not None and ((_DATETIMES[0] < plain) & (plain < _DATETIMES[1])).all():
+        return [x.replace(tzinfo=datetime.UTC).astimezone(zone) for x in plain.tolist()]
+    pandas = importlib.import_module("pandas")
+    return [pandas.Timestamp(x, tz="UTC").tz_convert(zone) for x in instants]
 
 
 def centres(edges: Array, dtype: DType) -> Array:

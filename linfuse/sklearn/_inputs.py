@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from linfuse._quantiles.data.dataset import as_columns, read
+from linfuse._quantiles.data.dataset import as_columns, has_times, read
 from linfuse._quantiles.data.table import Table
 from linfuse._quantiles.methods.sorting import FEW_ROWS
 from linfuse._support.operands import leaves
 from linfuse.dialect.ir.dtypes import FLOAT64, is_float
 from linfuse.runtime.inputs.arrays import Array, as_array, refuse_masked
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Columns
 from linfuse.runtime.inputs.dtypes import SUPPORTED
 from linfuse.runtime.inputs.frames import native_table, read_columns
@@ -35,6 +36,8 @@ def _own_reading(given: Any, name: str) -> Any:
     """What scikit-learn would round, or rob of its mask, is read before it sees it."""
     refuse_masked(given, name)
     is_list = isinstance(given, list | tuple)
+    if isinstance(given, np.ndarray) and is_time(given.dtype):
+        return read(given, name)
     if not is_list and not (isinstance(given, np.ndarray) and given.dtype == object):
         is_foreign = hasattr(type(given), "__dlpack__") or hasattr(type(given), "__dask_graph__")
         return as_array(given, name) if is_foreign and not isinstance(given, np.ndarray) else given
@@ -90,6 +93,8 @@ def _check_labels(estimator: Any, names: Sequence[Hashable] | None, reset: bool)
 def matrix_in(given: Any, name: str, **more: Any) -> Any:
     """An array of one dtype."""
     own = _own_reading(given, name) if native_table(given, name) is None else as_array(given, name)
+    if isinstance(own, Columns | np.ndarray) and has_times(own):
+        raise TypeError(f"{name} must hold numbers, got times or durations")
     return _checked(
         given if isinstance(own, Columns) else own, name, check_array, input_name=name, **more
     )
@@ -131,6 +136,9 @@ def require_finite(table: Columns, names: Any) -> None:
         if block.missing is not None:
             row, column = np.unravel_index(block.missing.argmax(), block.missing.shape)
             refuse("a null", int(row), block.positions[column])
+        if is_time(block.values.dtype) and np.isnat(block.values.min()):
+            row, column = np.unravel_index(np.isnat(block.values).argmax(), block.values.shape)
+            refuse("NaT", int(row), int(block.positions[column]))
         start, whole = 0, Table(block.values, None, True)
         for part, _ in whole.slabs() if is_float(whole.dtype) else ():
             if not _is_finite(part):

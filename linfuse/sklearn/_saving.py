@@ -1,33 +1,22 @@
 """The JSON file of a fitted `Bucketizer`. docs/using/sklearn.md describes the format."""
 
-import itertools
 import json
-import math
-import re
-from contextlib import suppress
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from linfuse._quantiles.data.boundaries import ragged
-from linfuse._quantiles.data.column_types import numbers_of
+from linfuse._quantiles.data.boundaries import Zones, ragged
 from linfuse._support.files import as_path, replacing
-from linfuse.dialect.ir.dtypes import DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
 
-FORMAT, VERSION = "linfuse.Bucketizer", 2
+from ._edge_rows import row_from_json, row_to_json
+
+FORMAT, VERSION = "linfuse.Bucketizer", 3
 
 MAX_BYTES = 1 << 30
 """Some fifty million edges."""
 
 PARAMETERS = ("n_bins", "strategy", "encode", "nan", "ties")
-
-_NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
-"""JSON has no numbers for these."""
-
-
-_DECIMAL = re.compile(r"-?[0-9]{1,1000}(\.[0-9]{1,1000})?")
 
 
 class Saved(NamedTuple):
@@ -35,25 +24,15 @@ class Saved(NamedTuple):
     feature_names: list[str] | None
     labels: list[str] | None
     edges: Array
-
-
-def _written(number: Any) -> Any:
-    if isinstance(number, Decimal):
-        return f"{number:f}"
-    return number if math.isfinite(number) else str(number)
-
-
-def _name(dtype: DType) -> str:
-    return "decimal" if dtype.kind == "O" else dtype.name
+    zones: Zones | None
 
 
 def _text(saved: Saved) -> str:
-    """A float64 holds every float exactly, and Python writes as many digits as tell it apart."""
-    edges = saved.edges
-    lines = (json.dumps(list(map(_written, numbers_of(row)))) for row in edges)
-    dtype = _name(edges.dtype) if edges.ndim == 2 else [_name(row.dtype) for row in edges]
+    dtypes, rows = zip(*map(row_to_json, saved.edges), strict=True)
+    lines = map(json.dumps, rows)
     fields = {"format": FORMAT, "version": VERSION, **saved.parameters}
-    fields |= {"feature_names": saved.feature_names, "labels": saved.labels, "dtype": dtype}
+    fields |= {"feature_names": saved.feature_names, "labels": saved.labels}
+    fields |= {"dtype": dtypes[0] if saved.edges.ndim == 2 else dtypes, "zones": saved.zones}
     head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in fields.items())
     return "{\n" + head + '  "bin_edges": [\n    ' + ",\n    ".join(lines) + "\n  ]\n}\n"
 
@@ -86,7 +65,9 @@ def read(path: Any) -> Saved:
         )
     if version == 1:
         fields |= {"ties": "apart", "labels": None}  # Its edges stay; `ties` is for a new fit.
-    for key in (*PARAMETERS, "feature_names", "labels", "dtype", "bin_edges"):
+    if version <= 2:
+        fields["zones"] = None
+    for key in (*PARAMETERS, "feature_names", "labels", "dtype", "zones", "bin_edges"):
         if key not in fields:
             raise ValueError(f'it lacks "{key}"')
     edges, parameters = _edges(fields), {key: fields[key] for key in PARAMETERS}
@@ -95,7 +76,8 @@ def read(path: Any) -> Saved:
         are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
         if names is not None and not (are_names and len(names) == len(edges)):
             raise ValueError(f"{key} must be null or {len(edges)} strings, got {names!r:.60}")
-    return Saved(parameters, fields["feature_names"], fields["labels"], edges)
+    zones = _zones(fields["zones"], edges)
+    return Saved(parameters, fields["feature_names"], fields["labels"], edges, zones)
 
 
 def _edges(fields: dict[str, Any]) -> Array:
@@ -108,37 +90,21 @@ def _edges(fields: dict[str, Any]) -> Array:
     is_matrix = not isinstance(names := fields["dtype"], list)
     if not is_matrix and len(names) != len(rows):
         raise ValueError(f"dtype must be one name or {len(rows)}, got {names!r:.60}")
-    found = []
-    for number, row in enumerate(rows):
-        kind, name = names if is_matrix else names[number], f"bin_edges[{number}]"
-        own = _decimals(row, name) if kind == "decimal" and not is_matrix else _row(row, kind, name)
-        numbers = numbers_of(own)
-        is_unseen = all(x != x for x in numbers)
-        if not is_unseen and not all(a <= b for a, b in itertools.pairwise(numbers)):
-            raise ValueError(f"{name} must be in ascending order")
-        found.append(own)
+    if names == "decimal":
+        raise ValueError("dtype must be a list with a name for each feature, for decimals")
+    found = [
+        row_from_json(names if is_matrix else names[number], row, f"bin_edges[{number}]")
+        for number, row in enumerate(rows)
+    ]
     return np.stack(found) if is_matrix else ragged(found)
 
 
-def _decimals(given: list[Any], name: str) -> Array:
-    for text in given:
-        if not isinstance(text, str) or not _DECIMAL.fullmatch(text):
-            raise ValueError(f'{name} must hold decimals such as "-1.25", got {text!r:.60}')
-    return np.array(list(map(Decimal, given)), object)
-
-
-def _row(given: list[Any], dtype_name: Any, name: str) -> Array:
-    try:
-        dtype = as_dtype(str(dtype_name), "dtype")
-    except TypeError as error:
-        raise ValueError(str(error)) from None
-    numbers: list[Any] = [_NOT_FINITE.get(x, x) if isinstance(x, str) else x for x in given]
-    for number in numbers:
-        with suppress(OverflowError, ValueError), np.errstate(all="ignore"):
-            if type(number) in ((bool,) if dtype.kind == "b" else (int, float)):
-                held = np.array(number, dtype)
-                back = float(held) if is_float(dtype) else held.item()
-                if back == number or (back != back and number != number):
-                    continue
-        raise ValueError(f"{name} must hold numbers that {dtype} has exactly, got {number!r:.60}")
-    return np.array(numbers, dtype)
+def _zones(given: Any, edges: Array) -> Zones | None:
+    if given is None:
+        return None
+    if not isinstance(given, list) or len(given) != len(edges):
+        raise ValueError(f"zones must be null or a list of {len(edges)}, got {given!r:.60}")
+    for number, (zone, row) in enumerate(zip(given, edges, strict=True)):
+        if zone is not None and not (isinstance(zone, str) and zone and row.dtype.kind == "M"):
+            raise ValueError(f"zones[{number}] must be null, or a name for times; got {zone!r:.60}")
+    return tuple(given)

@@ -61,10 +61,9 @@ def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array
             edges = np.concatenate([_nearest_floats(part, n_bins, dtype) for part in parts])
         elif dtype.kind == "O":
             edges = np.array([_decimals(low, high, n_bins) for low, high in ranges])
-        else:
-            exact = (
-                _exact(*(pair if pair[0] == pair[0] else (NAT, NAT)), n_bins) for pair in ranges
-            )
+        else:  # Only times can be without values here.
+            known = ((low, high) if low == low else (NAT, NAT) for low, high in ranges)
+            exact = (_exact(low, high, n_bins) for low, high in known)
             edges = np.array([list(map(math.ceil, row)) for row in exact], dtype)
         groups.append((at, edges))
     return packed(groups)

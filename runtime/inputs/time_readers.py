@@ -61,8 +61,9 @@ def is_null(item: Any) -> bool:
 
 def from_objects(items: Sequence[Any]) -> Column:
     """For items of which none is a null, and some are TIME_OBJECTS."""
-    if len(types := set(map(type, items))) == 1:
-        if (dtype := _PLAIN.get(*types)) and not any(getattr(x, "tzinfo", None) for x in items):
+    if len(set(map(type, items))) == 1:
+        dtype = _PLAIN.get(type(items[0]))
+        if dtype is not None and not any(getattr(x, "tzinfo", None) for x in items):
             return Column(np.array(items, dtype))
         if isinstance(items[0], np.generic) and len({item.dtype for item in items}) == 1:
             return from_numpy(np.array(items))

@@ -60,7 +60,7 @@ def are_comparable(a: ColumnType, b: ColumnType) -> bool:
 
 def is_blank(row: Array) -> bool:
     """Whether boundaries or edges are those of a column without values, which has no kind."""
-    return bool((row != row).all()) and (len(row) > 0 or not is_time(row.dtype))
+    return bool((row != row).all())
 
 
 def nulls(shape: int | tuple[int, ...], dtype: DType) -> Array:

@@ -366,7 +366,7 @@ def test_stored_samples_open():
         assert_same(lf.apply_buckets(MIXED, found, nan="own"), MIXED_CODES)
     for fitted in (Bucketizer.load(DATA / "bucketizer_v2.json"), bucketizer.partial_fit(MIXED)):
         assert_same(fitted.transform(MIXED), MIXED_CODES.astype(float))
-    with pytest.raises(ValueError, match="version 2, got 3"):
-        boundaries.__setstate__(boundaries.__getstate__() | {"version": 3})
     with pytest.raises(ValueError, match="up to version 2, got 3"):
-        bucketizer.__setstate__(bucketizer.__getstate__() | {"_version": 3})
+        boundaries.__setstate__(boundaries.__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match="up to version 3, got 4"):
+        bucketizer.__setstate__(bucketizer.__getstate__() | {"_version": 4})

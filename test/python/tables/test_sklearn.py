@@ -306,7 +306,8 @@ def test_a_file_of_version_1_opens(encoding, tmp_path):
     assert_same(loaded.transform(FRAME), CODES)
     loaded.save(tmp_path / "bins.json")
     saved = json.loads((tmp_path / "bins.json").read_text())
-    assert saved == json.loads(SAMPLE.read_text()) | {"version": 2, "ties": "apart", "labels": None}
+    added = {"version": 3, "ties": "apart", "labels": None, "zones": None}
+    assert saved == json.loads(SAMPLE.read_text()) | added
     with pytest.raises(ValueError, match="partial_fit needs a summary"):
         loaded.partial_fit(FRAME)
 
@@ -324,7 +325,7 @@ def test_a_pickle_of_version_1_opens_and_goes_on():
         ("[" * 10**5, "it is not JSON"),
         ("[]", 'it must have "format"'),
         ('{"format": "linfuse.Bucketizer", "version": 1}', 'it lacks "n_bins"'),
-        ({"version": 3}, "the version 3, and this linfuse reads those up to 2"),
+        ({"version": 4}, "the version 4, and this linfuse reads those up to 3"),
         ({"version": 2}, 'it lacks "ties"'),
         ({"dtype": ["float32"]}, "dtype must be one name or 2"),
         ({"dtype": ["decimal"], "bin_edges": [["1", "1e9999", "2"]]}, "decimals such as"),
