@@ -1,0 +1,1 @@
+"""Encodes whole tables. docs/compiler/tables.md describes how."""

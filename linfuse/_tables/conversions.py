@@ -1,0 +1,60 @@
+"""Brings boundaries and categories to the type of a served column, so that no value is converted.
+
+Both are *rows*: vectors in ascending order, in their own dtype or of Decimals.
+"""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from linfuse._quantiles.data.column_types import numbers_of, searchable
+from linfuse.dialect.ir.dtypes import INT64, DType, is_float
+from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import attoseconds_of, is_time
+from linfuse.runtime.inputs.columns import Column, ColumnType
+
+
+def as_row(column: Column) -> Array:
+    if column.scale is None:
+        return column.values
+    return np.array(numbers_of(column.values, column.scale), object)
+
+
+def ceilings(row: Array, type: ColumnType, dtype: DType) -> Array:
+    """For each, the least value of `type` that is not below it, as a kernel sees that in `dtype`.
+    Those above all that the type holds are left out."""
+    if not len(row := row[row == row]):
+        return np.empty(0, dtype)
+    if row.dtype == type.dtype and type.scale is None and row.itemsize == dtype.itemsize:
+        return row.view(dtype)
+    wide = searchable(row, type)
+    numbers = numbers_of(wide)
+    if not is_float(dtype):
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return np.array([math.ceil(max(x, least)) for x in numbers if x <= most], dtype)
+    with np.errstate(over="ignore", under="ignore"):
+        near = wide.astype(dtype)
+        is_below = np.array([a < b for a, b in zip(near.tolist(), numbers, strict=True)])
+        return np.where(is_below, np.nextafter(near, dtype.type(np.inf)), near)
+
+
+def equals(row: Array, type: ColumnType, dtype: DType) -> tuple[Array, Array]:
+    """Those that a value of `type` can equal, as `ceilings` gives them, and their positions."""
+    found = ceilings(row, type, dtype)
+    if not len(found) or (row.dtype == type.dtype and type.scale is None and len(found) == len(row)):
+        return found, np.arange(len(found))
+    if is_time(type.dtype):
+        pairs = zip(attoseconds_of(row), attoseconds_of(found.astype(INT64).view(type.dtype)), strict=False)
+    elif row.dtype == object or type.scale is not None:
+        pairs = zip(_decimals(row, None), _decimals(found, type.scale), strict=False)
+    else:
+        pairs = zip(numbers_of(row), numbers_of(found), strict=False)
+    positions = np.flatnonzero([a == b for a, b in pairs])
+    return found[positions], positions
+
+
+def _decimals(values: Array, scale: int | None) -> list[Any]:
+    """Beside a decimal, a float stands for what it prints as."""
+    return [Decimal(str(x)) for x in values] if is_float(values.dtype) else numbers_of(values, scale)

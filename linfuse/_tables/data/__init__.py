@@ -1,0 +1,1 @@
+"""Reads tables, streams of them, and their columns."""

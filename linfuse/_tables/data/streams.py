@@ -1,0 +1,79 @@
+"""Tables that come a batch at a time. Their libraries read the files."""
+
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as narwhals
+
+from .values import pa
+
+GATHERED_BYTES = 64 << 20
+"""Arrow's batches are joined up to this size for a fit, in which each column of each table costs a
+few milliseconds."""
+
+READ_AHEAD = {"batch_readahead": 2, "fragment_readahead": 1}
+"""For a dataset. With pyarrow's defaults, 16 batches of each of 4 files wait in memory."""
+
+
+def _is_a(given: Any, module: str, *names: str) -> bool:
+    found = sys.modules.get(module)
+    return found is not None and isinstance(given, tuple(getattr(found, name) for name in names))
+
+
+def is_dask_frame(given: Any) -> bool:
+    return _is_a(given, "dask.dataframe", "DataFrame")
+
+
+def is_read_once(given: Any) -> bool:
+    """Of a stream."""
+    return isinstance(given, Iterator | pa.RecordBatchReader)
+
+
+def is_stream(given: Any) -> bool:
+    if isinstance(given, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+        return False
+    if _is_a(given, "polars", "DataFrame") or _is_a(given, "pandas", "DataFrame"):
+        return False
+    if is_read_once(given) or _is_a(given, "polars", "LazyFrame"):
+        return True
+    if _is_a(given, "pyarrow.dataset", "Dataset", "Scanner"):
+        return True
+    if not hasattr(type(given), "__arrow_c_stream__"):
+        return False
+    frame = narwhals.from_native(given, pass_through=True, allow_series=True)
+    return not isinstance(frame, narwhals.DataFrame | narwhals.Series)
+
+
+def batches_of(stream: Any, wanted: Sequence[Hashable] | None) -> Iterator[Any]:
+    """A source that can leave out columns is asked only for the `wanted` ones."""
+
+    def among(names: list[str]) -> list[str]:
+        return [name for name in names if name in wanted] if wanted and set(wanted) <= set(names) else names
+
+    if _is_a(stream, "pyarrow.dataset", "Dataset"):
+        return iter(stream.to_batches(columns=among(stream.schema.names), **READ_AHEAD))
+    if _is_a(stream, "pyarrow.dataset", "Scanner"):
+        return iter(stream.to_batches())
+    if _is_a(stream, "polars", "LazyFrame"):
+        column = sys.modules["polars"].selectors.by_name
+        return iter(stream.select(column(among(stream.collect_schema().names()))).collect_batches())
+    return iter(stream if is_read_once(stream) else pa.RecordBatchReader.from_stream(stream))
+
+
+def gathered(batches: Iterator[Any]) -> Iterator[Any]:
+    """Joins Arrow's batches without a copy. Anything else may be a buffer that is filled again."""
+    waiting: list[Any] = []
+    size = 0
+    for batch in batches:
+        is_arrow = isinstance(batch, pa.RecordBatch)
+        if waiting and (size >= GATHERED_BYTES or not is_arrow or batch.schema != waiting[0].schema):
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+        if is_arrow:
+            waiting.append(batch)
+            size += batch.get_total_buffer_size() + 1024 * batch.num_columns
+        else:
+            yield batch
+    if waiting:
+        yield pa.Table.from_batches(waiting)

@@ -1,0 +1,109 @@
+"""A table of any library, as its number of rows and a way to get one column."""
+
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linfuse.runtime.inputs.arrays import refuse_masked
+from linfuse.runtime.inputs.frames import native_table
+
+from .values import pa, unwrapped
+
+
+class Table(NamedTuple):
+    rows: int
+    names: Sequence[Hashable]
+    """A `range` for a matrix, whose columns have none."""
+    column: Callable[[int], Any]
+    """By position: an array of NumPy, pandas or Arrow, a Series of Polars, or a list."""
+    index: Any = None
+    """That of a pandas frame."""
+
+    @property
+    def has_names(self) -> bool:
+        return not isinstance(self.names, range)
+
+    def positions(self, wanted: Sequence[Hashable]) -> Sequence[int]:
+        if self.names == wanted and len(set(wanted)) == len(wanted):
+            return range(len(wanted))
+        places = {name: place for place, name in enumerate(self.names)}
+        if absent := [name for name in wanted if name not in places]:
+            raise absent_column(absent[0], self.names)
+        if len(places) < len(self.names):
+            twice = {name for place, name in enumerate(self.names) if places[name] != place}
+            for name in (name for name in wanted if name in twice):
+                raise ValueError(f"column {name!r} is in the table twice; rename or drop one")
+        return [places[name] for name in wanted]
+
+
+def absent_column(name: Hashable, present: Any) -> ValueError:
+    return ValueError(
+        f"column {name!r} is absent: there are only {list(present)!r:.300}. Add it, with nulls if "
+        "its values are not known"
+    )
+
+
+def table_of(given: Any) -> Table | None:
+    """None for what is no frame, dict of columns, or list of dicts."""
+    polars, pandas = sys.modules.get("polars"), sys.modules.get("pandas")
+    if polars and isinstance(given, polars.DataFrame):
+        return Table(given.height, given.columns, given.to_series)
+    if pandas and isinstance(given, pandas.DataFrame):
+        names = given.columns.tolist()
+        return Table(len(given), names, lambda k: unwrapped(given[names[k]]), given.index)
+    if isinstance(given, pa.Table | pa.RecordBatch):
+        return Table(given.num_rows, given.schema.names, given.column)
+    if isinstance(given, Mapping):
+        return _of_columns(given)
+    if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
+        refuse_masked(given, "X")
+        return _of_columns({name: given[name] for name in given.dtype.names})
+    if isinstance(given, list | tuple) and given and isinstance(given[0], Mapping):
+        return _of_rows(given)
+    if (native := native_table(given, "X")) is None:
+        return None
+    if native is given:
+        raise ValueError(
+            f"X must be a table, got one column, a {type(given).__name__}; make a frame of it"
+        )
+    return table_of(native)
+
+
+def of_matrix(matrix: Any) -> Table:
+    return Table(len(matrix), range(matrix.shape[1]), lambda k: matrix[:, k])
+
+
+def _of_columns(given: Mapping[Any, Any]) -> Table:
+    pandas, columns = sys.modules.get("pandas"), []
+    for name, column in given.items():
+        refuse_masked(column, f"column {name!r}")
+        if pandas and isinstance(column, pandas.Series | pandas.Index):
+            column = unwrapped(column)
+        is_column = isinstance(column, list | tuple) or native_table(column, "X") is column is not None
+        if not is_column and not (isinstance(column, np.ndarray) and column.ndim == 1):
+            raise TypeError(
+                f"column {name!r} must be a list, a vector or a Series, got {column!r:.60}; "
+                "for one row, call transform_row"
+            )
+        columns.append(column)
+    if len(lengths := set(map(len, columns))) > 1:
+        got = {name: len(column) for name, column in given.items()}
+        raise ValueError(f"the columns of X must have one length, got {got!r:.300}")
+    return Table(max(lengths, default=0), list(given), columns.__getitem__)
+
+
+def _of_rows(rows: Sequence[Any]) -> Table:
+    for number, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TypeError(f"row {number} of X must be a dict as the first is, got {row!r:.60}")
+    names = list({name: None for row in rows for name in row})
+
+    def column(position: int) -> list[Any]:
+        name = names[position]
+        for number in (number for number, row in enumerate(rows) if name not in row):
+            raise ValueError(f"is absent from row {number}; add it, as None if it is not known")
+        return [row[name] for row in rows]
+
+    return Table(len(rows), names, column)

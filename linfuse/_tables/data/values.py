@@ -1,0 +1,196 @@
+"""A column's values in a form that the kernels read: a NumPy `Column`, or chunks of Arrow.
+
+An error's message goes on from the column's name, which `blamed` puts before it.
+"""
+
+import sys
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from linfuse._quantiles.data.column_types import kind_of
+from linfuse.dialect.ir.dtypes import FLOAT32, is_half
+from linfuse.runtime.inputs import column_readers as readers
+from linfuse.runtime.inputs.columns import Column
+
+try:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+except ImportError:
+    raise ImportError(
+        "TableEncoder reads tables with pyarrow, which is not installed; install it, as the extra "
+        "linfuse[sklearn] does"
+    ) from None
+
+Values: TypeAlias = Column | pa.ChunkedArray
+
+NUMBER, TEXT = "number", "text"
+"""Kinds of column. The others are those of `kind_of`."""
+
+TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+
+NUMBER_TYPES = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split())
+}
+_TIME_TYPES = {kind.id for kind in (pa.date32(), pa.timestamp("s"), pa.duration("s"))}
+_IN_PLACE = {*TEXT_TYPES, *NUMBER_TYPES, *_TIME_TYPES, pa.null().id}
+
+
+def blamed(error: Exception, name: Hashable) -> Exception:
+    kind = TypeError if isinstance(error, TypeError) else ValueError
+    return kind(f"column {name!r} {error}")
+
+
+def read(column: Any) -> tuple[Values, bool]:
+    """Also whether that took a copy. `column` is as `Table.column` gives it."""
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column)
+    if isinstance(column, pa.ChunkedArray | pa.Array):
+        return _from_arrow(column)
+    if isinstance(column, list | tuple):
+        return _from_objects(column), True
+    polars = sys.modules.get("polars")
+    return _from_polars(column) if polars and isinstance(column, polars.Series) else _from_pandas(column)
+
+
+def _from_numpy(array: Any) -> tuple[Values, bool]:
+    if array.dtype.kind in "OUT":  # Arrow's own conversion would end a string at a NUL.
+        return _from_objects(array.tolist()), True
+    if array.dtype.kind == "c":
+        raise ValueError(f"has the type {array.dtype}. Complex data not supported")
+    column = _widened(_numbers(readers.from_numpy, array, array.dtype))
+    return column, column.values is not array
+
+
+def _widened(column: Column) -> Column:
+    return Column(column.values.astype(FLOAT32)) if is_half(column.values.dtype) else column
+
+
+def _numbers(reader: Any, column: Any, type: object) -> Column:
+    try:
+        found: Column = reader(column)
+    except TypeError:
+        raise TypeError(
+            f"has the type {type!s:.80}, but must hold numbers, text, times or durations; "
+            "leave it out, or convert it, to strings say"
+        ) from None
+    return found
+
+
+def _from_arrow(array: Any) -> tuple[Values, bool]:
+    type = array.type
+    if type.id in _IN_PLACE or (pa.types.is_dictionary(type) and type.value_type.id in _IN_PLACE):
+        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]), False
+    return _widened(_numbers(readers.from_arrow, array, type)), True
+
+
+def _from_polars(series: Any) -> tuple[Values, bool]:
+    polars, dtype = sys.modules["polars"], type(series.dtype)
+    if dtype is polars.Object or dtype.__name__.endswith("Int128"):  # Arrow has no such types.
+        return _from_objects(series.to_list()), True
+    values, is_copy = _from_arrow(pa.chunked_array(series))
+    return values, is_copy or dtype is polars.Categorical
+
+
+def _from_pandas(array: Any) -> tuple[Values, bool]:
+    """For an extension array."""
+    pandas, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(array, pandas.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return readers.from_pandas(array), False
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return _from_categorical(array), True
+    if dtype.kind == "O" and isinstance(dtype, pandas.StringDtype | pandas.SparseDtype):
+        return _from_numpy(np.asarray(array, object))
+    if isinstance(array, pandas.arrays.IntegerArray | pandas.arrays.FloatingArray):
+        return _from_arrow(array.__arrow_array__())  # Only its mask is copied, into bits.
+    return _widened(_numbers(readers.from_pandas, array, dtype)), True
+
+
+def _from_categorical(array: Any) -> Values:
+    categories, codes = array.categories, array.codes
+    if len(categories) > len(codes):  # A small batch does not pay for all of them.
+        used, places = np.unique(codes[codes >= 0], return_inverse=True)
+        categories, codes = categories.take(used), codes.copy()
+        codes[codes >= 0] = places
+    values = read(unwrapped(categories))[0]
+    if isinstance(values, Column):
+        if values.values.dtype not in NUMBER_TYPES.values() or values.scale is not None:
+            return _widened(readers.from_pandas(array))
+        values = pa.chunked_array([values.values])
+    indices = pa.array(codes, mask=codes < 0)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, values.combine_chunks(), safe=False)])
+
+
+def unwrapped(column: Any) -> Any:
+    """The NumPy array or the extension array in a Series or an Index of pandas."""
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _from_objects(items: Any) -> Values:
+    types = set(map(type, items))
+    if not any(issubclass(each, str) for each in types):
+        try:
+            return _widened(readers.from_objects(items))
+        except TypeError as error:
+            odd = next((x for x in items if isinstance(x, bytes | list | tuple | dict | set)), None)
+            raise (error if odd is None else _no_value(odd)) from None
+    if not types <= {str, type(None)}:
+        pandas = sys.modules.get("pandas")
+        nulls = {type(None), type(getattr(pandas, "NA", None))}
+        others = (x for x in items if not isinstance(x, str) and type(x) not in nulls)
+        for odd in (x for x in others if np.ndim(x) or x == x):
+            raise _no_value(odd, "text and ")
+        items = [x if isinstance(x, str) else None for x in items]
+    try:
+        return pa.chunked_array([pa.array(items, pa.large_string())])
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"has the text {error.object!r:.60}, which is not valid Unicode; decode it properly"
+        ) from None
+
+
+def _no_value(item: Any, beside: str = "") -> TypeError:
+    return TypeError(
+        f"has {beside}the {type(item).__name__} {item!r:.60}; an argument must be all strings, "
+        "all numbers or all times in each column, so convert it to one of those"
+    )
+
+
+def is_text(values: Values) -> bool:
+    if isinstance(values, Column):
+        return False
+    return getattr(values.type, "value_type", values.type).id in TEXT_TYPES
+
+
+def is_categorical(values: Values) -> bool:
+    return not isinstance(values, Column) and pa.types.is_dictionary(values.type)
+
+
+def as_column(values: Values) -> Column:
+    """For what is not text. Nulls and chunks take a copy."""
+    return values if isinstance(values, Column) else readers.from_arrow(values)
+
+
+def decoded(chunk: Any) -> Any:
+    """The values of a dictionary array, which pyarrow cannot take from views."""
+    if not pa.types.is_string_view(chunk.dictionary.type):
+        return chunk.dictionary_decode()
+    used = chunk.indices.unique().drop_null()
+    texts = pa.array([chunk.dictionary[k].as_py() for k in used.to_pylist()], pa.large_string())
+    return texts.take(pc.index_in(chunk.indices, used))
+
+
+def kind_in(values: Values) -> str | None:
+    """None if it has only nulls, whatever its type."""
+    if is_text(values):
+        assert not isinstance(values, Column)
+        chunks = (decoded(x) if is_categorical(values) and x.dictionary.null_count else x for x in values.chunks)
+        return TEXT if any(chunk.null_count < len(chunk) for chunk in chunks) else None
+    x, missing, *_ = column = as_column(values)
+    if missing is not None:
+        return None if missing.all() else kind_of(column.type)
+    return kind_of(column.type) if len(x) and (x[0] == x[0] or (x == x).any()) else None
