@@ -55,12 +55,7 @@ class Fit(NamedTuple):
     @staticmethod
     def of(table: Table, entries: Mapping[Name, Entry] | None, earlier: "Fit | None", is_exact: bool) -> "Fit":
         """Of one table, with the columns of an `earlier` one. `is_exact` is worth it for a first."""
-        if entries is not None:
-            names = [name for name, entry in entries.items() if not isinstance(entry, Cross)]
-        elif earlier is not None:
-            names = list(earlier.tallies)
-        else:
-            names = [as_name(name, "the names of columns") for name in table.names]
+        names = columns_read(entries, earlier, table.names)
         tallies = {}
         for name, position in zip(names, table.positions(names), strict=True):
             try:
@@ -94,6 +89,17 @@ class Fit(NamedTuple):
             except ValueError as error:
                 raise blamed(error, name) from None
         return entries, coders
+
+
+def columns_read(
+    entries: Mapping[Name, Entry] | None, earlier: Fit | None, names: Sequence[Hashable]
+) -> list[Name]:
+    """Those that a fit reads, of a table with these `names`."""
+    if entries is not None:
+        return [name for name, entry in entries.items() if not isinstance(entry, Cross)]
+    if earlier is not None:
+        return list(earlier.tallies)
+    return [as_name(name, "the names of columns") for name in names]
 
 
 def _as_table(column: Column) -> Columns:

@@ -1,5 +1,8 @@
 """Transformers for scikit-learn, which the extra `sklearn` installs."""
 
-from ._bucketizer import Bucketizer
+from linfuse._tables.entries import Bins, Categories, Cross, Hashed
 
-__all__ = ["Bucketizer"]
+from ._bucketizer import Bucketizer
+from ._table_encoder import TableEncoder
+
+__all__ = ["Bins", "Bucketizer", "Categories", "Cross", "Hashed", "TableEncoder"]
