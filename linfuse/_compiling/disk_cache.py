@@ -4,9 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mlir import ir
-
-from linfuse.passes.driver import STAGE
 from linfuse.passes.pipelines import PIPELINES
 from linfuse.passes.registry import PASSES, Pass, name_of
 from linfuse.runtime import Executable
@@ -60,11 +57,10 @@ class Entry:
         self._store.write(self._key, executable._program.machine_code().encode())
 
 
-def entry_for(module: ir.Module, bytecode: bytes, target: str) -> Entry | None:
+def entry_for(bytecode: bytes, target: str) -> Entry | None:
     """The module's `bytecode` has its locations, whose line numbers reach messages of failures."""
     path = directory()
-    # A module that is partly lowered has skipped the checks on what it may call.
-    if path is None or target != TARGET or STAGE in module.operation.attributes:
+    if path is None or target != TARGET:
         return None
     if not _compiler_is_as_imported():
         return None

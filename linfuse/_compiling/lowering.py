@@ -27,16 +27,21 @@ from linfuse.runtime.llvm.loading import LinkError
 from .disk_cache import Entry, entry_for
 
 
-def build(module: ir.Module, target: str, captured: Sequence[Array] = ()) -> Executable:
-    """The code for `module`, which this may lower in place. `captured` are its last arguments."""
+def build(
+    module: ir.Module, target: str, captured: Sequence[Array] = (), is_own: bool = False
+) -> Executable:
+    """The code for `module`, which this may lower in place. `captured` are its last arguments.
+    `is_own` says that linfuse wrote all of it, with nothing of a user's."""
     with compiling(), recovering():
-        return _build(module, target, captured)
+        return _build(module, target, captured, is_own)
 
 
-def _build(module: ir.Module, target: str, captured: Sequence[Array]) -> Executable:
+def _build(module: ir.Module, target: str, captured: Sequence[Array], is_own: bool) -> Executable:
     original = snapshot(module.operation)
+    # A user's module that is partly lowered has skipped the checks on what it may call.
+    is_checked = is_own or driver.STAGE not in module.operation.attributes
     # From level 2 the IR of each stage is shown, so the passes must run.
-    entry = entry_for(module, original, target) if debug_level() < 2 else None
+    entry = entry_for(original, target) if is_checked and debug_level() < 2 else None
     if entry and (cached := _load(entry, captured)):
         return cached
     executable = _compile(module, original, target, captured)

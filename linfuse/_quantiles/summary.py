@@ -104,7 +104,13 @@ class QuantileSummary:
             self._seen = Seen(dataset.layout, groups, FIT_TABLES)
         else:
             self._add(iter([dataset]))
-            edges, is_empty = self._seen.edges(goal)
+            return self._edges(goal)
+        return rows_of(edges, self._seen.layout.types, is_empty)
+
+    def _edges(self, goal: Goal) -> Array:
+        """A row for each column: its least value, its boundaries and its greatest value."""
+        assert self._seen is not None
+        edges, is_empty = self._seen.edges(goal)
         return rows_of(edges, self._seen.layout.types, is_empty)
 
     def __copy__(self) -> "QuantileSummary":

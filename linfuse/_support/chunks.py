@@ -5,7 +5,7 @@ import math
 import mmap
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -49,15 +49,20 @@ def chunks_of(shape: Sequence[int], limit: int, cut_axes: int | None = None) -> 
 
 
 @contextmanager
-def progress(title: str, total: int, *arrays: Any) -> Iterator[Callable[[int], Any]]:
-    """A function that counts elements. For long work on memory maps, a terminal shows a bar."""
-    is_terminal = getattr(sys.stderr, "isatty", bool)
-    if total <= CHUNK or not any(map(is_mapped, arrays)) or not is_terminal():
+def counter(title: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], Any]]:
+    """A function that counts what is done, which a terminal shows."""
+    if not getattr(sys.stderr, "isatty", bool)():
         yield lambda count: None
         return
     bar = importlib.import_module("tqdm").tqdm
-    with bar(desc=title, total=total, unit=" values", unit_scale=True, leave=False) as shown:
+    with bar(desc=title, total=total, unit=f" {unit}", unit_scale=True, leave=False) as shown:
         yield shown.update
+
+
+def progress(title: str, total: int, *arrays: Any) -> AbstractContextManager[Callable[[int], Any]]:
+    """A `counter` of elements, if the work is long and on memory maps."""
+    is_long = total > CHUNK and any(map(is_mapped, arrays))
+    return counter(title, "values", total) if is_long else nullcontext(lambda count: None)
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

@@ -18,8 +18,9 @@ from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from .conversions import ceilings, equals
 from .counting import tallied
+from .data.arrow import pa
 from .data.runs import Form, runs_of, stored
-from .data.values import NUMBER, TEXT, pa
+from .data.values import NUMBER, TEXT
 from .kernels import numbers, text
 from .kernels.plans import address
 from .kernels.steps import BAD
@@ -102,7 +103,11 @@ class CategoryCoder(Coder):
         values, codes = np.zeros_like(tree), np.full(len(tree), self.unknown, INT32)
         values[1 : len(known) + 1], codes[1 : len(known) + 1] = known, positions
         arguments = address(tree), len(known), address(values), address(codes)
-        return numbers.categories(source=form.numbers, levels=levels), arguments, (tree, values, codes)
+        return (
+            numbers.categories(source=form.numbers, levels=levels),
+            arguments,
+            (tree, values, codes),
+        )
 
     def _one(self, type: ColumnType | None) -> One:
         if type is None:
@@ -168,7 +173,9 @@ class Passer(Coder):
         assert type is not None
         scale, is_single = type.scale or 0, self.dtype == FLOAT32
         if scale:
-            return lambda x: x / 10**scale if abs(x) <= MAX_WHOLE and scale <= EXACT_POWERS else None
+            return lambda x: (
+                x / 10**scale if abs(x) <= MAX_WHOLE and scale <= EXACT_POWERS else None
+            )
         if is_float(type.dtype):
             limit = 2.0**128 - 2.0**103 if is_single else math.inf
             return lambda x: None if limit <= abs(x) < math.inf else x
@@ -192,7 +199,9 @@ def wrong_kind(coder: Coder, kind: str | None) -> TypeError:
     remedy = "convert it, or fit again"
     if {kind, coder.kind} == {"time", "zoned time"}:
         remedy = "give it the fit's zone" if coder.kind == "zoned time" else "take its zone away"
-    return TypeError(f"holds {plural(kind)}, but the encoder was fitted on {plural(coder.kind)}; {remedy}")
+    return TypeError(
+        f"holds {plural(kind)}, but the encoder was fitted on {plural(coder.kind)}; {remedy}"
+    )
 
 
 def kind_refusal(allowed: tuple[str, ...], kind: str | None) -> TypeError:

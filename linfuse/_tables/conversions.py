@@ -43,10 +43,14 @@ def ceilings(row: Array, type: ColumnType, dtype: DType) -> Array:
 def equals(row: Array, type: ColumnType, dtype: DType) -> tuple[Array, Array]:
     """Those that a value of `type` can equal, as `ceilings` gives them, and their positions."""
     found = ceilings(row, type, dtype)
-    if not len(found) or (row.dtype == type.dtype and type.scale is None and len(found) == len(row)):
+    if not len(found) or (
+        row.dtype == type.dtype and type.scale is None and len(found) == len(row)
+    ):
         return found, np.arange(len(found))
     if is_time(type.dtype):
-        pairs = zip(attoseconds_of(row), attoseconds_of(found.astype(INT64).view(type.dtype)), strict=False)
+        pairs = zip(
+            attoseconds_of(row), attoseconds_of(found.astype(INT64).view(type.dtype)), strict=False
+        )
     elif row.dtype == object or type.scale is not None:
         pairs = zip(_decimals(row, None), _decimals(found, type.scale), strict=False)
     else:
@@ -57,4 +61,6 @@ def equals(row: Array, type: ColumnType, dtype: DType) -> tuple[Array, Array]:
 
 def _decimals(values: Array, scale: int | None) -> list[Any]:
     """Beside a decimal, a float stands for what it prints as."""
-    return [Decimal(str(x)) for x in values] if is_float(values.dtype) else numbers_of(values, scale)
+    return (
+        [Decimal(str(x)) for x in values] if is_float(values.dtype) else numbers_of(values, scale)
+    )

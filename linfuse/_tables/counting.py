@@ -12,8 +12,9 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import Column, ColumnType
 
 from .conversions import as_row
+from .data.arrow import pa, pc
 from .data.runs import Run, runs_of
-from .data.values import Values, as_column, decoded, is_categorical, is_text, pa, pc
+from .data.values import Values, as_column, decoded, is_categorical, is_text
 from .kernels import text
 from .kernels.plans import Plan, address
 
@@ -108,7 +109,6 @@ def counted(values: Values, limit: int | None = None) -> Counts | None:
 
 def _parts(values: Values, starts_small: bool) -> Iterator[Counts]:
     if is_categorical(values):
-        assert not isinstance(values, Column)
         for found in map(pc.value_counts, values.chunks):
             texts = decoded(found.field("values")).cast(pa.large_string())
             counts = found.field("counts").filter(texts.is_valid()).to_numpy()

@@ -48,7 +48,11 @@ def _suffixes(coder: Coder | CrossCoder) -> list[str]:
 
 def _label(category: Any) -> Any:
     """A column of ints has the same names whether or not a null has made it one of floats."""
-    return int(category) if type(category) is float and abs(category) < 1e16 and category % 1 == 0 else category
+    return (
+        int(category)
+        if type(category) is float and abs(category) < 1e16 and category % 1 == 0
+        else category
+    )
 
 
 def decoded(encoding: Encoding, X: Any) -> Array:

@@ -12,9 +12,10 @@ from linfuse.runtime.inputs.columns import Column
 from .coders import Coder, CrossCoder, Passer, wrong_kind
 from .conversions import as_row
 from .counting import DAMAGED
+from .data.arrow import pa
 from .data.runs import Run, runs_of, stored
 from .data.tables import Table
-from .data.values import Values, as_column, blamed, is_text, kind_in, pa, read
+from .data.values import Values, as_column, blamed, is_text, kind_in, read
 from .entries import PASSTHROUGH, Cross, Entry, Name, crosses_in_order
 from .kernels import numbers, results
 from .kernels.plans import Plan, address, allocate
@@ -78,7 +79,13 @@ class Encoding:
 
     def _check_dtype(self) -> None:
         dtype = self.dtype
-        most = 1 << np.finfo(dtype).nmant + 1 if is_float(dtype) else 1 if dtype == BOOL else np.iinfo(dtype).max
+        most = (
+            1 << np.finfo(dtype).nmant + 1
+            if is_float(dtype)
+            else 1
+            if dtype == BOOL
+            else np.iinfo(dtype).max
+        )
         for name, coder in zip(self.names, self.coders, strict=True):
             if isinstance(coder, Passer) and not is_float(dtype):
                 raise ValueError(f"dtype must be a float for the passthrough {name!r}, got {dtype}")
@@ -116,7 +123,9 @@ class Encoding:
         ends[0] = 0
         for start, plan, passed in self._plans(table):
             first = address(data) + start * count * size
-            self._write_codes(plan, address(indices) + start * count * index.itemsize, rows, index, "C", True)
+            self._write_codes(
+                plan, address(indices) + start * count * index.itemsize, rows, index, "C", True
+            )
             step = results.sparse_rest(dtype=stored(self.dtype), positions=index)
             plan.whole(step, first, address(ends) + (start + 1) * index.itemsize, count, start)
             for k, runs in passed:
@@ -129,7 +138,9 @@ class Encoding:
     def _write_codes(
         self, plan: Plan, first: int, rows: int, dtype: DType, order: str, adds_starts: bool
     ) -> None:
-        side = results.SIDE if len(self.coders) >= results.SIDE or order == "F" else results.SIDE // 2
+        side = (
+            results.SIDE if len(self.coders) >= results.SIDE or order == "F" else results.SIDE // 2
+        )
         step = results.matrix(dtype=dtype, order=order, side=side, adds_starts=adds_starts)
         plan.whole(step, first, rows, *self._scratch())
 
@@ -140,7 +151,9 @@ class Encoding:
         for run in runs:
             step, unit = coder.writers[run.form]
             target = first + start * stride * self.dtype.itemsize
-            plan.piece(step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride, unit)
+            plan.piece(
+                step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride, unit
+            )
 
     def _plans(self, table: Table) -> Iterator[tuple[int, Plan, list[tuple[int, list[Run]]]]]:
         """For each slab of rows: its start, the plan of its codes, and the runs of each passthrough.
@@ -187,14 +200,18 @@ class Encoding:
         if is_text(values) or not coder.remedy:
             return blamed(ValueError(f"{DAMAGED}, in row {start + row}"), self.names[k])
         [value] = as_row(as_column(values))
-        return blamed(ValueError(f"has {value} in row {start + row}, {coder.remedy}"), self.names[k])
+        return blamed(
+            ValueError(f"has {value} in row {start + row}, {coder.remedy}"), self.names[k]
+        )
 
 
 def _passable(values: Values, coder: Passer) -> Values:
     """Plain numbers, as `pass_through` reads no dictionary and needs something to read."""
     if isinstance(values, Column) and values.values.dtype.kind not in "Mm":
         return values
-    if not isinstance(values, Column) and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+    if not isinstance(values, Column) and (
+        pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    ):
         return values
     if (kind := kind_in(values)) is None:
         rows = len(values.values if isinstance(values, Column) else values)
@@ -204,7 +221,9 @@ def _passable(values: Values, coder: Passer) -> Values:
     return as_column(values)
 
 
-def add_line(plan: Plan, place: int, coder: Coder, values: Values, checks: bool = True) -> list[Run]:
+def add_line(
+    plan: Plan, place: int, coder: Coder, values: Values, checks: bool = True
+) -> list[Run]:
     """The line that gives a column's codes."""
     runs, start, missing = runs_of(values), 0, coder.missing
     plan.kept.append(runs)
@@ -214,14 +233,19 @@ def add_line(plan: Plan, place: int, coder: Coder, values: Values, checks: bool 
         rows, form, source, validity, first_bit, _, dictionary = run
         if dictionary is not None:
             plan.kept.append(codes := _codes_of(coder, dictionary, values))
-            step, arguments = numbers.dictionary(source=form.numbers), (address(codes), len(dictionary))
+            step, arguments = (
+                numbers.dictionary(source=form.numbers),
+                (address(codes), len(dictionary)),
+            )
         elif (known := coder.steps.get(form)) is not None or coder.takes(form.kind):
             step, arguments, _ = known or coder.step(form)
         elif (kind := kind_in(values)) is None:
             step, arguments = numbers.all_missing(), ()
         else:
             raise wrong_kind(coder, kind)
-        plan.piece(step, start, start := start + rows, validity, first_bit, missing, *source, *arguments)
+        plan.piece(
+            step, start, start := start + rows, validity, first_bit, missing, *source, *arguments
+        )
     return runs
 
 

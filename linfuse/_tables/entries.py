@@ -202,4 +202,6 @@ def crosses_in_order(entries: Mapping[Name, Entry]) -> list[Name]:
     try:
         return [name for name in graphlib.TopologicalSorter(parts).static_order() if name in parts]
     except graphlib.CycleError as error:
-        raise ValueError(f"a cross cannot be part of itself, got the circle {error.args[1]}") from None
+        raise ValueError(
+            f"a cross cannot be part of itself, got the circle {error.args[1]}"
+        ) from None

@@ -21,6 +21,7 @@ class Fitted:
     ) -> None:
         """`names` are those of the fitted table. `fit` is what further rows can be added to."""
         self.entries, self.coders, self.names, self.fit = entries, coders, names, fit
+        self.has_names = not isinstance(names, range)
         self._encoders: dict[tuple[str, DType | None], tuple[Encoding, RowEncoder]] = {}
 
     @staticmethod

@@ -53,7 +53,9 @@ class Fit(NamedTuple):
     rows: int
 
     @staticmethod
-    def of(table: Table, entries: Mapping[Name, Entry] | None, earlier: "Fit | None", is_exact: bool) -> "Fit":
+    def of(
+        table: Table, entries: Mapping[Name, Entry] | None, earlier: "Fit | None", is_exact: bool
+    ) -> "Fit":
         """Of one table, with the columns of an `earlier` one. `is_exact` is worth it for a first."""
         names = columns_read(entries, earlier, table.names)
         tallies = {}
@@ -104,7 +106,9 @@ def columns_read(
 
 def _as_table(column: Column) -> Columns:
     x, missing, scale, zone = column
-    block = Block(np.zeros(1, int), x[:, None], None if missing is None else missing[:, None], scale, zone)
+    block = Block(
+        np.zeros(1, int), x[:, None], None if missing is None else missing[:, None], scale, zone
+    )
     return Columns((len(x), 1), None, [block])
 
 
@@ -116,7 +120,9 @@ def _kinds_for(entry: Entry | None) -> tuple[str, ...]:
     if isinstance(entry, Bins):
         edges = () if entry.edges is None else tuple(entry.edges)
         return (kind_of(given_edges(edges).type),) if edges else BinCoder.kinds
-    return (Passer if entry == PASSTHROUGH else HashCoder if isinstance(entry, Hashed) else Coder).kinds
+    return (
+        Passer if entry == PASSTHROUGH else HashCoder if isinstance(entry, Hashed) else Coder
+    ).kinds
 
 
 def _tally(given: Any, entry: Entry | None, so_far: Tally, is_exact: bool) -> Tally:
@@ -129,7 +135,9 @@ def _tally(given: Any, entry: Entry | None, so_far: Tally, is_exact: bool) -> Ta
     if entry is None and kind in (NUMBER, TEXT):
         most = AUTOMATIC_CATEGORIES if kind == TEXT or is_categorical(given) else AUTOMATIC_BINS
         has_too_many = so_far.kind is not None and so_far.counts is None
-        tally = tally._replace(counts=None if has_too_many else counted(values, most), most_distinct=most)
+        tally = tally._replace(
+            counts=None if has_too_many else counted(values, most), most_distinct=most
+        )
     elif isinstance(entry, Categories):
         tally = tally._replace(counts=counted(values))
     bins = _AUTOMATIC if entry is None and kind != TEXT else entry

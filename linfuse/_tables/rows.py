@@ -72,7 +72,10 @@ class _ByType(dict[type, One]):
             one = self._one(ColumnType(INT64))
             return lambda x: one(x) if -(2**63) <= x < 2**63 else slowly(x)
         if kind in (np.float64, np.float32, np.int64, np.int32, np.bool_) and coder.takes(NUMBER):
-            one, plain = self._one(ColumnType(np.dtype(kind))), float if issubclass(kind, np.floating) else int
+            one, plain = (
+                self._one(ColumnType(np.dtype(kind))),
+                float if issubclass(kind, np.floating) else int,
+            )
             return lambda x: one(plain(x)) if x == x else missing
         if coder.kind not in ("time", "zoned time"):
             return None
@@ -80,7 +83,9 @@ class _ByType(dict[type, One]):
         zone, epoch = (None, _EPOCH) if is_naive else ("UTC", _UTC_EPOCH)
         if kind is datetime.datetime:
             one = self._one(ColumnType(_MICROSECONDS, zone=zone))
-            return lambda x: one((x - epoch) // _TICK) if (x.utcoffset() is None) == is_naive else slowly(x)
+            return lambda x: (
+                one((x - epoch) // _TICK) if (x.utcoffset() is None) == is_naive else slowly(x)
+            )
         if kind is datetime.date and is_naive:
             one, first = self._one(ColumnType(np.dtype("M8[D]"))), _EPOCH.toordinal()
             return lambda x: one(x.toordinal() - first)

@@ -15,7 +15,8 @@ from linfuse.runtime.inputs.columns import ColumnType
 
 from .coders import BinCoder, CategoryCoder, Coder, HashCoder
 from .counting import Counts
-from .data.values import TEXT, pa
+from .data.arrow import pa
+from .data.values import TEXT
 from .decoding import objects_of
 from .entries import PASSTHROUGH, Bins, Categories, Cross, Entry, Hashed, Name, checked
 from .fitted import Fitted
@@ -26,7 +27,9 @@ _ENTRIES = {entry.__name__: entry for entry in (Bins, Categories, Hashed, Cross)
 
 def to_plain(fitted: Fitted) -> dict[str, Any]:
     names = fitted.names
-    table = len(names) if isinstance(names, range) else [x if type(x) is int else str(x) for x in names]
+    table = (
+        len(names) if isinstance(names, range) else [x if type(x) is int else str(x) for x in names]
+    )
     entries = [_described(name, x, fitted.coders.get(name)) for name, x in fitted.entries.items()]
     return {"table": table, "entries": entries}
 
@@ -72,7 +75,9 @@ def _restored(own: dict[str, Any]) -> tuple[Entry, Coder | None]:
     if own["entry"] == PASSTHROUGH:
         return PASSTHROUGH, None
     if (make := _ENTRIES.get(own["entry"])) is None:
-        raise ValueError(f"entry must be one of {[*_ENTRIES, PASSTHROUGH]}, got {own['entry']!r:.60}")
+        raise ValueError(
+            f"entry must be one of {[*_ENTRIES, PASSTHROUGH]}, got {own['entry']!r:.60}"
+        )
     given = {field.name: own[field.name] for field in dataclasses.fields(make)}
     if make is Cross:
         return Cross(**given), None
@@ -98,7 +103,10 @@ def _restored(own: dict[str, Any]) -> tuple[Entry, Coder | None]:
 
 def _row(own: dict[str, Any], key: str) -> Array:
     row = row_from_json(own["dtype"], own[key], key)
-    if not is_blank(row) and (kind := kind_of(ColumnType(row.dtype, zone=own["zone"]))) != own["kind"]:
+    if (
+        not is_blank(row)
+        and (kind := kind_of(ColumnType(row.dtype, zone=own["zone"]))) != own["kind"]
+    ):
         raise ValueError(f"kind must be {kind!r}, as its {key} are, got {own['kind']!r}")
     return row
 
@@ -132,7 +140,9 @@ def fit_from_plain(fields: Mapping[str, Any], fitted: Fitted) -> Fit:
         name: Tally(**own | {"counts": own["counts"] and _counts(*own["counts"])})
         for name, own in fields["tallies"].items()
     }
-    return Fit(None if fields["is_chosen"] else fitted.entries, fitted.names, tallies, fields["rows"])
+    return Fit(
+        None if fields["is_chosen"] else fitted.entries, fitted.names, tallies, fields["rows"]
+    )
 
 
 def _counts(values: Any, totals: Array, type: tuple[str, int | None, str | None] | None) -> Counts:

@@ -8,18 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from linfuse._quantiles.applying import Cuts
+from linfuse._quantiles.centres import decoded_bins
 from linfuse._quantiles.data.arguments import bucket_count, epsilon_for, sets_apart
 from linfuse._quantiles.data.boundaries import Zones, without_extremes
-from linfuse._quantiles.data.column_types import common_dtype, is_blank
+from linfuse._quantiles.data.column_types import common_dtype, float_dtype, is_blank
 from linfuse._quantiles.data.dataset import has_times, of_columns
 from linfuse._quantiles.methods.edges import Goal
 from linfuse._quantiles.summary import QuantileSummary
+from linfuse._quantiles.uniform import uniform_edges
 from linfuse._support.chunks import CHUNK, apply_in_chunks
 from linfuse.dialect.core.arguments import choice
 from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64
@@ -29,9 +30,8 @@ from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Columns
 
 from . import _kernels, _saving
-from ._centres import decoded_bins
-from ._inputs import matrix_in, require_finite, row_weights, table_in
-from ._uniform import uniform_edges
+from ._inputs import ENCODINGS, matrix_in, require_finite, row_weights, table_in
+from ._sparse import csr
 
 PICKLE_VERSION = 3
 """Version 1 has no number, and no `ties`. Version 2 has no times."""
@@ -102,7 +102,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table, depth = self._table(X), self._depth
         dtypes = (x.values.dtype if x.missing is None else FLOAT64 for x in table.blocks)
-        dtype = _kernels.float_dtype(functools.reduce(common_dtype, dtypes))
+        dtype = float_dtype(functools.reduce(common_dtype, dtypes))
         X, encode = self._encoder(table)
         if self.encode != "onehot":
             return apply_in_chunks(functools.partial(encode, dtype=dtype), X, out, 1)
@@ -111,11 +111,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rows, features = X.shape
         index = INT32 if max(rows, depth) * features <= np.iinfo(INT32).max else INT64
         starts = np.arange(0, X.size + 1, features, dtype=index)
-        wants_array = get_config().get("sparse_interface") == "sparray"
-        return (scipy.sparse.csr_array if wants_array else scipy.sparse.csr_matrix)(
-            (np.ones(X.size, dtype), encode(X, dtype=index).reshape(-1), starts),
-            shape=(rows, features * depth),
-        )
+        parts = np.ones(X.size, dtype), encode(X, dtype=index).reshape(-1), starts
+        return csr(parts, (rows, features * depth))
 
     def inverse_transform(self, X: Any) -> Any:
         """The middle of each bin, or NaN for the bin that NaN has to itself.
@@ -129,7 +126,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         X = matrix_in(X, "X", accept_sparse=is_hot and "csr")
         if X.shape[1] != (width := self.n_features_in_ * (depth if is_hot else 1)):
             raise ValueError(f"X must have the {width} columns of transform, got {X.shape[1]}")
-        dtype = _kernels.float_dtype(X.dtype, self.bin_edges_.dtype)
+        dtype = float_dtype(X.dtype, self.bin_edges_.dtype)
         table = decoded_bins(self.bin_edges_, self._zones, depth, dtype)
         if scipy.sparse.issparse(X):
             step = CHUNK // width + 1
@@ -220,7 +217,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _check_parameters(self) -> None:
         bucket_count(self.n_bins, "n_bins")
         choice(self.strategy, "strategy", "quantile", "uniform")
-        choice(self.encode, "encode", "ordinal", "onehot-dense", "onehot")
+        choice(self.encode, "encode", *ENCODINGS)
         choice(self.nan, "nan", "error", "last", "own")
         sets_apart(self.ties)
 

@@ -1,6 +1,7 @@
 """The envelope of an estimator's JSON file: its format, its version and a limit on its size."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from linfuse._support.files import as_path, replacing
@@ -15,7 +16,7 @@ def _within_limit(content: bytes) -> bytes:
     return content
 
 
-def write(path: Any, fields: dict[str, Any], key: str, items: list[Any]) -> None:
+def write(path: Any, fields: dict[str, Any], key: str, items: Iterable[Any]) -> None:
     """The last key has a list, with a line for each item. An older file is replaced whole, or else
     stays as it was."""
     head = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in fields.items())

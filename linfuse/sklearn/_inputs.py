@@ -13,7 +13,7 @@ from linfuse._quantiles.data.dataset import as_columns, has_times, read
 from linfuse._quantiles.data.table import Table
 from linfuse._quantiles.methods.sorting import FEW_ROWS
 from linfuse._support.operands import leaves
-from linfuse.dialect.ir.dtypes import FLOAT64, is_float
+from linfuse.dialect.ir.dtypes import FLOAT64, DType, as_dtype, is_float, is_half
 from linfuse.runtime.inputs.arrays import Array, as_array, refuse_masked
 from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Columns
@@ -21,6 +21,14 @@ from linfuse.runtime.inputs.dtypes import SUPPORTED
 from linfuse.runtime.inputs.frames import native_table, read_columns
 
 from . import _kernels
+
+ENCODINGS = "ordinal", "onehot-dense", "onehot"
+
+
+def code_dtype(given: Any) -> DType:
+    if is_half(dtype := as_dtype(given, "dtype")) or is_time(dtype):
+        raise TypeError(f"dtype must be an integer dtype, bool, float32 or float64, got {dtype}")
+    return dtype
 
 
 def _checked(given: Any, name: str, check: Callable[..., Any], **more: Any) -> Any:
@@ -32,6 +40,13 @@ def _checked(given: Any, name: str, check: Callable[..., Any], **more: Any) -> A
         raise type(error)(f"{name} must hold numbers: {error}") from None
 
 
+def own_array(given: Any, name: str) -> Any:
+    """Another library's tensor as a NumPy array. Anything else stays, unless it has a mask."""
+    refuse_masked(given, name)
+    is_foreign = hasattr(type(given), "__dlpack__") or hasattr(type(given), "__dask_graph__")
+    return as_array(given, name) if is_foreign and not isinstance(given, np.ndarray) else given
+
+
 def _own_reading(given: Any, name: str) -> Any:
     """What scikit-learn would round, or rob of its mask, is read before it sees it."""
     refuse_masked(given, name)
@@ -39,8 +54,7 @@ def _own_reading(given: Any, name: str) -> Any:
     if isinstance(given, np.ndarray) and is_time(given.dtype):
         return read(given, name)
     if not is_list and not (isinstance(given, np.ndarray) and given.dtype == object):
-        is_foreign = hasattr(type(given), "__dlpack__") or hasattr(type(given), "__dask_graph__")
-        return as_array(given, name) if is_foreign and not isinstance(given, np.ndarray) else given
+        return own_array(given, name)
     try:
         return read(given, name)
     except TypeError:

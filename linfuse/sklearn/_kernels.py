@@ -2,35 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from linfuse._jit import jit
 from linfuse._quantiles.applying import buckets
 from linfuse._types import Tensor
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, is_float
-from linfuse.runtime.inputs.attoseconds import NAT
-
-
-def float_dtype(*dtypes: DType) -> DType:
-    return FLOAT32 if all(dtype.name == "float32" for dtype in dtypes) else FLOAT64
+from linfuse.dialect.ir.dtypes import DType
 
 
 @jit(target="cpu")
 def is_finite(x: Tensor) -> Any:
     return x.__array_namespace__().isfinite(x).all()
-
-
-@jit(target="cpu", static_argnames="has_nat")
-def finite_range(x: Tensor, weights: Tensor | None, has_nat: bool = False) -> tuple[Any, Any, Any]:
-    """The least and the greatest finite value of each column, and whether it has any. With
-    `has_nat`, `x` holds the ticks of times."""
-    xp, x = x.__array_namespace__(), x.astype("uint8") if x.dtype == BOOL else x
-    counts = x != NAT if has_nat else xp.isfinite(x)
-    counts = counts if weights is None else counts & (weights > 0)
-    limits = None if is_float(x.dtype) else np.iinfo(x.dtype)
-    least, most = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
-    low, high = xp.where(counts, x, most).min(axis=0), xp.where(counts, x, least).max(axis=0)
-    return low, high, counts.any(axis=0)
 
 
 @jit(target="cpu", static_argnames=("encode", "depth", "has_nan_bin", "dtype"))

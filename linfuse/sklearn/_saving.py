@@ -1,20 +1,16 @@
 """The JSON file of a fitted `Bucketizer`. docs/using/sklearn.md describes the format."""
 
-import json
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linfuse._quantiles.data.boundaries import Zones, ragged
-from linfuse._support.files import as_path, replacing
+from linfuse._quantiles.data.json_rows import row_from_json, row_to_json
 from linfuse.runtime.inputs.arrays import Array
 
-from ._edge_rows import row_from_json, row_to_json
+from . import _files
 
 FORMAT, VERSION = "linfuse.Bucketizer", 3
-
-MAX_BYTES = 1 << 30
-"""Some fifty million edges."""
 
 PARAMETERS = ("n_bins", "strategy", "encode", "nan", "ties")
 
@@ -27,42 +23,18 @@ class Saved(NamedTuple):
     zones: Zones | None
 
 
-def _text(saved: Saved) -> str:
+def write(path: Any, saved: Saved) -> None:
     dtypes, rows = zip(*map(row_to_json, saved.edges), strict=True)
-    lines = map(json.dumps, rows)
     fields = {"format": FORMAT, "version": VERSION, **saved.parameters}
     fields |= {"feature_names": saved.feature_names, "labels": saved.labels}
     fields |= {"dtype": dtypes[0] if saved.edges.ndim == 2 else dtypes, "zones": saved.zones}
-    head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in fields.items())
-    return "{\n" + head + '  "bin_edges": [\n    ' + ",\n    ".join(lines) + "\n  ]\n}\n"
-
-
-def _within_limit(content: bytes) -> bytes:
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"a Bucketizer's file can have at most {MAX_BYTES:,} bytes")
-    return content
-
-
-def write(path: Any, saved: Saved) -> None:
-    """An older file is replaced whole, or else stays as it was."""
-    with replacing(path) as file:
-        file.write(_within_limit(_text(saved).encode("ascii")))
+    _files.write(path, fields, "bin_edges", rows)
 
 
 def read(path: Any) -> Saved:
     """A ValueError says what is wrong with the file, but not its name."""
-    with as_path(path).open("rb") as file:
-        content = _within_limit(file.read(MAX_BYTES + 1))
-    try:
-        fields = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not JSON: {error}") from None
-    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-        raise ValueError(f'it must have "format": "{FORMAT}"')
-    if type(version := fields.get("version")) is not int or not 1 <= version <= VERSION:
-        raise ValueError(
-            f"it has the version {version!r:.60}, and this linfuse reads those up to {VERSION}"
-        )
+    fields = _files.read(path, FORMAT, VERSION)
+    version = fields["version"]
     if version == 1:
         fields |= {"ties": "apart", "labels": None}  # Its edges stay; `ties` is for a new fit.
     if version <= 2:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from linfuse._support.chunks import counter
+from linfuse._support.files import as_path
 from linfuse._tables import decoding, saving
 from linfuse._tables.coders import BinCoder, CategoryCoder
 from linfuse._tables.data import streams
@@ -99,7 +100,11 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return _on_dask().transform(X, encoding.columns, self._snapshot(output).transform)
         if not streams.is_stream(X):
             return self._encoded(X, output, fitted)
-        empty = dict.fromkeys(encoding.columns, ()) if fitted.has_names else np.empty((0, len(fitted.names)))
+        empty = (
+            dict.fromkeys(encoding.columns, ())
+            if fitted.has_names
+            else np.empty((0, len(fitted.names)))
+        )
         batches = streams.batches_of(X, encoding.columns)
         return EncodedBatches(batches, self._snapshot(output)._encoded, output, empty)
 
@@ -122,14 +127,20 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         the value that passed through. It has None for what is missing, rare, hashed or crossed."""
         encoding = self._encoders()[0]
         sparse = encoding.encode != "ordinal" and "csr"
-        return decoding.decoded(encoding, matrix_in(X, "X", accept_sparse=sparse, ensure_min_samples=0))
+        return decoding.decoded(
+            encoding, matrix_in(X, "X", accept_sparse=sparse, ensure_min_samples=0)
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
         """The names of the result's columns: those of the entries, or for a one-hot such names as
         `price_0`, `price_missing`, `city_Oslo` and `city_other`."""
         fitted, encoding = self._learned(), self._encoders()[0]
         known = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        renamed = {} if fitted.has_names and input_features is None else dict(zip(fitted.names, known, strict=True))
+        renamed = (
+            {}
+            if fitted.has_names and input_features is None
+            else dict(zip(fitted.names, known, strict=True))
+        )
         names = [str(renamed.get(name, name)) for name in fitted.entries]
         return np.array(decoding.column_names(encoding, names), object)
 
@@ -179,7 +190,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A fitted TableEncoder, from a file that `save` wrote. Nothing in the file is run."""
-        name = os.fspath(_files.as_path(path))
+        name = os.fspath(as_path(path))
         try:
             fields = _files.read(path, FORMAT, VERSION)
             fitted = saving.from_plain(fields)
@@ -192,7 +203,11 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the parameters of each entry, under names such as `price__n_bins`."""
         parameters: dict[str, Any] = super().get_params(False)
-        return parameters | {key: getattr(self.columns[name], field) for key, (name, field) in self._nested().items() if deep}  # type: ignore[index]
+        return parameters | {
+            key: getattr(self.columns[name], field)
+            for key, (name, field) in self._nested().items()
+            if deep
+        }  # type: ignore[index]
 
     def set_params(self, **parameters: Any) -> Self:
         """Takes the names that `get_params` gives, so a grid search can vary one entry."""
@@ -200,21 +215,31 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         nested, changes = self._nested(), dict[Any, dict[str, Any]]()
         for key in (key for key in parameters if "__" in key):
             if key not in nested:
-                raise ValueError(f"a parameter of an entry must be among {list(nested)!r:.300}, got {key!r}")
+                raise ValueError(
+                    f"a parameter of an entry must be among {list(nested)!r:.300}, got {key!r}"
+                )
             changes.setdefault(nested[key][0], {})[nested[key][1]] = parameters[key]
         if changes:
             given: dict[Any, Any] = dict(self.columns or {})
-            self.columns = given | {name: dataclasses.replace(given[name], **x) for name, x in changes.items()}
+            self.columns = given | {
+                name: dataclasses.replace(given[name], **x) for name, x in changes.items()
+            }
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         """Once it is fitted, that of an encoder with the entries that were chosen."""
-        entries = self._fitted.entries if self.columns is None and self.__sklearn_is_fitted__() else self.columns
+        entries = (
+            self._fitted.entries
+            if self.columns is None and self.__sklearn_is_fitted__()
+            else self.columns
+        )
         shown = [] if entries is None else [repr(entries)]
         shown += [f"encode={self.encode!r}"] * (self.encode != "ordinal")
         shown += [f"dtype={self.dtype!r}"] * (self.dtype is not None)
         if isinstance(entries, dict) and len(shown[0]) > 60:
-            shown[0] = "{\n" + "".join(f"    {name!r}: {x!r},\n" for name, x in entries.items()) + "}"
+            shown[0] = (
+                "{\n" + "".join(f"    {name!r}: {x!r},\n" for name, x in entries.items()) + "}"
+            )
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -232,7 +257,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def __getstate__(self) -> dict[str, Any]:
         state = {**super().__getstate__(), "_version": VERSION}
         if (fitted := state.get("_fitted")) is not None:
-            state["_fitted"] = saving.to_plain(fitted) | {"fit": fitted.fit and saving.fit_to_plain(fitted.fit)}
+            state["_fitted"] = saving.to_plain(fitted) | {
+                "fit": fitted.fit and saving.fit_to_plain(fitted.fit)
+            }
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -249,7 +276,11 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _nested(self) -> dict[str, tuple[Any, str]]:
         given = self.columns.items() if isinstance(self.columns, Mapping) else ()
         entries = ((name, x) for name, x in given if dataclasses.is_dataclass(x))
-        return {f"{name}__{field.name}": (name, field.name) for name, x in entries for field in dataclasses.fields(x)}
+        return {
+            f"{name}__{field.name}": (name, field.name)
+            for name, x in entries
+            for field in dataclasses.fields(x)
+        }
 
     def _entries(self) -> dict[Name, Entry] | None:
         return None if self.columns is None else checked(self.columns)
@@ -263,7 +294,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return (fitted or self._learned()).encoders(*self._result_form())
 
     def _result_form(self) -> tuple[str, Any]:
-        encode = self.encode if self.encode in ENCODINGS else choice(self.encode, "encode", *ENCODINGS)
+        encode = (
+            self.encode if self.encode in ENCODINGS else choice(self.encode, "encode", *ENCODINGS)
+        )
         return encode, None if self.dtype is None else code_dtype(self.dtype)
 
     def _learn(self, X: Any, fit: Fit | None) -> Self:
@@ -300,7 +333,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _encoded(self, X: Any, output: str, fitted: Fitted | None = None) -> Any:
         fitted = fitted or self._fitted
         encoding = self._encoders(fitted)[0]
-        return encoded(encoding, table_in(X, fitted.names), output, lambda: list(self.get_feature_names_out()))
+        return encoded(
+            encoding, table_in(X, fitted.names), output, lambda: list(self.get_feature_names_out())
+        )
 
 
 def _with_table(fit: Fit | None, X: Any, entries: dict[Name, Entry] | None) -> tuple[Fit, int]:

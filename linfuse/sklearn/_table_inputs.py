@@ -27,7 +27,10 @@ def table_in(X: Any, fitted: Sequence[Hashable] | None) -> Table:
         return table
     if any(isinstance(name, str) for name in (*table.names, *fitted)):
         has, lacks = ("X", "the fit") if table.has_names else ("the fit", "X")
-        warnings.warn(f"{has} has names for its columns and {lacks} has none, so they go by position", stacklevel=4)
+        warnings.warn(
+            f"{has} has names for its columns and {lacks} has none, so they go by position",
+            stacklevel=4,
+        )
     return table._replace(names=fitted)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from linfuse._support.chunks import counter
+from linfuse._tables.data.arrow import pa
 from linfuse._tables.data.tables import Table
-from linfuse._tables.data.values import pa
 from linfuse._tables.encoding import Encoding
 
 from ._sparse import csr
@@ -25,11 +25,13 @@ def encoded(encoding: Encoding, table: Table, output: str, names: Callable[[], l
         return csr(encoding.sparse(table), (table.rows, encoding.width))
     if output == "default":
         return encoding.dense(table, "C")
-    library, matrix = importlib.import_module(output.lower()), encoding.dense(table, "F")
+    library, matrix = importlib.import_module(output), encoding.dense(table, "F")
     if output == "pandas":
         return library.DataFrame(matrix, index=table.index, columns=names(), copy=False)
     if output == "polars":
-        return library.DataFrame([library.Series(*pair) for pair in zip(names(), matrix.T, strict=True)])
+        return library.DataFrame(
+            [library.Series(*pair) for pair in zip(names(), matrix.T, strict=True)]
+        )
     return library.RecordBatch.from_arrays(list(matrix.T), names())
 
 
@@ -39,7 +41,9 @@ class EncodedBatches(Iterator[Any]):
     Unless they are sparse, it is also an Arrow stream, which pyarrow, Polars and DuckDB read.
     """
 
-    def __init__(self, batches: Iterator[Any], encode: Callable[[Any, str], Any], output: str, empty: Any) -> None:
+    def __init__(
+        self, batches: Iterator[Any], encode: Callable[[Any, str], Any], output: str, empty: Any
+    ) -> None:
         """`empty` is a table without rows."""
         self._batches, self._encode, self._output, self._empty = batches, encode, output, empty
         self._results = self._each(output)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from linfuse.dialect.ir.dtypes import FLOAT64, INT64, UINT64, DType, as_dtype, is_float
+from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import LENGTHS, counts_months, is_time
 from linfuse.runtime.inputs.columns import ColumnType
@@ -68,6 +68,10 @@ def nulls(shape: int | tuple[int, ...], dtype: DType) -> Array:
     if is_time(dtype):
         return np.full(shape, "NaT", dtype)
     return np.full(shape, np.nan, dtype if is_float(dtype) else FLOAT64)
+
+
+def float_dtype(*dtypes: DType) -> DType:
+    return FLOAT32 if all(dtype.name == "float32" for dtype in dtypes) else FLOAT64
 
 
 def common_dtype(a: DType, b: DType) -> DType:

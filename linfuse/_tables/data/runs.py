@@ -15,13 +15,8 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Column, ColumnType
 
-from .values import NUMBER_TYPES, TEXT, Values, decoded, pa
-
-_LAYOUTS = {
-    pa.string().id: text.OFFSETS,
-    pa.large_string().id: text.LARGE_OFFSETS,
-    pa.string_view().id: text.VIEWS,
-}
+from .arrow import pa
+from .values import NUMBERS, TEXT, Values, decoded, text_types
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +30,6 @@ class Form:
 
 
 _NULLS = Form(None)
-_FORMS = {id: Form(TEXT, layout=layout) for id, layout in _LAYOUTS.items()} | {pa.null().id: _NULLS}
 
 
 class Run(NamedTuple):
@@ -62,8 +56,14 @@ def _form(type: ColumnType, is_strided: bool = False, dtype: DType | None = None
     return Form(kind_of(type), type, numbers)
 
 
-_FORMS |= {id: _form(ColumnType(dtype)) for id, dtype in NUMBER_TYPES.items()}
-_FORMS[pa.date32().id] = _form(ColumnType(np.dtype("M8[D]")), False, INT32)
+@functools.cache
+def _arrow_forms() -> dict[int, Form]:
+    """Of the types that have no parameters, by their ids."""
+    layouts = zip(text_types(), (text.OFFSETS, text.LARGE_OFFSETS, text.VIEWS), strict=True)
+    forms = {id: Form(TEXT, layout=layout) for id, layout in layouts}
+    forms |= {pa.from_numpy_dtype(dtype).id: _form(ColumnType(dtype)) for dtype in NUMBERS}
+    days = _form(ColumnType(np.dtype("M8[D]")), False, INT32)
+    return forms | {pa.date32().id: days, pa.null().id: _NULLS}
 
 
 def runs_of(values: Values) -> list[Run]:
@@ -84,7 +84,7 @@ def _of_column(column: Column) -> Run:
 
 def _of_chunk(chunk: Any) -> Run:
     type = chunk.type
-    if (form := _FORMS.get(type.id)) is None:
+    if (form := _arrow_forms().get(type.id)) is None:
         if pa.types.is_dictionary(type):
             if len(chunk.dictionary) > len(chunk):
                 return _of_chunk(decoded(chunk))

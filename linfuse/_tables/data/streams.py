@@ -6,7 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as narwhals
 
-from .values import pa
+from .arrow import is_a, pa
 
 GATHERED_BYTES = 64 << 20
 """Arrow's batches are joined up to this size for a fit, in which each column of each table costs a
@@ -16,28 +16,31 @@ READ_AHEAD = {"batch_readahead": 2, "fragment_readahead": 1}
 """For a dataset. With pyarrow's defaults, 16 batches of each of 4 files wait in memory."""
 
 
-def _is_a(given: Any, module: str, *names: str) -> bool:
-    found = sys.modules.get(module)
-    return found is not None and isinstance(given, tuple(getattr(found, name) for name in names))
-
-
 def is_dask_frame(given: Any) -> bool:
-    return _is_a(given, "dask.dataframe", "DataFrame")
+    return is_a(given, "dask.dataframe", "DataFrame")
 
 
-def is_read_once(given: Any) -> bool:
-    """Of a stream."""
-    return isinstance(given, Iterator | pa.RecordBatchReader)
+def _gives_batches(given: Any) -> bool:
+    return isinstance(given, Iterator) or is_a(given, "pyarrow", "RecordBatchReader")
+
+
+def can_be_read_again(given: Any) -> bool:
+    """Whether it is a stream that is known to start over each time."""
+    if is_a(given, "polars", "LazyFrame") or is_a(given, "duckdb", "DuckDBPyRelation"):
+        return True
+    return is_a(given, "pyarrow.dataset", "Dataset")
 
 
 def is_stream(given: Any) -> bool:
-    if isinstance(given, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+    if is_a(given, "polars", "DataFrame") or is_a(given, "pandas", "DataFrame"):
         return False
-    if _is_a(given, "polars", "DataFrame") or _is_a(given, "pandas", "DataFrame"):
+    if is_a(given, "pyarrow", "Table", "RecordBatch", "ChunkedArray"):
         return False
-    if is_read_once(given) or _is_a(given, "polars", "LazyFrame"):
-        return True
-    if _is_a(given, "pyarrow.dataset", "Dataset", "Scanner"):
+    if (
+        _gives_batches(given)
+        or can_be_read_again(given)
+        or is_a(given, "pyarrow.dataset", "Scanner")
+    ):
         return True
     if not hasattr(type(given), "__arrow_c_stream__"):
         return False
@@ -49,16 +52,20 @@ def batches_of(stream: Any, wanted: Sequence[Hashable] | None) -> Iterator[Any]:
     """A source that can leave out columns is asked only for the `wanted` ones."""
 
     def among(names: list[str]) -> list[str]:
-        return [name for name in names if name in wanted] if wanted and set(wanted) <= set(names) else names
+        return (
+            [name for name in names if name in wanted]
+            if wanted and set(wanted) <= set(names)
+            else names
+        )
 
-    if _is_a(stream, "pyarrow.dataset", "Dataset"):
+    if is_a(stream, "pyarrow.dataset", "Dataset"):
         return iter(stream.to_batches(columns=among(stream.schema.names), **READ_AHEAD))
-    if _is_a(stream, "pyarrow.dataset", "Scanner"):
+    if is_a(stream, "pyarrow.dataset", "Scanner"):
         return iter(stream.to_batches())
-    if _is_a(stream, "polars", "LazyFrame"):
+    if is_a(stream, "polars", "LazyFrame"):
         column = sys.modules["polars"].selectors.by_name
         return iter(stream.select(column(among(stream.collect_schema().names()))).collect_batches())
-    return iter(stream if is_read_once(stream) else pa.RecordBatchReader.from_stream(stream))
+    return iter(stream if _gives_batches(stream) else pa.RecordBatchReader.from_stream(stream))
 
 
 def gathered(batches: Iterator[Any]) -> Iterator[Any]:
@@ -66,8 +73,10 @@ def gathered(batches: Iterator[Any]) -> Iterator[Any]:
     waiting: list[Any] = []
     size = 0
     for batch in batches:
-        is_arrow = isinstance(batch, pa.RecordBatch)
-        if waiting and (size >= GATHERED_BYTES or not is_arrow or batch.schema != waiting[0].schema):
+        is_arrow = is_a(batch, "pyarrow", "RecordBatch")
+        if waiting and (
+            size >= GATHERED_BYTES or not is_arrow or batch.schema != waiting[0].schema
+        ):
             yield pa.Table.from_batches(waiting)
             waiting, size = [], 0
         if is_arrow:

@@ -1,6 +1,5 @@
 """A table of any library, as its number of rows and a way to get one column."""
 
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,8 @@ import numpy as np
 from linfuse.runtime.inputs.arrays import refuse_masked
 from linfuse.runtime.inputs.frames import native_table
 
-from .values import pa, unwrapped
+from .arrow import is_a
+from .values import unwrapped
 
 
 class Table(NamedTuple):
@@ -47,13 +47,14 @@ def absent_column(name: Hashable, present: Any) -> ValueError:
 
 def table_of(given: Any) -> Table | None:
     """None for what is no frame, dict of columns, or list of dicts."""
-    polars, pandas = sys.modules.get("polars"), sys.modules.get("pandas")
-    if polars and isinstance(given, polars.DataFrame):
+    if is_a(given, "polars", "DataFrame"):
         return Table(given.height, given.columns, given.to_series)
-    if pandas and isinstance(given, pandas.DataFrame):
+    if is_a(given, "pandas", "DataFrame"):
         names = given.columns.tolist()
+        if not given.columns.is_unique:
+            return Table(len(given), names, lambda k: unwrapped(given.iloc[:, k]), given.index)
         return Table(len(given), names, lambda k: unwrapped(given[names[k]]), given.index)
-    if isinstance(given, pa.Table | pa.RecordBatch):
+    if is_a(given, "pyarrow", "Table", "RecordBatch"):
         return Table(given.num_rows, given.schema.names, given.column)
     if isinstance(given, Mapping):
         return _of_columns(given)
@@ -76,12 +77,14 @@ def of_matrix(matrix: Any) -> Table:
 
 
 def _of_columns(given: Mapping[Any, Any]) -> Table:
-    pandas, columns = sys.modules.get("pandas"), []
+    columns = []
     for name, column in given.items():
         refuse_masked(column, f"column {name!r}")
-        if pandas and isinstance(column, pandas.Series | pandas.Index):
+        if is_a(column, "pandas", "Series", "Index"):
             column = unwrapped(column)
-        is_column = isinstance(column, list | tuple) or native_table(column, "X") is column is not None
+        is_column = (
+            isinstance(column, list | tuple) or native_table(column, "X") is column is not None
+        )
         if not is_column and not (isinstance(column, np.ndarray) and column.ndim == 1):
             raise TypeError(
                 f"column {name!r} must be a list, a vector or a Series, got {column!r:.60}; "

@@ -3,6 +3,7 @@
 An error's message goes on from the column's name, which `blamed` puts before it.
 """
 
+import functools
 import sys
 from collections.abc import Hashable
 from typing import Any, TypeAlias
@@ -14,28 +15,27 @@ from linfuse.dialect.ir.dtypes import FLOAT32, is_half
 from linfuse.runtime.inputs import column_readers as readers
 from linfuse.runtime.inputs.columns import Column
 
-try:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-except ImportError:
-    raise ImportError(
-        "TableEncoder reads tables with pyarrow, which is not installed; install it, as the extra "
-        "linfuse[sklearn] does"
-    ) from None
+from .arrow import is_a, pa, pc
 
-Values: TypeAlias = Column | pa.ChunkedArray
+Values: TypeAlias = Any
+"""A `Column`, or a ChunkedArray whose type is among `types_in_place` or a dictionary of those."""
 
 NUMBER, TEXT = "number", "text"
 """Kinds of column. The others are those of `kind_of`."""
 
-TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+NUMBERS = tuple(map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))
 
-NUMBER_TYPES = {
-    pa.from_numpy_dtype(dtype).id: dtype
-    for dtype in map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split())
-}
-_TIME_TYPES = {kind.id for kind in (pa.date32(), pa.timestamp("s"), pa.duration("s"))}
-_IN_PLACE = {*TEXT_TYPES, *NUMBER_TYPES, *_TIME_TYPES, pa.null().id}
+
+@functools.cache
+def text_types() -> tuple[int, ...]:
+    """By their ids, as a type takes long to hash."""
+    return pa.string().id, pa.large_string().id, pa.string_view().id
+
+
+@functools.cache
+def types_in_place() -> set[int]:
+    others = pa.date32(), pa.timestamp("s"), pa.duration("s"), pa.null()
+    return {*text_types(), *(type.id for type in (*map(pa.from_numpy_dtype, NUMBERS), *others))}
 
 
 def blamed(error: Exception, name: Hashable) -> Exception:
@@ -47,12 +47,13 @@ def read(column: Any) -> tuple[Values, bool]:
     """Also whether that took a copy. `column` is as `Table.column` gives it."""
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
-    if isinstance(column, pa.ChunkedArray | pa.Array):
+    if is_a(column, "polars", "Series"):
+        return _from_polars(column)
+    if is_a(column, "pyarrow", "ChunkedArray", "Array"):
         return _from_arrow(column)
-    if isinstance(column, list | tuple):
-        return _from_objects(column), True
-    polars = sys.modules.get("polars")
-    return _from_polars(column) if polars and isinstance(column, polars.Series) else _from_pandas(column)
+    return (
+        (_from_objects(column), True) if isinstance(column, list | tuple) else _from_pandas(column)
+    )
 
 
 def _from_numpy(array: Any) -> tuple[Values, bool]:
@@ -80,8 +81,8 @@ def _numbers(reader: Any, column: Any, type: object) -> Column:
 
 
 def _from_arrow(array: Any) -> tuple[Values, bool]:
-    type = array.type
-    if type.id in _IN_PLACE or (pa.types.is_dictionary(type) and type.value_type.id in _IN_PLACE):
+    type, known = array.type, types_in_place()
+    if type.id in known or (pa.types.is_dictionary(type) and type.value_type.id in known):
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]), False
     return _widened(_numbers(readers.from_arrow, array, type)), True
 
@@ -118,11 +119,13 @@ def _from_categorical(array: Any) -> Values:
         codes[codes >= 0] = places
     values = read(unwrapped(categories))[0]
     if isinstance(values, Column):
-        if values.values.dtype not in NUMBER_TYPES.values() or values.scale is not None:
+        if values.values.dtype not in NUMBERS or values.scale is not None:
             return _widened(readers.from_pandas(array))
         values = pa.chunked_array([values.values])
     indices = pa.array(codes, mask=codes < 0)
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, values.combine_chunks(), safe=False)])
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(indices, values.combine_chunks(), safe=False)]
+    )
 
 
 def unwrapped(column: Any) -> Any:
@@ -163,7 +166,7 @@ def _no_value(item: Any, beside: str = "") -> TypeError:
 def is_text(values: Values) -> bool:
     if isinstance(values, Column):
         return False
-    return getattr(values.type, "value_type", values.type).id in TEXT_TYPES
+    return getattr(values.type, "value_type", values.type).id in text_types()
 
 
 def is_categorical(values: Values) -> bool:
@@ -187,8 +190,10 @@ def decoded(chunk: Any) -> Any:
 def kind_in(values: Values) -> str | None:
     """None if it has only nulls, whatever its type."""
     if is_text(values):
-        assert not isinstance(values, Column)
-        chunks = (decoded(x) if is_categorical(values) and x.dictionary.null_count else x for x in values.chunks)
+        chunks = (
+            decoded(x) if is_categorical(values) and x.dictionary.null_count else x
+            for x in values.chunks
+        )
         return TEXT if any(chunk.null_count < len(chunk) for chunk in chunks) else None
     x, missing, *_ = column = as_column(values)
     if missing is not None:

@@ -12,13 +12,12 @@ from linfuse.dialect.builder import Expr, constant, fold, int_type, select
 from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64, UINT64, DType, is_float
 from linfuse.dialect.ir.scalars import cast, scalar, sorts_before
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import NAT
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from . import murmur
 from .memory import View, load_word, unsigned
 from .steps import BAD, Strip, step
-
-NAT = np.iinfo(INT64).min
 
 LEAST_LEVELS = 3
 """Smaller trees would be no faster, and each would have to be compiled."""
@@ -34,7 +33,9 @@ class Numbers(NamedTuple):
     def view(self, strip: Strip) -> View:
         first, stride, _ = strip.source
         step = stride if self.is_strided else 1
-        return View(first + strip.row * step * self.dtype.itemsize, self.dtype, [strip.count], [step])
+        return View(
+            first + strip.row * step * self.dtype.itemsize, self.dtype, [strip.count], [step]
+        )
 
     def encode(self, strip: Strip, code: Callable[[Expr], Expr]) -> None:
         """Gives each value its `code`, unless it is NaN or NaT."""
@@ -153,13 +154,22 @@ def passable(strip: Strip, *, source: Numbers, dtype: DType, is_decimal: bool) -
 
 @step
 def pass_through(
-    strip: Strip, first: Expr, stride: Expr, unit: Expr, *, source: Numbers, dtype: DType, is_decimal: bool
+    strip: Strip,
+    first: Expr,
+    stride: Expr,
+    unit: Expr,
+    *,
+    source: Numbers,
+    dtype: DType,
+    is_decimal: bool,
 ) -> None:
     """Writes the values into the result, where `passable` has left a 0. `unit` is a float's bits."""
     target = View(first + strip.row * stride * dtype.itemsize, dtype, [strip.count], [stride])
     divisor = cast(unit, INT64).convert("arith.bitcast", scalar(0, FLOAT64).type)
 
     def value(x: Expr, code: Expr) -> Expr:
-        return select(code == 0, cast(cast(x, FLOAT64) / divisor if is_decimal else x, dtype), np.nan)
+        return select(
+            code == 0, cast(cast(x, FLOAT64) / divisor if is_decimal else x, dtype), np.nan
+        )
 
     target.fill(value, source.view(strip), strip.codes)

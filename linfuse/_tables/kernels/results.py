@@ -62,7 +62,14 @@ def _transposing(side: int) -> dict[str, Any]:
 
 @step
 def sparse_rest(
-    strip: Strip, ones: Expr, ends: Expr, count: Expr, before: Expr, *, dtype: DType, positions: DType
+    strip: Strip,
+    ones: Expr,
+    ends: Expr,
+    count: Expr,
+    before: Expr,
+    *,
+    dtype: DType,
+    positions: DType,
 ) -> None:
     """The `data` of a CSR matrix, and where each row ends, after those `before` the plan's."""
     View(ones + strip.row * count * dtype.itemsize, dtype, [strip.count * count]).fill(
@@ -91,6 +98,8 @@ def one_hot(
     with for_range(0, count) as entry:
         start, limit = load_word(table, entry), load_word(table, count + entry)
         with for_range(0, strip.count) as row:
-            code = as_index(unsigned(load(int_type(32), strip.scratch + (entry * pitch + row) * CODE)))
+            code = as_index(
+                unsigned(load(int_type(32), strip.scratch + (entry * pitch + row) * CODE))
+            )
             place = (strip.row + row) * down + (start + code.minimum(limit)) * across
             store(scalar(1, dtype), first + place * dtype.itemsize)

@@ -34,7 +34,17 @@ from linfuse.passes.cpu.vector.vectors import across, integers, vector_type
 from linfuse.passes.support import llvm
 
 from . import murmur
-from .memory import WORD, address_of, are_equal, as_index, copy_bytes, load, load_word, store, unsigned
+from .memory import (
+    WORD,
+    address_of,
+    are_equal,
+    as_index,
+    copy_bytes,
+    load,
+    load_word,
+    store,
+    unsigned,
+)
 from .plans import address, is_valid
 from .steps import BAD, CODE, Strip, step
 
@@ -72,7 +82,9 @@ class HashTables:
         self._slots = np.zeros((count, 1 << bits), INT32)
         self._heads = np.empty((count, capacity + 2, HEAD), np.uint8)
         self.records = np.empty((count, capacity + 1, RECORD), INT64)
-        self.words = np.frombuffer(os.urandom(count * TABLE * WORD), INT64).reshape(count, -1).copy()
+        self.words = (
+            np.frombuffer(os.urandom(count * TABLE * WORD), INT64).reshape(count, -1).copy()
+        )
         for number, words in enumerate(self.words):
             heads = address(self._heads[number])
             slots, records = address(self._slots[number]), address(self.records[number])
@@ -197,7 +209,10 @@ class _Table:
                     return [in_head]
                 first = load_word(self.record(found, FIRST_BYTE))
                 return if_else(
-                    in_head, types, lambda: [in_head], lambda: [~are_equal(first, long.first, long.length)]
+                    in_head,
+                    types,
+                    lambda: [in_head],
+                    lambda: [~are_equal(first, long.first, long.length)],
                 )
 
             found, types = number(place), [int_type(1)]
@@ -232,7 +247,9 @@ def tally(strip: Strip, tables: Expr, bitmap: Expr, first_bit: Expr, *, layout: 
     def count(text: Text) -> None:
         def known(number: Expr, slot: Expr, head: Expr) -> Expr:
             types = [number.type]
-            return if_else(number == 0, types, lambda: [table.add(text, slot, head)], lambda: [number])[0]
+            return if_else(
+                number == 0, types, lambda: [table.add(text, slot, head)], lambda: [number]
+            )[0]
 
         total = table.record(table.find(text, known).maximum(0), COUNT)
         store(load_word(total) + 1, total)
@@ -270,6 +287,8 @@ def hashes(strip: Strip, size: Expr, *, layout: str) -> None:
         blocks = length & -murmur.BLOCK
         [state] = fold(0, blocks, murmur.BLOCK, [murmur.seed()], mix)
         [rest] = fold(0, length - blocks, 1, [murmur.seed()], add_byte)
-        return select(text.is_whole, murmur.bucket(state ^ murmur.scrambled(rest), length, size), BAD)
+        return select(
+            text.is_whole, murmur.bucket(state ^ murmur.scrambled(rest), length, size), BAD
+        )
 
     _encode(strip, layout, code)

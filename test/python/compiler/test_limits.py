@@ -303,10 +303,10 @@ def test_a_long_paddle_program(monkeypatch):
 @pytest.mark.costly
 def test_a_long_file_of_a_bucketizer(monkeypatch, tmp_path):
     pytest.importorskip("sklearn")
-    from linfuse.sklearn import Bucketizer, _saving
+    from linfuse.sklearn import Bucketizer, _files
 
     loaded = Bucketizer.load(DATA / "bucketizer_v1.json")
-    monkeypatch.setattr(_saving, "MAX_BYTES", 100)
+    monkeypatch.setattr(_files, "MAX_BYTES", 100)
     for door in (Bucketizer.load, loaded.save):
         with pytest.raises(ValueError, match="at most 100 bytes"):
             door(shutil.copy(DATA / "bucketizer_v1.json", tmp_path))

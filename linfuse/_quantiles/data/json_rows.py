@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._quantiles.data.column_types import numbers_of, stored_dtype
 from linfuse.dialect.ir.dtypes import INT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import MAX_TICKS, NAT, is_time
+
+from .column_types import numbers_of, stored_dtype
 
 _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 """JSON has no numbers for these."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._quantiles.data.boundaries import Zones, ragged
-from linfuse._quantiles.data.column_types import nulls, numbers_of
-from linfuse._quantiles.data.times import ticks_of
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import attoseconds_of, exact_times, is_time
+
+from .data.boundaries import Zones, ragged
+from .data.column_types import nulls, numbers_of
+from .data.times import ticks_of
 
 _DATETIMES = np.array(["0001-01-02", "9999-12-31"], "M8[us]")
 """Between these, Python's datetime holds an instant in any zone."""
@@ -30,12 +31,12 @@ def decoded_bins(edges: Array, zones: Zones | None, depth: int, dtype: DType) ->
         table = np.array(list(map(numbers_of, table)), object)
     for feature, zone in enumerate(zones):
         if zone is not None:
-            times = _in_zone(centres(edges[feature][None], dtype)[0], zone)
+            times = in_zone(centres(edges[feature][None], dtype)[0], zone)
             table[feature] = times + [np.datetime64("NaT", "s")] * rest[1]
     return table
 
 
-def _in_zone(instants: Array, name: str) -> list[Any]:
+def in_zone(instants: Array, name: str) -> list[Any]:
     """As Python's datetimes, or as pandas' where those would lose nanoseconds or years."""
     is_offset = name.startswith(("+", "-"))
     zone = datetime.datetime.strptime(name, "%z").tzinfo if is_offset else zoneinfo.ZoneInfo(name)

@@ -9,23 +9,37 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._quantiles.data.boundaries import packed
-from linfuse._quantiles.data.column_types import by_key, numbers_of
-from linfuse._quantiles.data.dataset import GROUP, Dataset
-from linfuse._quantiles.data.times import ticks_of
-from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
+from linfuse._jit import jit
+from linfuse._types import Tensor
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import NAT, is_time
 from linfuse.runtime.inputs.column_readers import from_objects
 from linfuse.runtime.inputs.columns import ColumnType
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
-from . import _kernels
+from .data.boundaries import packed
+from .data.column_types import by_key, float_dtype, numbers_of
+from .data.dataset import GROUP, Dataset
+from .data.times import ticks_of
 
 FURTHER_PLACES = 18
 """A column of decimals has no more digits than that."""
 
 _UNROUNDED = Context(prec=2000)
+
+
+@jit(target="cpu", static_argnames="has_nat")
+def _finite_range(x: Tensor, weights: Tensor | None, has_nat: bool = False) -> tuple[Any, Any, Any]:
+    """The least and the greatest finite value of each column, and whether it has any. With
+    `has_nat`, `x` holds the ticks of times."""
+    xp, x = x.__array_namespace__(), x.astype("uint8") if x.dtype == BOOL else x
+    counts = x != NAT if has_nat else xp.isfinite(x)
+    counts = counts if weights is None else counts & (weights > 0)
+    limits = None if is_float(x.dtype) else np.iinfo(x.dtype)
+    least, most = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
+    low, high = xp.where(counts, x, most).min(axis=0), xp.where(counts, x, least).max(axis=0)
+    return low, high, counts.any(axis=0)
 
 
 def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array:
@@ -36,7 +50,7 @@ def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array
         ends[number] += [x for x in numbers_of(row[[0, -1]]) if _is_finite(x)]
     for at, table in dataset.tables:
         for x, weights in table.slabs():
-            *extremes, has_any = _kernels.finite_range(ticks_of(x), weights, is_time(x.dtype))
+            *extremes, has_any = _finite_range(ticks_of(x), weights, is_time(x.dtype))
             if is_time(x.dtype):
                 extremes = [ticks.view(x.dtype) for ticks in extremes]
             lows, highs = (numbers_of(each[has_any], types[at[0]].scale) for each in extremes)
@@ -87,7 +101,7 @@ def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:
     if is_time(type.dtype):
         return type.dtype
     if not ends:
-        return _kernels.float_dtype(type.dtype)
+        return float_dtype(type.dtype)
     if type.scale is not None:
         return np.dtype(object)
     low, high = min(ends), max(ends)
