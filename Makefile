@@ -7,7 +7,7 @@ ARGS ?=
 SEED ?=
 
 .PHONY: demo test test-full test-large test-peers fuzz lint docs
-.PHONY: peers bench bench-effects bench-fit bench-startup sweep accuracy gpu-kit
+.PHONY: peers bench bench-effects bench-fit bench-startup bench-tables sweep accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -56,6 +56,9 @@ bench-fit: .venv/has-demo
 
 bench-startup: .venv/has-demo
 	$(BIN)/python benchmarks/startup.py $(ARGS)
+
+bench-tables: .venv/has-demo
+	$(BIN)/python benchmarks/tables.py $(ARGS)
 
 sweep: .venv/has-demo
 	$(BIN)/python benchmarks/sweep.py $(ARGS)

@@ -48,7 +48,7 @@ These are checked only when the program runs:
 - Shapes, dtypes, the text of options such as `side="left"`, and whether a NumPy method traces.
 - The other arguments, where a jitted function or your own operator is called with `out=`. Python's
   typing cannot add a keyword to a signature.
-- For mypy, the names of a Bucketizer's attributes, as scikit-learn's base classes have no types.
+- For mypy, the names of an estimator's attributes, as scikit-learn's base classes have no types.
 - The arguments of the functions that `load`, `load_paddle` and `compile` return.
 - Attributes of a result that may be a Dask array, a sparse matrix or `Boundaries`: that of
   `bucketize`, `one_hot`, `repeat`, `searchsorted` and the quantile functions.
@@ -56,7 +56,9 @@ These are checked only when the program runs:
 
 MODULES = {
     "linfuse": "Imported as `lf`. [The guide](../using/guide.md) introduces it.",
-    "linfuse.sklearn": "See [scikit-learn](../using/sklearn.md).",
+    "linfuse.sklearn": (
+        "See [Encoding a table](../using/tables.md) and [Bucketizer](../using/sklearn.md)."
+    ),
     "linfuse.frontend": "See [NetBuilder](../using/netbuilder.md).",
     "linfuse.common": "CINN's types and targets, for [NetBuilder](../using/netbuilder.md).",
     "linfuse.passes": (

@@ -137,7 +137,7 @@ class Hashed(_Entry):
 
     >>> from linfuse.sklearn import Hashed, TableEncoder
     >>> TableEncoder({"user": Hashed(1000)}).fit_transform({"user": ["ada", "alan", None]}).T
-    array([[0, 0, 1000]], dtype=int32)
+    array([[ 814,  733, 1000]], dtype=int32)
     """
 
     __module__ = "linfuse.sklearn"
@@ -156,8 +156,8 @@ class Cross(_Entry):
     >>> from linfuse.sklearn import Categories, Cross, TableEncoder
     >>> entries = {"a": Categories(), "b": Categories(), "ab": Cross(["a", "b"], 100)}
     >>> TableEncoder(entries).fit_transform({"a": ["x", "x"], "b": [1, 2]})
-    array([[ 0,  0, 0],
-           [ 0,  1, 0]], dtype=int32)
+    array([[ 0,  0, 76],
+           [ 0,  1, 56]], dtype=int32)
     """
 
     __module__ = "linfuse.sklearn"

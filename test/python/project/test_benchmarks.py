@@ -13,7 +13,7 @@ from paths import ROOT
 
 FOLDER = ROOT / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
-    effects, fit = map(importlib.import_module, ["effects", "fit"])
+    effects, fit, tables = map(importlib.import_module, ["effects", "fit", "tables"])
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -61,6 +61,17 @@ def test_the_fit_is_timed_and_its_check_can_fail(capsys, rng):
     x = rng.standard_normal((600, 3))
     with pytest.raises(AssertionError):
         fit.check(fit.Bucketizer(32).fit(x[1:]), x, None)
+
+
+@pytest.mark.costly
+def test_tables_are_timed_and_their_check_can_fail(capsys):
+    tables.main(["--rows", "2000", "--rounds", "1", "--calls", "1"])
+    assert "| sparse one-hot |" in capsys.readouterr().out
+    frame = tables.made_up(2000, 0)
+    entries = dict.fromkeys(tables.binned(frame), tables.Bins(tables.BINS))
+    encoder = tables.TableEncoder(entries | dict.fromkeys(tables.VOCABULARIES, tables.Categories()))
+    with pytest.raises(AssertionError):
+        tables.check(encoder.fit(frame[10:]), frame, frame)
 
 
 def test_effects_are_timed_and_a_lost_update_fails(monkeypatch):

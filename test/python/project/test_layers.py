@@ -12,7 +12,8 @@ from paths import ROOT
 LAYERS = ["dialect", "passes", "runtime", "linfuse"]
 DEPENDENCIES = {"ml_dtypes", "mlir", "narwhals", "numpy", "threadpoolctl"}
 EXTRAS = {"linfuse/_dask": {"dask"}, "linfuse/_quantiles/on_dask.py": {"dask"}}
-EXTRAS["linfuse/sklearn"] = {"scipy", "sklearn"}
+EXTRAS |= dict.fromkeys(["linfuse/sklearn", "linfuse/_tables"], frozenset({"scipy", "sklearn"}))
+EXTRAS["linfuse/_tables/on_dask.py"] = {"dask"}
 """What a folder or a file may import besides."""
 
 MAX_FILES = 25
