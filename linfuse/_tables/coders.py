@@ -67,11 +67,14 @@ class Coder(ABC):
 class BinCoder(Coder):
     kinds = tuple(kind for kind in Coder.kinds if kind != TEXT)
 
-    def __init__(self, edges: Array, kind: str | None, zone: str | None, has_ends: bool) -> None:
-        """With `has_ends`, the first and the last edge are the least and the greatest value."""
+    def __init__(
+        self, edges: Array, kind: str | None, zone: str | None, has_ends: bool, spare: bool = True
+    ) -> None:
+        """With `has_ends`, the first and the last edge are the least and the greatest value. A
+        missing value gets a `spare` code, or else that of the last bin."""
         self.edges, self.has_ends = edges, has_ends
         self.boundaries = edges[1:-1] if has_ends else edges
-        super().__init__(len(self.boundaries) + 2, kind, zone)
+        super().__init__(len(self.boundaries) + 1 + spare, kind, zone)
 
     def _step(self, form: Form) -> Step:
         own = ceilings(self.boundaries, form.type, form.numbers.dtype)

@@ -15,7 +15,7 @@ from .counting import DAMAGED
 from .data.arrow import pa
 from .data.runs import Run, runs_of, stored
 from .data.tables import Table
-from .data.values import Values, as_column, blamed, is_text, kind_in, read
+from .data.values import Values, as_column, blamed, is_text, kind_in, read, rows_in
 from .entries import PASSTHROUGH, Cross, Entry, Name, crosses_in_order
 from .kernels import numbers, results
 from .kernels.plans import Plan, address, allocate
@@ -37,6 +37,19 @@ def result_dtype(given: DType | None, encode: str, entries: Mapping[Name, Entry]
     if given is not None:
         return given
     return FLOAT32 if encode != "ordinal" else FLOAT64 if PASSTHROUGH in entries.values() else INT32
+
+
+def require_room(dtype: DType, name: Name, greatest: int) -> None:
+    """For the ordinal codes of a column."""
+    if is_float(dtype):
+        most = 1 << np.finfo(dtype).nmant + 1
+    else:
+        most = 1 if dtype == BOOL else np.iinfo(dtype).max
+    if greatest > most:
+        raise ValueError(
+            f"dtype must hold the codes of {name!r}, which go up to {greatest}, "
+            f"got {dtype}; choose a wider one"
+        )
 
 
 class Encoding:
@@ -79,29 +92,23 @@ class Encoding:
 
     def _check_dtype(self) -> None:
         dtype = self.dtype
-        most = (
-            1 << np.finfo(dtype).nmant + 1
-            if is_float(dtype)
-            else 1
-            if dtype == BOOL
-            else np.iinfo(dtype).max
-        )
         for name, coder in zip(self.names, self.coders, strict=True):
             if isinstance(coder, Passer) and not is_float(dtype):
                 raise ValueError(f"dtype must be a float for the passthrough {name!r}, got {dtype}")
-            if self.encode == "ordinal" and coder.width - 1 > most:
-                raise ValueError(
-                    f"dtype must hold the codes of {name!r}, which go up to {coder.width - 1}, "
-                    f"got {dtype}; choose a wider one"
-                )
+            if self.encode == "ordinal":
+                require_room(dtype, name, coder.width - 1)
 
-    def dense(self, table: Table, order: str) -> Array:
-        """The ordinal codes or the dense one-hot, in the order "C" or "F"."""
+    def dense(self, table: Table, order: str, out: Array | None = None) -> Array:
+        """The ordinal codes or the dense one-hot, in the order "C" or "F". The caller sees to it
+        that `out` has the result's shape, dtype and order, and overlaps no column."""
         rows, size, dtype = table.rows, self.dtype.itemsize, stored(self.dtype)
-        if order == "C":
-            result, down, across = allocate((rows, self.width), self.dtype), self.width, 1
+        down, across = (self.width, 1) if order == "C" else (1, rows)
+        if out is not None:
+            result = out
+        elif order == "C":
+            result = allocate((rows, self.width), self.dtype)
         else:
-            result, down, across = allocate((self.width, rows), self.dtype).T, 1, rows
+            result = allocate((self.width, rows), self.dtype).T
         for start, plan, passed in self._plans(table):
             first = address(result) + start * down * size
             if self.encode == "ordinal":
@@ -167,7 +174,7 @@ class Encoding:
         start, rows, slab = 0, table.rows, COPIED_ROWS
         while start < rows:
             stop = min(start + slab, rows)
-            parts = columns if stop - start == rows else [x[start:stop] for x in columns]
+            parts = columns if stop - start == rows else [rows_in(x, start, stop) for x in columns]
             plan = Plan(stop - start, self._strip, len(self.coders) * self._pitch * CODE)
             passed, has_copies = self._add_codes(plan, parts)
             yield start, plan, passed
@@ -196,7 +203,7 @@ class Encoding:
         return passed, has_copies
 
     def _refusal(self, columns: Sequence[Any], start: int, row: int, line: int) -> Exception:
-        (k, coder), values = self.read[line], read(columns[line][row : row + 1])[0]
+        (k, coder), values = self.read[line], read(rows_in(columns[line], row, row + 1))[0]
         if is_text(values) or not coder.remedy:
             return blamed(ValueError(f"{DAMAGED}, in row {start + row}"), self.names[k])
         [value] = as_row(as_column(values))

@@ -17,7 +17,7 @@ class Table(NamedTuple):
     names: Sequence[Hashable]
     """A `range` for a matrix, whose columns have none."""
     column: Callable[[int], Any]
-    """By position: an array of NumPy, pandas or Arrow, a Series of Polars, or a list."""
+    """By position: an array of NumPy, pandas or Arrow, a Series of Polars, a list or a `Column`."""
     index: Any = None
     """That of a pandas frame."""
 

@@ -47,6 +47,9 @@ def read(column: Any) -> tuple[Values, bool]:
     """Also whether that took a copy. `column` is as `Table.column` gives it."""
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
+    if isinstance(column, Column):
+        own, is_copy = _from_numpy(column.values)
+        return column._replace(values=own.values) if is_copy else column, is_copy
     if is_a(column, "polars", "Series"):
         return _from_polars(column)
     if is_a(column, "pyarrow", "ChunkedArray", "Array"):
@@ -54,6 +57,14 @@ def read(column: Any) -> tuple[Values, bool]:
     return (
         (_from_objects(column), True) if isinstance(column, list | tuple) else _from_pandas(column)
     )
+
+
+def rows_in(column: Any, start: int, stop: int) -> Any:
+    """Of a column as `Table.column` gives it."""
+    if not isinstance(column, Column):
+        return column[start:stop]
+    missing = None if column.missing is None else column.missing[start:stop]
+    return column._replace(values=column.values[start:stop], missing=missing)
 
 
 def _from_numpy(array: Any) -> tuple[Values, bool]:
