@@ -156,6 +156,10 @@ class Expr:
         """This value's type with another element type."""
         return ir.VectorType.get([self.lanes], element) if self.lanes else element
 
+    def with_value(self, value: ir.Value) -> Expr:
+        """Another value that means what this one does, such as an unsigned integer."""
+        return Expr(value, self.unsigned)
+
     def splat(self, lanes: int | None) -> Expr:
         if not lanes or self.lanes:
             return self
@@ -307,7 +311,7 @@ def select(condition: Expr, on_true: Number, on_false: Number) -> Expr:
     model = on_true if isinstance(on_true, Expr) else on_false
     assert isinstance(model, Expr)
     yes, no = _matched(model.like(on_true).splat(condition.lanes), on_false)
-    return Expr(emit("arith.select", yes.type, condition, yes, no).value, model.unsigned)
+    return model.with_value(emit("arith.select", yes.type, condition, yes, no).value)
 
 
 def packed(values: Sequence[Expr]) -> Expr:

@@ -32,7 +32,24 @@ class Struct:
 
 _ARRAY_HEAD = {"data": POINTER, "rank": "i32", "sizes": POINTER, "strides": POINTER}
 ARRAY = Struct(**_ARRAY_HEAD, base=POINTER, dtype=POINTER, flags="i32")
-DTYPE = Struct(scalar_type=POINTER, kind="i8", character="i8", byte_order="i8")
+DTYPE = Struct(
+    scalar_type=POINTER,
+    kind="i8",
+    character="i8",
+    byte_order="i8",
+    number="i32",
+    flags=WORD,
+    itemsize=WORD,
+    alignment=WORD,
+    metadata=POINTER,
+    hash=WORD,
+    reserved="array<2 x ptr>",
+    subarray=POINTER,
+    fields=POINTER,
+    names=POINTER,
+    c_metadata=POINTER,  # For times, to a `time_metadata`.
+)
+TIME_METADATA = Struct(functions="array<4 x ptr>", unit=WORD)  # Two ints: the unit, its multiple.
 
 # A call: call.mlir, temporaries.mlir and threads.mlir.
 
@@ -113,8 +130,11 @@ the keyword arguments, and of all else."""
 NODE = Struct(kind=WORD, type=POINTER, a=WORD, b=WORD)
 """Part of a pattern. `type` is the object's exact type, or null for any. Its children follow it."""
 
-WANTED = Struct(dtype_class=POINTER, byte_order=WORD, mask=WORD, flags=WORD, rank=WORD)
-"""Follows the node of an array, whose flags under `mask` must be `flags`. Its axes follow it."""
+WANTED = Struct(
+    dtype_class=POINTER, byte_order=WORD, time=POINTER, mask=WORD, flags=WORD, rank=WORD
+)
+"""Follows the node of an array, whose flags under `mask` must be `flags`. Its axes follow it.
+`time` is null, or a dtype of times whose unit the array must have, without a zone."""
 
 AXIS = Struct(size=WORD, has_size=WORD, stride=WORD, has_stride=WORD)
 """The array must have that size, or must not. So with the stride. Each flag follows its number."""

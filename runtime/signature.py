@@ -9,7 +9,9 @@ import numpy as np
 from mlir import ir
 
 from .inputs.arrays import Array, RangeError, Strided
+from .inputs.attoseconds import is_time
 from .inputs.dtypes import dtype_named
+from .inputs.times import zone_of
 
 ABI_VERSION = 1
 _DYNAMIC = -1
@@ -40,8 +42,13 @@ class ArraySpec:
 
     def accept(self, array: Any, value: Any, name: str) -> Any:
         """The `array` that `value` gave, as the code reads it: copied if the layout needs it."""
-        if isinstance(value, int | float | list | tuple) and not isinstance(value, np.generic):
+        is_python = isinstance(value, int | float | list | tuple) and not isinstance(
+            value, np.generic
+        )
+        if is_python and not is_time(array.dtype) and not is_time(self.dtype):
             array = self._from_python(array, name)
+        if zone_of(array.dtype):
+            raise TypeError(f"{name} must be {self}, got times with a zone")
         if array.dtype != self.dtype:
             raise TypeError(
                 f"{name} must be {self}, got dtype {array.dtype}; convert it with astype"

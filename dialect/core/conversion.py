@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ from linfuse.dialect.ir.dtypes import (
     dtype_of,
     element_type,
     is_integer,
+    is_time,
 )
 from linfuse.dialect.ir.generic_builder import innermost
-from linfuse.dialect.ir.scalars import cast, sorts_before, typed
+from linfuse.dialect.ir.scalars import cast, scalar, sorts_before, typed
 from linfuse.dialect.ir.shaped import MAX_RANK, counts_from_zero
 from linfuse.dialect.support import scope
 
@@ -56,12 +58,25 @@ def as_tensor(value: Any, name: str) -> Tensor:
         return _from_traced_list(value, name)
     tracing = scope.current()
     array = tracing.as_array(value, name) if tracing else np.asarray(value)
-    x = _from_array(array.astype(as_dtype(array.dtype, f"the dtype of {name}"), copy=False))
-    x._is_scalar = isinstance(value, np.generic)
+    dtype = as_dtype(array.dtype, f"the dtype of {name}", times=True)
+    native = array.astype(dtype, copy=False)
+    x = (
+        as_counts_of(_from_array(native.view(INT64)), dtype)
+        if is_time(dtype)
+        else _from_array(native)
+    )
+    x._is_scalar = isinstance(value, np.generic | datetime.date | datetime.timedelta)
     if not array.flags.c_contiguous:
         x._strides = [stride // array.itemsize for stride in array.strides]
         x._in_c_order = array.ndim < 2
     return x
+
+
+def as_counts_of(counts: Tensor, dtype: DType) -> Tensor:
+    """Times have no `literal`, as nothing may take their counts for numbers."""
+    if counts.literal is not None:
+        return from_elements([scalar(counts.literal, dtype)], ())
+    return Tensor(counts.value, dtype, counts.shape)
 
 
 def as_shared(value: Any, name: str) -> Tensor:
@@ -176,13 +191,14 @@ def _from_traced_list(items: Any, name: str, wanted: DType | None = None) -> Ten
         return whole
     given, shape = flattened(items, name)
     leaves = [as_tensor(item, name) for item in given]
-    integers = [] if innermost() else may_be_rounded(leaves)
+    has_times = any(is_time(leaf.dtype) for leaf in leaves)
+    integers = [] if innermost() or has_times else may_be_rounded(leaves)
     if integers and wanted is not None:
         leaves = [OPERATORS["asarray"](leaf, wanted) for leaf in leaves]
     for leaf in integers if wanted is None else ():
         if leaf.literal is None or float(leaf.literal) != leaf.literal:
             _require_float_holds(leaf, name)
-    if any(leaf.ndim for leaf in leaves):
+    if has_times or any(leaf.ndim for leaf in leaves):
         stacked: Tensor = OPERATORS["stack"](leaves).reshape(*shape, *leaves[0].shape)
         return stacked
     dtype = as_dtype(np.result_type(*{leaf.dtype for leaf in leaves}), f"the dtype of {name}")
@@ -234,6 +250,8 @@ def _from_ir(value: Any, name: str) -> Tensor:
 
 def to_ir(tensor: Tensor) -> ir.Value:
     """The value of an operator's result, with an attribute that tells the next one its sign."""
+    if is_time(tensor.dtype):
+        raise TypeError(f"an MLIR value cannot hold {tensor.dtype}; use times inside linfuse.jit")
     value = tensor.value
     if tensor.dtype.kind == "u" and (op := defining_op(value)):
         op.attributes[UNSIGNED] = ir.UnitAttr.get()

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from linfuse.dialect.ir.dtypes import is_time
 from linfuse.dialect.support import scope
 
 from .conversion import as_tensor, flattened, holds_traced, may_be_rounded
+from .sizes import is_whole_number
 from .tensor import Tensor
 
 _MAX_WHOLE = 2**53
@@ -30,7 +32,7 @@ def as_searched(value: Any, name: str) -> Tensor | Mixed:
     items, shape = flattened(value, name)
     numbers = [as_tensor(item, name) for item in items]
     integers = may_be_rounded(numbers)
-    if any(x.ndim for x in numbers) or not any(map(_is_large, integers)):
+    if any(x.ndim or is_time(x.dtype) for x in numbers) or not any(map(_is_large, integers)):
         return as_tensor(value, name)
     dtypes = list(dict.fromkeys(x.dtype for x in numbers))
     parts = [
@@ -49,7 +51,7 @@ def _has_large(items: Any) -> bool:
     return any(
         _has_large(item)
         if isinstance(item, list | tuple)
-        else isinstance(item, int | np.integer) and abs(int(item)) > _MAX_WHOLE
+        else is_whole_number(item) and abs(int(item)) > _MAX_WHOLE
         for item in items
     )
 

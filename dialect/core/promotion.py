@@ -9,8 +9,9 @@ import numpy as np
 
 from linfuse.dialect.builder import Expr, Extent, index, select
 from linfuse.dialect.ir.checks import RangeError, check
-from linfuse.dialect.ir.dtypes import FLOAT64, DType, as_dtype, is_float, is_integer
+from linfuse.dialect.ir.dtypes import FLOAT64, DType, as_dtype, is_float, is_integer, is_time
 from linfuse.dialect.ir.scalars import cast, scalar, sorts_before
+from linfuse.dialect.ir.times import common_dtype
 from linfuse.dialect.support import scope
 
 from . import sizes
@@ -91,6 +92,8 @@ def loop_dtypes(ufunc: np.ufunc, *operands: Tensor) -> list[DType]:
 
 def result_dtype(name: str, *operands: Tensor, weak: bool = True) -> DType:
     """Without `weak`, a Python number counts as an array, as where NumPy converts it first."""
+    if any(is_time(x.dtype) for x in operands):
+        return common_dtype(name, [x.dtype for x in operands])
     kinds = [_for_promotion(x) if weak else x.dtype for x in operands]
     samples = [kind if isinstance(kind, np.dtype) else kind() for kind in kinds]
     try:

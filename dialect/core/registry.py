@@ -8,17 +8,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-import numpy as np
 from mlir import ir
 
 from linfuse.dialect.ir.dtypes import is_float
 from linfuse.dialect.support import scope
 
-from . import elements, stand_ins
+from . import elements, stand_ins, timed
 from .compute import check_rank
 from .conversion import as_shared, as_tensor, to_ir
 from .mixed import as_searched
-from .sizes import Dim, Shape, Size
+from .sizes import Dim, Shape, Size, is_whole_number
 from .tensor import OPERATORS, Tensor
 
 Result = TypeVar("Result")
@@ -62,7 +61,7 @@ class Parameter:
     def is_array(self, value: Any) -> bool:
         """Whether `value` is passed as an array."""
         if self.kind is Kind.COUNTS:
-            return not isinstance(value, int | np.integer | Size)
+            return not (is_whole_number(value) or isinstance(value, Size))
         if self.annotation is Array and isinstance(value, list | tuple | range):
             raise TypeError(
                 f"{self.name} must be an array or a number, got a {type(value).__name__}; "
@@ -165,6 +164,8 @@ def operator(
     """
     name, signature = define.__name__, inspect.signature(define, eval_str=True)
     declared = parameters(signature)
+    # A user's operator is made of built-in ones, each of which takes times or refuses them.
+    is_built_in = str(define.__module__).startswith("linfuse.")
 
     def converted(key: str, value: Any) -> Any:
         """A definition may change its arguments in place, which its caller must not see."""
@@ -202,12 +203,13 @@ def operator(
             entered.enter_context(ir.Location.current or ir.Location.unknown())
             given.update({key: converted(key, value) for key, value in given.items()})
             _refuse_huge(given, name)
+            chosen = timed.definition(define, given) if is_built_in else define
             if elements.names_loops(given.get("axis")):
                 return elements.along_loops(
-                    name, given, lambda: define(*bound.args, **bound.kwargs)
+                    name, given, lambda: chosen(*bound.args, **bound.kwargs)
                 )
             in_c_order = all(x._in_c_order for x in _operands(given) if isinstance(x, Tensor))
-            result = define(*bound.args, **bound.kwargs)
+            result = chosen(*bound.args, **bound.kwargs)
             result = _each(functools.partial(finished, in_c_order), result)
             if name in _KEEP_SCALARS and not result.ndim:
                 result._is_scalar = given["x"]._is_scalar and not given["x"].weak

@@ -341,10 +341,15 @@ def may_become_static(size: Dim) -> bool:
     return any(factor.checked_against for factor in itertools.chain(*_terms(size)))
 
 
+def is_whole_number(value: Any) -> bool:
+    """NumPy's durations are a subclass of its integers."""
+    return isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
+
+
 def _as_dim(value: Any) -> Dim | None:
     if isinstance(value, Size):
         return value
-    return int(value) if isinstance(value, int | np.integer) else None
+    return int(value) if is_whole_number(value) else None
 
 
 def _numpy_dtype(*operands: Any) -> DType | None:

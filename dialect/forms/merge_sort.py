@@ -15,6 +15,7 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS
+from linfuse.dialect.ir.scalars import typed
 
 from . import windows
 from .sweeps import Position, State, sweep
@@ -36,10 +37,9 @@ def sorted_by(
     if any(sizes.identical(size, 0) for size in shape) or sizes.identical(shape[-1], 1):
         return [x.detached() for x in arrays]
     lengths, limit = extents(shape), None if needed is None else sizes.extent(needed)
-    is_unsigned = arrays[0].dtype.kind == "u"
 
     def is_before(a: Expr, b: Expr) -> Expr:
-        return precedes(Expr(a.value, is_unsigned), Expr(b.value, is_unsigned))
+        return precedes(*(typed(x.value, arrays[0].dtype) for x in (a, b)))
 
     def two_passes(level: Expr, carried: State) -> State:
         """There and back, so that two buffers do for all passes."""

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from linfuse.dialect.builder import Expr, Extent, int_type, select
 from linfuse.dialect.core import sizes
 from linfuse.dialect.core.compute import as_position, broadcast_at, check_rank, compute, element
@@ -59,7 +57,7 @@ def items_of(key: Any) -> list[Any]:
 def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    if isinstance(item, Size | int | np.integer) and not isinstance(item, bool):
+    if (isinstance(item, Size) or sizes.is_whole_number(item)) and not isinstance(item, bool):
         return Size(item.terms) if isinstance(item, Size) else int(item)
     allowed = "integers, slices, `...`, None, and arrays of integers or bools"
     try:

@@ -21,8 +21,9 @@ from linfuse.dialect.core.promotion import check_range, require_broadcasts, resu
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.scatters import scatter, total_dtype
-from linfuse.dialect.ir.dtypes import INT64, DType, element_type, is_float
+from linfuse.dialect.ir.dtypes import INT64, DType, element_type, is_float, is_time
 from linfuse.dialect.ir.scalars import cast, typed
+from linfuse.dialect.ir.times import refuse, require_alike
 
 from .in_place import has_no_elements, require_same_kind
 from .selection import Selection, is_mask, items_of
@@ -54,7 +55,8 @@ class Update:
 
     def set(self, values: Any) -> Tensor:
         """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
-        values = list_as(values, self._x.dtype, "values")
+        dtype = self._x.dtype
+        values = list_as(values, None if is_time(dtype) else dtype, "values")
         return _updated(self._x, self._key, as_tensor(values, "values"), None)
 
     def add(self, values: Any) -> Tensor:
@@ -98,6 +100,10 @@ class Flat:
 def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
+    if is_time(x.dtype) or is_time(values.dtype):
+        require_alike("an assignment", [x.dtype, values.dtype])
+        if ufunc:
+            refuse(f"{ufunc}.at does not take times or durations; use x[key] = x[key] + values")
     dtype = result_dtype(ufunc, x, values) if ufunc else x.dtype
     if ufunc:
         require_same_kind(ufunc, dtype, x)

@@ -3,6 +3,9 @@
 UNSIGNED = "linfuse.unsigned"
 """On a function's argument or result, or an operation's result: its integers are unsigned."""
 
+TIME = "linfuse.time"
+"""On a function's argument or result: the dtype of times whose counts its i64 are."""
+
 LAYOUT = "bufferization.buffer_layout"
 """Upstream's, on an argument that need not be in C order: which of its strides are 1."""
 

@@ -16,6 +16,9 @@ FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 NOWHERE = np.iinfo(INT64).max
 """Stands for no position, and loses to any in a minimum."""
 
+ZONE = "linfuse.zone"
+"""The key of a zone in a dtype's metadata."""
+
 _FLOATS = {
     "float16": ir.F16Type,
     "bfloat16": ir.BF16Type,
@@ -31,15 +34,28 @@ def named(name: str) -> DType:
     return np.dtype(name)
 
 
-def as_dtype(spec: Any, name: str) -> DType:
+def as_dtype(spec: Any, name: str, *, times: bool = False) -> DType:
     """The supported dtype, in native byte order, that the argument `name` asks for."""
     try:
-        found = spec is not None and (named(spec) if isinstance(spec, str) else np.dtype(spec)).name
+        found = None if spec is None else named(spec) if isinstance(spec, str) else np.dtype(spec)
     except (TypeError, ValueError, SyntaxError):
-        found = False
-    if not isinstance(found, str) or found not in _NAMES:
-        raise TypeError(f"{name} must be one of {', '.join(_NAMES)}; got {spec!r}")
-    return named(found)
+        found = None
+    if found is not None and found.name in _NAMES:
+        return named(found.name)
+    if found is not None and times and is_time(found) and np.datetime_data(found)[1]:
+        return found if zone_of(found) else named(found.name)
+    allowed = (*_NAMES, "datetime64", "timedelta64") if times else _NAMES
+    raise TypeError(f"{name} must be one of {', '.join(allowed)}; got {spec!r}")
+
+
+def is_time(dtype: DType) -> bool:
+    """Whether it is of times or of durations."""
+    return dtype.kind in "Mm"
+
+
+def zone_of(dtype: DType) -> Any:
+    """For instants, the `Zone` of runtime/inputs/times.py; else None. `==` does not look at it."""
+    return None if dtype.metadata is None else dtype.metadata.get(ZONE)
 
 
 def is_bfloat16(dtype: DType | None) -> bool:

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from linfuse.dialect.builder import Expr, constant, defining_op, int_type, select
 
 from . import dtypes
-from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, element_type, is_float
+from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, element_type, is_float, is_time
+from .times import Time, converted, require_alike
 
 
 def dtype_of(x: Expr) -> DType:
+    if isinstance(x, Time):
+        return x.dtype
     dtype = dtypes.dtype_of(x.type, x.unsigned)
     assert dtype is not None
     return dtype
@@ -23,11 +26,15 @@ def scalar(value: float, dtype: DType) -> Expr:
 
 
 def typed(value: ir.Value, dtype: DType) -> Expr:
-    return Expr(value, dtype.kind == "u")
+    return Time(value, dtype) if is_time(dtype) else Expr(value, dtype.kind == "u")
 
 
 def cast(x: Expr, dtype: DType) -> Expr:
-    """`x.astype(dtype)`."""
+    """`x.astype(dtype)`, but times and numbers never become each other."""
+    if isinstance(x, Time):
+        return converted(x, dtype)
+    if is_time(dtype):
+        require_alike("a conversion", [dtype_of(x), dtype])
     target = element_type(dtype)
     if x.type == target:
         result = x
@@ -79,6 +86,10 @@ def _common(a: DType, b: DType) -> DType | None:
 
 def sorts_before(a: Expr, b: Expr) -> Expr:
     """Whether `a < b` as numbers, whatever their dtypes, with NaN above all else."""
+    if isinstance(a, Time) or isinstance(b, Time):
+        require_alike("a comparison", [dtype_of(a), dtype_of(b)])
+    if isinstance(a, Time):
+        return a.sorts_before(b)
     common = _common(dtype_of(a), dtype_of(b))
     if common is not None and is_float(common):
         a, b = cast(a, common), cast(b, common)

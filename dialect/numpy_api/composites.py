@@ -15,7 +15,7 @@ from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import MAX_ROWS, Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, is_float, limits_of
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, is_float, is_time, limits_of
 from linfuse.dialect.ops import (
     arithmetic,
     comparisons,
@@ -24,6 +24,7 @@ from linfuse.dialect.ops import (
     gathering,
     joining,
     reshaping,
+    times,
 )
 from linfuse.dialect.ops.comparisons import where as choose
 from linfuse.dialect.ops.reductions import cumulative_prod, cumulative_sum
@@ -150,7 +151,9 @@ def diag(v: Tensor, k: int = 0) -> Any:
         return diagonal(v, k)
     k = arguments.integer(k, "k")
     by_column = joining.pad(v, (max(k, 0), max(-k, 0)))
-    return choose(creation.eye(by_column.shape[0], k=k, dtype=BOOL), by_column, v.dtype.type(0))
+    return choose(
+        creation.eye(by_column.shape[0], k=k, dtype=BOOL), by_column, creation.zeros((), v.dtype)
+    )
 
 
 @_numpy
@@ -350,6 +353,8 @@ def nanmean(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _nan_extremum(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if is_time(a.dtype):
+        return times.extremum(name, a, axis, keepdims, skips_nat=True)
     best = getattr(_without_nan(a, -np.inf if name == "max" else np.inf), name)(
         axis, keepdims=keepdims
     )

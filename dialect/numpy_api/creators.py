@@ -10,7 +10,7 @@ from typing import Any
 from linfuse.dialect.core import views
 from linfuse.dialect.core.conversion import as_shared, as_tensor, list_as
 from linfuse.dialect.core.tensor import Link, Tensor
-from linfuse.dialect.ir.dtypes import as_dtype
+from linfuse.dialect.ir.dtypes import as_dtype, zone_of
 from linfuse.dialect.ops import creation, reshaping
 
 
@@ -49,9 +49,9 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Tensor:
-    dtype = None if dtype is None else as_dtype(dtype, "dtype")
+    dtype = None if dtype is None else as_dtype(dtype, "dtype", times=True)
     x = (as_tensor if copy else as_shared)(list_as(object, dtype, "object"), "object")
-    is_same = dtype is None or dtype == x.dtype
+    is_same = dtype is None or (dtype == x.dtype and zone_of(dtype) == zone_of(x.dtype))
     if copy or not is_same or x._is_scalar:
         is_ordered = order == "C" or (order != "F" and x._in_c_order)
         x = _new(creation.asarray(x, dtype, copy=copy).detached(), "C" if is_ordered else "F")

@@ -115,7 +115,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
     elif method == "at" and name in (*COMBINERS, "subtract"):
         x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
         if name == "subtract":
-            values = x.dtype.type(0) - as_tensor(values, "values")
+            values = np.zeros((), x.dtype)[()] - as_tensor(values, "values")
         views.update(x, combined_at(x, key, values, "add" if name == "subtract" else name))
         return None
     elif method in ("__call__", "outer") and not more:

@@ -4,7 +4,8 @@ import importlib
 
 GROUPS = (
     "encoding repeating searching arithmetic elementary comparisons bits converting creation "
-    "reshaping joining gathering reductions statistics contractions sorting sets counting softmax"
+    "reshaping joining gathering reductions statistics contractions sorting sets counting softmax "
+    "times"
 ).split()
 """The modules, in the manual's order. Importing one registers its operators."""
 

@@ -1,6 +1,7 @@
 """Comparisons and logic."""
 
 from collections.abc import Callable
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.promotion import elementwise, map_elements, result_dtype
 from linfuse.dialect.core.registry import Scalar, operator
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, is_float, is_integer
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, is_float, is_integer, is_time
 from linfuse.dialect.ir.scalars import sorts_before
+from linfuse.dialect.ir.times import require_alike
 
 
 @operator
@@ -28,6 +30,9 @@ def where(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
 def _compare(
     ufunc: np.ufunc, relation: Callable[[Expr, Any], Expr], x1: Tensor, x2: Tensor
 ) -> Tensor:
+    if is_time(x1.dtype) or is_time(x2.dtype):
+        require_alike(ufunc.__name__, [x1.dtype, x2.dtype])
+        return map_elements(ufunc.__name__, relation, [x1, x2], [x1.dtype, x2.dtype])
     if is_float(x1.dtype) or is_float(x2.dtype):
         return elementwise(ufunc, relation, x1, x2)
 
@@ -48,37 +53,37 @@ def _compare(
 @operator
 def equal(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 == x2`."""
-    return _compare(np.equal, Expr.__eq__, x1, x2)
+    return _compare(np.equal, eq, x1, x2)
 
 
 @operator
 def not_equal(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 != x2`."""
-    return _compare(np.not_equal, Expr.__ne__, x1, x2)
+    return _compare(np.not_equal, ne, x1, x2)
 
 
 @operator
 def less(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 < x2`."""
-    return _compare(np.less, Expr.__lt__, x1, x2)
+    return _compare(np.less, lt, x1, x2)
 
 
 @operator
 def less_equal(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 <= x2`."""
-    return _compare(np.less_equal, Expr.__le__, x1, x2)
+    return _compare(np.less_equal, le, x1, x2)
 
 
 @operator
 def greater(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 > x2`."""
-    return _compare(np.greater, Expr.__gt__, x1, x2)
+    return _compare(np.greater, gt, x1, x2)
 
 
 @operator
 def greater_equal(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 >= x2`."""
-    return _compare(np.greater_equal, Expr.__ge__, x1, x2)
+    return _compare(np.greater_equal, ge, x1, x2)
 
 
 @operator

@@ -24,12 +24,13 @@ from linfuse.dialect.ir.dtypes import (
     as_dtype,
     is_float,
     is_integer,
+    is_time,
 )
 from linfuse.dialect.ir.scalars import cast, scalar
 
 
-def _dtype_or(dtype: Any, default: DType) -> DType:
-    return default if dtype is None else as_dtype(dtype, "dtype")
+def _dtype_or(dtype: Any, default: DType, *, times: bool = True) -> DType:
+    return default if dtype is None else as_dtype(dtype, "dtype", times=times)
 
 
 def _as_array(x: Tensor, dtype: Any, copy: bool | None) -> Tensor:
@@ -61,6 +62,9 @@ def full(shape: Shape, fill_value: Tensor, dtype: Any = None, *, device: Device 
     lengths, dtype = arguments.shape(shape), _dtype_or(dtype, fill_value.dtype)
     require_broadcasts(fill_value, lengths, "fill_value")
     check_range("full", fill_value, dtype)
+    if is_time(dtype):
+        fill_value = fill_value.astype(dtype)
+        dtype = fill_value.dtype
     return compute(lengths, lambda *i: cast(fill_value[broadcast_at(fill_value, i)], dtype))
 
 
@@ -119,7 +123,7 @@ def arange(
     given["step"] = step
     first, _, stride = numbers = [_number(value, name) for name, value in given.items()]
     is_whole = not any(is_float(x.dtype) for x in numbers)
-    dtype = _dtype_or(dtype, INT64 if is_whole else FLOAT64)
+    dtype = _dtype_or(dtype, INT64 if is_whole else FLOAT64, times=False)
     if dtype == BOOL:
         raise TypeError("dtype must be one of the integers or floats, got bool")
     check_range("arange", first, dtype)
@@ -205,7 +209,10 @@ def linspace(
     length, has_end = arguments.length(num, "num"), arguments.flag(endpoint, "endpoint")
     real = result_dtype("linspace", start, stop)
     real = real if is_float(real) else FLOAT64
-    dtype, intervals = _dtype_or(dtype, real), index(sizes.extent(length)) - int(has_end)
+    dtype, intervals = (
+        _dtype_or(dtype, real, times=False),
+        index(sizes.extent(length)) - int(has_end),
+    )
     first, last, parts = (
         cast(x, real) for x in (element(start), element(stop), intervals.maximum(1))
     )
@@ -235,7 +242,7 @@ def eye(
     """A matrix with ones on the diagonal that lies `k` above the main one."""
     rows, offset = arguments.length(n_rows, "n_rows"), _diagonal(k)
     columns = rows if n_cols is None else arguments.length(n_cols, "n_cols")
-    dtype = _dtype_or(dtype, FLOAT64)
+    dtype = _dtype_or(dtype, FLOAT64, times=False)
     return compute([rows, columns], lambda i, j: cast(j == i + offset, dtype))
 
 

@@ -3,6 +3,7 @@
 Each is a count of the boundaries that lie below a value.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from linfuse.dialect.core.promotion import agree
 from linfuse.dialect.core.registry import Array, Searched, operator
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.forms.windows import uninitialized
 from linfuse.dialect.ir.attributes import AUXILIARY, FIRST, MAX_SIZE, SORTED
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import INT32, INT64, NOWHERE, UINT64, DType
+from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64, NOWHERE, UINT64, DType, is_time
 from linfuse.dialect.ir.scalars import cast, sorts_before
+from linfuse.dialect.ir.times import is_same_unit, require_alike, threshold
 
 SIZE_CLASSES = (7, 15, 31, 63, 127, 255, 511, 1023, 1 << 30)
 """A traced search is compiled for the first of these that bounds its boundaries. Each of the
@@ -111,6 +114,12 @@ def _comparable(sequence: Tensor | Mixed, values: Tensor | Mixed) -> tuple[Tenso
 
     A number's rank is how many boundaries lie below it plus how many do not lie above it.
     """
+    dtypes = [(x.parts[0] if isinstance(x, Mixed) else x).dtype for x in (sequence, values)]
+    if any(map(is_time, dtypes)):
+        if isinstance(sequence, Tensor) and _is_empty_list(sequence):
+            sequence = uninitialized(sequence.shape, dtypes[1])
+        else:
+            require_alike("a search", dtypes)
     if not isinstance(sequence, Mixed) and not isinstance(values, Mixed):
         return sequence, values
     parts = sequence.parts if isinstance(sequence, Mixed) else [sequence]
@@ -126,8 +135,41 @@ def _comparable(sequence: Tensor | Mixed, values: Tensor | Mixed) -> tuple[Tenso
     return ranks(sequence), ranks(values)
 
 
+def _is_empty_list(x: Tensor) -> bool:
+    """NumPy reads one as float64."""
+    return x.dtype == FLOAT64 and sizes.hint(x.size) == 0 and bool(x.size == 0)
+
+
+def _count_times_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
+    """A search among int64, for which only the boundaries go to another unit."""
+
+    def of_boundaries(function: Callable[[Any], Expr]) -> Tensor:
+        return compute(sequence.shape, lambda *i: function(sequence[i]), **{AUXILIARY: True})
+
+    keys = compute(values.shape, lambda *i: values[i].key)
+    if is_same_unit(sequence.dtype, values.dtype):
+        return _count_below(of_boundaries(lambda x: x.key), keys, or_equal, dtype)
+    starts = of_boundaries(lambda x: threshold(x, values.dtype, or_equal))
+    count = _count_below(starts, keys, True, dtype)
+    if or_equal:
+        return count
+    # A boundary that is NaT lies below nothing, but has the threshold that NaT reaches.
+    *rows, length = sequence.shape
+    known = reduce(
+        rows,
+        [length],
+        lambda *i: cast(~sequence[i].is_nan(), dtype),
+        Expr.__add__,
+        0,
+        **{AUXILIARY: True},
+    )
+    return compute(count.shape, lambda *i: count[i].minimum(known[i[: len(rows)]]))
+
+
 def _count_below(sequence: Tensor, values: Tensor, or_equal: bool, dtype: DType) -> Tensor:
     """States the search as a count. The attributes let a pass find it with fewer comparisons."""
+    if is_time(values.dtype):
+        return _count_times_below(sequence, values, or_equal, dtype)
 
     def is_below(*i: Expr) -> Expr:
         boundary, value = sequence[(*i[: sequence.ndim - 1], i[-1])], values[i[:-1]]

@@ -99,7 +99,9 @@ class Specialization:
         pairs = [pair for pair in traced.state.compared if numbers.keys() >= set(pair)]
         self._compared = [[numbers[name] for name in pair] for pair in pairs]
         """The numbers among the inputs that it tests against each other by `is`."""
-        self.needs_python = bool(self._merged or self._edits or subjects or pairs)
+        self.needs_python = bool(
+            self._merged or self._edits or subjects or pairs or self._returns.zones
+        )
         self.is_retired = False
 
     def retire(self, reason: str) -> None:

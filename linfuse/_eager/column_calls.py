@@ -9,6 +9,7 @@ from linfuse._tracing.labelled import column_names, is_categorical
 from linfuse._tracing.tracer import current_tracer
 from linfuse.dialect.core.conversion import holds_traced
 from linfuse.runtime.inputs.arrays import Array, as_array, with_plain_rows
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.exactness import (
     MAX_WHOLE,
     RoundingError,
@@ -77,6 +78,8 @@ def one_hot_indices(value: Any) -> Any:
         return value
     refuse_decimals(columns, "indices")
     blocks = columns.blocks
+    if any(is_time(block.values.dtype) for block in blocks):
+        return value  # The operator refuses it.
     if len(blocks) == 1 and blocks[0].missing is None:
         return blocks[0].values.reshape(columns.shape)
     is_whole = all(block.values.dtype.kind in "biu" for block in blocks)

@@ -10,7 +10,7 @@ import numpy as np
 from linfuse._support.settings import target_named
 from linfuse.dialect.core.arguments import flag
 from linfuse.dialect.core.conversion import holds_traced, list_as
-from linfuse.dialect.ir.dtypes import DType, as_dtype
+from linfuse.dialect.ir.dtypes import DType, as_dtype, zone_of
 from linfuse.dialect.support import scope
 from linfuse.runtime.inputs.arrays import as_array, read_for
 from linfuse.runtime.inputs.tensors import has_negative_bit, needs_gradients
@@ -38,7 +38,7 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
         x, dtype, copy = given[first], given.get("dtype"), given.get("copy")
         is_python = isinstance(x, list | tuple | range) or type(x) in (bool, int, float)
         if dtype is not None and (name == "asarray" or not is_python):  # `astype` wraps ints.
-            given[first] = _read(x, as_dtype(dtype, "dtype"), first)
+            given[first] = _read(x, as_dtype(dtype, "dtype", times=True), first)
         if always_copies or holds_traced(x):
             return function(given.pop(first), **given, out=out)
         if scope.current() is not None or (copy is not None and flag(copy, "copy")):
@@ -49,8 +49,13 @@ def heeding_copy(function: Callable[..., Any], signature: inspect.Signature) -> 
             is_same = not is_python and (
                 array is x or not isinstance(x, np.ndarray) or array.base is x
             )
-            is_right = dtype is None or array.dtype == as_dtype(dtype, "dtype")
-            if is_same and is_right and str(given.get("device")) in ("None", "cpu"):
+            is_right = dtype is None or array.dtype == as_dtype(dtype, "dtype", times=True)
+            if (
+                is_same
+                and is_right
+                and not zone_of(array.dtype)
+                and str(given.get("device")) in ("None", "cpu")
+            ):
                 return array
         if copy is not None and name != "astype":
             raise ValueError(f"copy must not be False, as {name} has to make a new array here")

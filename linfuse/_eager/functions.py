@@ -18,6 +18,7 @@ from linfuse.dialect import ops
 from linfuse.dialect.core.arguments import is_sequence, several
 from linfuse.dialect.core.conversion import holds_traced
 from linfuse.dialect.core.registry import Kind, Parameter
+from linfuse.dialect.core.sizes import is_whole_number
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ops.searching import searchsorted
 from linfuse.dialect.support import scope
@@ -37,7 +38,7 @@ _SYMBOLIC = range(MAX_STATIC_SIZE + 1, 1 << 62)
 
 
 def _is_symbolic(size: Any) -> bool:
-    return isinstance(size, int | np.integer) and int(size) in _SYMBOLIC
+    return is_whole_number(size) and int(size) in _SYMBOLIC
 
 
 def _carrier(size: int) -> Array:

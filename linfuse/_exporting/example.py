@@ -17,6 +17,7 @@ from linfuse._tracing.labelled import (
 from linfuse._tracing.tracer import Traced, Tracer, current_tracer, follow, is_weak, trace
 from linfuse.dialect.core.sizes import hint
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.dtypes import DType, is_time
 from linfuse.dialect.support.guards import Guard, Role
 from linfuse.runtime.gpu.importing import as_any_array
 
@@ -59,6 +60,14 @@ def _tracer() -> Tracer:
     return tracer
 
 
+def _refuse_times(dtype: DType, name: str) -> None:
+    if is_time(dtype):
+        raise TypeError(
+            f"an exported function cannot take or return times or durations, but {name} is "
+            f"{dtype}; pass and return their counts as int64, and use astype inside the function"
+        )
+
+
 class Example:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Argument]) -> None:
         self._function, self.arguments = function, arguments
@@ -89,6 +98,7 @@ class Example:
                     raise TypeError(
                         f"{error}{NOT_AN_ARRAY * (not hasattr(leaf, 'shape'))}"
                     ) from None
+                _refuse_times(array.dtype, name)
                 self.leaves.append(leaf)
                 own.append(Input(name, array.dtype, array.ndim, is_weak(leaf), names_of(leaf)))
                 self.shapes.append(tuple(array.shape))
@@ -171,6 +181,8 @@ class Example:
             return result
 
         traced = trace(apply_and_note, self.leaves, arrays)
+        for dtype in traced.dtypes:
+            _refuse_times(dtype, "a result")
         self.sentinels |= traced.state.sentinels
         self.compared.update(*traced.state.compared)
         if self._dicts - self.ordered:

@@ -19,7 +19,7 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import verbatim
 from linfuse.dialect.ir.dtypes import is_float, named
 from linfuse.dialect.support import scope
-from linfuse.runtime.inputs.arrays import Array, as_array
+from linfuse.runtime.inputs.arrays import Array, as_numbers
 
 from .files import locate
 from .interpreter import Interpreter, check_support
@@ -46,7 +46,7 @@ def _from_python(given: Any, variable: Variable) -> Any:
     is_python = isinstance(given, int | float | list | tuple) and not isinstance(given, np.generic)
     if not is_python or holds_traced(given):
         return given
-    array = as_array(given, _label(variable))
+    array = as_numbers(given, _label(variable))
     cast = converted(array, named(variable.type.dtype))
     return cast if is_float(cast.dtype) or np.array_equal(cast, array) else array
 

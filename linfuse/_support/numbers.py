@@ -11,6 +11,7 @@ from linfuse.dialect.core.items import MAX_NUMBERS, Item
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check
 from linfuse.runtime.inputs.dtypes import DTYPES
+from linfuse.runtime.inputs.times import PYTHON_TIMES
 
 MAX_APART = 64
 """Numbers in a list that are each an argument of their own. Each takes some milliseconds to
@@ -78,7 +79,7 @@ def require_none_of(sought: list[Any], array: Tensor, name: str) -> None:
 
 def require_few(leaves: list[Any], names: Iterator[str]) -> None:
     """Compiling for each of so many numbers would take minutes."""
-    numbers = [isinstance(leaf, int | float | np.generic) for leaf in leaves]
+    numbers = [isinstance(leaf, (int, float, np.generic, *PYTHON_TIMES)) for leaf in leaves]
     if sum(numbers) > MAX_NUMBERS:
         last = list(itertools.compress(names, numbers))[-1]
         raise ValueError(

@@ -1,6 +1,7 @@
 """Tuples, lists and dicts as containers of arrays, and as parts of a cache's key."""
 
 import dataclasses
+import datetime
 import enum
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,10 @@ def static_key(value: Any, depth: int = 0) -> tuple[Any, ...]:
         return type(value), frozenset([static_key(item, deeper(depth)) for item in value])
     if isinstance(value, float | complex | np.floating):
         return type(value), repr(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return type(value), value.dtype, value.tobytes()
+    if isinstance(value, datetime.date | datetime.timedelta):  # Equal ones differ in zone or unit.
+        return type(value), repr(value), getattr(value, "unit", None)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.dtype, value.shape, value.tobytes()
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and _hashes_fields(value):

@@ -8,6 +8,7 @@ import numpy as np
 
 from linfuse._support.trees import Structure, leaf_count, leaves_like, unflatten
 from linfuse.dialect.support.lazy import cached_property
+from linfuse.runtime.inputs.times import Zone, as_column
 from linfuse.runtime.outputs import Outputs, as_target
 from linfuse.runtime.signature import ArraySpec
 
@@ -17,6 +18,8 @@ class Returns:
     structure: Structure
     arguments: dict[int, int] = field(default_factory=dict)
     """An updated argument is returned itself. This has its number, by its leaf's place."""
+    zones: dict[int, Zone] = field(default_factory=dict)
+    """Of the code's results that are zoned times, and become columns again."""
 
     @cached_property
     def count(self) -> int:
@@ -44,6 +47,8 @@ class Returns:
         """Those of the arrays in `out=` that the code writes."""
         if out is None:
             return None
+        if self.zones:
+            raise TypeError("out= cannot take times that have a zone, which an array would lose")
         given = leaves_like(self.structure, out, "out")
         for place, number in self.arguments.items():
             spec = ArraySpec(arrays[number].dtype, (), None)
@@ -58,4 +63,9 @@ class Returns:
             for place, argument in zip(self.arguments, arguments, strict=True):
                 np.copyto(as_target(given[place], "out"), np.asarray(as_target(argument, "out")))
             arguments = [given[place] for place in self.arguments]
+        if self.zones:
+            zones = map(self.zones.get, range(len(results)))
+            results = [
+                as_column(x, zone) if zone else x for x, zone in zip(results, zones, strict=True)
+            ]
         return self._filled(results, arguments)

@@ -24,8 +24,8 @@ from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Sample, Tensor
 from linfuse.dialect.ir import checks, shaped
-from linfuse.dialect.ir.attributes import LAYOUT, UNSIGNED, UPDATES
-from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type
+from linfuse.dialect.ir.attributes import LAYOUT, TIME, UNSIGNED, UPDATES
+from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type, is_time, zone_of
 from linfuse.dialect.ir.generic_builder import outside_any
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import callers, scope
@@ -33,6 +33,7 @@ from linfuse.dialect.support.guards import Guard, Role
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
+from linfuse.runtime.inputs.times import PYTHON_TIMES
 from linfuse.runtime.updates import memory_of, place_of
 
 from . import labelled
@@ -74,6 +75,8 @@ class Traced:
     sites: list[str]
     """The user's lines that have checks. The IR has only their positions in this list, so cached
     code stays valid when lines move."""
+    dtypes: list[DType]
+    """Of the code's results."""
     returns: Returns
     """How the code's results are put into the tuples, lists and dicts that the function returns."""
     edits: list[Edit]
@@ -150,13 +153,13 @@ class Tracer:
     def static_argument(self, dtype: DType, shape: Sequence[int]) -> Tensor:
         """An argument of the given sizes, of which -1 is one that is not known."""
         value = self._add_argument(dtype, [DYNAMIC if size < 0 else size for size in shape])
-        self._attributes.append(_sign_of(dtype))
+        self._attributes.append(_attributes_for(dtype))
         self._inputs.append(Tensor(value, dtype, as_tensor(value, "argument").shape))
         return self._inputs[-1]
 
     def argument(self, array: Array, given: Any, is_outside: bool = False) -> Tensor:
         """An input with the dtype, rank, layout and sizes of 1 of `array`, made from `given`."""
-        number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype")
+        number, dtype = len(self._inputs), as_dtype(array.dtype, "dtype", times=True)
         value = self._add_argument(dtype, [1 if size == 1 else DYNAMIC for size in array.shape])
         with ir.InsertionPoint.at_block_begin(self.block):
             shape = [
@@ -172,10 +175,10 @@ class Tracer:
                 for axis, size in enumerate(array.shape)
             ]
         x = Tensor(value, dtype, shape, weak=is_weak(given))
-        x._is_scalar = x.weak or isinstance(given, np.generic)
+        x._is_scalar = x.weak or isinstance(given, (np.generic, *PYTHON_TIMES))
         if x.weak:
             x.sample = Sample(given, ("number", number))
-        self._attributes.append(_sign_of(dtype))
+        self._attributes.append(_attributes_for(dtype))
         if (unit := unit_strides(array)) is not None:
             self._attributes[-1][LAYOUT] = ir.StridedLayoutAttr.get(
                 0, [one or DYNAMIC for one in unit]
@@ -268,7 +271,7 @@ class Tracer:
                 if numbers := [k for k, x in enumerate(self._inputs) if x is own]:
                     return lambda call: call.inputs[numbers[0]]
             if id(value) not in added:
-                extra.append(x := _as_result(value, name))
+                extra.append(x := _as_result(value, name, may_be_zoned=False))
                 is_array = isinstance(value, StandIn) and not x._is_scalar
                 kind = np.ndarray if is_array else x._python_type()
                 added[id(value)] = as_result(len(extra) - 1, kind)
@@ -300,7 +303,12 @@ class Tracer:
             self._merged,
             [k for k, x in enumerate(self._inputs) if x.weak],
             list(self._sites),
-            Returns(structure, same),
+            [x.dtype for x in results],
+            Returns(
+                structure,
+                same,
+                {k: zone_of(x.dtype) for k, x in enumerate(results) if zone_of(x.dtype)},
+            ),
             edits,
             edited_result,
         )
@@ -310,7 +318,7 @@ class Tracer:
         values = create("func.return", [x.value for x, _ in results]).operands
         for array, value in self._captured:  # Inputs may have been added after it.
             value.replace_all_uses_with(self.block.add_argument(value.type, ir.Location.current))
-            self._attributes.append(_sign_of(array.dtype))
+            self._attributes.append(_attributes_for(array.dtype))
         for number in [ir.BlockArgument(value).arg_number for _, value in self._captured][::-1]:
             self.block.erase_argument(number)
         signature = ir.FunctionType.get(
@@ -319,24 +327,34 @@ class Tracer:
         self._function.attributes["function_type"] = attribute(signature)
         self._function.attributes["arg_attrs"] = attribute(self._attributes)
         self._function.attributes["res_attrs"] = attribute(
-            [_sign_of(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
+            [_attributes_for(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
         )
 
 
-def _as_result(leaf: Any, name: str) -> Tensor:
+def _as_result(leaf: Any, name: str, may_be_zoned: bool = True) -> Tensor:
     try:
-        return as_tensor(leaf, name)
+        x = as_tensor(leaf, name)
     except TypeError as error:
         if not hasattr(leaf, "shape"):
             error.args = (f"{error}. {ONLY_ARRAYS}",)
         raise
+    if (zone := zone_of(x.dtype)) and not (may_be_zoned and zone.has_columns and x.ndim < 2):
+        raise TypeError(
+            f"{name} has times in the zone {zone.name}, which an array would lose. Only a column "
+            "of pandas, Polars or Arrow is returned with its zone; return a difference of times, "
+            "or the counts in UTC, by astype('int64')"
+        )
+    return x
 
 
 def _memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def _sign_of(dtype: DType) -> dict[str, Any]:
+def _attributes_for(dtype: DType) -> dict[str, Any]:
+    """What MLIR's type does not say of a dtype."""
+    if is_time(dtype):
+        return {TIME: dtype.name}
     return {UNSIGNED: True} if dtype.kind == "u" else {}
 
 

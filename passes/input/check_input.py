@@ -36,6 +36,7 @@ from linfuse.dialect.ir.attributes import (
     SITE,
     SORTED,
     START,
+    TIME,
     UNSIGNED,
     UPDATES,
     WRITTEN,
@@ -79,6 +80,7 @@ _FORALL = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "math.sincos")
 _FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
+_TIME = re.compile(r"(datetime|timedelta)64(\[([1-9]\d{0,9})?([YMWDhm]|[munpfa]?s)\])?")
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-z0-9_]*")
 """An entry may keep such a name. Another could be one that a later pass, or LLVM, has a use for."""
@@ -112,6 +114,7 @@ def check_input(module: ir.Operation) -> None:
     if not _PLAIN_NAME.fullmatch(symbol_name(entry)):
         entry.attributes["sym_name"] = attribute("main")
     _check_layouts(entry)
+    _check_times(entry)
     _flag_unsigned_results(entry)
     _check_updates(entry)
     _box_scalars(entry)
@@ -250,6 +253,18 @@ def _check_layouts(entry: ir.Operation) -> None:
         ):
             rule = "must be strided<[...]>, with a stride of 1 or ? for each axis"
             raise InvalidIR(f"{LAYOUT} {rule}, got {layout}", entry.location)
+
+
+def _check_times(entry: ir.Operation) -> None:
+    block = body_of(entry)
+    for key, values in (("arg_attrs", block.arguments), ("res_attrs", terminator(block).operands)):
+        for value, own in zip(values, value_attributes(entry, key, len(values)), strict=True):
+            if TIME not in own:
+                continue
+            is_named = isinstance(own[TIME], ir.StringAttr) and _TIME.fullmatch(own[TIME].value)
+            if not is_named or element_of(value.type) != int_type(64):
+                rule = 'must be on i64, and name a dtype such as "datetime64[s]"'
+                raise InvalidIR(f"{TIME} {rule}, got {own[TIME]} on {value.type}", entry.location)
 
 
 def _check_updates(entry: ir.Operation) -> None:

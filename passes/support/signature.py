@@ -5,7 +5,7 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import defining_op
-from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SITE, UNSIGNED, WRITTEN
+from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SITE, TIME, UNSIGNED, WRITTEN
 from linfuse.dialect.ir.dtypes import DType, dtype_of
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, terminator, value_attributes
@@ -56,7 +56,7 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
                 entry.location,
             )
         spec: dict[str, Any] = {
-            "dtype": _dtype(type, UNSIGNED in own).name,
+            "dtype": own[TIME].value if TIME in own else _dtype(type, UNSIGNED in own).name,
             "shape": [max(size, -1) for size in type.shape],
         }
         if isinstance(type.layout, ir.StridedLayoutAttr):

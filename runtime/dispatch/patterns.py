@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from linfuse.runtime.inputs.arrays import Array, unit_strides
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.dtypes import DTYPES
 from linfuse.runtime.layouts import AXIS, NODE, WANTED, Node
 
@@ -210,9 +211,12 @@ class Pattern:
         dtype = array.dtype
         if not dtype.isnative or array.flags.num & mask != flags:
             raise UnmatchableError  # Python passes a copy.
+        if is_time(dtype) and dtype.metadata is not None:
+            raise UnmatchableError
         self._words += WANTED.words(
             dtype_class=self.address(type(dtype)),
             byte_order=ord(dtype.byteorder),
+            time=self.address(dtype) if is_time(dtype) else 0,
             mask=mask,
             flags=flags,
             rank=array.ndim,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from linfuse.runtime.inputs.arrays import Array, as_array, span_of
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.dlpack import CUDA, CUDA_MANAGED, capsule_of, describe
 from linfuse.runtime.inputs.dtypes import DTYPES
 from linfuse.runtime.inputs.tensors import exportable, is_mutable, may_write
@@ -62,7 +63,7 @@ def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
 
 def _by_interface(value: Any, interface: dict[str, Any], is_original: bool) -> DeviceArray:
     dtype, (address, is_read_only) = np.dtype(interface["typestr"]), interface["data"]
-    if dtype.name not in DTYPES or not dtype.isnative:
+    if not (dtype.name in DTYPES or is_time(dtype)) or not dtype.isnative:
         raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {dtype.str}")
     if interface.get("mask") is not None:
         raise TypeError("it has a mask, which would be lost")

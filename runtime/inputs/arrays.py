@@ -9,6 +9,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from . import times
+from .attoseconds import is_time
 from .dlpack import CPU, PINNED
 from .dtypes import DTYPES, SUPPORTED, dtype_named
 from .exactness import columns_as, exact_list, joined_columns, refuse_null_bools
@@ -41,17 +43,25 @@ class RangeError(OverflowError, ValueError):
     """A Python int that its dtype cannot hold: an OverflowError in NumPy, and a bad argument."""
 
 
+def as_numbers(value: Any, name: str) -> Array:
+    """As `as_array`, for a caller that would take the counts of times for numbers."""
+    if is_time((array := as_array(value, name)).dtype):
+        raise TypeError(f"{name} must hold numbers, got {array.dtype}")
+    return array
+
+
 def as_array(value: Any, name: str) -> Array:
     """An aligned array of a supported dtype, in native byte order and with any strides."""
     array = value if type(value) is np.ndarray else _convert(value, name)
     if array.dtype in SUPPORTED and array.flags.aligned:
         return array
-    if array.dtype.kind in "Mm":
+    if is_time(array.dtype) and np.datetime_data(array.dtype)[1]:
         return np.require(array, array.dtype.newbyteorder("="), "A")
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
         raise TypeError(
-            f"{name} must hold numbers of one of the dtypes {', '.join(DTYPES)}; got {got}"
+            f"{name} must hold numbers of one of the dtypes {', '.join(DTYPES)}, or "
+            f"times or durations; got {got}"
         )
     dtype = dtype_named(array.dtype.name)
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype, order="C")
@@ -60,6 +70,8 @@ def as_array(value: Any, name: str) -> Array:
 def read_for(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     """A list, a number or a table that is asked to become `dtype`, as an array. By way of its own
     dtype, large integers would lose digits or be refused. Anything else stays as it is."""
+    if is_time(dtype):
+        return _read_as_times(value, dtype, name)
     if not isinstance(value, (*_LISTS, range)) and type(value) not in (bool, int, float):
         array = _from_table(value, name, dtype)
         return value if array is None else array
@@ -75,6 +87,17 @@ def read_for(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
     return value
+
+
+def _read_as_times(value: Any, dtype: np.dtype[Any], name: str) -> Any:
+    """NumPy parses a list of text, in the unit that the text has. The caller's cast is checked."""
+    try:
+        is_text = isinstance(value, (*_LISTS, str)) and np.asarray(value).dtype.kind == "U"
+        if isinstance(value, _LISTS) and not len(value):
+            return np.empty(0, dtype)
+        return np.asarray(value, dtype.char) if is_text else value
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
 
 
 def _are_numbers(objects: Array) -> bool:
@@ -104,6 +127,8 @@ def _convert(value: Any, name: str) -> Array:
     if isinstance(value, np.ndarray):
         refuse_masked(value, name)
         return np.asarray(value)
+    if isinstance(value, times.PYTHON_TIMES):
+        return times.from_scalar(value, name)
     if isinstance(value, _LISTS):
         return _from_list(value, name)
     if (array := _from_table(value, name)) is not None:
@@ -123,9 +148,10 @@ def _from_table(value: Any, name: str, dtype: np.dtype[Any] | None = None) -> Ar
     table, shape = as_rows(value)
     if (columns := read_columns(table, name)) is None:
         return None
-    if dtype is None:
-        refuse_null_bools(columns, name)
-    array = joined_columns(columns, name) if dtype is None else columns_as(columns, dtype, name)
+    if (array := times.from_columns(columns, table, name)) is None:
+        if dtype is None:
+            refuse_null_bools(columns, name)
+        array = joined_columns(columns, name) if dtype is None else columns_as(columns, dtype, name)
     return array if shape is None else array.reshape(shape)
 
 
@@ -133,6 +159,8 @@ def _from_list(items: Any, name: str) -> Array:
     if not _are_plain(kinds := _kinds_in(items)):
         items = with_plain_rows(items, name)
     array = _from_other(items, name)
+    if array.dtype.kind in "MmO" and (found := times.from_items(items, name)) is not None:
+        return found
     return array if kinds == {float} else exact_list(items, array, name)
 
 
@@ -203,7 +231,7 @@ def layout_key(array: Strided) -> Hashable:
     """All that traced code takes for granted of an array, apart from its guards."""
     shape = array.shape
     ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
-    return array.dtype, ones, unit_strides(array)
+    return array.dtype, ones, unit_strides(array), times.zone_of(array.dtype)
 
 
 def unit_strides(array: Strided) -> tuple[bool, ...] | None:

@@ -13,7 +13,9 @@ SUPPORTED = set(map(np.dtype, DTYPES[:-1]))
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    """For one of DTYPES. ml_dtypes is loaded only here, as that takes half a second."""
+    """For times, or one of DTYPES. ml_dtypes is loaded only here, as that takes half a second."""
+    if name.startswith(("datetime64", "timedelta64")):
+        return np.dtype(name)
     if name not in DTYPES:
         raise KeyError(name)
     kind = importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name

@@ -11,6 +11,7 @@ import numpy as np
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.runtime.inputs.columns import RowsByName
 from linfuse.runtime.inputs.frames import frame_names, has_categories
+from linfuse.runtime.inputs.times import PYTHON_TIMES
 from linfuse.runtime.updates import is_immutable
 
 from .base import Labelled
@@ -20,6 +21,7 @@ from .matrices import Matrix
 from .subclasses import Subclass, overrides_arrays
 from .tables import Axis, Rules, Table
 from .tensors import TorchTensor
+from .times import Moment
 
 _LIBRARIES = ("pandas", "polars", "torch", "xarray")
 _IMMUTABLE = object()
@@ -91,6 +93,8 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
     def described(number: int, leaf: Any) -> Any:
         if (kind := type(leaf)) in (np.ndarray, int, float) or issubclass(kind, np.generic):
             return None
+        if issubclass(kind, PYTHON_TIMES):
+            return kind, None, ()
         if not is_labelled(kind):
             schema = Schema(frame_names(leaf), has_categories(leaf))
             return (kind, schema, ()) if any(schema) else _IMMUTABLE if is_immutable(leaf) else None
@@ -123,6 +127,8 @@ def labelled(x: Tensor, labels: Any) -> Tensor | Labelled:
     if isinstance(rules, Schema):
         return (NamedRows if issubclass(kind, RowsByName) else Foreign)(x, kind, rules)
     if rules is None:
+        if issubclass(kind, PYTHON_TIMES):
+            return Moment(x, kind)
         if not issubclass(kind, np.ndarray):
             return TorchTensor(x, kind)
         return (Subclass if overrides_arrays(kind) else Matrix)(x, kind)

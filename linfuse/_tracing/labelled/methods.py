@@ -8,7 +8,7 @@ from linfuse.dialect.core.compute import element
 from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float, is_time
 
 from .base import as_numpy
 
@@ -19,7 +19,7 @@ def require(holds: Tensor, message: str) -> None:
 
 def as_python_number(x: Tensor) -> Tensor:
     """These libraries take one of NumPy's scalars as Python's, which adapts to the column."""
-    if x.ndim or x.weak:
+    if x.ndim or x.weak or is_time(x.dtype):
         return x
     wide = x.astype(
         FLOAT64 if is_float(x.dtype) else x.dtype if x.dtype in (BOOL, UINT64) else INT64

@@ -13,13 +13,14 @@ import numpy as np
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.ir.dtypes import BOOL, INT64, UINT64, is_float
+from linfuse.dialect.ir.dtypes import BOOL, INT64, UINT64, is_float, is_time, zone_of
 from linfuse.dialect.support import scope
 from linfuse.runtime.inputs.frames import has_categories
 
 from .base import Labelled, as_numpy, plain
 from .columns import Dtypes, by_column, exact_integers, integer_range
 from .methods import as_python_number, reduced, require, running, within
+from .times import Moment, TimeRules, in_utc
 
 _ARITHMETIC = "add sub subtract mul multiply truediv divide neg negative pos abs absolute".split()
 _ALL_ARITHMETIC = [*_ARITHMETIC, *"pow power floordiv floor_divide mod remainder".split()]
@@ -71,7 +72,8 @@ class Rules(NamedTuple):
         converted = "objects" * any("object" in name for name in names)
         if "pandas" not in packages:
             return Rules("polars", True, converted=converted, integers=integer_range(names))
-        has_nulls = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+        zoned = sys.modules["pandas"].DatetimeTZDtype  # Its missing value is NaT.
+        has_nulls = not all(isinstance(dtype, np.dtype | zoned) for dtype in dtypes)
         if len({"bool" in name for name in names}) > 1:
             converted = "bools beside numbers"
         return Rules(
@@ -139,11 +141,25 @@ class Table(Labelled):
         columns = self._axes[1] if len(self._axes) == 2 else None
         return super()._has(name) or repr(name) in ((columns and columns.labels) or ())
 
-    def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
+    def _require_plain(self, what: str) -> None:
         if self._rules.is_categorical:
             self._refuse(f"{what} on categories")
         if self._rules.converted:
             self._refuse(f"{what} on {self._rules.converted}")
+
+    def _on_times(self, what: str, *others: Any) -> TimeRules:
+        """The few uses of times that are known to mean what they do in the table's library."""
+        tables = [x for x in (self, *others) if isinstance(x, Table)]
+        for x in tables:
+            x._require_plain(what)
+        if self._rules.library == "xarray":
+            self._refuse(f"{what} on times")
+        return TimeRules(self, not any(x._rules.has_nulls for x in tables))
+
+    def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
+        self._require_plain(what)
+        if is_time(self._tensor.dtype):
+            self._refuse(f"{what} on times")
         message = (
             f"{what} of a {self._kind.__name__} treats missing values in a way that jit does not; "
             "fill or drop them before the call"
@@ -154,7 +170,9 @@ class Table(Labelled):
 
     def _aligned(self, operands: list[Any]) -> Table:
         """The operand with the most axes, whose labels the others must have."""
-        tables: list[Any] = [x for x in operands if isinstance(x, Labelled)]
+        tables: list[Any] = [
+            x for x in operands if isinstance(x, Labelled) and not isinstance(x, Moment)
+        ]
         if not all(
             isinstance(x, Table) and x._rules.library == self._rules.library for x in tables
         ):
@@ -176,6 +194,11 @@ class Table(Labelled):
         if name == "matmul":
             return self._product(*operands)
         widest, tensors = self._aligned(operands), [as_tensor(x, "an operand") for x in operands]
+        if any(is_time(x.dtype) for x in tensors):
+            result = self._on_times(name, *operands).elementwise(name, function, operands)
+            if result.ndim != len(widest._axes):
+                self._refuse(f"{name} with a result of another rank")
+            return widest._as_floats()._like(result)
         is_operator = name in _OPERATORS or name in _LOGICAL or name == "invert"
         for x in operands:
             if isinstance(x, Table):
@@ -272,13 +295,15 @@ class Table(Labelled):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_own()
         new = as_tensor(value, "the value")
+        if is_time(self._tensor.dtype):
+            new = self._on_times("an assignment").exactly(new, self._tensor.dtype)
         holds_floats = all(map(is_float, self._dtypes or [self._tensor.dtype]))
         if new.ndim or (is_float(new.dtype) and not holds_floats):
             self._refuse("assigning anything but one number of its kind")
         vars(self)["_tensor"] = self._tensor.at[self._rows(key)[0]].set(new)
 
     def __iter__(self) -> Iterator[Any]:
-        if len(self._axes) > 1:
+        if len(self._axes) > 1 or is_time(self._tensor.dtype):
             self._refuse("iteration")
         return map(as_python_number, self._tensor)
 
@@ -288,8 +313,11 @@ class Table(Labelled):
             self._refuse(f"the column {name!r} as an attribute")
         if name == "values":  # Those of a nullable column follow its rules.
             is_nullable = self._rules.has_nulls and x.ndim == 1
-            return self._like(x, (None,)) if is_nullable else x[...]
+            return self._like(x, (None,)) if is_nullable else in_utc(x)[...]
         if name == "to_numpy":
+            if zone_of(x.dtype) and self._rules.library != "polars":
+                self._refuse("to_numpy, which gives objects for times with a zone,")
+            x = in_utc(x)
             return lambda dtype=None, copy=False: x.astype(dtype or x.dtype, copy=copy)
         if name == "T" and self._rules.library == "pandas":
             return self._like(x.T, self._axes[::-1])
@@ -310,6 +338,9 @@ class Table(Labelled):
     def _filled(self, value: Any) -> Any:
         x, new = self._tensor, as_tensor(value, "value")
         widest = self._aligned([self, value])
+        if is_time(x.dtype) or is_time(new.dtype):
+            new = self._on_times("fillna", value).exactly(new, x.dtype)
+            return widest._like(OPERATORS["where"](x != x, new, x).astype(x.dtype))
         filled = OPERATORS["where"](x != x, new.astype(x.dtype), x)
         return widest._like(self._on_floats(Tensor.copy, filled), dtypes=self._dtypes)
 
@@ -337,6 +368,9 @@ class Table(Labelled):
         if options or (self._rules.library == "polars" and axis is not None):
             self._refuse(f"{name} with these arguments")
         along = self._axis(name, axis)
+        if is_time(x.dtype) and name in ("max", "min"):
+            best = self._on_times(name).extremum(name, along, skips)
+            return self._like(best, self._without(along))
         self._check_use(name, self._rules.library != "polars")
         statistic = functools.partial(reduced, name, along, ddof, skips)
         if self._dtypes and along == 0:
@@ -353,6 +387,8 @@ class Table(Labelled):
 
     def _method(self, name: str, *args: Any, **kwargs: Any) -> Any:
         x = self._tensor
+        if is_time(x.dtype) and name in ("abs", "copy"):
+            return abs(self) if name == "abs" else self._like(x.copy())
         if name in ("abs", "copy", "round"):
             self._check_use(name, True)
             if name == "round":
@@ -361,6 +397,8 @@ class Table(Labelled):
             return abs(self) if name == "abs" else self._like(x.copy(), dtypes=self._dtypes)
         if name == "astype":
             result = x.astype(*args, **kwargs)
+            if is_time(x.dtype) or is_time(result.dtype):
+                return self._like(self._on_times(name).converted(result))
             self._check_use(name, is_float(result.dtype))
             return self._as_floats()._like(result)
         if name == "clip":

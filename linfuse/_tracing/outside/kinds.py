@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.dtypes import DTYPES
+from linfuse.runtime.inputs.times import PYTHON_TIMES
 
 _VALUES = (
     *(type(None), int, float, complex, str, bytes, range, slice, frozenset, enum.Enum),
     *(types.EllipsisType, types.NotImplementedType, types.CodeType),
-    *(np.number, np.bool, np.datetime64, np.dtype),
+    *(np.number, np.bool, np.datetime64, np.dtype, *PYTHON_TIMES),
 )
 _PACKAGES_OF_VALUES = {"datetime", "decimal", "fractions", "ml_dtypes", "pathlib", "re", "uuid"}
 
@@ -60,7 +62,8 @@ def is_value(value: Any) -> bool:
 
 def is_array(value: Any) -> bool:
     """Whether compiled code can take it, and it computes as a plain array does."""
-    return type(value) in (np.ndarray, np.memmap) and value.dtype.name in DTYPES
+    is_plain = type(value) in (np.ndarray, np.memmap)
+    return is_plain and (value.dtype.name in DTYPES or is_time(value.dtype))
 
 
 def read_only_chain(array: Any) -> Iterator[Array]:

@@ -324,6 +324,14 @@ llvm.func internal @match_dict(%first: !llvm.ptr, %count: i64, %dict: !llvm.ptr,
   llvm.return %end : !llvm.ptr
 }
 
+llvm.func internal @unit_of(%dtype_fields: !llvm.ptr) -> i64 {
+  %metadata_at = llvm.getelementptr %dtype_fields[0, $dtype.c_metadata] : (!llvm.ptr) -> !llvm.ptr, !dtype
+  %metadata = llvm.load %metadata_at : !llvm.ptr -> !llvm.ptr
+  %unit_at = llvm.getelementptr %metadata[0, $time_metadata.unit] : (!llvm.ptr) -> !llvm.ptr, !time_metadata
+  %unit = llvm.load %unit_at : !llvm.ptr -> i64
+  llvm.return %unit : i64
+}
+
 llvm.func internal @match_array(%wanted: !llvm.ptr, %fields: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
   // A dtype is not compared by identity, as each array that was pickled has its own.
@@ -364,7 +372,23 @@ llvm.func internal @match_array(%wanted: !llvm.ptr, %fields: !llvm.ptr) -> !llvm
   %has_flags_and_rank = arith.andi %has_flags, %has_rank : i1
   %is_alike = arith.andi %has_dtype, %has_flags_and_rank : i1
   %zero = arith.constant 0 : i64
-  llvm.cond_br %is_alike, ^axes(%zero : i64), ^no
+  llvm.cond_br %is_alike, ^alike, ^no
+^alike:
+  %time_at = llvm.getelementptr %wanted[0, $wanted.time] : (!llvm.ptr) -> !llvm.ptr, !wanted
+  %time = llvm.load %time_at : !llvm.ptr -> !llvm.ptr
+  %is_number = llvm.icmp "eq" %time, %null : !llvm.ptr
+  llvm.cond_br %is_number, ^axes(%zero : i64), ^time
+^time:
+  // All units share one class, and a zone is in the metadata.
+  %time_fields = llvm.call @fields_of(%time) : (!llvm.ptr) -> !llvm.ptr
+  %wanted_unit = llvm.call @unit_of(%time_fields) : (!llvm.ptr) -> i64
+  %unit = llvm.call @unit_of(%dtype_fields) : (!llvm.ptr) -> i64
+  %has_unit = arith.cmpi eq, %unit, %wanted_unit : i64
+  %metadata_at = llvm.getelementptr %dtype_fields[0, $dtype.metadata] : (!llvm.ptr) -> !llvm.ptr, !dtype
+  %metadata = llvm.load %metadata_at : !llvm.ptr -> !llvm.ptr
+  %is_naive = llvm.icmp "eq" %metadata, %null : !llvm.ptr
+  %has_time = arith.andi %has_unit, %is_naive : i1
+  llvm.cond_br %has_time, ^axes(%zero : i64), ^no
 ^axes(%k: i64):
   %axes = llvm.getelementptr %wanted[1] : (!llvm.ptr) -> !llvm.ptr, !wanted
   %axis = llvm.getelementptr %axes[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !axis
