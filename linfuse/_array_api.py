@@ -8,7 +8,7 @@ import numpy as np
 
 from .dialect.core.hints import ArrayLike, DTypeLike
 from .dialect.core.tensor import Tensor
-from .dialect.ir.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, limits_of
+from .dialect.ir.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, is_time, limits_of
 from .dialect.ir.shaped import MAX_RANK
 from .dialect.numpy_api.composites import result_type as _result_type
 from .runtime.inputs.dtypes import DTYPES
@@ -22,7 +22,7 @@ CONSTANTS = {
 
 def _dtype_of(value: Any, name: str) -> DType:
     is_array = hasattr(value, "dtype") and not isinstance(value, type)
-    return as_dtype(value.dtype if is_array else value, name)
+    return as_dtype(value.dtype if is_array else value, name, times=True)
 
 
 def finfo(type: DTypeLike | ArrayLike) -> np.finfo[Any]:
@@ -44,17 +44,19 @@ def iinfo(type: DTypeLike | ArrayLike) -> np.iinfo[Any]:
 
 def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     """Whether `dtype` matches `kind`: a name such as `"integral"`, a dtype, or a tuple of those."""
-    dtype = as_dtype(dtype, "dtype")
+    dtype = as_dtype(dtype, "dtype", times=True)
     if isinstance(kind, tuple):
         return any([isdtype(dtype, each) for each in kind])  # noqa: C419 (each is checked)
     if not isinstance(kind, str):
         return bool(dtype == (as_dtype(kind, "kind") if is_bfloat16(dtype) else np.dtype(kind)))
+    if is_time(dtype):  # NumPy counts durations among the integers, which the standard does not.
+        return np.isdtype(np.dtype(object), kind)
     return np.isdtype(np.dtype("float32") if is_bfloat16(dtype) else dtype, kind)
 
 
 def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike) -> bool:
     """Whether NumPy casts `from_`, a dtype or an array, safely to the dtype `to`."""
-    return np.can_cast(_dtype_of(from_, "from_"), as_dtype(to, "to"))
+    return np.can_cast(_dtype_of(from_, "from_"), as_dtype(to, "to", times=True))
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -63,7 +65,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         x.dtype if hasattr(x, "shape") and not isinstance(x, Tensor | type | np.dtype) else x
         for x in arrays_and_dtypes
     ]
-    return as_dtype(_result_type(*given), "the common dtype")
+    return as_dtype(_result_type(*given), "the common dtype", times=True)
 
 
 class Info:

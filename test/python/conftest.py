@@ -28,7 +28,7 @@ from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
 from linfuse.runtime.llvm.api import missing_host_features
 
-pytest.register_assert_rewrite("gpu_support", "ranking", "reference", "twice")
+pytest.register_assert_rewrite("gpu_support", "moments", "ranking", "reference", "twice")
 
 # An example may compile, which is slow, and every run must try the same ones.
 settings.register_profile(

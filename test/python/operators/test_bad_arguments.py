@@ -36,7 +36,7 @@ NEVER_RIGHT = {
     "int too long to print": 10**5000,
     "complex array": np.array([1j]),
     "object array": np.array([None]),
-    "dates": np.array([1], "M8[s]"),
+    "text array": np.array(["1"]),
     "records": np.zeros(2, "i4,i4"),
 }
 TEXT = {"text": "nonsense", "bytes": b"nonsense", "surrogate": "\ud800", "nul": "a\0b"}
@@ -54,9 +54,10 @@ HUGE = {
 LONG = {"100 axes": (1,) * 100, "product that wraps": (2**32, 2**32), "endless range": range(2**60)}
 
 NOT_ARRAY = NEVER_RIGHT | TEXT | {"list of huge ints": [2**70], "function": len}
-NOT_COUNT = NEVER_RIGHT | TEXT | FLOATS | MATRIX | NEGATIVE | HUGE | LONG
-NOT_NAME = NEVER_RIGHT | FLOATS | MATRIX | NEGATIVE
-NOT_NUMBER = NEVER_RIGHT | TEXT | FLOATS | MATRIX
+TIMES = {"dates": np.array([1], "M8[s]"), "duration": np.timedelta64(1, "ns")}
+NOT_COUNT = NEVER_RIGHT | TIMES | TEXT | FLOATS | MATRIX | NEGATIVE | HUGE | LONG
+NOT_NAME = NEVER_RIGHT | TIMES | FLOATS | MATRIX | NEGATIVE
+NOT_NUMBER = NEVER_RIGHT | TIMES | TEXT | FLOATS | MATRIX
 FLAGS = "density descending endpoint equal_nan include_initial stable".split()
 WRONG = {
     **dict.fromkeys(["x", "x1", "x2", "indices", "values", "condition"], NOT_ARRAY | NONE),
@@ -110,6 +111,7 @@ RIGHT_FOR = {
     "bitcast": {"dtype": "float64"},
     "broadcast_to": {"shape": (2, 2, 3)},
     "bincount": {"x": EDGES},
+    "isnat": {"x": X.astype("M8[s]")},
     **{name: {"axis": 0} for name in ("cumulative_sum", "cumulative_prod")},
 }
 RIGHT_HERE = {
@@ -144,7 +146,8 @@ def right_arguments(name):
 
 
 def arrays_among(given):
-    return {key: value for key, value in given.items() if value is X or value is EDGES}
+    known = (X, EDGES, RIGHT_FOR["isnat"]["x"])
+    return {key: value for key, value in given.items() if any(value is x for x in known)}
 
 
 def eager(name):

@@ -1,0 +1,297 @@
+"""Times under jit: as arguments, outside state and results, in Series, and with zones."""
+
+import datetime
+import operator
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from moments import assert_same_times
+
+import linfuse as lf
+
+HOUR = np.timedelta64(1, "h")
+TIMES = np.array(["2024-03-09T23:30", "NaT", "1969-12-31T23:59", "2024-03-10T12:00"], "M8[us]")
+KNOWN = TIMES[[0, 2, 3]]
+ZONE = "America/New_York"
+CUTOFF = datetime.datetime(2024, 3, 10)
+
+
+def zoned(times, library, zone=ZONE):
+    series = pd.Series(times).dt.tz_localize("UTC").dt.tz_convert(zone)
+    return {"pandas": lambda x: x, "polars": pl.Series, "pyarrow": pa.array}[library](series)
+
+
+def test_the_dispatcher_and_the_caches_tell_units_apart():
+    shifted = lf.jit(lambda t: t + HOUR)
+    for _ in range(4):
+        for dtype in ("M8[s]", "M8[ms]", "M8[15s]", "m8[s]"):
+            x = np.arange(3).view(dtype)
+            assert_same_times(shifted(x), x + HOUR)
+    assert shifted.cache_info().compiles == 4
+    assert shifted._dispatcher.hits == 8
+    for dtype in ("M8[s]", "M8[ms]", "int64"):  # The same code, but for the dtype.
+        assert lf.jit(lambda t: t[::-1])(np.arange(3).view(dtype)).dtype == dtype
+
+
+def test_out_must_have_the_unit(target):
+    shifted, out = lf.jit(lambda t: t + HOUR), np.empty_like(TIMES)
+    for _ in range(3):
+        assert shifted(TIMES, out=out) is out
+    assert_same_times(out, TIMES + HOUR)
+    for dtype in ("M8[ms]", "int64"):
+        with pytest.raises(TypeError, match="the result's dtype"):
+            shifted(TIMES, out=np.empty(4, dtype))
+
+
+def test_updates_in_place(target):
+    def update(t, late):
+        t += HOUR
+        t[np.isnat(t)] = np.datetime64("2000-01")
+        t[[0, 2]] = late
+        t[1:].sort()
+        np.minimum(t, late, out=t)
+        t.view("int64")[0] += 1
+
+    ours, theirs, late = TIMES.copy(), TIMES.copy(), np.datetime64("2020-01-01T00:00:00.0000015")
+    lf.jit(update)(ours, late)
+    update(theirs, late)
+    assert_same_times(ours, theirs)
+
+
+def test_outside_times_are_read_on_each_call():
+    state = {}
+    shifted = lf.jit(lambda t: (t + state["step"], state["starts"][1:] - t[0]))
+    for step in (HOUR, np.timedelta64(60, "m"), np.timedelta64(2, "h")):
+        for unit in ("D", "s"):
+            state.update(step=step, starts=np.arange(3).view(f"M8[{unit}]"))
+            for _ in range(3):
+                state["starts"] += np.timedelta64(1, "D")
+                days = TIMES.astype("M8[D]")
+                for got, wanted in zip(shifted(days), shifted.__wrapped__(days), strict=True):
+                    assert_same_times(got, wanted)
+
+
+def test_python_still_has_the_values_of_outside_times():
+    def function(x):
+        return x * KNOWN[0].item().year + len(np.datetime_as_string(KNOWN)[1])
+
+    assert lf.jit(function)(np.ones(2)).tolist() == function(np.ones(2)).tolist()
+
+
+def test_equal_static_times_of_two_units_are_told_apart():
+    shifted = lf.jit(lambda t, step: t + step, static_argnames="step")
+    days = TIMES.astype("M8[D]")
+    for step, unit in ((pd.Timedelta(1, "s").as_unit(x), x) for x in ("s", "ns")):
+        assert shifted(days, step).dtype == shifted(days, step.asm8).dtype == f"M8[{unit}]"
+
+
+@pytest.mark.sampled(one_in=2)
+@pytest.mark.parametrize(
+    "scalar, same",
+    [
+        (np.datetime64("2024-03"), np.datetime64("2024-03")),
+        (np.datetime64("NaT", "s"), np.datetime64("NaT", "s")),
+        (CUTOFF, np.datetime64(CUTOFF)),
+        (CUTOFF.date(), np.datetime64(CUTOFF.date())),
+        (pd.Timestamp(5, unit="ns"), np.datetime64(5, "ns")),
+        (pd.NaT, np.datetime64("NaT", "us")),
+    ],
+    ids=repr,
+)
+def test_scalars_as_arguments_and_constants(target, scalar, same):
+    def function(t, when):
+        return t < when, when <= t, t - when, when - t, np.maximum(t, when), np.where(t == t, t, when)
+
+    for results in (lf.jit(function)(TIMES, scalar), lf.jit(lambda t: function(t, scalar))(TIMES)):
+        for got, wanted in zip(results, function(TIMES, same), strict=True):
+            assert_same_times(got, wanted)
+
+
+@pytest.mark.parametrize("step", [datetime.timedelta(minutes=90), pd.Timedelta(90, "m")], ids=repr)
+def test_pythons_durations(step):
+    def function(t, step):
+        return step + t, (t - t[0]) / step, step * np.arange(t.shape[0]), step / (t - t[2] + HOUR)
+
+    for results in (lf.jit(function)(KNOWN, step), lf.jit(lambda t: function(t, step))(KNOWN)):
+        for got, wanted in zip(results, function(KNOWN, pd.Timedelta(step).asm8), strict=True):
+            np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_new_value_of_a_scalar_does_not_compile():
+    recent = lf.jit(lambda t, now, age: isinstance(now, datetime.datetime) and t > now - 2 * age)
+    found = [recent(TIMES, CUTOFF, datetime.timedelta(minutes=k)).sum() for k in (1, 20, 10**8)]
+    assert (found, recent.cache_info().compiles) == ([1, 2, 3], 1)
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    "function, scalar",
+    [
+        (lambda x: x.year, CUTOFF),
+        (lambda x: f"{x}", CUTOFF),
+        (lambda x: x + datetime.timedelta(hours=5), CUTOFF.date()),
+        (lambda x: x == CUTOFF, CUTOFF.date()),
+        (lambda x: x + datetime.timedelta(1), CUTOFF.replace(tzinfo=zoneinfo.ZoneInfo(ZONE))),
+        (lambda x: x * 0.3, datetime.timedelta(microseconds=2)),
+    ],
+)
+def test_what_python_computes_in_its_own_way_is_refused(function, scalar):
+    with pytest.raises(TypeError, match="is not supported on a traced datetime"):
+        lf.jit(function)(scalar)
+
+
+def test_a_refusal_cannot_be_caught():
+    def function(t):
+        try:
+            return t + 1
+        except TypeError:
+            return t
+
+    with pytest.raises(TypeError, match="times and numbers"):
+        lf.jit(function)(TIMES)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_zoned_columns_are_instants_and_keep_their_zone(library):
+    column, edges = zoned(TIMES, library), zoned(np.sort(KNOWN), "pandas", "Asia/Tokyo")
+    for _ in range(3):
+        assert lf.bucketize(TIMES, np.sort(KNOWN)).tolist() == [1, 3, 0, 2]
+        assert lf.bucketize(column, edges).tolist() == [1, 3, 0, 2]
+    assert lf.bucketize(column, list(edges)).tolist() == [1, 3, 0, 2]
+    assert lf.jit(lf.bucketize)(column, edges).tolist() == [1, 3, 0, 2]
+    for got, wanted in ((lf.sort(column), np.sort(TIMES)), (lf.repeat(column, 2), TIMES.repeat(2))):
+        assert type(got).__module__.startswith(library)
+        assert pa.array(got).equals(pa.array(zoned(wanted, library)))
+    assert lf.argsort(lf.sort(column)).tolist() == [0, 1, 2, 3]
+    assert str(pa.array(lf.sort(zoned(TIMES, library, "Asia/Tokyo"))).type.tz) == "Asia/Tokyo"
+    for naive, other in ((TIMES, edges), (column, np.sort(KNOWN))):
+        with pytest.raises(TypeError, match="a naive time is no instant"):
+            lf.bucketize(naive, other)
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda s: s.astype("M8[D]"),
+        lambda s: np.asarray(s).astype("M8[us]"),
+        lambda s: np.asarray(s, "M8[us]"),
+        lambda s: np.asarray(s).view("M8[us]"),
+        lambda s: s.dt.hour,
+        lambda s: s > CUTOFF,
+        lambda s: s - KNOWN,
+        lambda s: np.concatenate([s, KNOWN]),
+        lambda s: np.stack([s, s]),
+        lambda s: np.zeros(3, "M8[us]").at[:].set(s),
+        lambda s: np.where(np.isnat(s), *[CUTOFF.replace(tzinfo=datetime.UTC)] * 2),
+    ],
+)
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_zone_is_never_lost(library, function):
+    with pytest.raises(TypeError):
+        lf.jit(function)(zoned(KNOWN, library))
+
+
+def test_out_cannot_take_a_zone():
+    with pytest.raises(TypeError, match="have a zone"):
+        lf.sort(zoned(KNOWN, "pandas"), out=np.empty_like(KNOWN))
+
+
+DAY = datetime.timedelta(1)
+ON_SERIES = {
+    "compare": lambda s, when: (s > when, when >= s, s != s, s == when),
+    "shift": lambda s, when: (s + DAY, DAY + s, s - DAY),
+    "differences": lambda s, when: (s - when, when - s, abs(s - s.min())),
+    "ratios": lambda s, when: ((s - when) / DAY, (s - when) % DAY, (s - when) * 2.5),
+    "floors": lambda s, when: ((s - when) // DAY, (s - when) // 7),
+    "extrema": lambda s, when: (s.max(), s - (s.max() - DAY)),
+    "missing": lambda s, when: (s.isna(), s.fillna(when)),
+    "select": lambda s, when: (s[1:], s[1:] > when),
+    "units": lambda s, when: ((s - when).astype("m8[s]"), s.astype("int64"), (s - when) + HOUR),
+    "days": lambda s, when: (s.astype("M8[D]"),),
+    "dates": lambda s, when: (s == CUTOFF.date(),),
+    "values": lambda s, when: (s.values,),
+    "others": lambda s, when: ((s - when).sum(), s.clip(when), s.mean()),
+}
+REFUSED_BY_PANDAS = ("days", "dates", "others")
+
+
+def as_arrow(x):
+    if isinstance(x, pl.Series):
+        return x.to_arrow()
+    is_scalar = not hasattr(x, "__len__") or getattr(x, "ndim", 1) == 0
+    return pa.array([x[()] if isinstance(x, np.ndarray) else x] if is_scalar else x, from_pandas=True)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("name", ON_SERIES)
+@pytest.mark.parametrize("times", [TIMES, KNOWN, KNOWN.astype("M8[ms]")], ids=["NaT", "us", "ms"])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("zone", [None, ZONE])
+def test_a_series_gives_what_its_library_gives_or_is_refused(library, times, zone, name):
+    series = zoned(times, library) if zone else {"pandas": pd, "polars": pl}[library].Series(times)
+    if library == "polars" and name in ("days", "units"):
+        pytest.skip("a Series of Polars has no astype")
+    when = CUTOFF.replace(tzinfo=zone and zoneinfo.ZoneInfo(zone))
+    try:
+        results = lf.jit(ON_SERIES[name])(series, when)
+    except (TypeError, ValueError):
+        is_expected = name in REFUSED_BY_PANDAS or (name == "floors" and times is TIMES)
+        is_needed = name in ("compare", "shift") and times is KNOWN
+        assert is_expected if library == "pandas" else not is_needed
+        return
+    for got, wanted in zip(results, ON_SERIES[name](series, when), strict=True):
+        got, wanted = as_arrow(got), as_arrow(wanted)
+        assert got.to_pylist() == wanted.to_pylist()
+        assert len(got) == 1 or got.type == wanted.type
+
+
+@pytest.mark.cheap
+def test_polars_units_are_not_mixed():
+    fine, coarse = pl.Series(KNOWN), pl.Series(KNOWN.astype("M8[ms]"))
+    for function in (operator.lt, operator.sub):
+        with pytest.raises(TypeError, match=r"datetime64\[us\] and datetime64\[ms\]"):
+            lf.jit(function)(fine, coarse)
+
+
+def test_frames_of_times():
+    frame = pd.DataFrame({"start": KNOWN, "end": KNOWN + HOUR})
+    assert_same_times(lf.jit(lambda f: f - CUTOFF)(frame), (frame - CUTOFF).to_numpy())
+    for other in (KNOWN.astype("M8[s]"), [1, 2, 3], zoned(KNOWN, "pandas")):
+        with pytest.raises(TypeError, match="which no one dtype holds"):
+            lf.sort(frame.assign(end=other))
+
+
+def test_export_takes_times_only_as_counts(tmp_path):
+    path = tmp_path / "hour.lf"
+    with pytest.raises(TypeError, match=r"t is datetime64\[us\]; pass and return their counts"):
+        lf.jit(lambda t: t > t[0]).export(path, KNOWN)
+    with pytest.raises(TypeError, match="a result is datetime64"):
+        lf.jit(lambda n: n.astype("M8[s]")).export(path, np.arange(3))
+
+
+@pytest.mark.costly
+def test_an_exported_function_may_use_times_inside(tmp_path):
+    edges = np.sort(KNOWN).astype("M8[D]")
+    function = lf.jit(lambda n: lf.bucketize(n.astype("M8[us]"), edges))
+    function.export(tmp_path / "bins.lf", KNOWN.view("int64"))
+    loaded = lf.load(tmp_path / "bins.lf")
+    assert loaded(TIMES.view("int64")).tolist() == [2, 3, 1, 3]
+    for given in (TIMES, list(TIMES)):
+        with pytest.raises(TypeError):
+            loaded(given)
+
+
+def test_ir_names_its_times():
+    text = lf.jit(lambda t: t - t[0]).lower(KNOWN).ir()
+    assert_same_times(lf.compile(text)(KNOWN), KNOWN - KNOWN[0])
+    for given in (KNOWN.astype("M8[s]"), zoned(KNOWN, "pandas"), [1, 2]):
+        with pytest.raises(TypeError, match=r"must be datetime64\[us\]"):
+            lf.compile(text)(given)
+    for name in ("float64", "datetime64[0s]", "datetime64[days]"):
+        with pytest.raises(ValueError, match="linfuse.time must be on i64, and name a dtype"):
+            lf.compile(text.replace("datetime64[us]", name))
