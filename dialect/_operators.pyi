@@ -25,7 +25,9 @@ def argsort(x: _Operand, axis: Integer | None = -1, *, descending: Flag = False,
 def asarray(obj: _Operand, dtype: DTypeLike | None = None, *, device: Any = None, copy: Flag | None = None) -> _Value: """An array, list or number as an array; inside `jit`, as a traced one."""
 def asin(x: _Operand) -> _Value: """The inverse sine."""
 def asinh(x: _Operand) -> _Value: """The inverse hyperbolic sine."""
-def astype(x: _Operand, dtype: DTypeLike, *, copy: Flag = True, device: Any = None) -> _Value: """Converts each element to `dtype`. Integers wrap, and floats are truncated towards zero."""
+def astype(x: _Operand, dtype: DTypeLike, *, copy: Flag = True, device: Any = None) -> _Value: """Converts each element to `dtype`. Integers wrap, and floats are truncated towards zero.
+
+    A time is rounded down to its new unit. Its count is an int64, and any integer can be a count."""
 def atan(x: _Operand) -> _Value: """The inverse tangent."""
 def atan2(x1: _Operand, x2: _Operand) -> _Value: """The angle of the point `(x2, x1)`, from -pi to pi."""
 def atanh(x: _Operand) -> _Value: """The inverse hyperbolic tangent."""
@@ -88,6 +90,7 @@ def isclose(x1: _Operand, x2: _Operand, rtol: _Operand = 1e-05, atol: _Operand =
 def isfinite(x: _Operand) -> _Value: """Whether an element is neither infinite nor NaN."""
 def isinf(x: _Operand) -> _Value: """Whether an element is infinite."""
 def isnan(x: _Operand) -> _Value: """Whether an element is NaN."""
+def isnat(x: _Operand) -> _Value: """Whether a time or a duration is NaT."""
 def less(x1: _Operand, x2: _Operand) -> _Value: """`x1 < x2`."""
 def less_equal(x1: _Operand, x2: _Operand) -> _Value: """`x1 <= x2`."""
 def linspace(start: _Operand, stop: _Operand, num: Any = 50, endpoint: Flag = True, *, dtype: DTypeLike | None = None, device: Any = None) -> _Value: """`num` evenly spaced numbers from `start` to `stop`. `endpoint=False` leaves `stop` out."""

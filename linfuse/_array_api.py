@@ -8,7 +8,15 @@ import numpy as np
 
 from .dialect.core.hints import ArrayLike, DTypeLike
 from .dialect.core.tensor import Tensor
-from .dialect.ir.dtypes import DType, as_dtype, is_bfloat16, is_float, is_integer, is_time, limits_of
+from .dialect.ir.dtypes import (
+    DType,
+    as_dtype,
+    is_bfloat16,
+    is_float,
+    is_integer,
+    is_time,
+    limits_of,
+)
 from .dialect.ir.shaped import MAX_RANK
 from .dialect.numpy_api.composites import result_type as _result_type
 from .runtime.inputs.dtypes import DTYPES

@@ -33,6 +33,8 @@ def asin(x: ArrayLike, *, out: Any = None) -> Array: """The inverse sine."""
 def asinh(x: ArrayLike, *, out: Any = None) -> Array: """The inverse hyperbolic sine."""
 def astype(x: ArrayLike, dtype: DTypeLike, *, copy: Flag = True, device: Any = None, out: Any = None) -> Array: """Converts each element to `dtype`. Integers wrap, and floats are truncated towards zero.
 
+    A time is rounded down to its new unit. Its count is an int64, and any integer can be a count.
+
     >>> lf.astype([1.9, -1.9], "int8")
     array([ 1, -1], dtype=int8)"""
 def atan(x: ArrayLike, *, out: Any = None) -> Array: """The inverse tangent."""
@@ -127,6 +129,10 @@ def isclose(x1: ArrayLike, x2: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLi
 def isfinite(x: ArrayLike, *, out: Any = None) -> Array: """Whether an element is neither infinite nor NaN."""
 def isinf(x: ArrayLike, *, out: Any = None) -> Array: """Whether an element is infinite."""
 def isnan(x: ArrayLike, *, out: Any = None) -> Array: """Whether an element is NaN."""
+def isnat(x: ArrayLike, *, out: Any = None) -> Array: """Whether a time or a duration is NaT.
+
+    >>> lf.isnat(np.array(["2024-03-01", "NaT"], "M8[D]"))
+    array([False,  True])"""
 def less(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 < x2`."""
 def less_equal(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 <= x2`."""
 def linspace(start: ArrayLike, stop: ArrayLike, num: Any = 50, endpoint: Flag = True, *, dtype: DTypeLike | None = None, device: Any = None, out: Any = None) -> Array: """`num` evenly spaced numbers from `start` to `stop`. `endpoint=False` leaves `stop` out.

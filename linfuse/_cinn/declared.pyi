@@ -24,7 +24,9 @@ class Operators:
     def asarray(self, obj: Variable | ArrayLike, dtype: Type | DTypeLike | None = None, *, device: Any = None, copy: Flag | None = None) -> Variable: """An array, list or number as an array; inside `jit`, as a traced one."""
     def asin(self, x: Variable | ArrayLike) -> Variable: """As `linfuse.asin`."""
     def asinh(self, x: Variable | ArrayLike) -> Variable: """As `linfuse.asinh`."""
-    def astype(self, x: Variable | ArrayLike, dtype: Type | DTypeLike, *, copy: Flag = True, device: Any = None) -> Variable: """Converts each element to `dtype`. Integers wrap, and floats are truncated towards zero."""
+    def astype(self, x: Variable | ArrayLike, dtype: Type | DTypeLike, *, copy: Flag = True, device: Any = None) -> Variable: """Converts each element to `dtype`. Integers wrap, and floats are truncated towards zero.
+
+        A time is rounded down to its new unit. Its count is an int64, and any integer can be a count."""
     def atan(self, x: Variable | ArrayLike) -> Variable: """As `linfuse.atan`."""
     def atan2(self, x: Variable | ArrayLike, y: Variable | ArrayLike, axis: Integer = -1) -> Variable: """As `linfuse.atan2`."""
     def atanh(self, x: Variable | ArrayLike) -> Variable: """As `linfuse.atanh`."""
@@ -114,6 +116,7 @@ class Operators:
     def isfinite(self, x: Variable | ArrayLike) -> Variable: """Whether an element is neither infinite nor NaN."""
     def isinf(self, x: Variable | ArrayLike) -> Variable: """Whether an element is infinite."""
     def isnan(self, x: Variable | ArrayLike) -> Variable: """Whether an element is NaN."""
+    def isnat(self, x: Variable | ArrayLike) -> Variable: """Whether a time or a duration is NaT."""
     def left_shift(self, x: Variable | ArrayLike, y: Variable | ArrayLike, axis: Integer = -1) -> Variable: """As `linfuse.bitwise_left_shift`."""
     def less(self, x1: Variable | ArrayLike, x2: Variable | ArrayLike) -> Variable: """`x1 < x2`."""
     def less_equal(self, x: Variable | ArrayLike, y: Variable | ArrayLike, axis: Integer = -1) -> Variable: """As `linfuse.less_equal`."""

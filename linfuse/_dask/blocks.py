@@ -10,6 +10,7 @@ import numpy as np
 
 from linfuse._support.chunks import unconverted
 from linfuse.runtime.cpu.threads import single_threaded
+from linfuse.runtime.inputs.times import zone_of
 
 Index = Sequence[int]
 """A label for each axis. Those that the first array lacks are negative."""
@@ -19,7 +20,9 @@ def as_dask(value: Any, name: str) -> Any:
     """What is in memory already becomes one block. Empty blocks go: Dask broadcasts an axis of
     length 1 to each of them, and its reshape trips over them."""
     if not isinstance(value, da.Array):
-        return da.from_array(unconverted(value, name)[0], chunks=-1)
+        if zone_of((array := unconverted(value, name)[0]).dtype):
+            raise TypeError(f"{name} has times with a zone, which a Dask array would lose")
+        return da.from_array(array, chunks=-1)
     for axis, sizes in enumerate(value.chunks):
         kept = [place for place, size in enumerate(sizes) if size] or [0]
         if len(kept) < len(sizes):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import times
 from .attoseconds import is_time
+from .columns import RowsByName
 from .dlpack import CPU, PINNED
 from .dtypes import DTYPES, SUPPORTED, dtype_named
 from .exactness import columns_as, exact_list, joined_columns, refuse_null_bools
@@ -56,7 +57,8 @@ def as_array(value: Any, name: str) -> Array:
     if array.dtype in SUPPORTED and array.flags.aligned:
         return array
     if is_time(array.dtype) and np.datetime_data(array.dtype)[1]:
-        return np.require(array, array.dtype.newbyteorder("="), "A")
+        is_ready = array.dtype.isnative and array.flags.aligned
+        return array if is_ready else array.astype(array.dtype.newbyteorder("="), order="C")
     if array.dtype.name not in DTYPES:
         got = f"dtype {array.dtype}" if hasattr(value, "dtype") else f"{value!r:.60}"
         raise TypeError(
@@ -137,6 +139,8 @@ def _convert(value: Any, name: str) -> Array:
         value = value.compute()  # Its `__array__` would drop a mask.
     refuse_masked(value, name)
     array = _convert(_from_other(value, name), name)
+    if isinstance(value, RowsByName):
+        return times.zoned(array, next(filter(None, value.zones), None), value)
     return array if _is_an_array(value) else exact_list(value, array, name)
 
 

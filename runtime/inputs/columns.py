@@ -58,6 +58,7 @@ class RowsByName(ABC):
     columns go by name, so do these rows."""
 
     names: tuple[Hashable, ...] | None
+    zones: tuple[str | None, ...]
 
     @abstractmethod
     def _of_columns(self, positions: Any) -> Self: ...

@@ -21,8 +21,6 @@ ZONE = "linfuse.zone"
 PYTHON_TIMES = (datetime.date, datetime.timedelta)
 """With their subclasses: `datetime`, and pandas' `Timestamp`, `Timedelta` and `NaT`."""
 
-_PYTHON = "datetime"
-
 
 class Zone(NamedTuple):
     name: str
@@ -31,18 +29,19 @@ class Zone(NamedTuple):
 
     @property
     def has_columns(self) -> bool:
-        return self.library != _PYTHON
+        return self.library in ("pandas", "polars", "pyarrow")
 
 
 def zone_of(dtype: np.dtype[Any]) -> Zone | None:
     return None if dtype.metadata is None else dtype.metadata.get(ZONE)
 
 
-def _zoned(array: NDArray[Any], zone: str | None, source: Any) -> NDArray[Any]:
+def zoned(array: NDArray[Any], zone: str | None, source: Any) -> NDArray[Any]:
+    """A source of any other package has been read through Arrow."""
     if zone is None:
         return array
     packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
-    known = (name for name in ("pandas", "polars", _PYTHON) if name in packages)
+    known = (name for name in ("pandas", "polars", "datetime", "linfuse") if name in packages)
     return array.view(np.dtype(array.dtype, metadata={ZONE: Zone(zone, next(known, "pyarrow"))}))
 
 
@@ -84,7 +83,7 @@ def from_items(items: Any, name: str) -> NDArray[Any] | None:
     if first is None:  # The reader gives no type to nulls.
         dtypes = (x.dtype for x in leaves if isinstance(x, np.generic) and _is_time(x))
         return np.full(np.shape(places), "NaT", next(dtypes, np.dtype("M8")))
-    return _zoned(column.values[places, ...], column.zone, first)
+    return zoned(column.values[places, ...], column.zone, first)
 
 
 def _rows_of_one_type(items: Any) -> NDArray[Any] | None:
@@ -111,7 +110,7 @@ def from_columns(columns: Columns, table: Any, name: str) -> NDArray[Any] | None
         values = np.empty(columns.shape, values.dtype, "F")
         for block in blocks:
             values[:, block.positions] = block.values
-    return _zoned(values if len(columns.shape) == 2 else values[:, 0], blocks[0].zone, table)
+    return zoned(values if len(columns.shape) == 2 else values[:, 0], blocks[0].zone, table)
 
 
 def as_column(array: Any, zone: Zone) -> Any:

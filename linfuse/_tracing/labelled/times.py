@@ -71,8 +71,13 @@ class Moment(Labelled):
     def _attribute(self, name: str) -> Any:
         self._refuse(f"the attribute {name!r}")
 
-    def __format__(self, spec: str) -> str:
+    def __format__(self, spec: str = "") -> str:
         self._refuse("formatting")
+
+    __str__ = __format__
+
+    def __hash__(self) -> int:
+        self._refuse("a look-up in a set or a dict")
 
     def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return args[0](*plain(args[1:])) if callable(args[0]) else as_numpy(name, args, kwargs)

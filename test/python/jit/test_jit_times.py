@@ -104,7 +104,14 @@ def test_equal_static_times_of_two_units_are_told_apart():
 )
 def test_scalars_as_arguments_and_constants(target, scalar, same):
     def function(t, when):
-        return t < when, when <= t, t - when, when - t, np.maximum(t, when), np.where(t == t, t, when)
+        return (
+            t < when,
+            when <= t,
+            t - when,
+            when - t,
+            np.maximum(t, when),
+            np.where(t == t, t, when),
+        )
 
     for results in (lf.jit(function)(TIMES, scalar), lf.jit(lambda t: function(t, scalar))(TIMES)):
         for got, wanted in zip(results, function(TIMES, same), strict=True):
@@ -133,6 +140,7 @@ def test_a_new_value_of_a_scalar_does_not_compile():
     [
         (lambda x: x.year, CUTOFF),
         (lambda x: f"{x}", CUTOFF),
+        (lambda x: x in {CUTOFF}, CUTOFF),
         (lambda x: x + datetime.timedelta(hours=5), CUTOFF.date()),
         (lambda x: x == CUTOFF, CUTOFF.date()),
         (lambda x: x + datetime.timedelta(1), CUTOFF.replace(tzinfo=zoneinfo.ZoneInfo(ZONE))),
@@ -162,13 +170,14 @@ def test_zoned_columns_are_instants_and_keep_their_zone(library):
         assert lf.bucketize(TIMES, np.sort(KNOWN)).tolist() == [1, 3, 0, 2]
         assert lf.bucketize(column, edges).tolist() == [1, 3, 0, 2]
     assert lf.bucketize(column, list(edges)).tolist() == [1, 3, 0, 2]
+    assert lf.bucketize(column, lf.quantiles(edges, 2)).tolist() == [0, 1, 0, 1]
     assert lf.jit(lf.bucketize)(column, edges).tolist() == [1, 3, 0, 2]
     for got, wanted in ((lf.sort(column), np.sort(TIMES)), (lf.repeat(column, 2), TIMES.repeat(2))):
         assert type(got).__module__.startswith(library)
         assert pa.array(got).equals(pa.array(zoned(wanted, library)))
     assert lf.argsort(lf.sort(column)).tolist() == [0, 1, 2, 3]
     assert str(pa.array(lf.sort(zoned(TIMES, library, "Asia/Tokyo"))).type.tz) == "Asia/Tokyo"
-    for naive, other in ((TIMES, edges), (column, np.sort(KNOWN))):
+    for naive, other in ((TIMES, edges), (TIMES, lf.quantiles(edges, 2)), (column, np.sort(KNOWN))):
         with pytest.raises(TypeError, match="a naive time is no instant"):
             lf.bucketize(naive, other)
 
@@ -224,7 +233,9 @@ def as_arrow(x):
     if isinstance(x, pl.Series):
         return x.to_arrow()
     is_scalar = not hasattr(x, "__len__") or getattr(x, "ndim", 1) == 0
-    return pa.array([x[()] if isinstance(x, np.ndarray) else x] if is_scalar else x, from_pandas=True)
+    return pa.array(
+        [x[()] if isinstance(x, np.ndarray) else x] if is_scalar else x, from_pandas=True
+    )
 
 
 @pytest.mark.sampled

@@ -129,7 +129,9 @@ def test_entry(on, case, rng, request):
 
 
 def test_every_operator_and_numpy_function_has_an_entry():
-    assert set(dialect.__all__) - {entry.operator for entry in TABLE} == {"isnat"}  # See test_times.py.
+    assert set(dialect.__all__) - {entry.operator for entry in TABLE} == {
+        "isnat"
+    }  # See test_times.py.
     named = {entry.operator for entry in TABLE + NUMPY_ONLY}
     assert set(calls.NAMES) - named == set()
 

@@ -33,7 +33,10 @@ HOUR = np.timedelta64(1, "h")
 @pytest.mark.cheap
 @settings(max_examples=300)
 @given(
-    st.sampled_from("Mm"), st.sampled_from(UNITS), st.sampled_from(UNITS), st.integers(-LATEST, LATEST)
+    st.sampled_from("Mm"),
+    st.sampled_from(UNITS),
+    st.sampled_from(UNITS),
+    st.integers(-LATEST, LATEST),
 )
 def test_the_arithmetic_of_units_is_the_calendars(kind, old, new, count):
     source, target = np.dtype(f"{kind}8[{old}]"), np.dtype(f"{kind}8[{new}]")
@@ -60,7 +63,9 @@ def test_comparisons_are_exact(target, rng, first, second):
 def test_searches_are_exact(target, rng, of_values, of_boundaries):
     x, edges = straining(of_values, of_boundaries, rng), straining(of_boundaries, of_values, rng)
     edges = np.sort(np.r_[edges, edges[:3]])
-    left, right = lf.jit(lambda x, e: (lf.bucketize(x, e), np.searchsorted(e, x, "right")))(x, edges)
+    left, right = lf.jit(lambda x, e: (lf.bucketize(x, e), np.searchsorted(e, x, "right")))(
+        x, edges
+    )
     assert left.tolist() == [bisect.bisect_left(moments(edges), each) for each in moments(x)]
     assert right.tolist() == [bisect.bisect_right(moments(edges), each) for each in moments(x)]
 
@@ -71,7 +76,9 @@ def test_a_change_of_unit_floors_or_raises(target, rng, source, wanted):
     x = straining(source, wanted, rng)
     counts = [NAT if each == np.inf else count_at(each, wanted) for each in moments(x)]
     fits = np.isnat(x) | [abs(count) <= LATEST for count in counts]
-    assert_same_times(lf.astype(x[fits], wanted), times([*itertools.compress(counts, fits)], wanted))
+    assert_same_times(
+        lf.astype(x[fits], wanted), times([*itertools.compress(counts, fits)], wanted)
+    )
     for beyond in x[~fits]:
         with pytest.raises(OverflowError, match="cannot hold"):
             lf.astype(np.array([x[0], beyond]), wanted)
@@ -301,7 +308,9 @@ def test_formulas_and_users_operators_take_times():
         return lf.compute((t.shape[0] - 1,), lambda i: (t[i + 1] - t[i]) // HOUR)
 
     assert gaps(WEEK).tolist() == [24] * 6
-    assert_same_times(lf.compute((7,), lambda i: WEEK[6 - i] + i * HOUR), WEEK[::-1] + np.arange(7) * HOUR)
+    assert_same_times(
+        lf.compute((7,), lambda i: WEEK[6 - i] + i * HOUR), WEEK[::-1] + np.arange(7) * HOUR
+    )
     with pytest.raises(IndexError, match="got timedelta64"):
         lf.compute((2,), lambda i: WEEK[WEEK[i] - WEEK[0]])
 
@@ -311,7 +320,9 @@ def test_dask_arrays_stay_lazy():
     x = np.arange("2024-02-29", "2024-03-09", 7, dtype="M8[h]")
     lazy, edges = da.from_array(x, chunks=9), WEEK.astype("M8[h]")
     assert_same_times(lf.bucketize(lazy, WEEK).compute(), np.searchsorted(edges, x))
-    assert_same_times(lf.searchsorted(WEEK, lazy, "right").compute(), np.searchsorted(edges, x, "right"))
+    assert_same_times(
+        lf.searchsorted(WEEK, lazy, "right").compute(), np.searchsorted(edges, x, "right")
+    )
     assert lf.repeat(lazy, 2).dtype == x.dtype
     assert_same_times(lf.repeat(lazy, 2).compute(), np.repeat(x, 2))
     with pytest.raises(TypeError, match="times and numbers"):

@@ -50,7 +50,10 @@ def times(counts, dtype):
 
 def straining(dtype, other, rng):
     """NaT, both ends, all magnitudes, and the neighbours of such times of the `other` dtype."""
-    spread = [int(x) >> int(k) for x, k in zip(rng.integers(-LATEST, LATEST, 16), range(0, 64, 4), strict=True)]
+    spread = [
+        int(x) >> int(k)
+        for x, k in zip(rng.integers(-LATEST, LATEST, 16), range(0, 64, 4), strict=True)
+    ]
     own = [LATEST, -LATEST, 0, 1, -1, 2, 59, -60]
     near = [count_at(moment(x, other), dtype) + k for x in own for k in (-1, 0, 1)]
     return times([NAT, *own, *spread, *(x for x in near if abs(x) <= LATEST)], dtype)
