@@ -304,5 +304,5 @@ def test_ir_names_its_times():
         with pytest.raises(TypeError, match=r"must be datetime64\[us\]"):
             lf.compile(text)(given)
     for name in ("float64", "datetime64[0s]", "datetime64[days]"):
-        with pytest.raises(ValueError, match="linfuse.time must be on i64, and name a dtype"):
+        with pytest.raises(ValueError, match="time must be on i64, and name a dtype"):
             lf.compile(text.replace("datetime64[us]", name))

@@ -207,9 +207,10 @@ TAKE_TIMES = """
 abs add argmax argmin argsort asarray astype bitcast broadcast_arrays broadcast_to bucketize clip
 concat diff digitize divide empty_like equal expand_dims flip floor_divide from_dlpack full
 full_like greater greater_equal histogram isfinite isnan isnat less less_equal matrix_transpose max
-maximum meshgrid min minimum moveaxis multiply negative not_equal ones_like pad permute_dims positive
-remainder repeat reshape roll searchsorted sort squeeze stack subtract sum take take_along_axis tile
-top_k tril triu unique_all unique_counts unique_inverse unique_values unstack where zeros_like
+maximum meshgrid min minimum moveaxis multiply negative not_equal ones_like pad permute_dims
+positive remainder repeat reshape roll searchsorted sort squeeze stack subtract sum take
+take_along_axis tile top_k tril triu unique_all unique_counts unique_inverse unique_values unstack
+where zeros_like
 """.split()
 
 
@@ -298,8 +299,8 @@ def test_lists_are_read_exactly():
 
 def test_any_layout_and_byte_order(target):
     x = np.arange(24).view("M8[s]").reshape(4, 6)
-    for given in (x.T, x[::-1, ::2], x.astype(">M8[s]"), x[:0]):
-        assert_same_times(lf.repeat(given, 2, 0), np.repeat(given, 2, 0).astype("M8[s]"))
+    for y in (x.T, x[::-1, ::2], x.astype(">M8[s]"), x[:0]):
+        assert_same_times(lf.repeat(y, 2, 0), np.repeat(y, 2, 0).astype("M8[s]"))
 
 
 def test_formulas_and_users_operators_take_times():
