@@ -16,12 +16,12 @@ from linfuse._dask.rereading import SKIP, Block, Source
 from linfuse.dialect.ir.dtypes import INT64, DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import is_time
-from linfuse.runtime.inputs.columns import Columns, ColumnType
+from linfuse.runtime.inputs.columns import ColumnType
 
 from .applying import Cuts, require_shape
 from .data.arguments import nothing_to_fit
 from .data.column_types import stored_dtype
-from .data.dataset import Layout, read
+from .data.dataset import Layout, as_one_array, read
 from .data.table import Shape, Table, columns_of, refuse_times, spread_shape
 from .data.times import in_unit
 from .data.weights import Scale, common_scale
@@ -203,8 +203,7 @@ def _buckets(x: Any, boundaries: Any, nan_is_own: bool, weights: Any = None) -> 
 
 def applied(x: Any, boundaries: Any, nan_is_own: bool) -> Any:
     """`apply_buckets`, where either is a Dask array."""
-    data = None if isinstance(x, da.Array) else read(x, "x")
-    if isinstance(data, Columns) and any(block.zone for block in data.blocks):
+    if not isinstance(x, da.Array) and as_one_array(read(x, "x"), "x")[1]:
         raise TypeError("x holds zoned times, but boundaries are a Dask array, which has no zone")
     x, lazy, fixed = as_dask(x, "x"), {}, {"nan_is_own": nan_is_own}
     _dtype_of(x, "x")

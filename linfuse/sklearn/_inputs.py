@@ -19,6 +19,7 @@ from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Columns
 from linfuse.runtime.inputs.dtypes import SUPPORTED
 from linfuse.runtime.inputs.frames import native_table, read_columns
+from linfuse.runtime.inputs.time_readers import TIME_OBJECTS
 
 from . import _kernels
 
@@ -58,7 +59,8 @@ def _own_reading(given: Any, name: str) -> Any:
     try:
         return read(given, name)
     except TypeError:
-        if any(map(np.ma.is_masked, leaves(given))):
+        items = leaves(given) if is_list else given.flat
+        if any(np.ma.is_masked(item) or isinstance(item, TIME_OBJECTS) for item in items):
             raise
         return given  # Its users expect scikit-learn's own words for what is no number.
 

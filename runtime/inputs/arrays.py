@@ -140,6 +140,8 @@ def _convert(value: Any, name: str) -> Array:
     refuse_masked(value, name)
     array = _convert(_from_other(value, name), name)
     if isinstance(value, RowsByName):
+        if any(value.zones) and not all(value.zones):
+            raise TypeError(f"{name} has naive and zoned times; pass each column's by itself")
         return times.zoned(array, next(filter(None, value.zones), None), value)
     return array if _is_an_array(value) else exact_list(value, array, name)
 

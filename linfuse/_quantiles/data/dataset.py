@@ -23,7 +23,7 @@ from .boundaries import Boundaries, rows_of
 from .column_types import described, nulls, type_name
 from .sparse import canonical, is_sparse, refuse_sparse, stored
 from .table import Shape, Table, columns_of, refuse_times, spread_shape
-from .times import in_finest_unit
+from .times import in_finest_unit, split_zone
 
 GROUP = 2048
 """Columns that are fitted and summarized together. Each takes some 40 KB for that while. Fewer
@@ -53,7 +53,7 @@ def read(value: Any, name: str) -> Columns | Array:
         return columns_of_objects(value, name)
     if not is_time(array.dtype):
         return array
-    if is_list and array.ndim <= 2:  # An array has lost their zones.
+    if is_list and array.ndim <= 2:  # Each column keeps its own unit and zone.
         return columns_of_objects(value, name)
     if np.datetime_data(array.dtype)[0] != "generic":
         return array
@@ -74,8 +74,10 @@ def has_values(block: Block) -> Array:
     return np.asarray(~missing.all(0))
 
 
-def as_one_array(columns: Columns, name: str) -> tuple[Array, str | None]:
+def as_one_array(columns: Columns | Array, name: str) -> tuple[Array, str | None]:
     """All columns in one dtype, and the zone of the first. Nulls alone go with any kind."""
+    if not isinstance(columns, Columns):
+        return split_zone(columns)
     if not has_times(columns):
         return joined_columns(columns, name), None
     if len(blocks := columns.blocks) == 1:
@@ -101,8 +103,8 @@ def as_one_array(columns: Columns, name: str) -> tuple[Array, str | None]:
 
 def as_columns(x: Array) -> Columns:
     """Of a vector or a matrix."""
-    matrix = x if x.ndim == 2 else x[:, None]
-    return Columns(x.shape, None, [Block(np.arange(matrix.shape[1]), matrix)])
+    matrix, zone = split_zone(x if x.ndim == 2 else x[:, None])
+    return Columns(x.shape, None, [Block(np.arange(matrix.shape[1]), matrix, zone=zone)])
 
 
 def positions_in(known: Names, wanted: Names, rule: str) -> Array:
@@ -214,12 +216,12 @@ def dataset_of(x: Any, weights: Any, elementwise: bool | None) -> Dataset:
     if is_sparse(x):
         x, weights = stored(canonical(x), weights, bool(elementwise))
     refuse_sparse(weights)
-    data, zone = read(x, "x"), None
+    data = read(x, "x")
     if isinstance(data, Columns):
         is_frame = len(data.shape) == 2 and data.names is not None
         elementwise = is_frame if elementwise is None else elementwise
         if elementwise or data.shape[1:] in ((), (1,)):
             return of_columns(data, weights, elementwise)
         weights = None if weights is None else _weights_for(data, weights)
-        data, zone = as_one_array(data, "x")
-    return of_table(Table(data, weights, bool(elementwise)), zone)
+    array, zone = as_one_array(data, "x")
+    return of_table(Table(array, weights, bool(elementwise)), zone)

@@ -8,7 +8,6 @@ import numpy as np
 from linfuse._support.operands import leaves
 from linfuse.runtime.inputs.arrays import Array, as_array
 from linfuse.runtime.inputs.attoseconds import is_time
-from linfuse.runtime.inputs.columns import Columns
 from linfuse.runtime.inputs.frames import native_table
 from linfuse.runtime.inputs.time_readers import TIME_OBJECTS
 
@@ -34,8 +33,7 @@ def read_boundaries(given: Any) -> Given:
     elif _is_listed(given) and all(hasattr(row, "__len__") for row in given):
         return _stacked(list(map(read_boundaries, given)))
     else:
-        data = read(given, _NAME)
-        array, zone = as_one_array(data, _NAME) if isinstance(data, Columns) else (data, None)
+        array, zone = as_one_array(read(given, _NAME), _NAME)
         array = as_array(array, _NAME)
     if not array.ndim:
         raise ValueError("boundaries must have at least 1 dimension, got shape ()")

@@ -17,6 +17,7 @@ from linfuse.runtime.inputs.attoseconds import (
     tick_length,
     ticks_up,
 )
+from linfuse.runtime.inputs.times import zone_of
 
 
 def ticks_of(values: Array) -> Array:
@@ -24,6 +25,12 @@ def ticks_of(values: Array) -> Array:
     if not is_time(values.dtype):
         return values
     return values.view(INT64 if values.dtype.isnative else INT64.newbyteorder())
+
+
+def split_zone(values: Array) -> tuple[Array, str | None]:
+    """`as_array` notes a zone in the dtype, where a fit keeps it in the column's type."""
+    zone = zone_of(values.dtype)
+    return (values, None) if zone is None else (values.view(values.dtype.str), zone.name)
 
 
 def in_unit(values: Array, dtype: DType) -> Array | None:

@@ -119,6 +119,8 @@ def test_another_kind_is_refused_by_name(n_bins, strategy, tmp_path):
 
 
 def test_other_refusals():
+    with pytest.raises(TypeError, match="column 0 of X must hold values of one kind"):
+        bins().fit([[np.timedelta64(1, "s")], [2]])
     with pytest.raises(ValueError, match="got NaT in row 4 of feature 'seen'"):
         Bucketizer().fit(EVENTS[["seen"]])
     with pytest.raises(TypeError, match="sample_weight must hold numbers"):

@@ -156,6 +156,28 @@ def test_objects_as_values_and_as_boundaries():
         lf.apply_buckets(DAYS, far[::-1])
 
 
+def test_zoned_times_of_any_rank_keep_their_zone():
+    cube = [[zoned(DAYS).tolist()]]
+    found = lf.quantiles(cube, 2)
+    assert found.zones == (TOKYO,) and np.asarray(found).dtype.metadata is None
+    assert lf.apply_buckets(cube, found, nan="own").tolist() == [[EVENT_CODES]]
+    with pytest.raises(TypeError, match="got zoned times"):
+        lf.apply_buckets(cube, DAYS)
+
+
+def test_applying_inside_jit():
+    applied = lf.jit(lambda x, boundaries: lf.apply_buckets(x, boundaries, nan="own"))
+    found = lf.quantiles(zoned(DAYS), 2)
+    assert applied(DAYS.astype("M8[ns]"), DAYS[2:3]).tolist() == EVENT_CODES
+    assert applied(zoned(DAYS, "UTC", "s"), found).tolist() == EVENT_CODES
+    frame = pd.DataFrame({"a": zoned(DAYS), "b": zoned(DAYS + np.timedelta64(9, "D"))})
+    assert applied(frame[["b", "a"]], lf.quantiles(frame, 2)).T.tolist() == [EVENT_CODES] * 2
+    with pytest.raises(TypeError, match="zone"):
+        applied(DAYS, found)
+    with pytest.raises(TypeError, match="naive and zoned"):
+        applied(frame, lf.quantiles(frame.assign(a=DAYS.astype("M8[ns]")), 2))
+
+
 KINDS = {
     "numbers": pd.Series([1.0, 2]),
     "naive times": pd.Series(DAYS[:2]),
