@@ -9,6 +9,7 @@ from linfuse import dialect as op
 from linfuse.common import Type
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.sizes import is_whole_number
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import RangeError
 from linfuse.dialect.ir.dtypes import BOOL, DType, as_dtype, is_float, is_integer
@@ -62,7 +63,7 @@ def of_one_type(kind: str = "any", /, **operands: Tensor) -> list[Tensor]:
 
 
 def number(value: Any, name: str) -> float:
-    if not isinstance(value, int | float | np.bool | np.integer | np.floating):
+    if not (is_whole_number(value) or isinstance(value, float | np.bool | np.floating)):
         raise TypeError(f"{name} must be a number, got {value!r:.60}")
     plain: float = as_tensor(value, name).literal
     return plain

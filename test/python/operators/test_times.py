@@ -328,3 +328,19 @@ def test_dask_arrays_stay_lazy():
     assert_same_times(lf.repeat(lazy, 2).compute(), np.repeat(x, 2))
     with pytest.raises(TypeError, match="times and numbers"):
         lf.bucketize(lazy, [1, 2])
+
+
+@pytest.mark.costly
+def test_long_arrays_on_each_cpu(cpu, rng):
+    edges = np.sort(rng.integers(-(10**6), 10**6, 20_000)).view("M8[h]")  # Too large for the IR.
+    edges.flags.writeable = edges.base.flags.writeable = False
+
+    def function(t):
+        return np.searchsorted(edges, t), t.astype("M8[M]"), t - t.astype("M8[D]"), t.max()
+
+    t = rng.integers(-(2**32), 2**32, 300_001).view("M8[s]")
+    for got, wanted in zip(lf.jit(function)(t), function(t), strict=True):
+        assert_same_times(got, wanted)
+    t[-1] = np.datetime64(LATEST, "s")
+    with pytest.raises(OverflowError, match=f"whose count is {LATEST}"):
+        lf.jit(lambda t: t.astype("M8[ms]"))(t)
