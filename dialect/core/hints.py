@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
+    from datetime import date, timedelta
+
     from numpy.typing import DTypeLike as DTypeLike
 
     class _NumPy(Protocol):
@@ -46,8 +48,8 @@ if TYPE_CHECKING:
     _Array: TypeAlias = _NumPy | _ArrayInterface | _Buffer | _DLPack | _Cuda
     _Table: TypeAlias = _ArrowArray | _ArrowStream | _Frame
 
-    ArrayLike: TypeAlias = float | Sequence[Any] | _Array | _Table
-    """A number, a list, or any library's array, column or frame. A traced array or size too."""
+    ArrayLike: TypeAlias = float | date | timedelta | Sequence[Any] | _Array | _Table
+    """A number, a time, a list, or any library's array, column or frame. A traced array or size too."""
 
     Integer: TypeAlias = SupportsIndex
     """An int, one of NumPy's integers, or a size of a traced array."""
