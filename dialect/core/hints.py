@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     _Table: TypeAlias = _ArrowArray | _ArrowStream | _Frame
 
     ArrayLike: TypeAlias = float | date | timedelta | Sequence[Any] | _Array | _Table
-    """A number, a time, a list, or any library's array, column or frame. A traced array or size too."""
+    """A number, a time, a list, or any array, column or frame. A traced array or size too."""
 
     Integer: TypeAlias = SupportsIndex
     """An int, one of NumPy's integers, or a size of a traced array."""
