@@ -69,6 +69,9 @@ class Twins:
             self._twins[function] = self._twin(function)
         return self._twins[function]
 
+    def codes(self) -> list[types.CodeType]:
+        return [code for twin in self._twins.values() for code in codes_in(twin.__code__)]
+
     def _twin(self, function: types.FunctionType) -> types.FunctionType:
         def field(name: str, what: str) -> Any:
             return self._watcher.read(Place(Way.FIELD, function, name, f"{what} of {title}"))
@@ -106,8 +109,7 @@ class Twins:
     def _refuse(self, kind: str, name: str, opname: str) -> NoReturn:
         lines = (
             f" (at {place(code.co_filename, step.positions and step.positions.lineno)})"
-            for twin in self._twins.values()
-            for code in codes_in(twin.__code__)
+            for code in self.codes()
             if opname == "STORE_GLOBAL" or name in code.co_freevars
             for step in dis.get_instructions(code)
             if (step.opname, step.argval) == (opname, name)

@@ -17,7 +17,7 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.support import scope
 from linfuse.runtime.gpu.arrays import DeviceArray
 
-from . import containers, libraries, randomness
+from . import clocks, containers, libraries, randomness
 from .arrays import KnownArray
 from .base import BaseWatcher, Trace
 from .deferring import Operation, is_traced, plain_number
@@ -352,6 +352,8 @@ class Watcher(BaseWatcher):
         """Refuses what the function should not have done."""
         self._twins.check_rebindings()
         self._draws.check()
+        if clocks.reads_clock((real for real, _ in self._wrapped.values()), self._twins.codes()):
+            self.trace_each_call("the function reads the clock")
         self.loans.check()
         self.hidden.finish()
         self.state.conditions += [*self.reads.values(), *self._stored.values()]

@@ -1,6 +1,7 @@
 """Times under jit: as arguments, outside state and results, in Series, and with zones."""
 
 import datetime
+import time
 import operator
 import zoneinfo
 
@@ -306,3 +307,47 @@ def test_ir_names_its_times():
     for name in ("float64", "datetime64[0s]", "datetime64[days]"):
         with pytest.raises(ValueError, match="time must be on i64, and name a dtype"):
             lf.compile(text.replace("datetime64[us]", name))
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        lambda: datetime.datetime.now(),
+        lambda: datetime.datetime.now(datetime.UTC),
+        lambda: datetime.date.today(),
+        lambda: pd.Timestamp.now(),
+        lambda: pd.Timestamp("now"),
+        lambda: pd.to_datetime("today"),
+        lambda: np.datetime64("now"),
+        lambda: time.time(),
+        datetime.datetime.now,
+        pd.Timestamp.now,
+    ],
+)
+def test_the_clock_is_read_in_each_call(now, capsys):
+    def noting(x):
+        print(now())
+        return x + 1
+
+    jitted = lf.jit(noting)
+    assert [jitted(np.zeros(2)).tolist() for _ in range(4)] == [[1, 1]] * 4
+    assert len(capsys.readouterr().out.splitlines()) == 4
+
+
+def test_an_age_goes_by_the_present_time():
+    age = lf.jit(lambda born: datetime.datetime.now() - born)
+    born = np.array(["2000-01-01"], "M8[us]")
+    assert age(born) < age(born) < age(born)
+
+
+def test_the_classes_of_times_serve_as_they_do_outside():
+    def shifted(t, day):
+        assert isinstance(day, datetime.date) and not isinstance(day, datetime.datetime)
+        assert np.issubdtype(t.dtype, np.datetime64) and t.dtype.type is np.datetime64
+        start = datetime.datetime.fromisoformat("2024-01-01") + datetime.timedelta(1)
+        assert type(start) is datetime.datetime and start > datetime.datetime.min
+        return t - start, t > np.datetime64("2024-03"), t > pd.Timestamp(2024, 2, 1)
+
+    given = np.array(["2024-02-15", "2024-03-15"], "M8[us]"), datetime.date(2024, 1, 1)
+    for got, wanted in zip(lf.jit(shifted)(*given), shifted(*given), strict=True):
+        np.testing.assert_array_equal(got, wanted.astype(got.dtype))
