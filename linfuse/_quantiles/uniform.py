@@ -58,7 +58,7 @@ def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array
                 ends[number] += low, high
     for number, own in enumerate(ends):
         if any(isinstance(x, np.generic) for x in own):
-            times = _in_one_unit(own, number)
+            times = _in_one_unit(own, names[number] if (names := dataset.layout.names) else number)
             types[number], ends[number] = ColumnType(times.dtype), ticks_of(times).tolist()
         elif own and is_time(types[number].dtype):  # Only NaT has followed the numbers.
             assert earlier is not None
@@ -87,12 +87,12 @@ def _is_finite(end: Any) -> bool:
     return bool(end == end) and (isinstance(end, np.generic) or abs(end) != math.inf)
 
 
-def _in_one_unit(ends: list[Any], position: int) -> Array:
+def _in_one_unit(ends: list[Any], name: Any) -> Array:
     """For a column's extremes, of which some are times."""
     try:
         return from_objects(ends).values
     except (TypeError, ValueError) as error:
-        raise type(error)(f"column {position}, over all batches, {error}") from None
+        raise type(error)(f"column {name!r}, over all batches, {error}") from None
 
 
 def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:

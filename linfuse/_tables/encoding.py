@@ -39,6 +39,11 @@ def result_dtype(given: DType | None, encode: str, entries: Mapping[Name, Entry]
     return FLOAT32 if encode != "ordinal" else FLOAT64 if PASSTHROUGH in entries.values() else INT32
 
 
+def index_dtype(elements: int, width: int) -> DType:
+    """For the positions in a CSR matrix."""
+    return INT32 if max(elements, width) < 1 << 31 else INT64
+
+
 def require_room(dtype: DType, name: Name, greatest: int) -> None:
     """For the ordinal codes of a column."""
     if is_float(dtype):
@@ -124,7 +129,7 @@ class Encoding:
     def sparse(self, table: Table) -> tuple[Array, Array, Array]:
         """The `data`, `indices` and `indptr` of the one-hot as a CSR matrix."""
         rows, count, size = table.rows, len(self.coders), self.dtype.itemsize
-        index = INT32 if max(rows * count, self.width) <= np.iinfo(INT32).max else INT64
+        index = index_dtype(rows * count, self.width)
         data, indices = (allocate([rows * count], dtype) for dtype in (self.dtype, index))
         ends = allocate([rows + 1], index)
         ends[0] = 0

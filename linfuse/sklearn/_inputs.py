@@ -25,6 +25,9 @@ from . import _kernels
 
 ENCODINGS = "ordinal", "onehot-dense", "onehot"
 
+FEW_VALUES = 1 << 16
+"""Up to here, NumPy finds NaN sooner than the slabs of a table are set up."""
+
 
 def code_dtype(given: Any) -> DType:
     if is_half(dtype := as_dtype(given, "dtype")) or is_time(dtype):
@@ -73,7 +76,7 @@ def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
         table = as_columns(_matrix_for(estimator, table, reset))
     elif len(table.shape) != 2 or 0 in table.shape:
         raise ValueError(f"X must be a table with rows and columns, got the shape {table.shape}")
-    else:
+    elif reset or not _has_fitted_names(estimator, table):
         if hasattr(frame, "column_names"):  # scikit-learn sees no names in a RecordBatch.
             frame = sys.modules["pyarrow"].table(frame)
         validate_data(estimator, X if frame is None else frame, reset=reset, skip_check_array=True)
@@ -81,9 +84,22 @@ def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
     return table
 
 
+def _has_fitted_names(estimator: Any, table: Columns) -> bool:
+    """If so, scikit-learn would find nothing, in more time than a small batch takes."""
+    if table.shape[1] != estimator.n_features_in_:
+        return False
+    if (known := getattr(estimator, "feature_names_in_", None)) is None:
+        return not any(isinstance(name, str) for name in table.names or ())
+    return table.names == tuple(known)
+
+
+def is_plain_matrix(X: Any) -> bool:
+    """Whether it holds numbers, and needs neither a conversion nor a refusal."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in SUPPORTED
+
+
 def _matrix_for(estimator: Any, X: Any, reset: bool) -> Any:
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in SUPPORTED
-    if is_plain and not hasattr(estimator, "feature_names_in_"):
+    if is_plain_matrix(X) and not hasattr(estimator, "feature_names_in_"):
         # scikit-learn would find nothing, in as much time as a small fit takes.
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -138,6 +154,11 @@ def _is_finite(x: Array) -> bool:
         return bool(np.isfinite(x.min()) and np.isfinite(x.max()))
 
 
+def is_small_and_finite(x: Array) -> bool:
+    """NaT is not finite either."""
+    return x.size <= FEW_VALUES and np.count_nonzero(np.isfinite(x)) == x.size
+
+
 def require_finite(table: Columns, names: Any) -> None:
     """scikit-learn's own search for NaN takes as long as the whole transform."""
 
@@ -152,6 +173,8 @@ def require_finite(table: Columns, names: Any) -> None:
         if block.missing is not None:
             row, column = np.unravel_index(block.missing.argmax(), block.missing.shape)
             refuse("a null", int(row), block.positions[column])
+        if is_small_and_finite(block.values):
+            continue
         if is_time(block.values.dtype) and np.isnat(block.values.min()):
             row, column = np.unravel_index(np.isnat(block.values).argmax(), block.values.shape)
             refuse("NaT", int(row), int(block.positions[column]))

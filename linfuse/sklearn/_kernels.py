@@ -36,8 +36,8 @@ def hot_bins(codes: Tensor, depth: int) -> Any:
 
 
 @jit(target="cpu")
-def looked_up(bins: Tensor, table: Tensor) -> tuple[Any, Any]:
-    """`table[j, bins[i, j]]`, and whether all of `bins` are positions in it."""
+def looked_up(bins: Tensor, table: Tensor, depths: Tensor) -> tuple[Any, Any]:
+    """`table[j, bins[i, j]]`, and whether each `bins[i, j]` is a position below `depths[j]`."""
     xp, positions = bins.__array_namespace__(), bins.astype("int64")
-    is_valid = (positions == bins) & (positions >= 0) & (positions < table.shape[1])
+    is_valid = (positions == bins) & (positions >= 0) & (positions < depths)
     return xp.take_along_axis(table.T, xp.where(is_valid, positions, 0), axis=0), is_valid.all()

@@ -50,6 +50,14 @@ def packed(groups: Sequence[tuple[Array, Array]]) -> Array:
     return rows
 
 
+def joined(rows: Sequence[Array]) -> Array:
+    """Rows, from vectors that may differ in dtype and length."""
+    if len(set(map(len, rows))) > 1:
+        return ragged(rows)
+    groups = by_key(row.dtype for row in rows).values()
+    return packed([(at, np.stack([rows[k] for k in at])) for at in groups])
+
+
 def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
     """A column that is empty has NaN or NaT."""
     groups = []

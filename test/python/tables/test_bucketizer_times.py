@@ -140,7 +140,8 @@ def test_stored_samples_open():
     for found in boundaries, summary.add(SERVED).quantiles(2):
         assert_same(lf.apply_buckets(SERVED, found, nan="own"), CODES.astype(int))
     for fitted in Bucketizer.load(DATA / "bucketizer_v3.json"), bucketizer.partial_fit(SERVED):
-        assert_same(fitted.transform(SERVED), CODES)
+        assert_same(fitted.transform(SERVED), CODES.astype("uint8"))
+        assert fitted.edges == {"seen": [EVENTS["seen"][2]]}
 
 
 @pytest.mark.parametrize(

@@ -251,7 +251,7 @@ def test_transform_writes_into_out():
     ("given", "error"),
     [
         ({"n_bins": 0}, ValueError),
-        ({"n_bins": [2, 3, 4]}, TypeError),
+        ({"n_bins": 2.5}, TypeError),
         ({"strategy": "kmeans"}, ValueError),
         ({"encode": "hot"}, ValueError),
         ({"nan": None}, ValueError),
@@ -307,6 +307,7 @@ def test_a_file_of_version_1_opens(encoding, tmp_path):
     loaded.save(tmp_path / "bins.json")
     saved = json.loads((tmp_path / "bins.json").read_text())
     added = {"version": 3, "ties": "apart", "labels": None, "zones": None}
+    added |= {"edges": None, "code_dtype": None}
     assert saved == json.loads(SAMPLE.read_text()) | added
     with pytest.raises(ValueError, match="partial_fit needs a summary"):
         loaded.partial_fit(FRAME)
