@@ -133,10 +133,12 @@ class Cuts(NamedTuple):
         zones = self.zones and tuple(self.zones[k] for k in at)
         return Cuts(self.rows[at], (len(at), self.shape[-1]), names, zones)
 
-    def require_kinds(self, x: Columns, name: str) -> None:
-        """Each column must be of the kind of its boundaries, unless either has only nulls."""
+    def require_kinds(self, x: Columns, name: str) -> bool:
+        """Each column must be of the kind of its boundaries, unless either has only nulls. Gives
+        whether a column has passed only because it has no values."""
         if not has_times(x) and not self._has_times():
-            return
+            return False
+        is_by_nulls = False
         for block in x.blocks:
             own = ((k, *self._row(position)) for k, position in enumerate(block.positions))
             others = [
@@ -149,6 +151,8 @@ class Cuts(NamedTuple):
                     f"{column_label(name, x.names, position, x.shape[1:] > (1,))} must hold "
                     f"{described(type)}, as its boundaries do; got {described(block.type)}"
                 )
+            is_by_nulls |= bool(others)
+        return is_by_nulls
 
     def _has_times(self) -> bool:
         return any(is_time(x.dtype) for x in ([self.rows] if self.rows.ndim == 2 else self.rows))

@@ -103,9 +103,12 @@ class Encoding:
             if self.encode == "ordinal":
                 require_room(dtype, name, coder.width - 1)
 
-    def dense(self, table: Table, order: str, out: Array | None = None) -> Array:
+    def dense(
+        self, table: Table, order: str, out: Array | None = None, ran: list[Plan] | None = None
+    ) -> Array:
         """The ordinal codes or the dense one-hot, in the order "C" or "F". The caller sees to it
-        that `out` has the result's shape, dtype and order, and overlaps no column."""
+        that `out` has the result's shape, dtype and order, and overlaps no column. `ran` gets the
+        plans."""
         rows, size, dtype = table.rows, self.dtype.itemsize, stored(self.dtype)
         down, across = (self.width, 1) if order == "C" else (1, rows)
         if out is not None:
@@ -114,7 +117,7 @@ class Encoding:
             result = allocate((rows, self.width), self.dtype)
         else:
             result = allocate((self.width, rows), self.dtype).T
-        for start, plan, passed in self._plans(table):
+        for start, plan, passed in self._plans(table, ran):
             first = address(result) + start * down * size
             if self.encode == "ordinal":
                 self._write_codes(plan, first, rows, dtype, order, False)
@@ -126,14 +129,14 @@ class Encoding:
                 self._pass(plan, k, runs, first + column * across * size, down)
         return result
 
-    def sparse(self, table: Table) -> tuple[Array, Array, Array]:
+    def sparse(self, table: Table, ran: list[Plan] | None = None) -> tuple[Array, Array, Array]:
         """The `data`, `indices` and `indptr` of the one-hot as a CSR matrix."""
         rows, count, size = table.rows, len(self.coders), self.dtype.itemsize
         index = index_dtype(rows * count, self.width)
         data, indices = (allocate([rows * count], dtype) for dtype in (self.dtype, index))
         ends = allocate([rows + 1], index)
         ends[0] = 0
-        for start, plan, passed in self._plans(table):
+        for start, plan, passed in self._plans(table, ran):
             first = address(data) + start * count * size
             self._write_codes(
                 plan, address(indices) + start * count * index.itemsize, rows, index, "C", True
@@ -167,7 +170,9 @@ class Encoding:
                 step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride, unit
             )
 
-    def _plans(self, table: Table) -> Iterator[tuple[int, Plan, list[tuple[int, list[Run]]]]]:
+    def _plans(
+        self, table: Table, ran: list[Plan] | None
+    ) -> Iterator[tuple[int, Plan, list[tuple[int, list[Run]]]]]:
         """For each slab of rows: its start, the plan of its codes, and the runs of each passthrough.
         The plan runs once the caller has added the lines that write the result."""
         columns = []
@@ -185,6 +190,8 @@ class Encoding:
             yield start, plan, passed
             if failure := plan.run():
                 raise self._refusal(parts, start, *failure)
+            if ran is not None:
+                ran.append(plan)
             start, slab = stop, slab if has_copies else max(SLAB_CODES // self.width, slab)
 
     def _add_codes(

@@ -9,9 +9,8 @@ import numpy as np
 from linfuse._quantiles.applying import Cuts
 from linfuse._quantiles.data.boundaries import Zones, ragged, without_extremes
 from linfuse._quantiles.data.column_types import common_dtype, float_dtype, is_blank, kind_of
-from linfuse._support.chunks import CHUNK, apply_in_chunks, check_out, progress
+from linfuse._support.chunks import apply_in_chunks
 from linfuse._tables.coders import BinCoder, Coder
-from linfuse._tables.data.tables import Table
 from linfuse._tables.encoding import Encoding, index_dtype
 from linfuse._tables.entries import Bins, Name
 from linfuse.dialect.ir.dtypes import FLOAT64, DType
@@ -19,19 +18,15 @@ from linfuse.dialect.support import scope
 from linfuse.dialect.support.lazy import cached_property
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import is_time
-from linfuse.runtime.inputs.columns import Column, Columns, ColumnType
-from linfuse.runtime.inputs.sharing import may_change
-from linfuse.runtime.outputs import as_target
+from linfuse.runtime.inputs.columns import Block, Columns, ColumnType
 
 from . import _kernels
+from ._plans import Planner
 from ._sparse import csr
 
 MANY_FEATURES, FEW_ROWS = 256, 1 << 14
 """A plan takes some Python for each column. In a table that is both this wide and this short, that
 outweighs a second pass, so its columns are searched a block at a time."""
-
-LEAST_CHUNK = 256
-"""Rows that are written into `out` at once, however wide they are, as each chunk needs a plan."""
 
 
 def fingerprint(edges: Array) -> Any:
@@ -53,12 +48,22 @@ class Binning:
         self.counts = bin_counts(edges).tolist()
         self.depth = self.counts[0] + has_nan_bin if len(set(self.counts)) == 1 else None
         """Each feature's number of codes, if that is the same for all."""
-        self.require_kinds = Cuts(self.edges, (len(edges), 0), None, zones).require_kinds
+        self._accepted: Any = None
+        """The types of the last table, if any values of those types have the right kinds."""
         self.boundaries = None
         """If one kernel can compare a matrix of numbers with them."""
         if edges.ndim == 2 and not is_time(edges.dtype):
             self.boundaries = np.ascontiguousarray(without_extremes(self.edges))
-        self._encodings: dict[DType, Encoding] = {}
+        self._planners: dict[DType, Planner] = {}
+        self._positions = np.arange(len(edges))
+
+    def require_kinds(self, table: Columns) -> None:
+        """Each column must be of the kind of its edges. Most often its type alone shows that."""
+        key = tuple((x.positions.tobytes(), x.values.dtype, x.zone) for x in table.blocks)
+        if key != self._accepted:
+            cuts = Cuts(self.edges, (len(self.edges), 0), None, self.zones)
+            if not cuts.require_kinds(table, "X"):
+                self._accepted = key
 
     def of_table(self, table: Columns, out: Any) -> Any:
         if out is not None and self.encode == "onehot":
@@ -74,11 +79,15 @@ class Binning:
             with scope.entered(None):
                 codes = cuts.codes(table, self.has_nan_bin)
             return self._by_kernel(codes, None, dtype, out)
-        return self._by_plan(table, self._encoding(dtype), out)
+        planner = self._planner(dtype)
+        return planner.result(table) if out is None else planner.write(table, out)
 
     def of_matrix(self, x: Array) -> Any:
-        """For numbers in a dtype that kernels read, if there are `boundaries`."""
-        return self._by_kernel(x, self.boundaries, self._dtype_for(x.dtype), None)
+        """For numbers in a dtype that kernels read."""
+        if self.boundaries is not None:
+            return self._by_kernel(x, self.boundaries, self._dtype_for(x.dtype), None)
+        self.require_kinds(table := Columns(x.shape, None, [Block(self._positions, x)]))
+        return self.of_table(table, None)
 
     def _dtype_for(self, data: DType) -> DType:
         return _float_for(data) if self.dtype is None else self.dtype
@@ -102,34 +111,11 @@ class Binning:
             lambda x, out=None: _kernels.encoded(x, *settings, dtype, out=out), x, out, 1
         )
 
-    def _by_plan(self, table: Columns, encoding: Encoding, out: Any) -> Any:
-        rows, shape = table.shape[0], (table.shape[0], encoding.width)
-        if self.encode == "onehot":
-            return csr(encoding.sparse(_rows_of(table, 0, rows)), shape)
-        if out is None:
-            return encoding.dense(_rows_of(table, 0, rows), "C")
-        check_out(out, shape, encoding.dtype)
-        target, arrays = np.asarray(as_target(out, "out")), [x.values for x in table.blocks]
-        if any(may_change(target, array) for array in arrays):
-            np.copyto(target, encoding.dense(_rows_of(table, 0, rows), "C"))
-            return out
-        step = max(CHUNK // encoding.width, LEAST_CHUNK)
-        with progress("encoding", target.size, target, *arrays) as count:
-            for start in range(0, rows, step):
-                part = target[start : start + step]
-                source = _rows_of(table, start, start + len(part))
-                if part.flags.c_contiguous and part.flags.aligned and part.dtype == encoding.dtype:
-                    encoding.dense(source, "C", part)
-                else:
-                    np.copyto(part, encoding.dense(source, "C"))
-                count(part.size)
-        return out
-
-    def _encoding(self, dtype: DType) -> Encoding:
-        if dtype not in self._encodings:
+    def _planner(self, dtype: DType) -> Planner:
+        if dtype not in self._planners:
             entries = dict(enumerate(map(functools.cache(Bins), self.counts)))
-            self._encodings.setdefault(dtype, Encoding(entries, self._coders, self.encode, dtype))
-        return self._encodings[dtype]
+            self._planners[dtype] = Planner(Encoding(entries, self._coders, self.encode, dtype))
+        return self._planners[dtype]
 
     @cached_property
     def _coders(self) -> dict[Name, Coder]:
@@ -146,12 +132,3 @@ def bin_counts(edges: Array) -> Array:
 
 
 _float_for = functools.cache(float_dtype)
-
-
-def _rows_of(table: Columns, start: int, stop: int) -> Table:
-    columns: list[Any] = [None] * table.shape[1]
-    for positions, values, missing, scale, zone in table.blocks:
-        masks = () if missing is None else missing[start:stop].T
-        for k, x, mask in itertools.zip_longest(positions.tolist(), values[start:stop].T, masks):
-            columns[k] = Column(x, mask, scale, zone)
-    return Table(stop - start, list(range(len(columns))), columns.__getitem__)

@@ -118,7 +118,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The encoded bins in `dtype`, or without one in float32 for float32 and else in float64.
         A dense result can be written into `out`, chunk by chunk, which may be a memory map."""
         binning = self._binning()
-        if out is None and binning.boundaries is not None and self._needs_no_check(X):
+        if out is None and self._needs_no_check(X):
             return binning.of_matrix(X)
         return binning.of_table(self._table(X, binning), out)
 
@@ -258,7 +258,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self._check_parameters()
         table = _inputs.table_in(self, X, reset=binning is None)
         if binning is not None:
-            binning.require_kinds(table, "X")
+            binning.require_kinds(table)
         if self.nan == "error":
             _inputs.require_finite(table, getattr(self, "feature_names_in_", None))
         return table

@@ -22,6 +22,7 @@ from linfuse.runtime.inputs.frames import native_table, read_columns
 from linfuse.runtime.inputs.time_readers import TIME_OBJECTS
 
 from . import _kernels
+from ._small_frames import small_frame
 
 ENCODINGS = "ordinal", "onehot-dense", "onehot"
 
@@ -70,6 +71,9 @@ def _own_reading(given: Any, name: str) -> Any:
 
 def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
     """Also notes or checks the features' number and names."""
+    if not reset and (small := small_frame(X)) and _has_fitted_names(estimator, small):
+        _check_labels(estimator, small.names, reset)
+        return small
     frame = native_table(X, "X")
     table = _own_reading(X, "X") if frame is None else read(frame, "X")
     if not isinstance(table, Columns):

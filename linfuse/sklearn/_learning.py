@@ -59,8 +59,11 @@ def learned(
         part = table._replace(names=None) if len(at) == width else _some_columns(table, at)
         dataset, before = of_columns(part, weights, True), earlier.edges[at] if earlier else None
         if count == _GIVEN:
-            pairs = zip(at.tolist(), uniform_edges(dataset, 1, before), strict=True)
-            rows = ragged([_framed(as_row(request.given[k]), ends) for k, ends in pairs])
+            pairs = zip(at.tolist(), uniform_edges(dataset, 1, None), strict=True)
+            if earlier:
+                rows = ragged([_widened(earlier.edges[k], ends) for k, ends in pairs])
+            else:
+                rows = ragged([_framed(as_row(request.given[k]), ends) for k, ends in pairs])
         elif strategy == "uniform":
             rows = uniform_edges(dataset, count, before)
         else:
@@ -152,6 +155,11 @@ def _framed(boundaries: Array, ends: Array) -> Array:
         ends = _as_type_of(boundaries, *numbers_of(ends))
     low, high = min(ends[0], boundaries[0]), max(boundaries[-1], ends[1])
     return np.array([low, *boundaries, high], boundaries.dtype)
+
+
+def _widened(edges: Array, ends: Array) -> Array:
+    """What `_framed` has given, for further values."""
+    return ends if is_blank(edges) else np.delete(_framed(edges, ends), [1, -2])
 
 
 def _as_type_of(row: Array, low: Any, high: Any) -> Array:

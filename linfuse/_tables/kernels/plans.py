@@ -105,12 +105,17 @@ class Plan:
 
     def run(self) -> tuple[int, int] | None:
         """Gives the first row with a BAD code in a checked line, and that line's number."""
-        words = np.array(self._head + self._pieces, INT64)
+        self._words = words = np.array(self._head + self._pieces, INT64)
         _runner()(words)
         failed = words[HEAD + FAILED : len(self._head) : LINE].tolist()
         if failed == self._head[HEAD + FAILED :: LINE]:
             return None
         return min((row, line) for line, row in enumerate(failed) if row >= 0)
+
+    def rerun(self, rows: int) -> None:
+        """For the first `rows` of the same memory, if it has run and has no checked line."""
+        self._words[ROWS] = rows
+        _runner()(self._words)
 
 
 @functools.cache
