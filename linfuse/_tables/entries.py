@@ -8,13 +8,16 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from linfuse._quantiles.centres import in_zone
 from linfuse._quantiles.data.arguments import bucket_count, sets_apart
 from linfuse._quantiles.data.column_types import numbers_of
 from linfuse.dialect.core.arguments import choice, integer
 from linfuse.dialect.core.hints import Integer
 from linfuse.runtime.inputs.attoseconds import attoseconds_of, is_time
-from linfuse.runtime.inputs.column_readers import from_objects
+from linfuse.runtime.inputs.column_readers import from_objects, from_polars
 from linfuse.runtime.inputs.columns import Column
+
+from .data.arrow import is_a
 
 MAX_CODES = 2**31 - 2
 """With the one for a missing value, an entry's codes fit in int32."""
@@ -37,6 +40,9 @@ def as_name(value: Any, what: str) -> Name:
 
 
 def _listed(given: Any, name: str) -> tuple[Any, ...]:
+    if is_a(given, "polars", "Series") and getattr(given.dtype, "time_unit", None) == "ns":
+        times = from_polars(given)  # Its own items would lose their nanoseconds.
+        return tuple(times.values if times.zone is None else in_zone(times.values, times.zone))
     if isinstance(given, str | bytes | Mapping | set) or not isinstance(given, Iterable):
         raise TypeError(f"{name} must be a list, got {given!r:.60}")
     return tuple(given.to_pylist() if hasattr(given, "to_pylist") else given)

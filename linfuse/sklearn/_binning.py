@@ -113,7 +113,7 @@ class Binning:
 
     def _planner(self, dtype: DType) -> Planner:
         if dtype not in self._planners:
-            entries = dict(enumerate(map(functools.cache(Bins), self.counts)))
+            entries: dict[Name, Bins] = dict(enumerate(map(functools.cache(Bins), self.counts)))
             self._planners[dtype] = Planner(Encoding(entries, self._coders, self.encode, dtype))
         return self._planners[dtype]
 
@@ -128,7 +128,7 @@ class Binning:
 
 def bin_counts(edges: Array) -> Array:
     lengths = [edges.shape[1]] * len(edges) if edges.ndim == 2 else list(map(len, edges))
-    return np.array(lengths) - 1
+    return np.array([length - 1 for length in lengths])
 
 
 _float_for = functools.cache(float_dtype)

@@ -99,7 +99,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Finds the exact bins. Rows whose weight is NaN or not positive are left out. A feature
         with nothing to fit has NaN for edges. If this fails, the Bucketizer is not fitted."""
         for name in _FITTED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         with self._undone_on_failure():
             table = self._table(X, None)
             weights = _inputs.row_weights(sample_weight, table.shape[0])

@@ -41,7 +41,7 @@ class Planner:
         if rows > self._kept_rows or not all(map(_is_read_in_place, table.blocks)):
             found = _encoded(self.encoding, table, None)
         else:
-            key = tuple((x.positions.tobytes(), x.values.dtype, *x[2:]) for x in table.blocks)
+            key = tuple((x.positions.tobytes(), x.type) for x in table.blocks)
             kept = self._kept.pop(key, None) or _KeptPlan(self.encoding, table, self._kept_rows)
             found = kept.run(table)
             if len(self._kept) >= KEPT_PLANS:

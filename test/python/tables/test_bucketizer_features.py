@@ -165,6 +165,12 @@ def test_an_edge_may_lie_beyond_what_the_columns_unit_holds():
     assert fitted.transform(x).tolist() == [[0], [1]]
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_edges_in_a_polars_series_keep_their_nanoseconds(zone):
+    times = pl.Series("t", [1, 2, 3]).cast(pl.Datetime("ns", zone))
+    assert Bucketizer(edges=times[1:]).fit_transform(times.to_frame()).tolist() == [[0], [1], [2]]
+
+
 @encodings
 def test_edges_may_be_times_or_what_quantiles_gives(encode, tmp_path):
     day = dt.date(2024, 3, 3)
