@@ -346,7 +346,7 @@ def test_the_classes_of_times_serve_as_they_do_outside():
         assert np.issubdtype(t.dtype, np.datetime64) and t.dtype.type is np.datetime64
         start = datetime.datetime.fromisoformat("2024-01-01") + datetime.timedelta(1)
         assert type(start) is datetime.datetime and start > datetime.datetime.min
-        return t - start, t > np.datetime64("2024-03"), t > pd.Timestamp(2024, 2, 1)
+        return t - np.datetime64(start), t > np.datetime64("2024-03"), t > pd.Timestamp(2024, 2, 1)
 
     given = np.array(["2024-02-15", "2024-03-15"], "M8[us]"), datetime.date(2024, 1, 1)
     for got, wanted in zip(lf.jit(shifted)(*given), shifted(*given), strict=True):
