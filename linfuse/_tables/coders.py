@@ -14,7 +14,6 @@ from sklearn.utils import murmurhash3_32
 from linfuse.dialect.ir.dtypes import FLOAT32, INT32, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
-from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from .conversions import ceilings, equals
 from .counting import tallied
@@ -30,9 +29,6 @@ Step: TypeAlias = tuple[int, tuple[int, ...], Any]
 
 One: TypeAlias = Callable[[Any], Any]
 """For a Python value that is not missing: a string, a float, or an int of its type's units."""
-
-EXACT_POWERS = 22
-"""The greatest power of ten that a float64 holds."""
 
 
 class Coder(ABC):
@@ -160,25 +156,18 @@ class Passer(Coder):
         self.missing, self.dtype = 1, dtype
         advice = "pass dtype='float64'" if dtype == FLOAT32 else "cast the column to floats"
         self.remedy = f"which a passthrough in {dtype} would change; {advice}, or use Bins"
-        self.writers: dict[Form, tuple[int, int]] = {}
+        self.writers: dict[Form, int] = {}
 
     def _step(self, form: Form) -> Step:
-        scale = form.type.scale or 0
-        if scale > EXACT_POWERS:
-            raise ValueError(f"has decimals of {scale} places, {self.remedy}")
-        static = {"source": form.numbers, "dtype": self.dtype, "is_decimal": scale > 0}
-        [unit] = struct.unpack("q", struct.pack("d", 10**scale))
-        self.writers[form] = numbers.pass_through(**static), unit
-        return numbers.passable(**static), (), None
+        self.writers[form] = numbers.pass_through(source=form.numbers, dtype=self.dtype)
+        return numbers.passable(source=form.numbers, dtype=self.dtype), (), None
 
     def _one(self, type: ColumnType | None) -> One:
         """The value itself, or None for one that is refused."""
         assert type is not None
         scale, is_single = type.scale or 0, self.dtype == FLOAT32
         if scale:
-            return lambda x: (
-                x / 10**scale if abs(x) <= MAX_WHOLE and scale <= EXACT_POWERS else None
-            )
+            return lambda x: x / 10**scale
         if is_float(type.dtype):
             limit = 2.0**128 - 2.0**103 if is_single else math.inf
             return lambda x: None if limit <= abs(x) < math.inf else x

@@ -14,6 +14,10 @@ from linfuse.dialect.ir.dtypes import INT64, DType, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import attoseconds_of, is_time
 from linfuse.runtime.inputs.columns import Column, ColumnType
+from linfuse.runtime.inputs.exactness import MAX_WHOLE
+
+EXACT_POWERS = 22
+"""The greatest power of ten that a float64 holds."""
 
 
 def as_row(column: Column) -> Array:
@@ -22,13 +26,28 @@ def as_row(column: Column) -> Array:
     return np.array(numbers_of(column.values, column.scale), object)
 
 
+def as_floats(column: Column) -> Column:
+    """The nearest float64 to each decimal. A column without decimal places stays as it is."""
+    if not column.scale:
+        return column
+    units, unit = column.values, 10**column.scale
+    floats = units / float(10 ** min(column.scale, EXACT_POWERS))
+    rounded_twice = (abs(units) > MAX_WHOLE) | (column.scale > EXACT_POWERS)
+    floats[rounded_twice] = [x / unit for x in units[rounded_twice].tolist()]
+    return Column(floats, column.missing)
+
+
+def _is_in(row: Array, type: ColumnType, dtype: DType) -> bool:
+    return row.dtype == type.dtype and type.scale is None and row.itemsize == dtype.itemsize
+
+
 def ceilings(row: Array, type: ColumnType, dtype: DType) -> Array:
     """For each, the least value of `type` that is not below it, as a kernel sees that in `dtype`.
     Those above all that the type holds are left out."""
     if not len(row := row[row == row]):
         return np.empty(0, dtype)
-    if row.dtype == type.dtype and type.scale is None and row.itemsize == dtype.itemsize:
-        return row.view(dtype)
+    if _is_in(row, type, dtype):
+        return np.asarray(row.view(dtype))
     wide = searchable(row, type)
     numbers = numbers_of(wide)
     if not is_float(dtype):
@@ -43,9 +62,7 @@ def ceilings(row: Array, type: ColumnType, dtype: DType) -> Array:
 def equals(row: Array, type: ColumnType, dtype: DType) -> tuple[Array, Array]:
     """Those that a value of `type` can equal, as `ceilings` gives them, and their positions."""
     found = ceilings(row, type, dtype)
-    if not len(found) or (
-        row.dtype == type.dtype and type.scale is None and len(found) == len(row)
-    ):
+    if not len(found) or _is_in(row, type, dtype):
         return found, np.arange(len(found))
     if is_time(type.dtype):
         pairs = zip(

@@ -13,8 +13,9 @@ from linfuse.runtime.inputs.columns import Column, ColumnType
 
 from .conversions import as_row
 from .data.arrow import pa, pc
+from .data.dictionaries import DAMAGED, entries_at
 from .data.runs import Run, runs_of
-from .data.values import Values, as_column, decoded, is_categorical, is_text
+from .data.values import Values, as_column, is_categorical, is_text
 from .kernels import text
 from .kernels.plans import Plan, address
 
@@ -27,8 +28,6 @@ of those that it meets."""
 
 FEW_ROWS = 1 << 14
 """The fewest that are worth a task."""
-
-DAMAGED = "has text that lies outside its buffers; the Arrow array is damaged"
 
 
 class Counts(NamedTuple):
@@ -65,8 +64,17 @@ class Counts(NamedTuple):
         if max_size is not None and len(order) > max_size:
             order = order[np.sort(np.argsort(-counts[order], kind="stable")[:max_size])]
         if self.type is None:
-            return values.take(order)
+            return _valid_text(values.take(order))
         return as_row(Column(values[order], None, self.type.scale))
+
+
+def _valid_text(texts: Any) -> Any:
+    """Other bytes could be neither saved nor named."""
+    try:
+        texts.validate(full=True)
+    except ValueError:
+        raise ValueError("has text that is not valid UTF-8; decode it properly") from None
+    return texts
 
 
 def _summed(parts: Any, counts: Array, type: ColumnType | None) -> Counts:
@@ -109,8 +117,9 @@ def counted(values: Values, limit: int | None = None) -> Counts | None:
 
 def _parts(values: Values, starts_small: bool) -> Iterator[Counts]:
     if is_categorical(values):
-        for found in map(pc.value_counts, values.chunks):
-            texts = decoded(found.field("values")).cast(pa.large_string())
+        for chunk in values.chunks:
+            found = pc.value_counts(chunk.indices)
+            texts = entries_at(chunk.dictionary, found.field("values")).cast(pa.large_string())
             counts = found.field("counts").filter(texts.is_valid()).to_numpy()
             yield _summed([texts.drop_null()], counts, None)
         return

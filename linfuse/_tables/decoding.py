@@ -48,11 +48,8 @@ def _suffixes(coder: Coder | CrossCoder) -> list[str]:
 
 def _label(category: Any) -> Any:
     """A column of ints has the same names whether or not a null has made it one of floats."""
-    return (
-        int(category)
-        if type(category) is float and abs(category) < 1e16 and category % 1 == 0
-        else category
-    )
+    is_whole = type(category) is float and abs(category) < 1e16 and category % 1 == 0
+    return int(category) if is_whole else category
 
 
 def decoded(encoding: Encoding, X: Any) -> Array:
@@ -66,7 +63,7 @@ def decoded(encoding: Encoding, X: Any) -> Array:
         if isinstance(coder, Passer):
             column = X[:, [start]]
             values = (column.toarray() if scipy.sparse.issparse(X) else column)[:, 0]
-            result[:, k] = np.where(values == values, values.astype(object), None)  # type: ignore[call-overload]
+            result[:, k] = np.where(values == values, values.astype(object), None)
             continue
         if encoding.encode == "ordinal":
             codes, wanted = X[:, k], f"a whole number from 0 to {coder.width - 1}"

@@ -1,5 +1,6 @@
 """Encodes a table: writes the plan for its columns, and runs that straight into the result."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +11,22 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import Column
 
 from .coders import Coder, CrossCoder, Passer, wrong_kind
-from .conversions import as_row
-from .counting import DAMAGED
+from .conversions import as_floats, as_row
 from .data.arrow import pa
+from .data.dictionaries import DAMAGED
 from .data.runs import Run, runs_of, stored
 from .data.tables import Table
-from .data.values import Values, as_column, blamed, is_text, kind_in, read, rows_in
+from .data.values import (
+    TEXT,
+    Values,
+    as_column,
+    blamed,
+    is_categorical,
+    is_text,
+    kind_in,
+    read,
+    rows_in,
+)
 from .entries import PASSTHROUGH, Cross, Entry, Name, crosses_in_order
 from .kernels import numbers, results
 from .kernels.plans import Plan, address, allocate
@@ -58,7 +69,7 @@ def require_room(dtype: DType, name: Name, greatest: int) -> None:
 
 
 class Encoding:
-    """The fitted entries, with the form of the result. It never changes, so threads may share it."""
+    """The fitted entries, and the form of the result. It never changes, so threads can share it."""
 
     def __init__(
         self,
@@ -164,16 +175,14 @@ class Encoding:
         assert isinstance(coder, Passer)
         plan.line(number * self._pitch * CODE)
         for run in runs:
-            step, unit = coder.writers[run.form]
+            step = coder.writers[run.form]
             target = first + start * stride * self.dtype.itemsize
-            plan.piece(
-                step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride, unit
-            )
+            plan.piece(step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride)
 
     def _plans(
         self, table: Table, ran: list[Plan] | None
     ) -> Iterator[tuple[int, Plan, list[tuple[int, list[Run]]]]]:
-        """For each slab of rows: its start, the plan of its codes, and the runs of each passthrough.
+        """For each slab of rows: its start, the plan of its codes, and each passthrough's runs.
         The plan runs once the caller has added the lines that write the result."""
         columns = []
         for name, position in zip(self.columns, table.positions(self.columns), strict=True):
@@ -202,6 +211,7 @@ class Encoding:
             try:
                 values, is_copy = read(column)
                 if isinstance(coder, Passer):
+                    is_copy |= is_categorical(values)
                     values = _passable(values, coder)
                 runs = add_line(plan, k * self._pitch * CODE, coder, values)
             except (TypeError, ValueError) as error:
@@ -215,19 +225,19 @@ class Encoding:
         return passed, has_copies
 
     def _refusal(self, columns: Sequence[Any], start: int, row: int, line: int) -> Exception:
-        (k, coder), values = self.read[line], read(rows_in(columns[line], row, row + 1))[0]
-        if is_text(values) or not coder.remedy:
-            return blamed(ValueError(f"{DAMAGED}, in row {start + row}"), self.names[k])
-        [value] = as_row(as_column(values))
-        return blamed(
-            ValueError(f"has {value} in row {start + row}, {coder.remedy}"), self.names[k]
-        )
+        (k, coder), reason = self.read[line], f"{DAMAGED}, in row {start + row}"
+        with contextlib.suppress(ValueError):  # Only what is damaged cannot be read again.
+            values = read(rows_in(columns[line], row, row + 1))[0]
+            if coder.remedy and not is_text(values):
+                [value] = as_row(as_column(values))
+                reason = f"has {value} in row {start + row}, {coder.remedy}"
+        return blamed(ValueError(reason), self.names[k])
 
 
 def _passable(values: Values, coder: Passer) -> Values:
     """Plain numbers, as `pass_through` reads no dictionary and needs something to read."""
     if isinstance(values, Column) and values.values.dtype.kind not in "Mm":
-        return values
+        return as_floats(values)
     if not isinstance(values, Column) and (
         pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     ):
@@ -237,7 +247,7 @@ def _passable(values: Values, coder: Passer) -> Values:
         return Column(np.broadcast_to(np.nan, rows))
     if not coder.takes(kind):
         raise wrong_kind(coder, kind)
-    return as_column(values)
+    return as_floats(as_column(values))
 
 
 def add_line(
@@ -246,20 +256,20 @@ def add_line(
     """The line that gives a column's codes."""
     runs, start, missing = runs_of(values), 0, coder.missing
     plan.kept.append(runs)
-    may_fail = bool(coder.remedy) or any(run.dictionary is not None for run in runs)
-    plan.line(place, checks and may_fail)
+    may_be_damaged = any(run.dictionary is not None or run.form.kind == TEXT for run in runs)
+    plan.line(place, checks and (may_be_damaged or bool(coder.remedy)))
+    arguments: tuple[int, ...]
+    is_blank = False
     for run in runs:
         rows, form, source, validity, first_bit, _, dictionary = run
         if dictionary is not None:
             plan.kept.append(codes := _codes_of(coder, dictionary, values))
-            step, arguments = (
-                numbers.dictionary(source=form.numbers),
-                (address(codes), len(dictionary)),
-            )
+            step = numbers.dictionary(source=form.numbers)
+            arguments = address(codes), len(dictionary)
         elif (known := coder.steps.get(form)) is not None or coder.takes(form.kind):
             step, arguments, _ = known or coder.step(form)
-        elif (kind := kind_in(values)) is None:
-            step, arguments = numbers.all_missing(), ()
+        elif is_blank or (kind := kind_in(values)) is None:
+            step, arguments, is_blank = numbers.all_missing(), (), True
         else:
             raise wrong_kind(coder, kind)
         plan.piece(

@@ -25,7 +25,7 @@ from .entries import PASSTHROUGH, Bins, Categories, Cross, Entry, Hashed, Name, 
 
 AUTOMATIC_BINS, AUTOMATIC_CATEGORIES, AUTOMATIC_HASHES = 16, 10_000, 1 << 18
 """With no entry given: whole numbers of up to 16 distinct values are categories, since bins would
-merge none of them, and so is text of up to 10,000. Other numbers get bins, and other text hashes."""
+merge none of them. So is text of up to 10,000. Other numbers get bins, and other text hashes."""
 
 _AUTOMATIC = Bins(AUTOMATIC_BINS)
 
@@ -56,7 +56,7 @@ class Fit(NamedTuple):
     def of(
         table: Table, entries: Mapping[Name, Entry] | None, earlier: "Fit | None", is_exact: bool
     ) -> "Fit":
-        """Of one table, with the columns of an `earlier` one. `is_exact` is worth it for a first."""
+        """Of one table, with the columns of an `earlier` one. `is_exact` pays for a first."""
         names = columns_read(entries, earlier, table.names)
         tallies = {}
         for name, position in zip(names, table.positions(names), strict=True):
@@ -166,12 +166,27 @@ def _merged(a: Tally, b: Tally) -> Tally:
     if counts is not None and most is not None and counts.size > most:
         counts = None
     summary = edges = None
-    if a.summary is not None and b.summary is not None:
-        summary = copy.copy(a.summary).merge(b.summary)
-    elif a.edges is not None and b.edges is not None:
-        ends = from_numpy(b.edges[[0, -1]])._replace(zone=b.zone)
-        edges = uniform_edges(_dataset(ends), len(a.edges) - 1, a.edges[None])[0]
+    try:
+        if a.summary is not None and b.summary is not None:
+            summary = copy.copy(a.summary).merge(b.summary)
+        elif a.edges is not None and b.edges is not None:
+            edges = _spanning(a.edges, b.edges)
+    except (TypeError, ValueError):  # Their messages know the column only as number 0.
+        raise ValueError(
+            "has different types in different batches, and no type holds the values of all "
+            "exactly; convert the batches to one"
+        ) from None
     return Tally(a.kind, a.zone, counts, summary, edges, most)
+
+
+def _spanning(*both: Array) -> Array:
+    """Uniform edges over the ranges of two such rows. They get the type of the more exact one,
+    so the order of the batches does not matter."""
+    rough, exact = sorted(both, key=lambda x: (x.dtype == object, x.dtype.kind != "f", x.itemsize))
+    edges: Array = uniform_edges(_dataset(from_numpy(exact[[0, -1]])), len(exact) - 1, rough[None])[
+        0
+    ]
+    return edges
 
 
 def _chosen(tally: Tally) -> Entry:

@@ -1,4 +1,4 @@
-"""A Dask frame: its workers fit the partitions, a tree merges those fits, and a transform is lazy."""
+"""A Dask frame: workers fit the partitions, a tree merges those fits, and a transform is lazy."""
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence

@@ -14,6 +14,7 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
 
 from .coders import Coder, One, Passer, wrong_kind
+from .data.arrow import is_a
 from .data.runs import stored
 from .data.tables import absent_column
 from .data.values import NUMBER, TEXT, as_column, blamed, is_text, kind_in, read
@@ -44,7 +45,7 @@ class _ByType(dict[type, One]):
         if not self._coder.takes(kind):
             raise wrong_kind(self._coder, kind)
         if is_text(values):
-            return self._coder.one(None)(value)
+            return self._coder.one(None)(str.__str__(value))  # A subclass may compare otherwise.
         column = as_column(values)
         code = self._coder.one(column.type)(column.values.view(stored(column.values.dtype)).item())
         if code == self._refused:
@@ -72,10 +73,8 @@ class _ByType(dict[type, One]):
             one = self._one(ColumnType(INT64))
             return lambda x: one(x) if -(2**63) <= x < 2**63 else slowly(x)
         if kind in (np.float64, np.float32, np.int64, np.int32, np.bool_) and coder.takes(NUMBER):
-            one, plain = (
-                self._one(ColumnType(np.dtype(kind))),
-                float if issubclass(kind, np.floating) else int,
-            )
+            one = self._one(ColumnType(np.dtype(kind)))
+            plain = float if issubclass(kind, np.floating) else int
             return lambda x: one(plain(x)) if x == x else missing
         if coder.kind not in ("time", "zoned time"):
             return None
@@ -138,8 +137,9 @@ class RowEncoder:
 
     def _as_dict(self, row: Any) -> Any:
         """A defaultdict would make up what is absent."""
-        if not isinstance(row, Mapping) and not (hasattr(row, "items") and hasattr(row, "index")):
+        if not isinstance(row, Mapping) and not is_a(row, "pandas", "Series"):
             raise TypeError(
-                f"row must be a dict of values by column, got {row!r:.60}; for a table, call transform"
+                f"row must be a dict of values by column, got {row!r:.60}; "
+                "for a table, call transform"
             )
         return dict(row.items())

@@ -3,6 +3,7 @@ format. No class of linfuse's is named in either, so all may move."""
 
 import dataclasses
 import itertools
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from linfuse._quantiles.data.column_types import is_blank, kind_of, stored_dtype
 from linfuse._quantiles.data.json_rows import row_from_json, row_to_json
+from linfuse.dialect.ir.dtypes import FLOAT64, INT64
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
 
@@ -20,24 +22,28 @@ from .data.values import TEXT
 from .decoding import objects_of
 from .entries import PASSTHROUGH, Bins, Categories, Cross, Entry, Hashed, Name, checked
 from .fitted import Fitted
-from .fitting import Fit, Tally
+from .fitting import Fit, Tally, columns_read
 
 _ENTRIES = {entry.__name__: entry for entry in (Bins, Categories, Hashed, Cross)}
 
 
 def to_plain(fitted: Fitted) -> dict[str, Any]:
     names = fitted.names
-    table = (
-        len(names) if isinstance(names, range) else [x if type(x) is int else str(x) for x in names]
-    )
+    table = len(names) if isinstance(names, range) else list(map(_plain_name, names))
     entries = [_described(name, x, fitted.coders.get(name)) for name, x in fitted.entries.items()]
     return {"table": table, "entries": entries}
+
+
+def _plain_name(name: Any) -> Name:
+    """A label that equals an int matches the entry of that int, so it must do so afterwards too."""
+    is_whole = isinstance(name, numbers.Real) and name % 1 == 0
+    return int(name) if is_whole else str.__str__(name) if isinstance(name, str) else str(name)
 
 
 def _described(name: Name, entry: Entry, coder: Coder | None) -> dict[str, Any]:
     if isinstance(entry, str):
         return {"name": name, "entry": entry}
-    fields = {"name": name, "entry": type(entry).__name__}
+    fields: dict[str, Any] = {"name": name, "entry": type(entry).__name__}
     fields |= {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
     if coder is not None:
         fields |= {"kind": coder.kind, "zone": coder.zone}
@@ -68,7 +74,12 @@ def from_plain(fields: Mapping[str, Any]) -> Fitted:
             coders[name] = coder
     if len(entries) < len(listed):
         raise ValueError("two entries have the same name")
-    return Fitted(checked(entries), coders, table if is_named else range(table))
+    fitted = Fitted(checked(entries), coders, table if is_named else range(table))
+    known = set(table) if is_named else fitted.names
+    for name in columns_read(fitted.entries, None, ()):
+        if (not is_named and isinstance(name, str)) or name not in known:
+            raise ValueError(f"the entry {name!r:.60} must be a column of the table, but is not")
+    return fitted
 
 
 def _restored(own: dict[str, Any]) -> tuple[Entry, Coder | None]:
@@ -82,7 +93,7 @@ def _restored(own: dict[str, Any]) -> tuple[Entry, Coder | None]:
     if make is Cross:
         return Cross(**given), None
     kind, zone = own["kind"], own["zone"]
-    allowed = {Bins: BinCoder, Hashed: HashCoder}.get(make, Coder).kinds
+    allowed = {Bins: BinCoder.kinds, Hashed: HashCoder.kinds}.get(make, Coder.kinds)
     if kind not in (None, *allowed):
         raise ValueError(f"kind must be null or one of {allowed}, got {kind!r:.60}")
     if not (isinstance(zone, str) and zone if kind == "zoned time" else zone is None):
@@ -95,10 +106,17 @@ def _restored(own: dict[str, Any]) -> tuple[Entry, Coder | None]:
             raise ValueError("categories must be distinct, with none missing")
         return Categories(**given), CategoryCoder(known, kind, zone)
     edges, has_ends = _row(own, "edges"), given["n_bins"] is not None
-    bins = Bins(**given | {"edges": None if has_ends else objects_of(edges, zone and "UTC")})
-    if bins.n_bins is not None and len(edges) != bins.n_bins + 1:
+    given["edges"] = None if has_ends else _as_given(edges, zone)
+    bins = Bins(**given)
+    if bins.n_bins is not None and len(edges) != int(bins.n_bins) + 1:
         raise ValueError(f"edges must be n_bins + 1 numbers, got {len(edges)}")
     return bins, BinCoder(edges, kind, zone, has_ends)
+
+
+def _as_given(edges: Array, zone: str | None) -> list[Any]:
+    """Items from which a new fit gets the same edges, in the same dtype."""
+    is_plain = edges.dtype in (INT64, FLOAT64) or zone is not None
+    return objects_of(edges, zone and "UTC") if is_plain else list(edges)
 
 
 def _row(own: dict[str, Any], key: str) -> Array:

@@ -17,7 +17,7 @@ from linfuse._tables import decoding, saving
 from linfuse._tables.coders import BinCoder, CategoryCoder
 from linfuse._tables.data import streams
 from linfuse._tables.encoding import Encoding
-from linfuse._tables.entries import Entry, Name, checked
+from linfuse._tables.entries import Bins, Categories, Cross, Entry, Hashed, Name, checked
 from linfuse._tables.fitted import Fitted
 from linfuse._tables.fitting import Fit, columns_read
 from linfuse._tables.rows import RowEncoder
@@ -97,7 +97,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if streams.is_dask_frame(X):
             if output == "polars":
                 raise ValueError("a Dask frame holds no Polars frames; choose another set_output")
-            return _on_dask().transform(X, encoding.columns, self._snapshot(output).transform)
+            wanted = encoding.columns if fitted.has_names else X.columns.tolist()
+            return _on_dask().transform(X, wanted, self._snapshot(output).transform)
         if not streams.is_stream(X):
             return self._encoded(X, output, fitted)
         empty = (
@@ -203,11 +204,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the parameters of each entry, under names such as `price__n_bins`."""
         parameters: dict[str, Any] = super().get_params(False)
-        return parameters | {
-            key: getattr(self.columns[name], field)
-            for key, (name, field) in self._nested().items()
-            if deep
-        }  # type: ignore[index]
+        if deep and isinstance(self.columns, Mapping):
+            for key, (name, field) in self._nested().items():
+                parameters[key] = getattr(self.columns[name], field)
+        return parameters
 
     def set_params(self, **parameters: Any) -> Self:
         """Takes the names that `get_params` gives, so a grid search can vary one entry."""
@@ -228,11 +228,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         """Once it is fitted, that of an encoder with the entries that were chosen."""
-        entries = (
-            self._fitted.entries
-            if self.columns is None and self.__sklearn_is_fitted__()
-            else self.columns
-        )
+        is_chosen = self.columns is None and self.__sklearn_is_fitted__()
+        entries = self._fitted.entries if is_chosen else self.columns
         shown = [] if entries is None else [repr(entries)]
         shown += [f"encode={self.encode!r}"] * (self.encode != "ordinal")
         shown += [f"dtype={self.dtype!r}"] * (self.dtype is not None)
@@ -275,7 +272,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _nested(self) -> dict[str, tuple[Any, str]]:
         given = self.columns.items() if isinstance(self.columns, Mapping) else ()
-        entries = ((name, x) for name, x in given if dataclasses.is_dataclass(x))
+        entries = (
+            (name, x) for name, x in given if isinstance(x, Bins | Categories | Hashed | Cross)
+        )
         return {
             f"{name}__{field.name}": (name, field.name)
             for name, x in entries
@@ -294,10 +293,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return (fitted or self._learned()).encoders(*self._result_form())
 
     def _result_form(self) -> tuple[str, Any]:
-        encode = (
-            self.encode if self.encode in ENCODINGS else choice(self.encode, "encode", *ENCODINGS)
-        )
-        return encode, None if self.dtype is None else code_dtype(self.dtype)
+        if self.encode not in ENCODINGS:
+            choice(self.encode, "encode", *ENCODINGS)
+        return self.encode, None if self.dtype is None else code_dtype(self.dtype)
 
     def _learn(self, X: Any, fit: Fit | None) -> Self:
         entries = self._entries()
@@ -305,11 +303,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if streams.is_dask_frame(X):
             fit = _on_dask().fit(X, entries, fit)
         elif streams.is_stream(X):
-            batches = streams.batches_of(X, columns_read(entries, fit, ()))
-            with counter("fitting", "rows") as count:
-                for batch in streams.gathered(batches):
-                    fit, rows = _with_table(fit, batch, entries)
-                    count(rows)
+            fit = _with_stream(fit, X, entries)
         else:
             fit = _with_table(fit, X, entries)[0]
         if fit is None or not fit.rows or not fit.tallies:
@@ -327,7 +321,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         twin = type(self).__new__(type(self))
         fitted = copy.copy(self._fitted)
         fitted.fit = None
-        vars(twin).update(vars(self), _fitted=fitted, _output=output)
+        twin.__dict__ = vars(self) | {"_fitted": fitted, "_output": output}
         return twin
 
     def _encoded(self, X: Any, output: str, fitted: Fitted | None = None) -> Any:
@@ -341,6 +335,17 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 def _with_table(fit: Fit | None, X: Any, entries: dict[Name, Entry] | None) -> tuple[Fit, int]:
     table = table_in(X, None if fit is None else fit.names)
     return Fit.of(table, entries, None, True) if fit is None else fit.added(table), table.rows
+
+
+def _with_stream(earlier: Fit | None, X: Any, entries: dict[Name, Entry] | None) -> Fit | None:
+    fit, batches = earlier, streams.batches_of(X, columns_read(entries, earlier, ()))
+    with counter("fitting", "rows") as count:
+        for batch in streams.gathered(batches):
+            fit, rows = _with_table(fit, batch, entries)
+            count(rows)
+    if earlier is None and fit is not None:  # The batches may lack the columns that are ignored.
+        return fit._replace(names=streams.declared_names(X) or fit.names)
+    return fit
 
 
 def _on_dask() -> Any:

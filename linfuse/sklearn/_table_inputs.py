@@ -1,5 +1,6 @@
 """What a `TableEncoder` takes as a table, and how a matrix's columns meet those of a frame."""
 
+import os
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,6 +16,13 @@ from ._inputs import own_array
 
 def table_in(X: Any, fitted: Sequence[Hashable] | None) -> Table:
     """`fitted` has the names of the fit's table, if there was one."""
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"X must be a table, got {X!r:.60}; open a file with its own library, such as "
+            "pyarrow.dataset.dataset(path) or polars.scan_parquet(path)"
+        )
+    if fitted is not None and isinstance(X, list | tuple) and not X:
+        return Table(0, fitted, lambda _: ())
     table = table_of(X) or of_matrix(_matrix(X, fitted is None))
     if fitted is None or (table.has_names and not isinstance(fitted, range)):
         return table

@@ -16,7 +16,10 @@ from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.columns import Column, ColumnType
 
 from .arrow import pa
-from .values import NUMBERS, TEXT, Values, decoded, text_types
+from .dictionaries import decoded
+from .values import NUMBERS, TEXT, Values, text_types
+
+_WORDS, _PLAIN_WORDS = ColumnType(INT64), Numbers(INT64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +27,8 @@ class Form:
     """What decides the step for some values. Each exists once, so it is quick to look up."""
 
     kind: str | None
-    type: ColumnType = ColumnType(INT64)
-    numbers: Numbers = Numbers(INT64)
+    type: ColumnType = _WORDS
+    numbers: Numbers = _PLAIN_WORDS
     layout: str = text.FIXED
 
 

@@ -48,24 +48,29 @@ def is_stream(given: Any) -> bool:
     return not isinstance(frame, narwhals.DataFrame | narwhals.Series)
 
 
-def batches_of(stream: Any, wanted: Sequence[Hashable] | None) -> Iterator[Any]:
-    """A source that can leave out columns is asked only for the `wanted` ones."""
-
-    def among(names: list[str]) -> list[str]:
-        return (
-            [name for name in names if name in wanted]
-            if wanted and set(wanted) <= set(names)
-            else names
-        )
-
+def declared_names(stream: Any) -> list[str] | None:
+    """Of all columns of a source that can leave some out. None for any other."""
     if is_a(stream, "pyarrow.dataset", "Dataset"):
-        return iter(stream.to_batches(columns=among(stream.schema.names), **READ_AHEAD))
-    if is_a(stream, "pyarrow.dataset", "Scanner"):
-        return iter(stream.to_batches())
-    if is_a(stream, "polars", "LazyFrame"):
+        return list(stream.schema.names)
+    return list(stream.collect_schema()) if is_a(stream, "polars", "LazyFrame") else None
+
+
+def batches_of(stream: Any, wanted: Sequence[Hashable]) -> Iterator[Any]:
+    """A source that can leave out columns is asked only for the `wanted` ones, if it has them."""
+    names = declared_names(stream) or []
+    if (own := set(wanted)) and own <= set(names):
+        names = [name for name in names if name in own]
+    if is_a(stream, "pyarrow.dataset", "Dataset"):
+        batches = stream.to_batches(columns=names, **READ_AHEAD)
+    elif is_a(stream, "pyarrow.dataset", "Scanner"):
+        batches = stream.to_batches()
+    elif is_a(stream, "polars", "LazyFrame"):
         column = sys.modules["polars"].selectors.by_name
-        return iter(stream.select(column(among(stream.collect_schema().names()))).collect_batches())
-    return iter(stream if _gives_batches(stream) else pa.RecordBatchReader.from_stream(stream))
+        batches = stream.select(column(names)).collect_batches()
+    else:
+        batches = stream if _gives_batches(stream) else pa.RecordBatchReader.from_stream(stream)
+    iterator: Iterator[Any] = iter(batches)
+    return iterator
 
 
 def gathered(batches: Iterator[Any]) -> Iterator[Any]:

@@ -56,7 +56,7 @@ def table_of(given: Any) -> Table | None:
         return Table(len(given), names, lambda k: unwrapped(given[names[k]]), given.index)
     if is_a(given, "pyarrow", "Table", "RecordBatch"):
         return Table(given.num_rows, given.schema.names, given.column)
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not is_a(given, "scipy.sparse", "dok_array", "dok_matrix"):
         return _of_columns(given)
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         refuse_masked(given, "X")

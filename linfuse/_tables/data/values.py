@@ -6,6 +6,7 @@ An error's message goes on from the column's name, which `blamed` puts before it
 import functools
 import sys
 from collections.abc import Hashable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +14,11 @@ import numpy as np
 from linfuse._quantiles.data.column_types import kind_of
 from linfuse.dialect.ir.dtypes import FLOAT32, is_half
 from linfuse.runtime.inputs import column_readers as readers
+from linfuse.runtime.inputs import time_readers
 from linfuse.runtime.inputs.columns import Column
 
-from .arrow import is_a, pa, pc
+from .arrow import is_a, pa
+from .dictionaries import decoded
 
 Values: TypeAlias = Any
 """A `Column`, or a ChunkedArray whose type is among `types_in_place` or a dictionary of those."""
@@ -24,6 +27,9 @@ NUMBER, TEXT = "number", "text"
 """Kinds of column. The others are those of `kind_of`."""
 
 NUMBERS = tuple(map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))
+
+_NO_TEXT = (int, float, Decimal, np.number, np.bool_, np.ndarray, *time_readers.TIME_OBJECTS)
+"""The objects that may be a number, a time or a duration."""
 
 
 @functools.cache
@@ -95,7 +101,9 @@ def _from_arrow(array: Any) -> tuple[Values, bool]:
     type, known = array.type, types_in_place()
     if type.id in known or (pa.types.is_dictionary(type) and type.value_type.id in known):
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]), False
-    return _widened(_numbers(readers.from_arrow, array, type)), True
+    if pa.types.is_dictionary(type):  # Its type is refused before anything is decoded.
+        _numbers(readers.from_arrow, pa.nulls(0, type.value_type), type)
+    return _widened(_numbers(as_column, array, type)), True
 
 
 def _from_polars(series: Any) -> tuple[Values, bool]:
@@ -146,17 +154,17 @@ def unwrapped(column: Any) -> Any:
 
 def _from_objects(items: Any) -> Values:
     types = set(map(type, items))
+    nulls = type(None), type(getattr(sys.modules.get("pandas"), "NA", None))
     if not any(issubclass(each, str) for each in types):
         try:
             return _widened(readers.from_objects(items))
-        except TypeError as error:
-            odd = next((x for x in items if isinstance(x, bytes | list | tuple | dict | set)), None)
-            raise (error if odd is None else _no_value(odd)) from None
+        except TypeError:
+            for odd in (x for x in items if not isinstance(x, _NO_TEXT + nulls)):
+                raise _no_value(odd) from None
+            raise
     if not types <= {str, type(None)}:
-        pandas = sys.modules.get("pandas")
-        nulls = {type(None), type(getattr(pandas, "NA", None))}
         others = (x for x in items if not isinstance(x, str) and type(x) not in nulls)
-        for odd in (x for x in others if np.ndim(x) or x == x):
+        for odd in (x for x in others if not time_readers.is_null(x)):
             raise _no_value(odd, "text and ")
         items = [x if isinstance(x, str) else None for x in items]
     try:
@@ -186,16 +194,11 @@ def is_categorical(values: Values) -> bool:
 
 def as_column(values: Values) -> Column:
     """For what is not text. Nulls and chunks take a copy."""
-    return values if isinstance(values, Column) else readers.from_arrow(values)
-
-
-def decoded(chunk: Any) -> Any:
-    """The values of a dictionary array, which pyarrow cannot take from views."""
-    if not pa.types.is_string_view(chunk.dictionary.type):
-        return chunk.dictionary_decode()
-    used = chunk.indices.unique().drop_null()
-    texts = pa.array([chunk.dictionary[k].as_py() for k in used.to_pylist()], pa.large_string())
-    return texts.take(pc.index_in(chunk.indices, used))
+    if isinstance(values, Column):
+        return values
+    if is_categorical(values) and (chunks := getattr(values, "chunks", [values])):
+        values = pa.chunked_array(map(decoded, chunks))
+    return readers.from_arrow(values)
 
 
 def kind_in(values: Values) -> str | None:

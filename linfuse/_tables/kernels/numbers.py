@@ -13,7 +13,6 @@ from linfuse.dialect.ir.dtypes import FLOAT64, INT32, INT64, UINT64, DType, is_f
 from linfuse.dialect.ir.scalars import cast, scalar, sorts_before
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import NAT
-from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from . import murmur
 from .memory import View, load_word, unsigned
@@ -34,7 +33,7 @@ class Numbers(NamedTuple):
         first, stride, _ = strip.source
         step = stride if self.is_strided else 1
         return View(
-            first + strip.row * step * self.dtype.itemsize, self.dtype, [strip.count], [step]
+            first + strip.row * step * self.dtype.itemsize, self.dtype, [strip.rows], [step]
         )
 
     def encode(self, strip: Strip, code: Callable[[Expr], Expr]) -> None:
@@ -113,7 +112,7 @@ def cross(strip: Strip, places: Expr, count: Expr, size: Expr) -> None:
     """`places` has, for each of `count` entries, how far its codes lie from this one's."""
 
     def mix(number: Expr, _: list[Expr]) -> list[Expr]:
-        other = View(strip.scratch + load_word(places, number), INT32, [strip.count])
+        other = View(strip.scratch + load_word(places, number), INT32, [strip.rows])
         strip.codes.fill(murmur.mixed, strip.codes, other)
         return []
 
@@ -136,14 +135,12 @@ def all_missing(strip: Strip) -> None:
 
 
 @step
-def passable(strip: Strip, *, source: Numbers, dtype: DType, is_decimal: bool) -> None:
+def passable(strip: Strip, *, source: Numbers, dtype: DType) -> None:
     """0 for a value that may pass through into `dtype`. A float may round, but not overflow."""
 
     def code(x: Expr) -> Expr:
         near = cast(x, dtype)
-        if is_decimal:
-            is_bad = (x > MAX_WHOLE) | (x < -MAX_WHOLE)
-        elif x.is_float:
+        if x.is_float:
             is_bad = (near.apply("math.absf") == np.inf) & (x.apply("math.absf") != np.inf)
         else:
             is_bad = sorts_before(x, near) | sorts_before(near, x)
@@ -153,23 +150,11 @@ def passable(strip: Strip, *, source: Numbers, dtype: DType, is_decimal: bool) -
 
 
 @step
-def pass_through(
-    strip: Strip,
-    first: Expr,
-    stride: Expr,
-    unit: Expr,
-    *,
-    source: Numbers,
-    dtype: DType,
-    is_decimal: bool,
-) -> None:
-    """Writes the values into the result, where `passable` has left a 0. `unit` is a float's bits."""
-    target = View(first + strip.row * stride * dtype.itemsize, dtype, [strip.count], [stride])
-    divisor = cast(unit, INT64).convert("arith.bitcast", scalar(0, FLOAT64).type)
+def pass_through(strip: Strip, first: Expr, stride: Expr, *, source: Numbers, dtype: DType) -> None:
+    """Writes the values into the result, where `passable` has left a 0."""
+    target = View(first + strip.row * stride * dtype.itemsize, dtype, [strip.rows], [stride])
 
     def value(x: Expr, code: Expr) -> Expr:
-        return select(
-            code == 0, cast(cast(x, FLOAT64) / divisor if is_decimal else x, dtype), np.nan
-        )
+        return select(code == 0, cast(x, dtype), np.nan)
 
     target.fill(value, source.view(strip), strip.codes)

@@ -180,9 +180,9 @@ def is_valid(bitmap: Expr, bit: Expr) -> Expr:
 def _mark_nulls(strip: Strip, bitmap: Expr, first: Expr) -> None:
     """In vectors where they start at a whole byte, and else row by row."""
     lanes, missing = 16, strip.missing
-    head = (-first & 7).minimum(strip.count)
-    tail = strip.count - (strip.count - head & lanes - 1)
-    for start, stop in ((0, head), (tail, strip.count)):
+    head = (-first & 7).minimum(strip.rows)
+    tail = strip.rows - (strip.rows - head & lanes - 1)
+    for start, stop in ((0, head), (tail, strip.rows)):
         with for_range(start, stop) as row, when(~is_valid(bitmap, first + row)):
             store(missing, strip.scratch + row * CODE)
     with for_range(head, tail, lanes) as row:

@@ -24,8 +24,8 @@ SIDE = 8
 def _block(strip: Strip, first: Expr, width: Expr, rows: Expr, dtype: DType, order: str) -> View:
     """The strip's rows of a matrix, with their columns as the first axis in Fortran's order."""
     if order == "F":
-        return View(first + strip.row * dtype.itemsize, dtype, [width, strip.count], [rows, 1])
-    return View(first + strip.row * width * dtype.itemsize, dtype, [strip.count, width])
+        return View(first + strip.row * dtype.itemsize, dtype, [width, strip.rows], [rows, 1])
+    return View(first + strip.row * width * dtype.itemsize, dtype, [strip.rows, width])
 
 
 @step
@@ -43,7 +43,7 @@ def matrix(
     adds_starts: bool,
 ) -> None:
     """The codes, or with `adds_starts` the columns of a one-hot's ones."""
-    codes = View(strip.scratch, INT32, [count, strip.count], [pitch, 1])
+    codes = View(strip.scratch, INT32, [count, strip.rows], [pitch, 1])
     target = _block(strip, first, count, rows, dtype, order)
     starts, limits = (View(table + count * (k * WORD), INT64, [count]) for k in range(2))
     entry, attributes = (0, {}) if order == "F" else (1, _transposing(side))
@@ -72,10 +72,10 @@ def sparse_rest(
     positions: DType,
 ) -> None:
     """The `data` of a CSR matrix, and where each row ends, after those `before` the plan's."""
-    View(ones + strip.row * count * dtype.itemsize, dtype, [strip.count * count]).fill(
+    View(ones + strip.row * count * dtype.itemsize, dtype, [strip.rows * count]).fill(
         lambda: scalar(1, dtype)
     )
-    with for_range(strip.row, strip.row + strip.count) as row:
+    with for_range(strip.row, strip.row + strip.rows) as row:
         store(cast((before + row + 1) * count, positions), ends + row * positions.itemsize)
 
 
@@ -97,7 +97,7 @@ def one_hot(
     down, across = (index(1), rows) if order == "F" else (width, index(1))
     with for_range(0, count) as entry:
         start, limit = load_word(table, entry), load_word(table, count + entry)
-        with for_range(0, strip.count) as row:
+        with for_range(0, strip.rows) as row:
             code = as_index(
                 unsigned(load(int_type(32), strip.scratch + (entry * pitch + row) * CODE))
             )

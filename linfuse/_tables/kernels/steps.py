@@ -42,14 +42,15 @@ class Strip(NamedTuple):
     piece: Expr
     row: Expr
     """The first, counted from the start of the piece."""
-    count: Expr
+    rows: Expr
+    """How many."""
     scratch: Expr
     """The address of these rows' codes."""
     task: Expr
 
     @property
     def codes(self) -> View:
-        return View(self.scratch, INT32, [self.count])
+        return View(self.scratch, INT32, [self.rows])
 
     @property
     def source(self) -> list[Expr]:

@@ -123,7 +123,7 @@ def _reader(strip: Strip, layout: str) -> Callable[[Expr], Text]:
         return Text(start + offset, length, (size - offset).maximum(0))
 
     def by_stride(row: Expr) -> Text:
-        room = select(second == 1, (strip.count - row) * third, third)
+        room = select(second == 1, (strip.rows - row) * third, third)
         return Text(rows + (strip.row + row) * second * third, third, room)
 
     return {VIEWS: by_views, FIXED: by_stride}.get(layout, by_offsets)
@@ -224,7 +224,7 @@ class _Table:
 
 def _encode(strip: Strip, layout: str, code: Callable[[Text], Expr]) -> None:
     read = _reader(strip, layout)
-    with for_range(0, strip.count) as row:
+    with for_range(0, strip.rows) as row:
         store(code(read(row)).resize(int_type(32)), strip.scratch + row * CODE)
 
 
@@ -254,7 +254,7 @@ def tally(strip: Strip, tables: Expr, bitmap: Expr, first_bit: Expr, *, layout: 
         total = table.record(table.find(text, known).maximum(0), COUNT)
         store(load_word(total) + 1, total)
 
-    with for_range(0, strip.count) as row:
+    with for_range(0, strip.rows) as row:
         [counts] = if_else(
             bitmap != 0,
             [int_type(1)],
@@ -268,7 +268,7 @@ def tally(strip: Strip, tables: Expr, bitmap: Expr, first_bit: Expr, *, layout: 
 @step
 def collect(strip: Strip, records: Expr, offsets: Expr, target: Expr) -> None:
     """Copies the string of each record to its offset."""
-    with for_range(strip.row, strip.row + strip.count) as row:
+    with for_range(strip.row, strip.row + strip.rows) as row:
         first, length = (load_word(records, row * RECORD + word) for word in (FIRST_BYTE, LENGTH))
         copy_bytes(target + load_word(offsets, row), first, length)
 
