@@ -28,7 +28,9 @@ from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime.gpu import cuda
 from linfuse.runtime.llvm.api import missing_host_features
 
-pytest.register_assert_rewrite("gpu_support", "moments", "ranking", "reference", "twice")
+pytest.register_assert_rewrite(
+    "gpu_support", "moments", "ranking", "reference", "table_reference", "twice"
+)
 
 # An example may compile, which is slow, and every run must try the same ones.
 settings.register_profile(
@@ -41,7 +43,7 @@ settings.register_profile(
 settings.load_profile("linfuse")
 ignore_constants_in_source()
 
-SHARING_FOLDERS = {"adapters", "jit", "operators", "project", "tables"}
+SHARING_FOLDERS = {"adapters", "jit", "operators", "project", "table_encoder", "tables"}
 """Their tests ask what a program computes. The others ask how it is compiled, loaded or freed."""
 
 COLLECTOR_THRESHOLD = 20_000
