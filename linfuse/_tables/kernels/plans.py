@@ -76,7 +76,8 @@ def allocate(shape: Sequence[int], dtype: DType) -> Array:
     if size > NOWHERE:
         raise MemoryError(f"an array of shape {tuple(shape)} cannot fit in memory")
     block: Array = _allocator()(np.array(size))
-    return block.view(dtype).reshape(shape)
+    # SciPy would copy a view, since the block has more than twice as many elements.
+    return np.frombuffer(block.data, dtype).reshape(shape)
 
 
 class Plan:

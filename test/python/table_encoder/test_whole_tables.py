@@ -16,7 +16,10 @@ from table_reference import MIXED, assert_encoded, mixed_table
 
 import linfuse as lf
 from linfuse._tables import counting, encoding
+from linfuse._tables.kernels.plans import allocate
+from linfuse.runtime.cpu.native import POOLED_BYTES
 from linfuse.sklearn import Bins, Categories, Cross, Hashed, TableEncoder
+from linfuse.sklearn._sparse import csr
 
 ENCODINGS = "ordinal", "onehot", "onehot-dense"
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64".split()
@@ -192,6 +195,14 @@ def test_decimals_of_any_scale_pass_through_as_the_nearest_floats(scale, digits)
     got = encoder.fit_transform({"x": pa.array([*values, None], pa.decimal128(38, scale))})
     assert_encoded(got[:, 0], np.array([*map(float, digits), np.nan]))
     assert [encoder.transform_row({"x": x})[0] for x in values] == list(map(float, digits))
+
+
+def test_scipy_copies_no_part_of_a_large_result():
+    size = POOLED_BYTES // 4
+    parts = allocate([size], np.dtype("f4")), allocate([size], np.dtype("i4"))
+    parts[1][:] = 0
+    matrix = csr((*parts, np.arange(size + 1, dtype="i4")), (size, 1))
+    assert np.shares_memory(matrix.data, parts[0]) and np.shares_memory(matrix.indices, parts[1])
 
 
 def test_a_one_hot_wider_than_int32():
