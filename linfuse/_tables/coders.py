@@ -20,7 +20,7 @@ from .counting import tallied
 from .data.arrow import pa
 from .data.runs import Form, runs_of, stored
 from .data.values import NUMBER, TEXT
-from .kernels import numbers, text
+from .kernels import hash_tables, numbers, text
 from .kernels.plans import address
 from .kernels.steps import BAD
 
@@ -88,13 +88,13 @@ class CategoryCoder(Coder):
         """`vocabulary` is a row, or an Arrow array of text."""
         self.vocabulary, self.unknown = vocabulary, len(vocabulary)
         super().__init__(len(vocabulary) + 2, kind, zone)
-        self._tables: list[text.HashTables] = []
+        self._tables: list[hash_tables.HashTables] = []
 
     def _step(self, form: Form) -> Step:
         if form.kind == TEXT:
             if not self._tables:
                 texts = [self.vocabulary] if self.kind == TEXT else []
-                self._tables.append(tallied(runs_of(pa.chunked_array(texts, pa.large_string())), 1))
+                self._tables.append(tallied(runs_of(pa.chunked_array(texts, pa.large_string()))))
             words = address(self._tables[0].words), self.unknown
             return text.categories(layout=form.layout), words, None
         known, positions = equals(self.vocabulary, form.type, form.numbers.dtype)

@@ -16,15 +16,15 @@ from .data.arrow import pa, pc
 from .data.dictionaries import DAMAGED, entries_at
 from .data.runs import Run, runs_of
 from .data.values import Values, as_column, is_categorical, is_text
-from .kernels import text
+from .kernels import hash_tables, text
 from .kernels.plans import Plan, address
 
 MAX_DISTINCT, MAX_BYTES = 10_000_000, 1 << 30
 """Of one column's distinct values. Merging their counts takes a few times their bytes."""
 
-TASK_ROWS = 1 << 19
-"""The most that one task counts. Its table has room for as many values, but touches only the memory
-of those that it meets."""
+TASK_ROWS, FEW_DISTINCT = 1 << 19, 1 << 15
+"""The most rows that one task counts, and the values for which its table has room at first. That
+table stays in the L2 cache. If it fills up, the rows are counted again in one with room for all."""
 
 FEW_ROWS = 1 << 14
 """The fewest that are worth a task."""
@@ -143,19 +143,22 @@ def _of_slab(values: Values, rows: slice) -> Counts:
     return _summed([found], counts[is_there], values.type)
 
 
-def tallied(runs: list[Run], tasks: int) -> text.HashTables:
+def tallied(runs: list[Run], tasks: int = 1, capacity: int | None = None) -> hash_tables.HashTables:
     """With a table for each task, which refers to the runs' memory."""
     rows = sum(run.rows for run in runs)
     share = max(-(-rows // tasks), 1)
-    tables, plan, start = text.HashTables(tasks, share), Plan(rows, share), 0
-    tables.records[:, 0] = 0
+    tables, plan, start = (
+        hash_tables.HashTables(tasks, min(share, capacity or share)),
+        Plan(rows, share),
+        0,
+    )
     plan.line()
     for run in runs:
         arguments = address(tables.words), run.validity, run.first_bit
         step = text.tally(layout=run.form.layout)
         plan.piece(step, start, start := start + run.rows, 0, 0, 0, *run.source, *arguments)
     plan.run()
-    if tables.records[:, 0].any():
+    if tables.records[:, 0, hash_tables.LENGTH].any():
         raise ValueError(DAMAGED)
     return tables
 
@@ -163,11 +166,13 @@ def tallied(runs: list[Run], tasks: int) -> text.HashTables:
 def _distinct(runs: list[Run]) -> tuple[Array, Array, Array]:
     """The offsets, bytes and counts of the values that each task has met."""
     tasks = min(native().threads, sum(run.rows for run in runs) // FEW_ROWS + 1)
-    tables = tallied(runs, tasks)
-    sizes = tables.words[:, text.SIZE]
+    tables = tallied(runs, tasks, FEW_DISTINCT)
+    if tables.words[:, hash_tables.SIZE].max() > FEW_DISTINCT:
+        tables = tallied(runs, tasks)
+    sizes = tables.words[:, hash_tables.SIZE]
     records = np.concatenate([own[1 : n + 1] for own, n in zip(tables.records, sizes, strict=True)])
-    offsets = np.concatenate([[0], records[:, text.LENGTH].cumsum()])
+    offsets = np.concatenate([[0], records[:, hash_tables.LENGTH].cumsum()])
     content, plan = np.empty(offsets[-1], np.uint8), Plan(len(records), FEW_ROWS)
     plan.whole(text.collect(), address(records), address(offsets), address(content))
     plan.run()
-    return offsets, content, records[:, text.COUNT]
+    return offsets, content, records[:, hash_tables.COUNT]

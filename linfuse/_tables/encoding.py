@@ -32,8 +32,8 @@ from .kernels import numbers, results
 from .kernels.plans import Plan, address, allocate
 from .kernels.steps import BAD, CODE
 
-STRIP_CODES, LEAST_STRIP, MOST_STRIP = 1 << 15, 16, 1 << 13
-"""A strip's codes take 128 KB of the L2 cache. In shorter strips, the hardware's prefetcher starts
+STRIP_CODES, LEAST_STRIP, MOST_STRIP = 1 << 16, 16, 1 << 13
+"""A strip's codes take 256 KB of the L2 cache. In shorter strips, the hardware's prefetcher starts
 over too often."""
 
 DENSE_STRIP = 1 << 17
@@ -184,12 +184,7 @@ class Encoding:
     ) -> Iterator[tuple[int, Plan, list[tuple[int, list[Run]]]]]:
         """For each slab of rows: its start, the plan of its codes, and each passthrough's runs.
         The plan runs once the caller has added the lines that write the result."""
-        columns = []
-        for name, position in zip(self.columns, table.positions(self.columns), strict=True):
-            try:
-                columns.append(table.column(position))
-            except ValueError as error:
-                raise blamed(error, name) from None
+        columns = table.columns(self.columns)
         start, rows, slab = 0, table.rows, COPIED_ROWS
         while start < rows:
             stop = min(start + slab, rows)
@@ -210,14 +205,14 @@ class Encoding:
         for (k, coder), column in zip(self.read, columns, strict=True):
             try:
                 values, is_copy = read(column)
-                if isinstance(coder, Passer):
+                if type(coder) is Passer:
                     is_copy |= is_categorical(values)
                     values = _passable(values, coder)
                 runs = add_line(plan, k * self._pitch * CODE, coder, values)
             except (TypeError, ValueError) as error:
                 raise blamed(error, self.names[k]) from None
             has_copies |= is_copy
-            if isinstance(coder, Passer):
+            if type(coder) is Passer:
                 passed.append((k, runs))
         for (k, cross), places in zip(self.crosses, self._places, strict=True):
             arguments = address(places), len(places), cross.width
@@ -256,12 +251,13 @@ def add_line(
     """The line that gives a column's codes."""
     runs, start, missing = runs_of(values), 0, coder.missing
     plan.kept.append(runs)
-    may_be_damaged = any(run.dictionary is not None or run.form.kind == TEXT for run in runs)
-    plan.line(place, checks and (may_be_damaged or bool(coder.remedy)))
+    plan.line(place)
     arguments: tuple[int, ...]
     is_blank = False
     for run in runs:
         rows, form, source, validity, first_bit, _, dictionary = run
+        if checks and (coder.remedy or form.kind == TEXT or dictionary is not None):
+            plan.check_line()
         if dictionary is not None:
             plan.kept.append(codes := _codes_of(coder, dictionary, values))
             step = numbers.dictionary(source=form.numbers)

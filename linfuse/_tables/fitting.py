@@ -59,9 +59,9 @@ class Fit(NamedTuple):
         """Of one table, with the columns of an `earlier` one. `is_exact` pays for a first."""
         names = columns_read(entries, earlier, table.names)
         tallies = {}
-        for name, position in zip(names, table.positions(names), strict=True):
+        for name, column in zip(names, table.columns(names), strict=True):
             try:
-                values = read(table.column(position))[0]
+                values = read(column)[0]
                 so_far = earlier.tallies[name] if earlier else Tally()
                 tallies[name] = _tally(values, entries[name] if entries else None, so_far, is_exact)
             except (TypeError, ValueError) as error:

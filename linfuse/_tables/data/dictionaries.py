@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._tables.kernels.text import INLINE
+from linfuse._tables.kernels.layouts import INLINE, VIEW
 from linfuse.runtime.inputs.arrays import Array
 
 from .arrow import pa, pc
@@ -24,9 +24,11 @@ def entries_at(dictionary: Any, indices: Any) -> Any:
         raise ValueError(DAMAGED)
     if not pa.types.is_string_view(dictionary.type):
         return dictionary.take(indices)
-    # pyarrow cannot take from views.
-    texts = pa.array([dictionary[k].as_py() for k in used.to_pylist()], pa.large_string())
-    return texts.take(pc.index_in(indices, used))
+    _, views, *buffers = dictionary.buffers()  # pyarrow cannot take from views.
+    own = np.frombuffer(views or b"", f"V{VIEW}", dictionary.offset + len(dictionary))
+    buffers[:0] = None, pa.py_buffer(own[dictionary.offset :][places].tobytes())
+    texts = pa.Array.from_buffers(dictionary.type, len(places), buffers).cast(pa.large_string())
+    return texts.take(pc.index_in(indices, pa.array(places)))
 
 
 def decoded(chunk: Any) -> Any:

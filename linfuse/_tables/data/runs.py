@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse._quantiles.data.column_types import kind_of
-from linfuse._tables.kernels import text
+from linfuse._tables.kernels import layouts
 from linfuse._tables.kernels.numbers import Numbers
 from linfuse._tables.kernels.plans import address
 from linfuse.dialect.ir.dtypes import BOOL, INT32, INT64, DType
@@ -19,6 +19,10 @@ from .arrow import pa
 from .dictionaries import decoded
 from .values import NUMBERS, TEXT, Values, text_types
 
+ENTRIES_FOR_A_ROW, FEW_ENTRIES = 16, 4096
+"""A dictionary's entries are all encoded, unless they are so many that it is quicker to decode the
+rows."""
+
 _WORDS, _PLAIN_WORDS = ColumnType(INT64), Numbers(INT64)
 
 
@@ -29,7 +33,7 @@ class Form:
     kind: str | None
     type: ColumnType = _WORDS
     numbers: Numbers = _PLAIN_WORDS
-    layout: str = text.FIXED
+    layout: str = layouts.FIXED
 
 
 _NULLS = Form(None)
@@ -62,8 +66,8 @@ def _form(type: ColumnType, is_strided: bool = False, dtype: DType | None = None
 @functools.cache
 def _arrow_forms() -> dict[int, Form]:
     """Of the types that have no parameters, by their ids."""
-    layouts = zip(text_types(), (text.OFFSETS, text.LARGE_OFFSETS, text.VIEWS), strict=True)
-    forms = {id: Form(TEXT, layout=layout) for id, layout in layouts}
+    pairs = zip(text_types(), (layouts.OFFSETS, layouts.LARGE_OFFSETS, layouts.VIEWS), strict=True)
+    forms = {id: Form(TEXT, layout=layout) for id, layout in pairs}
     forms |= {pa.from_numpy_dtype(dtype).id: _form(ColumnType(dtype)) for dtype in NUMBERS}
     days = _form(ColumnType(np.dtype("M8[D]")), False, INT32)
     return forms | {pa.date32().id: days, pa.null().id: _NULLS}
@@ -89,7 +93,7 @@ def _of_chunk(chunk: Any) -> Run:
     type = chunk.type
     if (form := _arrow_forms().get(type.id)) is None:
         if pa.types.is_dictionary(type):
-            if len(chunk.dictionary) > len(chunk):
+            if len(chunk.dictionary) > ENTRIES_FOR_A_ROW * len(chunk) + FEW_ENTRIES:
                 return _of_chunk(decoded(chunk))
             return _of_chunk(chunk.indices)._replace(dictionary=chunk.dictionary)
         kind = "M" if pa.types.is_timestamp(type) else "m"
@@ -99,14 +103,14 @@ def _of_chunk(chunk: Any) -> Run:
     (bits, first, *rest), offset = chunk.buffers(), chunk.offset
     validity = bits.address if bits is not None and chunk.null_count else 0
     table = None
-    if form.layout == text.FIXED:
+    if form.layout == layouts.FIXED:
         size = form.numbers.dtype.itemsize
         source = first.address + offset * size, 1, size
-    elif form.layout == text.VIEWS:
+    elif form.layout == layouts.VIEWS:
         table = _buffer_table([first, *rest, None])
-        source = first.address + offset * text.VIEW, address(table), len(rest) + 2
+        source = first.address + offset * layouts.VIEW, address(table), len(rest) + 2
     else:
-        start = first.address + offset * (4 if form.layout == text.OFFSETS else 8)
+        start = first.address + offset * (4 if form.layout == layouts.OFFSETS else 8)
         source = (start, 0, 0) if rest[0] is None else (start, rest[0].address, rest[0].size)
     return Run(len(chunk), form, source, validity, offset, (chunk, table))
 

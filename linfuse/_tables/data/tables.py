@@ -25,6 +25,9 @@ class Table(NamedTuple):
     def has_names(self) -> bool:
         return not isinstance(self.names, range)
 
+    def columns(self, wanted: Sequence[Hashable]) -> list[Any]:
+        return list(map(self.column, self.positions(wanted)))
+
     def positions(self, wanted: Sequence[Hashable]) -> Sequence[int]:
         if self.names == wanted and len(set(wanted)) == len(wanted):
             return range(len(wanted))
@@ -106,7 +109,9 @@ def _of_rows(rows: Sequence[Any]) -> Table:
     def column(position: int) -> list[Any]:
         name = names[position]
         for number in (number for number, row in enumerate(rows) if name not in row):
-            raise ValueError(f"is absent from row {number}; add it, as None if it is not known")
+            raise ValueError(
+                f"column {name!r} is absent from row {number}; add it, as None if it is not known"
+            )
         return [row[name] for row in rows]
 
     return Table(len(rows), names, column)

@@ -26,7 +26,7 @@ Values: TypeAlias = Any
 NUMBER, TEXT = "number", "text"
 """Kinds of column. The others are those of `kind_of`."""
 
-NUMBERS = tuple(map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))
+NUMBERS = frozenset(map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))
 
 _NO_TEXT = (int, float, Decimal, np.number, np.bool_, np.ndarray, *time_readers.TIME_OBJECTS)
 """The objects that may be a number, a time or a duration."""
@@ -74,6 +74,8 @@ def rows_in(column: Any, start: int, stop: int) -> Any:
 
 
 def _from_numpy(array: Any) -> tuple[Values, bool]:
+    if array.dtype in NUMBERS and array.flags.aligned:
+        return Column(array), False
     if array.dtype.kind in "OUT":  # Arrow's own conversion would end a string at a NUL.
         return _from_objects(array.tolist()), True
     if array.dtype.kind == "c":

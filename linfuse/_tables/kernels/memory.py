@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, Extent, call, create, emit, index_type, int_type
+from linfuse.dialect.builder import Expr, Extent, call, create, emit, if_else, index_type, int_type
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MINOR
 from linfuse.dialect.ir.dtypes import DType, element_type
@@ -46,6 +46,18 @@ def address_of(memref: ir.Value) -> Expr:
     return emit("memref.extract_aligned_pointer_as_index", index_type(), memref)
 
 
+def stack(size: int) -> Expr:
+    """The address of so many bytes in the function's frame."""
+    return address_of(shaped.allocate([size], int_type(8), "memref.alloca"))
+
+
+def choose(
+    condition: Expr, then: Callable[[], Expr], otherwise: Callable[[], Expr], type: ir.Type
+) -> Expr:
+    """As `select`, but only the chosen side runs."""
+    return if_else(condition, [type], lambda: [then()], lambda: [otherwise()])[0]
+
+
 def copy_bytes(target: Expr, source: Expr, count: Expr) -> None:
     call("memcpy", [pointer(target), pointer(source), llvm.word(count)], [llvm.pointer_type()])
 
@@ -74,6 +86,12 @@ class View:
     def __getitem__(self, position: Extent) -> Expr:
         at = position if isinstance(position, int) else as_index(position)
         return typed(shaped.extract(self.memref, [at]).value, self.dtype)
+
+    def fill_by_position(self, body: Callable[[Expr], Expr]) -> None:
+        with GenericBuilder(self.sizes) as builder:
+            result = body(builder.index(0))
+            builder.write([Operand(self.memref, (0,))])
+            builder.finish([result], **{MINOR: True})
 
     def fill(self, body: Callable[..., Expr], *inputs: "View") -> None:
         """Sets each element of a vector to `body` of the elements of `inputs`, in vector code."""

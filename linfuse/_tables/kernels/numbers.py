@@ -63,10 +63,10 @@ def _searcher(tree: Expr, count: Expr, dtype: DType, levels: int) -> Callable[[E
     most = count.resize(int_type(32))
 
     def search(x: Expr) -> Expr:
-        position = constant(0, int_type(32))
+        position = constant(0, int_type(max(x.bits, 32)))
         for row in rows:
             position = position + position + (row[position] <= x).resize(position.type)
-        return position.minimum(most)
+        return position.resize(most.type).minimum(most)
 
     return search
 

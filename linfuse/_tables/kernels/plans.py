@@ -17,6 +17,7 @@ from linfuse.dialect.builder import (
     Expr,
     advance,
     bits_for,
+    ceil_divide,
     constant,
     create,
     emit,
@@ -58,6 +59,10 @@ ROWS, STRIP, SCRATCH, LINES, HEAD = range(5)
 FIRST_PIECE, PIECES, PLACE, FAILED, LINE = range(5)
 """The words of a line. FAILED becomes the first row with a BAD code, unless it is negative."""
 
+LONG_STRIP, WAKING_TASKS = 1 << 14, 8
+"""The pool takes a job of under 8 tasks for too short to wake a worker. So each long strip comes
+with 7 tasks that do nothing."""
+
 _MINIMUM, _MONOTONIC = 8, 2
 """LLVM's numbers for a kind of `atomicrmw` and for an ordering."""
 
@@ -88,10 +93,14 @@ class Plan:
         self._head = [rows, strip, scratch, 0]
         self._pieces: list[int] = []
 
-    def line(self, place: int = 0, is_checked: bool = False) -> None:
+    def line(self, place: int = 0) -> None:
         """Starts a line, whose codes lie `place` bytes into the scratch memory."""
         self._head[LINES] += 1
-        self._head += len(self._pieces), 0, place, NOWHERE if is_checked else -1
+        self._head += len(self._pieces), 0, place, -1
+
+    def check_line(self) -> None:
+        """Makes a BAD code in the last line a failure."""
+        self._head[FAILED - LINE] = NOWHERE
 
     def piece(self, *words: int) -> None:
         """The pieces of a line must cover all rows, in order."""
@@ -134,21 +143,34 @@ def _runner() -> Executable:
 
 def _run(words: Expr) -> None:
     plan = address_of(words.value)
-    rows, strip, size, lines = (load_word(plan, word) for word in range(HEAD))
-    tasks = create("scf.parallel", [index(0), rows, strip], regions=1, segments=[1, 1, 1, 0])
+    rows, strip = load_word(plan, ROWS), load_word(plan, STRIP)
+    strips = index(ceil_divide(rows, strip))
+    spacing = select((strip >= LONG_STRIP) & (strips > 1), index(WAKING_TASKS), 1)
+    bounds = [index(0), strips * spacing, index(1)]
+    tasks = create("scf.parallel", bounds, regions=1, segments=[1, 1, 1, 0])
     block = tasks.regions[0].blocks.append(index_type())
     with ir.InsertionPoint(block):
-        first, scratch = Expr(block.arguments[0]), shaped.allocate([size], int_type(8))
-        stop, pieces = (first + strip).minimum(rows), plan + (HEAD + lines * LINE) * WORD
-        with for_range(0, lines) as number:
-            line = plan + (HEAD + number * LINE) * WORD
-            codes = address_of(scratch) + load_word(line, PLACE)
-            own = pieces + load_word(line, FIRST_PIECE) * WORD
-            _run_line(own, load_word(line, PIECES), first, stop, codes, first // strip)
-            with when(load_word(line, FAILED) >= 0):
-                _note_bad(codes, first, stop - first, line + FAILED * WORD)
-        create("memref.dealloc", [scratch])
+        task = Expr(block.arguments[0])
+        with when(task % spacing == 0):
+            first = task // spacing * strip
+            _run_strip(plan, first, (first + strip).minimum(rows), task // spacing)
         create("scf.reduce")
+
+
+def _run_strip(plan: Expr, first: Expr, stop: Expr, number: Expr) -> None:
+    scratch, lines = (
+        shaped.allocate([load_word(plan, SCRATCH)], int_type(8)),
+        load_word(plan, LINES),
+    )
+    pieces = plan + (HEAD + lines * LINE) * WORD
+    with for_range(0, lines) as k:
+        line = plan + (HEAD + k * LINE) * WORD
+        codes = address_of(scratch) + load_word(line, PLACE)
+        own = pieces + load_word(line, FIRST_PIECE) * WORD
+        _run_line(own, load_word(line, PIECES), first, stop, codes, number)
+        with when(load_word(line, FAILED) >= 0):
+            _note_bad(codes, first, stop - first, line + FAILED * WORD)
+    create("memref.dealloc", [scratch])
 
 
 def _run_line(pieces: Expr, count: Expr, first: Expr, stop: Expr, codes: Expr, task: Expr) -> None:

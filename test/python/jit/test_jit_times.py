@@ -1,8 +1,8 @@
 """Times under jit: as arguments, outside state and results, in Series, and with zones."""
 
 import datetime
-import time
 import operator
+import time
 import zoneinfo
 
 import numpy as np

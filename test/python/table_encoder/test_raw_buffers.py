@@ -13,7 +13,7 @@ from table_forms import EDGES
 
 from linfuse._tables import counting
 from linfuse._tables.data.tables import of_matrix
-from linfuse._tables.kernels import text
+from linfuse._tables.kernels import hash_tables
 from linfuse.sklearn import Bins, Categories, Hashed, TableEncoder
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
@@ -27,10 +27,10 @@ def encoded(entry, fitted, served):
 
 @pytest.mark.parametrize("type", TEXT_TYPES, ids=str)
 def test_collisions_merge_no_categories(type, monkeypatch):
-    """The hash multiplies words, each xor a seed. With seeds of 0, a word of NULs gives 0."""
-    monkeypatch.setattr(text, "os", types.SimpleNamespace(urandom=bytes))
+    """The hashes multiply words, each with a seed. With seeds of 0, a word of NULs gives 0."""
+    monkeypatch.setattr(hash_tables, "os", types.SimpleNamespace(urandom=bytes))
     nuls = "\0" * 8
-    short = [f"{nuls}{k:08}{nuls}{'a' * tail}" for k in range(40) for tail in (0, 7)]
+    short = [f"{nuls[:4]}{k:04}{nuls * 2}{'a' * tail}" for k in range(40) for tail in (0, 7)]
     long = [f"{k:032}{nuls}the same" for k in range(40)]
     values = [*short, *long, *EDGES["text"]]
     known = sorted(set(values[::2]))
@@ -40,8 +40,16 @@ def test_collisions_merge_no_categories(type, monkeypatch):
 
     [run] = runs = counting.runs_of(pa.chunked_array([pa.array(long, type)]))
     heads = counting.tallied(runs, 1)._heads.ravel()
-    first = -heads.ctypes.data % text.HEAD + text.HEAD
-    assert len({bytes(heads[first + k * text.HEAD :][: text.HEAD]) for k in range(run.rows)}) == 1
+    first = -heads.ctypes.data % hash_tables.HEAD + hash_tables.HEAD
+    assert (
+        len(
+            {
+                bytes(heads[first + k * hash_tables.HEAD :][: hash_tables.HEAD])
+                for k in range(run.rows)
+            }
+        )
+        == 1
+    )
 
 
 def by_offsets(offsets, type):
