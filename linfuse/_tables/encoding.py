@@ -39,7 +39,7 @@ over too often."""
 DENSE_STRIP = 1 << 17
 """Elements of a dense one-hot in a strip. They stay in the cache from their zeros to their ones."""
 
-COPIED_ROWS, SLAB_CODES = 1 << 16, 1 << 27
+COPIED_ROWS, SLAB_CODES = 1 << 15, 1 << 27
 """For one run of a plan: the rows where a column has to be copied, as Python's strings are, which
 bounds that memory; and else the codes, so that Ctrl-C is heard within a second."""
 

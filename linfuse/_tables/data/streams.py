@@ -61,7 +61,7 @@ def batches_of(stream: Any, wanted: Sequence[Hashable]) -> Iterator[Any]:
     if (own := set(wanted)) and own <= set(names):
         names = [name for name in names if name in own]
     if is_a(stream, "pyarrow.dataset", "Dataset"):
-        batches = stream.to_batches(columns=names, **READ_AHEAD)
+        batches = _scanned(stream, names)
     elif is_a(stream, "pyarrow.dataset", "Scanner"):
         batches = stream.to_batches()
     elif is_a(stream, "polars", "LazyFrame"):
@@ -71,6 +71,20 @@ def batches_of(stream: Any, wanted: Sequence[Hashable]) -> Iterator[Any]:
         batches = stream if _gives_batches(stream) else pa.RecordBatchReader.from_stream(stream)
     iterator: Iterator[Any] = iter(batches)
     return iterator
+
+
+def _scanned(dataset: Any, names: list[str]) -> Iterator[Any]:
+    """A scan runs some 400 MB ahead of a slower reader, whatever its options. So each row group or
+    file gets a scan of its own, unless the dataset has a filter and will not list them."""
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:
+        yield from dataset.to_batches(columns=names, **READ_AHEAD)
+        return
+    for fragment in fragments:
+        can_split = hasattr(fragment, "split_by_row_group")
+        for part in fragment.split_by_row_group() if can_split else [fragment]:
+            yield from part.to_batches(dataset.schema, names, **READ_AHEAD)
 
 
 def gathered(batches: Iterator[Any]) -> Iterator[Any]:
