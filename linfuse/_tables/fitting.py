@@ -183,9 +183,8 @@ def _spanning(*both: Array) -> Array:
     """Uniform edges over the ranges of two such rows. They get the type of the more exact one,
     so the order of the batches does not matter."""
     rough, exact = sorted(both, key=lambda x: (x.dtype == object, x.dtype.kind != "f", x.itemsize))
-    edges: Array = uniform_edges(_dataset(from_numpy(exact[[0, -1]])), len(exact) - 1, rough[None])[
-        0
-    ]
+    ends = _dataset(from_numpy(exact[[0, -1]]))
+    edges: Array = uniform_edges(ends, len(exact) - 1, rough[None])[0]
     return edges
 
 

@@ -343,6 +343,7 @@ def _with_stream(earlier: Fit | None, X: Any, entries: dict[Name, Entry] | None)
         for batch in streams.gathered(batches):
             fit, rows = _with_table(fit, batch, entries)
             count(rows)
+            del batch  # Its memory can then serve the next.
     if earlier is None and fit is not None:  # The batches may lack the columns that are ignored.
         return fit._replace(names=streams.declared_names(X) or fit.names)
     return fit

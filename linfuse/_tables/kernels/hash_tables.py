@@ -121,7 +121,7 @@ class Table:
         """Calls `finish` with each block's first row, its number of rows, and `find` for those.
 
         Only loading a head and probing for it are done row by row. The checks of bounds before, and
-        the hash between them, run in vectors, which halves the time.
+        the hash between them, run in vectors.
         """
         heads, terms, words, spare = (
             stack(n) for n in (BLOCK * HEAD, BLOCK * HEAD, BLOCK * WORD, HEAD)

@@ -49,6 +49,8 @@ SOURCES = {
     "reader": lambda _: reader(),
     "query": lambda _: Query(),
     "dataset": dataset,
+    "filtered dataset": lambda folder: dataset(folder).filter(pa.dataset.scalar(True)),
+    "dataset in memory": lambda _: pa.dataset.dataset(ARROW.to_batches(70)),
     "scanner": lambda folder: dataset(folder).scanner(),
     "lazy frame": lambda _: pl.DataFrame(ARROW).lazy(),
     "pandas frames": lambda _: (batch.to_pandas() for batch in reader()),
@@ -214,3 +216,12 @@ def test_a_terminal_shows_the_progress_of_a_stream(is_terminal, monkeypatch):
     assert [f"{title}: " in screen.getvalue() for title in ("fitting", "encoding")] == [
         is_terminal
     ] * 2
+
+
+def test_a_column_may_be_in_the_names_of_a_datasets_folders(tmp_path):
+    table = pa.table({"year": [2023, 2024, 2024], "x": [1.0, 2.0, 3.0]})
+    layout = {"partitioning": ["year"], "partitioning_flavor": "hive"}
+    pa.dataset.write_dataset(table, tmp_path, format="parquet", **layout)
+    encoder = TableEncoder({"year": Categories(), "x": Bins(3)})
+    batches = encoder.fit_transform(pa.dataset.dataset(tmp_path, partitioning="hive"))
+    assert np.vstack(list(batches)).tolist() == [[0, 0], [1, 1], [1, 2]]

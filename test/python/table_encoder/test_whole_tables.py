@@ -146,7 +146,11 @@ def test_sizes_beyond_the_real_strips_and_slabs(container, encode, threads):
 
 
 @pytest.mark.parametrize("kind", [int, "a rather long name with the number {}".format, str])
-def test_many_categories(kind, rng, small_parts, threads):
+@pytest.mark.parametrize("room", [3, 1 << 15])
+def test_many_categories(kind, room, rng, threads, monkeypatch):
+    monkeypatch.setattr(counting, "FEW_ROWS", 16)
+    monkeypatch.setattr(counting, "TASK_ROWS", 400)
+    monkeypatch.setattr(counting, "FEW_DISTINCT", room)
     values = list(map(kind, rng.integers(0, 2000, 1500).tolist()))
     entry, served = Categories(max_size=1000), list(map(kind, range(2000)))
     got = TableEncoder({"x": entry}).fit({"x": values}).transform({"x": served})
@@ -220,3 +224,14 @@ def test_float32_passes_through_rounded():
     wanted = np.array(values, "float32")
     assert encoder.fit_transform({"x": values}).tobytes() == wanted.tobytes()
     assert b"".join(encoder.transform_row({"x": x}).tobytes() for x in values) == wanted.tobytes()
+
+
+@pytest.mark.parametrize("type", [pa.string(), pa.string_view()], ids=str)
+def test_a_few_rows_of_a_long_dictionary(type):
+    words = [None if k % 7 == 0 else f"{k:05}" + "-" * (k % 20) for k in range(9000)]
+    rows = [8000, 7, None, 15, 8000, 19]
+    column = pa.DictionaryArray.from_arrays(pa.array(rows), pa.array(["", *words], type)[1:])
+    encoder = TableEncoder({"x": Categories()}).fit({"x": column[:4]})
+    assert encoder.categories_["x"].tolist() == [words[15], words[8000]]
+    assert encoder.transform({"x": column})[:, 0].tolist() == [1, 3, 3, 0, 1, 2]
+    assert encoder.transform({"x": column[1:3]})[:, 0].tolist() == [3, 3]
