@@ -15,7 +15,7 @@ from .conversions import as_row
 from .data.arrow import pa, pc
 from .data.dictionaries import DAMAGED, entries_at
 from .data.runs import Run, runs_of
-from .data.values import Values, as_column, is_categorical, is_text
+from .data.values import Values, as_column, chunks_in, is_categorical, is_text
 from .kernels import hash_tables, text
 from .kernels.plans import Plan, address
 
@@ -117,7 +117,7 @@ def counted(values: Values, limit: int | None = None) -> Counts | None:
 
 def _parts(values: Values, starts_small: bool) -> Iterator[Counts]:
     if is_categorical(values):
-        for chunk in values.chunks:
+        for chunk in chunks_in(values):
             found = pc.value_counts(chunk.indices)
             texts = entries_at(chunk.dictionary, found.field("values")).cast(pa.large_string())
             counts = found.field("counts").filter(texts.is_valid()).to_numpy()

@@ -277,12 +277,11 @@ def add_line(
 def _codes_of(coder: Coder, dictionary: Any, whole: Values) -> Array:
     """Those of a dictionary's values, and then BAD. Only a row that has a BAD one is an error."""
     codes = np.full(len(dictionary) + 1, BAD, INT32)
-    values = pa.chunked_array([dictionary])
-    if not coder.takes(kind_in(values)) and kind_in(whole) is None:
+    if not coder.takes(kind_in(dictionary)) and kind_in(whole) is None:
         codes[:-1] = coder.missing
         return codes
     plan = Plan(len(dictionary), MOST_STRIP, MOST_STRIP * CODE)
-    add_line(plan, 0, coder, values, checks=False)
+    add_line(plan, 0, coder, dictionary, checks=False)
     step = results.matrix(dtype=INT32, order="F", side=results.SIDE, adds_starts=False)
     plan.whole(step, address(codes), len(codes), 1, MOST_STRIP, 0)
     plan.run()

@@ -17,7 +17,7 @@ from linfuse.runtime.inputs.columns import Column, ColumnType
 
 from .arrow import pa
 from .dictionaries import decoded
-from .values import NUMBERS, TEXT, Values, text_types
+from .values import NUMBERS, TEXT, Values, chunks_in, text_types
 
 ENTRIES_FOR_A_ROW, FEW_ENTRIES = 16, 4096
 """A dictionary's entries are all encoded, unless they are so many that it is quicker to decode the
@@ -77,7 +77,7 @@ def runs_of(values: Values) -> list[Run]:
     """None is empty."""
     if isinstance(values, Column):
         return [_of_column(values)] if len(values.values) else []
-    return [_of_chunk(chunk) for chunk in values.chunks if len(chunk)]
+    return [_of_chunk(chunk) for chunk in chunks_in(values) if len(chunk)]
 
 
 def _of_column(column: Column) -> Run:

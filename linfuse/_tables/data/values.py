@@ -21,7 +21,7 @@ from .arrow import is_a, pa
 from .dictionaries import decoded
 
 Values: TypeAlias = Any
-"""A `Column`, or a ChunkedArray whose type is among `types_in_place` or a dictionary of those."""
+"""A `Column`, or an array of Arrow's, in chunks or not, of `types_in_place` or a dictionary."""
 
 NUMBER, TEXT = "number", "text"
 """Kinds of column. The others are those of `kind_of`."""
@@ -56,10 +56,10 @@ def read(column: Any) -> tuple[Values, bool]:
     if isinstance(column, Column):
         own, is_copy = _from_numpy(column.values)
         return column._replace(values=own.values) if is_copy else column, is_copy
+    if is_a(column, "pyarrow", "Array", "ChunkedArray"):
+        return _from_arrow(column)
     if is_a(column, "polars", "Series"):
         return _from_polars(column)
-    if is_a(column, "pyarrow", "ChunkedArray", "Array"):
-        return _from_arrow(column)
     return (
         (_from_objects(column), True) if isinstance(column, list | tuple) else _from_pandas(column)
     )
@@ -102,18 +102,17 @@ def _numbers(reader: Any, column: Any, type: object) -> Column:
 def _from_arrow(array: Any) -> tuple[Values, bool]:
     type, known = array.type, types_in_place()
     if type.id in known or (pa.types.is_dictionary(type) and type.value_type.id in known):
-        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]), False
+        return array, False
     if pa.types.is_dictionary(type):  # Its type is refused before anything is decoded.
         _numbers(readers.from_arrow, pa.nulls(0, type.value_type), type)
     return _widened(_numbers(as_column, array, type)), True
 
 
 def _from_polars(series: Any) -> tuple[Values, bool]:
-    polars, dtype = sys.modules["polars"], type(series.dtype)
-    if dtype is polars.Object or dtype.__name__.endswith("Int128"):  # Arrow has no such types.
+    if (name := type(series.dtype).__name__) in ("Object", "Int128", "UInt128"):  # Not in Arrow.
         return _from_objects(series.to_list()), True
     values, is_copy = _from_arrow(pa.chunked_array(series))
-    return values, is_copy or dtype is polars.Categorical
+    return values, is_copy or name == "Categorical"
 
 
 def _from_pandas(array: Any) -> tuple[Values, bool]:
@@ -142,16 +141,16 @@ def _from_categorical(array: Any) -> Values:
     if isinstance(values, Column):
         if values.values.dtype not in NUMBERS or values.scale is not None:
             return _widened(readers.from_pandas(array))
-        values = pa.chunked_array([values.values])
+        values = pa.array(values.values)
     indices = pa.array(codes, mask=codes < 0)
-    return pa.chunked_array(
-        [pa.DictionaryArray.from_arrays(indices, values.combine_chunks(), safe=False)]
-    )
+    return pa.DictionaryArray.from_arrays(indices, pa.concat_arrays(chunks_in(values)), safe=False)
 
 
 def unwrapped(column: Any) -> Any:
     """The NumPy array or the extension array in a Series or an Index of pandas."""
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    values = column.values  # The quickest way, but it drops a zone, and makes objects of periods.
+    is_plain = type(values) is np.ndarray and values.dtype.kind not in "MO"
+    return values if is_plain or isinstance(column.dtype, np.dtype) else column.array
 
 
 def _from_objects(items: Any) -> Values:
@@ -170,7 +169,7 @@ def _from_objects(items: Any) -> Values:
             raise _no_value(odd, "text and ")
         items = [x if isinstance(x, str) else None for x in items]
     try:
-        return pa.chunked_array([pa.array(items, pa.large_string())])
+        return pa.array(items, pa.large_string())
     except UnicodeEncodeError as error:
         raise ValueError(
             f"has the text {error.object!r:.60}, which is not valid Unicode; decode it properly"
@@ -182,6 +181,11 @@ def _no_value(item: Any, beside: str = "") -> TypeError:
         f"has {beside}the {type(item).__name__} {item!r:.60}; an argument must be all strings, "
         "all numbers or all times in each column, so convert it to one of those"
     )
+
+
+def chunks_in(values: Values) -> list[Any]:
+    """Of Arrow's."""
+    return getattr(values, "chunks", [values])
 
 
 def is_text(values: Values) -> bool:
@@ -198,7 +202,7 @@ def as_column(values: Values) -> Column:
     """For what is not text. Nulls and chunks take a copy."""
     if isinstance(values, Column):
         return values
-    if is_categorical(values) and (chunks := getattr(values, "chunks", [values])):
+    if is_categorical(values) and (chunks := chunks_in(values)):
         values = pa.chunked_array(map(decoded, chunks))
     return readers.from_arrow(values)
 
@@ -208,7 +212,7 @@ def kind_in(values: Values) -> str | None:
     if is_text(values):
         chunks = (
             decoded(x) if is_categorical(values) and x.dictionary.null_count else x
-            for x in values.chunks
+            for x in chunks_in(values)
         )
         return TEXT if any(chunk.null_count < len(chunk) for chunk in chunks) else None
     x, missing, *_ = column = as_column(values)
