@@ -148,9 +148,7 @@ def _from_categorical(array: Any) -> Values:
 
 def unwrapped(column: Any) -> Any:
     """The NumPy array or the extension array in a Series or an Index of pandas."""
-    values = column.values  # The quickest way, but it drops a zone, and makes objects of periods.
-    is_plain = type(values) is np.ndarray and values.dtype.kind not in "MO"
-    return values if is_plain or isinstance(column.dtype, np.dtype) else column.array
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
 def _from_objects(items: Any) -> Values:
