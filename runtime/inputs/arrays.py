@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import times
-from .attoseconds import is_time
+from .attoseconds import SECOND, attoseconds_of, is_time, tick_length
 from .columns import RowsByName
 from .dlpack import CPU, PINNED
 from .dtypes import DTYPES, SUPPORTED, dtype_named
@@ -92,14 +92,25 @@ def read_for(value: Any, dtype: np.dtype[Any], name: str) -> Any:
 
 
 def _read_as_times(value: Any, dtype: np.dtype[Any], name: str) -> Any:
-    """NumPy parses a list of text, in the unit that the text has. The caller's cast is checked."""
+    """NumPy parses text, and wraps around a time that the unit cannot hold."""
     try:
         is_text = isinstance(value, (*_LISTS, str)) and np.asarray(value).dtype.kind == "U"
         if isinstance(value, _LISTS) and not len(value):
             return np.empty(0, dtype)
-        return np.asarray(value, dtype.char) if is_text else value
+        if not is_text:
+            return value
+        array = np.asarray(value, dtype.str)
+        seconds = np.asarray(value, "M8[s]") if dtype.kind == "M" else array
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array of {dtype}: {error}") from None
+    if seconds is not array:
+        pairs = zip(attoseconds_of(array.ravel()), attoseconds_of(seconds.ravel()), strict=True)
+        for text, (got, near) in zip(np.ravel(value), pairs, strict=True):
+            if near is not None and (
+                got is None or abs(got - near) > 2 * tick_length(array.dtype) + SECOND
+            ):
+                raise RangeError(f"{name} has the time {text}, which {array.dtype} cannot hold")
+    return array
 
 
 def _are_numbers(objects: Array) -> bool:

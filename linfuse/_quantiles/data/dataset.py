@@ -48,7 +48,7 @@ def read(value: Any, name: str) -> Columns | Array:
     try:
         array = unconverted(value, name)[0]
     except (TypeError, ValueError):
-        if not is_list:
+        if not is_list or _depth(value) > 2:
             raise
         return columns_of_objects(value, name)
     if not is_time(array.dtype):
@@ -61,6 +61,14 @@ def read(value: Any, name: str) -> Columns | Array:
         return from_numpy(array).values
     except TypeError as error:
         raise TypeError(f"{name} {error}") from None
+
+
+def _depth(items: Any) -> int:
+    """Of nested lists, by their first items. It stops at 3, as a list may hold itself."""
+    depth = 0
+    while isinstance(items, list | tuple) and items and depth < 3:
+        items, depth = items[0], depth + 1
+    return depth
 
 
 def has_times(data: Columns | Array) -> bool:

@@ -14,7 +14,7 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.dtypes import BOOL, INT64, UINT64, is_float, is_time, zone_of
-from linfuse.dialect.support import scope
+from linfuse.dialect.support import callers, scope
 from linfuse.runtime.inputs.frames import has_categories
 
 from .base import Labelled, as_numpy, plain
@@ -137,6 +137,11 @@ class Table(Labelled):
             vars(result)["_axes"] = tuple(x and x._replace(names=None) for x in result._axes)
         return result
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and zone_of(self._tensor.dtype) and callers.is_users(sys._getframe(1)):
+            self._refuse("the dtype of times with a zone")  # It would equal a naive one.
+        return super().__getattr__(name)
+
     def _has(self, name: str) -> bool:
         columns = self._axes[1] if len(self._axes) == 2 else None
         return super()._has(name) or repr(name) in ((columns and columns.labels) or ())
@@ -154,7 +159,7 @@ class Table(Labelled):
             x._require_plain(what)
         if self._rules.library == "xarray":
             self._refuse(f"{what} on times")
-        return TimeRules(self, not any(x._rules.has_nulls for x in tables))
+        return TimeRules(self, self._rules.library, not any(x._rules.has_nulls for x in tables))
 
     def _check_use(self, what: str, allows_nan: bool, *others: Tensor) -> None:
         self._require_plain(what)

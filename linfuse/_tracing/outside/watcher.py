@@ -352,7 +352,8 @@ class Watcher(BaseWatcher):
         """Refuses what the function should not have done."""
         self._twins.check_rebindings()
         self._draws.check()
-        if clocks.reads_clock((real for real, _ in self._wrapped.values()), self._twins.codes()):
+        reached = (real for real, _ in self._wrapped.values())
+        if clocks.reads_clock(reached, self.reads.values(), self._twins.codes()):
             self.trace_each_call("the function reads the clock")
         self.loans.check()
         self.hidden.finish()

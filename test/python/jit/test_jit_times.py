@@ -3,6 +3,7 @@
 import datetime
 import operator
 import time
+import types
 import zoneinfo
 
 import numpy as np
@@ -19,6 +20,9 @@ TIMES = np.array(["2024-03-09T23:30", "NaT", "1969-12-31T23:59", "2024-03-10T12:
 KNOWN = TIMES[[0, 2, 3]]
 ZONE = "America/New_York"
 CUTOFF = datetime.datetime(2024, 3, 10)
+PRESENT = "now"
+SETTINGS = types.SimpleNamespace(now=CUTOFF, times={"today": CUTOFF})
+today = CUTOFF
 
 
 def zoned(times, library, zone=ZONE):
@@ -153,6 +157,60 @@ def test_what_python_computes_in_its_own_way_is_refused(function, scalar):
         lf.jit(function)(scalar)
 
 
+@pytest.mark.parametrize("kind", [datetime.timedelta, pd.Timedelta])
+def test_scalar_durations_divide_as_their_classes_do(kind):
+    def function(a, b, n):
+        return a / b, a // b, a % b, a // n, a // np.int64(2), np.int64(2) * a
+
+    jitted = lf.jit(function)
+    for a, b, n in ((-7, 2, 2), (7, -2, -2), (-7, -2, -2), (6, 3, 3), (-6, 4, 3)):
+        given = kind(microseconds=a), kind(microseconds=b), n
+        assert [x[()] for x in jitted(*given)] == list(function(*given))
+    for b, n in ((0, 1), (1, 0)):
+        with pytest.raises(ValueError, match="divided by zero"):
+            jitted(kind(microseconds=1), kind(microseconds=b), n)
+
+
+def test_the_extrema_of_a_pandas_series_are_its_scalars():
+    def function(d):
+        assert isinstance(d.min(), pd.Timedelta)
+        return d.min() // 2, d.min() / 2, d.min() * 0.5, d.max() / d.min()
+
+    series = pd.Series(np.array([-7, "NaT", 5], "m8[s]"))
+    assert [x[()] for x in lf.jit(function)(series)] == list(function(series))
+    assert np.isnat(lf.jit(lambda d: d.min() // 2)(series[1:2]))
+
+
+def test_pandas_nat_is_a_duration_where_pandas_takes_it_for_one():
+    def function(s, d):
+        return d + pd.NaT, d - pd.NaT, s + pd.NaT, s - pd.NaT
+
+    given = pd.Series(KNOWN), pd.Series(KNOWN - KNOWN[0])
+    for got, wanted in zip(lf.jit(function)(*given), function(*given), strict=True):
+        assert_same_times(got, wanted.to_numpy())
+
+
+def test_a_polars_series_of_milliseconds_takes_pythons_scalars():
+    def function(s):
+        return s - s.min(), s + DAY, CUTOFF - s
+
+    series = pl.Series(KNOWN.astype("M8[ms]"))
+    for got, wanted in zip(lf.jit(function)(series), function(series), strict=True):
+        assert_same_times(got, wanted.to_numpy())
+    with pytest.raises(ValueError, match="whole number of that unit"):
+        lf.jit(lambda s: s + datetime.timedelta(microseconds=1))(series)
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_polars_series_divides_by_a_duration(unit):
+    def function(d):
+        return d / datetime.timedelta(hours=1), d / d
+
+    series = pl.Series((TIMES - TIMES[0]).astype(f"m8[{unit}]"))
+    for got, wanted in zip(lf.jit(function)(series), function(series), strict=True):
+        np.testing.assert_allclose(got, wanted.to_numpy(), rtol=1e-15)
+
+
 def test_a_refusal_cannot_be_caught():
     def function(t):
         try:
@@ -192,6 +250,7 @@ def test_zoned_columns_are_instants_and_keep_their_zone(library):
         lambda s: np.asarray(s, "M8[us]"),
         lambda s: np.asarray(s).view("M8[us]"),
         lambda s: s.dt.hour,
+        lambda s: s.dtype == KNOWN.dtype,
         lambda s: s > CUTOFF,
         lambda s: s - KNOWN,
         lambda s: np.concatenate([s, KNOWN]),
@@ -319,7 +378,15 @@ def test_ir_names_its_times():
         lambda: pd.Timestamp("now"),
         lambda: pd.to_datetime("today"),
         lambda: np.datetime64("now"),
+        lambda: np.datetime64("Now"),
+        lambda: np.datetime64(PRESENT),
+        lambda: np.array(["today"], "M8[D]"),
+        lambda: pd.Period.now("D"),
+        lambda: pd.date_range(end="today", periods=1)[0],
+        lambda: datetime.datetime.now() - SETTINGS.now,
         lambda: time.time(),
+        lambda: time.strftime("%H"),
+        lambda: time.clock_gettime(time.CLOCK_REALTIME),
         datetime.datetime.now,
         pd.Timestamp.now,
     ],
@@ -332,6 +399,19 @@ def test_the_clock_is_read_in_each_call(now, capsys):
     jitted = lf.jit(noting)
     assert [jitted(np.zeros(2)).tolist() for _ in range(4)] == [[1, 1]] * 4
     assert len(capsys.readouterr().out.splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    "stored", [lambda: today, lambda: SETTINGS.now, lambda: SETTINGS.times["today"]]
+)
+def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
+    def is_late(t):
+        print("tracing")
+        return t > np.datetime64(stored())
+
+    jitted = lf.jit(is_late)
+    assert [jitted(KNOWN).tolist() for _ in range(3)] == [[False, False, True]] * 3
+    assert capsys.readouterr().out == "tracing\n"
 
 
 def test_an_age_goes_by_the_present_time():

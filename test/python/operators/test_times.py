@@ -16,7 +16,9 @@ from moments import LATEST, NAT, assert_same_times, count_at, moment, moments, s
 
 import linfuse as lf
 from linfuse.dialect.core.tensor import OPERATORS
-from linfuse.dialect.ir import units
+from linfuse.dialect.ir import dtypes, units
+from linfuse.runtime.inputs import attoseconds
+from linfuse.runtime.inputs.times import ZONE
 
 UNITS = "Y 10Y M 3M W 2W D 3D 36h h 15m m 7s s ms 25us us ns ps fs as".split()
 PAIRS = [
@@ -344,3 +346,32 @@ def test_long_arrays_on_each_cpu(cpu, rng):
     t[-1] = np.datetime64(LATEST, "s")
     with pytest.raises(OverflowError, match=f"whose count is {LATEST}"):
         lf.jit(lambda t: t.astype("M8[ms]"))(t)
+
+
+@pytest.mark.cheap
+def test_text_never_wraps_around():
+    texts = ["3000-01-01", "3000-01-01T00:00:00.000000001", "1969-12-31T23:59:59.5", "NaT"]
+    for unit in ("Y", "W", "15m", "s", "us"):
+        assert_same_times(lf.asarray(texts, f"M8[{unit}]"), np.array(texts, f"M8[{unit}]"))
+    for dtype in ("M8[ns]", "M8"):
+        with pytest.raises(OverflowError, match=r"3000-01-01, which datetime64\[ns\] cannot hold"):
+            lf.asarray(texts, dtype)
+
+
+@pytest.mark.cheap
+def test_the_compiler_and_the_runtime_have_one_calendar():
+    """Neither may import the other, so each has its own arithmetic."""
+    assert (units.NAT, units.LATEST) == (attoseconds.NAT, attoseconds.MAX_TICKS)
+    assert dtypes.ZONE == ZONE
+    counts = [0, 1, -1, 59, -14, 789, -4801, 10**9 + 7, -(10**15), units.LATEST, -units.LATEST]
+    names = [*attoseconds.LENGTHS, "3M", "15m"]
+    for kind, old, new in itertools.product("Mm", names, names):
+        source, target = np.dtype(f"{kind}8[{old}]"), np.dtype(f"{kind}8[{new}]")
+        assert units.unit_of(source).length == attoseconds.tick_length(source)
+        instants = attoseconds.attoseconds_of(np.array(counts).view(source))
+        for count, instant in zip(counts, instants, strict=True):
+            try:
+                floor, lost = units.floored(count, source, target)
+            except TypeError:  # The ratio of the units needs more than 64 bits.
+                continue
+            assert floor + bool(lost) == attoseconds.ticks_up(instant, target)

@@ -220,3 +220,8 @@ def test_an_empty_column_of_an_array_gets_nat():
     x = np.stack([DAYS, DAYS[[4] * 5]], 1)
     for data in x, iter([np.full((1, 2), np.nan), x]):
         assert_same(lf.quantiles(data, 2, elementwise=True), DAYS[[2, 4], None])
+
+
+def test_a_deep_list_says_that_no_unit_holds_it():
+    with pytest.raises(ValueError, match="no unit holds"):
+        lf.quantiles([[[np.datetime64(1, "as"), np.datetime64("9999")]]], 2)
