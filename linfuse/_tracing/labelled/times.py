@@ -35,7 +35,7 @@ def _kind_of(value: Any) -> type:
 
 def _is_scalar(kind: type) -> bool:
     """Python's times and pandas' take NumPy's numbers as Python's."""
-    is_number = issubclass(kind, int | float | np.number) and kind is not np.timedelta64
+    is_number = issubclass(kind, int | float | np.number) and not issubclass(kind, np.timedelta64)
     return is_number or issubclass(kind, PYTHON_TIMES)
 
 
