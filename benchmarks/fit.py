@@ -37,7 +37,7 @@ def medians(functions: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
 
 def check(fitted: Bucketizer, x: Any, weights: Any) -> None:
     """The weights are whole numbers, so NumPy's sums of them are exact."""
-    bins, count = fitted.transform(x), fitted.n_bins
+    bins, count = fitted.transform(x), int(fitted.n_bins_[0])
     for column, edges, found in zip(x.T, fitted.bin_edges_, bins.T, strict=True):
         values, places = np.unique(column, return_inverse=True)
         own = np.bincount(places, weights).astype(float)

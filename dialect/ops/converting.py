@@ -36,6 +36,10 @@ def _converted(x: Expr, dtype: DType) -> Expr:
         if dtype_of(x) == UINT64:
             check(count >= 0, RangeError, f"{dtype} cannot hold a count from 2**63 on")
         return Time(count.value, dtype)
+    if is_time(dtype) and x.is_float:
+        refuse(
+            f"astype: {dtype} takes whole counts, got {dtype_of(x)}; convert that to int64 first"
+        )
     return cast(x, dtype)
 
 
@@ -49,6 +53,11 @@ def astype(x: Tensor, dtype: Any, *, copy: bool = True, device: Device = None) -
     array([ 1, -1], dtype=int8)
     """
     dtype, copies = as_dtype(dtype, "dtype", times=True), arguments.flag(copy, "copy")
+    if zone_of(x.dtype) and dtype.kind == "M" and not zone_of(dtype):
+        refuse(
+            f"astype: {described(x.dtype)} cannot become {dtype}, as jit knows no zone's offsets; "
+            "take the zone away before the call, as tz_localize(None) does"
+        )
     if x.dtype.kind == dtype.kind and is_time(dtype):
         require_alike("astype", [x.dtype, dtype], in_one_scale=False)
         dtype = dtype if has_unit(dtype) else x.dtype

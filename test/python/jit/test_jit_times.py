@@ -431,3 +431,11 @@ def test_the_classes_of_times_serve_as_they_do_outside():
     given = np.array(["2024-02-15", "2024-03-15"], "M8[us]"), datetime.date(2024, 1, 1)
     for got, wanted in zip(lf.jit(shifted)(*given), shifted(*given), strict=True):
         np.testing.assert_array_equal(got, wanted.astype(got.dtype))
+
+
+def test_a_refused_conversion_names_the_way_out():
+    zoned = pd.Series(pd.to_datetime(["2024-01-01"], utc=True))
+    with pytest.raises(TypeError, match="tz_localize"):
+        lf.jit(lambda t: np.asarray(t).astype("M8[D]"))(zoned)
+    with pytest.raises(TypeError, match="got float64; convert that to int64"):
+        lf.astype(np.ones(2), "m8[m]")
