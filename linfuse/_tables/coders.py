@@ -102,11 +102,8 @@ class CategoryCoder(Coder):
         values, codes = np.zeros_like(tree), np.full(len(tree), self.unknown, INT32)
         values[1 : len(known) + 1], codes[1 : len(known) + 1] = known, positions
         arguments = address(tree), len(known), address(values), address(codes)
-        return (
-            numbers.categories(source=form.numbers, levels=levels),
-            arguments,
-            (tree, values, codes),
-        )
+        step = numbers.categories(source=form.numbers, levels=levels)
+        return step, arguments, (tree, values, codes)
 
     def _one(self, type: ColumnType | None) -> One:
         if type is None:
@@ -205,4 +202,4 @@ def kind_refusal(allowed: tuple[str, ...], kind: str | None) -> TypeError:
 
 
 def plural(kind: str | None) -> str:
-    return TEXT if kind == TEXT else "naive times" if kind == "time" else f"{kind}s"
+    return {TEXT: TEXT, "time": "naive times"}.get(str(kind), f"{kind}s")

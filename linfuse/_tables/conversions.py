@@ -26,6 +26,11 @@ def as_row(column: Column) -> Array:
     return np.array(numbers_of(column.values, column.scale), object)
 
 
+def exact_items(row: Array) -> list[Any]:
+    """Python's numbers, which compare exactly whatever the row's dtype or unit."""
+    return attoseconds_of(row) if is_time(row.dtype) else numbers_of(row)
+
+
 def as_floats(column: Column) -> Column:
     """The nearest float64 to each decimal. A column without decimal places stays as it is."""
     if not column.scale:
@@ -65,19 +70,17 @@ def equals(row: Array, type: ColumnType, dtype: DType) -> tuple[Array, Array]:
     if not len(found) or _is_in(row, type, dtype):
         return found, np.arange(len(found))
     if is_time(type.dtype):
-        pairs = zip(
-            attoseconds_of(row), attoseconds_of(found.astype(INT64).view(type.dtype)), strict=False
-        )
+        own, served = exact_items(row), exact_items(found.astype(INT64).view(type.dtype))
     elif row.dtype == object or type.scale is not None:
-        pairs = zip(_decimals(row, None), _decimals(found, type.scale), strict=False)
+        own, served = _decimals(row, None), _decimals(found, type.scale)
     else:
-        pairs = zip(numbers_of(row), numbers_of(found), strict=False)
-    positions = np.flatnonzero([a == b for a, b in pairs])
+        own, served = exact_items(row), exact_items(found)
+    positions = np.flatnonzero([a == b for a, b in zip(own, served, strict=False)])
     return found[positions], positions
 
 
 def _decimals(values: Array, scale: int | None) -> list[Any]:
     """Beside a decimal, a float stands for what it prints as."""
-    return (
-        [Decimal(str(x)) for x in values] if is_float(values.dtype) else numbers_of(values, scale)
-    )
+    if is_float(values.dtype):
+        return [Decimal(str(x)) for x in values]
+    return numbers_of(values, scale)

@@ -15,7 +15,7 @@ from .conversions import as_row
 from .data.arrow import pa, pc
 from .data.dictionaries import DAMAGED, entries_at
 from .data.runs import Run, runs_of
-from .data.values import Values, as_column, chunks_in, is_categorical, is_text
+from .data.values import Values, as_column, chunks_in, is_categorical, is_text, row_count
 from .kernels import hash_tables, text
 from .kernels.plans import Plan, address
 
@@ -123,7 +123,7 @@ def _parts(values: Values, starts_small: bool) -> Iterator[Counts]:
             counts = found.field("counts").filter(texts.is_valid()).to_numpy()
             yield _summed([texts.drop_null()], counts, None)
         return
-    start, rows = 0, len(values.values if isinstance(values, Column) else values)
+    start, rows = 0, row_count(values)
     while start < rows:
         stop = start + (FEW_ROWS if starts_small and not start else native().threads * TASK_ROWS)
         yield _of_slab(values, slice(start, stop))
@@ -147,16 +147,14 @@ def tallied(runs: list[Run], tasks: int = 1, capacity: int | None = None) -> has
     """With a table for each task, which refers to the runs' memory."""
     rows = sum(run.rows for run in runs)
     share = max(-(-rows // tasks), 1)
-    tables, plan, start = (
-        hash_tables.HashTables(tasks, min(share, capacity or share)),
-        Plan(rows, share),
-        0,
-    )
+    tables = hash_tables.HashTables(tasks, min(share, capacity or share))
+    plan, start = Plan(rows, share), 0
     plan.line()
     for run in runs:
         arguments = address(tables.words), run.validity, run.first_bit
         step = text.tally(layout=run.form.layout)
-        plan.piece(step, start, start := start + run.rows, 0, 0, 0, *run.source, *arguments)
+        plan.piece(step, start, start + run.rows, 0, 0, 0, *run.source, *arguments)
+        start += run.rows
     plan.run()
     if tables.records[:, 0, hash_tables.LENGTH].any():
         raise ValueError(DAMAGED)

@@ -25,6 +25,7 @@ from .data.values import (
     is_text,
     kind_in,
     read,
+    row_count,
     rows_in,
 )
 from .entries import PASSTHROUGH, Cross, Entry, Name, crosses_in_order
@@ -47,7 +48,9 @@ bounds that memory; and else the codes, so that Ctrl-C is heard within a second.
 def result_dtype(given: DType | None, encode: str, entries: Mapping[Name, Entry]) -> DType:
     if given is not None:
         return given
-    return FLOAT32 if encode != "ordinal" else FLOAT64 if PASSTHROUGH in entries.values() else INT32
+    if encode != "ordinal":
+        return FLOAT32
+    return FLOAT64 if PASSTHROUGH in entries.values() else INT32
 
 
 def index_dtype(elements: int, width: int) -> DType:
@@ -96,6 +99,8 @@ class Encoding:
         widths = np.array([coder.width for coder in self.coders], INT64)
         self.starts, count = widths.cumsum() - widths, len(widths)
         self.width = count if encode == "ordinal" else int(widths.sum())
+        self.row_size = count if encode == "onehot" else self.width
+        """The values that the result stores for a row."""
         self._table = np.concatenate([self.starts, widths - 1])
         strip = min(STRIP_CODES // count, MOST_STRIP)
         if encode == "onehot-dense":
@@ -164,9 +169,8 @@ class Encoding:
     def _write_codes(
         self, plan: Plan, first: int, rows: int, dtype: DType, order: str, adds_starts: bool
     ) -> None:
-        side = (
-            results.SIDE if len(self.coders) >= results.SIDE or order == "F" else results.SIDE // 2
-        )
+        is_narrow = order == "C" and len(self.coders) < results.SIDE
+        side = results.SIDE // 2 if is_narrow else results.SIDE
         step = results.matrix(dtype=dtype, order=order, side=side, adds_starts=adds_starts)
         plan.whole(step, first, rows, *self._scratch())
 
@@ -177,7 +181,8 @@ class Encoding:
         for run in runs:
             step = coder.writers[run.form]
             target = first + start * stride * self.dtype.itemsize
-            plan.piece(step, start, start := start + run.rows, 0, 0, 0, *run.source, target, stride)
+            plan.piece(step, start, start + run.rows, 0, 0, 0, *run.source, target, stride)
+            start += run.rows
 
     def _plans(
         self, table: Table, ran: list[Plan] | None
@@ -196,7 +201,9 @@ class Encoding:
                 raise self._refusal(parts, start, *failure)
             if ran is not None:
                 ran.append(plan)
-            start, slab = stop, slab if has_copies else max(SLAB_CODES // self.width, slab)
+            start = stop
+            if not has_copies:
+                slab = max(SLAB_CODES // self.row_size, slab)
 
     def _add_codes(
         self, plan: Plan, columns: Sequence[Any]
@@ -238,8 +245,7 @@ def _passable(values: Values, coder: Passer) -> Values:
     ):
         return values
     if (kind := kind_in(values)) is None:
-        rows = len(values.values if isinstance(values, Column) else values)
-        return Column(np.broadcast_to(np.nan, rows))
+        return Column(np.broadcast_to(np.nan, row_count(values)))
     if not coder.takes(kind):
         raise wrong_kind(coder, kind)
     return as_floats(as_column(values))
@@ -253,33 +259,34 @@ def add_line(
     plan.kept.append(runs)
     plan.line(place)
     arguments: tuple[int, ...]
-    is_blank = False
+    is_blank = False  # It takes a pass over all chunks to see that, so that is done once.
     for run in runs:
         rows, form, source, validity, first_bit, _, dictionary = run
         if checks and (coder.remedy or form.kind == TEXT or dictionary is not None):
             plan.check_line()
-        if dictionary is not None:
-            plan.kept.append(codes := _codes_of(coder, dictionary, values))
+        if dictionary is None and ((known := coder.steps.get(form)) or coder.takes(form.kind)):
+            step, arguments, _ = known or coder.step(form)
+        elif dictionary is not None and _takes_entries(coder, dictionary):
+            plan.kept.append(codes := _codes_of(coder, dictionary))
             step = numbers.dictionary(source=form.numbers)
             arguments = address(codes), len(dictionary)
-        elif (known := coder.steps.get(form)) is not None or coder.takes(form.kind):
-            step, arguments, _ = known or coder.step(form)
         elif is_blank or (kind := kind_in(values)) is None:
             step, arguments, is_blank = numbers.all_missing(), (), True
         else:
             raise wrong_kind(coder, kind)
-        plan.piece(
-            step, start, start := start + rows, validity, first_bit, missing, *source, *arguments
-        )
+        plan.piece(step, start, start + rows, validity, first_bit, missing, *source, *arguments)
+        start += rows
     return runs
 
 
-def _codes_of(coder: Coder, dictionary: Any, whole: Values) -> Array:
+def _takes_entries(coder: Coder, dictionary: Any) -> bool:
+    kind = kind_in(dictionary)
+    return kind is None or coder.takes(kind)
+
+
+def _codes_of(coder: Coder, dictionary: Any) -> Array:
     """Those of a dictionary's values, and then BAD. Only a row that has a BAD one is an error."""
     codes = np.full(len(dictionary) + 1, BAD, INT32)
-    if not coder.takes(kind_in(dictionary)) and kind_in(whole) is None:
-        codes[:-1] = coder.missing
-        return codes
     plan = Plan(len(dictionary), MOST_STRIP, MOST_STRIP * CODE)
     add_line(plan, 0, coder, dictionary, checks=False)
     step = results.matrix(dtype=INT32, order="F", side=results.SIDE, adds_starts=False)

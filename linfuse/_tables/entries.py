@@ -10,13 +10,13 @@ import numpy as np
 
 from linfuse._quantiles.centres import in_zone
 from linfuse._quantiles.data.arguments import bucket_count, sets_apart
-from linfuse._quantiles.data.column_types import numbers_of
+from linfuse._quantiles.data.column_types import described
 from linfuse.dialect.core.arguments import choice, integer
 from linfuse.dialect.core.hints import Integer
-from linfuse.runtime.inputs.attoseconds import attoseconds_of, is_time
 from linfuse.runtime.inputs.column_readers import from_objects, from_polars
 from linfuse.runtime.inputs.columns import Column
 
+from .conversions import as_row, exact_items
 from .data.arrow import is_a
 
 MAX_CODES = 2**31 - 2
@@ -94,6 +94,20 @@ class Bins(_Entry):
             self._set(edges=_listed(self.edges, "edges"))
             given_edges(self.edges)
 
+    def __eq__(self, other: object) -> bool:
+        """Edges are compared as values are, whatever objects they were given as."""
+        return self._key() == other._key() if isinstance(other, Bins) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[Any, ...]:
+        key: tuple[Any, ...] = self.n_bins, self.strategy, self.ties
+        if not self.edges:
+            return key
+        column = given_edges(self.edges)
+        return *key, described(column.type), *exact_items(as_row(column))
+
 
 def given_edges(edges: Iterable[Any]) -> Column:
     """Checked, in a type that holds them all."""
@@ -103,7 +117,7 @@ def given_edges(edges: Iterable[Any]) -> Column:
     except (TypeError, ValueError) as error:
         raise type(error)(f"edges {error}") from None
     x = column.values
-    exact: list[Any] = attoseconds_of(x) if is_time(x.dtype) else numbers_of(x)
+    exact = exact_items(x)
     if column.missing is not None or (x != x).any() or exact != sorted(exact):
         raise ValueError(f"edges must be in ascending order, with none missing, got {items!r:.200}")
     return column

@@ -106,9 +106,8 @@ def columns_read(
 
 def _as_table(column: Column) -> Columns:
     x, missing, scale, zone = column
-    block = Block(
-        np.zeros(1, int), x[:, None], None if missing is None else missing[:, None], scale, zone
-    )
+    mask = None if missing is None else missing[:, None]
+    block = Block(np.zeros(1, int), x[:, None], mask, scale, zone)
     return Columns((len(x), 1), None, [block])
 
 
@@ -120,9 +119,9 @@ def _kinds_for(entry: Entry | None) -> tuple[str, ...]:
     if isinstance(entry, Bins):
         edges = () if entry.edges is None else tuple(entry.edges)
         return (kind_of(given_edges(edges).type),) if edges else BinCoder.kinds
-    return (
-        Passer if entry == PASSTHROUGH else HashCoder if isinstance(entry, Hashed) else Coder
-    ).kinds
+    if entry == PASSTHROUGH:
+        return Passer.kinds
+    return HashCoder.kinds if isinstance(entry, Hashed) else Coder.kinds
 
 
 def _tally(given: Any, entry: Entry | None, so_far: Tally, is_exact: bool) -> Tally:

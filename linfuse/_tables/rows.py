@@ -16,7 +16,7 @@ from linfuse.runtime.inputs.columns import ColumnType
 from .coders import Coder, One, Passer, wrong_kind
 from .data.arrow import is_a
 from .data.runs import stored
-from .data.tables import absent_column
+from .data.tables import Table, absent_column
 from .data.values import NUMBER, TEXT, as_column, blamed, is_text, kind_in, read
 from .encoding import Encoding
 from .kernels.steps import BAD
@@ -142,4 +142,7 @@ class RowEncoder:
                 f"row must be a dict of values by column, got {row!r:.60}; "
                 "for a table, call transform"
             )
-        return dict(row.items())
+        values = dict(row.items())
+        if len(values) < len(row):  # A Series may have a label twice.
+            Table(1, list(row.keys()), values.get).positions(self._encoding.columns)
+        return values

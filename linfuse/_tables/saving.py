@@ -37,7 +37,9 @@ def to_plain(fitted: Fitted) -> dict[str, Any]:
 def _plain_name(name: Any) -> Name:
     """A label that equals an int matches the entry of that int, so it must do so afterwards too."""
     is_whole = isinstance(name, numbers.Real) and name % 1 == 0
-    return int(name) if is_whole else str.__str__(name) if isinstance(name, str) else str(name)
+    if is_whole:
+        return int(name)
+    return str.__str__(name) if isinstance(name, str) else str(name)
 
 
 def _described(name: Name, entry: Entry, coder: Coder | None) -> dict[str, Any]:
@@ -121,10 +123,8 @@ def _as_given(edges: Array, zone: str | None) -> list[Any]:
 
 def _row(own: dict[str, Any], key: str) -> Array:
     row = row_from_json(own["dtype"], own[key], key)
-    if (
-        not is_blank(row)
-        and (kind := kind_of(ColumnType(row.dtype, zone=own["zone"]))) != own["kind"]
-    ):
+    kind = kind_of(ColumnType(row.dtype, zone=own["zone"]))
+    if not is_blank(row) and kind != own["kind"]:
         raise ValueError(f"kind must be {kind!r}, as its {key} are, got {own['kind']!r}")
     return row
 

@@ -99,12 +99,8 @@ class Binning:
             rows, features = x.shape
             index = index_dtype(x.size, features * self.depth)
             starts = np.arange(0, x.size + 1, features, dtype=index)
-            parts = (
-                np.ones(x.size, dtype),
-                _kernels.encoded(x, *settings, index).reshape(-1),
-                starts,
-            )
-            return csr(parts, (rows, features * self.depth))
+            columns = _kernels.encoded(x, *settings, index).reshape(-1)
+            return csr((np.ones(x.size, dtype), columns, starts), (rows, features * self.depth))
         if out is None:
             return _kernels.encoded(x, *settings, dtype)
         return apply_in_chunks(

@@ -73,9 +73,9 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Of a frame's columns, where they are no strings."""
     _zones: Zones | None = None
     """If any feature has one."""
-    _summaries: dict[int, QuantileSummary]
-    _outline: dict[str, Any]
-    """That of the fit's request."""
+    _summaries: dict[int, QuantileSummary] = {}  # noqa: RUF012
+    _outline: dict[str, Any] = {"n_bins": 1, "edges": None}  # noqa: RUF012
+    """That of the fit's request. Both defaults are for `bin_edges_` that were set without a fit."""
     _cache: list[tuple[tuple[Any, ...], Binning] | None]
     """The last binning, with the parameters that it is for. It is in a list, since scikit-learn
     does not let `transform` set an attribute."""
@@ -194,7 +194,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if "bin_edges_" in state:
             state["_cache"] = [None]
             if version <= 2:
-                count, summary = len(state["bin_edges_"][0]) - 1, state.pop("_summary")
+                count, summary = len(state["bin_edges_"][0]) - 1, state.pop("_summary", None)
                 state["_summaries"] = {} if summary is None else {count: summary}
                 state["_outline"] = {"n_bins": count, "edges": None}
         super().__setstate__(state)
@@ -233,7 +233,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The last one, unless a parameter has been set or an edge has been changed since."""
         if "bin_edges_" not in vars(self):
             check_is_fitted(self)
-        cache, parameters, edges = self._cache, _parameters(self), self.bin_edges_
+        cache = vars(self).setdefault("_cache", [None])
+        parameters, edges = _parameters(self), self.bin_edges_
         if (last := cache[0]) and all(map(operator.is_, last[0], parameters)):
             if last[1].fingerprint == fingerprint(edges):
                 return last[1]

@@ -8,9 +8,11 @@ import numpy as np
 
 from linfuse._support.chunks import CHUNK, check_out, progress
 from linfuse._tables.data.tables import Table
-from linfuse._tables.data.values import NUMBERS
+from linfuse._tables.data.values import NUMBERS, plain_bools
 from linfuse._tables.encoding import Encoding
 from linfuse._tables.kernels.plans import Plan
+from linfuse.dialect.ir.dtypes import BOOL
+from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import Block, Column, Columns
 from linfuse.runtime.inputs.sharing import may_change
 from linfuse.runtime.outputs import as_target
@@ -24,7 +26,7 @@ KEPT_ROWS, KEPT_VALUES, KEPT_PLANS = 512, 1 << 16, 8
 """Writing a plan takes longer than copying a batch this small to where a kept plan reads it. The
 values are those of the result. With the number of plans, they bound the memory that is held."""
 
-_READ_IN_PLACE = {*NUMBERS, np.dtype(bool)}
+_READ_IN_PLACE = {*NUMBERS, BOOL}
 
 
 class Planner:
@@ -32,8 +34,7 @@ class Planner:
 
     def __init__(self, encoding: Encoding) -> None:
         self.encoding = encoding
-        width = len(encoding.coders) if encoding.encode == "onehot" else encoding.width
-        self._kept_rows = min(KEPT_ROWS, KEPT_VALUES // width)
+        self._kept_rows = min(KEPT_ROWS, KEPT_VALUES // encoding.row_size)
         self._kept: dict[Hashable, _KeptPlan] = {}
 
     def result(self, table: Columns) -> Any:
@@ -74,7 +75,7 @@ class _KeptPlan:
 
     def __init__(self, encoding: Encoding, table: Columns, rows: int) -> None:
         # A block of another kind than the fit's must hold only nulls, so it starts with its own.
-        self._inputs = [x.values[:1].T.repeat(rows, 1).T for x in table.blocks]
+        self._inputs = [_values_of(x)[:1].T.repeat(rows, 1).T for x in table.blocks]
         blocks = [x._replace(values=own) for x, own in zip(table.blocks, self._inputs, strict=True)]
         plans: list[Plan] = []
         self._result = _encoded(encoding, Columns((rows, table.shape[1]), None, blocks), plans)
@@ -83,12 +84,17 @@ class _KeptPlan:
     def run(self, table: Columns) -> Any:
         rows, width = table.shape
         for own, block in zip(self._inputs, table.blocks, strict=True):
-            own[:rows] = block.values
+            own[:rows] = _values_of(block)
         self._plan.rerun(rows)
         if not isinstance(self._result, tuple):
             return self._result[:rows].copy()
         data, indices, ends = self._result
         return data[: rows * width].copy(), indices[: rows * width].copy(), ends[: rows + 1].copy()
+
+
+def _values_of(block: Block) -> Array:
+    """As `read` would leave them. A plan must not refer to a copy of its inputs."""
+    return plain_bools(block.values) if block.values.dtype == BOOL else block.values
 
 
 def _is_read_in_place(block: Block) -> bool:

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 from linfuse._quantiles.data.arguments import bucket_count
 from linfuse._quantiles.data.boundaries import Boundaries
-from linfuse._quantiles.data.column_types import numbers_of
 from linfuse._quantiles.data.given_boundaries import read_boundaries
-from linfuse._tables.conversions import as_row
+from linfuse._tables.conversions import as_row, exact_items
 from linfuse._tables.decoding import objects_of
 from linfuse._tables.entries import Bins, given_edges
 from linfuse.runtime.inputs.arrays import Array
-from linfuse.runtime.inputs.attoseconds import attoseconds_of, is_time
 from linfuse.runtime.inputs.columns import Column
 from linfuse.runtime.inputs.frames import frame_names
 
@@ -48,7 +46,7 @@ class Request(NamedTuple):
         for k, was_given in enumerate(for_each(outline["edges"], "edges", features)):
             before = edges[k][1:-1] if was_given else None
             now = as_row(self.given[k]) if k in self.given else None
-            if _exact(before) != _exact(now):
+            if not _are_same(before, now):
                 raise ValueError(
                     f"edges must stay {before!s:.200} for partial_fit, "
                     f"got {now!s:.200} for feature {features[k]!r}"
@@ -138,8 +136,5 @@ def _boundaries(given: Any, name: str) -> Column:
         raise type(error)(name + str(error).removeprefix("edges")) from None
 
 
-def _exact(row: Array | None) -> list[Any] | None:
-    """Python's numbers, which compare exactly whatever the row's dtype or unit."""
-    if row is None:
-        return None
-    return attoseconds_of(row) if is_time(row.dtype) else numbers_of(row)
+def _are_same(a: Array | None, b: Array | None) -> bool:
+    return a is b if a is None or b is None else exact_items(a) == exact_items(b)

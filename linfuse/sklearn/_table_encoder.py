@@ -101,11 +101,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return _on_dask().transform(X, wanted, self._snapshot(output).transform)
         if not streams.is_stream(X):
             return self._encoded(X, output, fitted)
-        empty = (
-            dict.fromkeys(encoding.columns, ())
-            if fitted.has_names
-            else np.empty((0, len(fitted.names)))
-        )
+        empty: Any = dict.fromkeys(encoding.columns, ())
+        if not fitted.has_names:
+            empty = np.empty((0, len(fitted.names)))
         batches = streams.batches_of(X, encoding.columns)
         return EncodedBatches(batches, self._snapshot(output)._encoded, output, empty)
 
@@ -137,12 +135,13 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         `price_0`, `price_missing`, `city_Oslo` and `city_other`."""
         fitted, encoding = self._learned(), self._encoders()[0]
         known = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        renamed = (
-            {}
-            if fitted.has_names and input_features is None
-            else dict(zip(fitted.names, known, strict=True))
-        )
-        names = [str(renamed.get(name, name)) for name in fitted.entries]
+        renamed = {}
+        if input_features is not None or not fitted.has_names:
+            renamed = dict(zip(fitted.names, known, strict=True))
+        names = [
+            str(name if isinstance(entry, Cross) else renamed.get(name, name))
+            for name, entry in fitted.entries.items()
+        ]
         return np.array(decoding.column_names(encoding, names), object)
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -231,12 +230,13 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         is_chosen = self.columns is None and self.__sklearn_is_fitted__()
         entries = self._fitted.entries if is_chosen else self.columns
         shown = [] if entries is None else [repr(entries)]
-        shown += [f"encode={self.encode!r}"] * (self.encode != "ordinal")
-        shown += [f"dtype={self.dtype!r}"] * (self.dtype is not None)
         if isinstance(entries, dict) and len(shown[0]) > 60:
-            shown[0] = (
-                "{\n" + "".join(f"    {name!r}: {x!r},\n" for name, x in entries.items()) + "}"
-            )
+            lines = "".join(f"    {name!r}: {x!r},\n" for name, x in entries.items())
+            shown[0] = "{\n" + lines + "}"
+        if self.encode != "ordinal":
+            shown.append(f"encode={self.encode!r}")
+        if self.dtype is not None:
+            shown.append(f"dtype={self.dtype!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -254,9 +254,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def __getstate__(self) -> dict[str, Any]:
         state = {**super().__getstate__(), "_version": VERSION}
         if (fitted := state.get("_fitted")) is not None:
-            state["_fitted"] = saving.to_plain(fitted) | {
-                "fit": fitted.fit and saving.fit_to_plain(fitted.fit)
-            }
+            fit = fitted.fit and saving.fit_to_plain(fitted.fit)
+            state["_fitted"] = saving.to_plain(fitted) | {"fit": fit}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -327,20 +326,22 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _encoded(self, X: Any, output: str, fitted: Fitted | None = None) -> Any:
         fitted = fitted or self._fitted
         encoding = self._encoders(fitted)[0]
-        return encoded(
-            encoding, table_in(X, fitted.names), output, lambda: list(self.get_feature_names_out())
-        )
+        table = table_in(X, fitted.names)
+        return encoded(encoding, table, output, lambda: list(self.get_feature_names_out()))
 
 
 def _with_table(fit: Fit | None, X: Any, entries: dict[Name, Entry] | None) -> tuple[Fit, int]:
     table = table_in(X, None if fit is None else fit.names)
-    return Fit.of(table, entries, None, True) if fit is None else fit.added(table), table.rows
+    grown = Fit.of(table, entries, None, True) if fit is None else fit.added(table)
+    return grown, table.rows
 
 
 def _with_stream(earlier: Fit | None, X: Any, entries: dict[Name, Entry] | None) -> Fit | None:
-    fit, batches = earlier, streams.batches_of(X, columns_read(entries, earlier, ()))
+    fit, wanted = earlier, columns_read(entries, earlier, ())
     with counter("fitting", "rows") as count:
-        for batch in streams.gathered(batches):
+        for batch in streams.gathered(X, wanted):
+            if isinstance(batch, list | tuple) and not batch:  # It has no names to start from.
+                continue
             fit, rows = _with_table(fit, batch, entries)
             count(rows)
             del batch  # Its memory can then serve the next.

@@ -87,21 +87,39 @@ def _scanned(dataset: Any, names: list[str]) -> Iterator[Any]:
             yield from part.to_batches(dataset.schema, names, **READ_AHEAD)
 
 
-def gathered(batches: Iterator[Any]) -> Iterator[Any]:
-    """Joins Arrow's batches without a copy. Anything else may be a buffer that is filled again."""
+def gathered(stream: Any, wanted: Sequence[Hashable]) -> Iterator[Any]:
+    """As `batches_of`, with Arrow's batches joined.
+
+    A generator may fill one buffer again and again. So any other table is handed on at once, and a
+    batch of Arrow's that waits for the next has its own numbers, unless a library has read it.
+    """
     waiting: list[Any] = []
-    size = 0
-    for batch in batches:
+    size, may_be_refilled = 0, not can_be_read_again(stream)
+    for batch in batches_of(stream, wanted):
         is_arrow = is_a(batch, "pyarrow", "RecordBatch")
-        if waiting and (
-            size >= GATHERED_BYTES or not is_arrow or batch.schema != waiting[0].schema
-        ):
+        if waiting and (not is_arrow or batch.schema != waiting[0].schema):
             yield pa.Table.from_batches(waiting)
             waiting, size = [], 0
-        if is_arrow:
-            waiting.append(batch)
-            size += batch.get_total_buffer_size() + 1024 * batch.num_columns
-        else:
+        if not is_arrow:
             yield batch
+            continue
+        size += batch.get_total_buffer_size() + 1024 * batch.num_columns
+        if size < GATHERED_BYTES:
+            waiting.append(_with_own_numbers(batch) if may_be_refilled else batch)
+        else:
+            yield pa.Table.from_batches([*waiting, batch])
+            waiting, size = [], 0
     if waiting:
         yield pa.Table.from_batches(waiting)
+
+
+def _with_own_numbers(batch: Any) -> Any:
+    """pyarrow wraps NumPy's numbers, times and codes without a copy."""
+
+    def own(column: Any) -> Any:
+        if pa.types.is_dictionary(column.type):
+            parts = own(column.indices), column.dictionary
+            return pa.DictionaryArray.from_arrays(*parts, ordered=column.type.ordered, safe=False)
+        return pa.concat_arrays([column]) if pa.types.is_primitive(column.type) else column
+
+    return pa.RecordBatch.from_arrays(list(map(own, batch.columns)), schema=batch.schema)

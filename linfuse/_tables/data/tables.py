@@ -85,10 +85,7 @@ def _of_columns(given: Mapping[Any, Any]) -> Table:
         refuse_masked(column, f"column {name!r}")
         if is_a(column, "pandas", "Series", "Index"):
             column = unwrapped(column)
-        is_column = (
-            isinstance(column, list | tuple) or native_table(column, "X") is column is not None
-        )
-        if not is_column and not (isinstance(column, np.ndarray) and column.ndim == 1):
+        if not _is_column(column):
             raise TypeError(
                 f"column {name!r} must be a list, a vector or a Series, got {column!r:.60}; "
                 "for one row, call transform_row"
@@ -98,6 +95,14 @@ def _of_columns(given: Mapping[Any, Any]) -> Table:
         got = {name: len(column) for name, column in given.items()}
         raise ValueError(f"the columns of X must have one length, got {got!r:.300}")
     return Table(max(lengths, default=0), list(given), columns.__getitem__)
+
+
+def _is_column(given: Any) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.ndim == 1
+    if isinstance(given, list | tuple):
+        return True
+    return given is not None and native_table(given, "X") is given
 
 
 def _of_rows(rows: Sequence[Any]) -> Table:

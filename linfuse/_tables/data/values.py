@@ -12,9 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from linfuse._quantiles.data.column_types import kind_of
-from linfuse.dialect.ir.dtypes import FLOAT32, is_half
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, is_half
 from linfuse.runtime.inputs import column_readers as readers
 from linfuse.runtime.inputs import time_readers
+from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import Column
 
 from .arrow import is_a, pa
@@ -60,9 +61,13 @@ def read(column: Any) -> tuple[Values, bool]:
         return _from_arrow(column)
     if is_a(column, "polars", "Series"):
         return _from_polars(column)
-    return (
-        (_from_objects(column), True) if isinstance(column, list | tuple) else _from_pandas(column)
-    )
+    if isinstance(column, list | tuple):
+        return _from_objects(column), True
+    return _from_pandas(column)
+
+
+def row_count(values: Values) -> int:
+    return len(values.values if isinstance(values, Column) else values)
 
 
 def rows_in(column: Any, start: int, stop: int) -> Any:
@@ -80,12 +85,21 @@ def _from_numpy(array: Any) -> tuple[Values, bool]:
         return _from_objects(array.tolist()), True
     if array.dtype.kind == "c":
         raise ValueError(f"has the type {array.dtype}. Complex data not supported")
-    column = _widened(_numbers(readers.from_numpy, array, array.dtype))
+    column = _for_kernels(_numbers(readers.from_numpy, array, array.dtype))
     return column, column.values is not array
 
 
-def _widened(column: Column) -> Column:
-    return Column(column.values.astype(FLOAT32)) if is_half(column.values.dtype) else column
+def _for_kernels(column: Column) -> Column:
+    x = column.values
+    if x.dtype == BOOL:
+        return column._replace(values=plain_bools(x))
+    return Column(x.astype(FLOAT32)) if is_half(x.dtype) else column
+
+
+def plain_bools(x: Array) -> Array:
+    """With 1 for True. NumPy takes any byte but 0 for that, and a step would see its number."""
+    content = x.view(np.uint8)
+    return content != 0 if content.max(initial=0) > 1 else x
 
 
 def _numbers(reader: Any, column: Any, type: object) -> Column:
@@ -105,7 +119,7 @@ def _from_arrow(array: Any) -> tuple[Values, bool]:
         return array, False
     if pa.types.is_dictionary(type):  # Its type is refused before anything is decoded.
         _numbers(readers.from_arrow, pa.nulls(0, type.value_type), type)
-    return _widened(_numbers(as_column, array, type)), True
+    return _for_kernels(_numbers(as_column, array, type)), True
 
 
 def _from_polars(series: Any) -> tuple[Values, bool]:
@@ -128,7 +142,7 @@ def _from_pandas(array: Any) -> tuple[Values, bool]:
         return _from_numpy(np.asarray(array, object))
     if isinstance(array, pandas.arrays.IntegerArray | pandas.arrays.FloatingArray):
         return _from_arrow(array.__arrow_array__())  # Only its mask is copied, into bits.
-    return _widened(_numbers(readers.from_pandas, array, dtype)), True
+    return _for_kernels(_numbers(readers.from_pandas, array, dtype)), True
 
 
 def _from_categorical(array: Any) -> Values:
@@ -140,7 +154,7 @@ def _from_categorical(array: Any) -> Values:
     values = read(unwrapped(categories))[0]
     if isinstance(values, Column):
         if values.values.dtype not in NUMBERS or values.scale is not None:
-            return _widened(readers.from_pandas(array))
+            return _for_kernels(readers.from_pandas(array))
         values = pa.array(values.values)
     indices = pa.array(codes, mask=codes < 0)
     return pa.DictionaryArray.from_arrays(indices, pa.concat_arrays(chunks_in(values)), safe=False)
@@ -156,7 +170,7 @@ def _from_objects(items: Any) -> Values:
     nulls = type(None), type(getattr(sys.modules.get("pandas"), "NA", None))
     if not any(issubclass(each, str) for each in types):
         try:
-            return _widened(readers.from_objects(items))
+            return _for_kernels(readers.from_objects(items))
         except TypeError:
             for odd in (x for x in items if not isinstance(x, _NO_TEXT + nulls)):
                 raise _no_value(odd) from None

@@ -81,9 +81,8 @@ class HashTables:
         self.records = allocate((count, room + 1, RECORD), INT64)
         self._slots[:] = self.records[:, 0] = 0
         self._heads[:, :2] = 0xFF  # Head 0 is aligned within these two.
-        self.words = (
-            np.frombuffer(os.urandom(count * TABLE * WORD), INT64).reshape(count, -1).copy()
-        )
+        noise = np.frombuffer(os.urandom(count * TABLE * WORD), INT64)
+        self.words = noise.reshape(count, TABLE).copy()
         for number, words in enumerate(self.words):
             heads = address(self._heads[number])
             slots, records = address(self._slots[number]), address(self.records[number])

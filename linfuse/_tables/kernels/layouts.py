@@ -5,17 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from linfuse.dialect.builder import (
-    Expr,
-    select,
-)
+from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.ir.dtypes import INT32, INT64
 
-from .memory import (
-    View,
-    as_index,
-    unsigned,
-)
+from .memory import View, as_index, unsigned
 from .steps import Strip
 
 OFFSETS, LARGE_OFFSETS, VIEWS, FIXED = "offsets", "large offsets", "views", "fixed"
@@ -79,4 +72,6 @@ def reader(strip: Strip, layout: str) -> Reader:
         room = select(second == 1, (strip.rows - row) * third, third)
         return Text(rows + (strip.row + row) * second * third, third, room)
 
-    return by_stride if layout == FIXED else by_views() if layout == VIEWS else by_offsets()
+    if layout == FIXED:
+        return by_stride
+    return by_views() if layout == VIEWS else by_offsets()

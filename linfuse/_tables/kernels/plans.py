@@ -158,10 +158,8 @@ def _run(words: Expr) -> None:
 
 
 def _run_strip(plan: Expr, first: Expr, stop: Expr, number: Expr) -> None:
-    scratch, lines = (
-        shaped.allocate([load_word(plan, SCRATCH)], int_type(8)),
-        load_word(plan, LINES),
-    )
+    scratch = shaped.allocate([load_word(plan, SCRATCH)], int_type(8))
+    lines = load_word(plan, LINES)
     pieces = plan + (HEAD + lines * LINE) * WORD
     with for_range(0, lines) as k:
         line = plan + (HEAD + k * LINE) * WORD

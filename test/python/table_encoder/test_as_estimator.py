@@ -214,3 +214,10 @@ def test_entries_print_as_they_are_written():
         "TableEncoder({'a': Cross(['b', 1], 9)}, dtype='int8')",
     ]:
         assert repr(eval(written)) == written
+
+
+def test_a_cross_is_not_named_after_an_ignored_column():
+    encoder = TableEncoder({"a": Categories(), "b": Cross(["a"], 5)}).fit(
+        {"a": [1], "b": [1], 2: [1]}
+    )
+    assert encoder.get_feature_names_out(["x", "y", "z"]).tolist() == ["x", "b"]

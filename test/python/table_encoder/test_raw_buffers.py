@@ -11,7 +11,7 @@ import table_reference as reference
 from fuzz.guards import guarded
 from table_forms import EDGES
 
-from linfuse._tables import counting
+from linfuse._tables import counting, encoding
 from linfuse._tables.data.tables import of_matrix
 from linfuse._tables.kernels import hash_tables
 from linfuse.sklearn import Bins, Categories, Hashed, TableEncoder
@@ -179,3 +179,20 @@ def test_a_result_at_a_guard_page(encode, order, rng, cpu):
         out = guarded(np.full(wanted.shape, 9, wanted.dtype, order), at_end, writable=True)
         encoder._encoders()[0].dense(of_matrix(x), order, out)
         reference.assert_encoded(out, wanted)
+
+
+@pytest.mark.parametrize("entry", [Categories(), Hashed(99), Bins(edges=[1.5]), "passthrough"])
+def test_any_byte_but_zero_is_true(entry):
+    odd = np.uint8([0, 1, 2, 255]).view(bool)
+    got = TableEncoder({"x": entry}).fit_transform({"x": odd})
+    assert got.tolist() == TableEncoder({"x": entry}).fit_transform({"x": odd.tolist()}).tolist()
+
+
+@pytest.mark.parametrize("entries", [pa.array([], pa.string()), pa.array([1.5])])
+def test_chunks_of_nulls_do_not_each_take_a_pass_over_the_column(entries, monkeypatch):
+    blank = pa.DictionaryArray.from_arrays(pa.nulls(1, pa.int8()), entries)
+    encoder, seen = TableEncoder({"x": Categories()}).fit({"x": ["a"]}), []
+    kind_in = encoding.kind_in
+    monkeypatch.setattr(encoding, "kind_in", lambda x: seen.append(len(x)) or kind_in(x))
+    assert encoder.transform({"x": pa.chunked_array([blank] * 50)}).tolist() == [[2]] * 50
+    assert sum(seen) <= 100

@@ -117,3 +117,10 @@ def test_many_threads_share_a_fresh_encoder():
     with ThreadPoolExecutor(8) as pool:
         for got in pool.map(serve, range(24)):
             assert_encoded(got, reference.encoded(MIXED, table, table, "onehot-dense"))
+
+
+def test_a_series_with_a_label_twice():
+    encoder = TableEncoder({"a": Categories()}).fit({"a": [1, 2]})
+    assert encoder.transform_row(pd.Series([2, 1, 1], ["a", "b", "b"])).tolist() == [1]
+    with pytest.raises(ValueError, match="column 'a' is in the table twice"):
+        encoder.transform_row(pd.Series([1, 2], ["a", "a"]))

@@ -4,6 +4,7 @@ import copy
 import datetime as dt
 import json
 import pickle
+import zoneinfo
 from decimal import Decimal
 
 import numpy as np
@@ -228,3 +229,24 @@ def test_another_process_gives_the_same_codes(path, run_sharing):
         print(TableEncoder.load({str(path)!r}).transform(table).tolist())
     """
     assert run_sharing(script, PYTHONHASHSEED="7").strip() == str(encoder.transform(table).tolist())
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [0.1, Decimal("0.5")],
+        [dt.date(2020, 1, 1), dt.datetime(2021, 1, 1, 3)],
+        [pd.Timestamp("2020-01-01 00:00:00.000000001"), dt.datetime(2021, 1, 1)],
+        [dt.datetime(2020, 10, 25, 2, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo"))],
+    ],
+)
+def test_a_pickle_goes_on_learning_whatever_objects_its_edges_were(edges):
+    encoder = TableEncoder({"x": Bins(edges=edges)}).fit({"x": edges})
+    twin = pickle.loads(pickle.dumps(encoder)).partial_fit({"x": edges})
+    assert twin.columns_ == encoder.columns_
+    assert hash(twin.columns_["x"]) == hash(encoder.columns_["x"])
+
+
+@pytest.mark.parametrize("other", [[0.1], [np.timedelta64(0, "s")], []])
+def test_edges_that_only_look_alike_differ(other):
+    assert Bins(edges=[np.float32(0.1)]) != Bins(edges=other) != Bins(edges=[0])

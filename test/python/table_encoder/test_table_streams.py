@@ -112,6 +112,11 @@ def test_streams_of_matrices_and_of_nothing():
     assert pa.table(encoder.transform(iter([]))).shape == (0, 2)
 
 
+def test_a_stream_may_begin_with_an_empty_list():
+    encoder = TableEncoder().fit(iter([[], [{"a": "x"}], []]))
+    assert encoder.categories_["a"].tolist() == ["x"]
+
+
 def test_fit_transform_needs_a_stream_that_starts_over(tmp_path):
     got = np.vstack(list(TableEncoder(EXACT).fit_transform(dataset(tmp_path))))
     assert_encoded(got, encoded(EXACT, TABLE, TABLE))
@@ -125,12 +130,22 @@ def test_a_stream_without_the_column(source):
         TableEncoder({"x": Bins(2)}).fit(source())
 
 
-def test_a_batch_may_be_a_buffer_that_is_filled_again():
+def as_dictionaries(columns):
+    return pa.record_batch(
+        {name: pa.DictionaryArray.from_arrays(x, range(4)) for name, x in columns.items()}
+    )
+
+
+@pytest.mark.parametrize("gathered_bytes", [1, 6000, 1 << 20])
+@pytest.mark.parametrize("make", [dict, pa.table, pa.record_batch, as_dictionaries])
+def test_a_batch_may_be_a_buffer_that_is_filled_again(make, gathered_bytes, monkeypatch):
+    monkeypatch.setattr(streams, "GATHERED_BYTES", gathered_bytes)
+
     def batches():
-        buffer = np.zeros(50)
+        buffer = np.zeros(50, int)
         for k in range(4):
             buffer[:] = k
-            yield {"a": buffer, "b": buffer}
+            yield make({"a": buffer, "b": buffer})
 
     encoder = TableEncoder({"a": Categories(), "b": Bins(4)}).fit(batches())
     assert encoder.categories_["a"].tolist() == [0, 1, 2, 3]

@@ -1,5 +1,6 @@
 """What a Bucketizer keeps between calls of `transform`, and its ways with small and wide tables."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -131,3 +132,20 @@ for frame in pd.DataFrame(columns).astype({"n": "Int64"}), pl.DataFrame(columns)
 @pytest.mark.costly
 def test_it_needs_no_pyarrow():
     assert run_python(WITHOUT_ARROW) == "[[0, 0, 0], [3, 2, 2], [2, 1, 1]]\n" * 2
+
+
+@pytest.mark.parametrize("repeats", [1, 1000])
+def test_any_byte_but_zero_is_true(repeats):
+    odd = np.uint8([255, 0, 1, 2] * repeats).view(bool)
+    frame = pd.DataFrame({"flag": odd, "x": np.zeros(len(odd))})
+    bins = Bucketizer(edges=[0.5, 1.5]).fit(frame)
+    for part in (frame, frame[1:]):
+        assert bins.transform(part)[:, 0].tolist() == part["flag"].tolist()
+
+
+def test_edges_may_be_set_without_a_fit(tmp_path):
+    bins = Bucketizer()
+    bins.bin_edges_, bins.n_features_in_ = np.array([[0, 0.5, 1]]), 1
+    bins.save(tmp_path / "bins.json")
+    for each in (bins, pickle.loads(pickle.dumps(bins)), Bucketizer.load(tmp_path / "bins.json")):
+        assert each.transform([[0.2], [0.7]]).tolist() == [[0], [1]]
