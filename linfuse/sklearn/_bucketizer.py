@@ -233,8 +233,9 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The last one, unless a parameter has been set or an edge has been changed since."""
         if "bin_edges_" not in vars(self):
             check_is_fitted(self)
-        cache = vars(self).setdefault("_cache", [None])
-        parameters, edges = _parameters(self), self.bin_edges_
+        if "_cache" not in vars(self):  # The edges were set without a fit.
+            self._cache = [None]
+        cache, parameters, edges = self._cache, _parameters(self), self.bin_edges_
         if (last := cache[0]) and all(map(operator.is_, last[0], parameters)):
             if last[1].fingerprint == fingerprint(edges):
                 return last[1]

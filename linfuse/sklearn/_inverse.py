@@ -1,5 +1,6 @@
 """A `Bucketizer`'s inverse transform: from codes or one-hots to the middles of the bins."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse
 
 from linfuse._quantiles.centres import decoded_bins
 from linfuse._quantiles.data.boundaries import joined
-from linfuse._quantiles.data.column_types import float_dtype
+from linfuse._quantiles.data.column_types import by_key, float_dtype
 from linfuse._support.chunks import CHUNK
 from linfuse.runtime.inputs.arrays import Array
 
@@ -47,14 +48,25 @@ def _stand_ins(binning: Binning, X: Any) -> Array:
 
 
 def _hot_bins(X: Any, depths: Array) -> Any:
-    """A feature with fewer columns than another repeats its last, which changes no `argmax`."""
-    most, ends = int(depths.max()), depths.cumsum()[:, None]
-    columns = np.minimum(ends - depths[:, None] + np.arange(most), ends - 1).reshape(-1)
-    is_sparse, is_even = scipy.sparse.issparse(X), len(columns) == X.shape[1]
+    is_sparse, is_even = scipy.sparse.issparse(X), depths.min() == depths.max()
     if is_even and not is_sparse:
-        return _kernels.hot_bins(X, most)
-    step, found = CHUNK // len(columns) + 1, []
+        return _kernels.hot_bins(X, int(depths[0]))
+    found, step = np.empty((X.shape[0], len(depths)), np.int64), CHUNK // X.shape[1] + 1
+    groups = list(_of_like_depth(depths))
     for start in range(0, X.shape[0], step):
-        part = X[start : start + step].toarray() if is_sparse else X[start : start + step]
-        found.append(_kernels.hot_bins(part if is_even else part[:, columns], most))
-    return np.concatenate(found)
+        rows = slice(start, start + step)
+        part = X[rows].toarray() if is_sparse else X[rows]
+        for features, columns, depth in groups:
+            own = part if is_even else part[:, columns]
+            found[rows, features] = _kernels.hot_bins(own, depth)
+    return found
+
+
+def _of_like_depth(depths: Array) -> Iterator[tuple[Array, Array, int]]:
+    """Groups of features, each with its columns and its greatest depth. A feature with fewer
+    columns repeats its last, which changes no `argmax` and at most doubles them."""
+    starts = depths.cumsum() - depths
+    for features in by_key(depth.bit_length() for depth in depths.tolist()).values():
+        most = int(depths[features].max())
+        places = np.minimum(np.arange(most), depths[features, None] - 1)
+        yield features, (starts[features, None] + places).reshape(-1), most

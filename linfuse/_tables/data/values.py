@@ -19,7 +19,7 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import Column
 
 from .arrow import is_a, pa
-from .dictionaries import decoded
+from .dictionaries import decoded, entries_at
 
 Values: TypeAlias = Any
 """A `Column`, or an array of Arrow's, in chunks or not, of `types_in_place` or a dictionary."""
@@ -222,12 +222,15 @@ def as_column(values: Values) -> Column:
 def kind_in(values: Values) -> str | None:
     """None if it has only nulls, whatever its type."""
     if is_text(values):
-        chunks = (
-            decoded(x) if is_categorical(values) and x.dictionary.null_count else x
-            for x in chunks_in(values)
-        )
-        return TEXT if any(chunk.null_count < len(chunk) for chunk in chunks) else None
+        return TEXT if any(map(_has_text, chunks_in(values))) else None
     x, missing, *_ = column = as_column(values)
     if missing is not None:
         return None if missing.all() else kind_of(column.type)
     return kind_of(column.type) if len(x) and (x[0] == x[0] or (x == x).any()) else None
+
+
+def _has_text(chunk: Any) -> bool:
+    """A row is null too if its entry in a dictionary is."""
+    if is_categorical(chunk) and chunk.dictionary.null_count:
+        chunk = entries_at(chunk.dictionary, chunk.indices.unique())
+    return bool(chunk.null_count < len(chunk))

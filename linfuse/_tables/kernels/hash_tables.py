@@ -218,7 +218,10 @@ class Table:
             def taken() -> Expr:
                 return choose(has_another_head(found), lambda: ~no(), same_head, truth)
 
-            found, no = number(place), lambda: constant(0, truth)
+            def no() -> Expr:
+                return constant(0, truth)
+
+            found = number(place)
             return choose(found != 0, taken, no, truth)
 
         def probe() -> Expr:

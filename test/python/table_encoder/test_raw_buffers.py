@@ -196,3 +196,9 @@ def test_chunks_of_nulls_do_not_each_take_a_pass_over_the_column(entries, monkey
     monkeypatch.setattr(encoding, "kind_in", lambda x: seen.append(len(x)) or kind_in(x))
     assert encoder.transform({"x": pa.chunked_array([blank] * 50)}).tolist() == [[2]] * 50
     assert sum(seen) <= 100
+
+
+def test_a_dictionary_with_a_null_entry_is_not_decoded():
+    """Its rows hold 4 GB of text, which is more than one array of strings can."""
+    column = pa.DictionaryArray.from_arrays(np.zeros(4096, "i1"), ["x" * 2**20, None])
+    assert not TableEncoder({"x": Categories()}).fit_transform({"x": column}).any()

@@ -149,3 +149,11 @@ def test_edges_may_be_set_without_a_fit(tmp_path):
     bins.save(tmp_path / "bins.json")
     for each in (bins, pickle.loads(pickle.dumps(bins)), Bucketizer.load(tmp_path / "bins.json")):
         assert each.transform([[0.2], [0.7]]).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("encode", ["onehot", "onehot-dense"])
+def test_the_inverse_of_features_with_very_unequal_bins(encode):
+    ordinal = Bucketizer([2, 300, 3], "uniform").fit(X)
+    hot = Bucketizer([2, 300, 3], "uniform", encode, dtype="float64").fit(X)
+    want = ordinal.inverse_transform(ordinal.transform(X))
+    assert_same(hot.inverse_transform(hot.transform(X)), want)
