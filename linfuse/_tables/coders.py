@@ -194,10 +194,14 @@ def wrong_kind(coder: Coder, kind: str | None) -> TypeError:
 
 
 def kind_refusal(allowed: tuple[str, ...], kind: str | None) -> TypeError:
-    other = "Categories or Hashed" if kind == TEXT else "Bins or Categories"
+    remedy = (
+        f"convert it, or use {'Categories or Hashed' if kind == TEXT else 'Bins or Categories'}"
+    )
+    if {kind, *allowed} == {"time", "zoned time"}:
+        remedy = "give both the column and the edges a zone, or neither"
     return TypeError(
         f"holds {plural(kind)}, but its entry takes only {', '.join(map(plural, allowed))}; "
-        f"convert it, or use {other}"
+        + remedy
     )
 
 

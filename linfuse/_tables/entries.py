@@ -88,6 +88,8 @@ class Bins(_Entry):
         if (self.n_bins is None) == (self.edges is None):
             got = "neither" if self.edges is None else "both"
             raise TypeError(f"Bins takes either n_bins or edges, got {got}")
+        if isinstance(self.n_bins, list | tuple):
+            raise TypeError(f"n_bins must be a number; for edges, write Bins(edges={self.n_bins})")
         if self.edges is None:
             self._set(n_bins=bucket_count(self.n_bins, "n_bins"))
         else:
@@ -112,6 +114,10 @@ class Bins(_Entry):
 def given_edges(edges: Iterable[Any]) -> Column:
     """Checked, in a type that holds them all."""
     items = list(edges)
+    for text in (x for x in items if isinstance(x, str)):
+        raise TypeError(
+            f"edges must be numbers or times, got the text {text!r:.60}; parse it first"
+        )
     try:
         column = from_objects(items)
     except (TypeError, ValueError) as error:

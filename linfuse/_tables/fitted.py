@@ -1,6 +1,7 @@
 """`Fitted`: all that an encoder has learned. It is replaced whole, so no thread sees half a fit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from linfuse.dialect.ir.dtypes import DType
 
@@ -22,6 +23,8 @@ class Fitted:
         """`names` are those of the fitted table. `fit` is what further rows can be added to."""
         self.entries, self.coders, self.names, self.fit = entries, coders, names, fit
         self.has_names = not isinstance(names, range)
+        self.used_up: Callable[[], Any] = lambda: None
+        """Gives the stream that the fit has read to its end."""
         self._encoders: dict[tuple[str, DType | None], tuple[Encoding, RowEncoder]] = {}
 
     @staticmethod
@@ -31,5 +34,5 @@ class Fitted:
     def encoders(self, encode: str, dtype: DType | None) -> tuple[Encoding, RowEncoder]:
         if (encode, dtype) not in self._encoders:
             encoding = Encoding(self.entries, self.coders, encode, dtype)
-            self._encoders[encode, dtype] = encoding, RowEncoder(encoding)
+            self._encoders[encode, dtype] = encoding, RowEncoder(encoding, self.names)
         return self._encoders[encode, dtype]

@@ -4,7 +4,7 @@ looked up in Python, in the same boundaries and categories as a column of its ty
 import datetime
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
 
 from .coders import Coder, One, Passer, wrong_kind
-from .data.arrow import is_a
 from .data.runs import stored
-from .data.tables import Table, absent_column
+from .data.tables import absent_column, as_dict, named_values
 from .data.values import NUMBER, TEXT, as_column, blamed, is_text, kind_in, read
 from .encoding import Encoding
 from .kernels.steps import BAD
@@ -45,7 +44,7 @@ class _ByType(dict[type, One]):
         if not self._coder.takes(kind):
             raise wrong_kind(self._coder, kind)
         if is_text(values):
-            return self._coder.one(None)(str.__str__(value))  # A subclass may compare otherwise.
+            return self._coder.one(None)(values[0].as_py())
         column = as_column(values)
         code = self._coder.one(column.type)(column.values.view(stored(column.values.dtype)).item())
         if code == self._refused:
@@ -103,8 +102,9 @@ class _ByType(dict[type, One]):
 
 
 class RowEncoder:
-    def __init__(self, encoding: Encoding) -> None:
-        self._encoding = encoding
+    def __init__(self, encoding: Encoding, fitted: Sequence[Hashable]) -> None:
+        """`fitted` has the names of the fit's table."""
+        self._encoding, self._fitted = encoding, fitted
         self._columns = [(encoding.names[k], _ByType(coder)) for k, coder in encoding.read]
         self._gaps = sorted(k for k, _ in encoding.crosses)
         self._passed = [k for k, coder in encoding.read if isinstance(coder, Passer)]
@@ -135,14 +135,15 @@ class RowEncoder:
             hot[encoding.starts[self._passed]] = values
         return hot
 
-    def _as_dict(self, row: Any) -> Any:
-        """A defaultdict would make up what is absent."""
-        if not isinstance(row, Mapping) and not is_a(row, "pandas", "Series"):
+    def _as_dict(self, row: Any) -> dict[Any, Any]:
+        if (pairs := named_values(row)) is not None:
+            return as_dict(pairs, self._encoding.columns)
+        is_vector = isinstance(row, list | tuple) or (type(row) is np.ndarray and row.ndim == 1)
+        if not is_vector or not isinstance(self._fitted, range):
             raise TypeError(
                 f"row must be a dict of values by column, got {row!r:.60}; "
                 "for a table, call transform"
             )
-        values = dict(row.items())
-        if len(values) < len(row):  # A Series may have a label twice.
-            Table(1, list(row.keys()), values.get).positions(self._encoding.columns)
-        return values
+        if len(row) != len(self._fitted):
+            raise ValueError(f"row must have {len(self._fitted)} values, got {len(row)}")
+        return dict(enumerate(row))

@@ -1,7 +1,6 @@
 """`TableEncoder`: an entry for each column of a table, behind scikit-learn's interface."""
 
 import copy
-import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any, Self
@@ -17,7 +16,7 @@ from linfuse._tables import decoding, saving
 from linfuse._tables.coders import BinCoder, CategoryCoder
 from linfuse._tables.data import streams
 from linfuse._tables.encoding import Encoding
-from linfuse._tables.entries import Bins, Categories, Cross, Entry, Hashed, Name, checked
+from linfuse._tables.entries import Cross, Entry, Name, checked
 from linfuse._tables.fitted import Fitted
 from linfuse._tables.fitting import Fit, columns_read
 from linfuse._tables.rows import RowEncoder
@@ -29,6 +28,7 @@ from . import _files
 from ._inputs import ENCODINGS, code_dtype, matrix_in
 from ._table_inputs import table_in
 from ._table_outputs import OUTPUTS, EncodedBatches, encoded
+from ._table_parameters import OWN, parameters_of, with_parameters
 
 FORMAT, VERSION = "linfuse.TableEncoder", 1
 """Of the JSON file, and of a pickle."""
@@ -105,6 +105,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not fitted.has_names:
             empty = np.empty((0, len(fitted.names)))
         batches = streams.batches_of(X, encoding.columns)
+        if fitted.used_up() is X:
+            batches = streams.not_used_up(batches)
         return EncodedBatches(batches, self._snapshot(output)._encoded, output, empty)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -116,9 +118,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             )
         return self.fit(X).transform(X)
 
-    def transform_row(self, row: Mapping[Any, Any]) -> AnyArray:
-        """One row of `transform`, for a dict of values by column. It is a dense vector whatever
-        `encode` and `set_output` say. Any number of threads may call it at once."""
+    def transform_row(self, row: Any) -> AnyArray:
+        """One row of `transform`, for a dict of values by column, or a named tuple or Series. It is
+        a dense vector whatever `encode` and `set_output` say. Many threads may call it at once."""
         return self._encoders()[1](row)
 
     def inverse_transform(self, X: Any) -> AnyArray:
@@ -152,7 +154,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @property
     def columns_(self) -> dict[Name, Entry]:
-        """The entries of the fit, as they were given or chosen."""
+        """A copy of the entries of the fit, as they were given or chosen."""
         return dict(self._learned().entries)
 
     @property
@@ -201,28 +203,15 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             raise ValueError(f"{name!r} is no saved TableEncoder: {reason}") from None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """With `deep`, also the parameters of each entry, under names such as `price__n_bins`."""
-        parameters: dict[str, Any] = super().get_params(False)
-        if deep and isinstance(self.columns, Mapping):
-            for key, (name, field) in self._nested().items():
-                parameters[key] = getattr(self.columns[name], field)
-        return parameters
+        """With `deep`, also each entry and its parameters, as `price` and `price__n_bins`."""
+        own: dict[str, Any] = super().get_params(False)
+        return own | parameters_of(self.columns) if deep else own
 
     def set_params(self, **parameters: Any) -> Self:
         """Takes the names that `get_params` gives, so a grid search can vary one entry."""
-        super().set_params(**{key: x for key, x in parameters.items() if "__" not in key})
-        nested, changes = self._nested(), dict[Any, dict[str, Any]]()
-        for key in (key for key in parameters if "__" in key):
-            if key not in nested:
-                raise ValueError(
-                    f"a parameter of an entry must be among {list(nested)!r:.300}, got {key!r}"
-                )
-            changes.setdefault(nested[key][0], {})[nested[key][1]] = parameters[key]
-        if changes:
-            given: dict[Any, Any] = dict(self.columns or {})
-            self.columns = given | {
-                name: dataclasses.replace(given[name], **x) for name, x in changes.items()
-            }
+        super().set_params(**{key: parameters.pop(key) for key in OWN if key in parameters})
+        if parameters:
+            self.columns = with_parameters(self.columns, parameters)
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
@@ -269,17 +258,6 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             fitted.fit = plain["fit"] and saving.fit_from_plain(plain["fit"], fitted)
         super().__setstate__(state)
 
-    def _nested(self) -> dict[str, tuple[Any, str]]:
-        given = self.columns.items() if isinstance(self.columns, Mapping) else ()
-        entries = (
-            (name, x) for name, x in given if isinstance(x, Bins | Categories | Hashed | Cross)
-        )
-        return {
-            f"{name}__{field.name}": (name, field.name)
-            for name, x in entries
-            for field in dataclasses.fields(x)
-        }
-
     def _entries(self) -> dict[Name, Entry] | None:
         return None if self.columns is None else checked(self.columns)
 
@@ -307,7 +285,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             fit = _with_table(fit, X, entries)[0]
         if fit is None or not fit.rows or not fit.tallies:
             raise ValueError("X must have rows and columns to learn from, got an empty table")
-        return self._adopt(Fitted.of(fit))
+        fitted = Fitted.of(fit)
+        if streams.is_stream(X) and not streams.can_be_read_again(X):
+            fitted.used_up = streams.reference_to(X)
+        return self._adopt(fitted)
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._encoders(fitted)  # The dtype may be too narrow.

@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from linfuse._support.chunks import counter
 from linfuse._tables.data.arrow import pa
 from linfuse._tables.data.tables import Table
@@ -57,6 +59,14 @@ class EncodedBatches(Iterator[Any]):
 
     def __next__(self) -> Any:
         return next(self._results)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """All that is left, in memory, as the next step of a Pipeline asks for it."""
+        if not isinstance(first := self._encode(self._empty, "default"), np.ndarray):
+            raise TypeError(
+                "these batches are sparse; join them with scipy.sparse.vstack(list(...))"
+            )
+        return np.concatenate([first, *self._each("default")], dtype=dtype)
 
     @property
     def schema(self) -> Any:

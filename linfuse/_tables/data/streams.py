@@ -1,7 +1,9 @@
 """Tables that come a batch at a time. Their libraries read the files."""
 
+import itertools
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as narwhals
@@ -71,6 +73,21 @@ def batches_of(stream: Any, wanted: Sequence[Hashable]) -> Iterator[Any]:
         batches = stream if _gives_batches(stream) else pa.RecordBatchReader.from_stream(stream)
     iterator: Iterator[Any] = iter(batches)
     return iterator
+
+
+def reference_to(stream: Any) -> Callable[[], Any]:
+    """A weak one if it can be. Python's own iterators let go of their source at its end."""
+    try:
+        return weakref.ref(stream)
+    except TypeError:
+        return lambda: stream
+
+
+def not_used_up(batches: Iterator[Any]) -> Iterator[Any]:
+    """For the stream that was fitted, which may or may not start over."""
+    if (first := next(batches, None)) is None:
+        raise ValueError("X is the stream that fit has read to its end; open it again")
+    return itertools.chain([first], batches)
 
 
 def _scanned(dataset: Any, names: list[str]) -> Iterator[Any]:

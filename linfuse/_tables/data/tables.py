@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse.runtime.inputs.arrays import refuse_masked
-from linfuse.runtime.inputs.frames import native_table
+from linfuse.runtime.inputs.frames import frame_names, native_table
 
 from .arrow import is_a
 from .values import unwrapped
@@ -33,7 +33,7 @@ class Table(NamedTuple):
             return range(len(wanted))
         places = {name: place for place, name in enumerate(self.names)}
         if absent := [name for name in wanted if name not in places]:
-            raise absent_column(absent[0], self.names)
+            raise absent_column(absent[0], self.names, self.index)
         if len(places) < len(self.names):
             twice = {name for place, name in enumerate(self.names) if places[name] != place}
             for name in (name for name in wanted if name in twice):
@@ -41,15 +41,35 @@ class Table(NamedTuple):
         return [places[name] for name in wanted]
 
 
-def absent_column(name: Hashable, present: Any) -> ValueError:
-    return ValueError(
-        f"column {name!r} is absent: there are only {list(present)!r:.300}. Add it, with nulls if "
-        "its values are not known"
-    )
+def absent_column(name: Hashable, present: Any, index: Any = None) -> ValueError:
+    spellings = {x.strip().casefold(): x for x in present if isinstance(x, str)}
+    if name in getattr(index, "names", ()):
+        remedy = "It is in the index, so call reset_index()"
+    elif (near := spellings.get(str(name).strip().casefold())) is not None:
+        remedy = f"Rename {near!r}"
+    else:
+        remedy = "Add it, with nulls if its values are not known"
+    return ValueError(f"column {name!r} is absent: there are only {list(present)!r:.300}. {remedy}")
+
+
+def named_values(row: Any) -> list[tuple[Hashable, Any]] | None:
+    """Of a dict, a Series, a named tuple or a database's row. None if its values have no names."""
+    if isinstance(row, Mapping) or is_a(row, "pandas", "Series"):
+        return list(row.items())
+    if hasattr(row, "_fields") or (hasattr(row, "keys") and not hasattr(row, "shape")):
+        return list(zip(getattr(row, "_fields", None) or row.keys(), row, strict=True))
+    return None
+
+
+def as_dict(pairs: list[tuple[Hashable, Any]], wanted: Sequence[Hashable] = ()) -> dict[Any, Any]:
+    """A plain one, as a defaultdict would make up what is absent. No `wanted` name may be twice."""
+    if len(values := dict(pairs)) < len(pairs):
+        Table(1, [name for name, _ in pairs], values.get).positions(wanted or list(values))
+    return values
 
 
 def table_of(given: Any) -> Table | None:
-    """None for what is no frame, dict of columns, or list of dicts."""
+    """None for what is no frame, dict of columns, or list of rows with names."""
     if is_a(given, "polars", "DataFrame"):
         return Table(given.height, given.columns, given.to_series)
     if is_a(given, "pandas", "DataFrame"):
@@ -64,8 +84,10 @@ def table_of(given: Any) -> Table | None:
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         refuse_masked(given, "X")
         return _of_columns({name: given[name] for name in given.dtype.names})
-    if isinstance(given, list | tuple) and given and isinstance(given[0], Mapping):
-        return _of_rows(given)
+    if isinstance(given, list | tuple) and given:
+        if frame_names(given[0]) is not None:
+            raise TypeError("X must be one table, got a list of them; join them, or pass iter(X)")
+        return None if named_values(given[0]) is None else _of_rows(given)
     if (native := native_table(given, "X")) is None:
         return None
     if native is given:
@@ -105,10 +127,13 @@ def _is_column(given: Any) -> bool:
     return given is not None and native_table(given, "X") is given
 
 
-def _of_rows(rows: Sequence[Any]) -> Table:
-    for number, row in enumerate(rows):
-        if not isinstance(row, Mapping):
+def _of_rows(given: Sequence[Any]) -> Table:
+    def plain(number: int, row: Any) -> dict[Any, Any]:
+        if (pairs := named_values(row)) is None:
             raise TypeError(f"row {number} of X must be a dict as the first is, got {row!r:.60}")
+        return as_dict(pairs)
+
+    rows = [row if type(row) is dict else plain(number, row) for number, row in enumerate(given)]
     names = list({name: None for row in rows for name in row})
 
     def column(position: int) -> list[Any]:

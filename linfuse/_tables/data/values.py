@@ -8,6 +8,7 @@ import sys
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def _numbers(reader: Any, column: Any, type: object) -> Column:
     except TypeError:
         raise TypeError(
             f"has the type {type!s:.80}, but must hold numbers, text, times or durations; "
-            "leave it out, or convert it, to strings say"
+            "leave it out, or convert it to one of those"
         ) from None
     return found
 
@@ -117,6 +118,8 @@ def _from_arrow(array: Any) -> tuple[Values, bool]:
     type, known = array.type, types_in_place()
     if type.id in known or (pa.types.is_dictionary(type) and type.value_type.id in known):
         return array, False
+    if getattr(type, "extension_name", None) == "arrow.uuid":
+        return _from_objects(array.to_pylist()), True
     if pa.types.is_dictionary(type):  # Its type is refused before anything is decoded.
         _numbers(readers.from_arrow, pa.nulls(0, type.value_type), type)
     return _for_kernels(_numbers(as_column, array, type)), True
@@ -166,7 +169,8 @@ def unwrapped(column: Any) -> Any:
 
 
 def _from_objects(items: Any) -> Values:
-    types = set(map(type, items))
+    if UUID in (types := set(map(type, items))):  # As DuckDB hands them to Arrow.
+        return _from_objects([str(x) if type(x) is UUID else x for x in items])
     nulls = type(None), type(getattr(sys.modules.get("pandas"), "NA", None))
     if not any(issubclass(each, str) for each in types):
         try:

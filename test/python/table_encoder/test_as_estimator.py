@@ -97,13 +97,13 @@ def test_the_encoders_own_output_wins_over_the_configuration():
 
 def test_parameters():
     encoder = TableEncoder({"a__b": Bins(2), 3: Hashed(4), "c": "passthrough"})
-    assert encoder.get_params(deep=False).keys() == {"columns", "encode", "dtype"}
+    assert encoder.get_params(deep=False).keys() == {"a", "columns", "encode", "dtype"}
     assert encoder.set_params(**encoder.get_params()).get_params()["a__b__n_bins"] == 2
     encoder.set_params(a__b__n_bins=None, a__b__edges=[1], **{"3__size": 5})
     assert encoder.columns == {"a__b": Bins(edges=[1]), 3: Hashed(5), "c": "passthrough"}
     with pytest.raises(ValueError, match=r"must be among .*'3__size'.* got 'c__size'"):
         encoder.set_params(c__size=2)
-    assert TableEncoder({"a": Hashed}).get_params().keys() == {"columns", "encode", "dtype"}
+    assert TableEncoder({"a": Hashed}).get_params().keys() == {"a", "columns", "encode", "dtype"}
 
 
 def test_a_clone_is_not_fitted():
@@ -221,3 +221,13 @@ def test_a_cross_is_not_named_after_an_ignored_column():
         {"a": [1], "b": [1], 2: [1]}
     )
     assert encoder.get_feature_names_out(["x", "y", "z"]).tolist() == ["x", "b"]
+
+
+def test_a_whole_entry_is_a_parameter_too():
+    given = {"a": Categories(), "b__c": Bins(2), "encode": Bins(3)}
+    encoder = TableEncoder(given).set_params(a__n_bins=5, a=Bins(4), b__c="passthrough")
+    assert encoder.columns == {"a": Bins(5), "b__c": "passthrough", "encode": Bins(3)}
+    assert given["a"] == Categories()
+    assert [encoder.get_params()[key] for key in ("a", "encode")] == [Bins(5), "ordinal"]
+    with pytest.raises(ValueError, match="only if columns names it"):
+        TableEncoder().set_params(a__n_bins=4)

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import pickle
-import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -39,6 +38,8 @@ def fit(columns, **options):
         (lambda: Hashed(2**31 - 1), ValueError, "size must be .* at most 2147483646"),
         (lambda: Cross("ab", 2), TypeError, "entries must be a list"),
         (lambda: Cross([], 2), ValueError, "at least one"),
+        (lambda: Bins([30, 60]), TypeError, r"write Bins\(edges=\[30, 60\]\)"),
+        (lambda: Bins(edges=["2020-01-01"]), TypeError, "edges must be.*the text.*parse it"),
         (lambda: fit(["x"]), TypeError, "columns must be a dict"),
         (lambda: fit({}), ValueError, "columns must have an entry"),
         (lambda: fit({1.5: Bins(2)}), TypeError, "strings or ints, got 1.5"),
@@ -86,7 +87,10 @@ def test_bad_arguments(call, error, message):
         ({"x": ["a", 1]}, TypeError, "'x' has text and the int 1;.*convert it"),
         ({"x": ["a", [[1], []]]}, TypeError, "'x' has text and the list"),
         ("data.parquet", TypeError, "must be a table, got 'data.parquet'; open a file with"),
-        ({"x": [uuid.UUID(int=1)]}, TypeError, "'x' has the UUID.*all strings.*convert it"),
+        ({"x": [range(1)]}, TypeError, "'x' has the range.*all strings.*convert it"),
+        ({"X ": [1]}, ValueError, "'x' is absent.*Rename 'X '"),
+        (pd.DataFrame({"x": [1], "y": [1]}).set_index("x"), ValueError, "reset_index"),
+        ([pa.table({"x": [1]})], TypeError, r"got a list of them.*iter\(X\)"),
         ({"x": [b"a"]}, TypeError, "'x' has the bytes b'a'"),
         ({"x": [NAIVE, ZONED]}, TypeError, "'x' must hold values of one kind"),
         ({"x": [2**64 + 1]}, ValueError, "'x' has the int 18446744073709551617"),

@@ -1,9 +1,12 @@
 """`transform_row` gives what `transform` does for one row, or fails as it does."""
 
 import collections
+import contextlib
 import datetime as dt
 import enum
+import sqlite3
 import types
+import uuid
 import zoneinfo
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -11,6 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import table_reference as reference
 from table_forms import EDGES, rows_of
@@ -124,3 +128,41 @@ def test_a_series_with_a_label_twice():
     assert encoder.transform_row(pd.Series([2, 1, 1], ["a", "b", "b"])).tolist() == [1]
     with pytest.raises(ValueError, match="column 'a' is in the table twice"):
         encoder.transform_row(pd.Series([1, 2], ["a", "a"]))
+
+
+def database_row():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        return database.execute("select 2 b, 1 a").fetchone()
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        pd.Series({"b": 2, "a": 1}),
+        next(pd.DataFrame({"b": [2], "a": [1]}).itertuples()),
+        database_row(),
+    ],
+    ids=lambda row: type(row).__name__,
+)
+def test_a_row_with_names_goes_by_them(row):
+    encoder = TableEncoder(dict.fromkeys("ab", Categories())).fit({"a": [1, 2], "b": [1, 2]})
+    assert encoder.transform_row(row).tolist() == [0, 1]
+    assert encoder.transform([row, row]).tolist() == [[0, 1]] * 2
+
+
+def test_a_vector_is_a_row_only_after_a_fit_on_a_matrix():
+    encoder = TableEncoder({1: Bins(2)}).fit(np.array([[1, 10], [2, 20]]))
+    assert [encoder.transform_row(x)[0] for x in ([0, 25], np.array([99.0, 5]))] == [1, 0]
+    with pytest.raises(ValueError, match="row must have 2 values, got 3"):
+        encoder.transform_row([1, 2, 3])
+    with pytest.raises(TypeError, match="row must be a dict"):
+        TableEncoder().fit({"a": [1]}).transform_row([1])
+
+
+def test_a_uuid_is_its_text():
+    ids = [uuid.UUID(int=2), None, uuid.UUID(int=1)]
+    encoder = TableEncoder().fit({"id": [x and str(x) for x in ids]})
+    assert [encoder.transform_row({"id": x})[0] for x in ids] == [1, 3, 0]
+    for column in (ids, pa.array([x and x.bytes for x in ids], pa.uuid())):
+        assert encoder.transform({"id": column})[:, 0].tolist() == [1, 3, 0]

@@ -240,3 +240,16 @@ def test_a_column_may_be_in_the_names_of_a_datasets_folders(tmp_path):
     encoder = TableEncoder({"year": Categories(), "x": Bins(3)})
     batches = encoder.fit_transform(pa.dataset.dataset(tmp_path, partitioning="hive"))
     assert np.vstack(list(batches)).tolist() == [[0, 0], [1, 1], [1, 2]]
+
+
+def test_a_stream_that_the_fit_has_used_up_is_not_taken_for_an_empty_one():
+    encoder = TableEncoder(EXACT).fit(stream := reader())
+    with pytest.raises(ValueError, match="fit has read to its end; open it again"):
+        encoder.transform(stream)
+
+
+def test_dense_batches_are_an_array_to_the_next_step():
+    encoder = TableEncoder(EXACT).fit(ARROW)
+    assert_encoded(np.asarray(encoder.transform(reader())), encoder.transform(ARROW))
+    with pytest.raises(TypeError, match="sparse; join them"):
+        np.asarray(encoder.set_params(encode="onehot").transform(reader()))

@@ -200,7 +200,7 @@ def test_edges_may_be_times_or_what_quantiles_gives(encode, tmp_path):
         ({"edges": pd.DataFrame([[5, 6]])}, TypeError, "edges must be a list of boundaries"),
         ({"edges": [None, [2, 1]]}, ValueError, r"edges\[1\] must be in ascending order"),
         ({"edges": [1, None]}, ValueError, "with none missing"),
-        ({"edges": {"pay": ["a"]}}, TypeError, r"edges\['pay'\] has the type str"),
+        ({"edges": {"pay": ["a"]}}, TypeError, r"edges\['pay'\] must be numbers or times"),
         ({"edges": {"pay": [dt.date.min]}}, TypeError, "column 'pay' of X must hold naive times"),
         ({"dtype": "float16"}, TypeError, "dtype must be an integer dtype"),
         ({"n_bins": [2, 256], "dtype": "uint8"}, ValueError, "of 'pay', which go up to 256, got u"),
