@@ -97,7 +97,7 @@ def test_the_encoders_own_output_wins_over_the_configuration():
 
 def test_parameters():
     encoder = TableEncoder({"a__b": Bins(2), 3: Hashed(4), "c": "passthrough"})
-    assert encoder.get_params(deep=False).keys() == {"a", "columns", "encode", "dtype"}
+    assert encoder.get_params(deep=False).keys() == {"columns", "encode", "dtype"}
     assert encoder.set_params(**encoder.get_params()).get_params()["a__b__n_bins"] == 2
     encoder.set_params(a__b__n_bins=None, a__b__edges=[1], **{"3__size": 5})
     assert encoder.columns == {"a__b": Bins(edges=[1]), 3: Hashed(5), "c": "passthrough"}
