@@ -169,7 +169,7 @@ def _merged(a: Tally, b: Tally) -> Tally:
         if a.summary is not None and b.summary is not None:
             summary = copy.copy(a.summary).merge(b.summary)
         elif a.edges is not None and b.edges is not None:
-            edges = _spanning(a.edges, b.edges)
+            edges = spanning(a.edges, b.edges)
     except (TypeError, ValueError):  # Their messages know the column only as number 0.
         raise ValueError(
             "has different types in different batches, and no type holds the values of all "
@@ -178,7 +178,7 @@ def _merged(a: Tally, b: Tally) -> Tally:
     return Tally(a.kind, a.zone, counts, summary, edges, most)
 
 
-def _spanning(*both: Array) -> Array:
+def spanning(*both: Array) -> Array:
     """Uniform edges over the ranges of two such rows. They get the type of the more exact one,
     so the order of the batches does not matter."""
     rough, exact = sorted(both, key=lambda x: (x.dtype == object, x.dtype.kind != "f", x.itemsize))

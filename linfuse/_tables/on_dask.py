@@ -39,19 +39,24 @@ def _fit(entries: Mapping[Name, Entry] | None, is_exact: bool, partition: Any) -
     return Fit.of(_table(partition), entries, None, is_exact)
 
 
-def _merged(*fits: Fit) -> Fit:
-    return functools.reduce(Fit.merged, fits)
+def _merged(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return functools.reduce(merge, parts)
+
+
+def reduced(frame: Any, function: Callable[[Any], Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """Computes `function` of each partition, and merges those in a tree, in a fixed order."""
+    own = functools.partial(task, function)
+    parts = [delayed(_apply)(own, partition) for partition in frame.to_delayed()]
+    while len(parts) > 1:
+        groups = (parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN))
+        parts = [delayed(_merged)(merge, *group) for group in groups]
+    return parts[0].compute()
 
 
 def fit(frame: Any, entries: Mapping[Name, Entry] | None, earlier: Fit | None) -> Fit:
     names = frame.columns.tolist()
-    partitions = _only(frame, columns_read(entries, earlier, names)).to_delayed()
-    own = functools.partial(task, _fit, entries, earlier is None and len(partitions) == 1)
-    fits = [delayed(_apply)(own, partition) for partition in partitions]
-    while len(fits) > 1:
-        groups = (fits[start : start + FAN_IN] for start in range(0, len(fits), FAN_IN))
-        fits = [delayed(_merged)(*group) for group in groups]
-    found: Fit = fits[0].compute()
+    own = functools.partial(_fit, entries, earlier is None and frame.npartitions == 1)
+    found: Fit = reduced(_only(frame, columns_read(entries, earlier, names)), own, Fit.merged)
     return found._replace(names=names) if earlier is None else earlier.merged(found)
 
 

@@ -89,6 +89,13 @@ class Binning:
         self.require_kinds(table := Columns(x.shape, None, [Block(self._positions, x)]))
         return self.of_table(table, None)
 
+    def no_rows(self) -> Any:
+        dtype = self._dtype_for(FLOAT64)
+        hot = sum(self.counts) + self.has_nan_bin * len(self.counts)
+        if self.encode == "onehot":
+            return csr((np.empty(0, dtype), np.empty(0, int), np.zeros(1, int)), (0, hot))
+        return np.empty((0, len(self.counts) if self.encode == "ordinal" else hot), dtype)
+
     def _dtype_for(self, data: DType) -> DType:
         return _float_for(data) if self.dtype is None else self.dtype
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from linfuse._quantiles.data.arguments import sets_apart
 from linfuse._quantiles.data.boundaries import Zones
 from linfuse._quantiles.summary import QuantileSummary
+from linfuse._tables.data.streams import is_dask_frame
 from linfuse._tables.encoding import require_room
 from linfuse.dialect.core.arguments import choice
 from linfuse.dialect.core.hints import Integer
@@ -24,7 +25,7 @@ from linfuse.runtime.inputs.columns import Columns
 from . import _inputs, _saving
 from ._binning import Binning, bin_counts, fingerprint
 from ._inverse import middles_of
-from ._learning import Learned, learned, zones_kept
+from ._learning import Learned, learned, merged, zones_kept
 from ._request import Features, Request, checked_counts, checked_edges
 
 PICKLE_VERSION = 3
@@ -35,6 +36,8 @@ _FITTED = (
     *("bin_edges_", "n_bins_", "n_features_in_", "feature_names_in_"),
     *("_labels", "_zones", "_summaries", "_outline", "_cache"),
 )
+_NO_ROWS = object()
+"""Transformed, it shows whether `set_output` asks for a frame, which scikit-learn makes at once."""
 _parameters = operator.attrgetter("n_bins", "strategy", "encode", "nan", "ties", "edges", "dtype")
 
 
@@ -101,6 +104,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name in _FITTED:
             self.__dict__.pop(name, None)
         with self._undone_on_failure():
+            if sample_weight is None and is_dask_frame(X):
+                return self._merge(_on_dask().fit(self, X))
             table = self._table(X, None)
             weights = _inputs.row_weights(sample_weight, table.shape[0])
             if weights is not None and not (weights > 0).any():
@@ -111,16 +116,21 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Adds rows to those seen so far. From the second batch on, quantiles are within
         `min(1 / n_bins, 0.01)` in rank. If this fails, the Bucketizer stays as it was."""
         with self._undone_on_failure():
+            if sample_weight is None and is_dask_frame(X):
+                return self._merge(_on_dask().fit(self, X))
             table = self._table(X, self._binning() if self.__sklearn_is_fitted__() else None)
             return self._learn(table, _inputs.row_weights(sample_weight, table.shape[0]))
 
     def transform(self, X: Any, *, out: Any = None) -> Any:
         """The encoded bins in `dtype`, or without one in float32 for float32 and else in float64.
-        A dense result can be written into `out`, chunk by chunk, which may be a memory map."""
-        binning = self._binning()
-        if out is None and self._needs_no_check(X):
-            return binning.of_matrix(X)
-        return binning.of_table(self._table(X, binning), out)
+        A dense result can be written into `out`, chunk by chunk, which may be a memory map.
+        A Dask frame gives a lazy Dask array."""
+        if X is _NO_ROWS:
+            return self._binning().no_rows()
+        if type(X) is not np.ndarray and out is None and is_dask_frame(X):
+            if not hasattr(model := self.transform(_NO_ROWS), "columns"):
+                return _on_dask().transform(self, X, model)
+        return self._transform(X, out)
 
     def inverse_transform(self, X: Any) -> Any:
         """The middle of each bin, or NaN for the bin that NaN has to itself.
@@ -265,6 +275,12 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             _inputs.require_finite(table, getattr(self, "feature_names_in_", None))
         return table
 
+    def _transform(self, X: Any, out: Any) -> Any:
+        binning = self._binning()
+        if out is None and self._needs_no_check(X):
+            return binning.of_matrix(X)
+        return binning.of_table(self._table(X, binning), out)
+
     def _learn(self, table: Columns, weights: Array | None) -> Self:
         request, earlier = Request.of(self.n_bins, self.edges, self._features), None
         if self.__sklearn_is_fitted__():
@@ -274,8 +290,29 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         found = learned(table, weights, request, self.strategy, self.ties, earlier)
         return self._adopt(found, request.outline)
 
+    def _merge(self, other: Self) -> Self:
+        """Takes in the fit of one with the same parameters."""
+        if not self.__sklearn_is_fitted__():
+            self.__dict__.update({name: x for name, x in vars(other).items() if name in _FITTED})
+            return self
+        if list(features := self._features) != list(other._features):
+            raise ValueError(
+                f"X must have the columns of the fit, {list(features)!r:.200}, "
+                f"got {list(other._features)!r:.200}"
+            )
+        request = Request.of(self.n_bins, self.edges, features)
+        request.require_same(self._outline, self.bin_edges_, features)
+        a, b = (Learned(x.bin_edges_, x._zones, x._summaries) for x in (self, other))
+        return self._adopt(merged(a, b, request, self.ties), request.outline)
+
     def _adopt(self, found: Learned, outline: dict[str, Any]) -> Self:
         self._zones, self._summaries, self._outline = found.zones, found.summaries, outline
         self._cache, self.n_bins_ = [None], bin_counts(found.edges)
         self.bin_edges_: Array = found.edges
         return self
+
+
+def _on_dask() -> Any:
+    from . import _dask_bins  # It imports Dask, which is optional.
+
+    return _dask_bins

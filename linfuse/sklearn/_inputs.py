@@ -88,6 +88,12 @@ def table_in(estimator: Any, X: Any, reset: bool) -> Columns:
     return table
 
 
+def require_names(estimator: Any, frame: Any) -> None:
+    """The fitted ones, of a pandas frame that need have no rows."""
+    validate_data(estimator, frame, reset=False, skip_check_array=True)
+    _check_labels(estimator, frame.columns.tolist(), False)
+
+
 def _has_fitted_names(estimator: Any, table: Columns) -> bool:
     """If so, scikit-learn would find nothing, in more time than a small batch takes."""
     if table.shape[1] != estimator.n_features_in_:

@@ -12,7 +12,7 @@ import numpy as np
 from linfuse._quantiles.applying import Cuts
 from linfuse._quantiles.data.arguments import epsilon_for, sets_apart
 from linfuse._quantiles.data.boundaries import Zones, joined, ragged
-from linfuse._quantiles.data.column_types import by_key, is_blank, numbers_of
+from linfuse._quantiles.data.column_types import by_key, described, is_blank, numbers_of
 from linfuse._quantiles.data.dataset import of_columns
 from linfuse._quantiles.data.times import in_finest_unit
 from linfuse._quantiles.methods.edges import Goal
@@ -20,16 +20,22 @@ from linfuse._quantiles.summary import QuantileSummary
 from linfuse._quantiles.uniform import uniform_edges
 from linfuse._support.chunks import is_mapped
 from linfuse._tables.conversions import as_row
+from linfuse._tables.fitting import spanning
 from linfuse.dialect.ir.dtypes import FLOAT64, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import is_time
-from linfuse.runtime.inputs.columns import Columns
+from linfuse.runtime.inputs.columns import Columns, ColumnType
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from ._request import Request
 
 _GIVEN = 0
 """In place of a number of bins, it groups the features whose boundaries are given."""
+
+_NO_SUMMARY = (
+    "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "
+    "load, or after a fit with strategy='uniform'; call fit, or keep it by pickle"
+)
 
 
 class Learned(NamedTuple):
@@ -78,6 +84,30 @@ def learned(
     return Learned(edges, zones_kept(edges, _zones(table, request, earlier)), summaries)
 
 
+def merged(a: Learned, b: Learned, request: Request, ties: str) -> Learned:
+    """The fits of two sets of rows, as that of all. Neither is changed."""
+    if a.summaries.keys() != b.summaries.keys():
+        raise ValueError(_NO_SUMMARY)
+    summaries = {count: copy.copy(x).merge(b.summaries[count]) for count, x in a.summaries.items()}
+    quantiles = {n: iter(x._edges(Goal(n, sets_apart(ties)))) for n, x in summaries.items()}
+    zones = list(zip(*(x.zones or [None] * len(x.edges) for x in (a, b)), strict=True))
+
+    def row(k: int) -> Array:
+        first, second = a.edges[k], b.edges[k]
+        if k not in request.given and summaries:
+            return np.asarray(next(quantiles[request.counts[k]]))
+        if is_blank(first) or is_blank(second):
+            return np.asarray(second if is_blank(first) else first)
+        pairs = zip((first, second), zones[k], strict=True)
+        kinds = [described(ColumnType(row.dtype, zone=zone)) for row, zone in pairs]
+        if kinds[0] != kinds[1]:
+            raise TypeError(f"column {k} of X has {kinds[0]} in some rows and {kinds[1]} in others")
+        return _widened(first, second[[0, -1]]) if k in request.given else spanning(first, second)
+
+    edges = joined(list(map(row, range(len(zones)))))
+    return Learned(edges, zones_kept(edges, [x or y for x, y in zones]), summaries)
+
+
 def zones_kept(edges: Array, zones: Sequence[str | None] | None) -> Zones | None:
     """A feature without values has no zone."""
     own = tuple(x and (None if is_blank(edges[k]) else x) for k, x in enumerate(zones or ()))
@@ -110,10 +140,7 @@ def _summary_for(count: int, earlier: Learned | None) -> QuantileSummary:
     if earlier is None:
         return QuantileSummary(epsilon_for(count), True)
     if count not in earlier.summaries:
-        raise ValueError(
-            "partial_fit needs a summary of the earlier rows, which a Bucketizer lacks after "
-            "load, or after a fit with strategy='uniform'; call fit, or keep it by pickle"
-        )
+        raise ValueError(_NO_SUMMARY)
     return copy.copy(earlier.summaries[count])
 
 

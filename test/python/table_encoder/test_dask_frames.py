@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import ranking
+import scipy.sparse
 from dask.callbacks import Callback
 from table_reference import MIXED, assert_encoded, encoded, mixed_table
 
-from linfuse.sklearn import Bins, Categories, TableEncoder
+from linfuse.sklearn import Bins, Bucketizer, Categories, TableEncoder
 
 TABLE = mixed_table(400)
 FRAME = pd.DataFrame(TABLE, index=range(100, 500)).assign(ignored=1j)
@@ -88,7 +89,7 @@ def test_two_worker_processes_give_the_single_process_result(run_sharing):
     script = """
         import dask.dataframe as dd, pandas as pd
         from distributed import Client, LocalCluster
-        from linfuse.sklearn import Bins, Categories, TableEncoder
+        from linfuse.sklearn import Bins, Bucketizer, Categories, TableEncoder
 
         rng = np.random.default_rng(0)
         table = pd.DataFrame({"x": rng.random(20_000), "word": rng.zipf(1.5, 20_000).astype(str)})
@@ -105,3 +106,58 @@ def test_two_worker_processes_give_the_single_process_result(run_sharing):
         print(abs(ranks - np.arange(1, 8) / 8).max())
     """
     assert float(run_sharing(script)) <= 0.01
+
+
+NUMBERS = pd.DataFrame(
+    {
+        "x": np.sin(np.arange(3000.0)),
+        "id": pd.array([None] * 1000 + [2**60 + k for k in range(2000)], "Int64"),
+        "age": np.arange(3000) % 90,
+        "when": pd.date_range("2024", periods=3000, freq="min", tz="Asia/Tokyo"),
+    }
+)
+
+
+def with_an_empty_partition(frame):
+    return dd.from_map(lambda k: frame[k : k + 300], range(0, 3001, 300), meta=frame[:0])
+
+
+@pytest.mark.parametrize("strategy", ["quantile", "uniform"])
+def test_a_bucketizer_merges_the_fits_of_partitions(strategy):
+    def bins():
+        return Bucketizer([4, 8, None, 4], strategy, nan="own", edges={"age": [18, 65]})
+
+    whole = bins().fit(NUMBERS)
+    later = with_an_empty_partition(NUMBERS[700:])
+    for found in (
+        bins().fit(with_an_empty_partition(NUMBERS)),
+        bins().fit(NUMBERS[:700]).partial_fit(later),
+    ):
+        differences = (found.transform(NUMBERS) != whole.transform(NUMBERS)).mean(0)
+        assert (differences <= np.array([3, 7, 0, 3]) * 0.01 * (strategy == "quantile")).all()
+        assert found.bin_edges_[2].tolist() == [0, 18, 65, 89]
+        assert found.inverse_transform([[0] * 4])[0, 3].utcoffset().seconds == 9 * 3600
+
+
+@pytest.mark.parametrize("encode", ["ordinal", "onehot", "onehot-dense"])
+@pytest.mark.parametrize("frame", [NUMBERS, NUMBERS[["x"]].astype("float32")], ids=["all", "f4"])
+def test_a_bucketizer_transforms_lazily(encode, frame):
+    bins, started = Bucketizer(3, encode=encode, nan="own").fit(frame), []
+    with Callback(start=started.append):
+        lazy = bins.transform(with_an_empty_partition(frame))
+    wanted, got = bins.transform(frame), lazy.compute()
+    assert not started and lazy.dtype == got.dtype == wanted.dtype
+    assert not (scipy.sparse.csr_array(got) != scipy.sparse.csr_array(wanted)).nnz
+
+
+def test_a_bucketizers_refusals_and_frames():
+    bins = Bucketizer(strategy="uniform", nan="own").fit(NUMBERS)
+    reordered = with_an_empty_partition(NUMBERS.iloc[:, ::-1])
+    for call in (bins.transform, bins.partial_fit):
+        with pytest.raises(ValueError, match=r"same order|columns of the fit"):
+            call(reordered)
+    naive = NUMBERS.assign(when=NUMBERS["when"].dt.tz_localize(None))
+    with pytest.raises(TypeError, match="zoned times in some rows and naive times in others"):
+        bins.partial_fit(with_an_empty_partition(naive))
+    got = bins.set_output(transform="pandas").transform(with_an_empty_partition(NUMBERS))
+    pd.testing.assert_frame_equal(got, bins.transform(NUMBERS))
