@@ -36,7 +36,7 @@ class Form:
     layout: str = layouts.FIXED
 
 
-_NULLS = Form(None)
+_NULLS, _FEW_VIEWS = Form(None), Form(TEXT, layout=layouts.FEW_VIEWS)
 
 
 class Run(NamedTuple):
@@ -107,8 +107,9 @@ def _of_chunk(chunk: Any) -> Run:
         size = form.numbers.dtype.itemsize
         source = first.address + offset * size, 1, size
     elif form.layout == layouts.VIEWS:
-        table = _buffer_table([first, *rest, None])
-        source = first.address + offset * layouts.VIEW, address(table), len(rest) + 2
+        table = _buffer_table([first, *rest])
+        source = first.address + offset * layouts.VIEW, address(table), table.shape[1]
+        form = _FEW_VIEWS if table.shape[1] == layouts.FEW_BUFFERS else form
     else:
         start = first.address + offset * (4 if form.layout == layouts.OFFSETS else 8)
         source = (start, 0, 0) if rest[0] is None else (start, rest[0].address, rest[0].size)
@@ -121,5 +122,7 @@ def _time_form(dtype: str, zone: str | None) -> Form:
 
 
 def _buffer_table(buffers: list[Any]) -> Array:
-    words = [word for x in buffers for word in ((0, 0) if x is None else (x.address, x.size))]
-    return np.array(words, INT64)
+    table = np.zeros((2, max(len(buffers) + 1, layouts.FEW_BUFFERS)), INT64)
+    table[0, : len(buffers)] = [0 if x is None else x.address for x in buffers]
+    table[1, : len(buffers)] = [0 if x is None else x.size for x in buffers]
+    return table

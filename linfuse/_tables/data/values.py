@@ -87,7 +87,7 @@ def _from_numpy(array: Any) -> tuple[Values, bool]:
     if array.dtype.kind == "c":
         raise ValueError(f"has the type {array.dtype}. Complex data not supported")
     column = _for_kernels(_numbers(readers.from_numpy, array, array.dtype))
-    return column, column.values is not array
+    return column, not np.may_share_memory(column.values, array)
 
 
 def _for_kernels(column: Column) -> Column:

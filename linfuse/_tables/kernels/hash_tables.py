@@ -39,6 +39,7 @@ from .memory import (
     copy_bytes,
     load,
     load_word,
+    prefetch,
     stack,
     store,
     unsigned,
@@ -51,6 +52,9 @@ HEAD, LENGTH_BITS = 32, 5
 
 LONG, OUTSIDE = -1, -2
 """The last word of the head of a longer string, and of one that is not within its buffer."""
+
+AHEAD = 2048
+"""Bytes. A block is read in bursts, which the hardware's prefetcher does not foresee."""
 
 BLOCK = 128
 """Rows whose heads wait on the stack."""
@@ -132,6 +136,8 @@ class Table:
                 own.fill_by_position(lambda k: _as_word(read(first + k)))
                 with for_range(0, rows) as k:
                     head = self._head(as_index(own[k]), lambda: read(first + k), spare)
+                    prefetch((as_index(own[k]) >> LENGTH_BITS) + AHEAD)
+                    prefetch(read(first + k).origin + AHEAD)
                     store(head, heads + k * HEAD)
                     store(self._terms(head), terms + k * HEAD)
                 own.fill(

@@ -4,7 +4,17 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, Extent, call, create, emit, if_else, index_type, int_type
+from linfuse.dialect.builder import (
+    Expr,
+    Extent,
+    call,
+    constant,
+    create,
+    emit,
+    if_else,
+    index_type,
+    int_type,
+)
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MINOR
 from linfuse.dialect.ir.dtypes import DType, element_type
@@ -56,6 +66,12 @@ def choose(
 ) -> Expr:
     """As `select`, but only the chosen side runs."""
     return if_else(condition, [type], lambda: [then()], lambda: [otherwise()])[0]
+
+
+def prefetch(address: Expr) -> None:
+    """For reading, into all caches. Any address is harmless."""
+    manner = (constant(number, int_type(32)) for number in (0, 3, 1))
+    llvm.intrinsic_call("llvm.prefetch", [pointer(address), *manner], [])
 
 
 def copy_bytes(target: Expr, source: Expr, count: Expr) -> None:

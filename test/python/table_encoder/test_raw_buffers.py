@@ -13,6 +13,7 @@ from table_forms import EDGES
 
 from linfuse._tables import counting, encoding
 from linfuse._tables.data.tables import of_matrix
+from linfuse._tables.data.values import read
 from linfuse._tables.kernels import hash_tables
 from linfuse.sklearn import Bins, Categories, Hashed, TableEncoder
 
@@ -202,3 +203,21 @@ def test_a_dictionary_with_a_null_entry_is_not_decoded():
     """Its rows hold 4 GB of text, which is more than one array of strings can."""
     column = pa.DictionaryArray.from_arrays(np.zeros(4096, "i1"), ["x" * 2**20, None])
     assert not TableEncoder({"x": Categories()}).fit_transform({"x": column}).any()
+
+
+@pytest.mark.parametrize("count", [1, 14, 15, 40])
+def test_views_into_any_number_of_buffers(count):
+    texts = [f"the text in buffer {k:02}" for k in range(count)]
+    views = np.array([[21, 0, k, 0] for k in [*range(count)] * 20], "int32")
+    buffers = [None, pa.py_buffer(views), *(pa.py_buffer(x.encode() + bytes(40)) for x in texts)]
+    column = pa.Array.from_buffers(pa.string_view(), len(views), buffers)
+    assert encoded(Categories(), column, column) == [*range(count)] * 20
+    views[-9, 2] = count
+    with pytest.raises(ValueError, match="damaged"):
+        encoded(Categories(), pa.array(texts), column)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u8", "M8[us]", "m8[s]"])
+def test_plain_arrays_are_not_taken_for_copies(dtype):
+    assert not read(np.zeros(6, dtype)[::2])[1]
+    assert read(np.zeros(6, np.dtype(dtype).newbyteorder()))[1]
