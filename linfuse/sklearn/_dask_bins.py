@@ -17,7 +17,10 @@ def _fit(unfitted: Any, partition: Any) -> Any:
 
 
 def _merged(a: Any, b: Any) -> Any:
-    return b if a is None else a if b is None else copy.copy(a)._merge(b)
+    if a is None or b is None:
+        return b if a is None else a
+    both = copy.copy(a)
+    return both._merge(b)
 
 
 def fit(bucketizer: Any, frame: Any) -> Any:

@@ -1,6 +1,7 @@
 """The dtypes that compiled code reads."""
 
 import importlib
+import re
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ SUPPORTED = set(map(np.dtype, DTYPES[:-1]))
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """For times, or one of DTYPES. ml_dtypes is loaded only here, as that takes half a second."""
-    if name.startswith(("datetime64", "timedelta64")):
+    if re.fullmatch(r"(datetime|timedelta)64(\[\w+\])?", name):
         return np.dtype(name)
     if name not in DTYPES:
         raise KeyError(name)
