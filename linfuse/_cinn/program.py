@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from linfuse._compiling.lowering import Lowered, build
+from linfuse._compiling.building import build
+from linfuse._compiling.lowering import Lowered
 from linfuse._support.settings import target_named
 from linfuse._tracing.tracer import Traced, tracing
 from linfuse.common import Target

@@ -23,7 +23,8 @@ from linfuse.runtime.dispatch.patterns import Pattern
 from linfuse.runtime.gpu.importing import as_any_array
 from linfuse.runtime.inputs.arrays import Array, as_array, layout_key, pinned
 
-from .lowering import Lowered, build
+from .building import build
+from .lowering import Lowered
 from .reasons import Fact, Facts, reason
 from .specialization import Code, Identities, Inputs, Specialization, digest_of, positions_of
 

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from mlir import ir
 
+from linfuse._compiling.building import build
 from linfuse._compiling.cache import converter
-from linfuse._compiling.lowering import build
 from linfuse._support.settings import target_named
 from linfuse._tracing.tracer import follow, tracing
 from linfuse._types import Array, Parameters, Result, TakesOut

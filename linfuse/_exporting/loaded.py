@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from linfuse._compiling.building import build, explain
 from linfuse._compiling.cache import CacheInfo
-from linfuse._compiling.lowering import build, explain
 from linfuse._support.files import blaming
 from linfuse._support.settings import target_named
 from linfuse.dialect.ir.interrupts import recovering

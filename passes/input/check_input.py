@@ -49,8 +49,6 @@ from linfuse.passes.rewriting import (
     ancestors,
     before,
     body_of,
-    entry_of,
-    functions,
     is_check,
     retype,
     symbol_name,
@@ -60,9 +58,11 @@ from linfuse.passes.rewriting import (
 )
 from linfuse.passes.support.schedules import read_schedule
 
+from .inlining import checked_entry, inline_calls
 from .known_aborts import divides_badly
-from .module_limits import cannot_inline, check_inlined_size, check_names
+from .module_limits import cannot_inline
 from .text_limits import SHAPE_RULE
+from .tiles import is_tile_operation, is_tile_type
 
 _DIALECTS = ("arith.", "math.", "linalg.")
 _OPERATIONS = {
@@ -76,10 +76,15 @@ _OPERATIONS = {
 _SUPPORTED = {
     f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()
 }
-_FORALL = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf", "math.isnormal", "math.sincos")
 _FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
-_LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
+_LITERALS = (
+    ir.IntegerAttr
+    | ir.BoolAttr
+    | ir.FloatAttr
+    | ir.DenseElementsAttr
+    | ir.DenseResourceElementsAttr
+)
 _TIME = re.compile(r"(datetime|timedelta)64(\[([1-9]\d{0,9})?([YMWDhm]|[munpfa]?s)\])?")
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-z0-9_]*")
@@ -88,20 +93,10 @@ _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-
 
 @register
 def check_input(module: ir.Operation) -> None:
-    for op in walk(module):
-        check_names(op)
-    entry = entry_of(module)
-    check_inlined_size(module, entry)
+    entry = checked_entry(module)
     for op in walk(module)[1:]:
         _check_operation(op)
-    for function in functions(module):
-        function.attributes["sym_visibility"] = attribute("private")
-    for op in walk(module, "func.func", "func.call"):
-        if "no_inline" in op.attributes:
-            del op.attributes["no_inline"]
-    del entry.attributes["sym_visibility"]
-    if len(functions(module)) > 1:
-        upstream(module, "symbol-dce", "inline{default-pipeline=}")
+    inline_calls(module, entry)
     upstream(
         module,
         "symbol-dce",
@@ -122,9 +117,7 @@ def check_input(module: ir.Operation) -> None:
 
 def _check_operation(op: ir.Operation) -> None:
     is_known = op.name in _SUPPORTED or op.name.startswith(_DIALECTS)
-    if op.name in _FORALL:  # No check could show that its steps write apart.
-        is_known = any(IN_BOUNDS in outer.attributes for outer in ancestors(op))
-    if op.name in _UNSUPPORTED or not is_known:
+    if op.name in _UNSUPPORTED or not (is_known or is_tile_operation(op)):
         raise InvalidIR(
             f"{op.name} is not supported; write linalg on tensors, "
             "with arith, math, scf and tensor",
@@ -201,7 +194,7 @@ def _check_divisors(op: ir.Operation) -> None:
 
 
 def _problem_with(type: ir.Type, max_rank: int) -> str | None:
-    if isinstance(type, ir.ShapedType):
+    if isinstance(type, ir.ShapedType) and not is_tile_type(type):
         if not isinstance(type, ir.RankedTensorType) or type.encoding is not None:
             return "arrays must be ranked tensors without an encoding"
         if type.rank > max_rank:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from mlir import ir
 
-from linfuse._compiling.lowering import build
+from linfuse._compiling.building import build
 from linfuse.dialect.builder import Expr, attribute, create, emit, int_type
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.dtypes import INT32

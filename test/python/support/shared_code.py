@@ -14,7 +14,7 @@ import sys
 from types import FunctionType
 from unittest import mock
 
-from linfuse._compiling import disk_cache, lowering
+from linfuse._compiling import building, disk_cache
 
 COMPILER = "_compiling", "dialect", "passes", "runtime.cpu", "runtime.llvm"
 """The packages of linfuse that have a say in the machine code for a module."""
@@ -73,7 +73,7 @@ class SharedCode:
 
     def __init__(self, folder):
         self.folder, self.is_wanted = str(folder), False
-        lowering.entry_for = self._entry_for
+        building.entry_for = self._entry_for
         self._snapshot = Snapshot()
 
     def _is_safe(self):
