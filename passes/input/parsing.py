@@ -12,11 +12,15 @@ from .text_limits import check_length, check_text_limits, without_strings
 from .trial import try_in_child_process
 
 
-def parse(text: str, with_trial: bool = False) -> ir.Module:
-    """Parses and verifies text in the current context. A mistake in it is an InvalidIR.
+def parse(source: str | bytes, with_trial: bool = False, name: str | None = None) -> ir.Module:
+    """Parses and verifies text or bytecode in the current context. A mistake is an InvalidIR.
 
     With `with_trial`, text that the screen cannot vouch for is first parsed in a child process.
     """
+    if isinstance(source, bytes) and source.startswith(b"ML\xefR"):
+        with diagnosed(ir.Context.current):
+            return ir.Module.parse(source)
+    text = source if isinstance(source, str) else source.decode(errors="replace")
     check_length(text)
     text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
     text = text.removeprefix("\N{BYTE ORDER MARK}")  # `Path.read_text` keeps a file's.
