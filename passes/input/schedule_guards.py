@@ -1,0 +1,191 @@
+"""Keeps the meaning of a program while a schedule transforms it.
+
+Upstream's transforms take sizes to agree, tile a map with `floordiv` or `mod` as if it were linear,
+and copy linfuse's promises about an operation to its tiles, of which they need not hold.
+"""
+
+from collections.abc import Iterator
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    DYNAMIC,
+    Expr,
+    Extent,
+    attribute,
+    create,
+    defining_op,
+    emit,
+    index,
+    index_type,
+)
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import (
+    FIRST,
+    IN_BOUNDS,
+    MAX_SIZE,
+    SCATTER,
+    SCHEDULE,
+    SCHEDULE_CHECKSUM,
+    SORTED,
+    START,
+)
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.generic_builder import fill
+from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.analysis.starts import start_of
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.rewriting import ancestors, before, body_of, walk
+
+_PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCATTER, SORTED)
+_FORM = "linfuse.form"
+"""On a generic with promises, while a schedule runs: what it looked like before."""
+_SIZE_CHECK = "linfuse.size_check"
+"""On a `cf.assert`. A call of `linfuse.check` would add a function for the schedule to match."""
+
+
+@contextmanager
+def guarded(module: ir.Operation) -> Iterator[None]:
+    for op in walk(module)[1:]:
+        if not any(IN_BOUNDS in outer.attributes for outer in ancestors(op)):
+            with before(op):
+                _assert_sizes(op)
+    for op in walk(module, "linalg.generic"):
+        with before(op):
+            _fill_in_start(op)
+            _read_explicitly(op)
+        if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
+            op.attributes[_FORM] = attribute(_form_of(op))
+    sliced = len(_sliced_with_division(module))
+    yield
+    if len(tiled := _sliced_with_division(module)) > sliced:
+        rule = "cannot be tiled, as the map of an output or a memref has floordiv, ceildiv or mod"
+        raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
+    for op in walk(module):
+        if _FORM in op.attributes:
+            _drop_stale_promises(op)
+        elif _SIZE_CHECK in op.attributes:
+            _assertion_to_check(op)
+
+
+def _assert_sizes(op: ir.Operation) -> None:
+    name = f"{op.name} on line {op.location.start_line}" if op.location.is_a_file() else op.name
+    for what, axes in _equal_axes(op).items():
+        if not any(value.type.is_dynamic_dim(axis) for value, axis in axes):
+            continue
+        first, *others = dict.fromkeys(_origin(value, axis) for value, axis in axes)
+        for other in others:
+            same = index(shaped.size_of(*first)) == shaped.size_of(*other)
+            create("cf.assert", [same], msg=f"{name}: {what} must be equal", **{_SIZE_CHECK: True})
+
+
+def _equal_axes(op: ir.Operation) -> dict[str, list[tuple[ir.Value, int]]]:
+    """The groups of axes that `op` needs to have one size, each under its name."""
+    from mlir.dialects.linalg import get_indexing_maps  # It takes 0.1 s.
+
+    groups: dict[str, list[tuple[ir.Value, int]]] = {}
+    if op.name in ("linalg.softmax", "tensor.cast"):
+        values = [op.operands[0], op.result if op.name == "tensor.cast" else op.operands[1]]
+        if all(value.type.has_rank for value in values):
+            for axis in range(values[0].type.rank):
+                groups[f"the sizes of axis {axis}"] = [(value, axis) for value in values]
+    elif op.name.startswith("linalg.") and (maps := get_indexing_maps(op)) is not None:
+        for value, map in zip(op.operands, maps, strict=False):
+            for axis, result in enumerate(map.value.results):
+                if isinstance(result, ir.AffineDimExpr):
+                    what = f"the operands' sizes along loop {result.position}"
+                    groups.setdefault(what, []).append((value, axis))
+    if (
+        op.name == "tensor.cast"
+    ):  # Its result does not exist yet, and only a static size is a claim.
+        return {
+            what: axes
+            for what, axes in groups.items()
+            if not op.result.type.is_dynamic_dim(axes[0][1])
+        }
+    return groups
+
+
+def _origin(value: ir.Value, axis: int) -> tuple[ir.Value, int]:
+    """Skips linalg's results, so that the schedule finds no new users of them."""
+    while (op := defining_op(value)) and op.name.startswith("linalg."):
+        if value.type.shape[axis] != DYNAMIC or op.name in ("linalg.pack", "linalg.unpack"):
+            break
+        value = op.operands[len(op.operands) - len(op.results) + list(op.results).index(value)]
+    return value, axis
+
+
+def _assertion_to_check(op: ir.Operation) -> None:
+    comparison, message = defining_op(op.operands[0], "arith.cmpi"), op.attributes["msg"].value
+    sizes = list(map(Expr, comparison.operands)) if comparison else []
+    with before(op):
+        check(Expr(op.operands[0]), ValueError, message + ", got {0} and {1}" * bool(sizes), *sizes)
+    op.erase()
+
+
+def _fill_in_start(op: ir.Operation) -> None:
+    """Each tile of a reduction would begin from its `linfuse.start` again."""
+    generic = Generic(op)
+    if (start := start_of(generic)) is not None:
+        output = op.operands[generic.input_count]
+        for filled in fill(output, shaped.sizes_of(output), start).results:
+            op.operands[generic.input_count] = filled
+        del op.attributes[START]
+
+
+def _evaluate(map: ir.AffineMap) -> list[Expr]:
+    counters = [emit("linalg.index", index_type(), dim=loop) for loop in range(map.n_dims)]
+    parts = (ir.AffineMapAttr.get(map.get_submap([axis])) for axis in range(len(map.results)))
+    return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
+
+
+def _divides(expression: ir.AffineExpr) -> bool:
+    if isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr):
+        return _divides(expression.lhs) or _divides(expression.rhs)
+    return isinstance(expression, ir.AffineBinaryExpr)
+
+
+def _read_explicitly(op: ir.Operation) -> None:
+    """Reads such an input with `tensor.extract`, which tiles rightly. An empty tensor takes its
+    place, so that the operands keep their numbers and the loops their sizes."""
+    generic = Generic(op)
+    maps = list(generic.maps)
+    for position, map in enumerate(generic.maps[: generic.input_count]):
+        source = op.operands[position]
+        if not any(_divides(x) for x in map.results) or isinstance(source.type, ir.MemRefType):
+            continue
+        plain = [k for k, x in enumerate(map.results) if isinstance(x, ir.AffineDimExpr)]
+        sizes = [shaped.size_of(source, axis) for axis in plain]
+        op.operands[position] = shaped.empty(sizes, source.type.element_type)
+        maps[position] = ir.AffineMap.get(map.n_dims, 0, [map.results[k] for k in plain])
+        with ir.InsertionPoint.at_block_begin(generic.body):
+            element = shaped.extract(source, _evaluate(map))
+        generic.arguments[position].replace_all_uses_with(element.value)
+    op.attributes["indexing_maps"] = attribute([ir.AffineMapAttr.get(map) for map in maps])
+
+
+def _sliced_with_division(module: ir.Operation) -> list[ir.Operation]:
+    return [
+        op
+        for op in walk(module, "linalg.generic")
+        for value, map in zip(op.operands, Generic(op).maps, strict=True)
+        if defining_op(value, "tensor.extract_slice", "memref.subview")
+        and any(_divides(result) for result in map.results)
+    ]
+
+
+def _form_of(op: ir.Operation) -> str:
+    maps = op.attributes["indexing_maps"] if op.name == "linalg.generic" else op.name
+    sources = [source and source.name for source in map(defining_op, op.operands)]
+    types = [str(value.type) for value in op.operands]
+    return f"{maps} {types} {sources} {len(list(ancestors(op)))}"
+
+
+def _drop_stale_promises(op: ir.Operation) -> None:
+    stale = [_FORM]
+    if op.attributes[_FORM].value != _form_of(op):
+        stale += [*_PROMISES, *(SCHEDULE, SCHEDULE_CHECKSUM) * (SCHEDULE_CHECKSUM in op.attributes)]
+    for name in stale:
+        if name in op.attributes:
+            del op.attributes[name]
