@@ -67,13 +67,16 @@ def create(
     **attributes: Any,
 ) -> ir.Operation:
     """Creates an operation at the insertion point. `segments` sizes its groups of operands."""
+    location = None
     if (tracing := scope.current()) is not None:
         tracing.count_operation()
+        location = tracing.location()
     named = {key: attribute(value) for key, value in attributes.items()}
     if segments is not None:
         named["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get(list(segments))
     values = [operand.value if isinstance(operand, Expr) else operand for operand in operands]
-    return ir.Operation.create(name, list(results), values, named, regions=regions).operation
+    op = ir.Operation.create(name, list(results), values, named, regions=regions, loc=location)
+    return op.operation
 
 
 def emit(name: str, type: ir.Type, *operands: Expr | ir.Value, **attributes: Any) -> Expr:

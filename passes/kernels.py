@@ -2,11 +2,11 @@
 
 from mlir import ir
 
-from linfuse.dialect.ir.attributes import AUXILIARY, SCAN
+from linfuse.dialect.ir.attributes import AUXILIARY
 
-from .analysis.generic import Generic
+from .analysis.kernels import kernels_in
 from .gpu.outline_kernels import kernel_of
-from .rewriting import symbol_name, users, walk
+from .rewriting import symbol_name, walk
 
 
 def kernels(module: ir.Operation) -> list[str]:
@@ -14,18 +14,4 @@ def kernels(module: ir.Operation) -> list[str]:
     if launches := walk(module, "gpu.launch_func"):
         functions = {symbol_name(op): op for op in walk(module, "gpu.func")}
         return [str(functions[kernel_of(op)]) for op in launches if AUXILIARY not in op.attributes]
-    return [
-        str(op)
-        for op in walk(module, "linalg.generic", "scf.for", "scf.forall")
-        if SCAN in op.attributes
-        or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
-        or (op.name == "scf.forall" and not walk(op, "linalg.generic"))
-    ]
-
-
-def _is_kernel(generic: Generic) -> bool:
-    if generic.rank == 0 or AUXILIARY in generic.op.attributes:
-        return False
-    readers = [op for result in generic.op.results for op in users(result)]
-    only_fills = not generic.input_count and not generic.cost and not generic.indexed
-    return not (only_fills and all(op.name == "linalg.generic" for op in readers))
+    return list(map(str, kernels_in(module)))

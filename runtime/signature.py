@@ -109,8 +109,9 @@ class ArraySpec:
 class Signature:
     arguments: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
-    failures: tuple[tuple[str, str, int | None], ...]
-    """The exception's name, its message and the site for each check, from number 1."""
+    failures: tuple[tuple[str, str, int | str | None], ...]
+    """The exception's name, its message and the site for each check, from number 1. A site is
+    a line, such as "model.py:12", or the number that the front end has for one."""
 
     @property
     def written(self) -> list[int]:
@@ -128,8 +129,10 @@ class Signature:
         parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
         text = re.sub(r"\{[01{]\}", lambda found: parts[found[0]], message)
         error = _ERRORS.get(name, ValueError)(text)
-        if site is not None and site < len(sites):
-            error.add_note(f"(at {sites[site]})")
+        if isinstance(site, int):
+            site = sites[site] if site < len(sites) else None
+        if site:
+            error.add_note(f"(at {site})")
         return error
 
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, call, constant, index, index_type, int_type
-from linfuse.dialect.support import scope
 
-from .attributes import CHECK, ERROR, MESSAGE, SITE
+from .attributes import CHECK, ERROR, MESSAGE
 
 MAX_ELEMENTS = 1 << 56
 """More than any machine addresses, and small enough that no size in bytes overflows."""
@@ -40,12 +39,12 @@ def filled(message: str, first: object, second: object) -> str:
 def check(
     ok: Expr, error: type[Exception], message: str, first: Extent = 0, second: Extent = 0
 ) -> None:
-    """Ends the call with `error` unless `ok`. {0} and {1} in `message` show two integers."""
-    attributes: dict[str, str | int] = {ERROR: error.__name__, MESSAGE: message}
-    if (tracing := scope.current()) is not None and (site := tracing.site()) is not None:
-        attributes[SITE] = site
+    """Ends the call with `error` unless `ok`. {0} and {1} in `message` show two integers.
+
+    The error names the line in the check's location.
+    """
     details = [index(detail).resize(index_type()) for detail in (first, second)]
-    call(CHECK, [ok, *details], (), **attributes)
+    call(CHECK, [ok, *details], (), **{ERROR: error.__name__, MESSAGE: message})
 
 
 def check_product(

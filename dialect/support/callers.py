@@ -3,7 +3,7 @@
 import os
 import sys
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class UsersGlobals(dict[str, Any]):
@@ -23,9 +23,26 @@ def place(path: str, number: int | None) -> str:
     return f"{os.path.basename(path)}:{number}"
 
 
-def line() -> str:
-    """The innermost line of the user's that is being traced, or ""."""
+class Line(NamedTuple):
+    """A line of source. It prints as `model.py:12`."""
+
+    path: str
+    """It is "-" for IR that was given as text."""
+    number: int
+
+    def __str__(self) -> str:
+        return f"line {self.number}" if self.path == "-" else place(self.path, self.number)
+
+
+def users_frame() -> FrameType | None:
+    """The innermost frame of the user's that is being traced."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not isinstance(frame.f_globals, UsersGlobals):
         frame = frame.f_back
+    return frame
+
+
+def line() -> str:
+    """The innermost line of the user's that is being traced, or ""."""
+    frame = users_frame()
     return "" if frame is None else place(frame.f_code.co_filename, frame.f_lineno)

@@ -30,8 +30,8 @@ class Scope(Protocol):
     def guard_numbers(self, condition: Guard) -> bool:
         """The same for a condition on Python's numbers. False if the scope cannot guard those."""
 
-    def site(self) -> int | None:
-        """A number for the user's line, which a check that fails is to name."""
+    def location(self) -> ir.Location | None:
+        """That of the user's line, for a new operation. None stands for MLIR's current one."""
 
     def note_refusal(self, error: Exception) -> None:
         """Notes an error about what cannot be traced, which the function must not catch."""
@@ -63,7 +63,7 @@ class OnIr:
     def guard_numbers(self, condition: Guard) -> bool:
         return False
 
-    def site(self) -> None:
+    def location(self) -> None:
         return None
 
     def note_refusal(self, error: Exception) -> None:

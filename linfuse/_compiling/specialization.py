@@ -11,7 +11,6 @@ from linfuse._tracing import editing
 from linfuse._tracing.outside.state import State, have_same_bits
 from linfuse._tracing.tracer import Convert, Traced
 from linfuse.dialect.support import guards
-from linfuse.passes.input.parsing import snapshot
 from linfuse.runtime import Executable
 from linfuse.runtime.dispatch.dispatcher import Callee
 from linfuse.runtime.dispatch.patterns import Pattern
@@ -72,7 +71,7 @@ class Code(NamedTuple):
 
 
 def digest_of(traced: Traced) -> bytes:
-    return hashlib.sha256(snapshot(traced.module.operation)).digest()
+    return hashlib.sha256(traced.source).digest()
 
 
 class Specialization:

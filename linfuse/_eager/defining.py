@@ -20,7 +20,6 @@ from linfuse.dialect.core.hints import ArrayLike, DTypeLike, Integer, Integers
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import scope
-from linfuse.passes.input.parsing import snapshot
 from linfuse.runtime import Executable
 from linfuse.runtime.inputs.arrays import pinned
 
@@ -138,11 +137,11 @@ def _run(define: Callable[[Trace], Tensor]) -> Any:
             return tracer.argument(arrays[-1], arrays[-1])
 
         program = tracer.finish(define(trace))
-        text = snapshot(program.module.operation)
+        text = program.source
     if program.written:
         raise TypeError("a formula must not update an array; return the element's value instead")
     arguments = [*arrays, *program.hidden[1], *program.captured]
-    return _compiled(text, target)._launch(arguments, None)[0]
+    return _compiled(text, target)._launch(arguments, None, program.sites)[0]
 
 
 @functools.lru_cache(MAX_FORMULAS)

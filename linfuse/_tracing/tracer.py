@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,15 @@ from linfuse.dialect.ir.attributes import LAYOUT, TIME, UNSIGNED, UPDATES
 from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type, is_time, zone_of
 from linfuse.dialect.ir.generic_builder import outside_any
 from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.ir.locations import location_of
 from linfuse.dialect.support import callers, scope
+from linfuse.dialect.support.callers import Line
 from linfuse.dialect.support.guards import Guard, Role
+from linfuse.dialect.support.lazy import cached_property
+from linfuse.dialect.support.op_classes import without_op_classes
 from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.input.parsing import snapshot
+from linfuse.passes.rewriting import walk
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
 from linfuse.runtime.inputs.times import PYTHON_TIMES
@@ -72,9 +79,9 @@ class Traced:
     """The inputs that have the memory of an earlier one, and whether they are the same object."""
     numbers: list[int]
     """The inputs that are Python's numbers."""
-    sites: list[str]
-    """The user's lines that have checks. The IR has only their positions in this list, so cached
-    code stays valid when lines move."""
+    lines: list[Line]
+    """The user's lines. The IR's locations have only their positions in this list, so cached code
+    stays valid when lines move."""
     dtypes: list[DType]
     """Of the code's results."""
     returns: Returns
@@ -83,6 +90,24 @@ class Traced:
     """The function's changes to lists and dicts among its arguments, which each call repeats."""
     edited_result: Maker | None
     """Takes the place of `returns` if there are edits."""
+
+    @cached_property
+    def source(self) -> bytes:
+        """The module as bytecode. Read it before the module is lowered."""
+        return snapshot(self.module.operation)
+
+    @property
+    def sites(self) -> list[str]:
+        """What the error of a failed check calls each line."""
+        return list(map(str, self.lines))
+
+    def with_lines(self) -> ir.Module:
+        """The module, after its locations have been given the files and lines themselves."""
+        with recovering(), self.module.context:
+            lines = {location_of(k).attr: location_of(line) for k, line in enumerate(self.lines)}
+            for op in without_op_classes(walk)(self.module.operation):
+                op.location = lines.get(op.location.attr, op.location)
+        return self.module
 
 
 def is_weak(leaf: Any) -> bool:
@@ -117,7 +142,12 @@ class Tracer:
         self._attributes: list[dict[str, Any]] = []
         self._places: dict[Hashable, tuple[int, Any]] = {}
         self._merged: dict[int, tuple[int, bool]] = {}
-        self._sites: dict[str, int] = {}
+        self.runs_users_code = False
+        """An eager call of a built-in operator runs none, and so has no lines."""
+        self._locations: dict[tuple[str, int], ir.Location] = {}
+        self._code: CodeType | None = None
+        self._step = 0
+        self._location: ir.Location | None = None
         self.refusals: list[Exception] = []
         self.conditions: dict[Guard, Role] = {}
         """The guards and the checks on sizes so far, in the order in which they came up."""
@@ -133,7 +163,8 @@ class Tracer:
         self.watcher.close()
         self.refusals.clear()
         self._inputs.clear()
-        self.containers = None
+        self._locations.clear()
+        self.containers = self._location = None
 
     def count_operation(self) -> None:
         self._operations += 1
@@ -211,9 +242,17 @@ class Tracer:
             self.guard(condition)
         return self.convert is not None
 
-    def site(self) -> int | None:
-        line = "" if self.convert is None else callers.line()
-        return self._sites.setdefault(line, len(self._sites)) if line else None
+    def location(self) -> ir.Location | None:
+        """What is built after the user's function has returned gets its last line."""
+        frame = callers.users_frame() if self.runs_users_code else None
+        # To find a frame's line, Python reads its function's table of lines from the start.
+        if frame is not None and (frame.f_lasti != self._step or frame.f_code is not self._code):
+            line = frame.f_code.co_filename, frame.f_lineno or 0
+            if line not in self._locations:
+                self._locations[line] = location_of(len(self._locations))
+            self._code, self._step = frame.f_code, frame.f_lasti
+            self._location = self._locations[line]
+        return self._location
 
     def note_refusal(self, error: Exception) -> None:
         self.refusals.append(error)
@@ -302,7 +341,7 @@ class Tracer:
             written,
             self._merged,
             [k for k, x in enumerate(self._inputs) if x.weak],
-            list(self._sites),
+            [Line(*line) for line in self._locations],
             [x.dtype for x in results],
             Returns(
                 structure,
@@ -408,4 +447,5 @@ def follow(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     entered: Any = scope.current()
     if not hasattr(entered, "watcher"):  # On MLIR values, all that it reads becomes constants.
         entered.convert, entered.watcher = None, Watcher(entered)
+    entered.runs_users_code = entered.convert is not None  # An exported file keeps no lines.
     return entered.watcher.follow(function, args, kwargs)

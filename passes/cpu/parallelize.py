@@ -4,7 +4,8 @@
       ...                                              func.call @task0(%task, <what it uses>)
     }                                                }
 
-`bind-runtime` then hands that function to the thread pool.
+`bind-runtime` then hands that function to the thread pool. Its name goes on with those of its
+kernels, as in `main.task0.kernel0_max.kernel1_sum`, which is what `perf` shows.
 """
 
 from mlir import ir
@@ -19,6 +20,7 @@ from linfuse.dialect.builder import (
     index_type,
     product,
 )
+from linfuse.dialect.ir.locations import kernel_at, kernel_number
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import (
     Mapping,
@@ -41,8 +43,14 @@ def parallelize(module: ir.Operation) -> None:
     entry = entry_of(module)
     for number, loop in enumerate(walk(entry, "scf.parallel")):
         with before(loop):
-            _outline(loop, f"{symbol_name(entry)}.task{number}", entry)
+            _outline(loop, ".".join([symbol_name(entry), f"task{number}", *_kernels(loop)]), entry)
         loop.erase()
+
+
+def _kernels(loop: ir.Operation) -> list[str]:
+    """The names of those that have a part in it, in order."""
+    names = (kernel_at(op.location) for op in walk(loop, "scf.parallel", "scf.for"))
+    return sorted(set(filter(None, names)), key=kernel_number)
 
 
 def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:

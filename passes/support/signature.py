@@ -5,12 +5,16 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import defining_op
-from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SITE, TIME, UNSIGNED, WRITTEN
+from linfuse.dialect.ir.attributes import ERROR, MESSAGE, TIME, UNSIGNED, WRITTEN
 from linfuse.dialect.ir.dtypes import DType, dtype_of
+from linfuse.dialect.ir.locations import sites_in
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, terminator, value_attributes
 
 SIGNATURE, ABI_VERSION = "linfuse.signature", 1
+
+_IR_FILES = ("-", "<stdin>", ".mlir")
+"""A line in one of these is no site: `insert-checks` has put it into the message."""
 
 Failures = list[dict[str, Any]]
 
@@ -27,8 +31,11 @@ def signature_of(entry: ir.Operation) -> dict[str, Any]:
 def failure_number(check: ir.Operation, failures: Failures) -> int:
     """The number, from 1, of a check's exception and message among `failures`, which it joins."""
     failure = {"error": check.attributes[ERROR], "message": check.attributes[MESSAGE]}
-    if SITE in check.attributes:
-        failure["site"] = check.attributes[SITE]
+    site = next(sites_in(check.location), None)
+    if isinstance(site, int):
+        failure["site"] = site
+    elif site and not site.path.endswith(_IR_FILES):
+        failure["site"] = str(site)
     if failure not in failures:
         failures.append(failure)
     return failures.index(failure) + 1

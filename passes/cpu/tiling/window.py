@@ -122,7 +122,7 @@ class Window:
         pairs = zip(generic.arguments, generic.inputs, strict=False)
         sources = {argument: self.part_of(x) for argument, x in pairs if argument in used}
         sources |= {value: operand for value, operand in self.scratch.items() if value in direct}
-        with self.builder(loops, reductions) as builder:
+        with generic.op.location, self.builder(loops, reductions) as builder:
 
             def counter(loop: int) -> Expr:
                 return builder.index(loops.index(loop)) + self.offsets.get(loop, 0)

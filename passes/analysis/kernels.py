@@ -1,0 +1,34 @@
+"""Which operations of a fused module count as its kernels, and the lines that each comes from."""
+
+from mlir import ir
+
+from linfuse.dialect.ir.attributes import AUXILIARY, SCAN
+from linfuse.dialect.ir.locations import fused
+from linfuse.passes.rewriting import users, walk
+
+from .generic import Generic
+
+
+def kernels_in(module: ir.Operation) -> list[ir.Operation]:
+    """One that only checks, prepares or fills an operand is left out."""
+    return [
+        op
+        for op in walk(module, "linalg.generic", "scf.for", "scf.forall")
+        if SCAN in op.attributes
+        or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
+        or (op.name == "scf.forall" and not walk(op, "linalg.generic"))
+    ]
+
+
+def _is_kernel(generic: Generic) -> bool:
+    if generic.rank == 0 or AUXILIARY in generic.op.attributes:
+        return False
+    readers = [op for result in generic.op.results for op in users(result)]
+    only_fills = not generic.input_count and not generic.cost and not generic.indexed
+    return not (only_fills and all(op.name == "linalg.generic" for op in readers))
+
+
+def whole_location(kernel: ir.Operation) -> ir.Location:
+    """Its own, and that of all inside it. A constant may have been merged with another line's."""
+    inside = (op.location for op in walk(kernel) if op.name != "arith.constant")
+    return fused({location.attr: location for location in inside}.values())
