@@ -12,6 +12,7 @@ from typing import Any
 
 from linfuse.runtime.cpython import python_api
 from linfuse.runtime.layouts import PYTHON
+from linfuse.runtime.llvm import perf_map
 from linfuse.runtime.llvm.compiling import address_of, compile_files, portable_code
 from linfuse.runtime.private_apis import NUMPY_C_API
 
@@ -83,6 +84,9 @@ class Native:
         # It runs once for each kernel, not element, so it is not worth optimizing.
         self._code = compile_files(__package__, _FILES, opt_level=0)
         self.services = {name: address_of(self._code, name) for name in SERVICES}
+        if perf_map.is_wanted():
+            name = SERVICES[0]
+            perf_map.add(self._code, self._code.object_file, name, self.services[name], "runtime")
         self._methods = {
             name: _Method(name.encode(), address_of(self._code, name), _METH_FASTCALL, None)
             for name in ("run", "dispatch")

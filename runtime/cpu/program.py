@@ -8,6 +8,7 @@ from typing import Any
 from mlir import ir
 
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.llvm import perf_map
 from linfuse.runtime.llvm.api import missing_host_features
 from linfuse.runtime.llvm.compiling import OPT_LEVEL, address_of, linked
 from linfuse.runtime.llvm.dumping import object_file_of
@@ -86,10 +87,23 @@ class HostProgram:
         self._entry = address_of(self._code, _ENTRY)
         if not self._entry:
             raise RuntimeError("the ExecutionEngine could not compile the module")
+        if perf_map.is_wanted():
+            try:
+                perf_map.add(self._code, self._object_file(), _ENTRY, self._entry)
+            except OSError as error:
+                perf_map.give_up(f"the code's functions cannot be listed: {error.strerror}")
+
+    def _object_file(self) -> bytes:
+        is_loaded = isinstance(self._code, LoadedObject)
+        return self._code.object_file if is_loaded else object_file_of(self._code)
+
+    def address_of(self, name: str) -> int:
+        """Of a function or a global that the code defines."""
+        return address_of(self._code, name)
 
     def machine_code(self) -> MachineCode:
-        """Of a program that was made from a module. A failure is an OSError."""
-        return MachineCode(self._signature, self._cpu, self._features, object_file_of(self._code))
+        """A failure is an OSError."""
+        return MachineCode(self._signature, self._cpu, self._features, self._object_file())
 
     def launch(
         self, given: Sequence[Array], out: Sequence[Any] | None, sites: Sequence[str] = ()

@@ -37,6 +37,7 @@ class LoadedObject:
 
     def __init__(self, object_file: bytes, services: Mapping[str, int]) -> None:
         register_host()
+        self.object_file = object_file
         self._jit = jit = c_void_p()
         self._reported = reported = list[str]()
         self._require(call("OrcCreateLLJIT", c_void_p, byref(jit), None))
