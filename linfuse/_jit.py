@@ -7,6 +7,7 @@ import itertools
 import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 from typing import overload as overload_hidden_from_jedi
 
@@ -14,11 +15,10 @@ import numpy as np
 
 from ._compiling import reasons
 from ._compiling.cache import NOT_AN_ARRAY, Cache, CacheInfo
-from ._compiling.lowering import Lowered
+from ._compiling.lowering import Lowered, pipeline_for
 from ._support.numbers import require_few, require_none_of
 from ._support.operands import leaves as parts
 from ._support.pickling import named_in, renamed
-from ._support.settings import target_named
 from ._support.trees import are_packed, flatten, leaf_names, leaves_like, static_key, unflatten
 from ._tracing.editing import Containers
 from ._tracing.labelled import labelled, labels_of
@@ -31,9 +31,13 @@ from .dialect.core.tensor import Tensor
 from .dialect.numpy_api.ufuncs import written
 from .dialect.support import scope
 from .dialect.support.lazy import cached_property
+from .passes.composing import Pipeline
 from .runtime.dispatch.patterns import Pattern
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+_tracing_for: ContextVar[Pipeline | None] = ContextVar("tracing_for", default=None)
+"""The pipeline of the jitted function that is being traced, if it was given one."""
 
 Others = ParamSpec("Others")
 """The parameters of a method after `self`."""
@@ -133,7 +137,12 @@ class _Call:
         kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}
         lists = [given[k] for k in static & given.keys() if type(given[k]) is list]
         before = static_key(lists)
-        result = follow(self._jitted._function, *args, **kwargs)
+        outer = _tracing_for.get()
+        try:
+            _tracing_for.set(self._jitted._pipeline)
+            result = follow(self._jitted._function, *args, **kwargs)
+        finally:
+            _tracing_for.set(outer)
         if static_key(lists) != before:
             tracer.watcher.trace_each_call("the function changes a static argument")
         packed = [x for place, part in self._parts if place not in static for x in are_packed(part)]
@@ -173,12 +182,17 @@ class Jitted(TakesOut[Parameters, Result]):
     __wrapped__: Callable[Parameters, Result]
 
     def __init__(
-        self, function: Callable[..., Any], target: str | None, static_argnames: Sequence[str]
+        self,
+        function: Callable[..., Any],
+        target: str | None,
+        static_argnames: Sequence[str],
+        pipeline: Pipeline | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, (target, static_argnames)
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._cache = Cache(self._name, target, NANS)
+        self._pipeline = pipeline if pipeline and pipeline._changes() else None
+        self._cache = Cache(self._name, target, NANS, self._pipeline)
         self._dispatcher = self._cache.dispatcher
         try:
             parameters = dict(inspect.signature(function).parameters)
@@ -227,6 +241,12 @@ class Jitted(TakesOut[Parameters, Result]):
             call = _Call(self, args, kwargs, self._out_key)
             return self._cache.run(call, call.out, call)
         # Inside another function it joins that one's trace.
+        if self._pipeline not in (None, _tracing_for.get()):
+            raise ValueError(
+                f"{self._name} has a pipeline of its own, but is called while another function is "
+                "traced, and would be compiled as a part of that one; give the outer function "
+                f"the same pipeline, or call {self._name}.__wrapped__ to do without it"
+            )
         out = kwargs.pop(self._out_key, None) if self._out_key else None
         return written_to(out, follow(self._function, *args, **kwargs))
 
@@ -252,9 +272,17 @@ class Jitted(TakesOut[Parameters, Result]):
         from ._exporting.arguments import arguments_of
         from ._exporting.writing import export
 
+        self._refuse_own_pipeline("export")
         arguments = arguments_of(self._function, args, kwargs, self._static_in(args))
         arguments = [each for each in arguments if each.name != self._out_key]
         export(path, str(self._name), self._function, arguments)
+
+    def _refuse_own_pipeline(self, method: str) -> None:
+        if self._pipeline:
+            raise ValueError(
+                f"{method} compiles with linfuse's own pipelines, but that of {self._name} is "
+                f"{self._pipeline._changes()}; use lf.jit({self._name}.__wrapped__) to do without it"
+            )
 
     def cache_info(self) -> CacheInfo:
         """How often the function was compiled, and how many calls found compiled code."""
@@ -271,6 +299,8 @@ class Jitted(TakesOut[Parameters, Result]):
             return name
         target, static_argnames = self._options
         again = functools.partial(jit, target=target, static_argnames=static_argnames)
+        if self._pipeline:  # Without one, the pickle is as in version 1.
+            again = functools.partial(again, pipeline=self._pipeline)
         return again, (self._twin if is_named else self._function,)
 
     @cached_property
@@ -320,23 +350,30 @@ def jit(
     *,
     target: str | None = None,
     static_argnames: str | Iterable[str] = (),
+    pipeline: Pipeline | str | None = None,
 ) -> Jitted[Parameters, Result]: ...
 @overload_hidden_from_jedi
 def jit(
-    fn: None = None, *, target: str | None = None, static_argnames: str | Iterable[str] = ()
+    fn: None = None,
+    *,
+    target: str | None = None,
+    static_argnames: str | Iterable[str] = (),
+    pipeline: Pipeline | str | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
 def jit(
     fn: Function | None = None,
     *,
     target: str | None = None,
     static_argnames: str | Iterable[str] = (),
+    pipeline: Pipeline | str | None = None,
 ) -> Function | Jitted[..., Any] | Callable[[Function], Function | Jitted[..., Any]]:
     """Compiles `fn` on its first call, fusing its operators. Later calls may have other sizes.
 
     Arguments are arrays, Python numbers, and tuples, lists and dicts of them. Those named in
     `static_argnames` reach `fn` as they are, and each new value of one compiles again. A call does
     what `fn` does, with its updates of arrays and the globals and attributes of the moment, or
-    raises an error that says why it cannot.
+    raises an error that says why it cannot. A `pipeline` from `lf.passes.pipeline` takes the place
+    of linfuse's own passes, and says what the target is.
 
     >>> @lf.jit
     ... def encode(x, edges):
@@ -346,8 +383,8 @@ def jit(
            [0, 1, 0],
            [0, 0, 1]], dtype=int8)
     """
-    if target is not None:
-        target_named(target)
+    chosen = None if target is None and pipeline is None else pipeline_for(target, pipeline)
+    target = chosen.name if chosen else None
     is_several = isinstance(static_argnames, Iterable) and not isinstance(static_argnames, str)
     names: list[Any] = list(static_argnames) if is_several else [static_argnames]
     if not all(isinstance(name, str) for name in names):
@@ -355,10 +392,10 @@ def jit(
             f"static_argnames must be a name or several names, got {static_argnames!r:.60}"
         )
     if fn is None:
-        return functools.partial(jit, target=target, static_argnames=names)
+        return functools.partial(jit, target=target, static_argnames=names, pipeline=chosen)
     if not callable(fn):
         raise TypeError(f"fn must be a function, got {type(fn).__name__}")
-    return Jitted(fn, target, names)
+    return Jitted(fn, target, names, chosen)
 
 
 vars(jit).update(_joins_traces=True)

@@ -1,23 +1,23 @@
-"""Runs pipelines and passes by name, and turns a failure into the right exception."""
+"""Runs pipelines and passes, and blames a failure on the input, the user's edit or linfuse."""
 
-import re
 import shlex
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from typing import Any, TypeAlias
 
 from mlir import ir
-from mlir.passmanager import PassManager
 
 from linfuse.dialect.builder import attribute
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support import scope
-from linfuse.dialect.support.op_classes import without_op_classes
 
+from .composing import Pipeline, as_pipeline
 from .errors import CompilerError, InvalidIR, UnknownCpu
-from .input.module_limits import MAX_DEPTH, check_names
-from .input.parsing import snapshot, verify
+from .input.module_limits import check_names
+from .input.parsing import check_built, snapshot, verify
+from .pipeline_text import nesting_of, split
 from .pipelines import PIPELINES
-from .registry import PASSES, Pass, name_of, upstream
+from .rewriting import functions, is_public
+from .steps import Step, step_named
 from .support.lock import compiling
 
 STAGE = "linfuse.stage"
@@ -26,119 +26,153 @@ STAGE = "linfuse.stage"
 _PIPELINE_OF = {stage: name for name in reversed(PIPELINES) for stage in PIPELINES[name]}
 """A stage's name runs its pipeline up to there."""
 
-
-def _check_brackets(pipeline: str) -> None:
-    """MLIR's parser of pipelines recurses at each bracket, and could overflow the stack."""
-    steps = ((character in "({[") - (character in ")}]") for character in pipeline)
-    if (depth := max(accumulate(steps, lambda a, b: max(a + b, 0)), default=0)) > MAX_DEPTH:
-        raise ValueError(f"pipeline can have brackets nested {MAX_DEPTH} deep, got {depth}")
+Callback: TypeAlias = Callable[[str], None] | None
+Part: TypeAlias = Step | tuple[Pipeline, str | None]
+"""A pass, or a pipeline and the stage that it stops after."""
 
 
-def _split(pipeline: str) -> list[str]:
-    """Splits at the commas that are outside all brackets."""
-    parts, depth = [""], 0
-    for character in pipeline:
-        depth += (character in "({") - (character in ")}")
-        if character == "," and depth == 0:
-            parts.append("")
+class PassError(RuntimeError):
+    """A pass of yours has failed, or one of linfuse's in a pipeline that you have changed."""
+
+
+def _parts(pipeline: str | Pipeline, until: str | None) -> Iterator[Part]:
+    for part in split(pipeline) if isinstance(pipeline, str) else [pipeline]:
+        if isinstance(part, Pipeline) or nesting_of(part)[0] in PIPELINES:
+            yield as_pipeline(part), until
+        elif part in _PIPELINE_OF:
+            yield as_pipeline(_PIPELINE_OF[part]), part
         else:
-            parts[-1] += character
-    return [part.strip() for part in parts if part.strip()]
+            yield step_named(part)
 
 
-def _resolve(pipeline: str) -> Iterator[str]:
-    """The names in `pipeline`, each checked to be one that linfuse or MLIR knows."""
-    for name in _split(pipeline):
-        if nested := re.fullmatch(r"builtin\.module\((.*)\)", name, re.DOTALL):
-            yield from _resolve(nested[1])
-            continue
-        if name not in {*PIPELINES, *_PIPELINE_OF, *PASSES}:
-            try:
-                PassManager.parse(f"builtin.module({name})")
-            except (TypeError, ValueError):  # The TypeError is for text that is not Unicode.
-                raise ValueError(
-                    f"pipeline must name a pipeline ({', '.join(PIPELINES)}), a stage "
-                    f"({', '.join(_PIPELINE_OF)}), passes of linfuse "
-                    f"({', '.join(PASSES)}) or passes of MLIR; got {name!r:.200}"
-                ) from None
-        yield name
+def _steps(module: ir.Operation, part: Part, after_stage: Callback) -> Iterator[Step]:
+    """The module's STAGE is set as each stage is finished."""
+    if isinstance(part, Step):
+        yield part
+        return
+    check_names(module)
+    stages, until = dict(part[0]._stages), part[1]
+    names = list(stages)
+    done = getattr(module.attributes[STAGE], "value", "") if STAGE in module.attributes else None
+    if done is not None and done not in names:
+        raise InvalidIR(f"{STAGE} must be one of {', '.join(names)}, got {done!r}", module.location)
+    first = 0 if done is None else names.index(done) + 1
+    for stage in names[first : names.index(until) + 1 if until else None]:
+        yield from stages[stage]
+        if stage != names[0]:  # The first stage checks the input, so it is never skipped.
+            module.attributes[STAGE] = attribute(stage)
+        if after_stage:
+            after_stage(stage)
 
 
-def _run_upstream(module: ir.Operation, name: str) -> None:
-    try:
-        upstream(module, name)
-    except RuntimeError as error:
-        raise InvalidIR(f"{name} failed: {error}") from None
+def _entry_types(module: ir.Operation) -> list[Any]:
+    """The shapes and elements that the entry takes and gives, on tensors or on memrefs."""
+    types = (f.attributes["function_type"].value for f in functions(module) if is_public(f))
+    return [
+        [(x.shape, x.element_type) if isinstance(x, ir.ShapedType) else x for x in values]
+        for type in types
+        for values in (type.inputs, type.results)
+    ]
 
 
-def _steps(module: ir.Operation, name: str, until: str | None) -> Iterator[tuple[str, Pass]]:
-    """The passes that `name` stands for. The module's STAGE is set as each stage is finished."""
-    if name in PASSES:
-        yield name, PASSES[name]
-    elif name in _PIPELINE_OF:
-        yield from _steps(module, _PIPELINE_OF[name], name)
-    elif name not in PIPELINES:
-        yield name, lambda op: _run_upstream(op, name)
-    else:
-        check_names(module)
-        stages = list(PIPELINES[name])
-        done = (
-            getattr(module.attributes[STAGE], "value", "") if STAGE in module.attributes else None
-        )
-        if done is not None and done not in stages:
-            raise InvalidIR(
-                f"{STAGE} must be one of {', '.join(stages)}, got {done!r}", module.location
-            )
-        first = 0 if done is None else stages.index(done) + 1
-        for stage in stages[first : stages.index(until) + 1 if until else None]:
-            yield from ((name_of(function), function) for function in PIPELINES[name][stage])
-            if stage != stages[0]:  # The first stage checks the input, so it is never skipped.
-                module.attributes[STAGE] = attribute(stage)
-
-
-def _run_and_verify(function: Pass, module: ir.Operation) -> None:
+def _run_and_verify(step: Step, module: ir.Operation, is_outside: bool, keeps_entry: bool) -> None:
     """An MLIRError becomes a RuntimeError: Dask pickles a fault's cause, and that class fails."""
-    is_ours = str(function.__module__).startswith("linfuse.")  # A user's may want MLIR's classes.
+    types = _entry_types(module) if keeps_entry and is_outside else []
+    prefix = ""
     try:
-        (without_op_classes(function) if is_ours else function)(module)
+        step.run(module)
+        if is_outside and step.function:
+            check_built(module)  # MLIR's verifier aborts on some mistakes.
+        prefix = "it left invalid IR: "
         module.verify()
     except ir.MLIRError as error:
-        failure = RuntimeError(str(error)).with_traceback(error.__traceback__)
+        failure = RuntimeError(f"{prefix}{error}").with_traceback(error.__traceback__)
     else:
+        # A pass that lowers the entry to the LLVM dialect leaves nothing to compare.
+        if types and _entry_types(module)[: len(types)] not in (types, []):
+            raise RuntimeError("it changed the types that the compiled function takes or gives")
         return
     raise failure  # Out here, so that the MLIRError is not its context.
 
 
 def run_passes(
     module: ir.Operation,
-    pipeline: str,
+    pipeline: str | Pipeline,
     until: str | None = None,
-    after: Callable[[str], None] | None = None,
+    *,
+    before: Callback = None,
+    after: Callback = None,
+    after_stage: Callback = None,
+    keeps_entry: bool = False,
 ) -> None:
-    """Runs `pipeline` up to the stage `until`, and calls `after` with each pass's name."""
+    """Runs `pipeline` up to the stage `until`. Callbacks get the name of the pass or the stage.
+
+    `keeps_entry` is for a caller that relies on the types of the entry's arguments and results.
+    """
     # A function may be compiled while another is traced.
     with compiling(), recovering(), module.context, ir.Location.unknown(), scope.entered(None):
         scope.load_dialects(module.context)
-        _check_brackets(pipeline)
-        names = list(_resolve(pipeline))
+        parts = list(_parts(pipeline, until))
         verify(module)
         original = snapshot(module)
-        for name in names:
-            for step, function in _steps(module, name, until):
+        for number, part in enumerate(parts, 1):
+            for step in _steps(module, part, after_stage):
+                if before:
+                    before(step.name)
+                is_outside = not step.is_own and bool(_changes_in(parts[:number]))
                 try:
-                    _run_and_verify(function, module)
-                except (InvalidIR, UnknownCpu, MemoryError):
+                    _run_and_verify(step, module, is_outside, keeps_entry)
+                except (UnknownCpu, MemoryError):
+                    raise
+                except InvalidIR as error:
+                    _explain(error, step, _changes_in(parts[:number]))
                     raise
                 except Exception as error:
-                    raise fault(f"the pass {step} failed: {error}", original, pipeline) from error
+                    if is_outside:
+                        what = f"{type(error).__name__}: {error}"
+                        raise PassError(f"{_described(step)} failed: {what}") from error
+                    message = f"the pass {step.name} failed: {error}"
+                    changes = _changes_in(parts[:number])
+                    raise _blamed(message, original, pipeline, changes) from error
                 if after:
-                    after(step)
+                    after(step.name)
 
 
-def fault(message: str, original: bytes, pipeline: str) -> CompilerError:
-    """The error for a fault of linfuse's, with the module that went in as its reproducer."""
+def _changes_in(parts: list[Part]) -> str:
+    """What the user has done, by which one of linfuse's passes may get IR that it cannot expect."""
+    changes = (
+        (f"one with {part.text}" * (not part.is_own)) if isinstance(part, Step) else part[0]._changes()
+        for part in parts
+    )
+    return ", and ".join(filter(None, changes))
+
+
+def _described(step: Step) -> str:
+    code = getattr(step.function, "__code__", None)
+    place = f" ({code.co_name} in {code.co_filename}:{code.co_firstlineno})" if code else ""
+    return f"the pass {step.name}{place if not step.is_own else ''}"
+
+
+def _explain(error: InvalidIR, step: Step, changes: str) -> None:
+    """The IR that a pass refuses may not be the input's, but what an edit has made of it."""
+    is_said = step.function is None and step.schedule is None
+    if changes and not is_said:
+        note = f" [from {_described(step)}{f'; the pipeline is {changes}' * step.is_own}]"
+        error.message, error.args = error.message + note, (f"{error}{note}",)
+
+
+def fault(message: str, original: bytes, pipeline: Pipeline) -> RuntimeError:
+    """The error for what `pipeline` has made of the module `original`, if that is unusable."""
+    return _blamed(message, original, pipeline, pipeline._changes())
+
+
+def _blamed(message: str, original: bytes, pipeline: str | Pipeline, changes: str) -> RuntimeError:
+    if changes:
+        advice = "Each of linfuse's passes relies on what those before it leave."
+        return PassError(f"{message}\nThe pipeline is {changes}. {advice}")
     with scope.new_context():
         text = str(ir.Module.parse(original))
-    command = f"// linfuse-opt --pass-pipeline={shlex.quote(' '.join(pipeline.split()))}"
+    names = " ".join(pipeline.split()) if isinstance(pipeline, str) else pipeline.name
+    command = f"// linfuse-opt --pass-pipeline={shlex.quote(names)}"
     advice = "This is a fault in linfuse; the exception's `reproducer` has IR that shows it."
     return CompilerError(f"{message}\n{advice}", f"{command}\n{text}")

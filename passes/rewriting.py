@@ -20,11 +20,11 @@ LONG_BLOCK = 2000
 
 
 def walk(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """`root` and all below it, outer ones first; only those with one of `names`, if given."""
+    """A list of `root` and the operations in it, outer ones first. With `names`, only those."""
     # The callback notes its argument as a key, and runs no Python code. In that, Ctrl-C would
     # become a RuntimeError, and a daemon thread that is ended would abort the process.
     found = defaultdict[ir.Operation, ir.WalkResult](repeat(ir.WalkResult.ADVANCE).__next__)
-    root.walk(found.__getitem__, ir.WalkOrder.PRE_ORDER)
+    root.operation.walk(found.__getitem__, ir.WalkOrder.PRE_ORDER)
     return [op for op in found if op.name in names] if names else list(found)
 
 
@@ -47,6 +47,7 @@ def terminator(block: ir.Block) -> ir.Operation:
 
 
 def users(value: ir.Value) -> list[ir.Operation]:
+    """The operations that use `value`, once for each use."""
     return [use.owner.operation for use in value.uses]
 
 
@@ -123,14 +124,20 @@ def is_check(op: ir.Operation) -> bool:
 
 @contextmanager
 def before(op: ir.Operation) -> Iterator[None]:
-    """New operations go in front of `op`, and take its location."""
+    """In this `with` block, new operations go in front of `op`, and take its location."""
     with ir.InsertionPoint(op), op.location:
         yield
 
 
 def replace(op: ir.Operation, values: Sequence[Expr | ir.Value]) -> None:
-    for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value.value if isinstance(value, Expr) else value)
+    """Puts one of `values` in the place of each result of `op`, and erases `op`."""
+    results, new = list(op.results), [x.value if isinstance(x, Expr) else x for x in values]
+    if len(new) != len(results):
+        raise ValueError(f"values must have one for each of {len(results)} results, got {len(new)}")
+    if any(value in results for value in new):  # MLIR would abort on erasing what is still used.
+        raise ValueError(f"values cannot be results of the {op.operation.name} that they replace")
+    for result, value in zip(results, new, strict=True):
+        result.replace_all_uses_with(value)
     op.erase()
 
 

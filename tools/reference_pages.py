@@ -62,7 +62,8 @@ MODULES = {
     "linfuse.frontend": "See [NetBuilder](../using/netbuilder.md).",
     "linfuse.common": "CINN's types and targets, for [NetBuilder](../using/netbuilder.md).",
     "linfuse.passes": (
-        "See [Writing IR](../compiler/ir.md). `linfuse.dialect` has each operator, on IR values."
+        "See [Pipelines and passes](../compiler/pipelines.md). `linfuse.dialect` has each operator, "
+        "on IR values."
     ),
     "linfuse.runtime": "See [Writing IR](../compiler/ir.md) and [The GPU](../using/gpu.md#arrays).",
 }
@@ -70,16 +71,23 @@ MODULES = {
 RETURNED = {
     "jit(fn)": "linfuse._jit.Jitted",
     "jit(fn).lower(...)": "linfuse._compiling.lowering.Lowered",
+    "compile(module)": "linfuse._compiling.lowering.Compiled",
     "load(path)": "linfuse._exporting.loaded.Loaded",
     "load_paddle(path)": "linfuse._paddle.model.Model",
 }
 """Objects whose methods are public, though their classes have no public name."""
 
-NOT_CONSTRUCTED = "Boundaries DeviceArray Instruction Program Target Tensor Type Variable".split()
+NOT_CONSTRUCTED = (
+    "Boundaries DeviceArray Instruction Pipeline Program Target Tensor Type Variable".split()
+)
 """Only linfuse makes these, so their constructors may change."""
 
-ONLY = {"linfuse.Tensor": {"at"}, "linfuse.frontend.NetBuilder": {"create_input", "build"}}
-"""Other pages have the rest of their methods."""
+ONLY = {
+    "linfuse.Tensor": {"at"},
+    "linfuse.frontend.NetBuilder": {"create_input", "build"},
+    "linfuse.passes.Expr": set(),
+}
+"""Other pages have the rest of their methods, as far as they are public."""
 
 
 def row(name: str, value: Any) -> str:

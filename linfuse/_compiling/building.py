@@ -8,9 +8,8 @@ from linfuse._support.settings import debug_level, report
 from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support.op_classes import without_op_classes
 from linfuse.passes import driver
+from linfuse.passes.composing import Pipeline, as_pipeline
 from linfuse.passes.input.parsing import snapshot
-from linfuse.passes.pipelines import PIPELINES
-from linfuse.passes.registry import name_of
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime import Executable
 from linfuse.runtime.inputs.arrays import Array
@@ -20,23 +19,36 @@ from .disk_cache import Entry, entry_for
 
 
 def build(
-    module: ir.Module, target: str, captured: Sequence[Array] = (), is_own: bool = False
+    module: ir.Module,
+    pipeline: str | Pipeline,
+    captured: Sequence[Array] = (),
+    is_own: bool = False,
+    stages: dict[str, bytes] | None = None,
 ) -> Executable:
     """The code for `module`, which this may lower in place. `captured` are its last arguments.
-    `is_own` says that linfuse wrote all of it, with nothing of a user's."""
+
+    `is_own` says that linfuse wrote all of it, with nothing of a user's. `stages` gets the module
+    after each stage, unless the code comes from the disk cache.
+    """
     with compiling(), recovering():
-        return _build(module, target, captured, is_own)
+        return _build(module, as_pipeline(pipeline), captured, is_own, stages)
 
 
-def _build(module: ir.Module, target: str, captured: Sequence[Array], is_own: bool) -> Executable:
+def _build(
+    module: ir.Module,
+    pipeline: Pipeline,
+    captured: Sequence[Array],
+    is_own: bool,
+    stages: dict[str, bytes] | None,
+) -> Executable:
     original = snapshot(module.operation)
     # A user's module that is partly lowered has skipped the checks on what it may call.
     is_checked = is_own or driver.STAGE not in module.operation.attributes
     # From level 2 the IR of each stage is shown, so the passes must run.
-    entry = entry_for(original, target) if is_checked and debug_level() < 2 else None
+    entry = entry_for(original, pipeline) if is_checked and debug_level() < 2 else None
     if entry and (cached := _load(entry, captured)):
         return cached
-    executable = _compile(module, original, target, captured)
+    executable = _compile(module, original, pipeline, captured, stages)
     if entry:
         try:
             entry.save(executable)
@@ -63,19 +75,32 @@ def _load(entry: Entry, captured: Sequence[Array]) -> Executable | None:
 
 
 def _compile(
-    module: ir.Module, original: bytes, target: str, captured: Sequence[Array]
+    module: ir.Module,
+    original: bytes,
+    pipeline: Pipeline,
+    captured: Sequence[Array],
+    stages: dict[str, bytes] | None,
 ) -> Executable:
     level = debug_level()
-    stage_ends = {name_of(passes[-1]) for passes in PIPELINES[target].values()}
 
-    def show(step: str) -> None:
-        if level >= 3 or step in stage_ends:
+    def after(step: str) -> None:
+        if level >= 3:
             report(f"IR after {step}\n{module}")
+
+    def after_stage(stage: str) -> None:
+        if level == 2 and (passes := pipeline.stages[stage]):
+            report(f"IR after {passes[-1]}\n{module}")
+        if stages is not None:
+            stages[stage] = snapshot(module.operation)
 
     if level >= 2:
         report(f"IR as given\n{module}")
-    driver.run_passes(module.operation, target, after=show if level >= 2 else None)
+    driver.run_passes(
+        module.operation, pipeline, after=after, after_stage=after_stage, keeps_entry=True
+    )
     try:
         return without_op_classes(Executable)(module, _captured=captured)
-    except RuntimeError as error:
-        raise driver.fault(str(error), original, target) from error
+    except (RuntimeError, ValueError) as error:
+        if isinstance(error, ValueError) and not pipeline._changes():
+            raise
+        raise driver.fault(str(error), original, pipeline) from error

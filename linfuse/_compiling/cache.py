@@ -17,6 +17,7 @@ from linfuse._tracing.tracer import Convert, is_weak, trace
 from linfuse.dialect.core.sizes import Size
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.support import scope
+from linfuse.passes.composing import Pipeline
 from linfuse.passes.support.lock import compiling
 from linfuse.runtime.dispatch.dispatcher import Dispatcher
 from linfuse.runtime.dispatch.patterns import Pattern
@@ -102,10 +103,17 @@ def _arrays(call: Call, target: str) -> list[Any]:
 class Cache:
     """Its owner tries `dispatcher.call` first, and `run` if that gives NotImplemented."""
 
-    def __init__(self, name: str, target: str | None, sentinels: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        target: str | None,
+        sentinels: Sequence[Any] = (),
+        pipeline: Pipeline | None = None,
+    ) -> None:
         """`sentinels` are numbers that a function may look for with `is`, such as `np.nan`. An
-        argument that is one of them reaches the function as it is, and is not traced."""
-        self._name, self._target = name, target
+        argument that is one of them reaches the function as it is, and is not traced. A `pipeline`
+        is one for `target`."""
+        self._name, self._target, self._pipeline = name, target, pipeline
         self._sentinels = {id(each): each for each in sentinels}
         self._by_key: dict[Hashable, list[Specialization]] = {}
         self._compiles = self._hits = 0
@@ -155,7 +163,7 @@ class Cache:
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
         traced = trace(call.apply, call.leaves, _arrays(call, target), converter(target))
-        return Lowered(traced.module, target)
+        return Lowered(traced.module, self._pipeline or target)
 
     def _find(
         self, key: Hashable, call: Call, own: Inputs, target: str
@@ -195,7 +203,7 @@ class Cache:
             code = next((x.code for x in others if x.code.serves(digest, traced)), None)
             if compiles := code is None:
                 copied = [array.flags.writeable for array in traced.captured]
-                executable = build(traced.module, target, traced.captured)
+                executable = build(traced.module, self._pipeline or target, traced.captured)
                 code = Code(digest, traced.captured, executable, copied)
             self._compiles, self._hits = self._compiles + compiles, self._hits + (not compiles)
             new = Specialization(traced, code, facts, call.subjects)

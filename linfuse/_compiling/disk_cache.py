@@ -4,8 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from linfuse.passes.pipelines import PIPELINES
-from linfuse.passes.registry import PASSES, Pass, name_of
+from linfuse.passes.composing import Pipeline
 from linfuse.runtime import Executable
 from linfuse.runtime.cpu.machine_code import MachineCode
 from linfuse.runtime.cpu.program import HostProgram
@@ -21,21 +20,16 @@ def _sources() -> bytes:
     return fingerprints.sources(*(os.path.join(package, name) for name in ("dialect", "passes")))
 
 
-def _pipeline() -> list[tuple[str, Pass]]:
-    return [(stage, step) for stage, steps in PIPELINES[TARGET].items() for step in steps]
+_SOURCES = _sources()
+"""Taken on import: a pass that is edited later is not the one that this process runs."""
 
 
-# Taken on import: a pass that is edited later is not the one that this process runs.
-_SOURCES, _PIPELINE = _sources(), _pipeline()
-
-
-def _compiler_is_as_imported() -> bool:
+def _may_be_kept(pipeline: Pipeline) -> bool:
     """No key can describe a pass from elsewhere, as it may depend on anything."""
     return (
-        _pipeline() == _PIPELINE
-        and TARGET not in PASSES
-        and all(PASSES.get(name_of(step)) is step for _, step in _PIPELINE)
-        and all(step.__module__.startswith("linfuse.") for _, step in _PIPELINE)
+        pipeline.name == TARGET
+        and pipeline._is_own()
+        and "check-input" in pipeline.stages["fused"]  # It checks what the code may call.
         and _sources() == _SOURCES  # An edited module may have been reloaded.
     )
 
@@ -57,14 +51,13 @@ class Entry:
         self._store.write(self._key, executable._program.machine_code().encode())
 
 
-def entry_for(bytecode: bytes, target: str) -> Entry | None:
+def entry_for(bytecode: bytes, pipeline: Pipeline) -> Entry | None:
     """The module's `bytecode` has its locations, whose line numbers reach messages of failures."""
     path = directory()
-    if path is None or target != TARGET:
-        return None
-    if not _compiler_is_as_imported():
+    if path is None or not _may_be_kept(pipeline):
         return None
     # The toolchain has the host's CPU, and the LLVM that says which features a name stands for.
     cpu, version = os.environ.get("LINFUSE_CPU", ""), sys.modules["linfuse"].__version__
-    key = digest(fingerprints.toolchain(), _SOURCES, ascii((version, cpu)).encode(), bytecode)
+    settings = ascii((version, cpu, str(pipeline))).encode()
+    key = digest(fingerprints.toolchain(), _SOURCES, settings, bytecode)
     return Entry(Store(path), key)

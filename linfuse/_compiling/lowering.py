@@ -10,48 +10,86 @@ from linfuse.dialect.support.lazy import cached_property
 from linfuse.dialect.support.op_classes import without_op_classes
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
+from linfuse.passes.composing import Pipeline, as_pipeline
 from linfuse.passes.gpu.emit_ptx import PTX
 from linfuse.passes.gpu.write_plan import PLAN
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.kernels import kernels
-from linfuse.passes.pipelines import PIPELINES
 from linfuse.runtime import Executable
+from linfuse.runtime.cpu.program import check_symbols
 from linfuse.runtime.llvm.compiling import assembly
 
 from .building import build
 from .reading import read
 
 
+def pipeline_for(target: object, pipeline: object) -> Pipeline:
+    """The pipeline that these two arguments of `jit` or `compile` stand for."""
+    if pipeline is None:
+        return as_pipeline(target_named(target))
+    chosen = as_pipeline(pipeline)
+    if chosen.name == "cpu-memref":
+        raise ValueError(
+            "pipeline must be one whose code linfuse runs, such as 'cpu'; got 'cpu-memref', which "
+            "is for lf.passes.run and MLIR's own ExecutionEngine"
+        )
+    if target is not None and target_named(target) != chosen.name:
+        raise ValueError(f"target must be {chosen.name!r}, as the pipeline's is, got {target!r}")
+    return chosen
+
+
 class Lowered:
     """What the compiler makes of a traced function. `jit(f).lower(...)` gives one."""
 
-    def __init__(self, module: ir.Module, target: str) -> None:
-        self._source = snapshot(module.operation)
-        self._target = target
+    def __init__(self, module: ir.Module, pipeline: str | Pipeline) -> None:
+        self._pipeline = as_pipeline(pipeline)
+        self._on_cpu = self._pipeline.name == "cpu"
+        self._stages = {"linalg": snapshot(module.operation)}
+        """Later ones are kept only after a user's pass, which may not do the same twice."""
 
     def _after(self, stage: str) -> ir.Module:
         with recovering(), new_context():
-            module = ir.Module.parse(self._source)
-        if stage != "linalg":
-            driver.run_passes(module.operation, "cuda" if stage == "ptx" else self._target, stage)
+            module = ir.Module.parse(self._stages.get(stage, self._stages["linalg"]))
+
+        def keep(finished: str) -> None:
+            if not self._pipeline._is_own():
+                self._stages.setdefault(finished, snapshot(module.operation))
+
+        if stage not in self._stages:
+            driver.run_passes(module.operation, self._pipeline, stage, after_stage=keep)
         return module
 
-    def ir(self, stage: str = "linalg") -> str:
+    def ir(self, stage: str = "linalg", *, debug_info: bool = False) -> str:
         """The text after a stage: "linalg" (as traced) or "fused", and then by the target.
 
         For the CPU there are "scheduled", "vector", "llvm" and "asm". For a GPU there are "gpu",
-        "nvvm", "ptx" and "plan", the launch plan as JSON.
+        "nvvm", "ptx" and "plan", the launch plan as JSON. With `debug_info`, each operation of MLIR
+        has its location.
         """
-        on_cpu = self._target == "cpu"
-        stages = ["linalg", *PIPELINES["cpu" if on_cpu else "cuda"], "asm" if on_cpu else "plan"]
+        own, extra = list(self._pipeline.stages), ["asm"] if self._on_cpu else ["ptx", "plan"]
+        stages = list(dict.fromkeys(["linalg", *own, *extra]))
         if not isinstance(stage, str) or stage not in stages:
             raise ValueError(
                 f"stage must be one of {', '.join(map(repr, stages))}, got {stage!r:.60}"
             )
-        module = self._after({"asm": "llvm", "plan": "nvvm"}.get(stage, stage))
-        if stage in ("ptx", "plan"):
+        if not isinstance(debug_info, bool):
+            raise TypeError(f"debug_info must be True or False, got {debug_info!r:.60}")
+        if stage not in extra:
+            module = self._after(stage).operation
+            return str(module.get_asm(enable_debug_info=debug_info))
+        module = self._after(stage if stage in own else "llvm" if self._on_cpu else "nvvm")
+        if stage == "ptx" and stage not in own:  # The simulator's pipeline ends in another way.
+            driver.run_passes(module.operation, "cuda")
+        try:
+            if stage == "asm":
+                without_op_classes(check_symbols)(module.operation)
+                return assembly(module)
             return str(module.operation.attributes[PTX if stage == "ptx" else PLAN].value)
-        return assembly(module) if stage == "asm" else str(module)
+        except (KeyError, ValueError, RuntimeError) as error:
+            if not self._pipeline._changes():
+                raise
+            message = f"there is no {stage}: {error}"
+            raise driver.fault(message, self._stages["linalg"], self._pipeline) from error
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:
@@ -59,7 +97,7 @@ class Lowered:
 
         Checks, search trees and the merging of partial sums do not count.
         """
-        module = self._after("fused" if self._target == "cpu" else "gpu")
+        module = self._after("fused" if self._on_cpu else "gpu")
         with recovering(), module.context:
             return tuple(without_op_classes(kernels)(module.operation))
 
@@ -67,14 +105,34 @@ class Lowered:
         return self.ir()
 
     def __repr__(self) -> str:
-        return f"<Lowered for {self._target}, {len(self.kernels)} kernels>"
+        return f"<Lowered for {self._pipeline.name}, {len(self.kernels)} kernels>"
 
 
-def compile(module: Any, target: str | None = None) -> Executable:
-    """Compiles linalg on tensors, given as text or as an `mlir.ir.Module`, which stays as it is.
+class Compiled(Executable):
+    """What `compile` returns: an `Executable` whose stages can be read."""
 
-    The entry is the function `main`, or else the only public one. IR that is invalid or not
-    supported is a ValueError that names the line.
+    def __init__(self, executable: Executable, lowered: Lowered) -> None:
+        self._adopt(executable._program)
+        self._lowered = lowered
+
+    def ir(self, stage: str = "linalg", *, debug_info: bool = False) -> str:
+        """The text after a stage, as for `jit(fn).lower(...)`. "linalg" is the module as read."""
+        return self._lowered.ir(stage, debug_info=debug_info)
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """The IR of each loop nest left after fusion, or of each kernel for a GPU."""
+        return self._lowered.kernels
+
+
+def compile(
+    module: Any, target: str | None = None, *, pipeline: Pipeline | str | None = None
+) -> Compiled:
+    """Compiles linalg on tensors or memrefs: text, bytecode, a path, or an `mlir.ir.Module`.
+
+    The entry is the function `main`, or else the only public one. A module stays as it is. IR that
+    is invalid or not supported is a ValueError that names the line. A `pipeline` from
+    `lf.passes.pipeline` takes the place of linfuse's own passes, and says what the target is.
 
     >>> square = lf.compile('''
     ...     func.func @main(%x: tensor<?xi64>) -> tensor<?xi64> {
@@ -83,8 +141,12 @@ def compile(module: Any, target: str | None = None) -> Executable:
     ...     }''')
     >>> square(np.arange(4))
     array([0, 1, 4, 9])
+    >>> len(square.kernels), "linalg.generic" in square.ir("fused")
+    (1, True)
     """
-    target = target_named(target)
+    chosen = pipeline_for(target, pipeline)
     with recovering(), new_context():
         own, captured = read(module)
-        return build(own, target, captured)
+        lowered = Lowered(own, chosen)
+        stages = None if chosen._is_own() else lowered._stages
+        return Compiled(build(own, chosen, captured, stages=stages), lowered)

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Integral
 from typing import Any
 
 from mlir import ir
@@ -92,6 +93,19 @@ _KINDS = {f'"{kind}"': kind for kind in Kind}
 _UNSET = Schedule(Kind.SCALAR)
 
 
+def fields_of(kind: Kind) -> list[str]:
+    return " ".join(_FIELDS[kind]).split()
+
+
+def broken_rule(name: str, size: object) -> str | None:
+    """What the field `name` must be, if `size` is not that."""
+    sizes = _SIZES[name]
+    if type(size) is int and size in sizes:
+        return None
+    allowed = f"from 1 to {sizes[-1]}" if isinstance(sizes, range) else f"one of {sizes}"
+    return f"{name} must be {allowed}"
+
+
 def as_attribute(schedule: Schedule) -> ir.Attribute:
     needed, optional = map(str.split, _FIELDS[schedule.kind])
     needed += [name for name in optional if getattr(schedule, name) != getattr(_UNSET, name)]
@@ -100,7 +114,10 @@ def as_attribute(schedule: Schedule) -> ir.Attribute:
 
 def read_schedule(op: ir.Operation) -> Schedule:
     """Refuses one that is malformed. Whether it fits the generic is not looked at here."""
-    given = op.attributes[SCHEDULE]
+    return _parsed(op.attributes[SCHEDULE], op)
+
+
+def _parsed(given: ir.Attribute, op: ir.Operation) -> Schedule:
     if op.name != "linalg.generic":
         raise InvalidIR(f"{SCHEDULE} must be on a linalg.generic, got {op.name}", op.location)
 
@@ -120,9 +137,8 @@ def read_schedule(op: ir.Operation) -> Schedule:
     def number(name: str, value: ir.Attribute) -> int:
         if not isinstance(value, ir.IntegerAttr) or value.type != int_type(64):
             raise refused(f": {name} must be an integer of type i64", value)
-        if name in _SIZES and value.value not in (sizes := _SIZES[name]):
-            allowed = f"from 1 to {sizes[-1]}" if isinstance(sizes, range) else f"one of {sizes}"
-            raise refused(f": {name} must be {allowed}", value)
+        if name in _SIZES and (rule := broken_rule(name, value.value)):
+            raise refused(f": {rule}", value)
         return int(value.value)
 
     fields: dict[str, Any] = {}
@@ -140,6 +156,42 @@ def read_schedule(op: ir.Operation) -> Schedule:
     if (schedule := Schedule(kind, **fields)).unrolled_lanes > MAX_LANES:
         raise refused(f": lanes times unroll must be at most {MAX_LANES}", given)
     return schedule
+
+
+def get_schedule(op: ir.Operation) -> dict[str, Any]:
+    """The fields of an operation's `linfuse.schedule`, with its "kind". Empty if it has none."""
+    if SCHEDULE not in op.attributes:
+        return {}
+    with op.context:
+        schedule = read_schedule(op.operation)
+    fields = {name: getattr(schedule, name) for name in fields_of(schedule.kind)}
+    return {"kind": schedule.kind.value} | {k: v for k, v in fields.items() if v is not None}
+
+
+def set_schedule(op: ir.Operation, **fields: Any) -> None:
+    """Changes fields of a generic's schedule, as in `set_schedule(op, rows=4)`. None removes one.
+
+    A new `kind` keeps the fields that it shares with the old one.
+    """
+    old = get_schedule(op)
+    if isinstance(kind := fields.get("kind"), str) and kind in list(Kind):
+        old = {name: value for name, value in old.items() if name in fields_of(Kind(kind))}
+    new = {k: _plain(k, v) for k, v in (old | fields).items() if v is not None and v is not False}
+    with op.context:
+        op.attributes[SCHEDULE] = as_attribute(_parsed(attribute(new), op.operation))
+    if SCHEDULE_CHECKSUM in op.attributes:
+        del op.attributes[SCHEDULE_CHECKSUM]
+
+
+def _plain(name: str, value: Any) -> Any:
+    """`value` as one that `attribute` takes."""
+    if isinstance(value, tuple | list):
+        return [_plain(name, each) for each in value]
+    if isinstance(value, str) or value is True:
+        return value
+    if not isinstance(value, Integral) or not -(2**63) <= int(value) < 2**63:
+        raise TypeError(f"{name} must be a whole number of 64 bits, got {value!r:.60}")
+    return int(value)
 
 
 def checksum_of(schedule: ir.Attribute) -> ir.Attribute:

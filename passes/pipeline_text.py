@@ -1,0 +1,63 @@
+"""Reads the text of a pipeline, which has MLIR's syntax: `fuse, func.func(cse), mine{factor=2}`."""
+
+import re
+import shlex
+from itertools import accumulate
+from typing import Any
+
+from .input.module_limits import MAX_DEPTH
+
+
+def split(text: str) -> list[str]:
+    """Splits at the commas that are outside all brackets, and opens each `builtin.module(...)`."""
+    # MLIR's parser of pipelines recurses at each bracket, and could overflow the stack.
+    steps = ((character in "({[") - (character in ")}]") for character in text)
+    if (depth := max(accumulate(steps, lambda a, b: max(a + b, 0)), default=0)) > MAX_DEPTH:
+        raise ValueError(f"pipeline can have brackets nested {MAX_DEPTH} deep, got {depth}")
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "({") - (character in ")}")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    found = []
+    for part in filter(None, map(str.strip, parts)):
+        name, inside = nesting_of(part)
+        found += split(inside) if name == "builtin.module" and inside is not None else [part]
+    return found
+
+
+def nesting_of(part: str) -> tuple[str, str | None]:
+    """Takes `name(inside)` apart. Any other text is all name."""
+    nested = re.fullmatch(r"([\w.-]+)\s*\((.*)\)", part, re.DOTALL)
+    return (nested[1], nested[2]) if nested else (part, None)
+
+
+def name_in(part: str) -> str:
+    """`part` without its options."""
+    found = re.fullmatch(r"([\w-]+)\s*\{.*\}", part, re.DOTALL)
+    return found[1] if found else part
+
+
+def options_in(part: str) -> dict[str, str]:
+    """Those of `name{a=1 b-c='x y' d}`, by their names in Python. One with no value is "true"."""
+    options = {}
+    for word in shlex.split(part.removeprefix(name_in(part)).strip()[1:-1]):
+        key, equals, value = word.partition("=")
+        if (key := key.replace("-", "_")) in options:
+            raise ValueError(f"an option can be given once, got {key!r:.60} twice")
+        options[key] = value if equals else "true"
+    return options
+
+
+def value_of(option: str) -> Any:
+    """A bool, a number, a tuple if it has commas, or else the text itself."""
+    if "," in option:
+        return tuple(map(value_of, filter(None, option.split(","))))
+    if option in ("true", "false"):
+        return option == "true"
+    if re.fullmatch(r"[+-]?[0-9]+", option):
+        return int(option)
+    is_float = re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", option)
+    return float(option) if is_float else option

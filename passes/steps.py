@@ -1,0 +1,174 @@
+"""One step of a pipeline: linfuse's pass, a user's function, MLIR's pass or a transform schedule."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mlir import ir
+from mlir.passmanager import PassManager
+
+from linfuse.dialect.ir.interrupts import recovering
+from linfuse.dialect.support.op_classes import without_op_classes
+from linfuse.dialect.support.scope import new_context
+
+from .errors import InvalidIR
+from .input.apply_schedule import apply
+from .input.parsing import check_built, parse, verify
+from .pipeline_text import name_in, options_in, split, value_of
+from .pipelines import PIPELINES
+from .registry import PASSES, REGISTERED, RESERVED, name_of, upstream
+
+PassLike: TypeAlias = Callable[..., object] | str | bytes | os.PathLike[str] | ir.Module
+"""All that a user may give as a pass."""
+
+_SCHEDULE_TEXT = re.compile(r"\btransform\.(named_)?sequence\b")
+_SCHEDULE_FILE = re.compile(r"[^,(){}\n]+\.mlir(bc)?")
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    """As it is printed, with its options. It is in `<>` if a pipeline's text cannot name it."""
+    function: Callable[..., object] | None = field(default=None, hash=False)
+    schedule: str | None = None
+    """The text of a transform schedule. A step with neither this nor a function is MLIR's."""
+
+    @property
+    def name(self) -> str:
+        return self.text[1:-1] if self.text.startswith("<") else name_in(self.text)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is linfuse's, so that its text says all that it does."""
+        return self.function is not None and PASSES.get(self.name) is self.function
+
+    def run(self, module: ir.Operation) -> None:
+        """It leaves verifying to the caller."""
+        if self.schedule is not None:
+            apply(parse(self.schedule), module)
+        elif self.function is None:
+            try:
+                upstream(module, self.text)
+            except RuntimeError as error:
+                raise InvalidIR(f"{self.text} failed: {error}") from None
+        elif self.is_own:
+            without_op_classes(self.function)(module, **self._options())
+        else:
+            # A ModuleOp has `body`, like an ir.Module, and the attributes of an ir.Operation too.
+            result: Any = self.function(module.opview, **self._options())
+            is_module = isinstance(result, ir.Module | ir.Operation | ir.OpView)
+            is_another = is_module and result.operation != module
+            if (is_another and result.operation.name == module.name) or _is_lazy(result):
+                kind = "another module" if is_module else f"a {type(result).__name__}"
+                raise TypeError(f"a pass must change its module in place, but this returned {kind}")
+
+    def _options(self) -> dict[str, Any]:
+        """A parameter that is annotated `str`, or has a string as its default, gets the text."""
+        if self.function is None or not self.text.endswith("}"):
+            return {}
+        parameters = inspect.signature(self.function).parameters.values()
+        as_text = [p.name for p in parameters if p.annotation in (str, "str") or _has_text(p)]
+        return {k: v if k in as_text else value_of(v) for k, v in options_in(self.text).items()}
+
+
+def _has_text(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.default, str)
+
+
+def _is_lazy(result: object) -> bool:
+    return inspect.isgenerator(result) or inspect.iscoroutine(result)
+
+
+def steps_of(given: PassLike) -> list[Step]:
+    """Text may name several, with commas between them."""
+    if isinstance(given, str) and not _SCHEDULE_TEXT.search(given):
+        if not (parts := split(given)):
+            raise ValueError(f"a pass must have a name, got {given!r:.60}")
+        return list(map(step_named, parts))
+    if isinstance(given, str | bytes | os.PathLike | ir.Module):
+        return [_schedule(given)]
+    if not callable(given) or isinstance(given, type):
+        raise TypeError(
+            "a pass must be a function of a module, a name, or a transform schedule as text, "
+            f"a path or an mlir.ir.Module; got {given!r:.60}"
+        )
+    names = [name for name, each in (PASSES | REGISTERED).items() if each is given]
+    return [_checked(Step(names[0] if names else f"<{name_of(given).strip('<>')}>", given))]
+
+
+def step_named(text: str) -> Step:
+    name = name_in(text)
+    if (function := PASSES.get(name, REGISTERED.get(name))) is not None:
+        return _checked(Step(text, function))
+    if _SCHEDULE_FILE.fullmatch(text):
+        return _schedule(Path(text))
+    if text.startswith("<"):
+        raise ValueError(
+            f"pipeline cannot name {text!r:.60} in text; register the function, or keep the "
+            "schedule in a file"
+        )
+    if (complaint := _complaint_about(text)) is None:
+        return Step(text)
+    if _complaint_about(nested := f"func.func({text})") is None:  # As `mlir-opt` nests a flag.
+        return Step(nested)
+    if name != text and _complaint_about(f"any({name})") is None:
+        raise ValueError(f"MLIR's pass {name} refuses its options in {text!r:.200}: {complaint}")
+    stages = sorted(RESERVED - PIPELINES.keys())
+    raise ValueError(
+        f"pipeline must name a pipeline ({', '.join(PIPELINES)}) or a stage ({', '.join(stages)}) "
+        f"at its top level, passes of linfuse ({', '.join(PASSES)}), registered ones "
+        f"({', '.join(REGISTERED) or 'there are none'}) or passes of MLIR; got {text!r:.200}"
+    )
+
+
+def _complaint_about(text: str) -> str | None:
+    """What MLIR says, if `text` is not a pipeline of its own passes for a module."""
+    with recovering(), new_context():
+        try:
+            PassManager.parse(f"builtin.module({text})")
+        except (TypeError, ValueError) as error:  # The TypeError is for text that is not Unicode.
+            return str(error).strip().partition("\n")[0][:200]
+    return None
+
+
+def _checked(step: Step) -> Step:
+    """Refuses a function that cannot take a module and the options. It may have a check too."""
+    assert step.function is not None
+    try:
+        signature = inspect.signature(step.function)
+    except ValueError:  # Some builtins have none.
+        return step
+    try:
+        signature.bind(None, **(options := step._options()))
+        if step.is_own:
+            vars(step.function).get("check_options", dict)(**options)
+    except TypeError as error:
+        kind = TypeError if step.text.startswith("<") else ValueError
+        options_wanted = ", ".join(list(signature.parameters)[1:]) or "none"
+        raise kind(
+            f"the pass {step.text:.200} must take a module, and then its options "
+            f"({options_wanted}): {error}"
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"the pass {step.name}: {error}") from None
+    return step
+
+
+def _schedule(given: str | bytes | os.PathLike[str] | ir.Module) -> Step:
+    """It is read now, so that a later change of the file or the module changes no pipeline."""
+    name = os.fsdecode(given) if isinstance(given, os.PathLike) else None
+    if isinstance(given, ir.Module):
+        check_built(given.operation)
+        verify(given.operation)
+        given = given.operation.get_asm(enable_debug_info=True)
+    source = Path(given).read_bytes() if isinstance(given, os.PathLike) else given
+    with recovering(), new_context():
+        module = parse(source, with_trial=True, name=name).operation
+        text = module.get_asm(enable_debug_info=True)
+    if not _SCHEDULE_TEXT.search(text):
+        raise ValueError(f"{name or 'a schedule'} must hold a transform.named_sequence")
+    return Step(name if name and _SCHEDULE_FILE.fullmatch(name) else "<schedule>", schedule=text)
