@@ -17,7 +17,8 @@ from linfuse.dialect.support.scope import new_context
 
 from .errors import InvalidIR
 from .input.apply_schedule import apply
-from .input.parsing import check_built, parse, verify
+from .input.child import run_child
+from .input.parsing import check_built, parse, snapshot, verify
 from .pipeline_text import name_in, options_in, split, value_of
 from .pipelines import PIPELINES
 from .registry import PASSES, REGISTERED, RESERVED, name_of, upstream
@@ -27,6 +28,17 @@ PassLike: TypeAlias = Callable[..., object] | str | bytes | os.PathLike[str] | i
 
 _SCHEDULE_TEXT = re.compile(r"\btransform\.(named_)?sequence\b")
 _SCHEDULE_FILE = re.compile(r"[^,(){}\n]+\.mlir(bc)?")
+
+_NEVER_ABORT = ("canonicalize", "cse", "symbol-dce")
+"""linfuse runs these on all IR itself."""
+
+_REHEARSAL = """
+from mlir.passmanager import PassManager
+context.allow_unregistered_dialects = True
+text, _, module = given.partition(b"\\0")
+with contextlib.suppress(Exception):
+    PassManager.parse(f"builtin.module({text.decode()})").run(ir.Module.parse(module).operation)
+"""
 
 
 @dataclass(frozen=True)
@@ -51,10 +63,7 @@ class Step:
         if self.schedule is not None:
             apply(parse(self.schedule), module)
         elif self.function is None:
-            try:
-                upstream(module, self.text)
-            except RuntimeError as error:
-                raise InvalidIR(f"{self.text} failed: {error}") from None
+            _run_upstream(module, self.text)
         elif self.is_own:
             without_op_classes(self.function)(module, **self._options())
         else:
@@ -73,6 +82,17 @@ class Step:
         parameters = inspect.signature(self.function).parameters.values()
         as_text = [p.name for p in parameters if p.annotation in (str, "str") or _has_text(p)]
         return {k: v if k in as_text else value_of(v) for k, v in options_in(self.text).items()}
+
+
+def _run_upstream(module: ir.Operation, text: str) -> None:
+    """Many of MLIR's passes assert what they could have reported, so a child process goes first."""
+    if text not in _NEVER_ABORT:
+        if crash := run_child(_REHEARSAL, text.encode() + b"\0" + snapshot(module)):
+            raise InvalidIR(f"MLIR cannot run {text} on this program: {crash.complaint}")
+    try:
+        upstream(module, text)
+    except RuntimeError as error:
+        raise InvalidIR(f"{text} failed: {error}") from None
 
 
 def _has_text(parameter: inspect.Parameter) -> bool:

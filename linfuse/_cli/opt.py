@@ -1,4 +1,4 @@
-"""`linfuse-opt`: runs passes on MLIR text, in the manner of `mlir-opt`."""
+"""`linfuse-opt`: runs passes on MLIR, in the manner of `mlir-opt`."""
 
 import argparse
 import re
@@ -6,80 +6,71 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from linfuse import __version__
+from mlir import ir
+
 from linfuse._support.files import as_text, blaming, wrong_kind
+from linfuse._support.settings import debug_level
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.errors import CompilerError, InvalidIR
-from linfuse.passes.input.parsing import parse
-from linfuse.passes.pipelines import PIPELINES
-from linfuse.passes.registry import PASSES
+from linfuse.passes.input.parsing import parse, snapshot
+from linfuse.passes.registry import RESERVED
+from linfuse.passes.steps import step_named
 
 from .messages import INTERRUPTED, complain
+from .opt_flags import SEPARATOR, help_text, read_flags
+from .plugins import load_plugin
+from .timing import Timer
 
-_SEPARATOR = "// -----"
+_BYTECODE = b"ML\xefR"
 _EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d{1,9}|above|below))?\s*\{\{(.*)\}\}")
 
 
-def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(
-        f"  --{name:16}{_summary(function.__module__)}" for name, function in PASSES.items()
+def _printed(module: ir.Module, options: argparse.Namespace) -> str:
+    text = module.operation.get_asm(
+        binary=True,
+        large_elements_limit=options.mlir_elide_elementsattrs_if_larger,
+        large_resource_limit=options.mlir_elide_resource_strings_if_larger,
+        enable_debug_info=options.mlir_print_debuginfo,
+        print_generic_op_form=options.mlir_print_op_generic,
+        use_local_scope=options.mlir_print_local_scope,
     )
-    parser = argparse.ArgumentParser(
-        prog="linfuse-opt",
-        description="Runs passes on MLIR text, in the order of their flags, and prints the result.",
-        epilog=f"pipelines:\n  --{', --'.join(PIPELINES)}\n\npasses:\n{listing}\n\n"
-        "A stage's name, such as --fused, runs a pipeline up to there.\n"
-        "MLIR's own passes are flags too, such as --cse.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument(
-        "input", nargs="?", default="-", help="a file, or - for standard input (the default)"
-    )
-    parser.add_argument(
-        "-o", dest="output", default="-", metavar="FILE", help="where to write the result"
-    )
-    parser.add_argument(
-        "--pass-pipeline", metavar="NAMES", help="pipelines and passes, with commas between"
-    )
-    parser.add_argument(
-        "--split-input-file",
-        action="store_true",
-        help=f"treat the parts between `{_SEPARATOR}` apart",
-    )
-    parser.add_argument(
-        "--verify-diagnostics",
-        action="store_true",
-        help="match errors to `expected-error` comments",
-    )
-    parser.add_argument(
-        "--mlir-print-ir-after-all", action="store_true", help="print the IR after each pass"
-    )
-    parser.add_argument("--version", action="version", version=f"linfuse-opt {__version__}")
-    return parser
+    return str(text.decode(errors="replace")).removesuffix("\n") + "\n"
 
 
-def _summary(module: str) -> str:
-    """A pass's module has a docstring that starts with "`its-name`: what it does"."""
-    return (sys.modules[module].__doc__ or "").partition("\n")[0].partition(": ")[2]
+def _transform(
+    source: str | bytes, name: str, options: argparse.Namespace, timer: Timer
+) -> str | bytes:
+    timer.start()
+    with new_context() as context:
+        context.allow_unregistered_dialects = options.allow_unregistered_dialect
+        module = parse(source, name=name)
+    timer.stop("Parser")
 
+    def dump(when: str, step: str, is_wanted: bool, wanted: list[str]) -> None:
+        """A step such as `func.func(cse)` holds the names of others."""
+        if is_wanted or set(wanted) & set(re.findall(r"[\w-]+", re.sub(r"\{.*?\}", "", step))):
+            heading = f"// -----// IR Dump {when} {step} //----- //"
+            print(heading, _printed(module, options), sep="\n", file=sys.stderr)
 
-def _as_pass(flag: str) -> str:
-    """`--name=options` becomes `name{options}`, as in a pipeline."""
-    name, _, options = flag.lstrip("-").partition("=")
-    return f"{name}{{{options}}}" if options else name
+    def before(step: str) -> None:
+        dump("Before", step, options.mlir_print_ir_before_all, options.mlir_print_ir_before)
+        timer.start()
 
+    def after(step: str) -> None:
+        timer.stop(step)
+        dump("After", step, options.mlir_print_ir_after_all, options.mlir_print_ir_after)
 
-def _transform(text: str, pipeline: str, print_after_all: bool) -> str:
-    with new_context():
-        module = parse(text)
+    def after_stage(stage: str) -> None:
+        dump("After", stage, False, options.mlir_print_ir_after)
 
-    def show(name: str) -> None:
-        print(f"// -----// IR Dump After {name} //----- //\n{module}", file=sys.stderr)
-
-    driver.run_passes(module.operation, pipeline, after=show if print_after_all else None)
-    return str(module)
+    driver.run_passes(
+        module.operation, options.pass_pipeline, before=before, after=after, after_stage=after_stage
+    )
+    timer.start()
+    result = snapshot(module.operation) if options.emit_bytecode else _printed(module, options)
+    timer.stop("Output")
+    return result
 
 
 def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
@@ -99,47 +90,76 @@ def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
     return problems + ([(error.line, f"unexpected error: {error.message}")] if error else [])
 
 
-def _run(options: argparse.Namespace, pipeline: str) -> int:
-    from_stdin = options.input == "-"
+def _parts(content: bytes, is_split: bool) -> list[str | bytes]:
+    if content.startswith(_BYTECODE):
+        return [content]
+    if "\0" in (text := as_text(content)):
+        raise wrong_kind("MLIR text", content)
+    parts: list[str | bytes] = []
+    lines_before = 0
+    for part in text.split(SEPARATOR) if is_split else [text]:
+        parts.append("\n" * lines_before + part)  # Keeps the lines' numbers.
+        lines_before += part.count("\n")
+    return parts
+
+
+def _write(outputs: list[str | bytes], path: str) -> None:
+    [first, *_] = outputs
+    result = first if isinstance(first, bytes) else f"\n{SEPARATOR}\n".join(map(str, outputs))
+    if path != "-":
+        Path(path).write_bytes(result if isinstance(result, bytes) else result.encode())
+    elif isinstance(result, bytes):
+        sys.stdout.buffer.write(result)
+    else:
+        sys.stdout.write(result)
+
+
+def _run(options: argparse.Namespace) -> int:
+    for step in options.mlir_print_ir_before:
+        step_named(step)  # It refuses a misspelt name.
+    for step in set(options.mlir_print_ir_after) - RESERVED:
+        step_named(step)
+    timer, from_stdin = Timer(), options.input == "-"
     name = "<stdin>" if from_stdin else options.input
     content = sys.stdin.buffer.read() if from_stdin else Path(name).read_bytes()
     with blaming(name):
-        if "\0" in (text := as_text(content)):
-            raise wrong_kind("MLIR text", content)
-    outputs, problems, lines_before = [], [], 0
-    for part in text.split(_SEPARATOR) if options.split_input_file else [text]:
-        padded, error = "\n" * lines_before + part, None  # Keeps the lines' numbers.
-        lines_before += part.count("\n")
+        parts = _parts(content, options.split_input_file)
+    if options.emit_bytecode and len(parts) > 1:
+        raise ValueError(f"--emit-bytecode writes one module, but {name} has {len(parts)} parts")
+    outputs, problems = [], []
+    for part in parts:
+        error = None
         try:
-            outputs.append(_transform(padded, pipeline, options.mlir_print_ir_after_all))
+            outputs.append(_transform(part, name, options, timer))
         except InvalidIR as invalid:
             outputs.append("")
             error = invalid
         if options.verify_diagnostics:
-            problems += _mismatches(padded, error)
+            problems += _mismatches(part if isinstance(part, str) else "", error)
         elif error:
             problems.append((error.line, error.message))
     for line, message in problems:
         place = f"{name}:{line}" if line else name
         print(f"{place}: error: {message}", file=sys.stderr)
-    result = f"\n{_SEPARATOR}\n".join(outputs)
-    if options.output == "-":
-        sys.stdout.write(result)
-    elif not problems:
-        Path(options.output).write_text(result, "utf-8")
+    if options.output == "-" or not problems:
+        _write(outputs, options.output)
+    if options.mlir_timing:
+        print(timer.report(), file=sys.stderr)
     return int(bool(problems))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options, flags = parser.parse_known_args(argv)
-    if extra := [flag for flag in flags if not flag.startswith("-")]:
-        parser.error(f"there can be one input file, got also {extra[0]}")
-    if flags and options.pass_pipeline is not None:
-        parser.error(f"--pass-pipeline cannot be combined with {flags[0]}")
+    options = read_flags(sys.argv[1:] if argv is None else argv)
     try:
-        return _run(options, options.pass_pipeline or ",".join(map(_as_pass, flags)))
-    except (OSError, ValueError, MemoryError, CompilerError) as error:
+        for plugin in options.load_pass_plugin:
+            load_plugin(plugin)
+        if options.help:
+            print(help_text())
+            return 0
+        return _run(options)
+    except (OSError, ValueError, MemoryError, CompilerError, driver.PassError) as error:
+        if debug_level() > 1:
+            raise
         print(f"linfuse-opt: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

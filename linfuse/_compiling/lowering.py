@@ -16,7 +16,6 @@ from linfuse.passes.gpu.write_plan import PLAN
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.kernels import kernels
 from linfuse.runtime import Executable
-from linfuse.runtime.cpu.program import check_symbols
 from linfuse.runtime.llvm.compiling import assembly
 
 from .building import build
@@ -82,7 +81,6 @@ class Lowered:
             driver.run_passes(module.operation, "cuda")
         try:
             if stage == "asm":
-                without_op_classes(check_symbols)(module.operation)
                 return assembly(module)
             return str(module.operation.attributes[PTX if stage == "ptx" else PLAN].value)
         except (KeyError, ValueError, RuntimeError) as error:
