@@ -47,7 +47,9 @@ def run(module: ir.Module, pipeline: Pipeline | str) -> None:
     or not supported is a ValueError. A pass may call this on the module that it gets.
     """
     is_operation = isinstance(module, ir.Operation | ir.OpView)
-    if not (module.operation.name == "builtin.module" if is_operation else type(module) is ir.Module):
+    if not (
+        module.operation.name == "builtin.module" if is_operation else type(module) is ir.Module
+    ):
         raise TypeError(f"module must be an mlir.ir.Module, got {type(module).__name__}")
     if not isinstance(pipeline, str | Pipeline):
         raise TypeError(

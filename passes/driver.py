@@ -141,7 +141,9 @@ def run_passes(
 def _changes_in(parts: list[Part]) -> str:
     """What the user has done, by which one of linfuse's passes may get IR that it cannot expect."""
     changes = (
-        (f"one with {part.text}" * (not part.is_own)) if isinstance(part, Step) else part[0]._changes()
+        (f"one with {part.text}" * (not part.is_own))
+        if isinstance(part, Step)
+        else part[0]._changes()
         for part in parts
     )
     return ", and ".join(filter(None, changes))

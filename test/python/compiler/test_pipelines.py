@@ -62,7 +62,10 @@ class TestTheValue:
         assert CPU.insert_before("vector", "cse").stages["vector"] == ("cse", *usual)
         assert CPU.insert_after("vector", "cse,fuse").stages["vector"] == (*usual, "cse", "fuse")
         assert CPU.insert_before("pack", "cse").stages["vector"][:3] == ("tile", "cse", "pack")
-        assert CPU.replace("tile", add_instead, "cse").stages["vector"][:2] == ("add-instead", "cse")
+        assert CPU.replace("tile", add_instead, "cse").stages["vector"][:2] == (
+            "add-instead",
+            "cse",
+        )
         assert CPU.remove("tile").stages["vector"] == usual[1:]
         assert CPU.remove("vector").stages["vector"] == ()
         assert CPU == passes.pipeline("cpu") and CPU.stages["vector"] == usual
@@ -268,8 +271,8 @@ class TestBlame:
         assert "fault in linfuse" not in str(caught.value)
 
     def test_an_assertion_in_mlir_does_not_end_the_process(self):
-        with pytest.raises(ValueError, match="MLIR cannot run canonicalize"):
-            passes.run(parsed(), CPU.insert_before("fused", "canonicalize{max-iterations=0}"))
+        with pytest.raises(ValueError, match="MLIR cannot run gpu-module-to-binary"):
+            passes.run(parsed(), CPU.insert_before("fused", "gpu-module-to-binary{format=x}"))
 
 
 class TestSizes:
