@@ -5,6 +5,7 @@
 // when its array and all views of it are gone, and calls us with the GIL held.
 //
 // A block starts with a header of 64 bytes, whose first word is the block's size.
+// A standalone module has a copy of this file, of which it uses the spare blocks.
 
 llvm.func @posix_memalign(!llvm.ptr, i64, i64) -> i32
 llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
@@ -131,18 +132,15 @@ llvm.func @empty_pool() -> i64 {
   llvm.return %all : i64
 }
 
-llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+// Takes a freed block that has `needed` bytes and not many more. Null if there is none.
+llvm.func internal @reuse(%needed: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %four = arith.constant 4 : i64
-  %header = arith.constant 64 : i64
-  %huge_page = arith.constant 2097152 : i64
   %null = llvm.mlir.zero : !llvm.ptr
-  %fresh_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
   %spare = llvm.mlir.addressof @spare : !llvm.ptr
   %blocks_at = llvm.mlir.addressof @spare_blocks : !llvm.ptr
   %blocks = llvm.load %blocks_at : !llvm.ptr -> i64
-  %needed = arith.addi %bytes, %header : i64
   %tolerated = arith.divui %needed, %four : i64
   llvm.br ^search(%blocks : i64)
 ^search(%past: i64):  // The newest first, as it may still be in the cache.
@@ -158,12 +156,12 @@ llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   llvm.cond_br %fits, ^reuse, ^search(%position : i64)
 ^reuse:
   %taken = llvm.call @take_spare(%position) : (i64) -> !llvm.ptr
-  llvm.br ^found(%taken : !llvm.ptr)
+  llvm.return %taken : !llvm.ptr
 ^ask_lent:
   %lent_at = llvm.mlir.addressof @lent : !llvm.ptr
   %lent = llvm.load %lent_at : !llvm.ptr -> !llvm.ptr
   %is_lent = llvm.icmp "ne" %lent, %null : !llvm.ptr
-  llvm.cond_br %is_lent, ^try_lent, ^fresh
+  llvm.cond_br %is_lent, ^try_lent, ^none
 ^try_lent:
   %lent_size = llvm.load %lent : !llvm.ptr -> i64
   %lent_wasted = arith.subi %lent_size, %needed : i64
@@ -171,10 +169,25 @@ llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   llvm.cond_br %lent_fits, ^take_lent, ^drop_lent
 ^take_lent:
   llvm.store %null, %lent_at : !llvm.ptr, !llvm.ptr
-  llvm.br ^found(%lent : !llvm.ptr)
+  llvm.return %lent : !llvm.ptr
 ^drop_lent:  // The program has moved on to other sizes, and this keeps its peak from rising.
   llvm.call @replace_lent(%null) : (!llvm.ptr) -> i64
-  llvm.br ^fresh
+  llvm.br ^none
+^none:
+  llvm.return %null : !llvm.ptr
+}
+
+llvm.func @pool_malloc(%context: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %header = arith.constant 64 : i64
+  %huge_page = arith.constant 2097152 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %fresh_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
+  %needed = arith.addi %bytes, %header : i64
+  %reused = llvm.call @reuse(%needed) : (i64) -> !llvm.ptr
+  %is_reused = llvm.icmp "ne" %reused, %null : !llvm.ptr
+  llvm.cond_br %is_reused, ^found(%reused : !llvm.ptr), ^fresh
 ^fresh:
   %is_huge = arith.cmpi uge, %needed, %huge_page : i64
   %page_at = llvm.mlir.addressof @page_bytes : !llvm.ptr

@@ -1,5 +1,6 @@
 // The thread pool. One job runs at a time, and its caller works on it too; a second caller
 // meanwhile runs its job by itself. Workers are plain pthreads that never take the GIL.
+// A standalone module has a copy of this file, and so a pool of its own.
 //
 // A job is offered through one word, the gate. Its high half counts the seats that are free, and
 // its low half the workers on the job. The mutex is only for going to sleep and for waking.
@@ -8,12 +9,14 @@
 !claims = !llvm.array<16 x i64>
 
 llvm.func @pthread_create(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+llvm.func @pthread_join(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_mutex_init(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_mutex_lock(!llvm.ptr) -> i32
 llvm.func @pthread_mutex_unlock(!llvm.ptr) -> i32
 llvm.func @pthread_cond_init(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_wait(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_cond_signal(!llvm.ptr) -> i32
+llvm.func @pthread_cond_broadcast(!llvm.ptr) -> i32
 llvm.func @pthread_getspecific(i64) -> !llvm.ptr
 llvm.func @sched_yield() -> i32
 llvm.func @clock_gettime(i32, !llvm.ptr) -> i32
@@ -26,12 +29,16 @@ llvm.mlir.global internal @gate(dense<0> : tensor<16xi64>) {alignment = 128 : i6
 llvm.mlir.global internal @is_busy(0 : i64) : i64
 llvm.mlir.global internal @sleepers(0 : i64) : i64
 llvm.mlir.global internal @workers(0 : i64) : i64
+// The pthread of each worker, or null if it could not be started. There is room for MAX_THREADS.
+llvm.mlir.global internal @pthreads(dense<0> : tensor<1024xi64>) : !llvm.array<1024 x i64>
+// While this is set, a worker ends where it would sleep. The mutex guards it.
+llvm.mlir.global internal @is_stopping(false) : i1
 // The address of threads.py's `size`. Workers that it leaves over find no seat, and sleep.
 llvm.mlir.global internal @size_at(0 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
 llvm.mlir.global internal @last_asked(0 : i64) : i64
 llvm.mlir.global internal @clock_id(0 : i32) : i32
-// A thread whose value for this pthread key is not null runs its jobs without workers.
+// A thread whose value for this pthread key is not null runs its jobs without workers. -1 is no key.
 llvm.mlir.global internal @single_threaded_key(0 : i64) : i64
 
 // Also called in the child of a fork, where the workers are gone and the mutex may be held.
@@ -54,6 +61,9 @@ llvm.func @reset_threads(%size: !llvm.ptr, %patience: i64, %clock: i32, %single_
   llvm.store %zero, %is_busy_at : i64, !llvm.ptr
   llvm.store %zero, %sleepers_at : i64, !llvm.ptr
   llvm.store %zero, %workers_at : i64, !llvm.ptr
+  %no = arith.constant false
+  %is_stopping_at = llvm.mlir.addressof @is_stopping : !llvm.ptr
+  llvm.store %no, %is_stopping_at : i1, !llvm.ptr
   llvm.store %size, %size_at : !llvm.ptr, !llvm.ptr
   llvm.store %patience, %patience_at : i64, !llvm.ptr
   llvm.store %clock, %clock_at : i32, !llvm.ptr
@@ -206,6 +216,13 @@ llvm.func internal @worker(%number: !llvm.ptr) -> !llvm.ptr {
   llvm.cond_br %is_patient, ^watch, ^sleep
 ^sleep:  // Either this sees the open gate, or `post` sees the sleeper.
   llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  %is_stopping_at = llvm.mlir.addressof @is_stopping : !llvm.ptr
+  %is_stopping = llvm.load %is_stopping_at : !llvm.ptr -> i1
+  llvm.cond_br %is_stopping, ^end, ^wait
+^end:
+  llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  llvm.return %number : !llvm.ptr
+^wait:
   llvm.atomicrmw add %sleepers_at, %one seq_cst : !llvm.ptr, i64
   %last_seen = llvm.load %gate atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
   %is_closed = arith.cmpi ult, %last_seen, %seat : i64
@@ -249,7 +266,8 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
   %sleepers_at = llvm.mlir.addressof @sleepers : !llvm.ptr
   %workers_at = llvm.mlir.addressof @workers : !llvm.ptr
   %worker = llvm.mlir.addressof @worker : !llvm.ptr
-  %thread = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
+  %pthreads = llvm.mlir.addressof @pthreads : !llvm.ptr
+  %ok = arith.constant 0 : i32
   %job_at = llvm.getelementptr %gate[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %seats = arith.muli %wanted, %seat : i64
   llvm.store %job, %job_at : !llvm.ptr, !llvm.ptr
@@ -259,7 +277,12 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
   scf.for %k = %started to %wanted step %one : i64 {
     %after = arith.addi %k, %one : i64
     %number = llvm.inttoptr %after : i64 to !llvm.ptr
-    llvm.call @pthread_create(%thread, %null, %worker, %number) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    %thread = llvm.getelementptr %pthreads[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+    %error = llvm.call @pthread_create(%thread, %null, %worker, %number) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    %has_failed = arith.cmpi ne, %error, %ok : i32
+    scf.if %has_failed {
+      llvm.store %null, %thread : !llvm.ptr, !llvm.ptr
+    }
     llvm.store %wanted, %workers_at : i64, !llvm.ptr
   }
   %workers = arith.maxsi %started, %wanted : i64
@@ -283,6 +306,47 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
   llvm.return
 }
 
+// Waits for the job that is running, and then ends the workers. A later job starts new ones.
+llvm.func internal @stop_threads() {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %yes = arith.constant true
+  %no = arith.constant false
+  %null = llvm.mlir.zero : !llvm.ptr
+  %mutex = llvm.mlir.addressof @mutex : !llvm.ptr
+  %posted = llvm.mlir.addressof @posted : !llvm.ptr
+  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
+  %is_stopping_at = llvm.mlir.addressof @is_stopping : !llvm.ptr
+  %workers_at = llvm.mlir.addressof @workers : !llvm.ptr
+  %pthreads = llvm.mlir.addressof @pthreads : !llvm.ptr
+  llvm.br ^claim
+^claim:
+  %exchange = llvm.cmpxchg %is_busy_at, %zero, %one acquire monotonic : !llvm.ptr, i64
+  %has_pool = llvm.extractvalue %exchange[1] : !llvm.struct<(i64, i1)>
+  llvm.cond_br %has_pool, ^stop, ^yield
+^yield:
+  llvm.call @sched_yield() : () -> i32
+  llvm.br ^claim
+^stop:
+  llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  llvm.store %yes, %is_stopping_at : i1, !llvm.ptr
+  llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  llvm.call @pthread_cond_broadcast(%posted) : (!llvm.ptr) -> i32
+  %workers = llvm.load %workers_at : !llvm.ptr -> i64
+  scf.for %k = %zero to %workers step %one : i64 {
+    %thread_at = llvm.getelementptr %pthreads[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+    %thread = llvm.load %thread_at : !llvm.ptr -> !llvm.ptr
+    %was_started = llvm.icmp "ne" %thread, %null : !llvm.ptr
+    scf.if %was_started {
+      llvm.call @pthread_join(%thread, %null) : (!llvm.ptr, !llvm.ptr) -> i32
+    }
+  }
+  llvm.store %no, %is_stopping_at : i1, !llvm.ptr
+  llvm.store %zero, %workers_at : i64, !llvm.ptr
+  llvm.store %zero, %is_busy_at atomic release {alignment = 8} : i64, !llvm.ptr
+  llvm.return
+}
+
 // Runs `task(call, data, k)` for each k below `count`, until one returns other than 0.
 llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) {
   %zero = arith.constant 0 : i64
@@ -296,8 +360,14 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %pool_size = llvm.load %size atomic monotonic {alignment = 8} : !llvm.ptr -> i64
   %single_threaded_key_at = llvm.mlir.addressof @single_threaded_key : !llvm.ptr
   %single_threaded_key = llvm.load %single_threaded_key_at : !llvm.ptr -> i64
-  %flag = llvm.call @pthread_getspecific(%single_threaded_key) : (i64) -> !llvm.ptr
   %null = llvm.mlir.zero : !llvm.ptr
+  %has_key = arith.cmpi sge, %single_threaded_key, %zero : i64
+  %flag = scf.if %has_key -> !llvm.ptr {
+    %value = llvm.call @pthread_getspecific(%single_threaded_key) : (i64) -> !llvm.ptr
+    scf.yield %value : !llvm.ptr
+  } else {
+    scf.yield %null : !llvm.ptr
+  }
   %is_single_threaded = llvm.icmp "ne" %flag, %null : !llvm.ptr
   %threads = arith.select %is_single_threaded, %one, %pool_size : i64
   %useful = arith.minsi %threads, %count : i64
