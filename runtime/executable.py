@@ -32,6 +32,11 @@ class Executable:
     def __init__(self, module: ir.Module, *, _captured: Sequence[Array] = ()) -> None:
         if not isinstance(module, ir.Module):
             raise TypeError(f"module must be an mlir.ir.Module, got {type(module).__name__}")
+        if "linfuse.standalone" in module.operation.attributes:
+            raise ValueError(
+                "module was lowered with 'cpu-memref', and is for MLIR's ExecutionEngine; "
+                "for an Executable, lower it with 'cpu'"
+            )
         signature, on_gpu = read_signature(module.operation), is_for_gpu(module.operation)
         self._adopt((DeviceProgram if on_gpu else HostProgram)(module, signature, _captured))
 

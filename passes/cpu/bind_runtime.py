@@ -88,7 +88,7 @@ def bind_runtime(module: ir.Operation) -> None:
     for task in tasks:
         _bind_scratch(task)
     for function, its_handle in [(entry, handle), *((task, _bind_task(task)) for task in tasks)]:
-        _bind_checks(function, its_handle, failures)
+        bind_checks(function, its_handle, failures)
         _return_status(function)
     entry.attributes["sym_name"] = attribute(ENTRY)
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
@@ -147,7 +147,7 @@ def _read_extents(address: Expr, declared: list[int]) -> list[Extent]:
     ]
 
 
-def _return_unless(ok: Expr) -> None:
+def return_unless(ok: Expr) -> None:
     """Marks an early return, which `lower-to-llvm` makes a branch once there are no regions."""
     create("cf.assert", [ok], msg="")
 
@@ -165,7 +165,7 @@ def _poll_before_loops(block: ir.Block, handle: Expr) -> None:
                 _poll_before_loops(inner, handle)
         elif not _is_brief(op):
             with before(op):
-                _return_unless(Expr(call("linfuse_poll", [handle], [int_type(32)]).result) == 0)
+                return_unless(Expr(call("linfuse_poll", [handle], [int_type(32)]).result) == 0)
 
 
 def _is_brief(loop: ir.Operation) -> bool:
@@ -190,7 +190,7 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
                     [handle, llvm.word(number), llvm.word(len(sizes)), shape, length],
                     [pointer],
                 )
-            _return_unless(~llvm.is_null(Expr(data.result)))
+            return_unless(~llvm.is_null(Expr(data.result)))
             replace(
                 op,
                 [llvm.memref_at(Expr(data.result), type, sizes, shaped.contiguous_strides(sizes))],
@@ -250,7 +250,7 @@ def _bind_launch(launch: ir.Operation, handle: Expr, function_body: ir.Block) ->
             [handle, task, passed, llvm.word(Expr(launch.operands[1]))],
             [int_type(32)],
         )
-        _return_unless(Expr(status.result) == 0)
+        return_unless(Expr(status.result) == 0)
     launch.erase()
 
 
@@ -270,14 +270,14 @@ def _bind_task(task: ir.Operation) -> Expr:
     return handle
 
 
-def _bind_checks(function: ir.Operation, handle: Expr, failures: Failures) -> None:
+def bind_checks(function: ir.Operation, handle: Expr, failures: Failures) -> None:
     for op in checks_in(function):
         ok, *details = map(Expr, op.operands)
         number = failure_number(op, failures)
         with before(op):
             with when(~ok):
                 call("linfuse_fail", [handle, llvm.word(number), *map(llvm.word, details)])
-            _return_unless(ok)
+            return_unless(ok)
         op.erase()
 
 

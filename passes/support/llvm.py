@@ -96,11 +96,36 @@ def intrinsic(name: str, operands: Sequence[Expr | ir.Value], type: ir.Type) -> 
 
 def aligned(address: Expr, alignment: int) -> Expr:
     """The first multiple of a power of two from `address` on."""
-    gap = -emit("llvm.ptrtoint", int_type(64), address) & alignment - 1
+    return advanced(address, -emit("llvm.ptrtoint", int_type(64), address) & alignment - 1)
+
+
+def advanced(address: Expr, bytes: Expr) -> Expr:
     by_operand = ir.DenseI32ArrayAttr.get([-(1 << 31)])
     how = {"rawConstantIndices": by_operand, "elem_type": int_type(8)}
-    return emit("llvm.getelementptr", pointer_type(), address, gap, **how)
+    return emit("llvm.getelementptr", pointer_type(), address, word(bytes), **how)
 
 
 def is_null(address: Expr) -> Expr:
     return emit("llvm.ptrtoint", int_type(64), address) == 0
+
+
+def null() -> Expr:
+    return emit("llvm.mlir.zero", pointer_type())
+
+
+def address_of(symbol: str) -> Expr:
+    return emit("llvm.mlir.addressof", pointer_type(), global_name=ir.FlatSymbolRefAttr.get(symbol))
+
+
+def define_bytes(symbol: str, content: bytes, alignment: int = 1, is_constant: bool = True) -> None:
+    """A global of the module at the insertion point. As a string, LLVM takes it at any size."""
+    create(
+        "llvm.mlir.global",
+        regions=1,
+        sym_name=symbol,
+        global_type=ir.Type.parse(f"!llvm.array<{len(content)} x i8>"),
+        linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
+        value=ir.StringAttr.get(content),
+        alignment=alignment,
+        **({"constant": True} if is_constant else {}),
+    )

@@ -1,5 +1,5 @@
 // A call of a standalone module: the services that call.mlir gives other code, without Python.
-// passes/cpu/standalone/linking.py links the standalone_*.mlir files, and defines their `$names`.
+// passes/cpu/standalone/linking.py links the standalone_*.mlir files, and gives their names numbers.
 //
 // A message is a byte with its status, and then text in which the bytes 1 and 2 stand for the two
 // numbers. The messages of a function follow one another, each with a zero at its end.
