@@ -1,0 +1,41 @@
+"""Softmax and Winograd's transforms, which upstream decomposes only from a transform schedule."""
+
+from pathlib import Path
+
+from mlir import ir
+
+from linfuse.dialect.builder import element_of
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.registry import upstream
+from linfuse.passes.rewriting import body_of, walk
+
+NAMES = (
+    "linalg.softmax",
+    *(f"linalg.winograd_{part}_transform" for part in ("filter", "input", "output")),
+)
+
+_SCHEDULE = Path(__file__).with_name("aggregates.mlir")
+
+
+def decompose_aggregates(module: ir.Operation) -> None:
+    for op in walk(module, *NAMES):
+        _check(op)
+    schedule = ir.Module.parse(_SCHEDULE.read_text())
+    library = schedule.operation.clone(ir.InsertionPoint(body_of(module)))
+    try:
+        upstream(module, "transform-interpreter{entry-point=linfuse.decompose}", "lower-affine")
+    finally:
+        library.erase()
+
+
+def _check(op: ir.Operation) -> None:
+    """Upstream's decompositions take these for granted, and abort."""
+    types = [value.type for value in (*op.operands, *op.results)]
+    if len(set(map(element_of, types))) > 1 or not isinstance(element_of(types[0]), ir.FloatType):
+        rule = "one type of floats"
+    elif op.name != "linalg.softmax" and not all(type.has_static_shape for type in types):
+        rule = "static sizes"
+    else:
+        return
+    given = ", ".join(map(str, types[: len(op.operands)]))
+    raise InvalidIR(f"{op.name} is supported for {rule}, got {given}", op.location)

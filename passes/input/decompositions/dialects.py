@@ -1,0 +1,43 @@
+"""TOSA and the shape dialect, which upstream's own conversions lower."""
+
+from mlir import ir
+
+from linfuse.passes.input.accepted import refusal
+from linfuse.passes.rewriting import users, walk
+from linfuse.passes.support.origins import note_origin
+
+from .control_flow import inline_body, structure
+from .passes import run_on_input
+
+_PASSES = {
+    "tosa.": (
+        "func.func(tosa-to-scf,tosa-optional-decompositions,tosa-make-broadcastable)",
+        "func.func(tosa-to-linalg-named,tosa-to-linalg)",
+        "func.func(tosa-to-arith{include-apply-rescale},tosa-to-tensor)",
+    ),
+    "shape.": (
+        "func.func(shape-to-shape-lowering)",
+        "convert-shape-to-std",
+        "convert-shape-constraints",
+    ),
+}
+PREFIXES = tuple(_PASSES)
+
+
+def lower_dialects(module: ir.Operation, ops: list[ir.Operation]) -> bool:
+    """Whether there was anything to lower among `ops`."""
+    found = [op for op in ops if op.name.startswith(PREFIXES)]
+    if not found:
+        return False
+    for op in found:
+        note_origin(op)
+    needed = [prefix for prefix in _PASSES if any(op.name.startswith(prefix) for op in found)]
+    run_on_input(module, *(name for prefix in needed for name in _PASSES[prefix]), rehearsed=True)
+    for op in reversed(walk(module, "shape.assuming")):  # Its constraints are assertions by now.
+        inline_body(op)
+    for op in reversed([op for op in walk(module) if op.name.startswith(PREFIXES)]):
+        if not len(op.results) or any(map(users, op.results)) or "cstr" in op.name:
+            raise refusal(op)
+        op.erase()
+    structure(module)
+    return True
