@@ -29,8 +29,6 @@ def decompose(module: ir.Operation, ops: list[ir.Operation]) -> None:
     _apply(packing.RULES | tensors.RULES, ops)
     if names.intersection(aggregates.NAMES):
         aggregates.decompose_aggregates(module)
-    if "math.clampf" in names:
-        upstream(module, "math-expand-ops{ops=clampf}")
     for op in operations(body_of(module)):
         if op.name == "ml_program.global":
             op.erase()

@@ -29,7 +29,7 @@ def structure(module: ir.Operation) -> None:
     if affine:
         run_on_input(module, "lower-affine")
     if names & _BRANCHES:
-        run_on_input(module, "lift-cf-to-scf", rehearsed=True)
+        run_on_input(module, "lift-cf-to-scf")
     if names & {*_BRANCHES, "scf.execute_region", "scf.index_switch"}:
         for op in reversed(walk(module, "scf.execute_region", "scf.index_switch")):
             if op.name == "scf.index_switch":

@@ -7,7 +7,7 @@ from linfuse.passes.rewriting import users, walk
 from linfuse.passes.support.origins import note_origin
 
 from .control_flow import inline_body, structure
-from .passes import run_on_input
+from .passes import rehearse, run_on_input
 
 _PASSES = {
     "tosa.": (
@@ -32,7 +32,9 @@ def lower_dialects(module: ir.Operation, ops: list[ir.Operation]) -> bool:
     for op in found:
         note_origin(op)
     needed = [prefix for prefix in _PASSES if any(op.name.startswith(prefix) for op in found)]
-    run_on_input(module, *(name for prefix in needed for name in _PASSES[prefix]), rehearsed=True)
+    passes = [name for prefix in needed for name in _PASSES[prefix]]
+    rehearse(module, found, *passes)
+    run_on_input(module, *passes)
     for op in reversed(walk(module, "shape.assuming")):  # Its constraints are assertions by now.
         inline_body(op)
     for op in reversed([op for op in walk(module) if op.name.startswith(PREFIXES)]):

@@ -59,6 +59,12 @@ def _sincos(op: ir.Operation) -> list[Expr]:
     return [emit(name, op.operands[0].type, op.operands[0]) for name in ("math.sin", "math.cos")]
 
 
+def _clamp(op: ir.Operation) -> list[Expr]:
+    """Upstream's `math-expand-ops` mixes up the two bounds."""
+    x, low, high = op.operands
+    return [emit("arith.maximumf", x.type, emit("arith.minimumf", x.type, x, high), low)]
+
+
 def _is_normal(op: ir.Operation) -> list[Expr]:
     x, truth = op.operands[0], op.result.type
     is_half = isinstance(element_of(x.type), ir.F16Type)
@@ -79,6 +85,7 @@ RULES: dict[str, Rule] = {
     "index.cmp": _compare,
     "index.constant": _constant,
     "index.sizeof": lambda op: [index(64)],
+    "math.clampf": _clamp,
     "math.isnormal": _is_normal,
     "math.sincos": _sincos,
     "ub.poison": _poison,

@@ -70,8 +70,21 @@ func.func @main(%ok: i1) {
 
 // -----
 
-func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @below {{linalg.softmax is not supported}}
+func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
+  // expected-error @below {{linalg.softmax is supported for one type of floats}}
+  %y = linalg.softmax dimension(0) ins(%x : tensor<4xi32>) outs(%x : tensor<4xi32>) -> tensor<4xi32>
+  return %y : tensor<4xi32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @softmax(
+// CHECK-NOT:     linalg.softmax
+// CHECK:         arith.maxnumf
+// CHECK:         math.exp
+// CHECK:         arith.divf
+// CHECK-NOT:   transform.
+func.func @softmax(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = linalg.softmax dimension(0) ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
