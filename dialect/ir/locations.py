@@ -57,6 +57,8 @@ def in_kernel(number: int, operation: str, location: ir.Location) -> ir.Location
 
 def kernel_at(location: ir.Location) -> str | None:
     """The name of the kernel that an operation with this location is a part of."""
+    if location.is_a_fused():
+        return next(filter(None, map(kernel_at, location.locations)), None)
     name = _text(location, "name_str") if location.is_a_name() else ""
     return name if _KERNEL.fullmatch(name) else None
 

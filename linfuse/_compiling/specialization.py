@@ -11,6 +11,7 @@ from linfuse._tracing import editing
 from linfuse._tracing.outside.state import State, have_same_bits
 from linfuse._tracing.tracer import Convert, Traced
 from linfuse.dialect.support import guards
+from linfuse.passes.composing import Pipeline
 from linfuse.runtime import Executable
 from linfuse.runtime.dispatch.dispatcher import Callee
 from linfuse.runtime.dispatch.patterns import Pattern
@@ -18,6 +19,7 @@ from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.tensors import refuse_gradients
 from linfuse.runtime.updates import memory_of, overlap, place_of, updating
 
+from .profiles import Profile
 from .reasons import Facts
 
 
@@ -102,6 +104,8 @@ class Specialization:
             self._merged or self._edits or subjects or pairs or self._returns.zones
         )
         self.is_retired = False
+        self._source, self._lines = traced.source, traced.lines
+        self._profiler: Any = None
 
     def retire(self, reason: str) -> None:
         """Lets go of the user's objects. The code stays, for a trace that gives the same again."""
@@ -186,6 +190,26 @@ class Specialization:
             return self._returns.result(results, inputs.values, out)
         made = editing.Made(arguments, inputs.values, results, {})
         return editing.apply(self._edits, self._edited_result, made)
+
+    def profile(
+        self,
+        pipeline: str | Pipeline,
+        inputs: Inputs,
+        out: Any,
+        arguments: dict[Any, Any],
+        static_arrays: Sequence[tuple[str, Array]],
+    ) -> Profile:
+        """Makes the call that `launch` would, and times its kernels."""
+        from .profiling import profiler_for
+
+        if self._profiler is None:
+            self._profiler = profiler_for(self._source, pipeline, self.code.executable, self._lines)
+
+        def call(code: Executable) -> Any:
+            launch = functools.partial(code._launch, sites=self.callee.sites)
+            return self.launch(inputs, out, arguments, static_arrays, launch)
+
+        return self._profiler.run(call)
 
     def _name_of(self, number: int) -> str:
         return [*self.facts.names, *self._names][number]

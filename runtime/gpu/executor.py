@@ -2,8 +2,11 @@
 
 import ctypes
 import math
+import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .arithmetic import function_for, signed
@@ -32,6 +35,26 @@ class CheckFailed(Exception):
     """Its arguments are the failure's number, from 1, and the two integers for its message."""
 
 
+class Launch(NamedTuple):
+    kernel: str
+    seconds: float
+    elements: list[int]
+    """For each parameter that is an argument's or an allocation's buffer, its length."""
+
+
+@dataclass
+class Timings:
+    """Of a run that waits for each kernel, which it does while this is in `TIMINGS`."""
+
+    seconds: float = 0.0
+    launches: list[Launch] = field(default_factory=list)
+    elements: dict[int, int] = field(default_factory=dict)
+    """The length of the buffer at each address."""
+
+
+TIMINGS = ContextVar[Timings | None]("timings", default=None)
+
+
 class _Call:
     """The state of one run."""
 
@@ -39,6 +62,7 @@ class _Call:
         self.registers, self.provide = registers, provide
         self.status = 0
         self.may_have_failed = False
+        self.timings = TIMINGS.get()
 
 
 Action = Callable[[_Call], None]
@@ -75,7 +99,10 @@ class Executor:
                 registers[register] = number & _WORD
         try:
             try:
-                self._run(call)
+                if call.timings is None:
+                    self._run(call)
+                else:
+                    self._time(call, call.timings, arguments)
             finally:  # A kernel's failure came before whatever the host has met since.
                 self._steps.settle(call)
             return [
@@ -84,6 +111,10 @@ class Executor:
             ]
         finally:
             registers.clear()  # A traceback must not hold device memory.
+
+    def _time(self, call: _Call, timings: Timings, arguments: Sequence[View]) -> None:
+        timings.elements.update((int(view.address), math.prod(view.shape)) for view in arguments)
+        timings.seconds = self._steps.seconds_of(lambda: self._run(call))
 
 
 def _shape(registers: list[int], sizes: Sequence[int]) -> tuple[int, ...]:
@@ -113,6 +144,15 @@ class _Steps:
             failed_threads, *failure = words
             if failed_threads:
                 raise CheckFailed(*failure) from None
+
+    def seconds_of(self, work: Callable[[], None]) -> float:
+        """Leaving `in_use` waits for the device: first for what came before, then for the work."""
+        with self._driver.in_use():
+            pass
+        start = time.perf_counter()
+        with self._driver.in_use():
+            work()
+        return time.perf_counter() - start
 
     def _compute(self, step: Step) -> Action:
         function, to, operands = function_for(step["do"], step["bits"]), step["to"], step["of"]
@@ -165,6 +205,8 @@ class _Steps:
                 length = math.prod(shape) * step["bytes"]
                 address = self._driver.allocate(length) if length else 0
             call.registers[step["to"]] = address
+            if call.timings is not None:
+                call.timings.elements[int(address)] = math.prod(shape)
 
         return run
 
@@ -188,7 +230,13 @@ class _Steps:
         def run(call: _Call) -> None:
             registers = call.registers
             values = [registers[place] for place in places]
-            self._driver.launch(kernel, values[:3], values[3:6], values[6:])
+            launch = kernel, values[:3], values[3:6], values[6:]
+            if (timings := call.timings) is None:
+                self._driver.launch(*launch)
+            else:
+                seconds = self.seconds_of(lambda: self._driver.launch(*launch))
+                elements = [timings.elements.get(value, 0) for value in values[6:]]
+                timings.launches.append(Launch(step["kernel"], seconds, elements))
             call.may_have_failed |= step["may_fail"]
 
         return run
