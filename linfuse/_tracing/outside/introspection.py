@@ -13,6 +13,7 @@ from linfuse.dialect.core.sizes import Size
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Tensor
 
+from . import clocks
 from .base import BaseWatcher
 from .proxies import Proxy, handler_of, target_of
 
@@ -54,7 +55,9 @@ def _hasattr(value: Any, name: str, /) -> bool:
     return hasattr(python_type(value) if is_traced else value, name)
 
 
-def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+def _getattr(watcher: BaseWatcher, value: Any, name: str, /, *default: Any) -> Any:
+    if name in clocks.NOW and clocks.can_tell(value):
+        watcher.trace_each_call(clocks.REASON)
     if default and issubclass(type(value), Tensor | Size | Labelled):
         return getattr(value, name) if _hasattr(value, name) else default[0]
     return getattr(value, name, *default)
@@ -92,7 +95,7 @@ def replacements(watcher: BaseWatcher) -> dict[str, Callable[..., Any]]:
     return {
         "__build_class__": functools.partial(_build_class, watcher),
         "__import__": imported,
-        "getattr": _getattr,
+        "getattr": functools.partial(_getattr, watcher),
         "hasattr": _hasattr,
         "id": lambda value: id(target_of(value)),
         "isinstance": _isinstance,

@@ -13,7 +13,7 @@ def is_constant(step: dis.Instruction) -> bool:
     return step.opname in _CONSTANTS
 
 
-def _names(step: dis.Instruction) -> tuple[str, ...]:
+def names_of(step: dis.Instruction) -> tuple[str, ...]:
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
@@ -24,7 +24,7 @@ def names_loaded(earlier: Iterable[dis.Instruction]) -> list[str]:
         if step.opname == "LOAD_ATTR":
             attributes = f".{step.argval}{attributes}"
         elif len(names) < 2 and step.opname.startswith(_LOADS):
-            *others, last = _names(step)
+            *others, last = names_of(step)
             names, attributes = [*names, last + attributes, *others], ""
         else:
             break
@@ -45,7 +45,7 @@ def tests_of_sizes(
     for k, step in enumerate(steps):
         op, depth = step.opname, len(stack) + dis.stack_effect(step.opcode, step.arg, jump=False)
         if op.startswith(("STORE_FAST", "STORE_DEREF", *_LOADS)):
-            for name, action in zip(_names(step), op.split("_")[::2] * 2, strict=False):
+            for name, action in zip(names_of(step), op.split("_")[::2] * 2, strict=False):
                 if action == "STORE":
                     variables[name] = pop()
                 else:

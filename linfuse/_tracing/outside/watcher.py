@@ -51,6 +51,7 @@ class Watcher(BaseWatcher):
         super().__init__(tracer)
         self.hidden = HiddenArguments(self)
         self._twins, self._draws = Twins(self), randomness.Draws()
+        self._clocks = clocks.Clocks(self.is_users)
         self._wrapped: dict[int, tuple[Any, Any]] = {}
         """By identity, each object and what the function has for it."""
         self._whole: dict[int, Fingerprint] = {}
@@ -138,6 +139,7 @@ class Watcher(BaseWatcher):
         kind = type(value)
         if not self.is_open or issubclass(kind, Tensor | Size):
             return value
+        self._clocks.see(value)
         if is_value(value):
             self.identities.note(value, name)
             for each in leaves(value):
@@ -155,7 +157,9 @@ class Watcher(BaseWatcher):
             return self.hidden.stand_in(value, Place(Way.ITSELF, value, None, name))
         if id(value) not in self._wrapped:
             self._wrapped[id(value)] = value, self._wrapper(value, name, is_local)
-        return self._wrapped[id(value)][1]
+        wrapper = self._wrapped[id(value)][1]
+        is_bare_class = wrapper is value and issubclass(kind, type)
+        return self._clocks.watched(value, name) if is_bare_class else wrapper
 
     def _wrapper(self, value: Any, name: str, is_local: bool) -> Any:
         kind, package = type(value), package_of(value)
@@ -220,6 +224,7 @@ class Watcher(BaseWatcher):
         )
 
     def adopt(self, value: Any, is_borrowed: bool = False) -> Any:
+        self._clocks.see(value)
         if is_array(value):
             is_borrowed = is_borrowed or type(value) is np.memmap
             seen = (array for each in self._whole.values() for array in each.arrays)
@@ -261,7 +266,7 @@ class Watcher(BaseWatcher):
         return mapped(plain, value)
 
     def real(self, value: Any) -> Any:
-        return mapped(self._real, value)
+        return mapped(lambda x: self._clocks.see_given(self._real(x)), value)
 
     def _real(self, value: Any) -> Any:
         kind = type(value)
@@ -352,9 +357,8 @@ class Watcher(BaseWatcher):
         """Refuses what the function should not have done."""
         self._twins.check_rebindings()
         self._draws.check()
-        reached = (real for real, _ in self._wrapped.values())
-        if clocks.reads_clock(reached, self.reads.values(), self._twins.codes()):
-            self.trace_each_call("the function reads the clock")
+        if self._clocks.are_read(self.reads.values(), self._twins.codes()):
+            self.trace_each_call(clocks.REASON)
         self.loans.check()
         self.hidden.finish()
         self.state.conditions += [*self.reads.values(), *self._stored.values()]

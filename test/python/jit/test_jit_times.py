@@ -1,8 +1,11 @@
 """Times under jit: as arguments, outside state and results, in Series, and with zones."""
 
+import collections
 import datetime
+import enum
 import operator
 import time
+import timeit
 import types
 import zoneinfo
 
@@ -23,6 +26,25 @@ CUTOFF = datetime.datetime(2024, 3, 10)
 PRESENT = "now"
 SETTINGS = types.SimpleNamespace(now=CUTOFF, times={"today": CUTOFF})
 today = CUTOFF
+STAMP, HALF = pd.Timestamp(CUTOFF), "no"
+DATES = collections.namedtuple("Dates", "now today")(CUTOFF, CUTOFF)
+Limit = enum.Enum("Limit", {"FIRST": CUTOFF})
+WORDS = np.array(["now"])
+PARSE = np.datetime64
+
+
+class Frozen:
+    def now(self):
+        return CUTOFF
+
+
+FROZEN = Frozen()
+
+
+def imported_now():
+    from numpy import datetime64
+
+    return datetime64(HALF + "w")
 
 
 def zoned(times, library, zone=ZONE):
@@ -389,6 +411,31 @@ def test_ir_names_its_times():
         lambda: time.clock_gettime(time.CLOCK_REALTIME),
         datetime.datetime.now,
         pd.Timestamp.now,
+        lambda: CUTOFF.now(),
+        lambda: CUTOFF.date().today(),
+        lambda: STAMP.now("UTC"),
+        lambda: DATES.now.now(),
+        lambda: Limit.FIRST.value.today(),
+        lambda: KNOWN[0].item().now(),
+        lambda: [clock() for clock in [CUTOFF.now]],
+        lambda: getattr(CUTOFF, HALF + "w")(),
+        lambda: time.perf_counter(),
+        lambda: time.monotonic_ns(),
+        lambda: time.process_time(),
+        lambda: time.thread_time(),
+        timeit.default_timer,
+        lambda: np.datetime64(HALF + "w"),
+        lambda: np.datetime64(f"{HALF}w".encode(), "s"),
+        lambda: np.datetime64(*[HALF + "w"]),
+        lambda: PARSE(HALF + "w"),
+        lambda: pd.Timestamp(ts_input=HALF + "w"),
+        lambda: list(map(np.datetime64, [HALF + "w"])),
+        (lambda parse: lambda: parse(HALF + "w"))(pd.Timestamp),
+        imported_now,
+        lambda: pd.to_datetime([HALF + "w"]),
+        lambda: np.array([HALF + "w"]).astype("M8[s]"),
+        lambda: np.array(HALF + "w", KNOWN.dtype),
+        lambda: WORDS.astype("M8[s]"),
     ],
 )
 def test_the_clock_is_read_in_each_call(now, capsys):
@@ -402,7 +449,16 @@ def test_the_clock_is_read_in_each_call(now, capsys):
 
 
 @pytest.mark.parametrize(
-    "stored", [lambda: today, lambda: SETTINGS.now, lambda: SETTINGS.times["today"]]
+    "stored",
+    [
+        lambda: today,
+        lambda: SETTINGS.now,
+        lambda: SETTINGS.times["today"],
+        lambda: DATES.today,
+        lambda: FROZEN.now(),
+        (lambda parse: lambda: parse("2024-03-10"))(pd.Timestamp),
+        lambda: np.datetime64(f"{CUTOFF.year}-03-10"),
+    ],
 )
 def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
     def is_late(t):
@@ -425,6 +481,7 @@ def test_the_classes_of_times_serve_as_they_do_outside():
         assert isinstance(day, datetime.date) and not isinstance(day, datetime.datetime)
         assert np.issubdtype(t.dtype, np.datetime64) and t.dtype.type is np.datetime64
         start = datetime.datetime.fromisoformat("2024-01-01") + datetime.timedelta(1)
+        assert type(pd.Timestamp(start)) is pd.Timestamp and pd.Timestamp.max.year > start.year
         assert type(start) is datetime.datetime and start > datetime.datetime.min
         return t - np.datetime64(start), t > np.datetime64("2024-03"), t > pd.Timestamp(2024, 2, 1)
 
