@@ -1,8 +1,7 @@
 """Evenly spaced edges. Each is the exact one, rounded once."""
 
-import array
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
@@ -15,10 +14,8 @@ from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DTy
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import NAT, is_time
 from linfuse.runtime.inputs.column_readers import from_objects
-from linfuse.runtime.inputs.columns import ColumnType
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
-from .data.boundaries import packed
 from .data.column_types import by_key, float_dtype, numbers_of
 from .data.dataset import GROUP, Dataset
 from .data.times import ticks_of
@@ -27,6 +24,7 @@ FURTHER_PLACES = 18
 """A column of decimals has no more digits than that."""
 
 _UNROUNDED = Context(prec=2000)
+_DECIMAL = np.dtype(object)
 
 
 @jit(target="cpu", static_argnames="has_nat")
@@ -42,45 +40,95 @@ def _finite_range(x: Tensor, weights: Tensor | None, has_nat: bool = False) -> t
     return low, high, counts.any(axis=0)
 
 
-def uniform_edges(dataset: Dataset, n_bins: int, earlier: Array | None) -> Array:
-    """Rows that span each column's finite values and its `earlier` edges."""
-    types = list(dataset.layout.types)
-    ends: list[list[Any]] = [[] for _ in types]
-    for number, row in enumerate(() if earlier is None else earlier):
-        ends[number] += [x for x in numbers_of(row[[0, -1]]) if _is_finite(x)]
+class _Span:
+    """What the batches of one column have shown. Their order makes no difference."""
+
+    def __init__(self, dtype: DType, n_bins: int) -> None:
+        """`dtype` counts only if no batch has a value."""
+        self._blank, self._n_bins = dtype if is_time(dtype) else float_dtype(dtype), n_bins
+        self._ends: list[Any] = []
+        self._dtypes: set[DType] = set()
+        """Of the edges that each batch would get by itself."""
+
+    def add(self, ends: list[Any], dtype: DType) -> None:
+        """The extremes of a batch, whose `dtype` is `object` for decimals."""
+        if ends := list(filter(_is_finite, ends)):
+            self._ends += ends
+            if dtype.kind in "iu" and max(map(abs, ends)) * self._n_bins > MAX_WHOLE:
+                self._dtypes.add(INT64)
+            else:
+                self._dtypes.add(dtype if dtype.kind in "MmO" else float_dtype(dtype))
+
+    def add_edges(self, row: Array) -> None:
+        self.add(numbers_of(row[[0, -1]]), row.dtype)
+
+    def settled(self, name: Any) -> tuple[DType, tuple[Any, Any]]:
+        """The dtype of the edges, and the first and the last one.
+
+        The most exact dtype wins: the finest unit, or decimals, integers, float64 and float32 in
+        that order. Integers are for those that floats could not tell apart. An edge that is rounded
+        up to one leaves each integer in its bin. So it is with the ticks of times.
+        """
+        ends, dtypes = self._ends, self._dtypes
+        if not ends:
+            return self._blank, (NAT, NAT) if is_time(self._blank) else (np.nan, np.nan)
+        if any(map(is_time, dtypes)):
+            times = _in_one_unit(ends, name)
+            ticks = ticks_of(times).tolist()
+            return times.dtype, (min(ticks), max(ticks))
+        if _DECIMAL in dtypes:
+            ends = [Decimal(repr(x) if isinstance(x, float) else x) for x in ends]
+            return _DECIMAL, (min(ends), max(ends))
+        if INT64 in dtypes:
+            low, high = math.floor(min(ends)), math.ceil(max(ends))
+            for whole in (INT64, UINT64):
+                if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
+                    return whole, (low, high)
+        return float_dtype(*dtypes), (min(ends), max(ends))
+
+
+def uniform_edges(dataset: Dataset, n_bins: int, earlier: Iterable[Array] = ()) -> list[Array]:
+    """For each column, a row that spans its finite values and its `earlier` edges. Those must have
+    the dtype that they were given here, and not that of a matrix of all rows."""
+    types = dataset.layout.types
+    spans = [_Span(type.dtype, n_bins) for type in types]
+    for span, row in zip(spans, earlier, strict=False):
+        span.add_edges(row)
     for at, table in dataset.tables:
+        type = types[at[0]]
         for x, weights in table.slabs():
             *extremes, has_any = _finite_range(ticks_of(x), weights, is_time(x.dtype))
             if is_time(x.dtype):
                 extremes = [ticks.view(x.dtype) for ticks in extremes]
-            lows, highs = (numbers_of(each[has_any], types[at[0]].scale) for each in extremes)
-            for number, low, high in zip(at[has_any].tolist(), lows, highs, strict=True):
-                ends[number] += low, high
-    for number, own in enumerate(ends):
-        if any(isinstance(x, np.generic) for x in own):
-            times = _in_one_unit(own, names[number] if (names := dataset.layout.names) else number)
-            types[number], ends[number] = ColumnType(times.dtype), ticks_of(times).tolist()
-        elif own and is_time(types[number].dtype):  # Only NaT has followed the numbers.
-            assert earlier is not None
-            dtype = earlier[number].dtype
-            types[number] = ColumnType(INT64, 0) if dtype.kind == "O" else ColumnType(dtype)
-    kinds = by_key(_dtype_for(own, type, n_bins) for own, type in zip(ends, types, strict=True))
-    groups = []
-    for dtype, at in kinds.items():
-        ranges = [
-            (min(own), max(own)) if (own := ends[k]) else (np.nan, np.nan) for k in at.tolist()
-        ]
+            lows, highs = (numbers_of(each[has_any], type.scale) for each in extremes)
+            for number, *ends in zip(at[has_any].tolist(), lows, highs, strict=True):
+                spans[number].add(ends, type.dtype if type.scale is None else _DECIMAL)
+    return _rows(spans, dataset.layout.names or range(len(spans)), n_bins)
+
+
+def spanning(first: Array, second: Array) -> Array:
+    """The edges for all values of a column, from those for two parts of them."""
+    span = _Span(first.dtype, n_bins := len(first) - 1)
+    span.add_edges(first)
+    span.add_edges(second)
+    return _rows([span], [0], n_bins)[0]
+
+
+def _rows(spans: list[_Span], names: Iterable[Any], n_bins: int) -> list[Array]:
+    settled = [span.settled(name) for span, name in zip(spans, names, strict=True)]
+    rows: dict[int, Array] = {}
+    for dtype, at in by_key(dtype for dtype, _ in settled).items():
+        ranges = [settled[k][1] for k in at.tolist()]
         if is_float(dtype):
             parts = np.split(np.array(ranges, FLOAT64), range(GROUP, len(at), GROUP))
             edges = np.concatenate([_nearest_floats(part, n_bins, dtype) for part in parts])
-        elif dtype.kind == "O":
+        elif dtype == _DECIMAL:
             edges = np.array([_decimals(low, high, n_bins) for low, high in ranges])
-        else:  # Only times can be without values here.
-            known = ((low, high) if low == low else (NAT, NAT) for low, high in ranges)
-            exact = (_exact(low, high, n_bins) for low, high in known)
+        else:
+            exact = (_exact(low, high, n_bins) for low, high in ranges)
             edges = np.array([list(map(math.ceil, row)) for row in exact], dtype)
-        groups.append((at, edges))
-    return packed(groups)
+        rows.update(zip(at.tolist(), edges, strict=True))
+    return [rows[k] for k in range(len(spans))]
 
 
 def _is_finite(end: Any) -> bool:
@@ -95,35 +143,17 @@ def _in_one_unit(ends: list[Any], name: Any) -> Array:
         raise type(error)(f"column {name!r}, over all batches, {error}") from None
 
 
-def _dtype_for(ends: list[Any], type: ColumnType, n_bins: int) -> DType:
-    """Integers where floats could not tell the values apart. An edge that is rounded up to one
-    leaves each integer in its bin. So it is with the ticks of times."""
-    if is_time(type.dtype):
-        return type.dtype
-    if not ends:
-        return float_dtype(type.dtype)
-    if type.scale is not None:
-        return np.dtype(object)
-    low, high = min(ends), max(ends)
-    has_integers = not is_float(type.dtype) or isinstance(low, int) or isinstance(high, int)
-    if has_integers and max(-low, high) * n_bins > MAX_WHOLE and low % 1 == high % 1 == 0:
-        for whole in (INT64, UINT64):
-            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
-                return whole
-    is_single = type.dtype == FLOAT32 and array.array("f", (low, high)).tolist() == [low, high]
-    return FLOAT32 if is_single else FLOAT64
-
-
 def _exact(low: Any, high: Any, n_bins: int) -> Iterator[Fraction]:
     first, step = Fraction(low), (Fraction(high) - Fraction(low)) / n_bins
     return (first + k * step for k in range(n_bins + 1))
 
 
-def _decimals(low: Any, high: Any, n_bins: int) -> list[Decimal]:
-    """Rounded up, far beyond the places that the values have shown."""
-    ends = [Decimal(repr(x) if isinstance(x, float) else x) for x in (low, high)]
-    places = max(0, *(-int(x.as_tuple().exponent) for x in ends)) + FURTHER_PLACES
-    units = (math.ceil(x * 10**places) for x in _exact(ends[0], ends[1], n_bins))
+def _decimals(low: Decimal, high: Decimal, n_bins: int) -> list[Decimal]:
+    """Rounded up, far beyond the places of both ends. Earlier edges have no trailing zeros, so
+    those never count."""
+    exponents = (int(x.normalize(_UNROUNDED).as_tuple().exponent) for x in (low, high))
+    places = FURTHER_PLACES - min(0, *exponents)
+    units = (math.ceil(x * 10**places) for x in _exact(low, high, n_bins))
     return [_UNROUNDED.divide(x, 10**places) for x in units]
 
 

@@ -1,8 +1,8 @@
 """A fitted entry: the step that encodes a run of its column, and the code of a single value."""
 
+import array
 import bisect
 import functools
-import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-from linfuse.dialect.ir.dtypes import FLOAT32, INT32, DType, is_float
+from linfuse._quantiles.data.column_types import plural
+from linfuse.dialect.ir.dtypes import FLOAT32, INT32, DType
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.columns import ColumnType
+from linfuse.runtime.inputs.exactness import MAX_WHOLE
 
 from .conversions import ceilings, equals
 from .counting import tallied
@@ -162,14 +164,14 @@ class Passer(Coder):
     def _one(self, type: ColumnType | None) -> One:
         """The value itself, or None for one that is refused."""
         assert type is not None
-        scale, is_single = type.scale or 0, self.dtype == FLOAT32
-        if scale:
-            return lambda x: x / 10**scale
-        if is_float(type.dtype):
-            limit = 2.0**128 - 2.0**103 if is_single else math.inf
-            return lambda x: None if limit <= abs(x) < math.inf else x
-        near = np.float32 if is_single else float
-        return lambda x: x if float(near(x)) == x else None
+        is_single, unit = self.dtype == FLOAT32, 10 ** (type.scale or 0)
+        code, surely_held = ("f", 2**24) if is_single else ("d", MAX_WHOLE)
+
+        def passed(x: Any) -> Any:
+            is_kept = abs(x) <= surely_held or x % 1 or array.array(code, [x])[0] == x
+            return x if is_kept else None
+
+        return passed if unit == 1 else lambda x: passed(x / unit)
 
 
 class CrossCoder:
@@ -203,7 +205,3 @@ def kind_refusal(allowed: tuple[str, ...], kind: str | None) -> TypeError:
         f"holds {plural(kind)}, but its entry takes only {', '.join(map(plural, allowed))}; "
         + remedy
     )
-
-
-def plural(kind: str | None) -> str:
-    return {TEXT: TEXT, "time": "naive times"}.get(str(kind), f"{kind}s")

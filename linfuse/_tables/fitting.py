@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse._quantiles.data.arguments import epsilon_for, sets_apart
-from linfuse._quantiles.data.column_types import kind_of
+from linfuse._quantiles.data.column_types import kind_of, plural
 from linfuse._quantiles.data.dataset import Dataset, of_columns
 from linfuse._quantiles.methods.edges import Goal
 from linfuse._quantiles.summary import QuantileSummary
-from linfuse._quantiles.uniform import uniform_edges
+from linfuse._quantiles.uniform import spanning, uniform_edges
 from linfuse.runtime.inputs.arrays import Array
-from linfuse.runtime.inputs.column_readers import from_numpy
 from linfuse.runtime.inputs.columns import Block, Column, Columns
 
-from .coders import BinCoder, CategoryCoder, Coder, HashCoder, Passer, kind_refusal, plural
+from .coders import BinCoder, CategoryCoder, Coder, HashCoder, Passer, kind_refusal
 from .conversions import as_row
 from .counting import Counts, counted
 from .data.tables import Table
@@ -144,7 +143,7 @@ def _tally(given: Any, entry: Entry | None, so_far: Tally, is_exact: bool) -> Ta
         return tally
     count = int(bins.n_bins)
     if bins.strategy == "uniform":
-        return tally._replace(edges=uniform_edges(_dataset(values), count, None)[0])
+        return tally._replace(edges=uniform_edges(_dataset(values), count)[0])
     summary = QuantileSummary(epsilon_for(count), True)
     if not is_exact:
         return tally._replace(summary=summary.add(_as_table(values)))
@@ -176,15 +175,6 @@ def _merged(a: Tally, b: Tally) -> Tally:
             "exactly; convert the batches to one"
         ) from None
     return Tally(a.kind, a.zone, counts, summary, edges, most)
-
-
-def spanning(*both: Array) -> Array:
-    """Uniform edges over the ranges of two such rows. They get the type of the more exact one,
-    so the order of the batches does not matter."""
-    rough, exact = sorted(both, key=lambda x: (x.dtype == object, x.dtype.kind != "f", x.itemsize))
-    ends = _dataset(from_numpy(exact[[0, -1]]))
-    edges: Array = uniform_edges(ends, len(exact) - 1, rough[None])[0]
-    return edges
 
 
 def _chosen(tally: Tally) -> Entry:

@@ -11,6 +11,7 @@ import numpy as np
 
 from linfuse.dialect.ir.dtypes import FLOAT64, INT64
 from linfuse.runtime.inputs.arrays import Array
+from linfuse.runtime.inputs.attoseconds import EPOCH, EPOCH_DAY, MICROSECOND, UTC_EPOCH
 from linfuse.runtime.inputs.columns import ColumnType
 
 from .coders import Coder, One, Passer, wrong_kind
@@ -21,8 +22,6 @@ from .encoding import Encoding
 from .kernels.steps import BAD
 
 _MICROSECONDS = np.dtype("M8[us]")
-_TICK, _EPOCH = datetime.timedelta(microseconds=1), datetime.datetime(1970, 1, 1)
-_UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 
 
 class _ByType(dict[type, One]):
@@ -78,15 +77,17 @@ class _ByType(dict[type, One]):
         if coder.kind not in ("time", "zoned time"):
             return None
         is_naive = coder.kind == "time"
-        zone, epoch = (None, _EPOCH) if is_naive else ("UTC", _UTC_EPOCH)
+        zone, epoch = (None, EPOCH) if is_naive else ("UTC", UTC_EPOCH)
         if kind is datetime.datetime:
             one = self._one(ColumnType(_MICROSECONDS, zone=zone))
             return lambda x: (
-                one((x - epoch) // _TICK) if (x.utcoffset() is None) == is_naive else slowly(x)
+                one((x - epoch) // MICROSECOND)
+                if (x.utcoffset() is None) == is_naive
+                else slowly(x)
             )
         if kind is datetime.date and is_naive:
-            one, first = self._one(ColumnType(np.dtype("M8[D]"))), _EPOCH.toordinal()
-            return lambda x: one(x.toordinal() - first)
+            one = self._one(ColumnType(np.dtype("M8[D]")))
+            return lambda x: one(x.toordinal() - EPOCH_DAY)
         if pandas and kind is pandas.Timestamp:
             return self._for_timestamps(zone)
         return None

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from linfuse._quantiles.data.arguments import sets_apart
-from linfuse._quantiles.data.boundaries import Zones
+from linfuse._quantiles.data.boundaries import Dtypes, Zones
 from linfuse._quantiles.summary import QuantileSummary
 from linfuse._tables.data.streams import is_dask_frame
 from linfuse._tables.encoding import require_room
@@ -28,13 +28,14 @@ from ._inverse import middles_of
 from ._learning import Learned, learned, merged, zones_kept
 from ._request import Features, Request, checked_counts, checked_edges
 
-PICKLE_VERSION = 3
+PICKLE_VERSION = 4
 """Version 1 has no number, and no `ties`. Version 2 has no times, `edges` or `dtype`, and one
-summary for all features."""
+summary for all features. Version 3 has no `_dtypes`, so all features count as of the one
+dtype of `bin_edges_`."""
 
 _FITTED = (
     *("bin_edges_", "n_bins_", "n_features_in_", "feature_names_in_"),
-    *("_labels", "_zones", "_summaries", "_outline", "_cache"),
+    *("_labels", "_zones", "_dtypes", "_summaries", "_outline", "_cache"),
 )
 _NO_ROWS = object()
 """Transformed, it shows whether `set_output` asks for a frame, which scikit-learn makes at once."""
@@ -74,6 +75,8 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Only after a fit to a frame whose columns' names are strings."""
     _labels: list[str] | None = None
     """Of a frame's columns, where they are no strings."""
+    _dtypes: Dtypes | None = None
+    """Of each feature's uniform edges, if `bin_edges_` has widened some."""
     _zones: Zones | None = None
     """If any feature has one."""
     _summaries: dict[int, QuantileSummary] = {}  # noqa: RUF012
@@ -160,22 +163,22 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         parameters = {key: known[key] for key in _saving.PARAMETERS}
         names = getattr(self, "feature_names_in_", None)
         listed = None if names is None else names.tolist()
-        saved = _saving.Saved(parameters, listed, self._labels, self.bin_edges_, self._zones)
-        _saving.write(path, saved)
+        edges = self.bin_edges_, self._zones, self._dtypes
+        _saving.write(path, _saving.Saved(parameters, listed, self._labels, *edges))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A fitted Bucketizer, from a file that `save` wrote. Nothing in the file is run."""
         name = os.fspath(path)
         try:
-            parameters, names, labels, edges, zones = saved = _saving.read(path)
+            parameters, names, labels, edges, zones, dtypes = saved = _saving.read(path)
             outline = {key: parameters[key] for key in ("n_bins", "edges")}
             dtype, given = parameters.pop("code_dtype"), _saving.given_edges(saved)
             loaded = cls(**parameters | {"edges": given}, dtype=dtype)
             loaded.n_features_in_, loaded._labels = len(edges), labels
             if names is not None:
                 loaded.feature_names_in_ = np.array(names, object)
-            loaded._adopt(Learned(edges, zones_kept(edges, zones), {}), outline)._binning()
+            loaded._adopt(Learned(edges, zones_kept(edges, zones), {}, dtypes), outline)._binning()
         except (KeyError, TypeError, ValueError) as error:  # A KeyError is for an unknown zone.
             raise ValueError(f"{name!r} is no saved Bucketizer: {error}") from None
         return loaded
@@ -285,7 +288,7 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         request, earlier = Request.of(self.n_bins, self.edges, self._features), None
         if self.__sklearn_is_fitted__():
             request.require_same(self._outline, self.bin_edges_, self._features)
-            earlier = Learned(self.bin_edges_, self._zones, self._summaries)
+            earlier = Learned(self.bin_edges_, self._zones, self._summaries, self._dtypes)
         self._code_dtype(np.array(request.counts))
         found = learned(table, weights, request, self.strategy, self.ties, earlier)
         return self._adopt(found, request.outline)
@@ -302,12 +305,12 @@ class Bucketizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         request = Request.of(self.n_bins, self.edges, features)
         request.require_same(self._outline, self.bin_edges_, features)
-        a, b = (Learned(x.bin_edges_, x._zones, x._summaries) for x in (self, other))
+        a, b = (Learned(x.bin_edges_, x._zones, x._summaries, x._dtypes) for x in (self, other))
         return self._adopt(merged(a, b, request, self.ties), request.outline)
 
     def _adopt(self, found: Learned, outline: dict[str, Any]) -> Self:
         self._zones, self._summaries, self._outline = found.zones, found.summaries, outline
-        self._cache, self.n_bins_ = [None], bin_counts(found.edges)
+        self._cache, self._dtypes, self.n_bins_ = [None], found.dtypes, bin_counts(found.edges)
         self.bin_edges_: Array = found.edges
         return self
 

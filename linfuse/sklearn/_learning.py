@@ -11,16 +11,22 @@ import numpy as np
 
 from linfuse._quantiles.applying import Cuts
 from linfuse._quantiles.data.arguments import epsilon_for, sets_apart
-from linfuse._quantiles.data.boundaries import Zones, joined, ragged
+from linfuse._quantiles.data.boundaries import (
+    Dtypes,
+    Zones,
+    in_own_dtypes,
+    joined,
+    ragged,
+    widened_dtypes,
+)
 from linfuse._quantiles.data.column_types import by_key, described, is_blank, numbers_of
 from linfuse._quantiles.data.dataset import of_columns
 from linfuse._quantiles.data.times import in_finest_unit
 from linfuse._quantiles.methods.edges import Goal
 from linfuse._quantiles.summary import QuantileSummary
-from linfuse._quantiles.uniform import uniform_edges
+from linfuse._quantiles.uniform import spanning, uniform_edges
 from linfuse._support.chunks import is_mapped
 from linfuse._tables.conversions import as_row
-from linfuse._tables.fitting import spanning
 from linfuse.dialect.ir.dtypes import FLOAT64, is_float
 from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.inputs.attoseconds import is_time
@@ -44,6 +50,9 @@ class Learned(NamedTuple):
     """If any feature has one."""
     summaries: dict[int, QuantileSummary]
     """For each number of bins, that of the features whose quantiles are learned."""
+    dtypes: Dtypes | None = None
+    """Of each feature's uniform edges, if `edges` is a matrix that has widened some. The next
+    edges depend on them."""
 
 
 def learned(
@@ -61,27 +70,29 @@ def learned(
     width = len(request.counts)
     groups = by_key(_GIVEN if k in request.given else n for k, n in enumerate(request.counts))
     parts, summaries = [], {}
+    before = in_own_dtypes(earlier.edges, earlier.dtypes) if earlier else None
+    rows: Any
     for count, at in groups.items():
         part = table._replace(names=None) if len(at) == width else _some_columns(table, at)
-        dataset, before = of_columns(part, weights, True), earlier.edges[at] if earlier else None
+        dataset = of_columns(part, weights, True)
         if count == _GIVEN:
-            pairs = zip(at.tolist(), uniform_edges(dataset, 1, None), strict=True)
-            if earlier:
-                rows = ragged([_widened(earlier.edges[k], ends) for k, ends in pairs])
+            pairs = zip(at.tolist(), uniform_edges(dataset, 1), strict=True)
+            if before is not None:
+                rows = ragged([_widened(before[k], ends) for k, ends in pairs])
             else:
                 rows = ragged([_framed(as_row(request.given[k]), ends) for k, ends in pairs])
         elif strategy == "uniform":
-            rows = uniform_edges(dataset, count, before)
+            rows = uniform_edges(dataset, count, () if before is None else before[at])
         else:
             summaries[count] = summary = _summary_for(count, earlier)
             rows = summary._edges_with(dataset, Goal(count, sets_apart(ties)))
         parts.append((at, rows))
-    if len(parts) == 1 and not request.given:
-        edges = parts[0][1]
+    if len(parts) == 1 and summaries:
+        edges, dtypes = parts[0][1], None
     else:
         found = {k: row for at, rows in parts for k, row in zip(at.tolist(), rows, strict=True)}
-        edges = joined([found[k] for k in range(width)])
-    return Learned(edges, zones_kept(edges, _zones(table, request, earlier)), summaries)
+        edges, dtypes = _joined([found[k] for k in range(width)], strategy == "uniform")
+    return Learned(edges, zones_kept(edges, _zones(table, request, earlier)), summaries, dtypes)
 
 
 def merged(a: Learned, b: Learned, request: Request, ties: str) -> Learned:
@@ -91,9 +102,10 @@ def merged(a: Learned, b: Learned, request: Request, ties: str) -> Learned:
     summaries = {count: copy.copy(x).merge(b.summaries[count]) for count, x in a.summaries.items()}
     quantiles = {n: iter(x._edges(Goal(n, sets_apart(ties)))) for n, x in summaries.items()}
     zones = list(zip(*(x.zones or [None] * len(x.edges) for x in (a, b)), strict=True))
+    ours, theirs = (in_own_dtypes(x.edges, x.dtypes) for x in (a, b))
 
     def row(k: int) -> Array:
-        first, second = a.edges[k], b.edges[k]
+        first, second = ours[k], theirs[k]
         if k not in request.given and summaries:
             return np.asarray(next(quantiles[request.counts[k]]))
         if is_blank(first) or is_blank(second):
@@ -104,8 +116,13 @@ def merged(a: Learned, b: Learned, request: Request, ties: str) -> Learned:
             raise TypeError(f"column {k} of X has {kinds[0]} in some rows and {kinds[1]} in others")
         return _widened(first, second[[0, -1]]) if k in request.given else spanning(first, second)
 
-    edges = joined(list(map(row, range(len(zones)))))
-    return Learned(edges, zones_kept(edges, [x or y for x, y in zones]), summaries)
+    edges, dtypes = _joined(list(map(row, range(len(zones)))), not summaries)
+    return Learned(edges, zones_kept(edges, [x or y for x, y in zones]), summaries, dtypes)
+
+
+def _joined(rows: list[Array], is_uniform: bool) -> tuple[Array, Dtypes | None]:
+    edges = joined(rows)
+    return edges, widened_dtypes(rows, edges) if is_uniform else None
 
 
 def zones_kept(edges: Array, zones: Sequence[str | None] | None) -> Zones | None:

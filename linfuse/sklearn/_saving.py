@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from linfuse._quantiles.data.boundaries import Zones, ragged
+from linfuse._quantiles.data.boundaries import Dtypes, Zones, in_own_dtypes, joined, widened_dtypes
 from linfuse._quantiles.data.json_rows import row_from_json, row_to_json
 from linfuse._tables.decoding import objects_of
 from linfuse.runtime.inputs.arrays import Array
@@ -25,13 +23,15 @@ class Saved(NamedTuple):
     labels: list[str] | None
     edges: Array
     zones: Zones | None
+    dtypes: Dtypes | None
 
 
 def write(path: Any, saved: Saved) -> None:
-    dtypes, rows = zip(*map(row_to_json, saved.edges), strict=True)
+    edges = in_own_dtypes(saved.edges, saved.dtypes)
+    dtypes, rows = zip(*map(row_to_json, edges), strict=True)
     fields = {"format": FORMAT, "version": VERSION, **saved.parameters}
     fields |= {"feature_names": saved.feature_names, "labels": saved.labels}
-    fields |= {"dtype": dtypes[0] if saved.edges.ndim == 2 else dtypes, "zones": saved.zones}
+    fields |= {"dtype": dtypes[0] if edges.ndim == 2 else dtypes, "zones": saved.zones}
     _files.write(path, fields, "bin_edges", rows)
 
 
@@ -46,7 +46,8 @@ def read(path: Any) -> Saved:
     for key in (*PARAMETERS, "feature_names", "labels", "dtype", "zones", "bin_edges"):
         if key not in fields:
             raise ValueError(f'it lacks "{key}"')
-    edges, parameters = _edges(fields), {key: fields[key] for key in PARAMETERS}
+    rows, parameters = _rows(fields), {key: fields[key] for key in PARAMETERS}
+    edges = joined(rows)
     for key in ("feature_names", "labels"):
         names = fields[key]
         are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
@@ -55,10 +56,11 @@ def read(path: Any) -> Saved:
     zones = _zones(fields["zones"], edges)
     features = fields["feature_names"] or fields["labels"] or range(len(edges))
     _check_outline(parameters, edges, features)
-    return Saved(parameters, fields["feature_names"], fields["labels"], edges, zones)
+    dtypes = widened_dtypes(rows, edges)
+    return Saved(parameters, fields["feature_names"], fields["labels"], edges, zones, dtypes)
 
 
-def _edges(fields: dict[str, Any]) -> Array:
+def _rows(fields: dict[str, Any]) -> list[Array]:
     rows = fields["bin_edges"]
     if not isinstance(rows, list) or not rows:
         raise ValueError(f"bin_edges must have a list for each feature, got {rows!r:.60}")
@@ -72,11 +74,10 @@ def _edges(fields: dict[str, Any]) -> Array:
         raise ValueError("dtype must be a list with a name for each feature, for unequal n_bins")
     if names == "decimal":
         raise ValueError("dtype must be a list with a name for each feature, for decimals")
-    found = [
+    return [
         row_from_json(names if is_matrix else names[number], row, f"bin_edges[{number}]")
         for number, row in enumerate(rows)
     ]
-    return np.stack(found) if is_matrix else ragged(found)
 
 
 def _check_outline(outline: dict[str, Any], edges: Array, features: Features) -> None:

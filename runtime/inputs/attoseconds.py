@@ -21,7 +21,11 @@ DAY = 86400 * SECOND
 _CYCLE_MONTHS, _CYCLE_DAYS = 4800, 146097
 """The calendar repeats every 400 years."""
 _MONTH = _CYCLE_DAYS * DAY // _CYCLE_MONTHS
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
+
+EPOCH = datetime.datetime(1970, 1, 1)
+UTC_EPOCH, EPOCH_DAY = EPOCH.replace(tzinfo=datetime.UTC), EPOCH.toordinal()
+MICROSECOND = datetime.timedelta(microseconds=1)
+"""The tick of Python's own times."""
 
 LENGTHS = {"Y": 12 * _MONTH, "M": _MONTH, "W": 7 * DAY, "D": DAY, "h": 3600 * SECOND}
 LENGTHS |= {"m": 60 * SECOND, "s": SECOND, "ms": 10**15, "us": 10**12, "ns": 10**9}
@@ -82,11 +86,11 @@ def in_one_unit(
 
 def _start_of_month(months: int) -> int:
     cycles, month = divmod(months, _CYCLE_MONTHS)
-    day = datetime.date(1970 + month // 12, month % 12 + 1, 1).toordinal() - _EPOCH
+    day = datetime.date(1970 + month // 12, month % 12 + 1, 1).toordinal() - EPOCH_DAY
     return (cycles * _CYCLE_DAYS + day) * DAY
 
 
 def _month_of(moment: int) -> int:
     cycles, day = divmod(moment // DAY, _CYCLE_DAYS)
-    date = datetime.date.fromordinal(_EPOCH + day)
+    date = datetime.date.fromordinal(EPOCH_DAY + day)
     return cycles * _CYCLE_MONTHS + (date.year - 1970) * 12 + date.month - 1

@@ -10,7 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .attoseconds import DAY, LENGTHS, NAT, attoseconds_of, counts_months, in_one_unit
+from .attoseconds import (
+    DAY,
+    EPOCH,
+    EPOCH_DAY,
+    LENGTHS,
+    MICROSECOND,
+    NAT,
+    UTC_EPOCH,
+    attoseconds_of,
+    counts_months,
+    in_one_unit,
+)
 from .columns import Column
 
 TIME_OBJECTS = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -18,8 +29,6 @@ TIME_OBJECTS = (datetime.date, datetime.time, datetime.timedelta, np.datetime64,
 
 _DAYS, _TIMES, _DURATIONS = map(np.dtype, ("M8[D]", "M8[us]", "m8[us]"))
 _PLAIN = {datetime.date: _DAYS, datetime.datetime: _TIMES}
-_EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
-_UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 
 
 def from_numpy(values: NDArray[Any]) -> Column:
@@ -118,10 +127,10 @@ def _moment(item: Any) -> tuple[int | None, np.dtype[Any]]:
     if isinstance(item, np.generic):
         return attoseconds_of(from_numpy(np.array([item])).values)[0], item.dtype
     if isinstance(item, datetime.datetime):
-        since = item - (_EPOCH if item.utcoffset() is None else _UTC_EPOCH)
-        return since // _MICROSECOND * LENGTHS["us"], _TIMES
+        since = item - (EPOCH if item.utcoffset() is None else UTC_EPOCH)
+        return since // MICROSECOND * LENGTHS["us"], _TIMES
     if isinstance(item, datetime.date):
-        return (item.toordinal() - _EPOCH.toordinal()) * DAY, _DAYS
+        return (item.toordinal() - EPOCH_DAY) * DAY, _DAYS
     if isinstance(item, datetime.time):
-        item = datetime.datetime.combine(_EPOCH, item) - _EPOCH
-    return item // _MICROSECOND * LENGTHS["us"], _DURATIONS
+        item = datetime.datetime.combine(EPOCH, item) - EPOCH
+    return item // MICROSECOND * LENGTHS["us"], _DURATIONS

@@ -27,6 +27,9 @@ FORMAT_VERSION = 2
 Zones = tuple[str | None, ...]
 """One for each row, which only a row of zoned times has."""
 
+Dtypes = tuple[str, ...]
+"""The name of one for each row."""
+
 _AT_ONCE = 1024
 """Rows whose keys become values together, which takes several temporaries."""
 
@@ -73,6 +76,28 @@ def rows_of(keys: Array, types: Sequence[ColumnType], is_empty: Array) -> Array:
             values = np.array(numbers, object).reshape(values.shape)
         groups.append((at, values))
     return packed(groups)
+
+
+def narrowed(row: Array, type: str) -> Array:
+    """A row of a matrix, in the type of that name again, unless it has been changed to values
+    which that lacks."""
+    with np.errstate(all="ignore"):
+        own = row if type == "decimal" else row.astype(stored_dtype(type), copy=False)
+    return own if np.array_equal(own, row, equal_nan=is_float(own.dtype)) else row
+
+
+def in_own_dtypes(rows: Array, dtypes: Dtypes | None) -> Array:
+    """Undoes what `joined` has done to the dtypes of rows."""
+    if dtypes is None or len(dtypes) != len(rows) or rows.dtype.kind not in "fiu":
+        return rows
+    return ragged(list(map(narrowed, rows, dtypes)))
+
+
+def widened_dtypes(rows: Sequence[Array], matrix: Array) -> Dtypes | None:
+    """Those of the `rows`, if `joined` has made a `matrix` in which some have another."""
+    if matrix.ndim == 1 or all(row.dtype == matrix.dtype for row in rows):
+        return None
+    return tuple(row.dtype.name for row in rows)
 
 
 def without_extremes(edges: Array) -> Array:
@@ -178,9 +203,7 @@ class Boundaries(RowsByName, NDArrayOperatorsMixin):
             row, type = self._rows[names.index(key)], self.types[names.index(key)]
             if is_time(row.dtype):
                 return self._with_zone(row, names.index(key))
-            with np.errstate(all="ignore"):  # The matrix may have been changed.
-                own = row if type == "decimal" else row.astype(stored_dtype(type), copy=False)
-            return own if np.array_equal(own, row, equal_nan=is_float(own.dtype)) else row
+            return narrowed(row, type)
         if len(self.shape) == 2 and isinstance(key, int | np.integer) and not isinstance(key, bool):
             return self._with_zone(self._rows[key], int(key))
         return np.asarray(self)[key]

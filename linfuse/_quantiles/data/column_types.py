@@ -1,7 +1,6 @@
 """Brings a column's values to another type without changing any, by way of Python's numbers."""
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -11,15 +10,15 @@ import numpy as np
 
 from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, is_float
 from linfuse.runtime.inputs.arrays import Array
-from linfuse.runtime.inputs.attoseconds import LENGTHS, counts_months, is_time
+from linfuse.runtime.inputs.attoseconds import counts_months, is_time
 from linfuse.runtime.inputs.columns import ColumnType
+from linfuse.runtime.inputs.dtypes import TIME_NAME
 from linfuse.runtime.inputs.exactness import MAX_WHOLE
 from linfuse.runtime.inputs.frames import grouped
 
 from .times import in_finest_unit, searchable_ticks
 
-_TIME_NAME = re.compile(rf"(datetime|timedelta)64\[([1-9][0-9]{{0,9}})?({'|'.join(LENGTHS)})\]")
-_PLURALS = {"time": "naive times"}
+_PLURALS = {"time": "naive times", "text": "text"}
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -35,8 +34,8 @@ def type_name(type: ColumnType) -> str:
 
 def stored_dtype(name: Any) -> DType:
     """From its name in a file or a pickle. Any other name is a TypeError."""
-    is_of_times = isinstance(name, str) and _TIME_NAME.fullmatch(name)
-    return np.dtype(name) if is_of_times else as_dtype(name, "dtype")
+    time = TIME_NAME.fullmatch(name) if isinstance(name, str) else None
+    return np.dtype(name) if time and time["unit"] else as_dtype(name, "dtype")
 
 
 def kind_of(type: ColumnType) -> str:
@@ -46,12 +45,17 @@ def kind_of(type: ColumnType) -> str:
     return "duration" if type.dtype.kind == "m" else "number"
 
 
+def plural(kind: str | None) -> str:
+    """What a message calls the values of a kind, which may also be "text"."""
+    return _PLURALS.get(str(kind), f"{kind}s")
+
+
 def described(type: ColumnType) -> str:
     """What a message calls its values. A month has no fixed length, so it is a kind apart."""
     kind = kind_of(type)
     if kind == "duration" and counts_months(type.dtype):
         return "durations in months"
-    return _PLURALS.get(kind, f"{kind}s")
+    return plural(kind)
 
 
 def are_comparable(a: ColumnType, b: ColumnType) -> bool:

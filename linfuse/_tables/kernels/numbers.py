@@ -136,12 +136,17 @@ def all_missing(strip: Strip) -> None:
 
 @step
 def passable(strip: Strip, *, source: Numbers, dtype: DType) -> None:
-    """0 for a value that may pass through into `dtype`. A float may round, but not overflow."""
+    """0 for a value that may pass through into `dtype`. Only a fraction may round.
+
+    A float that would overflow is whole, as are all from 2**52 on.
+    """
 
     def code(x: Expr) -> Expr:
+        if x.is_float and source.dtype.itemsize <= dtype.itemsize:
+            return scalar(0, INT32)
         near = cast(x, dtype)
         if x.is_float:
-            is_bad = (near.apply("math.absf") == np.inf) & (x.apply("math.absf") != np.inf)
+            is_bad = (x == x.apply("math.floor")) & (cast(near, source.dtype) != x)
         else:
             is_bad = sorts_before(x, near) | sorts_before(near, x)
         return select(is_bad, BAD, scalar(0, INT32))

@@ -182,6 +182,20 @@ def test_a_value_without_a_code(entry, value, remedy, encode, monkeypatch):
         assert str(value) in str(caught.value)
 
 
+@pytest.mark.parametrize("value", [20000001, 20000001.0, -20000001.0, Decimal("20000001.0"), 1e300])
+def test_a_whole_number_never_rounds_in_a_passthrough(value):
+    """pandas makes floats of a column of ids as soon as it has a null."""
+    table = pd.DataFrame({"id": [value, None]})
+    encoder = TableEncoder({"id": "passthrough"}, "onehot-dense").fit(table)
+    for call, given in (encoder.transform, table), (encoder.transform_row, {"id": value}):
+        with pytest.raises(ValueError, match=r"column 'id' has .* pass dtype='float64'"):
+            call(given)
+    wide = encoder.set_params(dtype="float64").fit(table)
+    assert (
+        wide.transform(table)[0].tolist() == wide.transform_row({"id": value}).tolist() == [value]
+    )
+
+
 def test_a_sparse_result_is_no_frame():
     encoder = fit(None, encode="onehot").set_output(transform="pandas")
     with pytest.raises(ValueError, match=r"pandas does not hold; use encode='onehot-dense'"):

@@ -220,7 +220,7 @@ def test_a_one_hot_wider_than_int32():
 
 def test_float32_passes_through_rounded():
     encoder = TableEncoder({"x": "passthrough"}, dtype="float32")
-    values = [0.1, -0.0, 1e-60, np.inf, 3.4028235e38]
+    values = [0.1, -0.0, 1e-60, np.inf, 20000000.5, 20000002.0, float(np.finfo("float32").max)]
     wanted = np.array(values, "float32")
     assert encoder.fit_transform({"x": values}).tobytes() == wanted.tobytes()
     assert b"".join(encoder.transform_row({"x": x}).tobytes() for x in values) == wanted.tobytes()

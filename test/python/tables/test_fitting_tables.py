@@ -368,5 +368,5 @@ def test_stored_samples_open():
         assert_same(fitted.transform(MIXED), MIXED_CODES.astype(float))
     with pytest.raises(ValueError, match="up to version 2, got 3"):
         boundaries.__setstate__(boundaries.__getstate__() | {"version": 3})
-    with pytest.raises(ValueError, match="up to version 3, got 4"):
-        bucketizer.__setstate__(bucketizer.__getstate__() | {"_version": 4})
+    with pytest.raises(ValueError, match="up to version 4, got 5"):
+        bucketizer.__setstate__(bucketizer.__getstate__() | {"_version": 5})
