@@ -4,6 +4,7 @@ import itertools
 import pickle
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,5 +75,5 @@ def test_a_stored_fit_knows_each_features_dtype(dtype, tmp_path):
 
 def test_partitions_keep_each_features_dtype():
     frame = beside_float64(np.float32([0, 0.3, 0.6, 1]))
-    parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
+    parts = dd.from_pandas(frame, npartitions=3)
     assert unfitted().fit(parts).bin_edges_.tolist() == unfitted().fit(frame).bin_edges_.tolist()
