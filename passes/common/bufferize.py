@@ -25,6 +25,7 @@ from linfuse.passes.analysis.chains import (
     spread_empty_tensors,
 )
 from linfuse.passes.analysis.generic import Generic, through_casts
+from linfuse.passes.analysis.transfers import transfer_of
 from linfuse.passes.analysis.updates import first_update, store_updates, write_arguments
 from linfuse.passes.fusion.normalize import normalize
 from linfuse.passes.registry import clean_up, register, upstream
@@ -43,6 +44,8 @@ from linfuse.passes.rewriting import (
 @register
 def bufferize(module: ir.Operation) -> None:
     entry = entry_of(module)
+    if walk(entry, "vector.mask"):  # Upstream bufferizes its body only in place.
+        upstream(module, "func.func(lower-vector-mask)")
     store_updates(entry)
     _protect_arguments(entry)
     for reshape in walk(entry, "tensor.collapse_shape", "tensor.expand_shape"):
@@ -54,6 +57,8 @@ def bufferize(module: ir.Operation) -> None:
     for loop in walk(entry, "scf.for", "scf.forall", "scf.while"):
         _separate_empty_tensors(loop)
     _copy_slices_of_slices(entry)
+    for op in walk(entry, "vector.transfer_write"):
+        _keep_other_lanes(op)
     spread_empty_tensors(entry)
     was_cut = cut_chains(entry)
     upstream(
@@ -121,6 +126,18 @@ def _keep_unwritten_elements(generic: Generic) -> None:
             initial = generic.op.operands[position]
             with before(generic.op):
                 generic.op.operands[position] = copy_of(initial)
+
+
+def _keep_other_lanes(write: ir.Operation) -> None:
+    """Upstream overlooks a mask, a permutation and a lower rank when it decides that a vector
+    overwrites all of a tensor of static shape."""
+    transfer, shape = transfer_of(write), write.result.type.shape
+    if transfer.mask is not None or transfer.axes != list(range(len(shape))):
+        with before(write):
+            write.operands[1] = shaped.cast_shape(transfer.array, [DYNAMIC] * len(shape))
+            loose = write.clone(ir.InsertionPoint.current).result
+            loose.set_type(write.operands[1].type)
+            replace(write, [shaped.cast_shape(loose, shape)])
 
 
 def _separate_empty_tensors(loop: ir.Operation) -> None:

@@ -19,7 +19,7 @@ from linfuse.passes.targets.machine import machine_of
 from .elementary import error_function, exponentials, logarithms, powers, trigonometric
 from .elementary.floats import Format, magnitude
 
-_FUNCTIONS: dict[str, Callable[..., Expr]] = {
+FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "math.exp": exponentials.exp,
     "math.exp2": exponentials.exp2,
     "math.expm1": exponentials.expm1,
@@ -53,12 +53,12 @@ _RELATIONS_TO_INFINITY = {"math.isinf": "oeq", "math.isfinite": "olt", "math.isn
 @register
 def expand_math(module: ir.Operation) -> None:
     fused = machine_of(module).has_fma
-    for op in walk(module, *_FUNCTIONS):
+    for op in walk(module, *FUNCTIONS):
         if isinstance(op.result.type, ir.F32Type | ir.F64Type):
             format = Format(op.result.type.width, fused)
             forget_default_schedule(op)
             with before(op):
-                replace(op, [_FUNCTIONS[op.name](format, *map(Expr, op.operands))])
+                replace(op, [FUNCTIONS[op.name](format, *map(Expr, op.operands))])
     for op in walk(module, *_RELATIONS_TO_INFINITY):
         forget_default_schedule(op)
         with before(op):

@@ -38,7 +38,7 @@ from linfuse.dialect.builder import (
     when,
 )
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import AUXILIARY, START
+from linfuse.dialect.ir.attributes import AUXILIARY, IN_BOUNDS, START
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
@@ -48,8 +48,8 @@ from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.analysis.tile_groups import RUN, tile_groups
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register, upstream
-from linfuse.passes.rewriting import before, body_of, clone_block, following, users, walk
-from linfuse.passes.support.forall import steps_of
+from linfuse.passes.rewriting import ancestors, before, checks_in, following, users, walk
+from linfuse.passes.support.forall import run_step, serialize_nested, steps_of
 from linfuse.passes.support.schedules import Kind
 from linfuse.passes.targets.select_cpu import cpu_of
 
@@ -60,6 +60,9 @@ from .tiling.window import Window, covers
 
 RUN_COST = 200
 """What it costs to start a run of unknown length: mostly a mispredicted branch."""
+
+MAX_TASKS = 1024
+"""Of a user's `scf.forall`. They even out any number of threads, and cost 0.1 ms to hand out."""
 
 PARTIALS_APART = 16
 """Partial results start at multiples of this many elements, so that threads share no cache line."""
@@ -84,9 +87,14 @@ def tile(module: ir.Operation) -> None:
                 _in_chunks(group, tasks)
         for op in replaced:
             op.erase()
-    for loop in walk(module, "scf.forall"):
+    loops = walk(module, "scf.forall")
+    for loop in [loop for loop in loops if set(loops).isdisjoint(ancestors(loop.parent))]:
+        if len(loop.results):
+            raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
+        serialize_nested(loop)
+        _free_on_failure(loop)
         with before(loop):
-            _tile_runs(loop)
+            _tile_steps(loop)
         loop.erase()
 
 
@@ -223,17 +231,35 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         )
 
 
-def _tile_runs(loop: ir.Operation) -> None:
-    """Groups the steps of a loop that fills slices, by what a step costs on average."""
-    if len(loop.results):
-        raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
+def _tile_steps(loop: ir.Operation) -> None:
+    """A user's loop has a task for each step, up to `MAX_TASKS`."""
     count = steps_of(loop)
+    if IN_BOUNDS in loop.attributes:
+        step = _steps_of_a_task(loop, count)
+    else:
+        step = index(ceil_divide(count, MAX_TASKS)).maximum(1)
+    with _tasks([count], [step]) as [first], for_range(first, (first + step).minimum(count)) as i:
+        for op in walk(loop, "linalg.generic"):
+            op.attributes[RUN] = attribute(True)
+        run_step(loop, i)
+
+
+def _free_on_failure(loop: ir.Operation) -> None:
+    """A check that fails ends its task at once, and the runtime knows nothing of a task's memory."""
+    for free in walk(loop, "memref.dealloc"):
+        allocation = defining_op(free.operands[0], "memref.alloc")
+        if allocation and allocation.block == free.block:
+            for op in list(takewhile(free.__ne__, following(allocation))):
+                for check in checks_in(op):
+                    if not any(outer.name == "linalg.generic" for outer in ancestors(check)):
+                        with before(check), when(~Expr(check.operands[0])):
+                            create("memref.dealloc", [allocation.result])
+
+
+def _steps_of_a_task(loop: ir.Operation, count: Expr) -> Expr:
+    """For a loop of linfuse's own, which fills slices: by what a step costs on average."""
     written = sum(
         product(shaped.sizes_of(view.operands[0])) for view in walk(loop, "memref.subview")[:1]
     )
     each = MEMORY_COST + sum(map(cost_of, walk(loop, "scf.for")[-1:]))
-    step = index(TASK_COST // (RUN_COST + written * each // count.maximum(1))).maximum(1)
-    with _tasks([count], [step]) as [first], for_range(first, (first + step).minimum(count)) as i:
-        for op in walk(loop, "linalg.generic"):
-            op.attributes[RUN] = attribute(True)
-        clone_block(body_of(loop), {body_of(loop).arguments[0]: i.value})
+    return index(TASK_COST // (RUN_COST + written * each // count.maximum(1))).maximum(1)

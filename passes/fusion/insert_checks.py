@@ -23,7 +23,9 @@ from linfuse.dialect.builder import (
     create,
     defining_op,
     division_traps,
+    emit,
     index,
+    index_type,
     product,
     select,
     static_value,
@@ -41,14 +43,19 @@ from linfuse.passes.rewriting import (
     body_of,
     checks_in,
     functions,
+    inputs_of,
     operations,
     replace,
     terminator,
     users,
     walk,
 )
+from linfuse.passes.support.forall import bounds_of, counts_of
 
 from .normalize import evaluate_map
+from .vector_checks import VECTOR_CHECKS, flattened, reduced
+
+_HOLDING_NOTHING_ELSE = ("scf.forall.in_parallel", "vector.mask")
 
 
 @register
@@ -62,7 +69,10 @@ def insert_checks(module: ir.Operation) -> None:
     has_shapes = any(op.name.startswith(("tensor.", "linalg.")) for op in unchecked)
     for op in unchecked:
         _drop_promises(op)
-        with before(op):
+        if op.name in _CHECKS and op.name.startswith("arith.") and _gives_vector(op):
+            with before(op):
+                op = flattened(op)
+        with before(op.parent if op.parent.name in _HOLDING_NOTHING_ELSE else op):
             _CHECKS.get(op.name, lambda _: None)(op)
         if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
             op.attributes[IN_BOUNDS] = attribute(True)
@@ -74,6 +84,10 @@ def insert_checks(module: ir.Operation) -> None:
         with before(op):
             check(Expr(op.operands[0]), ValueError, verbatim(op.attributes["msg"].value))
         op.erase()
+
+
+def _gives_vector(op: ir.Operation) -> bool:
+    return isinstance(op.result.type, ir.VectorType)
 
 
 def _check_updates(function: ir.Operation) -> None:
@@ -95,7 +109,7 @@ def _settle_certain_failures(module: ir.Operation) -> None:
             message = filled(op.attributes[MESSAGE].value, *map(static_value, op.operands[1:]))
             raise InvalidIR(message, op.location)
     for op in reversed(failing):
-        if op.parent.name in ("func.func", "scf.if", "scf.for", "scf.while"):
+        if op.parent.name in ("func.func", "scf.if", "scf.for", "scf.forall", "scf.while"):
             _drop_what_follows(op)
 
 
@@ -117,12 +131,12 @@ def _drop_what_follows(failure: ir.Operation) -> None:
     with before(failure):
         for position, value in enumerate(end.operands):
             end.operands[position] = _anything(value.type)
-    for op in reversed(ops[ops.index(failure) + 1 :]):
+    for op in reversed(ops[ops.index(failure) + 1 :] + walk(end)[1:]):
         op.erase()
 
 
 def _anything(type: ir.Type) -> ir.Value:
-    if not isinstance(type, ir.ShapedType):
+    if not isinstance(type, ir.RankedTensorType):
         return constant(0, type).value
     return empty([index(0) if size == DYNAMIC else size for size in type.shape], type.element_type)
 
@@ -215,7 +229,7 @@ def _mixed(op: ir.Operation, name: str, dynamic: Iterator[ir.Value]) -> list[Exp
 
 
 def _slice(op: ir.Operation) -> None:
-    whole = 1 if op.name == "tensor.insert_slice" else 0
+    whole = 0 if op.name == "tensor.extract_slice" else 1
     offsets, sizes, strides = (list(map(index, part)) for part in slice_of(op))
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
         limit = size_of(op.operands[whole], axis)
@@ -335,6 +349,11 @@ def _division(op: ir.Operation) -> None:
     dividend, divisor = map(Expr, op.operands)
     if static_value(divisor.value) in (None, 0, -1):
         traps = division_traps(dividend, divisor, op.name.endswith("si"))
+        if traps.lanes:  # The message shows the first lane that traps.
+            lanes = emit("vector.step", traps.shaped(index_type()))
+            first = lanes == reduced("minui", select(traps, lanes, -1))
+            dividend, divisor = (reduced("or", select(first, x, 0)) for x in (dividend, divisor))
+            traps = reduced("or", traps)
         check(~traps, ValueError, f"{_name(op)}: cannot divide {{0}} by {{1}}", dividend, divisor)
 
 
@@ -344,10 +363,37 @@ def _step(op: ir.Operation) -> None:
         check(step > 0, ValueError, f"{_name(op)}: the step must be positive, got {{0}}", step)
 
 
+def _forall(op: ir.Operation) -> None:
+    for step in (index(step) for _, _, step in bounds_of(op)):
+        check(step > 0, ValueError, f"{_name(op)}: the step must be positive, got {{0}}", step)
+    check_product(counts := counts_of(op), ValueError, f"{_name(op)} has too many steps")
+    # A reduction that is tiled like a parallel loop comes to this.
+    for write in walk(terminator(body_of(op)))[1:]:
+        sources = _sources_within(op, list(write.operands)[2:])
+        for loop, count in enumerate(counts):
+            if body_of(op).arguments[loop] not in sources:
+                message = f"{_name(op)}: the {{0}} steps of loop {loop} would write the same slice"
+                check(index(count) <= 1, ValueError, message, count)
+
+
+def _sources_within(loop: ir.Operation, values: list[ir.Value]) -> set[ir.Value]:
+    """`values`, and all that the loop's body computes them from."""
+    found = set(values)
+    for op in reversed(operations(body_of(loop))):
+        if not found.isdisjoint(op.results):
+            found.update(inputs_of(op))
+    return found
+
+
+def _on_vectors(op: ir.Operation) -> None:
+    VECTOR_CHECKS[op.name](op, _name(op))
+
+
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
 _CHECKS: dict[str, Callable[[ir.Operation], None]] = {
     "linalg.generic": _generic,
     "scf.for": _step,
+    "scf.forall": _forall,
     "tensor.cast": _cast,
     "tensor.collapse_shape": _collapse,
     "tensor.concat": _concat,
@@ -360,6 +406,8 @@ _CHECKS: dict[str, Callable[[ir.Operation], None]] = {
     "tensor.insert": lambda op: _within(op, op.operands[1], list(map(Expr, op.operands[2:]))),
     "tensor.insert_slice": _slice,
     "tensor.pad": _pad,
+    "tensor.parallel_insert_slice": _slice,
+    **dict.fromkeys(VECTOR_CHECKS, _on_vectors),
     **{f"arith.{name}": _shift for name in ("shli", "shrsi", "shrui")},
     **{f"arith.{name}": _to_integer for name in ("fptosi", "fptoui")},
     **{f"arith.{name}": _division for name in _DIVISIONS},

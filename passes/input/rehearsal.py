@@ -15,7 +15,6 @@ from linfuse.passes.rewriting import before, walk
 from .child import run_child
 from .parsing import snapshot
 
-
 MAX_SECONDS = 120
 """Of CPU time. A schedule takes milliseconds, unless it unrolls without measure or never ends."""
 

@@ -11,7 +11,6 @@ from mlir import ir
 from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
-    Extent,
     attribute,
     create,
     defining_op,
@@ -36,9 +35,10 @@ from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import ancestors, before, body_of, walk
+from linfuse.passes.rewriting import ancestors, before, walk
 
 _PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCATTER, SORTED)
+_SLICES = ("tensor.extract_slice", "memref.subview")
 _FORM = "linfuse.form"
 """On a generic with promises, while a schedule runs: what it looked like before."""
 _SIZE_CHECK = "linfuse.size_check"
@@ -57,16 +57,19 @@ def guarded(module: ir.Operation) -> Iterator[None]:
             _read_explicitly(op)
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
-    sliced = len(_sliced_with_division(module))
+    divided, had_masks = len(_tiles_with_division(module)), bool(walk(module, "vector.create_mask"))
     yield
-    if len(tiled := _sliced_with_division(module)) > sliced:
-        rule = "cannot be tiled, as the map of an output or a memref has floordiv, ceildiv or mod"
+    if len(tiled := _tiles_with_division(module)) > divided:
+        rule = "cannot be tiled, as MLIR would mistake its map with floordiv, ceildiv or mod"
         raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
     for op in walk(module):
         if _FORM in op.attributes:
             _drop_stale_promises(op)
         elif _SIZE_CHECK in op.attributes:
             _assertion_to_check(op)
+        elif op.name == "vector.create_mask" and not had_masks:
+            with before(op):
+                _check_mask(op)
 
 
 def _assert_sizes(op: ir.Operation) -> None:
@@ -165,14 +168,21 @@ def _read_explicitly(op: ir.Operation) -> None:
     op.attributes["indexing_maps"] = attribute([ir.AffineMapAttr.get(map) for map in maps])
 
 
-def _sliced_with_division(module: ir.Operation) -> list[ir.Operation]:
+def _tiles_with_division(module: ir.Operation) -> list[ir.Operation]:
+    """The generics that have such a map, and may be tiles. A schedule can make one itself."""
     return [
         op
         for op in walk(module, "linalg.generic")
-        for value, map in zip(op.operands, Generic(op).maps, strict=True)
-        if defining_op(value, "tensor.extract_slice", "memref.subview")
-        and any(_divides(result) for result in map.results)
+        if any(_divides(result) for map in Generic(op).maps for result in map.results)
+        if op.parent.name != "func.func" or any(defining_op(x, *_SLICES) for x in op.operands)
     ]
+
+
+def _check_mask(op: ir.Operation) -> None:
+    """The vectorizer takes `vector_sizes` to cover the loops, and would drop what lies beyond."""
+    for bound, size in zip(map(Expr, op.operands), op.result.type.shape, strict=False):
+        message = "the schedule's vector_sizes cover {1} steps of a loop that has {0}"
+        check(bound <= size, ValueError, message, bound, size)
 
 
 def _form_of(op: ir.Operation) -> str:

@@ -1,16 +1,67 @@
 """What `check-input` accepts of the loops and vectors that a schedule writes."""
 
+import math
+
 from mlir import ir
 
-from linfuse.dialect.ir.attributes import IN_BOUNDS
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors
 
-_FORALL = ("scf.forall", "scf.forall.in_parallel", "tensor.parallel_insert_slice")
+MAX_VECTOR_ELEMENTS = 1 << 15
+"""An operation on a vector is unrolled. A product of 32 by 32 by 32 takes LLVM some seconds."""
+
+_VECTOR = (
+    "bitcast broadcast constant_mask contract create_mask deinterleave extract "
+    "extract_strided_slice fma from_elements gather insert insert_strided_slice interleave mask "
+    "multi_reduction outerproduct reduction scan scatter shape_cast shuffle step to_elements "
+    "transfer_read transfer_write transpose yield"
+)
+_OPERATIONS = {
+    "affine.delinearize_index",
+    "affine.linearize_index",
+    "bufferization.materialize_in_destination",
+    "scf.forall",
+    "scf.forall.in_parallel",
+    "tensor.parallel_insert_slice",
+    "ub.poison",
+    *(f"vector.{name}" for name in _VECTOR.split()),
+}
+_ON_VECTORS = ("arith.", "math.", "vector.", "scf.", "ub.")
+_ELEMENT_REGIONS = ("linalg.", "tensor.generate", "tensor.pad")
 
 
 def is_tile_operation(op: ir.Operation) -> bool:
-    return op.name in _FORALL and any(IN_BOUNDS in outer.attributes for outer in ancestors(op))
+    return op.name in _OPERATIONS
 
 
 def is_tile_type(type: ir.Type) -> bool:
-    return False
+    return isinstance(type, ir.VectorType)
+
+
+def check_signature(entry: ir.Operation) -> None:
+    signature = entry.attributes["function_type"].value
+    for type in filter(is_tile_type, [*signature.inputs, *signature.results]):
+        raise InvalidIR(
+            f"the entry takes and returns arrays and scalars, got {type}", entry.location
+        )
+
+
+def check_vectors(op: ir.Operation) -> None:
+    """Refuses the vectors of `op` that `expand-vectors` could not compile."""
+    for type in filter(is_tile_type, (value.type for value in (*op.operands, *op.results))):
+        if problem := _problem_with(type, op):
+            raise InvalidIR(f"{op.name} on {type} is not supported: {problem}", op.location)
+
+
+def _problem_with(type: ir.VectorType, op: ir.Operation) -> str | None:
+    if type.scalable:
+        return "a vector must have a fixed size, not a scalable one"
+    if math.prod(type.shape) > MAX_VECTOR_ELEMENTS:
+        return f"a vector can have {MAX_VECTOR_ELEMENTS:,} elements; tile before you vectorize"
+    if type.rank > 16:
+        return "a vector can have 16 dimensions"
+    if not op.name.startswith(_ON_VECTORS):
+        return "only arith, math, scf and vector take vectors"
+    if any(outer.name.startswith(_ELEMENT_REGIONS) for outer in ancestors(op)):
+        return "a body can only compute scalars"
+    return None

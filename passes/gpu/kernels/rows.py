@@ -5,8 +5,8 @@ from mlir import ir
 from linfuse.dialect.builder import Expr, ceil_divide, index, select, when
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.rewriting import body_of, clone, clone_block, operations
-from linfuse.passes.support.forall import steps_of
+from linfuse.passes.rewriting import body_of, clone, operations
+from linfuse.passes.support.forall import run_step, steps_of
 
 from .elementwise import sweep
 from .reductions import NO_LANE, Results, Terms, one_in_order, team_bits
@@ -20,7 +20,7 @@ TYPICAL_WIDTH = 4
 def by_steps(loop: ir.Operation) -> None:
     steps = steps_of(loop)
     with launch("steps", ceil_divide(steps, BLOCK)) as block, block.steps(steps) as step:
-        clone_block(body_of(loop), {body_of(loop).arguments[0]: step.value})
+        run_step(loop, step)
 
 
 def by_teams(loop: ir.Operation) -> None:

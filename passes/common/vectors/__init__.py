@@ -1,0 +1,1 @@
+"""How `expand-vectors` rewrites each kind of operation."""
