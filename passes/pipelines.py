@@ -25,7 +25,11 @@ from .cpu import (
     vectorize,
 )
 from .fusion import (
+    find_searches,
+    fold_unit_reshapes,
     fuse,
+    fuse_loops,
+    inline_reads,
     inline_search,
     insert_checks,
     move_reshapes,
@@ -49,20 +53,25 @@ from .gpu import (
     simulate_kernels,
     write_plan,
 )
-from .input import check_input
+from .input import apply_schedule, check_input
 from .registry import Pass
 from .targets import select_cpu, select_gpu
 
 _FUSED: list[Pass] = [
+    apply_schedule.apply_schedule,
     check_input.check_input,
     normalize.normalize,
     insert_checks.insert_checks,
     widen_sums.widen_sums,
     inline_search.inline_search,
     simplify.simplify,
+    fuse_loops.fuse_loops,
+    inline_reads.inline_reads,
     move_reshapes.move_reshapes,
     move_slices.move_slices,
+    fold_unit_reshapes.fold_unit_reshapes,
     fuse.fuse,
+    find_searches.find_searches,
 ]
 
 _TO_NVVM: dict[str, list[Pass]] = {

@@ -21,6 +21,9 @@ IN_BOUNDS = "linfuse.in_bounds"
 SORTED = "linfuse.sorted"
 """On a reduction over one loop: it adds 1 in its first steps, and 0 in all that follow."""
 
+UNSORTED = "linfuse.unsorted"
+"""On a reduction: it runs only where a search could not take its place, so none is looked for."""
+
 MAX_SIZE = "linfuse.max_size"
 """On a reduction over one loop: it has at most this many steps."""
 

@@ -25,7 +25,7 @@ class Operand(NamedTuple):
     loops: IndexMap
 
 
-def _affine_map(rank: int, loops: Sequence[int | ir.AffineExpr | None]) -> ir.Attribute:
+def affine_map(rank: int, loops: Sequence[int | ir.AffineExpr | None]) -> ir.Attribute:
     results = [
         ir.AffineConstantExpr.get(0)
         if loop is None
@@ -150,7 +150,7 @@ class GenericBuilder:
                 ],
                 regions=1,
                 segments=[len(self._inputs), len(self._outputs)],
-                indexing_maps=[_affine_map(rank, operand.loops) for operand in operands],
+                indexing_maps=[affine_map(rank, operand.loops) for operand in operands],
                 iterator_types=[
                     ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds
                 ],

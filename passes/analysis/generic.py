@@ -7,7 +7,7 @@ from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.builder import DYNAMIC, Expr, Extent, defining_op
+from linfuse.dialect.builder import DYNAMIC, Expr, Extent, defining_op, static_value
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import SCHEDULE, SCHEDULE_CHECKSUM, SORTED
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
@@ -66,6 +66,19 @@ def cost_of(op: ir.Operation) -> int:
     if name.startswith("math.") and name not in _CHEAP_MATH:
         return _MATH_COST
     return _DIVISION_COST if "div" in name or "rem" in name else 1
+
+
+def has_effects(op: ir.Operation) -> bool:
+    """Whether it is a check, or holds one."""
+    return op.name in _EFFECTS or bool(len(op.regions) and walk(op, *_EFFECTS))
+
+
+def static_steps(loop: ir.Operation) -> int | None:
+    """Those of an `scf.for` that counts up from 0 or more."""
+    start, stop, step = map(static_value, loop.operands[:3])
+    if start is None or stop is None or step is None or min(start, stop, step - 1) < 0:
+        return None
+    return len(range(start, stop, step))
 
 
 def plain_loops(map: ir.AffineMap, type: ir.Type) -> IndexMap | None:
@@ -223,11 +236,7 @@ class Generic:
     @cached_property
     def effects(self) -> list[ir.Operation]:
         """The operations of the body that hold a check, and so must run and stay in order."""
-        return [
-            op
-            for op in self.ops
-            if op.name in _EFFECTS or (len(op.regions) and walk(op, *_EFFECTS))
-        ]
+        return list(filter(has_effects, self.ops))
 
     @cached_property
     def cost(self) -> int:
@@ -251,6 +260,11 @@ class Generic:
             varies = frozenset(own).union(*(loops.get(value, ()) for value in self.inputs_of[op]))
             loops.update(dict.fromkeys(op.results, varies))
         return loops
+
+    def element_at(self, position: int, counter: Callable[[int], Expr]) -> Expr:
+        """Reads an input's element, at the insertion point, for any values of the counters."""
+        value, loops = self.inputs[position]
+        return shaped.extract(value, [0 if loop is None else counter(loop) for loop in loops])
 
     def needed(
         self, wanted: Iterable[ir.Value], known: Collection[ir.Value] = ()
@@ -324,6 +338,16 @@ def through_casts(value: ir.Value) -> ir.Value:
     while cast := defining_op(value, "tensor.cast"):
         value = cast.operands[0]
     return value
+
+
+def erase_if_unused(value: ir.Value) -> None:
+    """Erases the generic that gives `value`, and the casts between, as far as nothing uses them."""
+    while not users(value):
+        op = value.owner.operation
+        is_cast, value = op.name == "tensor.cast", op.operands[0]
+        op.erase()
+        if not is_cast:
+            return
 
 
 def filled_with(tensor: ir.Value) -> ir.Operation | None:

@@ -33,10 +33,11 @@ from linfuse.passes.analysis.live_bytes import (
     true_rank,
 )
 from linfuse.passes.analysis.one_hots import one_hots_in
+from linfuse.passes.analysis.ranges import always_holds
 from linfuse.passes.analysis.scatters import scatter_of
 from linfuse.passes.analysis.updates import updates_of
 from linfuse.passes.registry import clean_up, register
-from linfuse.passes.rewriting import before, functions, walk
+from linfuse.passes.rewriting import before, checks_in, functions, walk
 from linfuse.passes.support.schedules import is_overridden
 
 from .simplify import simplify
@@ -72,7 +73,8 @@ class _Node:
 def fuse(module: ir.Operation) -> None:
     fuse_generics(module, RECOMPUTE_COST)
     # An element that a check reads may only now have become a constant.
-    if any(filled_with(op.operands[0]) for op in walk(module, "tensor.extract")):
+    reads_fill = any(filled_with(op.operands[0]) for op in walk(module, "tensor.extract"))
+    if reads_fill or any(always_holds(op.operands[0]) for op in checks_in(module)):
         simplify(module)
 
 

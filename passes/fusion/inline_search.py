@@ -50,11 +50,9 @@ def _as_elementwise(generic: Generic) -> ir.Value:
                 if position == generic.input_count:
                     return count[0]
                 value, loops = generic.inputs[position]
-                if counted not in loops:
-                    return builder.read(value, renumbered(loops, generic.parallel))
-                return shaped.extract(
-                    value, [0 if loop is None else counter(loop) for loop in loops]
-                )
+                if counted in loops:
+                    return generic.element_at(position, counter)
+                return builder.read(value, renumbered(loops, generic.parallel))
 
             return generic.copy_body(argument, counter)
 

@@ -17,7 +17,8 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS, LAYOUT
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
 from linfuse.dialect.ir.shaped import MAX_RANK
-from linfuse.passes.analysis.generic import Generic, generics, through_casts
+from linfuse.passes.analysis.broadcasts import cheap_broadcast
+from linfuse.passes.analysis.generic import Generic, erase_if_unused, generics, through_casts
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, replace, users, walk
 from linfuse.passes.support.schedules import is_overridden
@@ -34,8 +35,9 @@ def move_reshapes(module: ir.Operation) -> None:
         while op is not None:
             op = _sink_collapse(Generic(op))
     clean_up(module)
-    for op in reversed([generic.op for generic in generics(module)]):
-        _hoist_expand(Generic(op))
+    for generic in map(Generic, reversed([generic.op for generic in generics(module)])):
+        for expand in _expands_of(generic):
+            _hoist_expand(generic, expand)
     clean_up(module)
 
 
@@ -82,30 +84,26 @@ def _would_be_copied(value: ir.Value) -> bool:
     return shaped.argument_attribute(value, LAYOUT) is not None
 
 
-def _hoist_expand(generic: Generic) -> None:
+def _expands_of(generic: Generic) -> list[ir.Operation]:
+    """The reshapes that the generic can take in: its only reader, or any if it is cheap."""
     if generic.reductions or len(generic.op.results) != 1:
-        return
-    value, readers = generic.op.result, users(generic.op.result)
+        return []
+    readers = users(generic.op.result)
     while len(readers) == 1 and readers[0].name == "tensor.cast":
-        value, readers = readers[0].result, users(readers[0].result)
-    if (
-        len(readers) != 1
-        or readers[0].name != "tensor.expand_shape"
-        or readers[0].block != generic.op.block
-    ):
-        return
-    [expand] = readers
+        readers = users(readers[0].result)
+    expands = [
+        op for op in readers if op.name == "tensor.expand_shape" and op.block == generic.op.block
+    ]
+    return expands if expands and (len(readers) == 1 or cheap_broadcast(generic.op.result)) else []
+
+
+def _hoist_expand(generic: Generic, expand: ir.Operation) -> None:
     with before(expand):  # Where the new sizes are known, and checked.
         splits = _splits(generic, generic.outputs[0].loops, expand, shaped.sizes_of(expand.result))
         if splits:
-            replace(
-                expand,
-                [shaped.cast_shape(_split(generic, splits, {}).result, expand.result.type.shape)],
-            )
-            while value != generic.op.result:
-                cast, value = value.owner.operation, value.owner.operation.operands[0]
-                cast.erase()
-            generic.op.erase()
+            source, expanded = expand.operands[0], _split(generic, splits, {}).result
+            replace(expand, [shaped.cast_shape(expanded, expand.result.type.shape)])
+            erase_if_unused(source)
 
 
 def _lengths(loops: IndexMap, splits: Splits) -> list[int]:

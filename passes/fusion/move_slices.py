@@ -15,7 +15,8 @@ from mlir import ir
 from linfuse.dialect.builder import Expr, Extent, defining_op, index
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
-from linfuse.passes.analysis.generic import Generic, through_casts
+from linfuse.passes.analysis.broadcasts import cheap_broadcast
+from linfuse.passes.analysis.generic import Generic, erase_if_unused, through_casts
 from linfuse.passes.analysis.live_bytes import (
     Allocations,
     is_heavy,
@@ -35,7 +36,8 @@ def move_slices(module: ir.Operation) -> None:
         return
     while waiting:
         op = waiting.pop()
-        if (generic := _source_of(op, with_effects=False)) and not is_overridden(generic.op):
+        generic = _source_of(op, with_effects=False) or _shared_source_of(op)
+        if generic and not is_overridden(generic.op):
             with before(op):
                 waiting += _compute_slice(op, generic)
     # A check that fails must not leave an update half done.
@@ -71,17 +73,19 @@ def _source_of(op: ir.Operation, with_effects: bool) -> Generic | None:
     if source is None or not has_one_use(value) or len(source.results) != 1:
         return None
     generic = Generic(source)
-    keeps_rank = value.type.rank == op.result.type.rank == len(op.attributes["static_sizes"])
     is_elementwise = generic.is_plain and generic.is_elementwise
     is_movable = source.block == op.block and (with_effects or not generic.effects)
-    return generic if keeps_rank and is_elementwise and is_movable else None
+    return generic if _keeps_rank(op) and is_elementwise and is_movable else None
 
 
-def _erase_source(value: ir.Value) -> None:
-    while cast := defining_op(value, "tensor.cast"):
-        value = cast.operands[0]
-        cast.erase()
-    value.owner.operation.erase()
+def _shared_source_of(op: ir.Operation) -> Generic | None:
+    """A generic that others read too, and that is better computed for each than stored."""
+    return cheap_broadcast(op.operands[0]) if _keeps_rank(op) else None
+
+
+def _keeps_rank(op: ir.Operation) -> bool:
+    ranks = op.operands[0].type.rank, op.result.type.rank, len(op.attributes["static_sizes"])
+    return len(set(ranks)) == 1
 
 
 def _compute_slice(op: ir.Operation, generic: Generic) -> list[ir.Operation]:
@@ -112,7 +116,7 @@ def _compute_slice(op: ir.Operation, generic: Generic) -> list[ir.Operation]:
         ).result
     source = op.operands[0]
     replace(op, [shaped.cast_shape(result, op.result.type.shape)])
-    _erase_source(source)
+    erase_if_unused(source)
     return [part.owner.operation for part in parts.values()]
 
 
@@ -124,4 +128,4 @@ def _write_in_place(op: ir.Operation, generic: Generic) -> None:
     moved = generic.op.clone(ir.InsertionPoint.current).operation
     moved.operands[generic.input_count] = place
     op.operands[0] = moved.result
-    _erase_source(source)
+    erase_if_unused(source)

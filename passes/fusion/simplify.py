@@ -5,13 +5,15 @@ Beyond upstream's canonicalizer and CSE, it drops checks that hold or were made 
     call @linfuse.check(%ok, ...)          ->     call @linfuse.check(%ok, ...)
     call @linfuse.check(%ok, ...)
     call @linfuse.check(%true, ...)
+    call @linfuse.check(clamp(%i, 0, 8) < 9, ...)
 """
 
 from mlir import ir
 
-from linfuse.dialect.builder import index, static_value
+from linfuse.dialect.builder import CMPI, Expr, defining_op, index, static_value
 from linfuse.dialect.ir import shaped
 from linfuse.passes.analysis.generic import filled_with
+from linfuse.passes.analysis.ranges import always_holds, counts_to
 from linfuse.passes.registry import clean_up, register, upstream
 from linfuse.passes.rewriting import before, checks_in, replace, walk
 
@@ -29,10 +31,21 @@ def simplify(module: ir.Operation) -> None:
                 replace(op, [fill.clone(ir.InsertionPoint.current).result])
     upstream(module, "lower-affine")
     clean_up(module)
+    for op in filter(_stretches_nothing, walk(module, "arith.select")):
+        replace(op, [op.operands[2]])
     made = set()
     for op in checks_in(module):
         condition = (op.operands[0], op.block)
-        if static_value(op.operands[0]) or condition in made:
+        if condition in made or always_holds(op.operands[0]):
             op.erase()
         made.add(condition)
     clean_up(module)
+
+
+def _stretches_nothing(select: ir.Operation) -> bool:
+    """PyTorch broadcasts a dynamic axis by `0 if size == 1 else i`, even where i counts to size."""
+    test = defining_op(select.operands[0], "arith.cmpi")
+    if test is None or CMPI[test.attributes["predicate"].value] != "eq":
+        return False
+    has_constants = (static_value(test.operands[1]), static_value(select.operands[1])) == (1, 0)
+    return has_constants and counts_to(select.operands[2], Expr(test.operands[0]))

@@ -1,0 +1,1 @@
+"""The loops that `find-searches` recognizes, and what it writes in their place."""
