@@ -16,6 +16,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import Expr, defining_op, index
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap
+from linfuse.dialect.ir.locations import fused
 from linfuse.passes.analysis.generic import (
     RECOMPUTE_COST,
     Generic,
@@ -92,7 +93,8 @@ def fuse_generics(module: ir.Operation, shared_cost: int) -> None:
     # Consumers first: a kernel must be built while its members' operands still exist.
     for node in reversed(nodes.values()):
         if node.members:
-            with before(node.generic.op):
+            parts = [node, *(member for member, _ in reversed(node.members))]
+            with before(node.generic.op), fused(part.generic.op.location for part in parts):
                 for old, new in zip(node.generic.op.results, _build(node).results, strict=True):
                     old.replace_all_uses_with(new)
     for node in reversed(nodes.values()):
