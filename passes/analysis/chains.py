@@ -15,7 +15,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import create, defining_op
 from linfuse.dialect.ir import shaped
-from linfuse.passes.rewriting import ancestors, before, operations, replace, users, walk
+from linfuse.passes.rewriting import ancestors, before, operations, replace, terminator, users, walk
 
 from .generic import through_casts
 
@@ -56,6 +56,30 @@ def spread_empty_tensors(function: ir.Operation) -> None:
                         latest[key] = shaped.empty_like(value)
                 uses[key] += 1
                 op.operands[position] = latest.get(key, value)
+
+
+def share_destinations(function: ir.Operation) -> None:
+    """Lets both branches of an `scf.if` compute a result in one `tensor.empty` that nothing else
+    uses. With a buffer in each branch, or one that another kernel needs, it would be copied."""
+    for op in walk(function, "scf.if"):
+        for number in range(len(op.results)):
+            ends = [terminator(region.blocks[0]) for region in op.regions]
+            writers = [_first_writer(end.operands[number], end.block) for end in ends]
+            starts = {writer and writer[0].operands[writer[1]] for writer in writers}
+            if len(starts) == 1 and (start := starts.pop()) and defining_op(start, "tensor.empty"):
+                with before(op):
+                    own = shaped.empty_like(start)
+                for kernel, position in filter(None, writers):
+                    kernel.operands[position] = own
+
+
+def _first_writer(value: ir.Value, block: ir.Block) -> tuple[ir.Operation, int] | None:
+    """The first of the block's generics that write a value's buffer, and that operand's number."""
+    found = None
+    while (op := defining_op(value, "linalg.generic")) and op.block == block:
+        found = op, len(op.operands) - len(op.results) + list(op.results).index(value)
+        value = op.operands[found[1]]
+    return found
 
 
 def cut_chains(function: ir.Operation) -> bool:

@@ -22,6 +22,7 @@ from linfuse.passes.analysis.chains import (
     cut_chains,
     first_reused,
     join_chains,
+    share_destinations,
     spread_empty_tensors,
 )
 from linfuse.passes.analysis.generic import Generic, through_casts
@@ -60,6 +61,7 @@ def bufferize(module: ir.Operation) -> None:
     for op in walk(entry, "vector.transfer_write"):
         _keep_other_lanes(op)
     spread_empty_tensors(entry)
+    share_destinations(entry)
     was_cut = cut_chains(entry)
     upstream(
         module,

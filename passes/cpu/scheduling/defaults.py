@@ -67,7 +67,11 @@ def stops_at_first_hit(generic: Generic) -> bool:
     if FIRST not in generic.op.attributes or len(generic.reductions) != 1 or generic.effects:
         return False
     accumulator = accumulator_for(generic)
-    return accumulator is not None and defining_op(accumulator.term, "arith.select") is not None
+    if accumulator is None or not (choice := defining_op(accumulator.term, "arith.select")):
+        return False
+    # The canonicalizer turns `select(~c, a, identity)` into `select(c, identity, a)`.
+    miss = defining_op(choice.operands[2], "arith.constant")
+    return miss is not None and miss.attributes["value"].value == accumulator.identity
 
 
 def _lanes_along_steps(generic: Generic, loop: int, lanes: int) -> Schedule:

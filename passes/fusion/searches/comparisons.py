@@ -142,9 +142,10 @@ class Comparison:
         start = fill(shaped.empty([], none.type), [], none).result
         with GenericBuilder(shape, range(len(shape))) as builder:
             k = builder.index(len(shape) - 1)
-            in_order = self._key_at(builder, k) <= self._key_at(builder, k + 1)
+            key, following = self._key_at(builder, k), self._key_at(builder, k + 1)
+            descends = key.compare("ugt", following) if key.is_float else key > following
             [first] = builder.write([Operand(start, ())])
-            first = first.apply("arith.minui", select(~in_order, k.resize(none.type), none))
+            first = first.apply("arith.minui", select(descends, k.resize(none.type), none))
             return builder.finish([first], **_FLAGS, **({} if self._rows else {FIRST: True})).result
 
     def keys(self, length: Extent) -> ir.Value:

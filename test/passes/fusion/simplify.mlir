@@ -1,4 +1,4 @@
-// RUN: linfuse-opt %s --simplify | FileCheck %s
+// RUN: linfuse-opt %s --split-input-file --simplify | FileCheck %s
 
 func.func private @linfuse.check(i1, index, index)
 

@@ -459,7 +459,10 @@ INVALID = {
         + "func.func private @f(f32) -> f32",
         "external",
     ),
-    "operation": (main("", "i32", "%r = llvm.mlir.undef : i32"), "llvm.mlir.undef is not supported"),
+    "operation": (
+        main("", "i32", "%r = llvm.mlir.undef : i32"),
+        "llvm.mlir.undef is not supported",
+    ),
     **{
         type: (f"func.func @main(%x: {type}) {{ return }}", re.escape(type))
         for type in ("memref<?xf32>", "tensor<*xf32>", "tensor<?xui4>", "tensor<2xi3>", "f128")

@@ -150,6 +150,29 @@ def test_a_reduction_in_which_any_step_can_matter_stays(name):
     assert not has_search(reduction(NOT_SEARCHED[name]))
 
 
+@pytest.mark.cpu_only
+def test_a_first_hit_whose_condition_is_negated():
+    """The canonicalizer swaps the operands of such a select."""
+    first_false = lf.compile("""
+    func.func @main(%x: tensor<?xi1>, %start: tensor<i64>) -> tensor<i64> {
+      %true = arith.constant true
+      %none = arith.constant -1 : i64
+      %r = linalg.generic {indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> ()>],
+          iterator_types = ["reduction"], linfuse.first}
+          ins(%x : tensor<?xi1>) outs(%start : tensor<i64>) {
+      ^bb0(%holds: i1, %so_far: i64):
+        %counter = linalg.index 0 : index
+        %k = arith.index_cast %counter : index to i64
+        %fails = arith.xori %holds, %true : i1
+        %term = arith.select %fails, %k, %none : i64
+        %least = arith.minui %so_far, %term : i64
+        linalg.yield %least : i64
+      } -> tensor<i64>
+      return %r : tensor<i64>
+    }""")
+    assert first_false(np.arange(1000) != 700, np.array(-1)) == 700
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float64"])
 @pytest.mark.sampled
 def test_numpy_code_is_searched_too(dtype, rng):
