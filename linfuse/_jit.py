@@ -16,6 +16,7 @@ import numpy as np
 from ._compiling import reasons
 from ._compiling.cache import NOT_AN_ARRAY, Cache, CacheInfo
 from ._compiling.lowering import Lowered, pipeline_for
+from ._compiling.profiles import Profile
 from ._support.numbers import require_few, require_none_of
 from ._support.operands import leaves as parts
 from ._support.pickling import named_in, renamed
@@ -261,6 +262,14 @@ class Jitted(TakesOut[Parameters, Result]):
     def lower(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Lowered:
         """Traces the function for these arguments, to read its IR. Nothing runs."""
         return self._cache.lower(_Call(self, args, kwargs))
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Makes a call, and gives its `result` with each kernel's time, bytes and source lines."""
+        if scope.current() is not None:
+            raise TypeError("profile cannot be called inside jit; profile the outer function")
+        call = _Call(self, args, kwargs, self._out_key)
+        profile: Profile = self._cache.run(call, call.out, call, profiles=True)
+        return profile
 
     def export(
         self, path: str | os.PathLike[str], /, *args: Parameters.args, **kwargs: Parameters.kwargs

@@ -17,6 +17,7 @@ from .cpu import (
     free_buffers,
     hoist_results,
     lower_to_llvm,
+    make_standalone,
     pack,
     parallelize,
     select_schedule,
@@ -53,12 +54,13 @@ from .gpu import (
     simulate_kernels,
     write_plan,
 )
-from .input import apply_schedule, check_input
+from .input import apply_schedule, check_input, note_declaration
 from .registry import Pass
 from .targets import select_cpu, select_gpu
 
 _FUSED: list[Pass] = [
     apply_schedule.apply_schedule,
+    note_declaration.note_declaration,
     check_input.check_input,
     normalize.normalize,
     insert_checks.insert_checks,
@@ -135,3 +137,8 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
     "cuda": _TO_NVVM | {"ptx": [emit_ptx.emit_ptx]},
     "cuda-sim": _TO_NVVM | {"simulated": [simulate_kernels.simulate_kernels]},
 }
+
+TARGETS = tuple(PIPELINES)
+"""The pipelines whose code linfuse's runtime calls."""
+
+PIPELINES["cpu-memref"] = PIPELINES["cpu"] | {"standalone": [make_standalone.make_standalone]}

@@ -23,6 +23,7 @@ from linfuse.runtime.dispatch.dispatcher import Dispatcher
 from linfuse.runtime.dispatch.patterns import Pattern
 from linfuse.runtime.gpu.importing import as_any_array
 from linfuse.runtime.inputs.arrays import Array, as_array, layout_key, pinned
+from linfuse.runtime.llvm import perf_map
 
 from .building import build
 from .lowering import Lowered
@@ -123,8 +124,15 @@ class Cache:
     def info(self) -> CacheInfo:
         return CacheInfo(self._compiles, self._hits + self.dispatcher.hits)
 
-    def run(self, call: Call, out: Any, description: CallDescription | None = None) -> Any:
-        """With a `description`, the dispatcher learns to serve calls like this one."""
+    def run(
+        self,
+        call: Call,
+        out: Any,
+        description: CallDescription | None = None,
+        profiles: bool = False,
+    ) -> Any:
+        """With a `description`, the dispatcher learns to serve calls like this one. With
+        `profiles`, the result comes in a `Profile`."""
         target = self._target or target_named(None)
         own = Inputs(call.leaves, _arrays(call, target))
         parts: list[Any] = [call.key, target]
@@ -138,6 +146,9 @@ class Cache:
             found, inputs = match or self._trace(key, call, description, own, target, same)
             if same == (same := found.identities(inputs, same)):
                 break
+        if profiles:
+            pipeline = self._pipeline or target
+            return found.profile(pipeline, inputs, out, call.arguments, call.static_arrays)
         # The dispatcher does not learn from the call that traced, which may have changed arguments.
         learns = description is not None and match is not None and not found.needs_python
 
@@ -163,7 +174,7 @@ class Cache:
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
         traced = trace(call.apply, call.leaves, _arrays(call, target), converter(target))
-        return Lowered(traced.module, self._pipeline or target)
+        return Lowered(traced.with_lines(), self._pipeline or target)
 
     def _find(
         self, key: Hashable, call: Call, own: Inputs, target: str
@@ -191,6 +202,8 @@ class Cache:
         # threads that race each trace it, and one of them compiles.
         traced = trace(lambda xs: call.apply(same.leaves(xs, own)), *own, convert, same.arrays)
         traced.state.sentinels |= self._sentinels | {i: own.values[k] for k, i in same.numbers}
+        if self._pipeline and not self._pipeline._is_own():
+            traced.with_lines()  # For the user's passes to see. Such code is not stored.
         inputs = Inputs(own.values + traced.hidden[0], own.arrays + traced.hidden[1])
         stale = traced.state.change(convert)
         outdated = [
@@ -203,7 +216,8 @@ class Cache:
             code = next((x.code for x in others if x.code.serves(digest, traced)), None)
             if compiles := code is None:
                 copied = [array.flags.writeable for array in traced.captured]
-                executable = build(traced.module, self._pipeline or target, traced.captured)
+                with perf_map.titled(self._name):
+                    executable = build(traced.module, self._pipeline or target, traced.captured)
                 code = Code(digest, traced.captured, executable, copied)
             self._compiles, self._hits = self._compiles + compiles, self._hits + (not compiles)
             new = Specialization(traced, code, facts, call.subjects)

@@ -19,6 +19,7 @@ from linfuse.runtime import Executable
 from linfuse.runtime.llvm.compiling import assembly
 
 from .building import build
+from .profiles import Profile
 from .reading import read
 
 
@@ -112,6 +113,7 @@ class Compiled(Executable):
     def __init__(self, executable: Executable, lowered: Lowered) -> None:
         self._adopt(executable._program)
         self._lowered = lowered
+        self._profiler: Any = None
 
     def ir(self, stage: str = "linalg", *, debug_info: bool = False) -> str:
         """The text after a stage, as for `jit(fn).lower(...)`. "linalg" is the module as read."""
@@ -121,6 +123,16 @@ class Compiled(Executable):
     def kernels(self) -> tuple[str, ...]:
         """The IR of each loop nest left after fusion, or of each kernel for a GPU."""
         return self._lowered.kernels
+
+    def profile(self, *arguments: Any, out: Any = None) -> Profile:
+        """Makes a call, and gives its `result` with each kernel's time, bytes and source lines."""
+        from .profiling import profiler_for
+
+        if self._profiler is None:
+            source, pipeline = self._lowered._stages["linalg"], self._lowered._pipeline
+            self._profiler = profiler_for(source, pipeline, self)
+        profile: Profile = self._profiler.run(lambda code: code(*arguments, out=out))
+        return profile
 
 
 def compile(

@@ -19,6 +19,7 @@ from linfuse.runtime.dispatch.patterns import Pattern, UnmatchableError
 from linfuse.runtime.gpu.importing import as_any_array
 from linfuse.runtime.inputs.arrays import Array, as_array
 from linfuse.runtime.inputs.tensors import refuse_gradients
+from linfuse.runtime.llvm import perf_map
 from linfuse.runtime.llvm.compiling import use_precompiled
 from linfuse.runtime.llvm.loading import LinkError
 from linfuse.runtime.signature import Signature
@@ -74,9 +75,9 @@ class Loaded:
         arrays = [array for _, array in sorted([*found.items(), *defaults])]
         number = self._variant_for(arrays)
         variant = function.variants[number]
-        callee = self._callees.get(number) or self._callees.setdefault(
-            number, self._callee(variant, arrays)
-        )
+        if (callee := self._callees.get(number)) is None:
+            with perf_map.titled(function.name):
+                callee = self._callees.setdefault(number, self._callee(variant, arrays))
         out = kwargs.get("out") if self._out_key else None
         outputs = variant.returns.outputs_in(out, arrays)
         self._calls += 1

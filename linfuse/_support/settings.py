@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from linfuse.passes.pipelines import PIPELINES
+from linfuse.passes.pipelines import TARGETS
 from linfuse.runtime.dispatch.patterns import Pattern
 
 
@@ -13,9 +13,9 @@ def target_named(target: object) -> str:
     source = "target"
     if target is None:
         source, target = "LINFUSE_TARGET", os.environ.get("LINFUSE_TARGET") or "cpu"
-    if not isinstance(target, str) or target not in PIPELINES:
+    if not isinstance(target, str) or target not in TARGETS:
         raise ValueError(
-            f"{source} must be one of {', '.join(map(repr, PIPELINES))}, got {target!r:.60}"
+            f"{source} must be one of {', '.join(map(repr, TARGETS))}, got {target!r:.60}"
         )
     return target
 

@@ -51,6 +51,7 @@ from linfuse.passes.rewriting import (
     walk,
 )
 from linfuse.passes.support.forall import bounds_of, counts_of
+from linfuse.passes.support.origins import check_equal, described
 
 from .normalize import evaluate_map
 from .vector_checks import VECTOR_CHECKS, flattened, reduced
@@ -173,27 +174,10 @@ def _to_integer(op: ir.Operation) -> None:
     _instead_of_poison(op, ((x >= low) | (x > low - 1)) & (x < high))
 
 
-def _name(op: ir.Operation) -> str:
-    return (
-        f"{op.name} on line {op.location.start_line}" if op.location.is_a_file() else str(op.name)
-    )
-
-
-def _equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:
-    if not (isinstance(a, int) and isinstance(b, int) and a == b):
-        check(
-            index(a) == b,
-            ValueError,
-            f"{_name(op)}: {what} must be equal, got {{0}} and {{1}}",
-            a,
-            b,
-        )
-
-
 def _within(op: ir.Operation, tensor: ir.Value, position: Sequence[Expr]) -> None:
     for axis, at in enumerate(position):
         size = size_of(tensor, axis)
-        message = f"{_name(op)}: index {{0}} is out of range for axis {axis}, of size {{1}}"
+        message = f"{described(op)}: index {{0}} is out of range for axis {axis}, of size {{1}}"
         check(at.compare("ult", size), IndexError, message, at, size)
 
 
@@ -202,7 +186,9 @@ def _generic(op: ir.Operation) -> None:
     for loop in range(generic.rank):
         first, *others = generic.axes_of(loop)
         for other in others:
-            _equal(op, f"the operands' sizes along loop {loop}", size_of(*first), size_of(*other))
+            check_equal(
+                op, f"the operands' sizes along loop {loop}", size_of(*first), size_of(*other)
+            )
     if not generic.is_plain:
         _corners(generic)
     with ir.InsertionPoint.at_block_begin(generic.body):
@@ -244,9 +230,7 @@ def _slice(op: ir.Operation) -> None:
             & last.compare("ult", limit)
             & (size - 1).compare("ule", steps)
         )
-        message = (
-            f"{_name(op)}: the slice ends at {{0}}, and must lie within axis {axis}, of size {{1}}"
-        )
+        message = f"{described(op)}: the slice ends at {{0}}, and must lie within axis {axis}, of size {{1}}"
         check(inside | (size == 0), IndexError, message, last, limit)
     if whole:  # Only axes of static size 1 can be dropped, so the dynamic sizes pair up.
         source = op.operands[0]
@@ -261,7 +245,7 @@ def _slice(op: ir.Operation) -> None:
             if n == DYNAMIC
         ]
         for a, b in zip(given, wanted, strict=False):
-            _equal(op, "the sizes of the source and the slice", a, b)
+            check_equal(op, "the sizes of the source and the slice", a, b)
 
 
 def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
@@ -269,7 +253,7 @@ def _not_negative(op: ir.Operation, values: Sequence[Extent]) -> None:
         check(
             index(value) >= 0,
             ValueError,
-            f"{_name(op)}: a size must not be negative, got {{0}}",
+            f"{described(op)}: a size must not be negative, got {{0}}",
             value,
         )
 
@@ -284,11 +268,11 @@ def _expand(op: ir.Operation) -> None:
     sizes = _mixed(op, "output_shape", iter(list(op.operands)[1:]))
     _not_negative(op, sizes)
     check_product(
-        sizes, ValueError, f"{_name(op)}: the shape holds more elements than any array can"
+        sizes, ValueError, f"{described(op)}: the shape holds more elements than any array can"
     )
     for axis, group in enumerate(groups_of(op)):
         expanded = product([sizes[part] for part in group])
-        _equal(
+        check_equal(
             op, "the number of elements before and after", size_of(op.operands[0], axis), expanded
         )
 
@@ -302,7 +286,7 @@ def _collapse(op: ir.Operation) -> None:
 def _cast(op: ir.Operation) -> None:
     for axis, size in enumerate(op.result.type.shape):
         if size != DYNAMIC:
-            _equal(op, f"the sizes of axis {axis}", size_of(op.operands[0], axis), size)
+            check_equal(op, f"the sizes of axis {axis}", size_of(op.operands[0], axis), size)
 
 
 def _concat(op: ir.Operation) -> None:
@@ -312,7 +296,7 @@ def _concat(op: ir.Operation) -> None:
         if axis == along:
             sizes = [sum(sizes)]
         for size in sizes:
-            _equal(
+            check_equal(
                 op, f"the sizes of axis {axis}", size, sizes[0] if declared == DYNAMIC else declared
             )
 
@@ -323,10 +307,12 @@ def _pad(op: ir.Operation) -> None:
     for axis, declared in enumerate(op.result.type.shape):
         _not_negative(op, [low[axis], high[axis]])
         check_product(
-            [low[axis] | high[axis]], MemoryError, f"{_name(op)}: the padding cannot fit in memory"
+            [low[axis] | high[axis]],
+            MemoryError,
+            f"{described(op)}: the padding cannot fit in memory",
         )
         if declared != DYNAMIC:
-            _equal(
+            check_equal(
                 op,
                 f"the sizes of axis {axis}",
                 low[axis] + size_of(op.operands[0], axis) + high[axis],
@@ -340,7 +326,7 @@ def _dim(op: ir.Operation) -> None:
         check(
             axis.compare("ult", rank),
             IndexError,
-            f"{_name(op)}: axis {{0}} must be below {rank}",
+            f"{described(op)}: axis {{0}} must be below {rank}",
             axis,
         )
 
@@ -354,25 +340,29 @@ def _division(op: ir.Operation) -> None:
             first = lanes == reduced("minui", select(traps, lanes, -1))
             dividend, divisor = (reduced("or", select(first, x, 0)) for x in (dividend, divisor))
             traps = reduced("or", traps)
-        check(~traps, ValueError, f"{_name(op)}: cannot divide {{0}} by {{1}}", dividend, divisor)
+        check(
+            ~traps, ValueError, f"{described(op)}: cannot divide {{0}} by {{1}}", dividend, divisor
+        )
 
 
 def _step(op: ir.Operation) -> None:
     step = Expr(op.operands[2])
     if (static_value(step.value) or 0) < 1:
-        check(step > 0, ValueError, f"{_name(op)}: the step must be positive, got {{0}}", step)
+        check(step > 0, ValueError, f"{described(op)}: the step must be positive, got {{0}}", step)
 
 
 def _forall(op: ir.Operation) -> None:
     for step in (index(step) for _, _, step in bounds_of(op)):
-        check(step > 0, ValueError, f"{_name(op)}: the step must be positive, got {{0}}", step)
-    check_product(counts := counts_of(op), ValueError, f"{_name(op)} has too many steps")
+        check(step > 0, ValueError, f"{described(op)}: the step must be positive, got {{0}}", step)
+    check_product(counts := counts_of(op), ValueError, f"{described(op)} has too many steps")
     # A reduction that is tiled like a parallel loop comes to this.
     for write in walk(terminator(body_of(op)))[1:]:
         sources = _sources_within(op, list(write.operands)[2:])
         for loop, count in enumerate(counts):
             if body_of(op).arguments[loop] not in sources:
-                message = f"{_name(op)}: the {{0}} steps of loop {loop} would write the same slice"
+                message = (
+                    f"{described(op)}: the {{0}} steps of loop {loop} would write the same slice"
+                )
                 check(index(count) <= 1, ValueError, message, count)
 
 
@@ -386,7 +376,7 @@ def _sources_within(loop: ir.Operation, values: list[ir.Value]) -> set[ir.Value]
 
 
 def _on_vectors(op: ir.Operation) -> None:
-    VECTOR_CHECKS[op.name](op, _name(op))
+    VECTOR_CHECKS[op.name](op, described(op))
 
 
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
