@@ -4,17 +4,36 @@ from collections.abc import Iterator
 
 from mlir import ir
 
+from linfuse.dialect.ir.locations import sites_in
+from linfuse.dialect.support.callers import Line
 from linfuse.dialect.support.with_blocks import contextmanager
+
+NO_FILE = "-"
+"""The file that MLIR's parser puts in the locations of a string."""
+
+
+def _file_and_line(location: ir.Location) -> tuple[str | None, int]:
+    """Of the first line that it names, also inside a name, a call site or a fusion."""
+    for line in (site for site in sites_in(location) if isinstance(site, Line)):
+        return None if line.path == NO_FILE else line.path, line.number
+    return None, 0
 
 
 class InvalidIR(ValueError):
-    """The module is not valid, or uses something that linfuse does not compile."""
+    """The module is not valid, or uses something that linfuse does not compile.
+
+    `message` says why. `file` is None and `line` is 0 where they are not known.
+    """
 
     def __init__(self, message: str, location: ir.Location | int | None = None) -> None:
-        if isinstance(location, ir.Location):
-            location = location.start_line if location.is_a_file() else None
-        self.message, self.line = message, location or 0
-        super().__init__(f"line {self.line}: {message}" if self.line else message)
+        self.message = message
+        is_location = isinstance(location, ir.Location)
+        self.place(*(_file_and_line(location) if is_location else (None, location or 0)))
+
+    def place(self, file: str | None, line: int) -> None:
+        self.file, self.line = file, line
+        where = (f"{file}:{line}" if file else f"line {line}") if line else file
+        self.args = (f"{where}: {self.message}" if where else self.message,)
 
 
 class TooLarge(InvalidIR, MemoryError):

@@ -40,8 +40,15 @@ class ArraySpec:
         sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
         return f"{self.dtype}[{', '.join(sizes)}]"
 
-    def accept(self, array: Any, value: Any, name: str) -> Any:
-        """The `array` that `value` gave, as the code reads it: copied if the layout needs it."""
+    def is_signed_form_of(self, dtype: np.dtype[Any]) -> bool:
+        """Whether `dtype` is the unsigned integer of this one's width."""
+        return (self.dtype.kind, dtype.kind) == ("i", "u") and dtype.itemsize == self.dtype.itemsize
+
+    def accept(self, array: Any, value: Any, name: str, any_sign: bool = False) -> Any:
+        """The `array` that `value` gave, as the code reads it: copied if the layout needs it.
+
+        With `any_sign`, an unsigned array may stand for integers that have no sign in the IR.
+        """
         is_python = isinstance(value, int | float | list | tuple) and not isinstance(
             value, np.generic
         )
@@ -49,7 +56,7 @@ class ArraySpec:
             array = self._from_python(array, name)
         if zone_of(array.dtype):
             raise TypeError(f"{name} must be {self}, got times with a zone")
-        if array.dtype != self.dtype:
+        if array.dtype != self.dtype and not (any_sign and self.is_signed_form_of(array.dtype)):
             raise TypeError(
                 f"{name} must be {self}, got dtype {array.dtype}; convert it with astype"
             )

@@ -17,6 +17,7 @@ from linfuse._paddle.files import OLD_PROGRAM, PARAMETERS, PROGRAM
 from linfuse._support.files import as_text, blaming, opened, wrong_kind
 from linfuse._support.settings import target_named
 from linfuse._support.trees import flatten, leaf_count, unflatten
+from linfuse.passes.support.bytecode import is_bytecode
 from linfuse.runtime.cpu.threads import get_num_threads
 from linfuse.runtime.inputs.arrays import Array
 
@@ -40,17 +41,19 @@ def _open(name: str, target: str) -> Callable[..., Any]:
     with opened(Path(name)) as (file, start):
         is_exported = start.startswith(MAGIC[:4])  # The rest may be damaged, as `load` will say.
         is_paddles = name.endswith((PARAMETERS, OLD_PROGRAM))  # These have no magic bytes.
-        text = "" if is_exported or is_paddles else as_text(file.read())
+        content = b"" if is_exported or is_paddles else file.read()
+    source = content if is_bytecode(content) else as_text(content)
+    del content
     if is_exported:
         function = load(name, target=target)
         return lambda *given: function(**_arguments(function, given))
-    if is_paddles or _JSON.match(text):
+    if is_paddles or (isinstance(source, str) and _JSON.match(source)):
         return load_paddle(name, target=target)
     get_num_threads()  # A fault in that setting is not the file's.
     with blaming(name):
-        if "\0" in text:
-            raise wrong_kind("MLIR text, an exported function or a Paddle model", start)
-        return compile(text, target)
+        if isinstance(source, str) and "\0" in source:
+            raise wrong_kind("MLIR text or bytecode, an exported function or a Paddle model", start)
+        return compile(source, target)
 
 
 def _arguments(function: Loaded, given: Sequence[Array]) -> dict[str, Any]:

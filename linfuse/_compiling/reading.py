@@ -1,24 +1,62 @@
 """Reads a module that comes from outside."""
 
+import os
+import re
+from pathlib import Path
 from typing import Any
 
 from mlir import ir
 
 from linfuse.dialect.support.op_classes import without_op_classes
-from linfuse.passes.errors import diagnosed
-from linfuse.passes.input.parsing import check_built, parse, snapshot, verify
+from linfuse.dialect.support.scope import new_context
+from linfuse.passes.driver import STAGE
+from linfuse.passes.errors import InvalidIR, diagnosed
+from linfuse.passes.input.parsing import copy_of, parse, snapshot
 from linfuse.runtime.inputs.arrays import Array
+
+from .weights import take_weights
+
+_FILE_NAME = re.compile(r"[^\n{}]{1,4096}")
+"""No module with a function matches this, as that needs braces."""
 
 
 def read(module: Any) -> tuple[ir.Module, list[Array]]:
     """A copy in the current context, and the arrays that its entry takes after the caller's."""
-    if isinstance(module, str):
-        return parse(module, with_trial=True), []
+    # A context keeps each constant that it has seen, and the compiled function may keep its own.
+    with new_context(), ir.Location.unknown():
+        bytecode, weights = _without_weights(_parsed(module))
+    with diagnosed(ir.Context.current):
+        return ir.Module.parse(bytecode), weights
+
+
+def _parsed(module: Any) -> ir.Module:
+    if isinstance(module, os.PathLike):
+        name = os.fsdecode(module)
+        return without_op_classes(parse)(Path(name).read_bytes(), with_trial=True, name=name)
+    if isinstance(module, str) and _is_file_name(module):
+        raise InvalidIR(
+            f"module is a str, and so is read as MLIR text, but {module!r} looks like a file's "
+            f"name; pass pathlib.Path({module!r})"
+        )
+    if isinstance(module, str | bytes | bytearray | memoryview):
+        source = module if isinstance(module, str) else bytes(module)
+        return without_op_classes(parse)(source, with_trial=True)
     if not isinstance(module, ir.Module):
         raise TypeError(
-            f"module must be MLIR text or an mlir.ir.Module, got {type(module).__name__}"
+            "module must be MLIR text or bytecode, a path or an mlir.ir.Module, "
+            f"got {type(module).__name__}"
         )
-    without_op_classes(check_built)(module.operation)
-    verify(module.operation)
-    with diagnosed(ir.Context.current):
-        return ir.Module.parse(snapshot(module.operation)), []
+    return without_op_classes(copy_of)(module.operation)
+
+
+def _is_file_name(text: str) -> bool:
+    if not _FILE_NAME.fullmatch(text) or text.startswith("//"):
+        return False
+    return text.endswith((".mlir", ".mlirbc")) or os.path.isfile(text)
+
+
+@without_op_classes
+def _without_weights(module: ir.Module) -> tuple[bytes, list[Array]]:
+    is_lowered = STAGE in module.operation.attributes  # Its signature may be fixed already.
+    weights = [] if is_lowered else take_weights(module.operation)
+    return snapshot(module.operation), weights

@@ -44,7 +44,7 @@ def check_nesting(module: ir.Operation) -> None:
     for _ in range(MAX_NESTING):
         outer, parts = parts, Counter()
         for whole, times in outer.items():
-            for part in _parts_of(whole):
+            for part in parts_of(whole):
                 parts[part] += times
         if (count := count + parts.total()) > MAX_CHARACTERS:
             raise InvalidIR(f"IR can have {MAX_CHARACTERS:,} characters, and this would have more")
@@ -74,7 +74,8 @@ def _nested(root: ir.Operation) -> Iterator[tuple[int, ir.Operation]]:
             waiting += [(depth + 1, inner) for inner in reversed(operations(block))]
 
 
-def _parts_of(whole: Any) -> list[Any]:
+def parts_of(whole: Any) -> list[Any]:
+    """The attributes, types and expressions directly inside another."""
     match whole:
         case ir.ArrayAttr():
             return list(whole)

@@ -1,36 +1,138 @@
 """Parses and verifies IR without trusting it."""
 
-import io
+import json
+from contextlib import suppress
 
 from mlir import ir
 
-from linfuse.passes.errors import InvalidIR, diagnosed
+from linfuse.passes.errors import NO_FILE, InvalidIR, diagnosed
+from linfuse.passes.rewriting import walk
+from linfuse.passes.support.bytecode import Container, is_bytecode, producer_of, written
 
 from .known_aborts import check_known_aborts
 from .module_limits import check_nesting
+from .payloads import with_packed_bools, without_payloads
 from .text_limits import check_length, check_text_limits, without_strings
-from .trial import try_in_child_process
+from .trial import try_bytecode, try_in_child_process
+from .unknown_dialects import (
+    is_known,
+    refusal,
+    refuse_in_text,
+    refuse_operations,
+    remove_unknown,
+    reworded,
+)
 
 
 def parse(source: str | bytes, with_trial: bool = False, name: str | None = None) -> ir.Module:
     """Parses and verifies text or bytecode in the current context. A mistake is an InvalidIR.
 
     With `with_trial`, text that the screen cannot vouch for is first parsed in a child process.
+    Bytecode always is. `name` is the file's, for errors and for the locations of the operations.
     """
-    if isinstance(source, bytes) and source.startswith(b"ML\xefR"):
-        with diagnosed(ir.Context.current):
-            return ir.Module.parse(source)
-    text = source if isinstance(source, str) else source.decode(errors="replace")
-    check_length(text)
-    text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
-    text = text.removeprefix("\N{BYTE ORDER MARK}")  # `Path.read_text` keeps a file's.
-    code = without_strings(text)
+    name = name and name.encode(errors="replace").decode()
+    try:
+        if isinstance(source, bytes) and not is_bytecode(source):
+            source = source.decode(json.detect_encoding(source), errors="replace")
+        if isinstance(source, bytes):
+            return _parse_bytecode(source)
+        module = _parse_text(source, with_trial)
+    except InvalidIR as error:
+        error.place(error.file or name, error.line)
+        raise
+    if name:
+        _name_file(module.operation, name)
+    return module
+
+
+def _parse_text(text: str, with_trial: bool) -> ir.Module:
+    if not text.isascii():
+        text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
+        text = text.removeprefix("\N{BYTE ORDER MARK}")  # `Path.read_text` keeps a file's.
+    text = with_packed_bools(text)
+    short = without_payloads(text)
+    check_length(short)
+    code = without_strings(short)
     check_text_limits(code)
-    check_known_aborts(code)
+    try:
+        check_known_aborts(code)
+    except InvalidIR:
+        refuse_in_text(short)  # Another dialect's `dim = -1` is no mistake.
+        raise
     if with_trial:
-        try_in_child_process(text, code)
-    with diagnosed(ir.Context.current):
-        return ir.Module.parse(text)
+        try_in_child_process(short, code)
+    try:
+        module = _parse_any_dialect(text)
+    except InvalidIR as error:
+        raise reworded(error) from None
+    return _without_unknown(module)
+
+
+def _parse_bytecode(bytecode: bytes) -> ir.Module:
+    try:
+        bytecode = Container(bytecode).readable()
+        try_bytecode(bytecode)
+        module = _parse_any_dialect(bytecode)
+    except InvalidIR as error:
+        # The verifier's errors have a line, unless the producer wrote no locations.
+        raise error if error.line else _unreadable(bytecode, error) from None
+    check_built(module.operation)
+    return _without_unknown(module)
+
+
+def _unreadable(bytecode: bytes, error: InvalidIR) -> InvalidIR:
+    unknown = []
+    with suppress(InvalidIR):
+        names = Container(bytecode).operation_names()
+        unknown = [name for name in names if not is_known(name, ir.Context.current)]
+    if unknown:  # A dialect may have its own encoding, which only it can read.
+        return refusal(unknown[0])
+    theirs = producer_of(bytecode)
+    ours = producer_of(written(ir.Module.create(ir.Location.unknown()).operation))
+    if theirs == ours:
+        return InvalidIR(f"the bytecode is damaged or invalid: {error.message}")
+    return InvalidIR(
+        f"the bytecode is from {theirs!r}, and linfuse's {ours} cannot read it: {error.message}; "
+        "unless it is damaged, have its producer write text instead"
+    )
+
+
+def _parse_any_dialect(source: str | bytes) -> ir.Module:
+    context = ir.Context.current
+    allowed, context.allow_unregistered_dialects = context.allow_unregistered_dialects, True
+    try:
+        with diagnosed(context):
+            return ir.Module.parse(source)
+    finally:
+        context.allow_unregistered_dialects = allowed
+
+
+def _without_unknown(module: ir.Module) -> ir.Module:
+    if not module.context.allow_unregistered_dialects and remove_unknown(module.operation):
+        verify(module.operation)
+    return module
+
+
+def _name_file(module: ir.Operation, name: str) -> None:
+    """The bindings cannot be told the name of what they parse."""
+
+    def named(location: ir.Location) -> ir.Location:
+        with suppress(UnicodeDecodeError, RuntimeError):
+            if location.is_a_file() and location.filename == NO_FILE:
+                return ir.Location.file(name, location.start_line, location.start_col)
+        return location
+
+    for op in walk(module):
+        op.location = named(op.location)
+        for argument in (a for region in op.regions for block in region for a in block.arguments):
+            argument.set_location(named(argument.location))
+
+
+def copy_of(module: ir.Operation) -> ir.Module:
+    """A module that a user has built, screened and copied into the current context."""
+    check_built(module)
+    verify(module)
+    return _without_unknown(_parse_any_dialect(snapshot(module)))
 
 
 def check_built(module: ir.Operation) -> None:
@@ -38,9 +140,12 @@ def check_built(module: ir.Operation) -> None:
     check_nesting(module)
     try:
         with module.context:
-            text = module.get_asm(large_elements_limit=16, print_generic_op_form=True)
+            text = module.get_asm(
+                large_elements_limit=16, large_resource_limit=0, print_generic_op_form=True
+            )
             check_known_aborts(without_strings(text))
     except InvalidIR as error:  # Its line number is of a text that the user has never seen.
+        refuse_operations(module)
         raise InvalidIR(error.message) from None
 
 
@@ -51,6 +156,4 @@ def verify(module: ir.Operation) -> None:
 
 def snapshot(module: ir.Operation) -> bytes:
     """A valid module as bytecode, which `ir.Module.parse` reads."""
-    stream = io.BytesIO()
-    module.write_bytecode(stream)
-    return stream.getvalue()
+    return Container(written(module)).readable()

@@ -8,7 +8,8 @@ from linfuse.dialect.ir.shaped import MAX_INNER_RANK
 from linfuse.passes.errors import InvalidIR, TooLarge
 
 MAX_CHARACTERS = 1 << 27
-"""This also holds with each alias written out, as MLIR does in a message or when it prints."""
+"""Without the elements of large constants. This also holds with each alias written out, as MLIR
+does in a message or when it prints."""
 
 MAX_NESTING = 256
 """Of brackets, with those in aliases. The parser recurses, and thousands overflow its stack."""
@@ -40,7 +41,10 @@ _REFUSED = {
 
 def check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
-        raise InvalidIR(f"IR can have {MAX_CHARACTERS:,} characters, got {len(text):,}")
+        raise InvalidIR(
+            f"IR can have {MAX_CHARACTERS:,} characters besides the elements of its constants, "
+            f"got {len(text):,}"
+        )
 
 
 def check_text_limits(code: str) -> None:

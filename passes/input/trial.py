@@ -1,22 +1,15 @@
-"""Tries unusual text in a process of its own, in case one of MLIR's assertions fails on it.
+"""Tries bytecode and unusual text in a process of its own, in case one of MLIR's assertions fails on it.
 
 Hundreds of operations each have their own parser and verifier. Those that are usual here have been
 fuzzed, and `known_aborts.py` knows where they abort, so they are spared the cost of a process.
-
-The child is a new Python, which takes 0.13 s. A fork would take 7 ms, but it can deadlock while
-another thread is inside OpenBLAS, as in a product of NumPy's matrices.
 """
 
 import bisect
-import os
 import re
-import sys
-from pathlib import Path
-
-from mlir import ir
 
 from linfuse.passes.errors import InvalidIR
 
+from .child import run_child
 from .text_limits import line_at
 
 _USUAL = (
@@ -28,30 +21,46 @@ _USUAL = (
 _UNUSUAL = re.compile(
     rf"(?<![\w$.%@^-])(?!(?:{_USUAL})\b)[a-z_]\w*+\."  # Any other name with a dialect.
     r'|""\s*+\(|\barray\s*+<'  # The generic form.
+    r"|!\w++\s*+<"  # A dialect's type that has no name of its own.
     # An alias can hide a mistake from `known_aborts.py`.
     r"|\bfrom_elements\b[^:]*+:\s*+!|\biterator_types\s*+=[^]#]*+#"
 )
+# A resource's name, such as `torch_tensor_4_torch.float32`, where it is used and where defined.
+_RESOURCE = re.compile(r'\bdense_resource<[\w$.]++>|(?<![\w$.])[\w$.]++:\s*+""')
 
-_CHILD = """
-import contextlib, os, resource, sys
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-sys.path += sys.argv[1:]
-sys.modules["numpy"] = None  # The bindings do without it, and it would double the time.
-from mlir import ir
-with ir.Context(load_on_create_dialects=[]) as context:
-    context.enable_multithreading(False)
-    text = sys.stdin.buffer.read()
-    os.write(1, b"started")
-    with contextlib.suppress(Exception):
-        ir.Module.parse(text)
-    os.write(1, b" and ended")
-    os._exit(0)
+_PARSE_TEXT = """
+context.allow_unregistered_dialects = True
+with contextlib.suppress(Exception):
+    ir.Module.parse(given)
 """
-"""The child prints how far it came, because a parent that ignores SIGCHLD cannot get its status."""
+
+_PARSE_BYTECODE = """
+context.allow_unregistered_dialects = True
+for kind, limit in (resource.RLIMIT_DATA, 2**30 + 8 * len(given)), (resource.RLIMIT_CPU, 60):
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(kind, (limit, limit))
+try:
+    module = ir.Module.parse(given).operation
+    short = {"large_elements_limit": 16, "large_resource_limit": 0}
+    ir.Module.parse(module.get_asm(enable_debug_info=True, **short))
+except MemoryError:
+    os._exit(1)
+except Exception:
+    pass
+"""
+"""A damaged count or offset can make the reader take all memory, or never end. Bytecode can also
+hold what no text could, at which MLIR aborts only once it prints that."""
+
+
+def try_bytecode(bytecode: bytes) -> None:
+    """Raises InvalidIR if it crashes MLIR."""
+    if crash := run_child(_PARSE_BYTECODE, bytecode):
+        raise InvalidIR(f"MLIR fails on it: {crash.complaint}")
 
 
 def try_in_child_process(text: str, code: str) -> None:
     """Raises InvalidIR if `text` is unusual and crashes MLIR. `code` is it without its strings."""
+    code = _RESOURCE.sub(lambda found: "\n" * found[0].count("\n"), code)
     if not (unusual := _UNUSUAL.search(code)) or (complaint := _crash_on(text)) is None:
         return
     lines = text.rstrip().split("\n")
@@ -66,19 +75,5 @@ def try_in_child_process(text: str, code: str) -> None:
 
 def _crash_on(text: str) -> str | None:
     """What MLIR says as it crashes. Where no Python can be started, nothing is tried."""
-    import subprocess  # Few processes need it.
-
-    if not os.path.basename(sys.executable or "").startswith("python"):
-        return None
-    try:
-        ended = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _CHILD, str(Path(ir.__file__).parents[1])],
-            input=text.encode(),
-            capture_output=True,
-        )
-    except OSError:
-        return None
-    if ended.stdout != b"started":
-        return None
-    said = ended.stderr.rpartition(b"Assertion ")[2].strip() or b"it crashes"
-    return said.splitlines()[0][:200].decode(errors="replace")
+    crash = run_child(_PARSE_TEXT, text.encode())
+    return crash.complaint if crash else None

@@ -1,0 +1,77 @@
+"""`check-weights`: checks each `dense_resource`, and hides large constants from folding.
+
+MLIR folds `dense<...>` element by element, into a new constant that its context keeps for ever.
+It never looks into a resource. So large constants become resources, and small ones, which may be
+sizes that a pass has to know, become plain:
+
+    arith.constant dense<"0x..."> : tensor<512x512xf32>   ->   arith.constant dense_resource<weight>
+    arith.constant dense_resource<n> : tensor<2xi64>      ->   arith.constant dense<[4, 8]>
+"""
+
+import math
+from typing import Any
+
+from mlir import ir
+from numpy.typing import NDArray
+
+from linfuse.dialect.ir.shaped import counts_from_zero
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import users, walk
+from linfuse.passes.support.elements import (
+    array_of,
+    as_dense,
+    as_resource,
+    is_resource,
+    stored_dtype,
+)
+
+MAX_PLAIN_BYTES = 1 << 16
+"""A traced function has no larger constant."""
+
+HOLDERS = {
+    "arith.constant": "value",
+    "memref.global": "initial_value",
+    "ml_program.global": "value",
+}
+"""The operations that hold weights, each with the attribute that does."""
+
+
+@register
+def check_weights(module: ir.Operation) -> None:
+    checked: dict[ir.Attribute, ir.Attribute] = {}
+    for op in walk(module, *HOLDERS):
+        if (elements := elements_of(op)) is None:
+            continue
+        if is_resource(elements) and op.name == "arith.constant" and not users(op.result):
+            op.erase()
+        elif is_resource(elements) or size_of(elements) > MAX_PLAIN_BYTES:
+            if elements not in checked:
+                checked[elements] = _checked(elements, op.location)
+            op.attributes[HOLDERS[op.name]] = checked[elements]
+
+
+def elements_of(op: ir.Operation) -> ir.Attribute | None:
+    """What one of HOLDERS holds, if that is an array of a supported type and no splat."""
+    key = HOLDERS[op.name]
+    elements = op.attributes[key] if key in op.attributes else None
+    if elements is None or stored_dtype(elements) is None or getattr(elements, "is_splat", False):
+        return None
+    return elements
+
+
+def size_of(elements: ir.Attribute) -> int:
+    """In bytes."""
+    dtype = stored_dtype(elements)
+    return 0 if dtype is None else int(math.prod(elements.type.shape)) * dtype.itemsize
+
+
+def shows_structure(array: NDArray[Any]) -> bool:
+    """A pass that sees `np.arange` in a comparison makes a one-hot of it."""
+    return array.size < 2 or counts_from_zero(array)
+
+
+def _checked(elements: ir.Attribute, location: ir.Location) -> ir.Attribute:
+    array = array_of(elements, location)
+    if array.nbytes <= MAX_PLAIN_BYTES or shows_structure(array):
+        return as_dense(array, elements.type)
+    return elements if is_resource(elements) else as_resource(array, elements.type)
