@@ -18,6 +18,7 @@ from .cpu import (
     hoist_results,
     lower_to_llvm,
     make_standalone,
+    name_kernels,
     pack,
     parallelize,
     select_schedule,
@@ -108,6 +109,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
         "fused": _FUSED,
         "scheduled": [
             select_cpu.select_cpu,
+            name_kernels.name_kernels,
             sparsify.sparsify,
             select_search.select_search,
             fold_starts.fold_starts,
