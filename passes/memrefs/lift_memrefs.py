@@ -1,0 +1,150 @@
+"""`lift-memrefs`: makes a function on memrefs one on tensors, which updates what that one wrote.
+
+    func @main(%x: memref<8xf32>) {             func @main(%x: tensor<8xf32>) -> {updates = 0} {
+      %v = memref.subview %x[2] [4] [1]           %v = tensor.extract_slice %x[2] [4] [1]
+      generic outs(%v)                   ->       %w = generic outs(%v)
+      return                                      %y = tensor.insert_slice %w into %x[2] [4] [1]
+                                                  return %y
+
+`bufferize` later gives the tensors their buffers back, so the writes still happen in place.
+"""
+
+from mlir import ir
+
+from linfuse.dialect.builder import DYNAMIC, attribute, create
+from linfuse.dialect.ir.attributes import LAYOUT, UPDATES
+from linfuse.dialect.ir.dtypes import dtype_of
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.input.decompositions.control_flow import structure
+from linfuse.passes.input.inlining import checked_entry, inline_calls
+from linfuse.passes.input.module_limits import cannot_inline
+from linfuse.passes.registry import register, upstream
+from linfuse.passes.rewriting import (
+    ancestors,
+    before,
+    body_of,
+    retype,
+    symbol_name,
+    terminator,
+    value_attributes,
+    walk,
+)
+from linfuse.passes.support.origins import note_origin, written_name
+
+from .aliases import check_aliases, forward_unchanged
+from .buffers import buffer_of, destinations, is_memref
+from .lifting import LIFTED, Lifter, has_memrefs, tensor_type
+from .parallel_loops import find_parallel_loops
+from .plain_forms import FORMS, use_plain_forms
+
+_RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
+
+
+@register
+def lift_memrefs(module: ir.Operation) -> None:
+    if not any(map(_makes_memrefs, walk(module))):
+        return
+    entry = checked_entry(module)
+    for op in walk(module):
+        if has_memrefs(op):
+            note_origin(op)
+    structure(module)  # Upstream inlines `affine.for` only in some places.
+    inline_calls(module, entry)
+    for op in walk(entry):
+        _check_types(op)
+    upstream(module, "func.func(lower-vector-mask)", "linalg-generalize-named-ops", "cse")
+    for op in walk(entry):
+        _check_operation(op)
+    use_plain_forms(entry)
+    forward_unchanged(entry)
+    check_aliases(entry)
+    find_parallel_loops(entry)
+    globals = walk(module, "memref.global")
+    _lift_entry(entry, Lifter({symbol_name(op): op for op in globals}))
+    for op in globals:
+        op.erase()
+
+
+def _makes_memrefs(op: ir.Operation) -> bool:
+    if op.name == "func.func":
+        return any(is_memref(x) for block in op.regions[0] for x in block.arguments)
+    return bool(op.name.startswith(("memref.", "bufferization.to_buffer")))
+
+
+def _check_types(op: ir.Operation) -> None:
+    arguments = [a for region in op.regions for block in region for a in block.arguments]
+    for value in filter(is_memref, (*op.results, *arguments)):
+        if problem := _problem_with(value.type):
+            raise InvalidIR(
+                f"{written_name(op)} has the type {value.type}, which is not supported: {problem}",
+                op.location,
+            )
+
+
+def _problem_with(type: ir.Type) -> str | None:
+    if not isinstance(type, ir.MemRefType):
+        return "a memref must have a rank"
+    if type.memory_space is not None:
+        return "a memref must be in the default memory space"
+    if isinstance(type.element_type, ir.ShapedType) or dtype_of(type) is None:
+        return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64"
+    try:
+        type.get_strides_and_offset()
+    except RuntimeError:
+        return "a layout must be one of strides"
+    return None
+
+
+def _check_operation(op: ir.Operation) -> None:
+    if any(len(region.blocks) > 1 for region in op.regions):
+        jump = terminator(body_of(op))
+        raise InvalidIR(f"{jump.name} is not supported; write scf.for, scf.if or scf.while", jump.location)
+    if not has_memrefs(op):
+        return
+    if op.name == "func.call":
+        raise cannot_inline(op)
+    retains = op.name == "bufferization.dealloc" and len(op.results)
+    if op.name not in (*LIFTED, *FORMS) or retains:
+        raise InvalidIR(f"{written_name(op)} is not supported on memrefs", op.location)
+    if op.name.startswith("linalg.") and any(x.name == "linalg.generic" for x in ancestors(op.parent)):
+        raise InvalidIR(f"{written_name(op)} is not supported in the body of another", op.location)
+
+
+def _lift_entry(entry: ir.Operation, lifter: Lifter) -> None:
+    block, end = body_of(entry), terminator(body_of(entry))
+    arguments = list(block.arguments)
+    of_arguments = value_attributes(entry, "arg_attrs", len(arguments))
+    of_results = value_attributes(entry, "res_attrs", len(end.operands))
+    written = {buffer_of(memref) for op in walk(entry) for memref in destinations(op)}
+    # With strides, a reshape would be a copy each time. Without, the runtime copies at most once.
+    reshaped = {buffer_of(op.result) for op in walk(entry, *_RESHAPES)}
+    with ir.InsertionPoint.at_block_begin(block), entry.location:
+        for old, own in zip(arguments, of_arguments, strict=True):  # New ones, in the same order.
+            new = block.add_argument(tensor_type(old) if is_memref(old) else old.type, old.location)
+            if not is_memref(old):
+                old.replace_all_uses_with(new)
+                block.erase_argument(ir.BlockArgument(old).arg_number)
+                arguments[arguments.index(old)] = new
+                continue
+            lifter.define(old, new)
+            if old not in reshaped and (layout := _layout(old.type)):
+                own[LAYOUT] = layout
+    lifter.lift(block)
+    updates = {k: argument for k, argument in enumerate(arguments) if argument in written}
+    with before(end):
+        values = [lifter.read(x) if is_memref(x) else x for x in (*end.operands, *updates.values())]
+        create("func.return", values)
+    end.erase()
+    lifter.finish(entry)
+    retype(entry, [value.type for value in terminator(block).operands])
+    entry.attributes["arg_attrs"] = attribute(of_arguments)
+    entry.attributes["res_attrs"] = attribute([*of_results, *({UPDATES: k} for k in updates)])
+
+
+def _layout(type: ir.Type) -> ir.Attribute | None:
+    """The arrays that a memref's strides stand for. The code does not rely on their numbers."""
+    if type.rank == 0 or type == ir.MemRefType.get(type.shape, type.element_type):
+        return None
+    strides = type.get_strides_and_offset()[0]
+    unit = max((axis for axis, stride in enumerate(strides) if stride == 1), default=None)
+    return ir.StridedLayoutAttr.get(0, [1 if k == unit else DYNAMIC for k in range(type.rank)])
