@@ -75,9 +75,8 @@ def write_arguments(entry: ir.Operation) -> None:
         argument = body_of(entry).arguments[number.value]
         del op.attributes[_DESTINATION]
         [copy] = [user for user in users(op.result) if user.name == "memref.copy"]
-        source = whole = copy.operands[0]
-        while reshape := defining_op(whole, *RESHAPES):
-            whole = reshape.operands[0]
+        source = copy.operands[0]
+        whole = _whole(source, {})
         # As in a swap, another of these copies may overwrite the source.
         if whole != argument and any(may_alias(source, other) for other in written):
             source = op.result
@@ -86,6 +85,38 @@ def write_arguments(entry: ir.Operation) -> None:
         if whole != argument:
             with before(end):
                 create("memref.copy", [source, argument], **{_DESTINATION: number})
+
+
+def _whole(memref: ir.Value, known: dict[ir.Value, ir.Value]) -> ir.Value:
+    """The first name of the same elements: before reshapes, and control flow that hands them on."""
+    passed = []
+    while memref not in known and (earlier := _handed_on(memref, known)) is not None:
+        passed.append(memref)
+        memref = earlier
+    whole = known.get(memref, memref)
+    known.update(dict.fromkeys([memref, *passed], whole))
+    return whole
+
+
+def _handed_on(memref: ir.Value, known: dict[ir.Value, ir.Value]) -> ir.Value | None:
+    if (op := defining_op(memref, *RESHAPES, "scf.for", "scf.if", "scf.while")) is None:
+        return None
+    if op.name in RESHAPES:
+        return op.operands[0]
+    blocks, k = [region.blocks[0] for region in op.regions], list(op.results).index(memref)
+
+    def yielded(block: ir.Block, position: int) -> ir.Value:
+        return _whole(terminator(block).operands[position], known)
+
+    if op.name == "scf.if":
+        return first if (first := yielded(blocks[0], k)) == yielded(blocks[1], k) else None
+    if op.name == "scf.for":
+        return op.operands[3 + k] if yielded(blocks[0], k) == blocks[0].arguments[1 + k] else None
+    for position, argument in enumerate(blocks[0].arguments):
+        if yielded(blocks[0], 1 + k) == argument:
+            stays = yielded(blocks[1], position) == blocks[1].arguments[k]
+            return op.operands[position] if stays else None
+    return None
 
 
 def first_update(entry: ir.Operation) -> ir.Operation:
