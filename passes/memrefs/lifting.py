@@ -27,7 +27,7 @@ from linfuse.passes.rewriting import (
 )
 
 from .buffers import VIEWS, buffer_of, element_access, is_memref, is_variable, written_by
-from .checks import check_like, check_position, check_sizes
+from .checks import check_axis, check_position, check_sizes
 from .overlaps import block_map, conditions_for_any_order
 from .plain_forms import as_loops
 from .view_operations import window_of
@@ -121,7 +121,6 @@ class Lifter:
         elif is_variable(memref):
             contents = constant(0, type.element_type).value
         else:
-            check_like(op, "tensor.empty")
             dynamic = list(op.operands)[: op.attributes["operandSegmentSizes"][0]]
             contents = create("tensor.empty", dynamic, [type]).result
         self.define(memref, contents)
@@ -140,7 +139,7 @@ class Lifter:
     def _element(self, op: ir.Operation) -> None:
         memref, indices = element_access(op)
         buffer, position = buffer_of(memref), list(map(Expr, indices))
-        check_position(op, memref, position)
+        check_position(op, position, self._windows[memref].sizes)
         old, place = self._contents[buffer], self._windows[memref].locate(position)
         is_scalar = not isinstance(old.type, ir.ShapedType)
         if op.name == "memref.load":
@@ -297,7 +296,7 @@ _RULES: dict[str, Callable[[Lifter, ir.Operation], None]] = {
     "memref.alloc": Lifter._new_buffer,
     "memref.alloca": Lifter._new_buffer,
     "memref.dealloc": lambda _, op: op.erase(),
-    "memref.dim": lambda _, op: check_like(op, "tensor.dim"),
+    "memref.dim": lambda _, op: check_axis(op, Expr(op.operands[1]), op.operands[0].type.rank),
     "memref.get_global": Lifter._new_buffer,
     "memref.load": Lifter._element,
     "memref.rank": lambda _, op: replace(op, [index(op.operands[0].type.rank)]),

@@ -5,6 +5,7 @@ a generic. If each step of a parallel loop writes its own subview, it is an `scf
 All other loops run in order.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -47,7 +48,7 @@ from .buffers import (
     is_variable,
     written_by,
 )
-from .checks import check_like, check_position
+from .checks import check_position, check_subview
 from .plain_forms import PARALLEL
 from .views import all_of, known
 
@@ -249,7 +250,7 @@ def _all_steps(access: ir.Operation, position: list[_Linear], sizes: Sequence[Ex
     with access.location:
         ends = [x.start + (n - 1) * x.stride for x, n in zip(position, counts, strict=True)]
         for corner in (starts, ends):
-            check_position(access, memref, corner)
+            check_position(access, corner, shaped.sizes_of(memref))
         type = ir.MemRefType.get(shaped.static_part(counts), memref.type.element_type)
         part = shaped.view("memref.subview", [memref], type, starts, counts, strides)
     return Operand(part.result, tuple(x.loop for x in position))
@@ -261,7 +262,9 @@ def _as_forall(loop: ir.Operation) -> ir.Operation | None:
     nest, depth = _Nest(loop), loop.attributes[PARALLEL].value
     del loop.attributes[PARALLEL]
     tiles = [_only_tile(loop, buffer) for buffer in nest.written]
-    if len(nest.loops) < depth or not tiles or not all(op in nest.ops(depth) for op in tiles):
+    if len(nest.loops) < depth or not tiles:
+        return None
+    if not all(op in nest.ops(depth) and _are_apart(op, nest, depth) for op in tiles):
         return None
     targets, sizes = [op.operands[0] for op in tiles if op], nest.sizes[:depth]
     forall = shaped.forall(product(sizes), list(map(_to_tensor, targets)))
@@ -299,6 +302,25 @@ def _only_tile(loop: ir.Operation, buffer: ir.Value) -> ir.Operation | None:
     return uses[0]
 
 
+def _are_apart(tile: ir.Operation, nest: _Nest, depth: int) -> bool:
+    """Whether each loop moves the subview by at least its size. Steps write their tiles whole."""
+    apart = set()
+    for offset, size, stride in zip(*shaped.slice_of(tile), strict=True):
+        moves = nest.linear(offset.value, depth) if isinstance(offset, Expr) else None
+        if moves and isinstance(stride, int) and _at_most(size) * abs(stride) <= abs(moves.stride):
+            apart.add(moves.loop if stride else None)
+    sizes = enumerate(nest.sizes[:depth])
+    return all(loop in apart or (isinstance(size, int) and size == 1) for loop, size in sizes)
+
+
+def _at_most(size: Extent) -> float:
+    if isinstance(size := known(size), int):
+        return size
+    if (op := defining_op(size.value, "arith.minsi", "arith.maxsi")) is None:
+        return math.inf
+    return (min if op.name == "arith.minsi" else max)(_at_most(Expr(x)) for x in op.operands)
+
+
 def _to_tensor(memref: ir.Value) -> ir.Value:
     type = ir.RankedTensorType.get(memref.type.shape, memref.type.element_type)
     return emit("bufferization.to_tensor", type, memref).value
@@ -307,8 +329,8 @@ def _to_tensor(memref: ir.Value) -> ir.Value:
 def _as_buffer(tile: ir.Operation, output: ir.Value) -> tuple[ir.Value, list[list[Extent]]]:
     """Makes a subview a buffer of its own, that starts as the same slice of `output`."""
     with before(tile):
-        check_like(tile, "tensor.extract_slice")
         _, sizes, _ = place = shaped.slice_of(tile)
+        check_subview(tile, shaped.sizes_of(tile.operands[0]), *place)
         shape, element = shaped.static_part(sizes), output.type.element_type
         type = ir.RankedTensorType.get(shape, element)
         part = shaped.view("tensor.extract_slice", [output], type, *place).result

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from mlir import ir
 
 from linfuse.dialect.builder import (
-    DYNAMIC,
     Expr,
     Extent,
     constant,
@@ -29,6 +28,7 @@ from linfuse.passes.rewriting import (
     terminator,
     walk,
 )
+from linfuse.passes.support.forall import bounds_of
 from linfuse.passes.support.origins import check_equal
 
 from .buffers import is_memref
@@ -161,12 +161,7 @@ def _parallel(op: ir.Operation) -> None:
 
 def _forall(op: ir.Operation) -> None:
     if not len(op.results):
-        dynamic = map(Expr, op.operands)
-        parts = [
-            [next(dynamic) if n == DYNAMIC else n for n in op.attributes[f"static{name}"]]
-            for name in ("LowerBound", "UpperBound", "Step")
-        ]
-        _nest(op, list(zip(*parts, strict=True)), [], lambda at, _: move_here(body_of(op), at))
+        _nest(op, bounds_of(op), [], lambda at, _: move_here(body_of(op), at))
 
 
 FORMS: dict[str, Callable[[ir.Operation], None]] = {

@@ -10,23 +10,32 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import users
 from linfuse.passes.support.origins import check_equal
 
-from .checks import check_like, check_reach
+from .checks import check_reach, check_shape, check_sizes, check_subview
 from .views import Extents, Reshaped, Strided, Window, as_declared, known
+
+_ELEMENTS = "the number of elements before and after"
+
+
+def _declared_by(op: ir.Operation, sizes: Extents) -> list[Extent]:
+    """The sizes as the result's type has them, after a check that its static ones are right."""
+    declared = as_declared(sizes, op.result.type)
+    check_sizes(op, sizes, declared)
+    return declared
 
 
 def _subview(op: ir.Operation, source: Window) -> Window:
-    check_like(op, "tensor.extract_slice")
     offsets, sizes, strides = shaped.slice_of(op)
+    strides = list(map(known, strides))
+    check_subview(op, source.sizes, offsets, sizes, strides)
     shape, kept = list(op.result.type.shape), list[int]()
     for axis, size in enumerate(shaped.static_part(sizes)):  # Axes of size 1 are all alike.
         if shape[len(kept) : len(kept) + 1] == [size]:
             kept.append(axis)
-    return source.sliced(offsets, sizes, list(map(known, strides))).with_axes(kept)
+    return source.sliced(offsets, sizes, strides).with_axes(kept)
 
 
 def _cast(op: ir.Operation, source: Window) -> Window:
-    check_like(op, "tensor.cast")
-    return source.resized(as_declared(source.sizes, op.result.type))
+    return source.resized(_declared_by(op, source.sizes))
 
 
 def _transpose(op: ir.Operation, source: Window) -> Window:
@@ -34,16 +43,18 @@ def _transpose(op: ir.Operation, source: Window) -> Window:
 
 
 def _expand(op: ir.Operation, source: Window) -> Window:
-    check_like(op, "tensor.expand_shape")
     dynamic = map(Expr, op.operands[1:])
     sizes = [next(dynamic) if n == DYNAMIC else n for n in op.attributes["static_output_shape"]]
-    return Window.on(Reshaped(source, as_declared(sizes, op.result.type), shaped.groups_of(op)))
+    check_shape(op, sizes)
+    for old, group in zip(source.sizes, groups := shaped.groups_of(op), strict=True):
+        check_equal(op, _ELEMENTS, old, product([sizes[axis] for axis in group]))
+    return Window.on(Reshaped(source, _declared_by(op, sizes), groups))
 
 
 def _collapse(op: ir.Operation, source: Window) -> Window:
     groups = shaped.groups_of(op)
     sizes = [product([source.sizes[axis] for axis in group]) for group in groups]
-    return Window.on(Reshaped(source, as_declared(sizes, op.result.type), groups))
+    return Window.on(Reshaped(source, _declared_by(op, sizes), groups))
 
 
 def _flattened(source: Window) -> Window:
@@ -62,11 +73,9 @@ def _unflattened(vector: Window, sizes: Extents) -> Window:
 def _reshape(op: ir.Operation, source: Window) -> Window:
     """In its plain form, it has the sizes as operands in place of the shape."""
     given = [Expr(size).resize(index_type()) for size in op.operands[1:]]
-    sizes = as_declared(given, op.result.type)
-    for axis, pair in enumerate(zip(given, sizes, strict=True)):
-        check_equal(op, f"the sizes of axis {axis}", *pair)
-    flat = _flattened(source)
-    check_equal(op, "the number of elements before and after", flat.sizes[0], product(given))
+    check_shape(op, given)
+    flat, sizes = _flattened(source), _declared_by(op, given)
+    check_equal(op, _ELEMENTS, flat.sizes[0], product(given))
     return _unflattened(flat, sizes)
 
 
@@ -85,7 +94,7 @@ def _memory(op: ir.Operation, source: Window) -> Window:
 def _reinterpret(op: ir.Operation, source: Window) -> Window:
     memory, ([offset], sizes, strides) = _memory(op, source), shaped.slice_of(op)
     strides = list(map(known, strides))
-    check_reach(op, memory.sizes[0], offset, sizes, strides)
+    check_reach(op, "its buffer", memory.sizes[0], offset, sizes, strides)
     if len(sizes) == 1:
         return memory.sliced([offset], sizes, strides)
     dense = shaped.contiguous_strides(sizes)
