@@ -36,7 +36,9 @@ def forward_unchanged(entry: ir.Operation) -> None:
                 places = [j for j, passed in enumerate(ends[0][1:]) if passed == argument]
                 names = [blocks[1].arguments[j] for j in places]
                 if ends[1][k] in names:
-                    _forward(op, op.operands[k], [argument, *names, *(op.results[j] for j in places)])
+                    _forward(
+                        op, op.operands[k], [argument, *names, *(op.results[j] for j in places)]
+                    )
 
 
 def _uncast(value: ir.Value) -> ir.Value:
@@ -75,7 +77,9 @@ class _Facts(NamedTuple):
         reach = {name: {source} | self.others(source) for name, source in sources.items()}
         shared = {pair for pair in self.shared if pair.isdisjoint(sources)}
         shared.update(frozenset({a, b}) for a in reach for b in reach[a] if b not in sources)
-        shared.update(frozenset({a, b}) for a, b in combinations(reach, 2) if sources[a] in reach[b])
+        shared.update(
+            frozenset({a, b}) for a, b in combinations(reach, 2) if sources[a] in reach[b]
+        )
         outdated = {name for name, source in sources.items() if source in self.outdated}
         return _Facts(frozenset(shared), self.outdated.difference(sources) | outdated)
 

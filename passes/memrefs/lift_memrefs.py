@@ -98,7 +98,9 @@ def _problem_with(type: ir.Type) -> str | None:
 def _check_operation(op: ir.Operation) -> None:
     if any(len(region.blocks) > 1 for region in op.regions):
         jump = terminator(body_of(op))
-        raise InvalidIR(f"{jump.name} is not supported; write scf.for, scf.if or scf.while", jump.location)
+        raise InvalidIR(
+            f"{jump.name} is not supported; write scf.for, scf.if or scf.while", jump.location
+        )
     if not has_memrefs(op):
         return
     if op.name == "func.call":
@@ -106,7 +108,9 @@ def _check_operation(op: ir.Operation) -> None:
     retains = op.name == "bufferization.dealloc" and len(op.results)
     if op.name not in (*LIFTED, *FORMS) or retains:
         raise InvalidIR(f"{written_name(op)} is not supported on memrefs", op.location)
-    if op.name.startswith("linalg.") and any(x.name == "linalg.generic" for x in ancestors(op.parent)):
+    if op.name.startswith("linalg.") and any(
+        x.name == "linalg.generic" for x in ancestors(op.parent)
+    ):
         raise InvalidIR(f"{written_name(op)} is not supported in the body of another", op.location)
 
 

@@ -264,7 +264,11 @@ class Lifter:
 
     def _hand_on(self, values: Sequence[ir.Value], buffers: list[ir.Value]) -> list[ir.Value]:
         kept = [value for value in values if not is_memref(value)]
-        return [*kept, *map(self.read, filter(is_memref, values)), *map(self._contents.get, buffers)]
+        return [
+            *kept,
+            *map(self.read, filter(is_memref, values)),
+            *map(self._contents.get, buffers),
+        ]
 
     def _receive(
         self, memrefs: list[ir.Value], buffers: list[ir.Value], values: list[ir.Value]

@@ -46,7 +46,9 @@ def conditions_for_any_order(generic: Generic, windows: Mapping[ir.Value, Window
             if not may_be_own:
                 conditions.append(_are_disjoint(output, other))
             elif other is not output:
-                conditions.append(_are_disjoint(output, other) | _start_and_step_alike(output, other))
+                conditions.append(
+                    _are_disjoint(output, other) | _start_and_step_alike(output, other)
+                )
     return conditions
 
 

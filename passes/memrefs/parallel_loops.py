@@ -192,7 +192,9 @@ def _as_generic(loop: ir.Operation) -> bool:
     is_nested = any(outer.name in ("scf.for", "scf.while") for outer in ancestors(loop.parent))
     for depth in range(len(nest.loops), 0, -1):
         sizes = nest.sizes[:depth]
-        if all(isinstance(n, int) for n in sizes) and product(sizes) < max(is_nested * _FEW_STEPS, 1):
+        if all(isinstance(n, int) for n in sizes) and product(sizes) < max(
+            is_nested * _FEW_STEPS, 1
+        ):
             continue
         # An access under a condition may be out of bounds in the steps that skip it.
         certain = {

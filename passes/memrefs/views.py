@@ -172,7 +172,9 @@ class Window:
     @property
     def loops(self) -> IndexMap:
         """For each axis of the block, the memref's axis, if it has kept it."""
-        return tuple(self.axes.index(k) if k in self.axes else None for k in range(len(self.extents)))
+        return tuple(
+            self.axes.index(k) if k in self.axes else None for k in range(len(self.extents))
+        )
 
     def resized(self, sizes: Extents) -> Window:
         pairs = zip(self.loops, self.extents, strict=True)

@@ -27,7 +27,9 @@ def main(arguments, body, outside="", results=""):
     size = "" if type == "memref<f32>" else f"%n = memref.dim %x, %c0 : {type}"
     start = f"{CONSTANTS} %one = arith.constant 1.0 : f32 {size}"
     end = "" if "return " in body else "return"
-    return f"{ALIASES}func.func @main({arguments}) {results} {{ {start}\n{body}\n{end} }}\n{outside}"
+    return (
+        f"{ALIASES}func.func @main({arguments}) {results} {{ {start}\n{body}\n{end} }}\n{outside}"
+    )
 
 
 def numbers(*shapes):
@@ -255,7 +257,9 @@ def test_what_upstream_bufferizes_gives_the_same(target):
     for options in ("", "bufferize-function-boundaries"):
         with ir.Context():
             module = ir.Module.parse(text)
-            passes = f"builtin.module(one-shot-bufferize{{allow-return-allocs-from-loops {options}}})"
+            passes = (
+                f"builtin.module(one-shot-bufferize{{allow-return-allocs-from-loops {options}}})"
+            )
             passmanager.PassManager.parse(passes).run(module.operation)
         padded, last = lf.compile(str(module))(x.copy(), 4)
         assert_array_equal(padded, np.pad(x, [(0, 0), (1, 1)]))
