@@ -244,7 +244,10 @@ class Tracer:
 
     def location(self) -> ir.Location | None:
         """What is built after the user's function has returned gets its last line."""
-        frame = callers.users_frame() if self.runs_users_code else None
+        # An eager call inside the function starts its own module while this is still the scope.
+        if not self.runs_users_code or ir.Context.current is not self._module.context:
+            return None
+        frame = callers.users_frame()
         # To find a frame's line, Python reads its function's table of lines from the start.
         if frame is not None and (frame.f_lasti != self._step or frame.f_code is not self._code):
             line = frame.f_code.co_filename, frame.f_lineno or 0
