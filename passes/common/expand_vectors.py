@@ -12,7 +12,7 @@ contractions under a mask.
 import numpy as np
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, create, select
+from linfuse.dialect.builder import Expr, constant, create, element_of, select
 from linfuse.passes.analysis.transfers import READS, WRITES
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import clean_up, register
@@ -52,7 +52,8 @@ def _is_vector(value: ir.Value) -> bool:
 
 
 def _has_vectors(op: ir.Operation) -> bool:
-    return any(map(_is_vector, (*op.operands, *op.results)))
+    """Or poison, which pads them after a schedule that ran on buffers."""
+    return op.name == "ub.poison" or any(map(_is_vector, (*op.operands, *op.results)))
 
 
 def _expanded(pieces: Pieces, op: ir.Operation) -> list[Elements]:
@@ -66,7 +67,7 @@ def _expanded(pieces: Pieces, op: ir.Operation) -> list[Elements]:
     if op.name == "arith.constant":
         return [constant_elements(pieces, op)]
     if op.name == "ub.poison":
-        return [pieces.zero(op.result.type)]
+        return [pieces.scalar(constant(1, element_of(op.result.type)))]
     rule = SHUFFLES.get(op.name) or REDUCTIONS.get(op.name)
     if rule is None and not op.name.startswith(("arith.", "math.", "vector.fma")):
         raise InvalidIR(f"{op.name} is not supported on vectors", op.location)

@@ -245,7 +245,7 @@ def _tile_steps(loop: ir.Operation) -> None:
 
 
 def _free_on_failure(loop: ir.Operation) -> None:
-    """A check that fails ends its task at once, and the runtime knows nothing of a task's memory."""
+    """A check that fails ends its task at once, and the runtime cannot free a task's memory."""
     for free in walk(loop, "memref.dealloc"):
         allocation = defining_op(free.operands[0], "memref.alloc")
         if allocation and allocation.block == free.block:

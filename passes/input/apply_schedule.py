@@ -22,7 +22,7 @@ from .schedule_guards import guarded
 ENTRY_POINT = "__transform_main"
 
 UNCHECKED = "linfuse.unchecked"
-"""On a module: a schedule has changed it since `insert-checks` last ran."""
+"""On a module: a schedule in a pipeline has changed it, and `recheck` has yet to run."""
 
 _HAS_SEQUENCES = "transform.with_named_sequence"
 _TOP_LEVEL = ("transform.sequence", "transform.with_pdl_patterns")
@@ -51,6 +51,7 @@ def apply(schedule: str | ir.Module, payload: ir.Operation) -> None:
             verify(schedule.operation)
             library = ir.Module.parse(snapshot(schedule.operation))
         _apply(library.operation, payload)
+        payload.attributes[UNCHECKED] = attribute(True)
 
 
 def _is_schedule(op: ir.Operation) -> bool:
@@ -65,7 +66,6 @@ def _apply(library: ir.Operation, payload: ir.Operation) -> None:
     with guarded(payload):
         interpret(entry, library, payload)
         verify(payload)
-    payload.attributes[UNCHECKED] = attribute(True)
 
 
 def _entry_point(library: ir.Operation) -> ir.Operation:

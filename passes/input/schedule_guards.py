@@ -35,10 +35,20 @@ from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import ancestors, before, walk
+from linfuse.passes.rewriting import (
+    ancestors,
+    before,
+    body_of,
+    functions,
+    is_public,
+    value_attributes,
+    walk,
+)
+from linfuse.passes.support.origins import described
 
 _PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCATTER, SORTED)
 _SLICES = ("tensor.extract_slice", "memref.subview")
+_WRITABLE = "bufferization.writable"
 _FORM = "linfuse.form"
 """On a generic with promises, while a schedule runs: what it looked like before."""
 _SIZE_CHECK = "linfuse.size_check"
@@ -58,7 +68,9 @@ def guarded(module: ir.Operation) -> Iterator[None]:
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
     divided, had_masks = len(_tiles_with_division(module)), bool(walk(module, "vector.create_mask"))
+    _set_writable(module, ir.BoolAttr.get(False))
     yield
+    _set_writable(module, None)
     if len(tiled := _tiles_with_division(module)) > divided:
         rule = "cannot be tiled, as MLIR would mistake its map with floordiv, ceildiv or mod"
         raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
@@ -72,8 +84,20 @@ def guarded(module: ir.Operation) -> Iterator[None]:
                 _check_mask(op)
 
 
+def _set_writable(module: ir.Operation, flag: ir.Attribute | None) -> None:
+    """A schedule that bufferizes must not write the caller's arrays where the program did not."""
+    for function in filter(is_public, functions(module)):
+        arguments = list(body_of(function).arguments)
+        given = value_attributes(function, "arg_attrs", len(arguments))
+        for argument, attributes in zip(arguments, given, strict=True):
+            attributes.pop(_WRITABLE, None)
+            if flag is not None and isinstance(argument.type, ir.RankedTensorType):
+                attributes[_WRITABLE] = flag
+        function.attributes["arg_attrs"] = attribute(given)
+
+
 def _assert_sizes(op: ir.Operation) -> None:
-    name = f"{op.name} on line {op.location.start_line}" if op.location.is_a_file() else op.name
+    name = described(op)
     for what, axes in _equal_axes(op).items():
         if not any(value.type.is_dynamic_dim(axis) for value, axis in axes):
             continue

@@ -6,6 +6,7 @@ from mlir import ir
 
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors
+from linfuse.passes.support.origins import written_name
 
 MAX_VECTOR_ELEMENTS = 1 << 15
 """An operation on a vector is unrolled. A product of 32 by 32 by 32 takes LLVM some seconds."""
@@ -17,16 +18,12 @@ _VECTOR = (
     "transfer_read transfer_write transpose yield"
 )
 _OPERATIONS = {
-    "affine.delinearize_index",
-    "affine.linearize_index",
-    "bufferization.materialize_in_destination",
     "scf.forall",
     "scf.forall.in_parallel",
     "tensor.parallel_insert_slice",
-    "ub.poison",
     *(f"vector.{name}" for name in _VECTOR.split()),
 }
-_ON_VECTORS = ("arith.", "math.", "vector.", "scf.", "ub.")
+_ON_VECTORS = ("arith.", "math.", "vector.", "scf.", "ub.", "cf.", "affine.")
 _ELEMENT_REGIONS = ("linalg.", "tensor.generate", "tensor.pad")
 
 
@@ -38,19 +35,10 @@ def is_tile_type(type: ir.Type) -> bool:
     return isinstance(type, ir.VectorType)
 
 
-def check_signature(entry: ir.Operation) -> None:
-    signature = entry.attributes["function_type"].value
-    for type in filter(is_tile_type, [*signature.inputs, *signature.results]):
-        raise InvalidIR(
-            f"the entry takes and returns arrays and scalars, got {type}", entry.location
-        )
-
-
-def check_vectors(op: ir.Operation) -> None:
-    """Refuses the vectors of `op` that `expand-vectors` could not compile."""
-    for type in filter(is_tile_type, (value.type for value in (*op.operands, *op.results))):
-        if problem := _problem_with(type, op):
-            raise InvalidIR(f"{op.name} on {type} is not supported: {problem}", op.location)
+def check_vector(type: ir.VectorType, op: ir.Operation) -> None:
+    """Refuses a vector of `op` that `expand-vectors` could not compile."""
+    if problem := _problem_with(type, op):
+        raise InvalidIR(f"{written_name(op)} on {type} is not supported: {problem}", op.location)
 
 
 def _problem_with(type: ir.VectorType, op: ir.Operation) -> str | None:
@@ -60,6 +48,8 @@ def _problem_with(type: ir.VectorType, op: ir.Operation) -> str | None:
         return f"a vector can have {MAX_VECTOR_ELEMENTS:,} elements; tile before you vectorize"
     if type.rank > 16:
         return "a vector can have 16 dimensions"
+    if op.name.startswith("func."):
+        return "the entry takes and returns arrays and scalars"
     if not op.name.startswith(_ON_VECTORS):
         return "only arith, math, scf and vector take vectors"
     if any(outer.name.startswith(_ELEMENT_REGIONS) for outer in ancestors(op)):

@@ -1,0 +1,37 @@
+"""Checks and normalizes what a schedule in the middle of a pipeline has made.
+
+It waits for the next of linfuse's own passes, so that a second schedule finds what the first left.
+"""
+
+from mlir import ir
+
+from .common.bufferize import expand_copies
+from .common.expand_vectors import expand_vectors
+from .fusion.simplify import simplify
+from .gpu.place_foralls import place_foralls
+from .input.apply_schedule import UNCHECKED
+from .pipelines import PIPELINES
+from .registry import Pass, name_of, upstream
+from .targets.select_gpu import CHIP
+
+_ORDERS = [[each for stage in stages.values() for each in stage] for stages in PIPELINES.values()]
+
+
+def recheck(module: ir.Operation, upcoming: Pass) -> None:
+    if UNCHECKED not in module.attributes:
+        return
+    del module.attributes[UNCHECKED]
+    order = next((order for order in _ORDERS if upcoming in order), [upcoming])
+    done = order[: order.index(upcoming)]
+    names = list(map(name_of, done))
+    if "bufferize" not in names:
+        for each in done[: names.index("insert-checks") + 1] if "insert-checks" in names else done:
+            each(module)
+        if "simplify" in names:
+            simplify(module)
+    elif {"vectorize", "map-to-threads"}.isdisjoint(names):
+        upstream(module, "linalg-generalize-named-ops", "affine-expand-index-ops", "lower-affine")
+        expand_copies(module)
+        expand_vectors(module)
+        if CHIP in module.attributes:
+            place_foralls(module)
