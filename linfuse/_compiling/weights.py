@@ -14,26 +14,34 @@ import numpy as np
 from mlir import ir
 
 from linfuse.dialect.builder import attribute
-from linfuse.passes.input.check_weights import elements_of, shows_structure, size_of
+from linfuse.passes.input.check_weights import HOLDERS, elements_of, shows_structure, size_of
 from linfuse.passes.input.inlining import checked_entry, inline_calls
-from linfuse.passes.rewriting import body_of, functions, retype, users, value_attributes, walk
+from linfuse.passes.registry import upstream
+from linfuse.passes.rewriting import body_of, retype, symbol_name, users, value_attributes, walk
 from linfuse.passes.support.elements import array_of, is_resource
 from linfuse.runtime.inputs.arrays import Array
 
 MAX_BYTES_IN_CODE = 1 << 12
 """A table up to this size stays a constant, which LLVM may fold, unless it is a model's parameter."""
 
+_LOADS = ("ml_program.global_load", "ml_program.global_load_const")
+
 
 def take_weights(module: ir.Operation) -> list[Array]:
     """The arrays for the new arguments. They share no memory with the module."""
-    if not _weights_in(module):
+    if not any(_is_weight(elements_of(op)) for op in walk(module, *HOLDERS)):
         return []
     entry = checked_entry(module)
-    if len(functions(module)) > 1:
+    # A schedule must find the functions and the transposes that it was written for.
+    has_schedule = any(op.name.startswith("transform.") for op in walk(module))
+    if not has_schedule:
         inline_calls(module, entry)
+    elif any(
+        op.attributes["callee"].value == symbol_name(entry) for op in walk(module, "func.call")
+    ):
+        return []
     block, arrays = body_of(entry), []
     given = value_attributes(entry, "arg_attrs", len(block.arguments))
-    may_fold = not walk(module, "transform.named_sequence")  # A schedule may look for a transpose.
 
     def pass_in(array: Array, ops: list[ir.Operation]) -> None:
         argument = block.add_argument(ops[0].result.type, ops[0].location)
@@ -43,30 +51,41 @@ def take_weights(module: ir.Operation) -> list[Array]:
             op.result.replace_all_uses_with(argument)
             op.erase()
 
-    for elements, constants in _weights_in(entry).items():
+    for elements, constants in _weights_in(entry, module).items():
         if not _are_used(constants):
             continue
         if shows_structure(array := array_of(elements, constants[0].location)):
             continue
-        for (permutation, _), ops in (_transposes_of(constants) if may_fold else {}).items():
+        for (permutation, _), ops in ({} if has_schedule else _transposes_of(constants)).items():
             pass_in(array.transpose(permutation), ops)
         if _are_used(constants):
             pass_in(array, constants)
     retype(entry, entry.attributes["function_type"].value.results)
     if "arg_attrs" in entry.attributes:
         entry.attributes["arg_attrs"] = attribute(given + [{}] * len(arrays))
+    if not has_schedule and walk(module, "ml_program.global"):
+        upstream(module, "symbol-dce")
     return arrays
 
 
-def _weights_in(root: ir.Operation) -> dict[ir.Attribute, list[ir.Operation]]:
-    """Each weight, with the constants that have it."""
+def _is_weight(elements: ir.Attribute | None) -> bool:
+    if elements is None or not isinstance(elements.type, ir.RankedTensorType):
+        return False
+    is_parameter = is_resource(elements) and isinstance(elements.type.element_type, ir.FloatType)
+    return is_parameter or size_of(elements) > MAX_BYTES_IN_CODE
+
+
+def _weights_in(
+    entry: ir.Operation, module: ir.Operation
+) -> dict[ir.Attribute, list[ir.Operation]]:
+    """Each weight, with the operations that give it. `check-input` refuses a store to a global."""
+    globals = {symbol_name(op): elements_of(op) for op in walk(module, "ml_program.global")}
     found = defaultdict(list)
-    for op in walk(root, "arith.constant"):
-        elements = elements_of(op)
-        if elements is not None and isinstance(op.result.type, ir.RankedTensorType):
-            is_float = isinstance(elements.type.element_type, ir.FloatType)
-            if size_of(elements) > MAX_BYTES_IN_CODE or (is_resource(elements) and is_float):
-                found[elements].append(op)
+    for op in walk(entry, "arith.constant", "tosa.const", *_LOADS):
+        is_load = op.name in _LOADS
+        elements = globals.get(op.attributes["global"].value) if is_load else elements_of(op)
+        if elements is not None and _is_weight(elements) and elements.type == op.result.type:
+            found[elements].append(op)
     return found
 
 

@@ -32,6 +32,7 @@ HOLDERS = {
     "arith.constant": "value",
     "memref.global": "initial_value",
     "ml_program.global": "value",
+    "tosa.const": "values",
 }
 """The operations that hold weights, each with the attribute that does."""
 
@@ -72,6 +73,9 @@ def shows_structure(array: NDArray[Any]) -> bool:
 
 def _checked(elements: ir.Attribute, location: ir.Location) -> ir.Attribute:
     array = array_of(elements, location)
-    if array.nbytes <= MAX_PLAIN_BYTES or shows_structure(array):
+    # `check-input` gives a constant of `ui8` another type, which only a plain one can get.
+    has_sign = not getattr(elements.type.element_type, "is_signless", True)
+    is_tensor = isinstance(elements.type, ir.RankedTensorType)
+    if array.nbytes <= MAX_PLAIN_BYTES or has_sign or not is_tensor or shows_structure(array):
         return as_dense(array, elements.type)
     return elements if is_resource(elements) else as_resource(array, elements.type)

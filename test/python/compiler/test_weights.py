@@ -239,3 +239,18 @@ def test_no_pass_folds_a_weight_that_stays_in_the_module():
     lf.passes.run(module := built(text), "cpu")
     assert str(module).count('dense<"0x') == str(module).count("array<80000 x i8>") == 1
     assert_same(Executable(module)(), [w.ravel().astype("float64"), w[:2, :2], w[1, 1]])
+
+
+@pytest.mark.parametrize("door", ["text", "passes"])
+def test_weights_in_globals_and_in_tosa(door):
+    w, type = numbers([70_000], "uint8"), "tensor<70000xui8>"
+    v, floats = numbers([20_000]), tensor([20_000])
+    text = f"""ml_program.global private @w(dense_resource<w> : {type}) : {type}
+      func.func @main() -> ({type}, {floats}) {{
+        %w = ml_program.global_load_const @w : {type}
+        %v = "tosa.const"() <{{values = dense_resource<v> : {floats}}}> : () -> {floats}
+        %twice = tosa.add %v, %v : ({floats}, {floats}) -> {floats}
+        return %w, %twice : {type}, {floats} }}"""
+    compiled = DOORS[door](text + resources(w=w, v=v))
+    assert_same(compiled(), [w, 2 * v])
+    assert door == "passes" or "dense" not in compiled.ir()
