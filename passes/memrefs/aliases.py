@@ -152,15 +152,16 @@ class _Flow:
             for name in (buffer, *others):
                 if source := defining_op(name, "memref.get_global"):
                     raise InvalidIR(
-                        f"{written_name(op)} writes the memref.global {source.attributes['name']}, but a "
-                        "function keeps nothing between calls; pass the array as an argument",
+                        f"{written_name(op)} writes the memref.global {source.attributes['name']}, "
+                        "but a function keeps nothing between calls; pass it as an argument",
                         op.location,
                     )
             facts = facts._replace(outdated=facts.outdated | others)
         if not facts.outdated.isdisjoint(used):
             raise InvalidIR(
-                f"{written_name(op)} uses a buffer that may have been written through another memref, which "
-                "a loop, a condition or a select chose at run time; use only that one afterwards",
+                f"{written_name(op)} uses a buffer that may have been written through another "
+                "memref, which a loop, a condition or a select chose at run time; use only that "
+                "one afterwards",
                 op.location,
             )
         if new := set(filter(is_memref, op.results)):  # Each step of a loop allocates anew.

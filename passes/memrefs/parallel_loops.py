@@ -185,6 +185,8 @@ def _as_generic(loop: ir.Operation) -> bool:
     uses: dict[ir.Value, list[ir.Operation]] = {buffer: [] for buffer in nest.written}
     for op in walk(loop, *_ACCESSES):
         uses.get(buffer_of(element_access(op)[0]), []).append(op)
+    if any(isinstance(size, int) and size == 0 for size in nest.sizes):
+        return False
     if not uses or any(
         element_access(op) != element_access(ops[0]) for ops in uses.values() for op in ops
     ):
@@ -192,14 +194,12 @@ def _as_generic(loop: ir.Operation) -> bool:
     is_nested = any(outer.name in ("scf.for", "scf.while") for outer in ancestors(loop.parent))
     for depth in range(len(nest.loops), 0, -1):
         sizes = nest.sizes[:depth]
-        if all(isinstance(n, int) for n in sizes) and product(sizes) < max(
-            is_nested * _FEW_STEPS, 1
-        ):
+        if is_nested and all(isinstance(n, int) for n in sizes) and product(sizes) < _FEW_STEPS:
             continue
         # An access under a condition may be out of bounds in the steps that skip it.
         certain = {
             op: position
-            for op in nest.ops(depth)
+            for op in nest.ops(len(nest.loops))
             if op.name in _ACCESSES and (position := nest.position(op, depth)) is not None
         }
         outputs = [next((op for op in ops if op in certain), None) for ops in uses.values()]
@@ -223,7 +223,7 @@ def _build_generic(
     sizes = nest.sizes[:depth]
     inputs = [op for op in certain if buffer_of(element_access(op)[0]) not in nest.written]
     with ExitStack() as stack:
-        if unknown := [size > 0 for size in sizes if isinstance(size, Expr)]:
+        if unknown := [size > 0 for size in nest.sizes if isinstance(size, Expr)]:
             stack.enter_context(when(all_of(unknown)))
         operands = {op: _all_steps(op, certain[op], sizes) for op in (*inputs, *outputs)}
         builder = stack.enter_context(GenericBuilder(sizes))
@@ -263,12 +263,12 @@ def _as_forall(loop: ir.Operation) -> ir.Operation | None:
         return None
     nest, depth = _Nest(loop), loop.attributes[PARALLEL].value
     del loop.attributes[PARALLEL]
-    tiles = [_only_tile(loop, buffer) for buffer in nest.written]
-    if len(nest.loops) < depth or not tiles:
+    tiles = [op for buffer in nest.written if (op := _only_tile(loop, buffer)) is not None]
+    if len(nest.loops) < depth or not 0 < len(tiles) == len(nest.written):
         return None
     if not all(op in nest.ops(depth) and _are_apart(op, nest, depth) for op in tiles):
         return None
-    targets, sizes = [op.operands[0] for op in tiles if op], nest.sizes[:depth]
+    targets, sizes = [op.operands[0] for op in tiles], nest.sizes[:depth]
     forall = shaped.forall(product(sizes), list(map(_to_tensor, targets)))
     step, *outputs = body_of(forall).arguments
     with ir.InsertionPoint(body_of(forall)):

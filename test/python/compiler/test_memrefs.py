@@ -26,7 +26,7 @@ def main(arguments, body, outside="", results=""):
     type = re.search(r"%x: (!\w+|memref<[^<>]*(<.*?>)?>)", arguments)[1]
     size = "" if type == "memref<f32>" else f"%n = memref.dim %x, %c0 : {type}"
     start = f"{CONSTANTS} %one = arith.constant 1.0 : f32 {size}"
-    end = "" if "return " in body else "return"
+    end = "" if " return " in body else "return"
     return (
         f"{ALIASES}func.func @main({arguments}) {results} {{ {start}\n{body}\n{end} }}\n{outside}"
     )
@@ -87,7 +87,8 @@ KERNELS = {
     "parallel sum": (
         main(
             "%x: !m, %y: memref<f32>",
-            """%t = scf.parallel (%i, %j) = (%c0, %c1) to (%n, %c4) step (%c1, %c2) init (%one) -> f32 {
+            """%t = scf.parallel (%i, %j) = (%c0, %c1) to (%n, %c4) step (%c1, %c2)
+              init (%one) -> f32 {
             %a = memref.load %x[%i, %j] : !m  memref.store %one, %x[%i, %j] : !m
             scf.reduce(%a : f32) { ^bb0(%l: f32, %r: f32):
               %s = arith.addf %l, %r : f32  scf.reduce.return %s : f32 } }
@@ -149,10 +150,12 @@ KERNELS = {
     "a call and a global": (
         main(
             "%x: memref<2xf32>",
-            "%g = memref.get_global @g : memref<2xf32>  call @f(%g, %x) : (memref<2xf32>, memref<2xf32>) -> ()",
+            """%g = memref.get_global @g : memref<2xf32>
+            call @f(%g, %x) : (memref<2xf32>, memref<2xf32>) -> ()""",
             """memref.global "private" constant @g : memref<2xf32> = dense<[3.0, 7.0]>
             func.func private @f(%a: memref<2xf32>, %b: memref<2xf32>) {
-            linalg.mul ins(%a, %b : memref<2xf32>, memref<2xf32>) outs(%b : memref<2xf32>) return }""",
+            linalg.mul ins(%a, %b : memref<2xf32>, memref<2xf32>) outs(%b : memref<2xf32>)
+            return }""",
         ),
         [2],
     ),
@@ -161,9 +164,10 @@ KERNELS = {
             "%x: !v, %y: !m",
             """%base, %at, %sizes:2, %strides:2 = memref.extract_strided_metadata %y
               : !m -> memref<f32>, index, index, index, index, index
-            %a = memref.reinterpret_cast %x to offset: [%c1], sizes: [2, 3], strides: [%c2, 1] : !v to !sm
-            %b = memref.reinterpret_cast %base to offset: [%c2], sizes: [2, 3], strides: [%strides#0, 1]
-              : memref<f32> to !sm
+            %a = memref.reinterpret_cast %x to offset: [%c1], sizes: [2, 3], strides: [%c2, 1]
+              : !v to !sm
+            %b = memref.reinterpret_cast %base to offset: [%c2], sizes: [2, 3],
+              strides: [%strides#0, 1] : memref<f32> to !sm
             linalg.add ins(%a, %b : !sm, !sm) outs(%b : !sm)
             linalg.add ins(%a, %b : !sm, !sm) outs(%a : !sm)""",
         ),
@@ -242,7 +246,8 @@ def test_independent_steps_become_a_kernel():
 
 @pytest.mark.costly
 def test_what_upstream_bufferizes_gives_the_same(target):
-    text = """func.func @main(%x: tensor<?x4xf32>, %n: index) -> (tensor<?x6xf32>, tensor<?x4xf32>) {
+    text = """func.func @main(%x: tensor<?x4xf32>, %n: index)
+      -> (tensor<?x6xf32>, tensor<?x4xf32>) {
       %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
       %zero = arith.constant 0.0 : f32
       %padded = tensor.pad %x low[0, 1] high[0, 1] { ^bb0(%i: index, %j: index):
@@ -324,9 +329,10 @@ def test_what_callers_may_pass(type):
             "memref.subview",
         ),
         (
-            "%p = memref.cast %y : !v to memref<7xf32>  memref.store %one, %p[%c4] : memref<7xf32>",
+            "%p = memref.expand_shape %y [[0, 1]] output_shape [%c2, %c2] : !v into !m "
+            "memref.store %one, %p[%c1, %c1] : !m",
             ValueError,
-            "memref.cast",
+            "memref.expand_shape",
         ),
     ],
 )

@@ -12,7 +12,7 @@ SHAPES = [(4, 6), (24,), (2, 3, 4)]
 _TO_LLVM = (
     "convert-linalg-to-loops,scf-forall-to-for,expand-strided-metadata,lower-affine,"
     "convert-vector-to-scf,lower-affine,convert-scf-to-cf,convert-vector-to-llvm,arith-expand,"
-    "convert-to-llvm,reconcile-unrealized-casts"
+    "finalize-memref-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
 )
 
 
