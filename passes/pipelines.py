@@ -56,12 +56,14 @@ from .gpu import (
     write_plan,
 )
 from .input import apply_schedule, check_input, note_declaration
+from .memrefs import lift_memrefs
 from .registry import Pass
 from .targets import select_cpu, select_gpu
 
 _FUSED: list[Pass] = [
     apply_schedule.apply_schedule,
     note_declaration.note_declaration,
+    lift_memrefs.lift_memrefs,
     check_input.check_input,
     normalize.normalize,
     insert_checks.insert_checks,
