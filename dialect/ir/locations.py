@@ -34,20 +34,24 @@ def fused(locations: Iterable[ir.Location]) -> ir.Location:
 
 
 def sites_in(location: ir.Location) -> Iterator[Site]:
-    """Of a call that was inlined, the callee's."""
-    if location.is_a_file():
-        if path := _text(location, "filename"):
-            yield Line(path, location.start_line)
-    elif location.is_a_fused():
-        for part in location.locations:
-            yield from sites_in(part)
-    elif location.is_a_callsite():
-        yield from sites_in(location.callee)
-    elif location.is_a_name():
-        if numbered := _NUMBERED.fullmatch(_text(location, "name_str")):
-            yield int(numbered[1])
-        else:
-            yield from sites_in(location.child_loc)
+    """In order, and each once. Of a call that was inlined, the callee's."""
+    waiting, seen = [location], set()
+    while waiting:
+        if (location := waiting.pop()).attr in seen:
+            continue
+        seen.add(location.attr)
+        if location.is_a_file():
+            if path := _text(location, "filename"):
+                yield Line(path, location.start_line)
+        elif location.is_a_fused():
+            waiting += reversed(location.locations)
+        elif location.is_a_callsite():
+            waiting.append(location.callee)
+        elif location.is_a_name():
+            if numbered := _NUMBERED.fullmatch(_text(location, "name_str")):
+                yield int(numbered[1])
+            else:
+                waiting.append(location.child_loc)
 
 
 def in_kernel(number: int, operation: str, location: ir.Location) -> ir.Location:
@@ -57,10 +61,9 @@ def in_kernel(number: int, operation: str, location: ir.Location) -> ir.Location
 
 def kernel_at(location: ir.Location) -> str | None:
     """The name of the kernel that an operation with this location is a part of."""
-    if location.is_a_fused():
-        return next(filter(None, map(kernel_at, location.locations)), None)
-    name = _text(location, "name_str") if location.is_a_name() else ""
-    return name if _KERNEL.fullmatch(name) else None
+    parts = location.locations if location.is_a_fused() else [location]
+    names = (_text(part, "name_str") for part in parts if part.is_a_name())
+    return next(filter(_KERNEL.fullmatch, names), None)
 
 
 def kernel_number(name: str) -> int:

@@ -206,7 +206,9 @@ class Specialization:
             self._profiler = profiler_for(self._source, pipeline, self.code.executable, self._lines)
 
         def call(code: Executable) -> Any:
-            launch = functools.partial(code._launch, sites=self.callee.sites)
+            def launch(arrays: list[Array], outputs: list[Any] | None) -> list[Array]:
+                return code._launch(arrays, outputs, self.callee.sites)
+
             return self.launch(inputs, out, arguments, static_arrays, launch)
 
         return self._profiler.run(call)

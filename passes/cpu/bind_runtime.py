@@ -55,6 +55,7 @@ from linfuse.passes.support.signature import (
     item_size,
     result_numbers,
     signature_of,
+    site_of,
 )
 from linfuse.passes.targets.select_cpu import CACHE_LINE
 
@@ -190,7 +191,11 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
                     [handle, llvm.word(number), llvm.word(len(sizes)), shape, length],
                     [pointer],
                 )
-            return_unless(~llvm.is_null(Expr(data.result)))
+            exists = ~llvm.is_null(Expr(data.result))
+            if site_of(op) is None:
+                return_unless(exists)
+            else:  # The runtime's own MemoryError would name no line.
+                check(exists, MemoryError, "an array of {0} bytes cannot fit in memory", length)
             replace(
                 op,
                 [llvm.memref_at(Expr(data.result), type, sizes, shaped.contiguous_strides(sizes))],

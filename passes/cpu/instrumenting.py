@@ -1,7 +1,7 @@
 """Makes a module count and time its kernels, for a profile. No ordinary call runs such code.
 
-The kernels must stay those of an ordinary call. So bytes are counted at the end of each block, where
-that parts no row group, and clocks are added only when all loops are made.
+The kernels must stay those of an ordinary call. So bytes are counted at the end of each block,
+where that parts no row group, and clocks are added only when all loops are made.
 """
 
 import ctypes

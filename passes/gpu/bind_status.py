@@ -15,7 +15,14 @@ from linfuse.dialect.builder import Expr, attribute, create, emit, index, int_ty
 from linfuse.dialect.ir import shaped
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, before, body_of, checks_in, entry_of, walk
-from linfuse.passes.support.signature import SIGNATURE, Failures, failure_number, signature_of
+from linfuse.passes.support.signature import (
+    SIGNATURE,
+    Failures,
+    add_failure,
+    failure_number,
+    signature_of,
+    site_of,
+)
 from linfuse.passes.targets.select_gpu import load_gpu_dialects
 
 from .kernels.threads import store
@@ -24,7 +31,7 @@ STATUS = "linfuse.status"
 """On an allocation: it is the status, and starts as zeros. On a launch: it may set the status."""
 
 FAILURE = "linfuse.failure"
-"""On a check by the host: its number among the signature's failures."""
+"""On a check by the host, or an allocation: its number among the signature's failures."""
 
 
 @register
@@ -34,6 +41,10 @@ def bind_status(module: ir.Operation) -> None:
     signature = signature_of(entry)
     for op in checks_in(entry):
         op.attributes[FAILURE] = attribute(failure_number(op, failures))
+    for op in walk(entry, "memref.alloc"):
+        if site_of(op) is not None:  # The driver's own MemoryError would name no line.
+            message = "{0} bytes cannot fit in the GPU's free memory"
+            op.attributes[FAILURE] = attribute(add_failure(op, "MemoryError", message, failures))
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
     kernels = walk(entry, "gpu.launch")
     checking = list(filter(checks_in, kernels))

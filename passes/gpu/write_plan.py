@@ -169,6 +169,8 @@ class _Writer:
             step = {"do": "status", "to": buffer, "of": []}
         elif op.result in self._results:
             step["result"] = self._results[op.result]
+        if FAILURE in op.attributes:
+            step["failure"] = op.attributes[FAILURE].value
         self._steps.append(step)
         self._contiguous(op.result, buffer, sizes)
 

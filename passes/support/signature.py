@@ -4,10 +4,11 @@ from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.builder import defining_op
+from linfuse.dialect.builder import attribute, defining_op
 from linfuse.dialect.ir.attributes import ERROR, MESSAGE, TIME, UNSIGNED, WRITTEN
 from linfuse.dialect.ir.dtypes import DType, dtype_of
 from linfuse.dialect.ir.locations import sites_in
+from linfuse.dialect.support.callers import Line
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, terminator, value_attributes
 
@@ -28,14 +29,23 @@ def signature_of(entry: ir.Operation) -> dict[str, Any]:
     }
 
 
+def site_of(op: ir.Operation) -> int | str | None:
+    """The line that a failure of `op` names, or the number that a trace has for it."""
+    site = next(sites_in(op.location), None)
+    if isinstance(site, Line):
+        return None if site.path.endswith(_IR_FILES) else str(site)
+    return site
+
+
 def failure_number(check: ir.Operation, failures: Failures) -> int:
     """The number, from 1, of a check's exception and message among `failures`, which it joins."""
-    failure = {"error": check.attributes[ERROR], "message": check.attributes[MESSAGE]}
-    site = next(sites_in(check.location), None)
-    if isinstance(site, int):
+    return add_failure(check, check.attributes[ERROR], check.attributes[MESSAGE], failures)
+
+
+def add_failure(op: ir.Operation, error: Any, message: Any, failures: Failures) -> int:
+    failure = {"error": attribute(error), "message": attribute(message)}
+    if (site := site_of(op)) is not None:
         failure["site"] = site
-    elif site and not site.path.endswith(_IR_FILES):
-        failure["site"] = str(site)
     if failure not in failures:
         failures.append(failure)
     return failures.index(failure) + 1

@@ -44,7 +44,7 @@ class Launch(NamedTuple):
 
 @dataclass
 class Timings:
-    """Of a run that waits for each kernel, which it does while this is in `TIMINGS`."""
+    """Of the last run. While this is in `TIMINGS`, a run waits for each kernel."""
 
     seconds: float = 0.0
     launches: list[Launch] = field(default_factory=list)
@@ -113,7 +113,8 @@ class Executor:
             registers.clear()  # A traceback must not hold device memory.
 
     def _time(self, call: _Call, timings: Timings, arguments: Sequence[View]) -> None:
-        timings.elements.update((int(view.address), math.prod(view.shape)) for view in arguments)
+        timings.launches = []
+        timings.elements = {int(view.address): math.prod(view.shape) for view in arguments}
         timings.seconds = self._steps.seconds_of(lambda: self._run(call))
 
 
@@ -203,7 +204,12 @@ class _Steps:
                 address = call.provide(step["result"], shape)
             if address is None:
                 length = math.prod(shape) * step["bytes"]
-                address = self._driver.allocate(length) if length else 0
+                try:
+                    address = self._driver.allocate(length) if length else 0
+                except MemoryError:
+                    if "failure" not in step:
+                        raise
+                    raise CheckFailed(step["failure"], length, 0) from None
             call.registers[step["to"]] = address
             if call.timings is not None:
                 call.timings.elements[int(address)] = math.prod(shape)

@@ -13,6 +13,9 @@ from contextvars import ContextVar
 
 from .symbols import functions_beside
 
+FOLDER = "/tmp"
+"""`perf` looks nowhere else, whatever TMPDIR says."""
+
 _title = ContextVar("title", default="compiled")
 
 _listed: list[tuple[object, bytes]] = []
@@ -44,9 +47,6 @@ def add(code: object, object_file: bytes, name: str, address: int, title: str = 
             own = function.name.removeprefix("main.").removeprefix("linfuse_")
             label = _printable(f"linfuse:{title or _title.get()}:{own}")
             lines.append(f"{address + function.offset:x} {function.size:x} {label}\n")
-    if not _listed:
-        # A child runs the same code, and has a map of its own.
-        os.register_at_fork(after_in_child=lambda: _append(b"".join(x for _, x in _listed)))
     _listed.append((code, text := "".join(lines).encode()))
     _append(text)
 
@@ -58,7 +58,7 @@ def _printable(text: str) -> str:
 def _append(text: bytes) -> None:
     """In one write, as Python and other compilers may append too. Anybody can make files in /tmp,
     so a link or another user's file is left alone."""
-    path = f"/tmp/perf-{os.getpid()}.map"
+    path = f"{FOLDER}/perf-{os.getpid()}.map"
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
         with open(os.open(path, flags, 0o600), "ab", buffering=0) as file:
@@ -68,6 +68,15 @@ def _append(text: bytes) -> None:
             file.write(text)
     except OSError as error:
         give_up(f"{path} cannot be written: {error.strerror or error}")
+
+
+def _list_again() -> None:
+    """The child of a fork runs the same code, and has a map of its own."""
+    if _listed:
+        _append(b"".join(text for _, text in _listed))
+
+
+os.register_at_fork(after_in_child=_list_again)
 
 
 def give_up(reason: str) -> None:

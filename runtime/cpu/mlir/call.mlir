@@ -19,6 +19,7 @@ llvm.func @Py_DecRef(!llvm.ptr)
 llvm.func @Py_BuildValue(!llvm.ptr, ...) -> !llvm.ptr
 llvm.func @PyObject_CallFunction(!llvm.ptr, !llvm.ptr, ...) -> !llvm.ptr
 llvm.func @PyErr_Clear()
+llvm.func @PyErr_ExceptionMatches(!llvm.ptr) -> i32
 llvm.func @PyErr_Fetch(!llvm.ptr, !llvm.ptr, !llvm.ptr)
 llvm.func @PyErr_Restore(!llvm.ptr, !llvm.ptr, !llvm.ptr)
 llvm.func @PyErr_Occurred() -> !llvm.ptr
@@ -157,15 +158,27 @@ llvm.func internal @tuple_of(%objects: !llvm.ptr, %count: i64) -> !llvm.ptr {
   llvm.return %tuple : !llvm.ptr
 }
 
-// (failure, detail, detail) for a call that a check has ended; NULL if an exception has.
+// (failure, detail, detail) for a call that a check has ended; NULL if an exception has. A check
+// that follows an allocation takes the place of its MemoryError, as it knows the user's line.
 llvm.func internal @failure_of(%call: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
+  %none = arith.constant 0 : i64
+  %fields = llvm.load %call : !llvm.ptr -> !call
+  %failure = llvm.extractvalue %fields[$call.failure] : !call
+  %python = llvm.mlir.addressof @python : !llvm.ptr
+  %error_at = llvm.getelementptr %python[0, $python.memory_error] : (!llvm.ptr) -> !llvm.ptr, !python
+  %memory_error = llvm.load %error_at : !llvm.ptr -> !llvm.ptr
+  %matches = llvm.call @PyErr_ExceptionMatches(%memory_error) : (!llvm.ptr) -> i32
+  %lacks_memory = arith.trunci %matches : i32 to i1
+  %has_failure = arith.cmpi sgt, %failure, %none : i64
+  %is_replaced = arith.andi %lacks_memory, %has_failure : i1
+  scf.if %is_replaced {
+    llvm.call @PyErr_Clear() : () -> ()
+  }
   %raised = llvm.call @PyErr_Occurred() : () -> !llvm.ptr
   %is_check = llvm.icmp "eq" %raised, %null : !llvm.ptr
   llvm.cond_br %is_check, ^describe, ^raise
 ^describe:
-  %fields = llvm.load %call : !llvm.ptr -> !call
-  %failure = llvm.extractvalue %fields[$call.failure] : !call
   %first = llvm.extractvalue %fields[$call.first_detail] : !call
   %second = llvm.extractvalue %fields[$call.second_detail] : !call
   %format = llvm.mlir.addressof @three_integers : !llvm.ptr
