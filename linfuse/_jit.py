@@ -290,7 +290,7 @@ class Jitted(TakesOut[Parameters, Result]):
         if self._pipeline:
             raise ValueError(
                 f"{method} compiles with linfuse's own pipelines, but that of {self._name} is "
-                f"{self._pipeline._changes()}; use lf.jit({self._name}.__wrapped__) to do without it"
+                f"{self._pipeline._changes()}; lf.jit({self._name}.__wrapped__) does without it"
             )
 
     def cache_info(self) -> CacheInfo:

@@ -95,7 +95,7 @@ class Pipeline:
         return all(step.is_own for step in self._steps())
 
     def _changes(self) -> str:
-        """How it differs from linfuse's pipeline of its name, for a message. Empty if it does not."""
+        """How it differs from linfuse's pipeline of its name, if it does, for a message."""
         steps, usual = self._steps(), _stock(self._name)
         if self == usual:
             return ""

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -16,7 +17,7 @@ from .input.module_limits import check_names
 from .input.parsing import check_built, snapshot, verify
 from .pipeline_text import nesting_of, split
 from .pipelines import PIPELINES
-from .rewriting import functions, is_public
+from .rewriting import entry_of
 from .steps import Step, step_named
 from .support.lock import compiling
 
@@ -66,13 +67,14 @@ def _steps(module: ir.Operation, part: Part, after_stage: Callback) -> Iterator[
 
 
 def _entry_types(module: ir.Operation) -> list[Any]:
-    """The shapes and elements that the entry takes and gives, on tensors or on memrefs."""
-    types = (f.attributes["function_type"].value for f in functions(module) if is_public(f))
-    return [
-        [(x.shape, x.element_type) if isinstance(x, ir.ShapedType) else x for x in values]
-        for type in types
-        for values in (type.inputs, type.results)
-    ]
+    """The shapes and elements that the entry takes and gives. Empty once it is lowered."""
+    with suppress(InvalidIR):
+        type = entry_of(module).attributes["function_type"].value
+        return [
+            [(x.shape, x.element_type) if isinstance(x, ir.ShapedType) else x for x in values]
+            for values in (type.inputs, type.results)
+        ]
+    return []
 
 
 def _run_and_verify(step: Step, module: ir.Operation, is_outside: bool, keeps_entry: bool) -> None:
@@ -88,8 +90,7 @@ def _run_and_verify(step: Step, module: ir.Operation, is_outside: bool, keeps_en
     except ir.MLIRError as error:
         failure = RuntimeError(f"{prefix}{error}").with_traceback(error.__traceback__)
     else:
-        # A pass that lowers the entry to the LLVM dialect leaves nothing to compare.
-        if types and _entry_types(module)[: len(types)] not in (types, []):
+        if types and _entry_types(module) not in (types, []):
             raise RuntimeError("it changed the types that the compiled function takes or gives")
         return
     raise failure  # Out here, so that the MLIRError is not its context.

@@ -1,4 +1,4 @@
-"""One step of a pipeline: linfuse's pass, a user's function, MLIR's pass or a transform schedule."""
+"""One step of a pipeline: linfuse's pass, a user's, MLIR's, or a transform schedule."""
 
 import inspect
 import os
@@ -15,6 +15,7 @@ from linfuse.dialect.ir.interrupts import recovering
 from linfuse.dialect.support.op_classes import without_op_classes
 from linfuse.dialect.support.scope import new_context
 
+from .analysis.starts import unfold_starts
 from .errors import InvalidIR
 from .input.apply_schedule import apply
 from .input.child import run_child
@@ -29,7 +30,7 @@ PassLike: TypeAlias = Callable[..., object] | str | bytes | os.PathLike[str] | i
 _SCHEDULE_TEXT = re.compile(r"\btransform\.(named_)?sequence\b")
 _SCHEDULE_FILE = re.compile(r"[^,(){}\n]+\.mlir(bc)?")
 
-_NEVER_ABORT = ("canonicalize", "cse", "symbol-dce")
+_HARMLESS = ("canonicalize", "cse", "symbol-dce")
 """linfuse runs these on all IR itself."""
 
 _REHEARSAL = """
@@ -86,7 +87,8 @@ class Step:
 
 def _run_upstream(module: ir.Operation, text: str) -> None:
     """Many of MLIR's passes assert what they could have reported, so a child process goes first."""
-    if text not in _NEVER_ABORT:
+    if text not in _HARMLESS:
+        unfold_starts(module)
         if crash := run_child(_REHEARSAL, text.encode() + b"\0" + snapshot(module)):
             raise InvalidIR(f"MLIR cannot run {text} on this program: {crash.complaint}")
     try:

@@ -62,8 +62,8 @@ MODULES = {
     "linfuse.frontend": "See [NetBuilder](../using/netbuilder.md).",
     "linfuse.common": "CINN's types and targets, for [NetBuilder](../using/netbuilder.md).",
     "linfuse.passes": (
-        "See [Pipelines and passes](../compiler/pipelines.md). `linfuse.dialect` has each operator, "
-        "on IR values."
+        "See [Pipelines and passes](../compiler/pipelines.md). `linfuse.dialect` has each "
+        "operator, on IR values."
     ),
     "linfuse.runtime": "See [Writing IR](../compiler/ir.md) and [The GPU](../using/gpu.md#arrays).",
 }

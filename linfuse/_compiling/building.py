@@ -27,8 +27,9 @@ def build(
 ) -> Executable:
     """The code for `module`, which this may lower in place. `captured` are its last arguments.
 
-    `is_own` says that linfuse wrote all of it, with nothing of a user's. `stages` gets the module
-    after each stage, unless the code comes from the disk cache.
+    `is_own` says that linfuse wrote all of it, with nothing of a user's. `stages` is for `compile`
+    with a user's pass, and gets the module after each stage. Its caller checks arguments against
+    the code's own signature, so there a pass may change the types of the entry.
     """
     with compiling(), recovering():
         return _build(module, as_pipeline(pipeline), captured, is_own, stages)
@@ -95,12 +96,13 @@ def _compile(
 
     if level >= 2:
         report(f"IR as given\n{module}")
+    keeps_entry = stages is None or bool(captured)
     driver.run_passes(
-        module.operation, pipeline, after=after, after_stage=after_stage, keeps_entry=True
+        module.operation, pipeline, after=after, after_stage=after_stage, keeps_entry=keeps_entry
     )
     try:
         return without_op_classes(Executable)(module, _captured=captured)
-    except (RuntimeError, ValueError) as error:
-        if isinstance(error, ValueError) and not pipeline._changes():
+    except (RuntimeError, ValueError, KeyError) as error:
+        if not isinstance(error, RuntimeError) and not pipeline._changes():
             raise
         raise driver.fault(str(error), original, pipeline) from error

@@ -20,11 +20,20 @@ def start_of(generic: Generic) -> Expr | None:
     return emit("arith.constant", start.type, value=start)
 
 
+def unfold_starts(module: ir.Operation) -> None:
+    """Makes each start a fill again, for upstream's passes, which would take no notice of it."""
+    for op in walk(module, "linalg.generic"):
+        if START in op.attributes:
+            with before(op):
+                generic = Generic(op)
+                output, start = op.operands[generic.input_count], start_of(generic)
+                assert start is not None
+                for filled in fill(output, shaped.sizes_of(output), start).results:
+                    op.operands[generic.input_count] = filled
+            del op.attributes[START]
+
+
 def lower_to_loops(module: ir.Operation) -> None:
-    """Makes scalar loops of all generics. Upstream knows no start, so each is a fill again."""
-    for generic in map(Generic, walk(module, "linalg.generic")):
-        with before(generic.op):
-            if (start := start_of(generic)) is not None:
-                output = generic.op.operands[generic.input_count]
-                fill(output, shaped.sizes_of(output), start)
+    """Makes scalar loops of all generics."""
+    unfold_starts(module)
     upstream(module, "convert-linalg-to-loops", "lower-affine")

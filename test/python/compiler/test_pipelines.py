@@ -100,7 +100,7 @@ class TestTheValue:
         )
         assert "fuse, add-instead, canonicalize{top-down=false}" in str(edited)
         assert passes.pipeline(str(edited)) == edited
-        with pytest.raises(ValueError, match="<add-instead>.*register"):
+        with pytest.raises(ValueError, match=r"<add-instead>.*register"):
             passes.pipeline(str(ADDING))
 
     @pytest.mark.parametrize(
@@ -174,6 +174,10 @@ class TestRunning:
         passes.run(parsed(), CPU.remove("llvm").replace("vector", functools.partial(look, seen)))
         assert seen == ["main", True]
 
+    def test_upstreams_loops_start_a_sum_from_zero(self):
+        f = lf.jit(lambda x: x.sum(0), pipeline=CPU.replace("vectorize", "convert-linalg-to-loops"))
+        assert_array_equal(f(X.reshape(5, 8), out=np.ones(8, "f4")), X.reshape(5, 8).sum(0))
+
     def test_a_schedule_in_each_form(self, tmp_path):
         (path := tmp_path / "mark.mlir").write_text(SCHEDULE)
         *_, mine = (CPU.insert_after("fuse", x) for x in (SCHEDULE, parsed(SCHEDULE), str(path)))
@@ -194,7 +198,7 @@ class TestRunning:
         assert "arith.mulf" not in lf.jit(lambda x: inner(x), pipeline=ADDING).lower(X).ir("fused")
         with pytest.raises(ValueError, match="square has a pipeline of its own"):
             lf.jit(lambda x: inner(x))(X)
-        with pytest.raises(ValueError, match="export.*with <add-instead>"):
+        with pytest.raises(ValueError, match=r"export.*with <add-instead>"):
             inner.export(tmp_path / "square.lf", X)
 
 
