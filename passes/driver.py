@@ -161,7 +161,8 @@ def _explain(error: InvalidIR, step: Step, changes: str) -> None:
     is_said = step.function is None and step.schedule is None
     if changes and not is_said:
         note = f" [from {_described(step)}{f'; the pipeline is {changes}' * step.is_own}]"
-        error.message, error.args = error.message + note, (f"{error}{note}",)
+        error.message += note
+        error.place(error.file, error.line)
 
 
 def fault(message: str, original: bytes, pipeline: Pipeline) -> RuntimeError:

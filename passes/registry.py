@@ -57,7 +57,8 @@ def register(function: Any = None, *, name: str | None = None) -> Any:
     name = name_of(function) if name is None else name
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"name must be given, in letters, digits and dashes; got {name!r:.60}")
-    home = str(getattr(function, "__module__", ""))
+    # Not its `__module__`, which `functools.wraps` copies to a user's wrapper.
+    home = getattr(function, "__globals__", {}).get("__name__", "")
     if home.startswith("linfuse.passes.") and name == name_of(function):
         PASSES[name] = function
     elif name in PASSES or name in RESERVED:

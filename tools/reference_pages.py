@@ -86,6 +86,7 @@ ONLY = {
     "linfuse.Tensor": {"at"},
     "linfuse.frontend.NetBuilder": {"create_input", "build"},
     "linfuse.passes.Expr": set(),
+    "linfuse.passes.InvalidIR": set(),
 }
 """Other pages have the rest of their methods, as far as they are public."""
 

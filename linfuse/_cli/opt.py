@@ -13,16 +13,16 @@ from linfuse._support.settings import debug_level
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
 from linfuse.passes.errors import CompilerError, InvalidIR
-from linfuse.passes.input.parsing import parse, snapshot
+from linfuse.passes.input.parsing import parse
 from linfuse.passes.registry import RESERVED
 from linfuse.passes.steps import step_named
+from linfuse.passes.support.bytecode import is_bytecode, written
 
-from .messages import INTERRUPTED, complain
+from .messages import BROKEN_PIPE, INTERRUPTED, complain
 from .opt_flags import SEPARATOR, help_text, read_flags
 from .plugins import load_plugin
 from .timing import Timer
 
-_BYTECODE = b"ML\xefR"
 _EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d{1,9}|above|below))?\s*\{\{(.*)\}\}")
 
 
@@ -68,7 +68,7 @@ def _transform(
         module.operation, options.pass_pipeline, before=before, after=after, after_stage=after_stage
     )
     timer.start()
-    result = snapshot(module.operation) if options.emit_bytecode else _printed(module, options)
+    result = written(module.operation) if options.emit_bytecode else _printed(module, options)
     timer.stop("Output")
     return result
 
@@ -91,7 +91,7 @@ def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
 
 
 def _parts(content: bytes, is_split: bool) -> list[str | bytes]:
-    if content.startswith(_BYTECODE):
+    if is_bytecode(content):
         return [content]
     if "\0" in (text := as_text(content)):
         raise wrong_kind("MLIR text", content)
@@ -135,11 +135,12 @@ def _run(options: argparse.Namespace) -> int:
             outputs.append("")
             error = invalid
         if options.verify_diagnostics:
-            problems += _mismatches(part if isinstance(part, str) else "", error)
+            text = part if isinstance(part, str) else ""
+            problems += [(name, *problem) for problem in _mismatches(text, error)]
         elif error:
-            problems.append((error.line, error.message))
-    for line, message in problems:
-        place = f"{name}:{line}" if line else name
+            problems.append((error.file or name, error.line, error.message))
+    for file, line, message in problems:
+        place = f"{file}:{line}" if line else file
         print(f"{place}: error: {message}", file=sys.stderr)
     if options.output == "-" or not problems:
         _write(outputs, options.output)
@@ -157,6 +158,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(help_text())
             return 0
         return _run(options)
+    except BrokenPipeError:
+        return BROKEN_PIPE
     except (OSError, ValueError, MemoryError, CompilerError, driver.PassError) as error:
         if debug_level() > 1:
             raise

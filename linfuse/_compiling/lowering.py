@@ -15,6 +15,7 @@ from linfuse.passes.gpu.emit_ptx import PTX
 from linfuse.passes.gpu.write_plan import PLAN
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.kernels import kernels
+from linfuse.passes.pipelines import TARGETS
 from linfuse.runtime import Executable
 from linfuse.runtime.llvm.compiling import assembly
 
@@ -28,9 +29,9 @@ def pipeline_for(target: object, pipeline: object) -> Pipeline:
     if pipeline is None:
         return as_pipeline(target_named(target))
     chosen = as_pipeline(pipeline)
-    if chosen.name == "cpu-memref":
+    if chosen.name not in TARGETS:
         raise ValueError(
-            "pipeline must be one whose code linfuse runs, such as 'cpu'; got 'cpu-memref', which "
+            f"pipeline must be made from one of {', '.join(TARGETS)}; got {chosen.name!r}, which "
             "is for lf.passes.run and MLIR's own ExecutionEngine"
         )
     if target is not None and target_named(target) != chosen.name:
