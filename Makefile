@@ -7,7 +7,8 @@ ARGS ?=
 SEED ?=
 
 .PHONY: demo test test-full test-large test-peers fuzz lint docs
-.PHONY: peers bench bench-effects bench-fit bench-startup bench-tables sweep accuracy gpu-kit
+.PHONY: peers bench bench-effects bench-fit bench-foreign bench-standalone bench-startup
+.PHONY: bench-tables sweep accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -53,6 +54,12 @@ bench-effects: .venv/has-demo
 
 bench-fit: .venv/has-demo
 	$(BIN)/python benchmarks/fit.py $(ARGS)
+
+bench-foreign: .venv/has-demo .venv/has-peers
+	$(BIN)/python benchmarks/foreign.py $(ARGS)
+
+bench-standalone: .venv/has-demo
+	$(BIN)/python benchmarks/standalone.py $(ARGS)
 
 bench-startup: .venv/has-demo
 	$(BIN)/python benchmarks/startup.py $(ARGS)

@@ -265,7 +265,7 @@ def test_a_bisection_gives_what_it_says_in_any_order_of_keys(
     [
         lambda hits, at: hits[:, -1],
         lambda hits, at: hits[at, at % 1000].sum(),
-        lambda hits, at: hits.reshape(-1, 10, 100).any(2).sum(1),
+        lambda hits, at: hits.reshape(len(hits), 10, -1).any(2).sum(1),
     ],
     ids=["slice", "read", "reshape"],
 )
