@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         options.folder.mkdir(parents=True, exist_ok=True)
         writer = Path(__file__).with_name("foreign_programs.py")
         subprocess.run([options.python, writer, options.folder], check=True)
-    os.environ["LINFUSE_CACHE"] = "0"
+    os.environ["LINFUSE_CACHE_DIR"] = os.devnull
     rows = [measure(path, options.rounds) for path in sorted(options.folder.glob("*; *.mlir"))]
     print(table(["", "Producer", "linfuse's own, ms", "The producer's, ms", "Ratio"], rows))
     print(f"\n{compile_model(options.folder / 'model.mlir')}\n\n{describe(['linfuse', 'numpy'])}")

@@ -5,6 +5,7 @@ from .common import (
     collapse_loops,
     expand_math,
     expand_scatters,
+    expand_vectors,
     fold_starts,
     hoist_checks,
     legalize_types,
@@ -14,6 +15,7 @@ from .common import (
 )
 from .cpu import (
     bind_runtime,
+    flatten_globals,
     free_buffers,
     hoist_results,
     lower_to_llvm,
@@ -49,18 +51,20 @@ from .gpu import (
     map_to_threads,
     offload_scalars,
     outline_kernels,
+    place_foralls,
     recompute,
     search_runs,
     share_tables,
     simulate_kernels,
     write_plan,
 )
-from .input import apply_schedule, check_input, note_declaration
+from .input import apply_schedule, check_input, check_weights, note_declaration
 from .memrefs import lift_memrefs
 from .registry import Pass
 from .targets import select_cpu, select_gpu
 
 _FUSED: list[Pass] = [
+    check_weights.check_weights,
     apply_schedule.apply_schedule,
     note_declaration.note_declaration,
     lift_memrefs.lift_memrefs,
@@ -91,8 +95,10 @@ _TO_NVVM: dict[str, list[Pass]] = {
         hoist_checks.hoist_checks,
         update_in_place.update_in_place,
         bufferize.bufferize,
+        expand_vectors.expand_vectors,
         expand_scatters.expand_scatters,
         fuse_rows.fuse_rows,
+        place_foralls.place_foralls,
         collapse_loops.collapse_loops,
         offload_scalars.offload_scalars,
         legalize_types.legalize_types,
@@ -118,6 +124,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             hoist_checks.hoist_checks,
             update_in_place.update_in_place,
             bufferize.bufferize,
+            expand_vectors.expand_vectors,
             free_buffers.free_buffers,
             collapse_loops.collapse_loops,
             select_schedule.select_schedule,
@@ -136,6 +143,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             hoist_results.hoist_results,
             bind_runtime.bind_runtime,
             lower_to_llvm.lower_to_llvm,
+            flatten_globals.flatten_globals,
         ],
     },
     "cuda": _TO_NVVM | {"ptx": [emit_ptx.emit_ptx]},

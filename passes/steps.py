@@ -22,6 +22,7 @@ from .input.child import run_child
 from .input.parsing import check_built, parse, snapshot, verify
 from .pipeline_text import name_in, options_in, split, value_of
 from .pipelines import PIPELINES
+from .recheck import recheck
 from .registry import PASSES, REGISTERED, RESERVED, name_of, upstream
 
 PassLike: TypeAlias = Callable[..., object] | str | bytes | os.PathLike[str] | ir.Module
@@ -66,6 +67,7 @@ class Step:
         elif self.function is None:
             _run_upstream(module, self.text)
         elif self.is_own:
+            without_op_classes(recheck)(module, self.function)
             without_op_classes(self.function)(module, **self._options())
         else:
             # A ModuleOp has `body`, like an ir.Module, and the attributes of an ir.Operation too.

@@ -19,6 +19,7 @@ from .gpu.program import DeviceProgram, is_for_gpu
 from .inputs.arrays import Array, as_array, pinned
 from .inputs.tensors import refuse_gradients
 from .signature import read_signature
+from .signless import as_results
 from .updates import updating
 
 
@@ -48,6 +49,9 @@ class Executable:
 
     def _adopt(self, program: HostProgram | DeviceProgram) -> None:
         self._program, self._signature = program, program._signature
+        count = len(self._signature.arguments) - len(program._captured)
+        self._parameters = self._signature.arguments[:count]
+        """What the caller passes."""
         self._as_array = as_array if isinstance(program, HostProgram) else as_any_array
         self._launch = program.launch
         """Runs on arrays that are known to match the signature. linfuse's `jit` enters here."""
@@ -58,19 +62,21 @@ class Executable:
         result = self._dispatcher.call(arguments, out)
         if result is not NotImplemented:
             return result
-        specs = self._signature.arguments
+        specs = self._parameters
         if len(arguments) != len(specs):
             raise TypeError(
                 f"the function takes {len(specs)} arguments "
                 f"({', '.join(map(str, specs))}), got {len(arguments)}"
             )
         names = [f"argument {k}" for k in range(len(specs))]
-        arrays = self._accept(arguments, names)
+        arrays = self._accept(arguments, names, any_sign=True)
         outputs = out if out is None or isinstance(out, tuple | list) else [out]
         describe = partial(self._pattern, arguments, arrays, out, outputs)
         written = dict.fromkeys(self._signature.written, "")
+        targets = outputs and as_results(outputs, self._signature.results, self._program)
         with updating(written, arguments, arrays, names.__getitem__):
-            results = self._dispatcher.launch(self._callee, describe, arrays, outputs)
+            results = self._dispatcher.launch(self._callee, describe, arrays, targets)
+        results = outputs or results
         return results[0] if len(results) == 1 else tuple(results)
 
     def _pattern(
@@ -78,21 +84,22 @@ class Executable:
     ) -> Pattern:
         pattern = Pattern(arguments, arrays, outputs)
         pattern.sequence(arguments)
-        for spec, value in zip(self._signature.arguments, arguments, strict=True):
+        for spec, value in zip(self._parameters, arguments, strict=True):
             pattern.declared(value, spec.shape, spec.strides)
         pattern.tree(out, pattern.output)
         return pattern
 
-    def _accept(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
+    def _accept(
+        self, values: Sequence[Any], names: Sequence[str], any_sign: bool = False
+    ) -> list[Any]:
         refuse_gradients(values, self._signature.given_dtypes(), names.__getitem__)
         return [
-            spec.accept(self._as_array(pinned(value), name), value, name)
+            spec.accept(self._as_array(pinned(value), name), value, name, any_sign)
             for spec, value, name in zip(self._signature.arguments, values, names, strict=False)
         ]
 
     def __repr__(self) -> str:
         arguments, results = (
-            ", ".join(map(str, specs))
-            for specs in (self._signature.arguments, self._signature.results)
+            ", ".join(map(str, specs)) for specs in (self._parameters, self._signature.results)
         )
         return f"<Executable ({arguments}) -> ({results})>"

@@ -40,8 +40,9 @@ def normalize(module: ir.Operation) -> None:
         with before(op):
             if not _ramp_to_generic(op):
                 _splat_to_generic(op)
-    for op in walk(module, "tensor.extract_slice", "tensor.insert_slice"):
-        with before(op):
+    slices = ("tensor.extract_slice", "tensor.insert_slice", "tensor.parallel_insert_slice")
+    for op in walk(module, *slices):
+        with before(op.parent if op.parent.name == "scf.forall.in_parallel" else op):
             _keep_rank(op)
     for generic in map(Generic, walk(module, "linalg.generic")):
         with before(generic.op):

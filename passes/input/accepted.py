@@ -24,13 +24,14 @@ from linfuse.dialect.ir.dtypes import dtype_of
 from linfuse.dialect.ir.shaped import MAX_INNER_RANK, MAX_RANK
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors, is_check
+from linfuse.passes.support.elements import is_resource
 from linfuse.passes.support.origins import written_name
 from linfuse.passes.support.schedules import read_schedule
 
 from .known_aborts import divides_badly
 from .module_limits import cannot_inline
 from .text_limits import SHAPE_RULE
-from .tiles import is_tile_operation, is_tile_type
+from .tiles import check_vector, is_tile_operation, is_tile_type
 
 _OPERATIONS = {
     "cf": "assert",
@@ -43,13 +44,7 @@ _OPERATIONS = {
 _CORE = {f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()}
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf")
 _FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
-_LITERALS = (
-    ir.IntegerAttr
-    | ir.BoolAttr
-    | ir.FloatAttr
-    | ir.DenseElementsAttr
-    | ir.DenseResourceElementsAttr
-)
+_LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 
 
@@ -78,6 +73,8 @@ def check_as_written(op: ir.Operation) -> None:
     arguments = [a for region in op.regions for block in region for a in block.arguments]
     returned = op.operands if op.name == "func.return" else ()
     for value in (*returned, *op.results, *arguments):
+        if is_tile_type(value.type):
+            check_vector(value.type, op)
         if problem := _problem_with(value.type, MAX_INNER_RANK if is_inner else MAX_RANK):
             rule = f"the type {value.type} is not supported: {problem}"
             raise InvalidIR(f"{written_name(op)}: {rule}", op.location)
@@ -88,7 +85,8 @@ def check_decomposed(op: ir.Operation) -> None:
         raise refusal(op)
     if op.name == "func.call":
         _check_call(op)
-    if op.name == "arith.constant" and not isinstance(op.attributes["value"], _LITERALS):
+    literal = op.attributes["value"] if op.name == "arith.constant" else None
+    if literal is not None and not isinstance(literal, _LITERALS) and not is_resource(literal):
         raise InvalidIR("a constant must be a number, or written as dense<...>", op.location)
     if op.name == "math.ipowi" and isinstance(element_of(op.result.type), ir.IndexType):
         raise InvalidIR("math.ipowi is not supported for index; cast to i64", op.location)

@@ -47,8 +47,11 @@ def _constant(op: ir.Operation) -> list[Expr]:
 
 
 def _poison(op: ir.Operation) -> list[Expr | ir.Value]:
-    """Any value would do, so it is 0."""
+    """Any value would do, so it is 0. But an integer division also runs in a vector's padding."""
     type = op.result.type
+    if isinstance(type, ir.IntegerType | ir.IndexType):
+        if any(use.owner.operation.name == "vector.transfer_read" for use in op.result.uses):
+            return [constant(1, type)]
     if isinstance(type, ir.RankedTensorType) and not type.has_static_shape:
         sizes = [index(0) if size == DYNAMIC else size for size in type.shape]
         return [shaped.empty(sizes, type.element_type)]

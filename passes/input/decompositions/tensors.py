@@ -21,6 +21,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors
+from linfuse.passes.support.elements import is_resource
 from linfuse.passes.support.origins import check_equal
 
 from .scalars import Rule
@@ -146,7 +147,7 @@ def _load_global(op: ir.Operation) -> list[ir.Value]:
     value = found["value"] if "value" in found else None
     if isinstance(value, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) and value.type == type:
         return [emit("arith.constant", type, value=value).value]
-    if isinstance(value, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
+    if isinstance(value, ir.DenseElementsAttr) or is_resource(value):
         if isinstance(type, ir.RankedTensorType) and type.rank == value.type.rank:
             value = without_sign(value)
             if element_of(value.type) == element_of(type):

@@ -352,7 +352,7 @@ class TestTypes:
         x = np.array([3, 100], dtype)
         assert_array_equal(f(x), x + x, strict=True)
         with pytest.raises(TypeError, match=f"must be {dtype}"):
-            f(x.view("uint8" if dtype == "int8" else "int8"))
+            f(x.view("int8") if mark else x.astype("uint16"))
 
     @pytest.mark.parametrize(("name", "dtype"), [("f16", "f2"), ("bf16", ml_dtypes.bfloat16)])
     def test_half_floats_round_after_each_operation(self, name, dtype):
@@ -476,7 +476,7 @@ INVALID = {
     ),
     "resource": (
         main("", "tensor<3xf32>", "%r = arith.constant dense_resource<gone> : tensor<3xf32>"),
-        "dense<",
+        "dense_resource<gone> has no data",
     ),
 }
 
