@@ -144,7 +144,7 @@ class _Flow:
                 return leaving.named(op.results, passed) if skipped else start
 
     def _access(self, op: ir.Operation, facts: _Facts) -> _Facts:
-        if op.name in ("memref.dealloc", "bufferization.dealloc", "memref.dim", "memref.rank"):
+        if op.name in ("memref.dim", "memref.rank"):
             return facts
         used = [buffer_of(value) for value in op.operands if is_memref(value)]
         for buffer in map(buffer_of, destinations(op)):

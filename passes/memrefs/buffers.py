@@ -70,7 +70,7 @@ def is_variable(memref: ir.Value) -> bool:
         and memref.type.has_static_shape
         and math.prod(memref.type.shape) == 1
         and all(
-            op.name in ("memref.load", "memref.store", "memref.dealloc") for op in users(memref)
+            op.name in ("memref.load", "memref.store") for op in users(memref)
         )
     )
 

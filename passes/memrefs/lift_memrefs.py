@@ -11,7 +11,7 @@
 
 from mlir import ir
 
-from linfuse.dialect.builder import DYNAMIC, attribute, create
+from linfuse.dialect.builder import DYNAMIC, attribute, constant, create
 from linfuse.dialect.ir.attributes import LAYOUT, UPDATES
 from linfuse.dialect.ir.dtypes import dtype_of
 from linfuse.passes.errors import InvalidIR
@@ -23,6 +23,7 @@ from linfuse.passes.rewriting import (
     ancestors,
     before,
     body_of,
+    replace,
     retype,
     symbol_name,
     terminator,
@@ -36,6 +37,7 @@ from .buffers import buffer_of, destinations, is_memref
 from .lifting import LIFTED, Lifter, has_memrefs, tensor_type
 from .parallel_loops import find_parallel_loops
 from .plain_forms import FORMS, use_plain_forms
+from .swaps import unroll_swaps
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
 
@@ -52,10 +54,14 @@ def lift_memrefs(module: ir.Operation) -> None:
     inline_calls(module, entry)
     for op in walk(entry):
         _check_types(op)
+    for op in walk(entry, "memref.dealloc", "bufferization.dealloc"):
+        with before(op):  # Its results only say who is to free a buffer.
+            replace(op, [constant(True, result.type) for result in op.results])
     upstream(module, "func.func(lower-vector-mask)", "linalg-generalize-named-ops", "cse")
     for op in walk(entry):
         _check_operation(op)
     use_plain_forms(entry)
+    unroll_swaps(entry)
     forward_unchanged(entry)
     check_aliases(entry)
     find_parallel_loops(entry)
@@ -105,8 +111,7 @@ def _check_operation(op: ir.Operation) -> None:
         return
     if op.name == "func.call":
         raise cannot_inline(op)
-    retains = op.name == "bufferization.dealloc" and len(op.results)
-    if op.name not in (*LIFTED, *FORMS) or retains:
+    if op.name not in (*LIFTED, *FORMS):
         raise InvalidIR(f"{written_name(op)} is not supported on memrefs", op.location)
     if op.name.startswith("linalg.") and any(
         x.name == "linalg.generic" for x in ancestors(op.parent)

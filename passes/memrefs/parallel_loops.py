@@ -172,7 +172,7 @@ def _has_only_scalars(loop: ir.Operation) -> bool:
             for result in op.results
         ):
             return False
-        is_plain = op.name in (*_ACCESSES, "memref.dim", "memref.dealloc")
+        is_plain = op.name in (*_ACCESSES, "memref.dim")
         if not is_plain and any(map(is_memref, op.operands)):
             return False
     return True

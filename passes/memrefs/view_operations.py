@@ -110,13 +110,12 @@ def _is_same(a: Extent, b: Extent) -> bool:
 
 
 def _metadata(op: ir.Operation, source: Window) -> Window:
-    """The base is good only for `memref.reinterpret_cast` and `memref.dealloc`."""
+    """The base is good only for `memref.reinterpret_cast`."""
     base, offset, *rest = op.results
     rank = len(source.sizes)
     for result, size in zip(rest, source.sizes, strict=False):
         result.replace_all_uses_with(index(size).value)
-    only_frees = all(user.name.endswith(".dealloc") for user in users(base))
-    if only_frees and not any(map(users, [offset, *rest[rank:]])):
+    if not any(map(users, [base, offset, *rest[rank:]])):
         return source
     memory = _memory(op, source)
 

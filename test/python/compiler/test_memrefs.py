@@ -139,6 +139,20 @@ KERNELS = {
         ),
         [5],
     ),
+    **{
+        f"two arguments take {steps} turns": (
+            main(
+                "%x: !v, %y: !v, %z: !v",
+                """%r:3 = scf.for %i = %c1 to %n step %c2 iter_args(%p = %x, %s = %one, %q = %y)
+                  -> (!v, f32, !v) {
+                linalg.add ins(%p, %q : !v, !v) outs(%q : !v)  memref.store %s, %p[%i] : !v
+                %t = arith.addf %s, %s : f32  scf.yield %q, %t, %p : !v, f32, !v }
+                memref.copy %r#0, %z : !v to !v  memref.store %r#1, %z[%c0] : !v""",
+            ),
+            [2 * steps + 1] * 3,
+        )
+        for steps in (0, 3, 4)
+    },
     "a select that is read": (
         main(
             "%x: !v, %y: !v, %z: !v",
