@@ -5,7 +5,7 @@ import os
 import sysconfig
 from pathlib import Path
 
-from lit import formats
+from lit import formats  # type: ignore[import-untyped]
 
 config = globals()["config"]  # lit provides it.
 here = Path(__file__).parent

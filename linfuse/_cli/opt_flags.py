@@ -82,7 +82,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def read_flags(words: Sequence[str]) -> argparse.Namespace:
     """A flag has one dash or two. Those that are not the command's own make up `pass_pipeline`."""
-    parser, own, passes = _parser(), [], []
+    parser, passes = _parser(), []
+    own: list[str] = []
     for number, word in enumerate(words):
         if word == "--":
             own += words[number:]
