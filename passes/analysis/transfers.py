@@ -34,10 +34,6 @@ class Transfer:
         return dict(sorted((axis, length) for axis, length in pairs if axis is not None))
 
 
-def mask_around(op: ir.Operation) -> ir.Value | None:
-    return op.parent.operands[0] if op.parent.name == "vector.mask" else None
-
-
 def transfer_of(op: ir.Operation) -> Transfer:
     operands, value, offsets = list(op.operands), None, None
     if op.name in ("vector.transfer_write", "vector.store"):
@@ -49,7 +45,7 @@ def transfer_of(op: ir.Operation) -> Transfer:
         value = rest.pop(0)
     elif op.name in ("vector.gather", "vector.scatter"):
         offsets = rest.pop(0)
-    mask = rest.pop(0) if rest else mask_around(op)
+    mask = rest.pop(0) if rest else None
     value = rest.pop(0) if rest else value
     shape = list((op.result if op.name in READS else value).type.shape)
     axes: list[int | None] = list(range(rank - len(shape), rank))

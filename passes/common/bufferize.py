@@ -45,8 +45,6 @@ from linfuse.passes.rewriting import (
 @register
 def bufferize(module: ir.Operation) -> None:
     entry = entry_of(module)
-    if walk(entry, "vector.mask"):  # Upstream bufferizes its body only in place.
-        upstream(module, "func.func(lower-vector-mask)")
     store_updates(entry)
     _protect_arguments(entry)
     for reshape in walk(entry, "tensor.collapse_shape", "tensor.expand_shape"):

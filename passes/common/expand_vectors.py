@@ -17,6 +17,7 @@ from linfuse.passes.analysis.transfers import READS, WRITES
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import attributes_of, before, body_of, operations, walk
+from linfuse.passes.support.masks import unmask
 from linfuse.passes.targets.machine import machine_of
 
 from .vectors.arithmetic import REDUCTIONS, axis_for, elementwise
@@ -27,10 +28,11 @@ from .vectors.shuffles import SHUFFLES, constant_elements, mask_below
 
 @register
 def expand_vectors(module: ir.Operation) -> None:
-    ops = walk(module)
-    if not any(op.name.startswith("vector.") for op in ops):
+    if not any(op.name.startswith("vector.") for op in walk(module)):
         return
-    ops = [op for op in ops[1:] if op.parent.name != "vector.mask" and _has_vectors(op)]
+    for region in walk(module, "vector.mask"):
+        unmask(region)
+    ops = [op for op in walk(module)[1:] if op.parent.name != "vector.mask" and _has_vectors(op)]
     pieces = Pieces(machine_of(module).vector_bits is not None)
     arguments: list[ir.BlockArgument] = []
     for op in ops:
@@ -76,7 +78,7 @@ def _expanded(pieces: Pieces, op: ir.Operation) -> list[Elements]:
 
 
 def _masked(pieces: Pieces, op: ir.Operation) -> list[Elements]:
-    """The operation inside looks for the mask itself. There may be none."""
+    """A reduction inside looks for the mask itself. There may be none."""
     *inside, end = operations(body_of(op))
     found = _expanded(pieces, inside[0]) if inside else [pieces[value] for value in end.operands]
     if len(op.operands) > 1:

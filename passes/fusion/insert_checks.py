@@ -43,24 +43,24 @@ from linfuse.passes.rewriting import (
     body_of,
     checks_in,
     functions,
-    inputs_of,
     operations,
     replace,
     terminator,
     users,
     walk,
 )
-from linfuse.passes.support.forall import bounds_of, counts_of
+from linfuse.passes.support.forall import bounds_of, check_steps_differ, counts_of
+from linfuse.passes.support.masks import unmask
 from linfuse.passes.support.origins import check_equal, described
 
 from .normalize import evaluate_map
 from .vector_checks import VECTOR_CHECKS, flattened, reduced
 
-_HOLDING_NOTHING_ELSE = ("scf.forall.in_parallel", "vector.mask")
-
 
 @register
 def insert_checks(module: ir.Operation) -> None:
+    for region in walk(module, "vector.mask"):
+        unmask(region)
     unchecked = [
         op
         for op in walk(module)
@@ -73,7 +73,7 @@ def insert_checks(module: ir.Operation) -> None:
         if op.name in _CHECKS and op.name.startswith("arith.") and _gives_vector(op):
             with before(op):
                 op = flattened(op)
-        with before(op.parent if op.parent.name in _HOLDING_NOTHING_ELSE else op):
+        with before(op.parent if op.name == "tensor.parallel_insert_slice" else op):
             _CHECKS.get(op.name, lambda _: None)(op)
         if op.name in ("linalg.generic", "tensor.expand_shape", "tensor.collapse_shape"):
             op.attributes[IN_BOUNDS] = attribute(True)
@@ -116,15 +116,24 @@ def _settle_certain_failures(module: ir.Operation) -> None:
 
 def _propagate_constants(module: ir.Operation) -> None:
     """Upstream takes the result of an `scf.forall` as never computed, and then a later sum over it
-    as its start. So it gets to see an unknown value in that place."""
+    as its start. It also takes a shared output to stay the constant that it starts as. So it gets
+    to see unknown values in those places."""
     stand_ins = {}
-    for result in (result for loop in walk(module, "scf.forall") for result in loop.results):
-        with ir.InsertionPoint.after(result.owner.operation):
-            stand_ins[result] = create("builtin.unrealized_conversion_cast", [], [result.type])
-        result.replace_all_uses_with(stand_ins[result].result)
+    for loop in walk(module, "scf.forall"):
+        outputs = list(body_of(loop).arguments)[len(loop.attributes["staticStep"]) :]
+        for values, place in (
+            (loop.results, ir.InsertionPoint.after(loop)),
+            (outputs, ir.InsertionPoint.at_block_begin(body_of(loop))),
+        ):
+            for value in values:
+                with place:
+                    stand_ins[value] = create(
+                        "builtin.unrealized_conversion_cast", [], [value.type]
+                    )
+                value.replace_all_uses_with(stand_ins[value].result)
     upstream(module, "sccp")
-    for result, stand_in in stand_ins.items():
-        replace(stand_in, [result])
+    for value, stand_in in stand_ins.items():
+        replace(stand_in, [value])
 
 
 def _drop_what_follows(failure: ir.Operation) -> None:
@@ -230,8 +239,8 @@ def _slice(op: ir.Operation) -> None:
             & last.compare("ult", limit)
             & (size - 1).compare("ule", steps)
         )
-        message = f"{described(op)}: the slice ends at {{0}}, and must lie within axis {axis}, of size {{1}}"
-        check(inside | (size == 0), IndexError, message, last, limit)
+        rule = f"the slice ends at {{0}}, and must lie within axis {axis}, of size {{1}}"
+        check(inside | (size == 0), IndexError, f"{described(op)}: {rule}", last, limit)
     if whole:  # Only axes of static size 1 can be dropped, so the dynamic sizes pair up.
         source = op.operands[0]
         given = [
@@ -354,25 +363,9 @@ def _step(op: ir.Operation) -> None:
 def _forall(op: ir.Operation) -> None:
     for step in (index(step) for _, _, step in bounds_of(op)):
         check(step > 0, ValueError, f"{described(op)}: the step must be positive, got {{0}}", step)
-    check_product(counts := counts_of(op), ValueError, f"{described(op)} has too many steps")
-    # A reduction that is tiled like a parallel loop comes to this.
+    check_product(counts_of(op), ValueError, f"{described(op)} has too many steps")
     for write in walk(terminator(body_of(op)))[1:]:
-        sources = _sources_within(op, list(write.operands)[2:])
-        for loop, count in enumerate(counts):
-            if body_of(op).arguments[loop] not in sources:
-                message = (
-                    f"{described(op)}: the {{0}} steps of loop {loop} would write the same slice"
-                )
-                check(index(count) <= 1, ValueError, message, count)
-
-
-def _sources_within(loop: ir.Operation, values: list[ir.Value]) -> set[ir.Value]:
-    """`values`, and all that the loop's body computes them from."""
-    found = set(values)
-    for op in reversed(operations(body_of(loop))):
-        if not found.isdisjoint(op.results):
-            found.update(inputs_of(op))
-    return found
+        check_steps_differ(op, list(write.operands)[2:])
 
 
 def _on_vectors(op: ir.Operation) -> None:

@@ -41,9 +41,11 @@ from linfuse.passes.rewriting import (
     body_of,
     functions,
     is_public,
+    operations,
     value_attributes,
     walk,
 )
+from linfuse.passes.support.forall import check_steps_differ
 from linfuse.passes.support.origins import described
 
 _PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCATTER, SORTED)
@@ -74,6 +76,9 @@ def guarded(module: ir.Operation) -> Iterator[None]:
     if len(tiled := _tiles_with_division(module)) > divided:
         rule = "cannot be tiled, as MLIR would mistake its map with floordiv, ceildiv or mod"
         raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
+    for loop in walk(module, "scf.forall"):
+        with before(loop):
+            _check_writes_to_buffers(loop)
     for op in walk(module):
         if _FORM in op.attributes:
             _drop_stale_promises(op)
@@ -200,6 +205,13 @@ def _tiles_with_division(module: ir.Operation) -> list[ir.Operation]:
         if any(_divides(result) for map in Generic(op).maps for result in map.results)
         if op.parent.name != "func.func" or any(defining_op(x, *_SLICES) for x in op.operands)
     ]
+
+
+def _check_writes_to_buffers(loop: ir.Operation) -> None:
+    """Those to tensors are left to `insert-checks`."""
+    for op in operations(body_of(loop)):
+        if op.name.startswith("linalg.") and not len(op.results):
+            check_steps_differ(loop, [op.operands[len(op.operands) - 1]])
 
 
 def _check_mask(op: ir.Operation) -> None:

@@ -12,7 +12,10 @@ from linfuse.dialect.builder import (
     select,
     unravel,
 )
-from linfuse.passes.rewriting import before, body_of, clone_block, walk
+from linfuse.dialect.ir.checks import check
+from linfuse.passes.rewriting import before, body_of, clone_block, inputs_of, operations, walk
+
+from .origins import described
 
 
 def bounds_of(loop: ir.Operation) -> list[tuple[Extent, Extent, Extent]]:
@@ -41,6 +44,21 @@ def _count(start: Extent, stop: Extent, step: Extent) -> Extent:
 
 def steps_of(loop: ir.Operation) -> Expr:
     return index(product(counts_of(loop)))
+
+
+def check_steps_differ(loop: ir.Operation, place: list[ir.Value]) -> None:
+    """Checks that where a step writes depends on each counter. It does not if a reduction has
+    been tiled like a parallel loop. `place` holds the offsets and sizes, or a view."""
+    sources = set(place)
+    for op in reversed(operations(body_of(loop))):
+        if not sources.isdisjoint(op.results):
+            if op.name in ("memref.alloc", "memref.alloca"):
+                return
+            sources.update(inputs_of(op))
+    for k, count in enumerate(counts_of(loop)):
+        if body_of(loop).arguments[k] not in sources:
+            message = f"{described(loop)}: the {{0}} steps of loop {k} would write the same slice"
+            check(index(count) <= 1, ValueError, message, count)
 
 
 def run_step(loop: ir.Operation, number: Expr) -> None:

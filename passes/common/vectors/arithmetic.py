@@ -10,7 +10,6 @@ from linfuse.dialect.builder import Expr, bits_of, constant, create, element_of,
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MINOR
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
-from linfuse.passes.analysis.transfers import mask_around
 from linfuse.passes.common.expand_math import FUNCTIONS
 from linfuse.passes.rewriting import attributes_of, users
 
@@ -111,7 +110,8 @@ def _accumulate(
 
 
 def _mask(pieces: Pieces, op: ir.Operation, order: Sequence[int]) -> Elements | None:
-    return None if (mask := mask_around(op)) is None else pieces[mask].transpose(order)
+    is_masked = op.parent.name == "vector.mask"
+    return pieces[op.parent.operands[0]].transpose(order) if is_masked else None
 
 
 def _reduce(
