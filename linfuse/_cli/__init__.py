@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from linfuse import __version__
-from linfuse._exporting.machines import features_of
+from linfuse._exporting.machines import LEVELS, features_of
 from linfuse._support.settings import debug_level
 from linfuse.passes.errors import CompilerError
-from linfuse.passes.pipelines import PIPELINES
+from linfuse.passes.pipelines import TARGETS
 from linfuse.runtime.gpu.driver import DeviceError
 
+from .building import build
 from .info import clear_cache, show_info
 from .messages import BROKEN_PIPE, INTERRUPTED, complain
 from .running import run
@@ -61,7 +62,18 @@ def _parsers() -> tuple[_Parser, _Parser]:
         metavar="FILE",
         help="a .npy file, once for each result; or one .npz for all",
     )
-    running.add_argument("--target", choices=PIPELINES, help="by default LINFUSE_TARGET, or cpu")
+    running.add_argument("--target", choices=TARGETS, help="by default LINFUSE_TARGET, or cpu")
+    building = command(commands, "build", "write an object file and a C header", action=build)
+    building.add_argument(
+        "program", metavar="PROGRAM", help="MLIR text or bytecode, or an exported function"
+    )
+    building.add_argument(
+        "-o", "--output", required=True, metavar="FILE.o", help="the header goes beside it"
+    )
+    building.add_argument("--name", help="what the C names start with; by default the file's name")
+    building.add_argument(
+        "--cpu", choices=LEVELS, help="the one level to have code for; by default each of them"
+    )
     command(commands, "info", "show the versions, CPU, threads, GPU and cache", action=show_info)
     cache = command(commands, "cache", "manage the disk cache").add_subparsers(required=True)
     command(cache, "clear", "delete the disk cache's entries", action=clear_cache)

@@ -18,6 +18,7 @@ from linfuse.dialect.support import guards
 from linfuse.dialect.support.guards import Guard, Role
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
+from linfuse.passes.composing import Pipeline
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.targets.select_cpu import CPU, FEATURES
 from linfuse.runtime.cpu.machine_code import MachineCode
@@ -29,7 +30,7 @@ from linfuse.runtime.signature import read_signature
 from . import container, machines, trees
 from .arguments import Argument
 from .demands import demands_of, refuse_identities
-from .description import describe
+from .description import Description, describe
 from .example import Example
 from .ir_text import module_of, text_of
 from .parameters import parameters_of
@@ -86,6 +87,11 @@ def export(
         file.write(content)
 
 
+def described(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> Description:
+    """What `export` would write, but with no machine code, and no variants that only add speed."""
+    return describe(_content(name, function, arguments, has_code=False))
+
+
 def _trace(
     example: Example,
     contents: _Contents,
@@ -110,7 +116,7 @@ def _trace(
     return Trace(sizes, conditions)
 
 
-def _searches(name: str, example: Example, contents: _Contents) -> list[Search]:
+def _searches(name: str, example: Example, contents: _Contents, has_classes: bool) -> list[Search]:
     """One or two for each combination of bools that the function takes."""
     searches, ranks = [], [each.rank for each in example.inputs]
     for number, flags in enumerate(example.flags()):
@@ -121,7 +127,8 @@ def _searches(name: str, example: Example, contents: _Contents) -> list[Search]:
         search.vary_batch()
         search.vary_guards()
         search.vary_broadcasts()
-        if not number:  # They only add speed, and would be as many again for each combination.
+        # They only add speed, and would be as many again for each combination.
+        if has_classes and not number:
             search.vary_size_class()
         _warn(name, search, [each.name for each in example.inputs])
         # The mixes of broadcasts are too many to trace, so slower code serves the rest.
@@ -154,12 +161,12 @@ def _compiled(searches: list[Search], contents: _Contents) -> dict[bytes, dict[s
     }
 
 
-def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> bytes:
+def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument], has_code: bool = True) -> bytes:
     contents, example = _Contents(), Example(function, arguments)
-    searches = _searches(name, example, contents)
+    searches = _searches(name, example, contents, has_classes=has_code)
     refuse_identities(example)
     signature = parameters_of(example, contents.array) | {"demands": demands_of(example)}
-    code = _compiled(searches, contents)
+    code = _compiled(searches, contents) if has_code else {}
     # First each variant for the calls that it is best for, then for all that it is right for.
     listed: list[tuple[list[Guard], _Variant]] = []
     for search in searches:
@@ -179,7 +186,6 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
         }
         for own, variant in listed
     ]
-    key, runtime = portable_runtime()
     description = {
         "name": name,
         "written_by": sys.modules["linfuse"].__version__,
@@ -190,8 +196,10 @@ def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argume
         "arrays": contents.arrays,
         "platform": machines.PLATFORM,
         "cpus": [{"name": cpu, "features": machines.features_of(cpu)} for cpu in machines.LEVELS],
-        "runtime": {"key": key, "code": contents.block(runtime)},
     }
+    if has_code:
+        key, runtime = portable_runtime()
+        description["runtime"] = {"key": key, "code": contents.block(runtime)}
     stream = io.BytesIO()
     container.write(stream, description, contents.blocks)
     return stream.getvalue()
@@ -217,19 +225,28 @@ def _warn(name: str, search: Search, names: list[str]) -> None:
     warnings.warn(message, stacklevel=6)
 
 
-def _machine_code(text: bytes, cpus: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    """From the IR as the file has it, which shows that it can be read. It is fused only once."""
-    with recovering(), new_context():
-        module = module_of(text)
-        driver.run_passes(module.operation, "fused")
+def lowered_for(
+    module: ir.Module, cpus: Sequence[str], pipeline: str | Pipeline = "cpu"
+) -> Iterator[ir.Module]:
+    """A copy for each CPU, in the current context. The module is fused in place, and only once."""
+    if driver.STAGE not in module.operation.attributes:
+        driver.run_passes(module.operation, pipeline, "fused", keeps_entry=True)
         module.operation.attributes[driver.STAGE] = ir.StringAttr.get("fused")
-        fused = snapshot(module.operation)
+    fused = snapshot(module.operation)
     for cpu in cpus:
-        with recovering(), new_context():
-            module = ir.Module.parse(fused)
-            attributes = module.operation.attributes
-            attributes[CPU] = ir.StringAttr.get(cpu)
-            driver.run_passes(module.operation, "cpu")
-            signature = read_signature(module.operation)
-            code = MachineCode(signature, cpu, attributes[FEATURES].value, object_code(module))
-        yield cpu, code.encode()
+        copy = ir.Module.parse(fused)
+        copy.operation.attributes[CPU] = ir.StringAttr.get(cpu)
+        if FEATURES in copy.operation.attributes:
+            del copy.operation.attributes[FEATURES]
+        driver.run_passes(copy.operation, pipeline, keeps_entry=True)
+        yield copy
+
+
+def _machine_code(text: bytes, cpus: Sequence[str]) -> list[tuple[str, bytes]]:
+    """From the IR as the file has it, which shows that it can be read."""
+    encoded = []
+    with recovering(), new_context():
+        for cpu, module in zip(cpus, lowered_for(module_of(text), cpus), strict=True):
+            signature, features = read_signature(module.operation), module.operation.attributes[FEATURES].value
+            encoded.append((cpu, MachineCode(signature, cpu, features, object_code(module)).encode()))
+    return encoded

@@ -129,12 +129,23 @@ class Model:
 
     def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes a file that `load` runs without the model's files. The inputs are an example."""
-        from linfuse._exporting.arguments import Argument
         from linfuse._exporting.writing import export
+
+        export(path, *self._example(args, kwargs))
+
+    def build(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes an object file, and a C header beside it. The inputs are an example."""
+        from linfuse._exporting.c_object import Options, build_function
+
+        build_function(Options(path), *self._example(args, kwargs))
+
+    def _example(self, args: Any, kwargs: Any) -> tuple[str, Any, list[Any]]:
+        """A name, a function and its arguments."""
+        from linfuse._exporting.arguments import Argument
 
         call = self._call(args, kwargs)
         arguments = list(map(Argument, self.input_names, call.leaves, range(len(call.leaves))))
-        export(path, self._program.path.stem, lambda *inputs: call.apply(list(inputs)), arguments)
+        return self._program.path.stem, lambda *inputs: call.apply(list(inputs)), arguments
 
     def cache_info(self) -> CacheInfo:
         """How often the model was compiled, and how many calls found compiled code."""
