@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from linfuse._exporting import container
-from linfuse._exporting.c_object import Options, build_exported, build_module
 from linfuse._exporting.description import describe
 from linfuse._support.files import as_text, blaming, opened, wrong_kind
 from linfuse.passes.errors import InvalidIR
@@ -12,6 +11,9 @@ _BYTECODE = b"ML\xefR"
 
 
 def build(program: str, output: str, name: str | None, cpu: str | None) -> None:
+    # Other commands need none of this, and it is slow to import.
+    from linfuse._exporting.c_object import Options, build_exported, build_module
+
     options = Options(output, name, cpu)
     with opened(Path(program)) as (file, start):
         content = file.read()

@@ -145,7 +145,10 @@ def _struct(name: str, spec: Spec) -> str:
 def _documentation(
     interface: Interface, described: Sequence[tuple[str, str, str]], notes: Sequence[str]
 ) -> str:
-    lines = ["Runs the program, and returns LINFUSE_OK or an error. Threads may call it at once.", ""]
+    lines = [
+        "Runs the program, and returns LINFUSE_OK or an error. Threads may call it at once.",
+        "",
+    ]
     width = max((len(name) for _, name, about in described if about), default=0)
     for _, name, about in described:
         lines += _wrapped(about, f"  {name:{width}}  ")
@@ -164,4 +167,6 @@ def _wrapped(text: str, head: str) -> Iterable[str]:
     """As lines of a comment, which a user's text can neither end nor put a trigraph in."""
     plain = "".join(c if c.isascii() and c.isprintable() else ascii(c)[1:-1] for c in text)
     plain = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain)
-    return textwrap.wrap(plain, len(head) + 72, initial_indent=head, subsequent_indent=" " * len(head))
+    return textwrap.wrap(
+        plain, len(head) + 72, initial_indent=head, subsequent_indent=" " * len(head)
+    )

@@ -101,7 +101,9 @@ def _symbol_prefix(given: str | None, stem: str) -> str:
         rule = "must be ASCII letters and digits, from a letter, with single underscores between"
         raise ValueError(f"name {rule}, got {given!r:.60}")
     if taken := list(filter(is_taken, symbols_of(name).values())):
-        raise ValueError(f"the C library has a symbol {taken[0]} too; choose another name than {name}")
+        raise ValueError(
+            f"the C library has a symbol {taken[0]} too; choose another name than {name}"
+        )
     return name
 
 
@@ -115,7 +117,8 @@ def _levels(cpu: str | None) -> Sequence[str]:
 
 
 def _cpu_note(levels: Sequence[str]) -> str:
-    return f"It has code for {', '.join(levels)}" + ", and runs the best that fits" * (len(levels) > 1) + "."
+    choice = ", and runs the best that fits the CPU" * (len(levels) > 1)
+    return f"It has code for {', '.join(levels)}{choice}."
 
 
 def _for_c(specs: Sequence[Spec]) -> list[Spec]:
@@ -146,7 +149,6 @@ def _add_variants(library: Library, function: Description, options: Options) -> 
     for variant in function.variants:
         key = tuple(map(id, [variant.ir, *variant.captured]))
         if variant.returns != first.returns:
-            numbers[key] = None
             continue
         if key not in numbers:
             cpus = levels if len(numbers) < MAX_TUNED else levels[:1]
@@ -154,9 +156,9 @@ def _add_variants(library: Library, function: Description, options: Options) -> 
             lowered = [each.operation for each in modules]
             own = interface_of(lowered[0])
             _check(own, function, variant)
-            alike = [replace(x, shape=(ANY,) * len(x.shape)) for x in own.results]
-            results = results if cases else alike
-            numbers[key] = library.add(lowered, variant.captured) if alike == results else None
+            numbers[key] = None
+            if (shared := _shared(results if cases else own.results, own.results)) is not None:
+                results, numbers[key] = shared, library.add(lowered, variant.captured)
         if (number := numbers[key]) is not None:
             flags = [("==", ("number", k), int(flag)) for k, flag in variant.flags.items()]
             cases.append(Case(number, [*flags, *variant.guards]))
@@ -174,6 +176,17 @@ def _add_variants(library: Library, function: Description, options: Options) -> 
     named = [replace(x, name=name) for x, name in zip(results, _names(first.returns), strict=True)]
     notes = [*_notes(function, cases), _cpu_note(levels)]
     return _Program(Interface("", _for_c(arguments), _for_c(named)), cases, notes)
+
+
+def _shared(results: Sequence[Spec], others: Sequence[Spec]) -> list[Spec] | None:
+    """Results that stand for both lists. None if those differ in more than sizes."""
+    pairs = list(zip(results, others, strict=True))
+    if any((a.dtype, len(a.shape)) != (b.dtype, len(b.shape)) for a, b in pairs):
+        return None
+    return [
+        replace(a, shape=tuple(m if m == n else ANY for m, n in zip(a.shape, b.shape, strict=True)))
+        for a, b in pairs
+    ]
 
 
 def _check(code: Interface, function: Description, variant: Variant) -> None:

@@ -87,7 +87,9 @@ def export(
         file.write(content)
 
 
-def described(name: str, function: Callable[..., Any], arguments: Sequence[Argument]) -> Description:
+def described(
+    name: str, function: Callable[..., Any], arguments: Sequence[Argument]
+) -> Description:
     """What `export` would write, but with no machine code, and no variants that only add speed."""
     return describe(_content(name, function, arguments, has_code=False))
 
@@ -161,7 +163,9 @@ def _compiled(searches: list[Search], contents: _Contents) -> dict[bytes, dict[s
     }
 
 
-def _content(name: str, function: Callable[..., Any], arguments: Sequence[Argument], has_code: bool = True) -> bytes:
+def _content(
+    name: str, function: Callable[..., Any], arguments: Sequence[Argument], has_code: bool = True
+) -> bytes:
     contents, example = _Contents(), Example(function, arguments)
     searches = _searches(name, example, contents, has_classes=has_code)
     refuse_identities(example)
@@ -247,6 +251,11 @@ def _machine_code(text: bytes, cpus: Sequence[str]) -> list[tuple[str, bytes]]:
     encoded = []
     with recovering(), new_context():
         for cpu, module in zip(cpus, lowered_for(module_of(text), cpus), strict=True):
-            signature, features = read_signature(module.operation), module.operation.attributes[FEATURES].value
-            encoded.append((cpu, MachineCode(signature, cpu, features, object_code(module)).encode()))
+            signature, features = (
+                read_signature(module.operation),
+                module.operation.attributes[FEATURES].value,
+            )
+            encoded.append(
+                (cpu, MachineCode(signature, cpu, features, object_code(module)).encode())
+            )
     return encoded

@@ -1,5 +1,6 @@
 """Joins the variants of a program, each lowered for some CPUs, into one module for C to call."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -70,4 +71,4 @@ class Library:
             define_serve(interface, self._variants, cases)
             define_for_c(interface)
         link_front(self.module.operation, front.operation)
-        publish(self.module.operation, symbols_of(interface.name))
+        publish(self.module.operation, symbols_of(interface.name), sys.platform == "linux")

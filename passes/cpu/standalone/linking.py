@@ -27,7 +27,7 @@ from .interface import Code, Status, messages_of
 
 IS_X86 = os.uname().machine == "x86_64"
 
-UNLOAD = "linfuse_unload"
+_UNLOAD = "linfuse_unload"
 
 _FILES = (
     *("memory", "threads", "standalone_call", "standalone_memory", "standalone_threads"),
@@ -51,7 +51,7 @@ TUNING = {
 
 
 @functools.cache
-def _runtime_text() -> str:
+def _text_of(files: tuple[str, ...]) -> str:
     numbers = TUNING | {f"Status.{status.name}": status.value for status in Status}
     numbers |= {
         "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
@@ -64,7 +64,7 @@ def _runtime_text() -> str:
         numbers |= {f"{struct}.{field}": position for position, field in enumerate(fields)}
         types += f"!{struct} = !llvm.struct<({', '.join(fields.values())})>\n"
     folder = Path(sys.modules["linfuse"].__path__[0], "runtime", "cpu", "mlir")
-    text = "".join(folder.joinpath(f"{name}.mlir").read_text("utf-8") for name in _FILES)
+    text = "".join(folder.joinpath(f"{name}.mlir").read_text("utf-8") for name in files)
     name = re.compile(r"\$([\w.]+)|\$\{([\w.]+)\}")
     return types + name.sub(lambda found: str(numbers[found[1] or found[2]]), text)
 
@@ -115,7 +115,7 @@ def link_front(module: ir.Operation, front: ir.Operation) -> None:
         front.attributes[key] = module.attributes[key]
     lower_to_llvm(front)
     link(module, front)
-    runtime = ir.Module.parse(_runtime_text()).operation
+    runtime = ir.Module.parse(_text_of(_FILES)).operation
     passes = "convert-scf-to-cf", "convert-to-llvm", "reconcile-unrealized-casts", "strip-debuginfo"
     upstream(runtime, *passes)
     link(module, runtime)
@@ -126,9 +126,12 @@ def is_taken(symbol: str) -> bool:
     return symbol != "main" and hasattr(ctypes.CDLL(None), symbol)
 
 
-def publish(module: ir.Operation, names: Mapping[str, str]) -> None:
+def publish(module: ir.Operation, names: Mapping[str, str], is_elf: bool = False) -> None:
     """Gives some functions their public names and hides the rest, so that two modules never
     clash. The module's destructor stops its threads before their code goes."""
+    if is_elf:
+        link(module, ir.Module.parse(_text_of(("standalone_elf",))).operation)
+        names = {**names, "llvm.used": "llvm.used"}
 
     def final(name: str) -> str:
         return names.get(name, f"linfuse.{name}")
@@ -138,11 +141,12 @@ def publish(module: ir.Operation, names: Mapping[str, str]) -> None:
         if name not in names:
             op.attributes["linkage"] = hidden
             op.attributes["sym_visibility"] = attribute("private")
-    with ir.InsertionPoint(body_of(module)):
-        create(
-            "llvm.mlir.global_dtors",
-            dtors=[ir.FlatSymbolRefAttr.get(final(UNLOAD))],
-            priorities=[ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 65535)],
-            data=[ir.Attribute.parse("#llvm.zero")],
-        )
+    if not is_elf:
+        with ir.InsertionPoint(body_of(module)):
+            create(
+                "llvm.mlir.global_dtors",
+                dtors=[ir.FlatSymbolRefAttr.get(final(_UNLOAD))],
+                priorities=[ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 65535)],
+                data=[ir.Attribute.parse("#llvm.zero")],
+            )
     upstream(module, "symbol-dce")

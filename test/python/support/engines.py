@@ -3,6 +3,7 @@
 import ctypes
 
 import numpy as np
+import reference
 from mlir import ir, runtime
 from mlir.execution_engine import ExecutionEngine
 
@@ -55,3 +56,8 @@ def invoke(engine, results, *arguments, name="main"):
     engine.invoke(name, *map(passed, [record] * bool(results) + list(arguments)))
     arrays = [taken(getattr(record, f"r{k}"), dtype) for k, (_, dtype) in enumerate(results)]
     return arrays, error_of(engine, name)
+
+
+def assert_arrays(got, wanted):
+    for each, other in zip(got, wanted, strict=True):
+        reference.assert_same(each, other)
