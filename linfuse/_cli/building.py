@@ -6,8 +6,7 @@ from linfuse._exporting import container
 from linfuse._exporting.description import describe
 from linfuse._support.files import as_text, blaming, opened, wrong_kind
 from linfuse.passes.errors import InvalidIR
-
-_BYTECODE = b"ML\xefR"
+from linfuse.passes.support.bytecode import is_bytecode
 
 
 def build(program: str, output: str, name: str | None, cpu: str | None) -> None:
@@ -19,7 +18,7 @@ def build(program: str, output: str, name: str | None, cpu: str | None) -> None:
         content = file.read()
         is_exported = start.startswith(container.MAGIC[:4])
         description = describe(content) if is_exported else None
-        source = content if is_exported or start.startswith(_BYTECODE) else as_text(content)
+        source = content if is_exported or is_bytecode(content) else as_text(content)
         if isinstance(source, str) and ("\0" in source or source.lstrip().startswith('{"')):
             raise wrong_kind("MLIR text or bytecode, or an exported function", start)
     if description:

@@ -1,4 +1,4 @@
-"""The C header of an object file. passes/cpu/standalone/entries.py has the code that it declares."""
+"""The C header of an object file. It declares what passes/cpu/standalone/entries.py defines."""
 
 import re
 import textwrap
