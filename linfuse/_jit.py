@@ -278,13 +278,32 @@ class Jitted(TakesOut[Parameters, Result]):
 
         The arguments are an example: they fix the dtypes, ranks, containers and static values.
         """
-        from ._exporting.arguments import arguments_of
         from ._exporting.writing import export
 
         self._refuse_own_pipeline("export")
+        export(path, *self._example(args, kwargs))
+
+    def build(
+        self, path: str | os.PathLike[str], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> None:
+        """Writes an object file such as encode.o, and encode.h, which declares `encode_run` for C.
+
+        The arguments are an example, as for `export`. The code needs only libc, libm and pthreads.
+        """
+        from ._exporting.c_object import Options, build_function
+
+        if not self._pipeline or self._pipeline.name != "cpu":
+            self._refuse_own_pipeline("build")
+        build_function(
+            Options(path, pipeline=self._pipeline or "cpu"), *self._example(args, kwargs)
+        )
+
+    def _example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any, list[Any]]:
+        """A name, a function and its arguments."""
+        from ._exporting.arguments import arguments_of
+
         arguments = arguments_of(self._function, args, kwargs, self._static_in(args))
-        arguments = [each for each in arguments if each.name != self._out_key]
-        export(path, str(self._name), self._function, arguments)
+        return str(self._name), self._function, [x for x in arguments if x.name != self._out_key]
 
     def _refuse_own_pipeline(self, method: str) -> None:
         if self._pipeline:

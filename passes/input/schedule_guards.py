@@ -27,13 +27,11 @@ from linfuse.dialect.ir.attributes import (
     SCHEDULE,
     SCHEDULE_CHECKSUM,
     SORTED,
-    START,
 )
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.generic_builder import fill
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.analysis.starts import start_of
+from linfuse.passes.analysis.starts import unfold_starts
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import (
     ancestors,
@@ -63,9 +61,9 @@ def guarded(module: ir.Operation) -> Iterator[None]:
         if not any(IN_BOUNDS in outer.attributes for outer in ancestors(op)):
             with before(op):
                 _assert_sizes(op)
+    unfold_starts(module)  # Each tile of a reduction would begin from its start again.
     for op in walk(module, "linalg.generic"):
         with before(op):
-            _fill_in_start(op)
             _read_explicitly(op)
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
@@ -154,16 +152,6 @@ def _assertion_to_check(op: ir.Operation) -> None:
     with before(op):
         check(Expr(op.operands[0]), ValueError, message + ", got {0} and {1}" * bool(sizes), *sizes)
     op.erase()
-
-
-def _fill_in_start(op: ir.Operation) -> None:
-    """Each tile of a reduction would begin from its `linfuse.start` again."""
-    generic = Generic(op)
-    if (start := start_of(generic)) is not None:
-        output = op.operands[generic.input_count]
-        for filled in fill(output, shaped.sizes_of(output), start).results:
-            op.operands[generic.input_count] = filled
-        del op.attributes[START]
 
 
 def _evaluate(map: ir.AffineMap) -> list[Expr]:
