@@ -37,7 +37,8 @@ class Line(NamedTuple):
 def users_frame() -> FrameType | None:
     """The innermost frame of the user's that is being traced."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not isinstance(frame.f_globals, UsersGlobals):
+    # This runs for each traced operation, and `isinstance` is slow to say no.
+    while frame is not None and (type(frame.f_globals) is dict or not is_users(frame)):
         frame = frame.f_back
     return frame
 

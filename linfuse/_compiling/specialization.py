@@ -211,7 +211,8 @@ class Specialization:
 
             return self.launch(inputs, out, arguments, static_arrays, launch)
 
-        return self._profiler.run(call)
+        profile: Profile = self._profiler.run(call)
+        return profile
 
     def _name_of(self, number: int) -> str:
         return [*self.facts.names, *self._names][number]

@@ -195,7 +195,7 @@ def _allocate_results(entry: ir.Operation) -> None:
 
 
 def _take_place_of(allocation: ir.Operation, buffer: ir.Value, is_reshaped: bool) -> None:
-    old = allocation.result
+    old, buffer.owner.operation.location = allocation.result, allocation.location
     if is_reshaped:
         with before(allocation):
             sizes = shaped.sizes_of(old)

@@ -19,7 +19,8 @@ def model(x, ids, counts):
     scaled = np.sqrt(x) * 2
     turned = scaled.T
     rows = look_up(turned + 1, ids)
-    return rows, lf.repeat(ids, counts)
+    repeated = lf.repeat(ids, counts)
+    return rows * 2, repeated
 """
 
 
@@ -46,7 +47,7 @@ def notes_of(error, function, *arguments):
 def test_a_stage_shows_the_users_lines_and_no_others(stage):
     lowered = lf.jit(defined(), target="cpu").lower(X, IDS, IDS)
     text = lowered.ir(stage, debug_info=True)
-    assert lines_in(text) == {("helper.py", "3"), *(("model.py", str(n)) for n in (3, 4, 5, 6))}
+    assert lines_in(text) == {("helper.py", "3"), *(("model.py", str(n)) for n in range(3, 8))}
     assert not re.search(r'"(?!/work/)[^"]*":\d+:\d+', text)
 
 
