@@ -17,9 +17,15 @@ from linfuse.passes.rewriting import (
 
 from .accesses import may_alias
 from .chains import RESHAPES
+from .generic import Generic, generics
 
 _DESTINATION = "linfuse.destination"
 """Within `bufferize`: the number of the argument that an allocation stands for, or a copy fills."""
+
+_OWN_INPUT = "linfuse.own_input"
+"""Within `bufferize`, on a generic: the input for which its body reads the output."""
+
+_SLICE_ATTRIBUTES = ("static_offsets", "static_sizes", "static_strides")
 
 
 def updates_of(entry: ir.Operation) -> dict[int, ir.Value]:
@@ -47,6 +53,8 @@ def store_updates(entry: ir.Operation) -> None:
     updates, end = updates_of(entry), terminator(body_of(entry))
     if not updates:
         return
+    for generic in generics(entry):
+        _read_through_output(generic)
     arguments = value_attributes(entry, "arg_attrs", len(body_of(entry).arguments))
     results = value_attributes(entry, "res_attrs", len(end.operands))
     kept = [k for k in range(len(results)) if k not in updates]
@@ -65,9 +73,42 @@ def store_updates(entry: ir.Operation) -> None:
     entry.attributes["res_attrs"] = attribute([results[k] for k in kept])
 
 
+def _read_through_output(generic: Generic) -> None:
+    """Upstream lets a generic write what it reads only if that is one value with the identity map.
+    Otherwise it copies the input first, unless the body reads the output in its place."""
+    if len(generic.op.results) != 1 or not generic.is_elementwise:
+        return
+    [output] = generic.outputs
+    for position, (value, loops) in enumerate(generic.inputs):
+        if loops == output.loops and _is_same_slice(value, output.value):
+            generic.op.operands[position] = output.value
+            if loops != tuple(range(generic.rank)) and _OWN_INPUT not in generic.op.attributes:
+                generic.arguments[position].replace_all_uses_with(generic.output_elements[0])
+                generic.op.attributes[_OWN_INPUT] = attribute(position)
+
+
+def _is_same_slice(first: ir.Value, second: ir.Value) -> bool:
+    """CSE keeps two apart if just one has `linfuse.in_bounds`."""
+    a, b = (defining_op(value, "tensor.extract_slice") for value in (first, second))
+    if a is None or b is None:
+        return bool(first == second)
+    same = (a.attributes[key] == b.attributes[key] for key in _SLICE_ATTRIBUTES)
+    return first.type == second.type and list(a.operands) == list(b.operands) and all(same)
+
+
+def _read_through_input(generic: Generic) -> None:
+    if _OWN_INPUT in generic.op.attributes:
+        position = generic.op.attributes[_OWN_INPUT].value
+        del generic.op.attributes[_OWN_INPUT]
+        generic.op.operands[position] = generic.outputs[0].value
+        generic.output_elements[0].replace_all_uses_with(generic.arguments[position])
+
+
 def write_arguments(entry: ir.Operation) -> None:
     """After bufferizing: ends the entry with the copies into arguments that are still needed."""
     written, end = written_arguments(entry), terminator(body_of(entry))
+    for generic in generics(entry) if written else ():
+        _read_through_input(generic)
     for op in walk(entry, "memref.alloc") if written else ():
         if _DESTINATION not in op.attributes:
             continue

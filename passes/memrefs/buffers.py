@@ -69,9 +69,7 @@ def is_variable(memref: ir.Value) -> bool:
         bool(defining_op(memref, *ALLOCATIONS))
         and memref.type.has_static_shape
         and math.prod(memref.type.shape) == 1
-        and all(
-            op.name in ("memref.load", "memref.store") for op in users(memref)
-        )
+        and all(op.name in ("memref.load", "memref.store") for op in users(memref))
     )
 
 

@@ -14,7 +14,6 @@ from linfuse.dialect.builder import (
     static_value,
 )
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import IN_BOUNDS
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import (
@@ -31,7 +30,7 @@ from .checks import check_axis, check_position, check_sizes
 from .overlaps import block_map, conditions_for_any_order
 from .plain_forms import as_loops
 from .view_operations import window_of
-from .views import Buffer, Window, all_of, as_declared, load
+from .views import CHECKED, Buffer, Window, all_of, as_declared, load
 
 _ANY_ORDER = "linfuse.any_order"
 """Within the pass, on a generic: a condition around it has shown that the order does not matter."""
@@ -148,7 +147,7 @@ class Lifter:
         new = op.operands[0]
         if not is_scalar:
             operands = [new, old, *map(index, place)]
-            new = create("tensor.insert", operands, [old.type], **{IN_BOUNDS: True}).result
+            new = create("tensor.insert", operands, [old.type], **CHECKED).result
         self._contents[buffer] = new
         op.erase()
 

@@ -28,7 +28,9 @@ def _swaps(loop: ir.Operation) -> bool:
     carried = list(body_of(loop).arguments)[1:]
     following = dict(zip(carried, terminator(body_of(loop)).operands, strict=True))
     moved = [name for name in carried if is_memref(name) and following[name] != name]
-    return bool(moved) and all(following.get(following[name]) == name for name in moved)
+    return bool(moved) and all(
+        following[name] in moved and following[following[name]] == name for name in moved
+    )
 
 
 def _unroll(loop: ir.Operation) -> None:

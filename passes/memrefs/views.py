@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, or_
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from mlir import ir
 
@@ -34,6 +34,8 @@ from linfuse.passes.errors import InvalidIR
 
 Extents: TypeAlias = Sequence[Extent]
 
+CHECKED: dict[str, Any] = {IN_BOUNDS: True}
+
 
 def known(extent: Extent) -> Extent:
     """A Python int where the value is a constant."""
@@ -56,7 +58,7 @@ def _with_sizes(tensor: ir.Value, sizes: Extents) -> ir.Value:
 def load(tensor: ir.Value, position: Extents) -> ir.Value:
     """An element that is known to be there."""
     indices, element = map(index, position), tensor.type.element_type
-    return create("tensor.extract", [tensor, *indices], [element], **{IN_BOUNDS: True}).result
+    return create("tensor.extract", [tensor, *indices], [element], **CHECKED).result
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,10 +217,10 @@ class Window:
         return self.base.write(contents, new)
 
     def _slice(self, name: str, operands: list[ir.Value], type: ir.Type) -> ir.Value:
-        # With static offsets, the verifier would reject what a check is there to report.
+        # The view has been checked. With static offsets, the verifier would reject what fails that.
         offsets, strides = list(map(index, self.offsets)), self.strides
         steps = [step if isinstance(step, int) and step > 0 else index(step) for step in strides]
-        return shaped.view(name, operands, type, offsets, self.extents, steps).result
+        return shaped.view(name, operands, type, offsets, self.extents, steps, **CHECKED).result
 
     def read(self, contents: ir.Value) -> ir.Value:
         """The elements, with the axes of the memref."""

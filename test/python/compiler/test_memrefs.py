@@ -75,6 +75,22 @@ KERNELS = {
     "forall": (FORALL, PRODUCT),
     "affine": (AFFINE, PRODUCT),
     "affine, no steps": (AFFINE, [(0, 5), (0, 0), (0, 0)]),
+    "rows": (
+        main(
+            "%x: !m, %y: !v",
+            loop("""%r = memref.subview %x[%i, 1] [1, %c4] [1, 1] : !m to !row
+            linalg.add ins(%r, %y : !row, !v) outs(%r : !row)"""),
+        ),
+        [(3, 6), 4],
+    ),
+    "overlapping tiles": (
+        main(
+            "%x: !v",
+            """scf.forall (%i) in (8) { %r = memref.subview %x[%i] [%c2] [1] : !v to !row
+            %old = memref.atomic_rmw addf %one, %r[%c1] : (f32, !row) -> f32 }""",
+        ),
+        [9],
+    ),
     "guarded stencil": (
         main(
             "%x: !v, %y: !v",
@@ -242,15 +258,28 @@ def test_random_views_do_what_upstreams_loops_do(seed, target, rng):
     compare_with_upstream(Program(seed, 3).text, [*arrays, np.arange(32)])
 
 
+IN_PLACE = {
+    "generic": ADD,
+    "stores": RUNNING_SUM,
+    "tiles": TILED,
+    "rows": KERNELS["rows"][0],
+    "product": main(
+        "%x: !m, %y: !m",
+        "linalg.fill ins(%one : f32) outs(%y : !m) "
+        "linalg.matmul ins(%x, %x : !m, !m) outs(%y : !m)",
+    ),
+}
+
+
 def scheduled(text):
     with ir.Context():
         lf.passes.run(module := ir.Module.parse(text), "scheduled")
         return str(module)
 
 
-@pytest.mark.parametrize("text", [ADD, RUNNING_SUM, TILED], ids=["generic", "stores", "tiles"])
-def test_writes_are_in_place(text):
-    assert "memref.alloc" not in scheduled(text)
+@pytest.mark.parametrize("name", IN_PLACE)
+def test_writes_are_in_place(name):
+    assert "memref.alloc" not in scheduled(IN_PLACE[name])
 
 
 def test_independent_steps_become_a_kernel():
