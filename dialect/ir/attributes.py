@@ -65,6 +65,3 @@ ERROR = "linfuse.error"
 
 MESSAGE = "linfuse.message"
 """On a call of CHECK: its text, in which {0} and {1} stand for the two index operands."""
-
-SITE = "linfuse.site"
-"""On a call of CHECK: a number by which the front end knows the line that it comes from."""

@@ -33,14 +33,12 @@ def inline_reads(module: ir.Operation) -> None:
             with before(op):
                 changed |= _make_inputs(generic)
     # A read that is inlined may leave reads of further broadcasts.
-    while found := [
-        (op, source)
-        for op in walk(module, "tensor.extract")
-        if (source := cheap_broadcast(op.operands[0]))
-    ]:
-        for op, source in found:
-            with before(op):
-                replace(op, [_element(source, list(map(Expr, op.operands[1:])))])
+    while found := [x for x in walk(module, "tensor.extract") if cheap_broadcast(x.operands[0])]:
+        for op in found:
+            # Asked again, as an earlier step may have erased a read in the source's own body.
+            if source := cheap_broadcast(op.operands[0]):
+                with before(op):
+                    replace(op, [_element(source, list(map(Expr, op.operands[1:])))])
         changed = True
     if changed:
         clean_up(module)

@@ -15,7 +15,6 @@ from linfuse.dialect.ir.attributes import (
     SCATTER,
     SCHEDULE,
     SCHEDULE_CHECKSUM,
-    SITE,
     SORTED,
     START,
     UNSIGNED,
@@ -133,10 +132,10 @@ def _check_attributes(op: ir.Operation) -> None:
         )
     if SCHEDULE in op.attributes:
         read_schedule(op)
-    for name in (name for name in (MAX_SIZE, SITE) if name in op.attributes):
-        number = op.attributes[name]
+    if MAX_SIZE in op.attributes:
+        number = op.attributes[MAX_SIZE]
         if not isinstance(number, ir.IntegerAttr) or number.value < 0:
-            raise InvalidIR(f"{name} must be an integer from 0, got {number}", op.location)
+            raise InvalidIR(f"{MAX_SIZE} must be an integer from 0, got {number}", op.location)
 
 
 def _check_static_sizes(op: ir.Operation) -> None:

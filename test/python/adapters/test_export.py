@@ -78,15 +78,10 @@ def natively(loaded, *args, **kwargs):
     return result
 
 
-def without_lines(text):
-    """A file does not keep the lines of the source that its checks come from."""
-    return re.sub(r", linfuse.site = \d+ : i64", "", text)
-
-
 def has_the_ir_of_jit(loaded, jitted, *arrays):
     variant = loaded._function.variants[loaded._variant_for(arrays)]
     with new_context():
-        return str(module_of(bytes(variant.ir))) == without_lines(jitted.lower(*arrays).ir())
+        return str(module_of(bytes(variant.ir))) == jitted.lower(*arrays).ir()
 
 
 def assert_serves(loaded, jitted, *arrays):

@@ -14,6 +14,7 @@ from paths import ROOT
 FOLDER = ROOT / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
     effects, fit, tables = map(importlib.import_module, ["effects", "fit", "tables"])
+    standalone = importlib.import_module("standalone")
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -52,6 +53,12 @@ def test_a_run_saves_what_it_prints(tmp_path, capsys):
     assert "| call-64 | NumPy |" in printed
     run.main(["--load", str(path)])
     assert capsys.readouterr().out == printed
+
+
+@pytest.mark.costly
+def test_the_stock_engine_is_timed(capsys):
+    standalone.main(["one_hot-16", "--shrink", "64", "--rounds", "1"])
+    assert "| one_hot-16 |" in capsys.readouterr().out
 
 
 @pytest.mark.costly
