@@ -12,6 +12,7 @@ from linfuse.dialect.support.scope import new_context
 from linfuse.passes.driver import STAGE
 from linfuse.passes.errors import InvalidIR, diagnosed
 from linfuse.passes.input.parsing import copy_of, parse, snapshot
+from linfuse.passes.input.unknown_dialects import reworded
 from linfuse.runtime.inputs.arrays import Array
 
 from .weights import take_weights
@@ -25,8 +26,11 @@ def read(module: Any) -> tuple[ir.Module, list[Array]]:
     # A context keeps each constant that it has seen, and the compiled function may keep its own.
     with new_context(), ir.Location.unknown():
         bytecode, weights = _without_weights(_parsed(module))
-    with diagnosed(ir.Context.current):
-        return ir.Module.parse(bytecode), weights
+    try:
+        with diagnosed(ir.Context.current):
+            return ir.Module.parse(bytecode), weights
+    except InvalidIR as error:  # Another dialect's attribute was inside one of MLIR's own.
+        raise reworded(error) from None
 
 
 def _parsed(module: Any) -> ir.Module:

@@ -15,8 +15,9 @@ from mlir import ir
 from numpy.typing import NDArray
 
 from linfuse.dialect.ir.shaped import counts_from_zero
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import users, walk
+from linfuse.passes.rewriting import attributes_of, symbol_name, users, walk
 from linfuse.passes.support.elements import (
     array_of,
     as_dense,
@@ -43,12 +44,16 @@ def check_weights(module: ir.Operation) -> None:
     for op in walk(module, *HOLDERS):
         if (elements := elements_of(op)) is None:
             continue
-        if is_resource(elements) and op.name == "arith.constant" and not users(op.result):
-            op.erase()
-        elif is_resource(elements) or size_of(elements) > MAX_PLAIN_BYTES:
+        if not is_resource(elements) and size_of(elements) <= MAX_PLAIN_BYTES:
+            continue
+        try:
             if elements not in checked:
                 checked[elements] = _checked(elements, op.location)
             op.attributes[HOLDERS[op.name]] = checked[elements]
+        except InvalidIR:
+            if not _is_unused(op, module):
+                raise
+            op.erase()
 
 
 def elements_of(op: ir.Operation) -> ir.Attribute | None:
@@ -69,6 +74,14 @@ def size_of(elements: ir.Attribute) -> int:
 def shows_structure(array: NDArray[Any]) -> bool:
     """A pass that sees `np.arange` in a comparison makes a one-hot of it."""
     return array.size < 2 or counts_from_zero(array)
+
+
+def _is_unused(op: ir.Operation, module: ir.Operation) -> bool:
+    if len(op.results):
+        return not users(op.result)
+    values = (value for other in walk(module) for value in attributes_of(other).values())
+    names = (value.value for value in values if isinstance(value, ir.FlatSymbolRefAttr))
+    return symbol_name(op) not in names
 
 
 def _checked(elements: ir.Attribute, location: ir.Location) -> ir.Attribute:

@@ -1,7 +1,8 @@
 """Parses and verifies IR without trusting it."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from mlir import ir
 
@@ -12,7 +13,7 @@ from linfuse.passes.support.bytecode import Container, is_bytecode, producer_of,
 from .known_aborts import check_known_aborts
 from .module_limits import check_nesting
 from .payloads import with_packed_bools, without_payloads
-from .text_limits import check_length, check_text_limits, without_strings
+from .text_limits import check_length, check_strings, check_text_limits, without_strings
 from .trial import try_bytecode, try_in_child_process
 from .unknown_dialects import (
     is_known,
@@ -52,6 +53,7 @@ def _parse_text(text: str, with_trial: bool) -> ir.Module:
     text = with_packed_bools(text)
     short = without_payloads(text)
     check_length(short)
+    check_strings(short)
     code = without_strings(short)
     check_text_limits(code)
     try:
@@ -69,13 +71,17 @@ def _parse_text(text: str, with_trial: bool) -> ir.Module:
 
 
 def _parse_bytecode(bytecode: bytes) -> ir.Module:
+    files: list[str] = []
     try:
-        bytecode = Container(bytecode).readable()
+        container = Container(bytecode)
+        files = container.strings()
+        bytecode = container.readable()
         try_bytecode(bytecode)
         module = _parse_any_dialect(bytecode)
     except InvalidIR as error:
         # The verifier's errors have a line, unless the producer wrote no locations.
-        raise error if error.line else _unreadable(bytecode, error) from None
+        is_placed = error.line and (error.file or NO_FILE) in files
+        raise error if is_placed else _unreadable(bytecode, error) from None
     check_built(module.operation)
     return _without_unknown(module)
 
@@ -117,9 +123,8 @@ def _name_file(module: ir.Operation, name: str) -> None:
     """The bindings cannot be told the name of what they parse."""
 
     def named(location: ir.Location) -> ir.Location:
-        with suppress(UnicodeDecodeError, RuntimeError):
-            if location.is_a_file() and location.filename == NO_FILE:
-                return ir.Location.file(name, location.start_line, location.start_col)
+        if location.is_a_file() and location.filename == NO_FILE:
+            return ir.Location.file(name, location.start_line, location.start_col)
         return location
 
     for op in walk(module):
@@ -138,14 +143,26 @@ def copy_of(module: ir.Operation) -> ir.Module:
 def check_built(module: ir.Operation) -> None:
     """Screens a module that a user has built and not verified, as `parse` screens text."""
     check_nesting(module)
+    short = {"large_elements_limit": 16, "large_resource_limit": 0}
+    with module.context:
+        printed = module.get_asm(True, print_generic_op_form=True, enable_debug_info=True, **short)
+        text = printed.decode(errors="replace")
+        with _without_line():
+            check_strings(text)
+        try:
+            with _without_line():
+                check_known_aborts(without_strings(text))
+        except InvalidIR:
+            refuse_operations(module)
+            raise
+
+
+@contextmanager
+def _without_line() -> Iterator[None]:
+    """For a line of a text that the user has never seen."""
     try:
-        with module.context:
-            text = module.get_asm(
-                large_elements_limit=16, large_resource_limit=0, print_generic_op_form=True
-            )
-            check_known_aborts(without_strings(text))
-    except InvalidIR as error:  # Its line number is of a text that the user has never seen.
-        refuse_operations(module)
+        yield
+    except InvalidIR as error:
         raise InvalidIR(error.message) from None
 
 

@@ -22,6 +22,9 @@ MAX_DIGITS = 2000
 
 SHAPE_RULE = "a tensor can have 64 dimensions and 2**56 elements"
 
+_ESCAPE = re.compile(rb"\\(?:([0-9a-fA-F]{2})|.)")
+_BEFORE_VALUE = re.compile(r"(?:=|@[\w$.]+\()\s*\Z")
+_OPERANDS = re.compile(r"\s*\(")
 _STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//[^\r\n]*')
 # What matters for nesting: an alias such as `#map`, a bracket, or the start of an operation.
 _TOKEN = re.compile(
@@ -56,6 +59,27 @@ def check_text_limits(code: str) -> None:
     _check_shapes(code)
     _check_operators(code)
     _check_nesting(code)
+
+
+def check_strings(text: str) -> None:
+    """The bindings abort when they hand Python a name or a location that is not UTF-8.
+
+    The value of an attribute or of a global may hold any bytes.
+    """
+    if not re.search(r"\\[89a-fA-F]", text):
+        return
+    for found in _STRING_OR_COMMENT.finditer(text):
+        if found[0][0] == "/" or "\\" not in found[0]:
+            continue
+        try:
+            _ESCAPE.sub(
+                lambda x: bytes.fromhex((x[1] or b"20").decode()), found[0].encode()
+            ).decode()
+        except UnicodeDecodeError:
+            is_value = _BEFORE_VALUE.search(text, max(found.start() - 200, 0), found.start())
+            if not is_value or _OPERANDS.match(text, found.end()):
+                rule = "names, messages and locations must be valid UTF-8"
+                raise InvalidIR(rule, line_at(text, found.start())) from None
 
 
 def without_strings(text: str) -> str:

@@ -43,13 +43,11 @@ try:
     module = ir.Module.parse(given).operation
     short = {"large_elements_limit": 16, "large_resource_limit": 0}
     ir.Module.parse(module.get_asm(enable_debug_info=True, **short))
-except MemoryError:
-    os._exit(1)
-except Exception:
-    pass
+except ir.MLIRError as error:
+    [x.location.filename for x in error.error_diagnostics if x.location.is_a_file()]
 """
 """A damaged count or offset can make the reader take all memory, or never end. Bytecode can also
-hold what no text could, at which MLIR aborts only once it prints that."""
+hold what no text could, at which MLIR aborts only once it prints that or names its place."""
 
 
 def try_bytecode(bytecode: bytes) -> None:

@@ -36,7 +36,6 @@ _IN_CUSTOM_FORM = re.compile(r"Dialect `.*' not found for custom op '([^']*)'")
 _AT_START_OF_LINE = re.compile(
     r'^[ \t]*+(?:%[^=\n]*+=[ \t]*+)?"?([a-z_][a-z_0-9]*+\.[\w.]++)(?!"?[ \t]*+[=:,}])', re.MULTILINE
 )
-_NOT_TEXT = "names must be valid UTF-8"
 
 
 def refusal(name: str, location: ir.Location | int | None = None) -> InvalidIR:
@@ -50,7 +49,10 @@ def refusal(name: str, location: ir.Location | int | None = None) -> InvalidIR:
 
 
 def reworded(error: InvalidIR) -> InvalidIR:
-    """The parser cannot read such an operation's custom form at all."""
+    """MLIR's advice is for those who build a compiler. Its parser cannot read a custom form."""
+    if "-allow-unregistered-dialect" in error.message:
+        name = error.message.partition(" : ")[0]
+        return InvalidIR(f"{name} is of an unknown dialect, and not supported here")
     found = _IN_CUSTOM_FORM.match(error.message)
     return refusal(found[1], error.line) if found else error
 
@@ -73,10 +75,7 @@ def refuse_in_text(text: str) -> None:
 
 def refuse_operations(module: ir.Operation) -> None:
     ops = walk(module)
-    try:
-        unknown = {name for name in {op.name for op in ops} if not is_known(name, module.context)}
-    except (RuntimeError, UnicodeError):
-        raise InvalidIR(_NOT_TEXT) from None
+    unknown = {name for name in {op.name for op in ops} if not is_known(name, module.context)}
     for op in (op for op in ops if op.name in unknown):
         raise refusal(op.name, op.location)
 
@@ -87,10 +86,7 @@ def remove_unknown(module: ir.Operation) -> bool:
     found: dict[Any, bool] = {}
     changed = False
     for op in walk(module):
-        try:
-            changed |= _drop_attributes(op, found)
-        except (RuntimeError, UnicodeError):
-            raise InvalidIR(_NOT_TEXT, op.location) from None
+        changed |= _drop_attributes(op, found)
         arguments = (a for region in op.regions for block in region for a in block.arguments)
         for value in (*op.results, *arguments):
             if _is_unknown(value.type, found):

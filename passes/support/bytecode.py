@@ -147,13 +147,20 @@ class Container:
         start += bytes([_RESOURCES | _IS_ALIGNED]) + _encoded(length, _MAX_ALIGNMENT)
         return b"".join([start, _PADDING * (-len(start) % _MAX_ALIGNMENT), *contents])
 
+    def strings(self) -> list[str]:
+        """The bindings would abort at a name that is not UTF-8, so that is an InvalidIR."""
+        reader = self._reader(_STRINGS)
+        sizes = [reader.number() for _ in range(reader.number())]
+        try:
+            return [str(reader.take(size)[:-1], "utf-8") for size in reversed(sizes)]
+        except UnicodeDecodeError:
+            raise InvalidIR("its strings must be valid UTF-8") from None
+
     def operation_names(self) -> Iterator[str]:
         """Of all kinds of operation in it. Versions before 5, of MLIR 16, give none."""
         if self._version < 5:
             return
-        reader = self._reader(_STRINGS)
-        sizes = [reader.number() for _ in range(reader.number())]
-        strings = [bytes(reader.take(size)[:-1]).decode(errors="replace") for size in sizes[::-1]]
+        strings = self.strings()
         reader, dialects = self._reader(_DIALECTS), []
         try:
             for _ in range(reader.number()):

@@ -30,8 +30,6 @@ def stored_dtype(elements: ir.Attribute) -> DType | None:
     """None for another kind of attribute, or for elements that linfuse does not compile."""
     if not isinstance(elements, ir.DenseElementsAttr) and not is_resource(elements):
         return None
-    if not elements.type.has_static_shape:
-        return None
     element = elements.type.element_type
     if isinstance(element, ir.IntegerType):
         return dtype_of(ir.IntegerType.get_signless(element.width, element.context))
@@ -43,6 +41,8 @@ def array_of(elements: ir.Attribute, location: ir.Location | None = None) -> NDA
     dtype = stored_dtype(elements)
     if dtype is None:
         raise InvalidIR(f"a constant of the type {elements.type} is not supported", location)
+    if not elements.type.has_static_shape:
+        raise InvalidIR(f"a constant must have a static shape, got {elements.type}", location)
     if is_resource(elements):
         bits = np.frombuffer(_blob_of(elements, dtype, location), np.uint8)
         array = bits != 0 if dtype == BOOL else bits.copy()

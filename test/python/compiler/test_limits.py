@@ -88,6 +88,15 @@ REFUSED = {
     "bytes for a name": (function("").replace("@main", r'@"\FF"'), 1, "UTF-8"),
     "bytes for a stage": (r'module attributes {linfuse.stage = "\FF"} {}', 1, "UTF-8"),
     "bytes in an assertion": (function(r'cf.assert %x, "\FF"', type="i1"), 2, "UTF-8"),
+    "bytes for a file": (function(r'%y = arith.negf %x : f32 loc("\FF":1:1)'), 2, "UTF-8"),
+    "bytes for an attribute": (function(r'%y = arith.negf %x {"\FF"} : f32'), 2, "UTF-8"),
+    "resource of no size": (
+        function(
+            "%y = arith.constant dense_resource<w> : tensor<?xf32>", type="tensor<?xf32>"
+        ).replace("return %x", "return %y"),
+        2,
+        "static shape",
+    ),
     # At each of these MLIR would abort, or a pass would fail.
     "axis without brackets": (function(REDUCE + "0", type=V), 2, "square brackets"),
     "huge axis": (function(REDUCE + f"[{2**63}]", type=V), 2, "square brackets"),
