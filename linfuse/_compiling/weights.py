@@ -22,7 +22,7 @@ from linfuse.passes.support.elements import array_of, is_resource
 from linfuse.runtime.inputs.arrays import Array
 
 MAX_BYTES_IN_CODE = 1 << 12
-"""A table up to this size stays a constant, which LLVM may fold, unless it is a model's parameter."""
+"""A table up to this size stays a constant, which LLVM may fold, unless it is a float resource."""
 
 _LOADS = ("ml_program.global_load", "ml_program.global_load_const")
 

@@ -95,7 +95,7 @@ def _unreadable(bytecode: bytes, error: InvalidIR) -> InvalidIR:
         return refusal(unknown[0])
     theirs = producer_of(bytecode)
     ours = producer_of(written(ir.Module.create(ir.Location.unknown()).operation))
-    if theirs == ours:
+    if ours.startswith(theirs):
         return InvalidIR(f"the bytecode is damaged or invalid: {error.message}")
     return InvalidIR(
         f"the bytecode is from {theirs!r}, and linfuse's {ours} cannot read it: {error.message}; "

@@ -41,7 +41,8 @@ def with_packed_bools(text: str) -> str:
 
 
 def _edited(text: str, edits: Iterator[Edit]) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end, new in edits:
         parts += text[position:start], new
         position = end

@@ -1,4 +1,4 @@
-"""Tries bytecode and unusual text in a process of its own, in case one of MLIR's assertions fails on it.
+"""Tries bytecode and unusual text in a process of its own, in case MLIR aborts on it.
 
 Hundreds of operations each have their own parser and verifier. Those that are usual here have been
 fuzzed, and `known_aborts.py` knows where they abort, so they are spared the cost of a process.

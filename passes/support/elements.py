@@ -18,7 +18,7 @@ _HEXADECIMAL = 'dense<"0x'
 
 
 def is_resource(value: ir.Attribute) -> bool:
-    """The bindings hand a `dense_resource` out as a plain Attribute, so `isinstance` cannot tell."""
+    """The bindings give a `dense_resource` as a plain Attribute, so `isinstance` cannot tell."""
     try:
         is_candidate = type(value) in (ir.Attribute, ir.DenseResourceElementsAttr)
         return is_candidate and ir.DenseResourceElementsAttr(value) is not None
@@ -46,6 +46,8 @@ def array_of(elements: ir.Attribute, location: ir.Location | None = None) -> NDA
     if is_resource(elements):
         bits = np.frombuffer(_blob_of(elements, dtype, location), np.uint8)
         array = bits != 0 if dtype == BOOL else bits.copy()
+    elif dtype == BOOL and elements.is_splat:  # The bindings would read past its one byte.
+        array = np.full(elements.type.shape, elements.get_splat_value().value)
     elif is_bfloat16(dtype):
         array = _bits_of_bfloat16(elements)
     else:

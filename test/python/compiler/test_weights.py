@@ -13,6 +13,7 @@ from linfuse.dialect.support.scope import new_context
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.input import text_limits
 from linfuse.passes.support.bytecode import written
+from linfuse.passes.support.elements import array_of
 from linfuse.runtime import Executable
 
 ELEMENTS = {
@@ -254,3 +255,8 @@ def test_weights_in_globals_and_in_tosa(door):
     compiled = DOORS[door](text + resources(w=w, v=v))
     assert_same(compiled(), [w, 2 * v])
     assert door == "passes" or "dense" not in compiled.ir()
+
+
+def test_a_splat_of_bools_has_all_its_elements():
+    with new_context():
+        assert array_of(ir.Attribute.parse("dense<true> : tensor<20xi1>")).tolist() == [True] * 20
