@@ -76,7 +76,7 @@ class Executable:
         targets = outputs and as_results(outputs, self._signature.results, self._program)
         with updating(written, arguments, arrays, names.__getitem__):
             results = self._dispatcher.launch(self._callee, describe, arrays, targets)
-        results = outputs or results
+        results = list(outputs or results)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _pattern(

@@ -119,6 +119,6 @@ func.func @main(%x: f32) -> f16 {
 
 func.func @main() -> tensor<4xf32> {
   // expected-error @below {{a constant must be a number, or written as dense}}
-  %y = arith.constant dense_resource<elsewhere> : tensor<4xf32>
+  %y = arith.constant sparse<[[0]], [1.0]> : tensor<4xf32>
   return %y : tensor<4xf32>
 }

@@ -153,7 +153,7 @@ def test_a_usage_error_is_one_line(fails, words):
         (b"\n\nfunc.func @main(", "line 3: "),
         (
             b"ML\xefR\0",
-            r"it is not MLIR text, an exported function or a Paddle model; it starts with b'ML",
+            r"the bytecode is damaged",
         ),
         (b"binary\0\xff", "it is not MLIR text"),
         (pickle.dumps(print), "it is not MLIR text"),
