@@ -1,5 +1,7 @@
 """Writes encoder.o and encoder.h, for main.c to use. README.md has the commands."""
 
+from typing import Any
+
 import numpy as np
 
 import linfuse as lf
@@ -8,7 +10,7 @@ EDGES = np.array([18, 35, 65], np.float32)
 
 
 @lf.jit
-def encode(ages):
+def encode(ages: Any) -> dict[str, Any]:
     buckets = lf.bucketize(ages, EDGES, right=True)
     return {"buckets": buckets, "hot": lf.one_hot(buckets, len(EDGES) + 1)}
 

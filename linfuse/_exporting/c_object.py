@@ -28,9 +28,9 @@ from linfuse.runtime.llvm.compiling import object_code
 from . import machines
 from .arguments import Argument
 from .c_header import header, identifier
-from .description import Description, Fixed, Variant
+from .description import Description, Fixed, Variant, describe
 from .ir_text import module_of
-from .writing import described, lowered_for
+from .writing import content_of, lowered_for
 
 MAX_TUNED = 8
 """How many variants get code for every level of CPU. The rest, which are for rare sizes, get it for
@@ -56,7 +56,7 @@ def build_function(
     options: Options, name: str, function: Callable[..., Any], arguments: Sequence[Argument]
 ) -> None:
     with _writing(options) as write:
-        description = described(name, function, arguments)
+        description = describe(content_of(name, function, arguments, has_code=False))
         write(lambda library: _add_variants(library, description, options))
 
 

@@ -30,7 +30,7 @@ from linfuse.runtime.signature import read_signature
 from . import container, machines, trees
 from .arguments import Argument
 from .demands import demands_of, refuse_identities
-from .description import Description, describe
+from .description import describe
 from .example import Example
 from .ir_text import module_of, text_of
 from .parameters import parameters_of
@@ -82,16 +82,9 @@ def export(
     path: Any, name: str, function: Callable[..., Any], arguments: Sequence[Argument]
 ) -> None:
     with replacing(path) as file:  # First, so that a bad path fails before the work.
-        content = _content(name, function, arguments)
+        content = content_of(name, function, arguments)
         describe(content)  # What cannot be read must not replace what can.
         file.write(content)
-
-
-def described(
-    name: str, function: Callable[..., Any], arguments: Sequence[Argument]
-) -> Description:
-    """What `export` would write, but with no machine code, and no variants that only add speed."""
-    return describe(_content(name, function, arguments, has_code=False))
 
 
 def _trace(
@@ -163,9 +156,10 @@ def _compiled(searches: list[Search], contents: _Contents) -> dict[bytes, dict[s
     }
 
 
-def _content(
+def content_of(
     name: str, function: Callable[..., Any], arguments: Sequence[Argument], has_code: bool = True
 ) -> bytes:
+    """Without machine code it also lacks the variants that only make a search faster."""
     contents, example = _Contents(), Example(function, arguments)
     searches = _searches(name, example, contents, has_classes=has_code)
     refuse_identities(example)

@@ -119,7 +119,7 @@ def address_of(symbol: str) -> Expr:
 
 def define_bytes(symbol: str, content: bytes, alignment: int = 1, is_constant: bool = True) -> None:
     """A global of the module at the insertion point. As a string, LLVM takes it at any size."""
-    create(
+    op = create(
         "llvm.mlir.global",
         regions=1,
         sym_name=symbol,
@@ -127,5 +127,6 @@ def define_bytes(symbol: str, content: bytes, alignment: int = 1, is_constant: b
         linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
         value=ir.StringAttr.get(content),
         alignment=alignment,
-        **({"constant": True} if is_constant else {}),
     )
+    if is_constant:
+        op.attributes["constant"] = ir.UnitAttr.get()

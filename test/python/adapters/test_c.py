@@ -16,7 +16,8 @@ from paths import DATA, ROOT
 
 import linfuse as lf
 from linfuse._cli import main
-from linfuse._exporting.machines import LEVELS
+from linfuse._exporting.machines import LEVELS, features_of, usable
+from linfuse.passes.cpu.standalone.library import X86_LEVELS
 from linfuse.runtime.llvm.loading import LoadedObject
 
 EXAMPLE = ROOT / "examples" / "c"
@@ -105,8 +106,9 @@ def test_guards_bools_and_constants():
 
 
 def test_sizes_that_have_no_code():
-    with pytest.warns(UserWarning, match="uses a size as a Python number"):
+    with pytest.warns(UserWarning, match="uses a size as a Python number") as caught:
         lf.jit(lambda x: x + len(x)).build("pinned.o", np.ones(3))
+    assert caught[0].filename == __file__
     assert_arrays(Built("pinned")([(1, "f8")], np.ones(3)), [np.full(3, 4.0)])
     status, error = Built("pinned")([(1, "f8")], np.ones(8))
     assert status == 1 and "needs x.shape[0] == 3, but the sides are 8 and 3" in error
@@ -117,6 +119,17 @@ def test_results_of_another_type_for_some_sizes():
     with pytest.warns(UserWarning, match="results of other types or ranks"):
         lf.jit(lambda x: x if x.shape[0] > 2 else x > 0).build("mixed.o", np.ones(3))
     assert "x.shape[0] > 2" in Built("mixed")([(1, "f8")], np.ones(2))[1]
+
+
+@pytest.mark.costly
+@pytest.mark.skipif(LEVELS[0] not in X86_LEVELS, reason="only x86-64 has levels")
+def test_a_cpu_that_is_too_old(monkeypatch):
+    monkeypatch.setitem(X86_LEVELS, LEVELS[0], 5)
+    lf.jit(lambda: 7).build("future.o")
+    monkeypatch.delenv("LINFUSE_CPU")
+    own = usable({cpu: features_of(cpu) for cpu in LEVELS})[0]
+    message = f"the code needs a CPU with x86-64-v5, but this one has {own}"
+    assert Built("future")([], None) == (4, message)
 
 
 def test_the_command_on_mlir(tmp_path):

@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 import reference
 from catalogue import TABLE, operand
-from engines import assert_arrays, descriptor_type, engine_for, error_of, invoke, passed, taken
+from engines import (
+    assert_arrays,
+    descriptor_type,
+    engine_for,
+    error_of,
+    invoke,
+    libc,
+    passed,
+    taken,
+)
 from linalg_text import parsed, whole
 from mlir import runtime
 from paths import SUPPORT
@@ -95,6 +104,17 @@ def test_a_descriptor_that_is_no_array(gather):
     assert f"of {12 << 50} bytes does not fit" in gather(descriptor, np.array([0]))[1]
     descriptor.shape[0], descriptor.aligned = 4, None
     assert "pointer is null" in gather(descriptor, np.array([0]))[1]
+
+
+@pytest.mark.skipif(not hasattr(libc, "mallinfo2"), reason="needs glibc's statistics")
+def test_a_failure_leaks_nothing(gather):
+    """A copy of the argument and a result are allocated before the check fails."""
+    info = type("Info", (ctypes.Structure,), {"_fields_": [("words", ctypes.c_size_t * 10)]})
+    x, at, in_use = whole(3, 5000).T, np.array([0] * 9000 + [5000]), []
+    for _ in range(2):
+        assert all(gather(x, at)[1] for _ in range(100))
+        in_use.append(ctypes.CFUNCTYPE(info)(("mallinfo2", libc))().words[7])
+    assert in_use[1] - in_use[0] < 20 * x.nbytes
 
 
 def test_each_thread_has_its_own_error(gather):
