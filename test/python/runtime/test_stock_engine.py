@@ -17,6 +17,7 @@ from engines import (
     invoke,
     libc,
     passed,
+    record_of,
     taken,
 )
 from linalg_text import parsed, whole
@@ -111,10 +112,13 @@ def test_a_failure_leaks_nothing(gather):
     """A copy of the argument and a result are allocated before the check fails."""
     info = type("Info", (ctypes.Structure,), {"_fields_": [("words", ctypes.c_size_t * 10)]})
     x, at, in_use = whole(3, 5000).T, np.array([0] * 9000 + [5000]), []
+    engine, pointers = gather.args[0], list(map(passed, (record_of(GATHERED), x, at)))
     for _ in range(2):
-        assert all(gather(x, at)[1] for _ in range(100))
+        for _ in range(100):
+            engine.invoke("main", *pointers)
+        assert "5000" in error_of(engine)
         in_use.append(ctypes.CFUNCTYPE(info)(("mallinfo2", libc))().words[7])
-    assert in_use[1] - in_use[0] < 20 * x.nbytes
+    assert in_use[1] - in_use[0] < 5 * x.nbytes
 
 
 def test_each_thread_has_its_own_error(gather):
@@ -188,12 +192,11 @@ def test_a_single_scalar_is_returned_and_a_constant_is_data():
 
 def test_a_result_that_is_given_back_is_used_again(gather):
     engine, x, at = gather.args[0], np.ones((1 << 15, 3), "f4"), np.array([0])
-    fields = [("picked", descriptor_type(1, "f4")), ("x", descriptor_type(2, "f4"))]
-    record, blocks = type("Results", (ctypes.Structure,), {"_fields_": fields})(), set()
+    record, blocks = record_of(GATHERED), set()
     for _ in range(3):
         engine.invoke("main", *map(passed, (record, x, at)))
-        blocks.add(record.x.allocated)
-        for result in (record.picked, record.x):
+        blocks.add(record.r1.allocated)
+        for result in (record.r0, record.r1):
             engine.invoke("main_free", passed(ctypes.c_void_p(result.allocated)))
     assert len(blocks) == 1
     engine.invoke("main_trim")

@@ -49,10 +49,15 @@ def taken(descriptor, dtype):
     return array
 
 
+def record_of(results):
+    """The struct of descriptors r0, r1 and so on, for these ranks and dtypes."""
+    fields = [(f"r{k}", descriptor_type(*result)) for k, result in enumerate(results)]
+    return type("Results", (ctypes.Structure,), {"_fields_": fields})()
+
+
 def invoke(engine, results, *arguments, name="main"):
     """`results` has the rank and the dtype of each. Gives the arrays, and the error or None."""
-    fields = [(f"r{k}", descriptor_type(*result)) for k, result in enumerate(results)]
-    record = type("Results", (ctypes.Structure,), {"_fields_": fields})()
+    record = record_of(results)
     engine.invoke(name, *map(passed, [record] * bool(results) + list(arguments)))
     arrays = [taken(getattr(record, f"r{k}"), dtype) for k, (_, dtype) in enumerate(results)]
     return arrays, error_of(engine, name)
