@@ -1,6 +1,6 @@
 """Writes a PyTorch module as linalg: `python from_torch.py model.mlir`.
 
-It needs `torch` and `iree-base-compiler`, and must not import linfuse.
+It needs `torch`, `iree-base-compiler` and `iree-turbine`, and must not import linfuse.
 """
 
 import sys
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from iree.compiler.extras.fx_importer import FxImporter
+from iree.turbine.aot import current_aot_decompositions
 from iree_tools import lower
 
 PASSES = (
@@ -18,14 +19,17 @@ PASSES = (
 )
 
 
+
 def to_linalg(module: torch.nn.Module, *examples: torch.Tensor, dynamic_shapes: Any = None) -> str:
     """The module, with its weights, for arguments like `examples`.
 
     `dynamic_shapes` names the sizes that may vary, as for `torch.export.export`.
     """
     program = torch.export.export(module, examples, dynamic_shapes=dynamic_shapes)
+    rules = torch.export.default_decompositions()
+    rules.update(current_aot_decompositions())  # For operators that PyTorch keeps and IREE lacks.
     importer = FxImporter()
-    importer.import_frozen_program(program.run_decompositions())
+    importer.import_frozen_program(program.run_decompositions(rules))
     return lower(str(importer.module), *PASSES)
 
 
