@@ -7,6 +7,7 @@ upstream gets silently wrong for `floordiv`:
                                                   %j = affine.apply (i) -> (i floordiv 3) (%i)
                                                   %v = tensor.extract %x[%j]
 
+The sizes of such an operand are checked here, as `insert-checks` will no longer see it as one.
 Also, scalar operands move into the body, splats and ramps become generics, and an elementwise
 generic that reads its output reads it as an input, so that all of these fuse like anything else.
 A slice keeps its rank, and a generic drops or adds the axes of size 1: on buffers, upstream
@@ -19,8 +20,9 @@ from collections.abc import Sequence
 import numpy as np
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, bits_of, defining_op, emit, index, index_type
+from linfuse.dialect.builder import Expr, attribute, bits_of, defining_op, emit, index, index_type
 from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import IN_BOUNDS
 from linfuse.dialect.ir.generic_builder import (
     GenericBuilder,
     IndexMap,
@@ -31,7 +33,9 @@ from linfuse.dialect.ir.generic_builder import (
 from linfuse.dialect.ir.shaped import counts_from_zero
 from linfuse.passes.analysis.generic import Generic, used_loops
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import before, replace, users, walk
+from linfuse.passes.rewriting import ancestors, before, replace, users, walk
+
+from .window_checks import check_window
 
 
 @register
@@ -167,7 +171,11 @@ def _normalized(generic: Generic) -> ir.Operation:
     outputs, fresh = generic.outputs, _reads_own_output(generic)
     if fresh:
         outputs = [Operand(shaped.empty_like(out.value), out.loops) for out in outputs]
-    with GenericBuilder(generic.sizes(), generic.reductions) as builder:
+    sizes, checked = generic.sizes(), []
+    if not any(IN_BOUNDS in outer.attributes for outer in ancestors(generic.op)):
+        computed = [k for k, operand in enumerate(generic.operands) if operand is None]
+        checked = [k for k in computed if check_window(generic, k, sizes)]
+    with GenericBuilder(sizes, generic.reductions) as builder:
         # Unused inputs stay as well: their sizes have yet to be checked.
         count = len(generic.operands) if fresh else generic.input_count
         known = {}
@@ -176,6 +184,8 @@ def _normalized(generic: Generic) -> ir.Operation:
                 known[generic.arguments[k]] = builder.read(*operand).value
             else:
                 element = shaped.extract(generic.op.operands[k], evaluate_map(generic.maps[k]))
+                if k in checked:
+                    element.value.owner.attributes[IN_BOUNDS] = attribute(True)
                 known[generic.arguments[k]] = element.value
         return generic.rebuild(
             builder, lambda k: Expr(known[generic.arguments[k]]), outputs, known=known

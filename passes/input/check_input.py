@@ -10,8 +10,9 @@ generics, and the entry's scalar arguments and results become 0-d tensors:
 
 from mlir import ir
 
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import walk
+from linfuse.passes.rewriting import body_of, operations, walk
 
 from .accepted import check_as_written, check_decomposed, is_core, refusal
 from .decompositions import can_decompose, decompose
@@ -37,4 +38,14 @@ def check_input(module: ir.Operation) -> None:
     decompose(module, ops)
     for op in walk(entry):
         check_decomposed(op)
+    _keep_only_functions(module)
     settle_signature(entry)
+
+
+def _keep_only_functions(module: ir.Operation) -> None:
+    """The globals have become constants, and nothing can call into a nested module."""
+    for op in operations(body_of(module)):
+        if op.name == "builtin.module" or op.name.endswith(".global"):
+            op.erase()
+        elif op.name != "func.func":
+            raise InvalidIR(f"{op.name} is not supported outside a function", op.location)

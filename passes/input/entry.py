@@ -17,6 +17,9 @@ from linfuse.passes.rewriting import (
     value_attributes,
 )
 
+_IREES_TYPE = "iree.abi.encoding"
+"""On a result: its type before IREE made it signless, such as `tensor<4xui8>`."""
+
 _TIME = re.compile(r"(datetime|timedelta)64(\[([1-9]\d{0,9})?([YMWDhm]|[munpfa]?s)\])?")
 _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-z0-9_]*")
 """An entry may keep such a name. Another could be one that a later pass, or LLVM, has a use for."""
@@ -76,7 +79,9 @@ def _flag_unsigned_results(entry: ir.Operation) -> None:
     values = terminator(body_of(entry)).operands
     attributes = value_attributes(entry, "res_attrs", len(values))
     for value, own in zip(values, attributes, strict=True):
-        if (op := defining_op(value)) and UNSIGNED in op.attributes:
+        before_iree = getattr(own.get(_IREES_TYPE), "value", None)
+        was_unsigned = getattr(element_of(before_iree), "is_unsigned", False)
+        if was_unsigned or ((op := defining_op(value)) and UNSIGNED in op.attributes):
             own[UNSIGNED] = True
             entry.attributes["res_attrs"] = attribute(attributes)
 

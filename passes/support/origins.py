@@ -10,7 +10,10 @@ from contextlib import suppress
 from mlir import ir
 
 from linfuse.dialect.builder import Extent, index
-from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.checks import check, verbatim
+from linfuse.dialect.ir.locations import sites_in
+from linfuse.dialect.support.callers import Line
+from linfuse.passes.errors import NO_FILE
 
 _PREFIX = "op "
 
@@ -28,11 +31,11 @@ def written_name(op: ir.Operation) -> str:
 
 
 def described(op: ir.Operation) -> str:
-    """For the message of a run-time check: "linalg.conv_2d on line 3"."""
-    location = op.location
-    while location.is_a_name() or location.is_a_callsite():
-        location = location.child_loc if location.is_a_name() else location.callee
-    return written_name(op) + (f" on line {location.start_line}" if location.is_a_file() else "")
+    """For the message of a run-time check: "linalg.conv_2d on line 3 of model.mlir"."""
+    for line in (site for site in sites_in(op.location) if isinstance(site, Line)):
+        file = "" if line.path == NO_FILE else f" of {verbatim(line.path)}"
+        return f"{written_name(op)} on line {line.number}{file}"
+    return written_name(op)
 
 
 def check_equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:

@@ -7,10 +7,10 @@ that upstream lowers only to LLVM or to buffers, only for static sizes, or not a
 from mlir import ir
 
 from linfuse.passes.registry import upstream
-from linfuse.passes.rewriting import before, body_of, operations, replace, walk
+from linfuse.passes.rewriting import before, replace, walk
 from linfuse.passes.support.origins import note_origin
 
-from . import aggregates, dialects, packing, scalars, tensors
+from . import aggregates, dialects, narrowing, packing, scalars, tensors
 
 _RULES = packing.RULES | scalars.RULES | tensors.RULES
 _WITH_OWN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
@@ -29,12 +29,12 @@ def decompose(module: ir.Operation, ops: list[ir.Operation]) -> None:
     _apply(packing.RULES | tensors.RULES, ops)
     if names.intersection(aggregates.NAMES):
         aggregates.decompose_aggregates(module)
-    for op in operations(body_of(module)):
-        if op.name == "ml_program.global":
-            op.erase()
     upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
     if names.intersection(scalars.RULES):
         _apply(scalars.RULES, walk(module))
+    if names.intersection(narrowing.CASTS):
+        for op in walk(module, *narrowing.CASTS):
+            narrowing.narrow_in_two_steps(op)
 
 
 def _apply(rules: dict[str, scalars.Rule], ops: list[ir.Operation]) -> None:

@@ -7,7 +7,9 @@ from mlir import ir
 from linfuse.dialect.builder import element_of
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import upstream
-from linfuse.passes.rewriting import body_of, walk
+from linfuse.passes.rewriting import before, body_of, walk
+
+from .tensors import as_declared
 
 NAMES = (
     "linalg.softmax",
@@ -20,6 +22,9 @@ _SCHEDULE = Path(__file__).with_name("aggregates.mlir")
 def decompose_aggregates(module: ir.Operation) -> None:
     for op in walk(module, *NAMES):
         _check(op)
+        if op.name == "linalg.softmax":  # Upstream gives its result the type of the input.
+            with before(op):
+                op.operands[0] = as_declared(op.operands[0], op)[0]
     schedule = ir.Module.parse(_SCHEDULE.read_text())
     library = schedule.operation.clone(ir.InsertionPoint(body_of(module)))
     try:

@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.input.accepted import refusal
 from linfuse.passes.rewriting import users, walk
 from linfuse.passes.support.origins import note_origin
@@ -22,6 +23,7 @@ _PASSES = {
     ),
 }
 PREFIXES = tuple(_PASSES)
+_OWN_TYPES = ("!shape.shape", "!shape.size", "!shape.value_shape")
 
 
 def lower_dialects(module: ir.Operation, ops: list[ir.Operation]) -> bool:
@@ -31,6 +33,9 @@ def lower_dialects(module: ir.Operation, ops: list[ir.Operation]) -> bool:
         return False
     for op in found:
         note_origin(op)
+        for type in {str(result.type) for result in op.results}.intersection(_OWN_TYPES):
+            rule = f"is not supported with the type {type}; use index and tensors of index"
+            raise InvalidIR(f"{op.name} {rule}", op.location)
     needed = [prefix for prefix in _PASSES if any(op.name.startswith(prefix) for op in found)]
     passes = [name for prefix in needed for name in _PASSES[prefix]]
     rehearse(module, found, *passes)

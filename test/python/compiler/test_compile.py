@@ -465,7 +465,7 @@ INVALID = {
     ),
     **{
         type: (f"func.func @main(%x: {type}) {{ return }}", re.escape(type))
-        for type in ("memref<?xf32>", "tensor<*xf32>", "tensor<?xui4>", "tensor<2xi3>", "f128")
+        for type in ("memref<*xf32>", "tensor<*xf32>", "tensor<?xui4>", "tensor<2xi3>", "f128")
     },
     "mod 0": (mapped("i mod 0"), "line"),
     "nesting": ("module {" * 20_000, "nest|deep"),

@@ -291,3 +291,62 @@ def test_a_named_operation_is_blamed_by_its_name(name, error, sizes):
     body = f"%r = linalg.{name} ins(%x, %k : !m, !m) outs(%y : !m) -> !m"
     with pytest.raises(error, match=rf"linalg\.{name} on line 11"):
         lf.compile(main("%x: !m, %k: !m, %y: !m", "!m", body))(*(whole(*s) for s in sizes))
+
+
+def test_a_convolution_checks_its_channels_and_its_window():
+    t = tensor("???")
+    body = f"""%r = linalg.conv_1d_nwc_wcf {{strides = dense<2> : tensor<1xi64>}}
+               ins(%x, %k : {t}, {t}) outs(%y : {t}) -> {t}"""
+    f, k, y = (
+        lf.compile(main(f"%x: {t}, %k: {t}, %y: {t}", t, body)),
+        whole(3, 2, 1),
+        whole(1, 4, 1),
+    )
+    windows = sliding_window_view(x := whole(1, 9, 2), 3, 1)[:, ::2]
+    assert_array_equal(f(x, k, y), np.einsum("nwck,kcf->nwf", windows, k) + y)
+    assert f(x[:, :0], k, y[:, :0]).shape == (1, 0, 1)
+    with pytest.raises(IndexError, match=r"conv_1d_nwc_wcf.*index 8 .* of size 8"):
+        f(x[:, :8], k, y)
+    with pytest.raises(ValueError, match=r"conv_1d_nwc_wcf.*2 and 3"):
+        f(whole(1, 9, 3), k, y)
+
+
+def test_casts_to_narrow_integers_wrap():
+    body = """
+      %r = arith.fptosi %x : !v to tensor<?xi8>
+      %byte = arith.index_cast %n : index to i8
+      %s = arith.index_cast %byte : i8 to index"""
+    f = lf.compile(main("%x: !v, %n: index", "tensor<?xi8>, index", body))
+    bytes, back = f(np.array([200.5, -3, np.nan], "f4"), 300)
+    assert (bytes.view("u1").tolist(), back) == ([200, 253, 0], 44)
+
+
+def test_a_result_that_iree_made_signless():
+    f = lf.compile("""
+      func.func @main(%x: tensor<1xi8>) -> (tensor<1xi8> {iree.abi.encoding = tensor<1xui8>}) {
+        return %x : tensor<1xi8>
+      }""")
+    assert_array_equal(f(np.array([200], "u1")), np.array([200], "u1"), strict=True)
+
+
+REFUSED = {
+    '%r = tosa.custom %x {operator_name = "a", domain_name = "b", '
+    'implementation_attrs = ""} : (!v) -> !v': "tosa.custom",
+    "%r = shape.shape_of %x : !v -> !shape.shape": "shape.shape_of",
+    "%r = builtin.unrealized_conversion_cast %x : !v to !ints": "unrealized_conversion_cast",
+    "%r = arith.truncf %x : !v to tensor<?xf8E5M2>": "arith.truncf.*f8E5M2",
+    "%r = ml_program.global_load_const @elsewhere : !v": "@elsewhere needs a value",
+    "ml_program.global_store @state = %x : !v": "ml_program.global_store",
+    "affine.if affine_set<(i) : (i mod 0 == 0)>(%n) {}": "divisor",
+}
+
+
+@pytest.mark.parametrize("line", REFUSED, ids=REFUSED.values())
+@pytest.mark.cpu_only
+def test_what_stays_out_is_refused_by_its_name(line):
+    with pytest.raises(ValueError, match=f"line 6: .*{REFUSED[line]}"):
+        lf.compile(f"""{PRELUDE} func.func @main(%x: !v, %n: index) {{
+          {line}
+          return }}
+          ml_program.global private @elsewhere(#ml_program.extern<tensor<4xf32>>) : !v
+          ml_program.global private mutable @state : !v""")
