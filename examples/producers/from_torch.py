@@ -19,7 +19,6 @@ PASSES = (
 )
 
 
-
 def to_linalg(module: torch.nn.Module, *examples: torch.Tensor, dynamic_shapes: Any = None) -> str:
     """The module, with its weights, for arguments like `examples`.
 

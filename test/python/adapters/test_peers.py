@@ -1,9 +1,11 @@
 """linfuse beside the real libraries: their own LLVM, and their tensors. One may be missing."""
 
+import importlib.metadata
 import importlib.util
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -112,3 +114,58 @@ def test_their_tensors(name):
     command = [sys.executable, "-c", MAKERS[name] + TENSORS]
     process = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert process.returncode == 0, process.stderr
+
+
+RECIPES = Path(__file__).parents[3] / "examples" / "producers"
+
+
+def run_python(folder, needs, *arguments):
+    for name in needs:
+        try:
+            importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            pytest.skip(f"{name} is not installed")
+    process = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=900
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
+ONNX_MODEL = """
+import numpy as np, onnx
+from onnx.reference import ReferenceEvaluator
+model = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["" : 18]>
+  model (float[N, 2] x) => (float[N, 3] y) <float[2, 3] w = {1, 2, 3, -4, 5, 6}> {
+    z = MatMul(x, w)
+    y = Softmax(z)
+  }''')
+onnx.save(model, "model.onnx")
+x = np.random.default_rng(0).random((5, 2), "float32")
+np.savez("model.npz", x=x, y=ReferenceEvaluator(model).run(None, {"x": x})[0])
+"""
+LOOPS = f"""
+import pathlib, sys
+sys.path.append({str(RECIPES)!r})
+import jax.numpy as jnp, numpy as np, from_jax
+x, f = np.float32([3, 1, 2]), lambda x: jnp.sort(x).cumsum().at[x.astype(int) % 2].add(x)
+pathlib.Path("model.mlir").write_text(from_jax.to_linalg(f, x))
+np.savez("model.npz", x=x, y=f(x))
+"""
+STEPS = {
+    "torch": (["torch", "iree-turbine"], [[RECIPES / "from_torch.py", "model.mlir"]]),
+    "jax": (["jax"], [[RECIPES / "from_jax.py", "model.mlir"]]),
+    "jax-loops": (["jax"], [["-c", LOOPS]]),
+    "onnx": (
+        ["onnx"],
+        [["-c", ONNX_MODEL], [RECIPES / "from_onnx.py", "model.onnx", "model.mlir"]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_the_manuals_recipes(name, tmp_path):
+    needs, steps = STEPS[name]
+    for arguments in steps:
+        run_python(tmp_path, ["iree-base-compiler", *needs], *arguments)
+    assert "agrees" in run_python(tmp_path, [], RECIPES / "run_model.py", "model.mlir")
