@@ -16,6 +16,7 @@ from linfuse.passes.rewriting import before, body_of, operations, terminator, wa
 from linfuse.passes.support.origins import described, written_name
 
 from .buffers import CONTROL_FLOW, VIEWS, buffer_of, destinations, is_memref
+from .globals import GLOBAL
 
 
 def forward_unchanged(entry: ir.Operation) -> None:
@@ -150,9 +151,9 @@ class _Flow:
         for buffer in map(buffer_of, destinations(op)):
             others = facts.others(buffer)
             for name in (buffer, *others):
-                if source := defining_op(name, "memref.get_global"):
+                if (source := defining_op(name)) and GLOBAL in source.attributes:
                     raise InvalidIR(
-                        f"{written_name(op)} writes the memref.global {source.attributes['name']}, "
+                        f"{written_name(op)} writes the memref.global {source.attributes[GLOBAL]}, "
                         "but a function keeps nothing between calls; pass it as an argument",
                         op.location,
                     )

@@ -20,9 +20,7 @@ CONTROL_FLOW = ("scf.for", "scf.if", "scf.while")
 
 _DESTINATION = {
     "bufferization.materialize_in_destination": 1,
-    "linalg.pack": 1,
     "linalg.softmax": 1,
-    "linalg.unpack": 1,
     "memref.copy": 1,
     "memref.store": 1,
     "vector.maskedstore": 0,
@@ -67,6 +65,7 @@ def is_variable(memref: ir.Value) -> bool:
     """Whether it is an allocation of one element that is only loaded and stored, as C's locals."""
     return (
         bool(defining_op(memref, *ALLOCATIONS))
+        and getattr(memref.type.element_type, "is_signless", True)
         and memref.type.has_static_shape
         and math.prod(memref.type.shape) == 1
         and all(op.name in ("memref.load", "memref.store") for op in users(memref))

@@ -13,7 +13,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import DYNAMIC, attribute, constant, create
 from linfuse.dialect.ir.attributes import LAYOUT, UPDATES
-from linfuse.dialect.ir.dtypes import dtype_of
+from linfuse.dialect.ir.shaped import is_contiguous
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.input.decompositions.control_flow import structure
 from linfuse.passes.input.inlining import checked_entry, inline_calls
@@ -25,7 +25,6 @@ from linfuse.passes.rewriting import (
     body_of,
     replace,
     retype,
-    symbol_name,
     terminator,
     value_attributes,
     walk,
@@ -34,12 +33,11 @@ from linfuse.passes.support.origins import note_origin, written_name
 
 from .aliases import check_aliases, forward_unchanged
 from .buffers import buffer_of, destinations, is_memref
+from .globals import inline_globals
 from .lifting import LIFTED, Lifter, has_memrefs, tensor_type
 from .parallel_loops import find_parallel_loops
 from .plain_forms import FORMS, use_plain_forms
 from .swaps import unroll_swaps
-
-_RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
 
 
 @register
@@ -48,10 +46,13 @@ def lift_memrefs(module: ir.Operation) -> None:
         return
     entry = checked_entry(module)
     for op in walk(module):
-        if has_memrefs(op):
+        if has_memrefs(op) or op.name.startswith("linalg."):
             note_origin(op)
     structure(module)  # Upstream inlines `affine.for` only in some places.
     inline_calls(module, entry)
+    inline_globals(module)
+    if not any(map(_makes_memrefs, walk(entry))):  # They were in what is not used.
+        return
     for op in walk(entry):
         _check_types(op)
     for op in walk(entry, "memref.dealloc", "bufferization.dealloc"):
@@ -65,10 +66,7 @@ def lift_memrefs(module: ir.Operation) -> None:
     forward_unchanged(entry)
     check_aliases(entry)
     find_parallel_loops(entry)
-    globals = walk(module, "memref.global")
-    _lift_entry(entry, Lifter({symbol_name(op): op for op in globals}))
-    for op in globals:
-        op.erase()
+    _lift_entry(entry)
 
 
 def _makes_memrefs(op: ir.Operation) -> bool:
@@ -92,8 +90,8 @@ def _problem_with(type: ir.Type) -> str | None:
         return "a memref must have a rank"
     if type.memory_space is not None:
         return "a memref must be in the default memory space"
-    if isinstance(type.element_type, ir.ShapedType) or dtype_of(type) is None:
-        return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64"
+    if not isinstance(type.element_type, ir.IntegerType | ir.IndexType | ir.FloatType):
+        return "elements must be integers or floats"
     try:
         type.get_strides_and_offset()
     except RuntimeError:
@@ -119,14 +117,12 @@ def _check_operation(op: ir.Operation) -> None:
         raise InvalidIR(f"{written_name(op)} is not supported in the body of another", op.location)
 
 
-def _lift_entry(entry: ir.Operation, lifter: Lifter) -> None:
-    block, end = body_of(entry), terminator(body_of(entry))
+def _lift_entry(entry: ir.Operation) -> None:
+    lifter, block, end = Lifter(), body_of(entry), terminator(body_of(entry))
     arguments = list(block.arguments)
     of_arguments = value_attributes(entry, "arg_attrs", len(arguments))
     of_results = value_attributes(entry, "res_attrs", len(end.operands))
     written = {buffer_of(memref) for op in walk(entry) for memref in destinations(op)}
-    # With strides, a reshape would be a copy each time. Without, the runtime copies at most once.
-    reshaped = {buffer_of(op.result) for op in walk(entry, *_RESHAPES)}
     with ir.InsertionPoint.at_block_begin(block), entry.location:
         for old, own in zip(arguments, of_arguments, strict=True):  # New ones, in the same order.
             new = block.add_argument(tensor_type(old) if is_memref(old) else old.type, old.location)
@@ -136,7 +132,7 @@ def _lift_entry(entry: ir.Operation, lifter: Lifter) -> None:
                 arguments[arguments.index(old)] = new
                 continue
             lifter.define(old, new)
-            if old not in reshaped and (layout := _layout(old.type)):
+            if layout := _layout(old.type):
                 own[LAYOUT] = layout
     lifter.lift(block)
     updates = {k: argument for k, argument in enumerate(arguments) if argument in written}
@@ -152,8 +148,9 @@ def _lift_entry(entry: ir.Operation, lifter: Lifter) -> None:
 
 def _layout(type: ir.Type) -> ir.Attribute | None:
     """The arrays that a memref's strides stand for. The code does not rely on their numbers."""
-    if type.rank == 0 or type == ir.MemRefType.get(type.shape, type.element_type):
+    if is_contiguous(type):
         return None
-    strides = type.get_strides_and_offset()[0]
+    strides, offset = type.get_strides_and_offset()
     unit = max((axis for axis, stride in enumerate(strides) if stride == 1), default=None)
-    return ir.StridedLayoutAttr.get(0, [1 if k == unit else DYNAMIC for k in range(type.rank)])
+    loose = [1 if axis == unit else DYNAMIC for axis in range(type.rank)]
+    return ir.StridedLayoutAttr.get(DYNAMIC if offset else 0, loose)

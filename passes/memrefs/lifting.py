@@ -41,8 +41,7 @@ def tensor_type(memref: ir.Value) -> ir.Type:
 
 
 class Lifter:
-    def __init__(self, globals: dict[str, ir.Operation]) -> None:
-        self._globals = globals
+    def __init__(self) -> None:
         self._windows: dict[ir.Value, Window] = {}
         self._contents: dict[ir.Value, ir.Value] = {}
         """Of each buffer, at the place that has been reached: a tensor, or a variable's scalar."""
@@ -115,8 +114,6 @@ class Lifter:
             contents = op.operands[0]
         elif op.name == "bufferization.clone":
             contents = shaped.cast_shape(self.read(op.operands[0]), type.shape)
-        elif op.name == "memref.get_global":
-            contents = create("arith.constant", [], [type], value=self._initial_value(op)).result
         elif is_variable(memref):
             contents = constant(0, type.element_type).value
         else:
@@ -124,16 +121,6 @@ class Lifter:
             contents = create("tensor.empty", dynamic, [type]).result
         self.define(memref, contents)
         self._leftovers.append(op)
-
-    def _initial_value(self, op: ir.Operation) -> ir.Attribute:
-        value = attributes_of(self._globals[op.attributes["name"].value]).get("initial_value")
-        if value is None or isinstance(value, ir.UnitAttr):
-            raise InvalidIR(
-                f"the memref.global {op.attributes['name']} has no initial value; "
-                "pass the array as an argument",
-                op.location,
-            )
-        return value
 
     def _element(self, op: ir.Operation) -> None:
         memref, indices = element_access(op)
@@ -157,9 +144,8 @@ class Lifter:
         self._write(memref, new)
         op.erase()
 
-    def _whole_arrays(self, op: ir.Operation) -> None:
-        """An operation whose second operand is its output."""
-        operands = [self.read(x) if is_memref(x) else x for x in op.operands]
+    def _softmax(self, op: ir.Operation) -> None:
+        operands = list(map(self.read, op.operands))
         new = create(op.name, operands, [operands[1].type], **attributes_of(op))
         self._write(op.operands[1], new.result)
         op.erase()
@@ -289,16 +275,15 @@ def has_memrefs(op: ir.Operation) -> bool:
 _RULES: dict[str, Callable[[Lifter, ir.Operation], None]] = {
     **dict.fromkeys(VIEWS, Lifter._view),
     **dict.fromkeys(("scf.for", "scf.if", "scf.while"), Lifter._control_flow),
-    **dict.fromkeys(("linalg.pack", "linalg.softmax", "linalg.unpack"), Lifter._whole_arrays),
     "bufferization.clone": Lifter._new_buffer,
     "bufferization.materialize_in_destination": Lifter._materialize,
     "bufferization.to_buffer": Lifter._new_buffer,
     "bufferization.to_tensor": lambda lifter, op: replace(op, [lifter.read(op.operands[0])]),
     "linalg.generic": Lifter._generic,
+    "linalg.softmax": Lifter._softmax,
     "memref.alloc": Lifter._new_buffer,
     "memref.alloca": Lifter._new_buffer,
     "memref.dim": lambda _, op: check_axis(op, Expr(op.operands[1]), op.operands[0].type.rank),
-    "memref.get_global": Lifter._new_buffer,
     "memref.load": Lifter._element,
     "memref.rank": lambda _, op: replace(op, [index(op.operands[0].type.rank)]),
     "memref.store": Lifter._element,

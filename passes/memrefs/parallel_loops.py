@@ -55,6 +55,9 @@ from .views import all_of, known
 _FEW_STEPS = 64
 """A loop with fewer, inside another, stays a loop: a kernel's start would cost more than it."""
 
+_MAX_NESTING = 6
+"""Of the arithmetic that gives an index. Shared parts are visited once for each use."""
+
 _ACCESSES = ("memref.load", "memref.store")
 _NEVER_FAIL = tuple(f"arith.{n}" for n in "addi constant index_cast maxsi minsi muli subi".split())
 
@@ -79,14 +82,18 @@ def find_parallel_loops(op: ir.Operation) -> None:
         find_parallel_loops(inner)
 
 
-def _outside(value: ir.Value, loop: ir.Operation) -> Extent | None:
+def _outside(value: ir.Value, loop: ir.Operation, nesting: int = 0) -> Extent | None:
     """A value that is the same in all steps, computed in front of the loop."""
     if not is_inside(value, loop):
         return known(Expr(value)) if value.type == index_type() else Expr(value)
     op = defining_op(value, *_NEVER_FAIL, "memref.dim")
-    if op is None or (op.name == "memref.dim" and static_value(op.operands[1]) is None):
+    if op is None or nesting > _MAX_NESTING:
         return None
-    inputs = {x: _outside(x, loop) for x in op.operands}
+    if op.name == "memref.dim" and static_value(op.operands[1]) not in range(
+        op.operands[0].type.rank
+    ):
+        return None
+    inputs = {x: _outside(x, loop, nesting + 1) for x in op.operands}
     if any(x is None for x in inputs.values()):
         return None
     copy = clone(op, {old: index(new).value for old, new in inputs.items() if new is not None})
@@ -137,15 +144,16 @@ class _Nest:
         for op in self.ops(len(steps)):
             ir.InsertionPoint.current.insert(op.detach_from_parent())
 
-    def linear(self, value: ir.Value, depth: int) -> _Linear | None:
+    def linear(self, value: ir.Value, depth: int, nesting: int = 0) -> _Linear | None:
         for loop, counter in zip(self.loops[:depth], self.counters, strict=False):
             if value == body_of(loop).arguments[0]:
                 return counter
-        if (fixed := _outside(value, self.outer)) is not None:
+        if (fixed := _outside(value, self.outer, nesting)) is not None:
             return _Linear(fixed)
-        if (op := defining_op(value, "arith.addi", "arith.subi", "arith.muli")) is None:
+        op = defining_op(value, "arith.addi", "arith.subi", "arith.muli")
+        if op is None or nesting > _MAX_NESTING:
             return None
-        a, b = (self.linear(operand, depth) for operand in op.operands)
+        a, b = (self.linear(operand, depth, nesting + 1) for operand in op.operands)
         if a is None or b is None or (a.loop is not None and b.loop is not None):
             return None
         loop = b.loop if a.loop is None else a.loop
@@ -315,12 +323,15 @@ def _are_apart(tile: ir.Operation, nest: _Nest, depth: int) -> bool:
     return all(loop in apart or (isinstance(size, int) and size == 1) for loop, size in sizes)
 
 
-def _at_most(size: Extent) -> float:
+def _at_most(size: Extent, nesting: int = 0) -> float:
     if isinstance(size := known(size), int):
         return size
-    if (op := defining_op(size.value, "arith.minsi", "arith.maxsi")) is None:
+    op = defining_op(size.value, "arith.minsi", "arith.maxsi")
+    if op is None or nesting > _MAX_NESTING:
         return math.inf
-    return (min if op.name == "arith.minsi" else max)(_at_most(Expr(x)) for x in op.operands)
+    return (min if op.name == "arith.minsi" else max)(
+        _at_most(Expr(x), nesting + 1) for x in op.operands
+    )
 
 
 def _to_tensor(memref: ir.Value) -> ir.Value:

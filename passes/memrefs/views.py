@@ -38,9 +38,9 @@ CHECKED: dict[str, Any] = {IN_BOUNDS: True}
 
 
 def known(extent: Extent) -> Extent:
-    """A Python int where the value is a constant."""
+    """A Python int where the value is a constant, and small enough to be multiplied."""
     number = extent if isinstance(extent, int) else static_value(extent.value)
-    return extent if number is None or number == DYNAMIC else number
+    return extent if number is None or abs(number) >= 1 << 31 else number
 
 
 def as_declared(sizes: Extents, type: ir.Type) -> list[Extent]:

@@ -407,3 +407,16 @@ CHOICE = "%few = arith.cmpi slt, %n, %c4 : index  %p = arith.select %few, %x, %y
 def test_what_tensors_cannot_say_is_refused(body, message):
     with pytest.raises(ValueError, match=message):
         lf.compile(main("%x: !v, %y: !v", body, "memref.global @g : memref<f32> = dense<1.0>"))
+
+
+def test_a_global_may_be_a_resource():
+    blob = "0x04000000" + np.float32([3, 7]).tobytes().hex()
+    text = main(
+        "%x: memref<2xf32>",
+        """%g = memref.get_global @g : memref<2xf32>
+        memref.copy %g, %x : memref<2xf32> to memref<2xf32>""",
+        f"""memref.global constant @g : memref<2xf32> = dense_resource<w>
+        {{-# dialect_resources: {{ builtin: {{ w: "{blob}" }} }} #-}}""",
+    )
+    lf.compile(text)(x := np.zeros(2, "f4"))
+    assert_array_equal(x, [3, 7])
