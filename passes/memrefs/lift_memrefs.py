@@ -129,7 +129,6 @@ def _lift_entry(entry: ir.Operation) -> None:
             if not is_memref(old):
                 old.replace_all_uses_with(new)
                 block.erase_argument(ir.BlockArgument(old).arg_number)
-                arguments[arguments.index(old)] = new
                 continue
             lifter.define(old, new)
             if layout := _layout(old.type):
