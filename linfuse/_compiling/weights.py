@@ -16,6 +16,7 @@ from mlir import ir
 from linfuse.dialect.builder import attribute
 from linfuse.passes.input.check_weights import HOLDERS, elements_of, shows_structure, size_of
 from linfuse.passes.input.inlining import checked_entry, inline_calls
+from linfuse.passes.memrefs.globals import inline_globals
 from linfuse.passes.registry import upstream
 from linfuse.passes.rewriting import body_of, retype, symbol_name, users, value_attributes, walk
 from linfuse.passes.support.elements import array_of, is_resource
@@ -36,6 +37,7 @@ def take_weights(module: ir.Operation) -> list[Array]:
     has_schedule = any(op.name.startswith("transform.") for op in walk(module))
     if not has_schedule:
         inline_calls(module, entry)
+        inline_globals(module)
     elif any(
         op.attributes["callee"].value == symbol_name(entry) for op in walk(module, "func.call")
     ):

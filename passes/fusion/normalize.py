@@ -20,7 +20,16 @@ from collections.abc import Sequence
 import numpy as np
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, attribute, bits_of, defining_op, emit, index, index_type
+from linfuse.dialect.builder import (
+    Expr,
+    Extent,
+    attribute,
+    bits_of,
+    defining_op,
+    emit,
+    index,
+    index_type,
+)
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS
 from linfuse.dialect.ir.generic_builder import (
@@ -59,7 +68,7 @@ def normalize(module: ir.Operation) -> None:
                 replace(generic.op, _normalized(Generic(generic.op)).results)
 
 
-def evaluate_map(map: ir.AffineMap, step: Sequence[int] | None = None) -> list[Expr]:
+def evaluate_map(map: ir.AffineMap, step: Sequence[Extent] | None = None) -> list[Expr]:
     """The position that a map gives for `step`, or in a generic's body for the current one."""
     counters = [
         emit("linalg.index", index_type(), dim=loop) if step is None else index(step[loop])
