@@ -8,11 +8,13 @@ generics, and the entry's scalar arguments and results become 0-d tensors:
                                           %s = tensor.extract %t[]
 """
 
+from itertools import chain
+
 from mlir import ir
 
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import body_of, operations, walk
+from linfuse.passes.rewriting import body_of, functions, operations, walk
 
 from .accepted import check_as_written, check_decomposed, is_core, refusal
 from .decompositions import can_decompose, decompose
@@ -27,7 +29,10 @@ def check_input(module: ir.Operation) -> None:
     entry = checked_entry(module)
     inline_calls(module, entry)
     ops = walk(entry)
-    for op in ops:
+    stuck = [function for function in functions(module) if function != entry]
+    for op in chain(
+        ops, *map(walk, stuck)
+    ):  # An unknown operation keeps a call from being inlined.
         if not (is_core(op) or can_decompose(op)):
             raise refusal(op)
     if lower_dialects(module, ops):

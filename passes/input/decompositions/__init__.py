@@ -6,6 +6,7 @@ that upstream lowers only to LLVM or to buffers, only for static sizes, or not a
 
 from mlir import ir
 
+from linfuse.dialect.builder import bits_of
 from linfuse.passes.registry import upstream
 from linfuse.passes.rewriting import before, replace, walk
 from linfuse.passes.support.origins import note_origin
@@ -26,13 +27,16 @@ def decompose(module: ir.Operation, ops: list[ir.Operation]) -> None:
         if op.name.startswith("linalg.") and op.name not in ("linalg.generic", "linalg.yield"):
             note_origin(op, None if op.name in _WITH_OWN_BODY else walk(op))
     names = {op.name for op in ops}
+    has_narrow_casts = any(
+        op.name in narrowing.CASTS and bits_of(op.result.type) < 64 for op in ops
+    )
     _apply(packing.RULES | tensors.RULES, ops)
     if names.intersection(aggregates.NAMES):
         aggregates.decompose_aggregates(module)
     upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
     if names.intersection(scalars.RULES):
         _apply(scalars.RULES, walk(module))
-    if names.intersection(narrowing.CASTS):
+    if has_narrow_casts:
         for op in walk(module, *narrowing.CASTS):
             narrowing.narrow_in_two_steps(op)
 

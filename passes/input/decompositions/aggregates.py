@@ -6,9 +6,9 @@ from mlir import ir
 
 from linfuse.dialect.builder import element_of
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.registry import upstream
 from linfuse.passes.rewriting import before, body_of, walk
 
+from .passes import rehearse, run_on_input
 from .tensors import as_declared
 
 NAMES = (
@@ -17,6 +17,7 @@ NAMES = (
 )
 
 _SCHEDULE = Path(__file__).with_name("aggregates.mlir")
+_INTERPRETER = "transform-interpreter{entry-point=linfuse.decompose}"
 
 
 def decompose_aggregates(module: ir.Operation) -> None:
@@ -28,7 +29,9 @@ def decompose_aggregates(module: ir.Operation) -> None:
     schedule = ir.Module.parse(_SCHEDULE.read_text())
     library = schedule.operation.clone(ir.InsertionPoint(body_of(module)))
     try:
-        upstream(module, "transform-interpreter{entry-point=linfuse.decompose}", "lower-affine")
+        if winograds := walk(module, *NAMES[1:]):
+            rehearse(module, winograds, _INTERPRETER)
+        run_on_input(module, _INTERPRETER, "lower-affine")
     finally:
         library.erase()
 

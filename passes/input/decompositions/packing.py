@@ -35,14 +35,12 @@ def _parts(op: ir.Operation, plain: ir.Value, packed: ir.Value) -> list[list[int
     static = list(attributes["static_inner_tiles"])
     dynamic = iter(list(op.operands)[len(op.operands) - static.count(DYNAMIC) :])
     tiles: dict[int, Extent] = {}
-    for inner, (axis, tile) in enumerate(zip(attributes["inner_dims_pos"], static, strict=True)):
-        parts[axis].append(rank + inner)
+    for number, (axis, tile) in enumerate(zip(attributes["inner_dims_pos"], static, strict=True)):
+        parts[axis].append(rank + number)
         tiles[axis] = Expr(next(dynamic)) if tile == DYNAMIC else tile
     for axis, part in enumerate(parts):
-        size, (outer, *inner) = (
-            shaped.size_of(plain, axis),
-            (shaped.size_of(packed, k) for k in part),
-        )
+        size = shaped.size_of(plain, axis)
+        outer, *inner = (shaped.size_of(packed, k) for k in part)
         if inner:
             message = f"{described(op)}: a tile's size must be positive, got {{0}}"
             check(index(tiles[axis]) > 0, ValueError, message, tiles[axis])

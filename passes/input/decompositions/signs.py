@@ -13,10 +13,12 @@ from linfuse.dialect.ir.attributes import UNSIGNED
 from linfuse.passes.rewriting import retype, value_attributes
 
 _WIDTHS = (8, 16, 32, 64)
+_WITH_ANY_TYPE = ("arith.constant", "arith.select")
 
 
 def drop_signs(entry: ir.Operation, ops: list[ir.Operation]) -> None:
     """`ops` are all of the entry's operations."""
+    ops = [op for op in ops if op.name in _WITH_ANY_TYPE or not op.name.startswith("arith.")]
     values = [
         value
         for op in ops

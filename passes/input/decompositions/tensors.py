@@ -144,7 +144,7 @@ def _load_global(op: ir.Operation) -> list[ir.Value]:
     name, type = op.attributes["global"], op.result.type
     *_, module = ancestors(op)
     found = ir.SymbolTable(module)[name.value].attributes
-    value = found["value"] if "value" in found else None
+    value: ir.Attribute = found["value"] if "value" in found else ir.UnitAttr.get()
     if isinstance(value, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) and value.type == type:
         return [emit("arith.constant", type, value=value).value]
     if isinstance(value, ir.DenseElementsAttr) or is_resource(value):

@@ -350,3 +350,14 @@ def test_what_stays_out_is_refused_by_its_name(line):
           return }}
           ml_program.global private @elsewhere(#ml_program.extern<tensor<4xf32>>) : !v
           ml_program.global private mutable @state : !v""")
+
+
+@pytest.mark.cpu_only
+def test_an_operation_that_keeps_a_call_from_being_inlined_is_named():
+    with pytest.raises(ValueError, match=r"line 2: sparse_tensor\.has_runtime_library is not"):
+        lf.compile("""func.func private @inner() -> i1 {
+            %r = sparse_tensor.has_runtime_library
+            return %r : i1 }
+          func.func @main() -> i1 {
+            %r = call @inner() : () -> i1
+            return %r : i1 }""")
