@@ -234,11 +234,13 @@ def _build_generic(
         if unknown := [size > 0 for size in nest.sizes if isinstance(size, Expr)]:
             stack.enter_context(when(all_of(unknown)))
         operands = {op: _all_steps(op, certain[op], sizes) for op in (*inputs, *outputs)}
+        # An operation's hash changes with its operands, so these are looked up before any does.
+        read, written = ([operands[op] for op in ops] for ops in (inputs, outputs))
         builder = stack.enter_context(GenericBuilder(sizes))
-        for op in inputs:
-            replace(op, [builder.read(*operands[op])])
+        for op, operand in zip(inputs, read, strict=True):
+            replace(op, [builder.read(*operand)])
         variables = []
-        olds = builder.write([operands[op] for op in outputs])
+        olds = builder.write(written)
         for old, accesses in zip(olds, outputs.values(), strict=True):
             variables.append(variable := shaped.allocate([], old.type, "memref.alloca"))
             create("memref.store", [old, variable])
