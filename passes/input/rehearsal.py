@@ -77,5 +77,6 @@ def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation)
 
 
 def _reason(report: str) -> str:
-    """MLIR's own words, without the bindings' preface."""
-    return report.partition("Diagnostic message ")[2].strip()[:2000] or "MLIR gives no reason"
+    """MLIR's own words, without the bindings' preface and the operations that they print."""
+    said = re.findall(r"at loc\(.*?\): (?!see current operation)(.*)", report)
+    return "; ".join(dict.fromkeys(said))[:2000] or "MLIR gives no reason"

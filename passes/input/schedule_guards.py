@@ -67,11 +67,11 @@ def guarded(module: ir.Operation) -> Iterator[None]:
             _read_explicitly(op)
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
-    divided, had_masks = len(_tiles_with_division(module)), bool(walk(module, "vector.create_mask"))
+    divided, had_masks = len(_doubtful_tiles(module)), bool(walk(module, "vector.create_mask"))
     _set_writable(module, ir.BoolAttr.get(False))
     yield
     _set_writable(module, None)
-    if len(tiled := _tiles_with_division(module)) > divided:
+    if len(tiled := _doubtful_tiles(module)) > divided:
         rule = "cannot be tiled, as MLIR would mistake its map with floordiv, ceildiv or mod"
         raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
     for loop in walk(module, "scf.forall"):
@@ -160,9 +160,12 @@ def _evaluate(map: ir.AffineMap) -> list[Expr]:
     return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
 
 
-def _divides(expression: ir.AffineExpr) -> bool:
+def _defies_tiling(expression: ir.AffineExpr) -> bool:
+    """Whether it divides, which upstream tiles wrongly, or runs backwards, at which it aborts."""
+    if isinstance(expression, ir.AffineMulExpr) and getattr(expression.rhs, "value", 1) < 0:
+        return True
     if isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr):
-        return _divides(expression.lhs) or _divides(expression.rhs)
+        return _defies_tiling(expression.lhs) or _defies_tiling(expression.rhs)
     return isinstance(expression, ir.AffineBinaryExpr)
 
 
@@ -173,7 +176,9 @@ def _read_explicitly(op: ir.Operation) -> None:
     maps = list(generic.maps)
     for position, map in enumerate(generic.maps[: generic.input_count]):
         source = op.operands[position]
-        if not any(_divides(x) for x in map.results) or isinstance(source.type, ir.MemRefType):
+        if not any(_defies_tiling(x) for x in map.results) or isinstance(
+            source.type, ir.MemRefType
+        ):
             continue
         plain = [k for k, x in enumerate(map.results) if isinstance(x, ir.AffineDimExpr)]
         sizes = [shaped.size_of(source, axis) for axis in plain]
@@ -185,12 +190,12 @@ def _read_explicitly(op: ir.Operation) -> None:
     op.attributes["indexing_maps"] = attribute([ir.AffineMapAttr.get(map) for map in maps])
 
 
-def _tiles_with_division(module: ir.Operation) -> list[ir.Operation]:
+def _doubtful_tiles(module: ir.Operation) -> list[ir.Operation]:
     """The generics that have such a map, and may be tiles. A schedule can make one itself."""
     return [
         op
         for op in walk(module, "linalg.generic")
-        if any(_divides(result) for map in Generic(op).maps for result in map.results)
+        if any(_defies_tiling(result) for map in Generic(op).maps for result in map.results)
         if op.parent.name != "func.func" or any(defining_op(x, *_SLICES) for x in op.operands)
     ]
 

@@ -8,8 +8,8 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import ancestors
 from linfuse.passes.support.origins import written_name
 
-MAX_VECTOR_ELEMENTS = 1 << 15
-"""An operation on a vector is unrolled. A product of 32 by 32 by 32 takes LLVM some seconds."""
+MAX_VECTOR_ELEMENTS = 1 << 21
+"""The terms of a product of 128 by 128 by 128. `expand-vectors` also limits the code for them."""
 
 _VECTOR = (
     "bitcast broadcast constant_mask contract create_mask deinterleave extract "

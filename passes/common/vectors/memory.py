@@ -1,11 +1,16 @@
 """Reads and writes of vectors: by rows where those lie along memory, and else lane by lane."""
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_
+
 import numpy as np
 from mlir import ir
 
 from linfuse.dialect.builder import (
     Expr,
-    bits_of,
+    Extent,
+    constant,
     create,
     emit,
     if_else,
@@ -19,28 +24,41 @@ from linfuse.dialect.ir import shaped
 from linfuse.passes.analysis.transfers import READS, Transfer, transfer_of
 
 from .pieces import Elements, Pieces, rows_of
-from .shuffles import all_of, counting
+from .scratch import holds_vectors
+from .shuffles import counting
 
 
 def move(pieces: Pieces, op: ir.Operation) -> list[Elements]:
     transfer, is_read = transfer_of(op), op.name in READS
-    array, type = transfer.array, transfer.array.type.element_type
-    values = pieces.zero(type) if transfer.value is None else pieces[transfer.value]
-    along = [axis for axis in transfer.axes if axis is not None]
+    type, along = transfer.array.type.element_type, [k for k in transfer.axes if k is not None]
+    values = pieces[constant(0, type).value if transfer.value is None else transfer.value]
     if transfer.offsets is None:
-        shape, mask = list(transfer.block.values()), _mask(pieces, transfer)
+        shape, offsets = list(transfer.block.values()), []
         values = values.transpose(np.argsort(along).tolist()) if values.ndim else values
+        masks = _masks(pieces, transfer)
     else:
-        shape, mask = transfer.shape, pieces[transfer.mask]
-    values, results = np.broadcast_to(values, shape), np.empty(shape, np.int64)
-    for at in rows_of(shape, -1, pieces.width_for(type) if _has_dense_rows(transfer) else 1):
-        row, position = pieces.piece(values[at]), _position(pieces, transfer, at)
-        lanes = None if mask is None else pieces.piece(np.broadcast_to(mask, shape)[at])
-        if is_read:
-            results[at] = pieces.add(_load(array, position, lanes, row))
-        else:
-            _store(array, position, lanes, row)
-    if is_read and transfer.offsets is None:
+        shape, offsets, masks = transfer.shape, [pieces[transfer.offsets]], [pieces[transfer.mask]]
+    operands = [np.broadcast_to(x, shape) for x in (values, *offsets, *masks)]
+
+    def one_row(at: Sequence[Extent], rows: list[Expr]) -> list[Expr]:
+        position = _gathered_at(transfer, rows[1]) if offsets else _position(transfer, at)
+        mask = reduce(and_, rows[-len(masks) :]) if masks else None
+        return (_load if is_read else _store)(transfer.array, position, mask, rows[0])
+
+    width, results = (
+        pieces.width_for(type) if _has_dense_rows(transfer) else 1,
+        np.empty(shape, np.int64),
+    )
+    if pieces.unrolls(results.size, width):
+        pieces.spend(results.size // min(width, 8))
+        for at in rows_of(shape, -1, width):
+            starts = [k.start if isinstance(k, slice) else k or 0 for k in at]
+            for row in one_row(starts, [pieces.piece(operand[at]) for operand in operands]):
+                results[at] = pieces.add(row)
+    else:
+        for buffer in pieces.map_to_buffers(one_row, operands, width):
+            results = pieces.stored_in(buffer, shape)
+    if is_read and not offsets:
         repeated = tuple(k for k, axis in enumerate(transfer.axes) if axis is None)
         results = np.expand_dims(
             results.transpose([sorted(along).index(k) for k in along]), repeated
@@ -49,14 +67,14 @@ def move(pieces: Pieces, op: ir.Operation) -> list[Elements]:
 
 
 def _has_dense_rows(transfer: Transfer) -> bool:
-    """A vector of `i1` is bits, where an array has bytes."""
     type = transfer.array.type
-    if transfer.offsets is not None or type.rank - 1 not in transfer.block or bits_of(type) == 1:
+    if transfer.offsets is not None or transfer.block.get(type.rank - 1, 1) == 1:
         return False
-    return bool(type.get_strides_and_offset()[0][-1] == 1)
+    return holds_vectors(transfer.array) and type.get_strides_and_offset()[0][-1] == 1
 
 
-def _mask(pieces: Pieces, transfer: Transfer) -> Elements | None:
+def _masks(pieces: Pieces, transfer: Transfer) -> list[Elements]:
+    """A lane is at work where all of these hold."""
     block = transfer.block
     masks = [] if transfer.mask is None else [pieces[transfer.mask].reshape(list(block.values()))]
     for axis, is_inside in zip(transfer.axes, transfer.in_bounds, strict=True):
@@ -64,33 +82,32 @@ def _mask(pieces: Pieces, transfer: Transfer) -> Elements | None:
             left = pieces.scalar(shaped.size_of(transfer.array, axis) - transfer.start[axis])
             lanes = counting(pieces, block[axis], list(block).index(axis), len(block))
             masks.append(pieces.map(Expr.__lt__, lanes, left))
-    return all_of(pieces, masks, -1) if masks else None
+    return masks
 
 
-def _position(pieces: Pieces, transfer: Transfer, at: tuple[int | slice | None, ...]) -> list[Expr]:
-    """Where the row `at` starts in the array."""
-    if transfer.offsets is not None:
-        offset = pieces.piece(pieces[transfer.offsets][at]).resize(index_type())
-        sizes = shaped.sizes_of(transfer.array)
-        # A lane that is masked off must not divide by the size of an empty axis.
-        return unravel(ravel(transfer.start, sizes) + offset, [larger(n, 1) for n in sizes])
-    steps = {axis: getattr(k, "start", k) for axis, k in zip(transfer.block, at, strict=False)}
+def _position(transfer: Transfer, at: Sequence[Extent]) -> list[Expr]:
+    steps = dict(zip(transfer.block, at, strict=False))
     return [start + steps.get(axis, 0) for axis, start in enumerate(transfer.start)]
 
 
-def _load(array: ir.Value, position: list[Expr], mask: Expr | None, otherwise: Expr) -> Expr:
-    if otherwise.lanes and mask is not None:
-        return emit("vector.maskedload", otherwise.type, array, *position, mask, otherwise)
-    if otherwise.lanes:
-        return emit("vector.load", otherwise.type, array, *position)
+def _gathered_at(transfer: Transfer, offset: Expr) -> list[Expr]:
+    """A lane that is masked off must not divide by the size of an empty axis."""
+    sizes = shaped.sizes_of(transfer.array)
+    flat = ravel(transfer.start, sizes) + offset.resize(index_type())
+    return unravel(flat, [larger(size, 1) for size in sizes])
+
+
+def _load(array: ir.Value, position: list[Expr], mask: Expr | None, other: Expr) -> list[Expr]:
+    if other.lanes and mask is not None:
+        return [emit("vector.maskedload", other.type, array, *position, mask, other)]
+    if other.lanes:
+        return [emit("vector.load", other.type, array, *position)]
     if mask is None:
-        return shaped.extract(array, position)
-    return if_else(
-        mask, [otherwise.type], lambda: [shaped.extract(array, position)], lambda: [otherwise]
-    )[0]
+        return [shaped.extract(array, position)]
+    return if_else(mask, [other.type], lambda: [shaped.extract(array, position)], lambda: [other])
 
 
-def _store(array: ir.Value, position: list[Expr], mask: Expr | None, row: Expr) -> None:
+def _store(array: ir.Value, position: list[Expr], mask: Expr | None, row: Expr) -> list[Expr]:
     if mask is None:
         create("vector.store" if row.lanes else "memref.store", [row, array, *position])
     elif row.lanes:
@@ -98,3 +115,4 @@ def _store(array: ir.Value, position: list[Expr], mask: Expr | None, row: Expr) 
     else:
         with when(mask):
             create("memref.store", [row, array, *position])
+    return []

@@ -2,32 +2,47 @@
 
 An element is a lane of a piece: a scalar, or a short vector of one dimension. To transpose, slice
 or broadcast is then to do so with the array, and emits nothing until a piece is asked for.
+A vector that is too large to unroll lies in a buffer instead, and is worked on in loops.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from contextlib import ExitStack
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from linfuse.dialect.builder import Expr, constant, element_of, emit, packed
+from linfuse.dialect.builder import Expr, Extent, element_of, emit, for_range, index, packed, ravel
 from linfuse.dialect.ir.dtypes import dtype_of, is_half
+
+from .scratch import read_row, scratch, write_row
 
 MAX_LANES = 64
 """Of a piece. LLVM's time grows faster than the length of a vector."""
 
+MAX_UNROLLED = 128
+"""Instructions for one operation. No machine has registers for the results of more."""
+
+MAX_WORK = 1 << 14
+"""Instructions in one block. LLVM takes some ten seconds for so many."""
+
 Elements: TypeAlias = NDArray[np.int64]
 """For each element, `MAX_LANES` times the number of its piece plus its lane."""
+
+Row: TypeAlias = tuple[int | slice | None, ...]
+"""A subscript that gives one dimension."""
 
 
 def last_long_axis(shape: Sequence[int]) -> int:
     return max((axis for axis, size in enumerate(shape) if size > 1), default=-1)
 
 
-def rows_of(shape: Sequence[int], axis: int, width: int) -> Iterator[tuple[int | slice, ...]]:
-    """Subscripts that cut an array into rows of at most `width` along `axis`. The first part of
-    a subscript makes an array of no dimensions a row."""
+def rows_of(shape: Sequence[int], axis: int, width: int) -> Iterator[Row]:
+    """Subscripts that cut an array into rows of at most `width` along `axis`."""
     if not len(shape):
         yield (None,)
         return
@@ -37,16 +52,55 @@ def rows_of(shape: Sequence[int], axis: int, width: int) -> Iterator[tuple[int |
             yield (*at[:axis], slice(first, first + width), *at[axis:])
 
 
+class Formula(NamedTuple):
+    """Elements that have yet to be computed, row by row, from those of `operands`."""
+
+    compute: Callable[..., Expr]
+    operands: Sequence[Elements]
+
+    @staticmethod
+    def of(function: Callable[..., Expr], *parts: "Formula") -> "Formula":
+        def compute(*rows: Expr) -> Expr:
+            rest = iter(rows)
+            return function(*(part.compute(*islice(rest, len(part.operands))) for part in parts))
+
+        return Formula(compute, [operand for part in parts for operand in part.operands])
+
+
+class _Stored(NamedTuple):
+    """It stands for as many pieces as the buffer needs."""
+
+    buffer: ir.Value
+    first: int
+    """The element at the start of the buffer."""
+
+
+class TooMuchCode(Exception):
+    """What has been unrolled exceeds `MAX_WORK`."""
+
+
 class Pieces:
     def __init__(self, has_vectors: bool) -> None:
         self._has_vectors = has_vectors
-        self._pieces: list[Expr] = []
+        self._pieces: list[Expr | _Stored] = []
         self._elements: dict[ir.Value, Elements] = {}
+        self._formulas: dict[ir.Value, Formula] = {}
         self._gathered: dict[tuple[ir.Block, bytes], Expr] = {}
+        self._work: Counter[ir.Block] = Counter()
 
     def width_for(self, *types: ir.Type) -> int:
         """16-bit floats stay scalars, as only those are known to `legalize-types`."""
         return MAX_LANES if self._has_vectors and not any(map(is_half, map(dtype_of, types))) else 1
+
+    def unrolls(self, count: int, width: int, limit: int = MAX_UNROLLED) -> bool:
+        """Whether an operation on `count` elements is small enough. A register holds about 8."""
+        return count // min(width, 8) <= limit
+
+    def spend(self, instructions: int) -> None:
+        block = ir.InsertionPoint.current.block
+        self._work[block] += instructions
+        if self._work[block] > MAX_WORK:
+            raise TooMuchCode
 
     def add(self, piece: Expr) -> Elements:
         self._pieces.append(piece)
@@ -55,8 +109,10 @@ class Pieces:
     def scalar(self, value: Expr) -> Elements:
         return self.add(value).reshape(())
 
-    def zero(self, type: ir.Type) -> Elements:
-        return self.scalar(constant(0, element_of(type)))
+    def stored_in(self, buffer: ir.Value, shape: Sequence[int]) -> Elements:
+        stored, count = _Stored(buffer, len(self._pieces) * MAX_LANES), math.prod(shape)
+        self._pieces += [stored] * (count // MAX_LANES + 1)
+        return np.arange(stored.first, stored.first + count).reshape(shape)
 
     def __getitem__(self, value: ir.Value) -> Elements:
         """Those of a vector that has been expanded, or of a scalar."""
@@ -64,60 +120,137 @@ class Pieces:
             return self._elements[value]
         return self.scalar(Expr(value))
 
-    def __setitem__(self, value: ir.Value, elements: Elements) -> None:
-        if isinstance(value.type, ir.VectorType):
+    def formula(self, value: ir.Value) -> Formula:
+        return self._formulas.get(value) or Formula(lambda x: x, [self[value]])
+
+    def __setitem__(self, value: ir.Value, elements: Elements | Formula) -> None:
+        if isinstance(elements, Formula):
+            operands = [np.broadcast_to(x, value.type.shape) for x in elements.operands]
+            self._formulas[value] = Formula(elements.compute, operands)
+        elif isinstance(value.type, ir.VectorType):
             self._elements[value] = np.broadcast_to(elements, value.type.shape)
         else:
             value.replace_all_uses_with(self.piece(elements).value)
 
     def type_of(self, elements: Elements) -> ir.Type:
-        return element_of(self._pieces[elements.flat[0] // MAX_LANES].type)
+        piece = self._pieces[elements.flat[0] // MAX_LANES]
+        return element_of(piece.type if isinstance(piece, Expr) else piece.buffer.type)
 
     def piece(self, row: Elements) -> Expr:
         """A scalar or a vector that holds these elements, at the insertion point."""
         row = np.ravel(row)
         key = ir.InsertionPoint.current.block, row.tobytes()
         if key not in self._gathered:
+            self.spend(1)
             self._gathered[key] = self._gather(row)
         return self._gathered[key]
 
     def _gather(self, row: Elements) -> Expr:
-        numbers, lanes = np.divmod(row, MAX_LANES)
-        first, lanes = self._pieces[numbers[0]], lanes.tolist()
-        if (numbers == numbers[0]).all() and lanes == list(range(first.lanes or 1)):
-            return first
-        if len(row) == 1:
-            position = ir.DenseI64ArrayAttr.get(lanes)
-            return emit("vector.extract", self.type_of(row), first, static_position=position)
-        if (row == row[0]).all():
+        if len(row) > 1 and (row == row[0]).all():
             return self.piece(row[:1]).splat(len(row))
-        if (numbers == numbers[0]).all():
-            type = ir.VectorType.get([len(row)], self.type_of(row))
-            return emit("vector.shuffle", type, first, first, mask=ir.DenseI64ArrayAttr.get(lanes))
-        return packed([self.piece(element) for element in row])
+        numbers, lanes = (part.tolist() for part in np.divmod(row, MAX_LANES))
+        first = self._pieces[numbers[0]]
+        if isinstance(first, _Stored) and (view := self._view_of(row)):
+            return read_row(first.buffer, index(view[1]), view[2][0], len(row))
+        if isinstance(first, _Stored) or len(set(numbers)) > 1:
+            return packed([self.piece(element) for element in row])
+        if lanes == list(range(first.lanes or 1)):
+            return first
+        element, chosen = self.type_of(row), ir.DenseI64ArrayAttr.get(lanes)
+        if len(row) == 1:
+            return emit("vector.extract", element, first, static_position=chosen)
+        type = ir.VectorType.get([len(row)], element)
+        return emit("vector.shuffle", type, first, first, mask=chosen)
+
+    def _view_of(self, elements: Elements) -> tuple[ir.Value, int, list[int]] | None:
+        """Their buffer, offset and strides, if they have such."""
+        start, stored = int(elements.flat[0]), self._pieces[elements.min() // MAX_LANES]
+        if isinstance(stored, Expr) or stored is not self._pieces[elements.max() // MAX_LANES]:
+            return None
+        steps = [np.diff(elements, axis=axis) for axis in range(elements.ndim)]
+        strides = [int(step.flat[0]) if step.size else 0 for step in steps]
+        is_even = all((step == stride).all() for step, stride in zip(steps, strides, strict=True))
+        return (stored.buffer, start - stored.first, strides) if is_even else None
+
+    def _in_memory(self, elements: Elements) -> tuple[ir.Value, int, list[int]]:
+        """Stores them if need be, without the axes along which they repeat."""
+        distinct = elements[(*(slice(None if x else 1) for x in elements.strides), ...)]
+        if (view := self._view_of(distinct)) is None:
+            buffer = scratch(distinct.size, type := self.type_of(distinct))
+            places = np.arange(distinct.size).reshape(distinct.shape)
+            for at in rows_of(distinct.shape, last_long_axis(distinct.shape), self.width_for(type)):
+                write_row(self.piece(distinct[at]), buffer, index(int(places[at][0])))
+            view = self._view_of(self.stored_in(buffer, distinct.shape))
+        assert view is not None
+        return view
+
+    def loop_over(
+        self,
+        body: Callable[[list[Expr], list[Expr]], None],
+        operands: Sequence[Elements],
+        width: int,
+    ) -> None:
+        """Loops over operands of one shape. `body` gets a position and the rows that start there,
+        which run along the last axis that is longer than 1."""
+        shape, views = operands[0].shape, list(map(self._in_memory, operands))
+        axis = last_long_axis(shape) % len(shape)
+        lanes = max(n for n in range(1, width + 1) if shape[axis] % n == 0)
+        with ExitStack() as loops:
+            steps = (for_range(0, size, lanes if k == axis else 1) for k, size in enumerate(shape))
+            at, rows = list(map(loops.enter_context, steps)), []
+            for buffer, offset, strides in views:
+                start: Extent = sum(k * stride for k, stride in zip(at, strides, strict=True))
+                rows.append(read_row(buffer, index(start + offset), strides[axis], lanes))
+            body(at, rows)
 
     def map_all(
         self,
         function: Callable[..., Sequence[Expr]],
         operands: Sequence[Elements],
-        axis: int | None = None,
         width: int = MAX_LANES,
     ) -> list[Elements]:
-        """The results of an elementwise function, which is called for rows along `axis`."""
+        """The results of an elementwise function, which is called for rows of up to `width`."""
         operands = np.broadcast_arrays(*operands)
         shape, width = operands[0].shape, min(width, self.width_for(*map(self.type_of, operands)))
+        if not self.unrolls(math.prod(shape), width):
+            buffers = self.map_to_buffers(lambda _, rows: function(*rows), operands, width)
+            return [self.stored_in(buffer, shape) for buffer in buffers]
+        self.spend(math.prod(shape) // min(width, 8))
         results: list[Elements] = []
-        done: dict[bytes, list[Elements]] = {}
-        for at in rows_of(shape, last_long_axis(shape) if axis is None else axis, width):
-            rows = [operand[at] for operand in operands]
-            if (key := b"".join(row.tobytes() for row in rows)) not in done:
-                done[key] = list(map(self.add, function(*map(self.piece, rows))))
-            results = results or [np.empty(shape, np.int64) for _ in done[key]]
-            for result, row in zip(results, done[key], strict=True):
-                result[at] = row
+        for at in rows_of(shape, last_long_axis(shape), width):
+            rows = function(*(self.piece(operand[at]) for operand in operands))
+            results = results or [np.empty(shape, np.int64) for _ in rows]
+            for result, row in zip(results, rows, strict=True):
+                result[at] = self.add(row)
         return results
 
-    def map(
-        self, function: Callable[..., Expr], *operands: Elements, axis: int | None = None
-    ) -> Elements:
-        return self.map_all(lambda *rows: [function(*rows)], operands, axis)[0]
+    def map(self, function: Callable[..., Expr], *operands: Elements) -> Elements:
+        return self.map_all(lambda *rows: [function(*rows)], operands)[0]
+
+    def map_to_buffers(
+        self,
+        function: Callable[[list[Expr], list[Expr]], Sequence[Expr]],
+        operands: Sequence[Elements],
+        width: int,
+    ) -> list[ir.Value]:
+        """As `loop_over`, and stores the rows that `function` gives in new buffers."""
+        shape, buffers = operands[0].shape, []
+
+        def body(at: list[Expr], rows: list[Expr]) -> None:
+            for row in function(at, rows):
+                buffers.append(scratch(math.prod(shape), element_of(row.type)))
+                write_row(row, buffers[-1], ravel(at, shape))
+
+        self.loop_over(body, operands, width)
+        return buffers
+
+    def copy(self, elements: Elements, buffer: ir.Value | None = None) -> ir.Value:
+        """Stores them in C order, by default in a new buffer."""
+        elements, type = np.atleast_1d(elements), self.type_of(elements)
+        target = scratch(elements.size, type) if buffer is None else buffer
+
+        def body(at: list[Expr], rows: list[Expr]) -> None:
+            write_row(rows[0], target, ravel(at, elements.shape))
+
+        self.loop_over(body, [elements], self.width_for(type))
+        return target

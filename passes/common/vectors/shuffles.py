@@ -1,8 +1,9 @@
 """The operations that make vectors or move their elements, each as what NumPy does with arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import and_, or_
+from operator import or_
 
 import numpy as np
 from mlir import ir
@@ -13,39 +14,34 @@ from linfuse.dialect.builder import (
     bits_of,
     element_of,
     emit,
+    for_range,
     index,
+    index_type,
     int_type,
     select,
 )
 
 from .pieces import Elements, Pieces
+from .scratch import scratch, write_row
 
 
 def counting(pieces: Pieces, length: int, axis: int = 0, rank: int = 1) -> Elements:
     """0, 1, 2 and so on along one of `rank` axes."""
-    numbers = np.concatenate([pieces.add(index(k)) for k in range(length)])
+    if pieces.unrolls(length, 1):
+        numbers = np.concatenate([pieces.add(index(k)) for k in range(length)])
+    else:
+        buffer = scratch(length, index_type())
+        with for_range(0, length) as k:
+            write_row(k, buffer, k)
+        numbers = pieces.stored_in(buffer, [length])
     return numbers.reshape([length if k == axis else 1 for k in range(rank)])
-
-
-def all_of(pieces: Pieces, masks: Sequence[Elements], axis: int | None = None) -> Elements:
-    return reduce(lambda a, b: pieces.map(and_, a, b, axis=axis), masks)
-
-
-def mask_below(pieces: Pieces, op: ir.Operation, axis: int | None) -> Elements:
-    """`vector.create_mask` and `vector.constant_mask`."""
-    shape = op.result.type.shape or [1]
-    bounds = list(map(Expr, op.operands)) or list(map(index, op.attributes["mask_dim_sizes"]))
-    masks = [
-        pieces.map(Expr.__lt__, counting(pieces, size, k, len(shape)), pieces.scalar(bound))
-        for k, (size, bound) in enumerate(zip(shape, bounds, strict=True))
-    ]
-    return all_of(pieces, masks, axis).reshape(op.result.type.shape)
 
 
 def constant_elements(pieces: Pieces, op: ir.Operation) -> Elements:
     type, dense = op.result.type, op.attributes["value"]
     if isinstance(dense, ir.DenseElementsAttr) and dense.is_splat:
         return pieces.scalar(emit(op.name, type.element_type, value=dense.get_splat_value()))
+    pieces.spend(math.prod(type.shape))
     whole = emit(op.name, type, value=dense)  # The canonicalizer folds what is read from it.
     scalars = [
         emit(
@@ -128,9 +124,7 @@ def _bitcast(pieces: Pieces, op: ir.Operation, vector: Elements) -> Elements:
         return [typed(bits(x) >> shift) for shift in range(0, old, new)]
 
     groups = vector.reshape(-1, max(new // old, 1))
-    parts = pieces.map_all(
-        joined if new > old else split, list(groups.T), 0, pieces.width_for(target)
-    )
+    parts = pieces.map_all(joined if new > old else split, list(groups.T), pieces.width_for(target))
     return np.stack(parts, -1).reshape(op.result.type.shape)
 
 

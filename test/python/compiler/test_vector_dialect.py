@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import linfuse as lf
+from linfuse.passes.common.vectors.pieces import Pieces
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -147,9 +148,16 @@ OPERATIONS = {
 }
 
 
+@pytest.fixture(params=["unrolled", "in loops"])
+def either_form(request, monkeypatch):
+    """Treats small vectors as it does those that are too large for registers."""
+    if request.param == "in loops":
+        monkeypatch.setattr(Pieces, "unrolls", lambda self, count, *_: count == 1)
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.sampled
-def test_operations(name):
+@pytest.mark.sampled(one_in=7)
+def test_operations(name, either_form):
     body, wanted = OPERATIONS[name]
     wanted = np.asarray(wanted, getattr(wanted, "dtype", "int32"))
     result = "x".join([*map(str, wanted.shape), f"i{8 * wanted.itemsize}"])
@@ -170,7 +178,7 @@ WRITES = {
 
 @pytest.mark.parametrize("name", WRITES)
 @pytest.mark.sampled
-def test_a_write_keeps_the_other_elements(name):
+def test_a_write_keeps_the_other_elements(name, either_form):
     shape, rest, wanted = WRITES[name]
     body = f"""%v = arith.constant dense<7> : vector<{shape}xi32>
     %mask = vector.create_mask %c3, %n : vector<4x6xi1>
@@ -231,12 +239,25 @@ def test_division_by_zero():
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize(
-    ("type", "message"), [("[4]xi32", "not a scalable one"), ("1024x1024xi32", "tile before")]
+    ("type", "message"), [("[4]xi32", "not a scalable one"), ("4096x1024xi32", "tile before")]
 )
 def test_refused_types(type, message):
     body = f"%w = vector.broadcast %pad : i32 to vector<{type}>  %r = arith.addi %v, %v : !m"
     with pytest.raises(ValueError, match=rf"line 8: vector.broadcast on vector.*{message}"):
         on_vector(body, "4x6xi32")
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_too_much_code_is_refused():
+    body = """%a = vector.step : vector<99999xindex>
+    %b = vector.insert %n, %a[7] : index into vector<99999xindex>
+    %i = vector.interleave %a, %b : vector<99999xindex> -> vector<199998xindex>
+    %r = arith.index_cast %i : vector<199998xindex> to vector<199998xi32>"""
+    with pytest.raises(
+        ValueError, match=r"arith.index_cast on vector<199998xi32> is too much code"
+    ):
+        on_vector(body, "199998xi32")
 
 
 def test_forall_with_bounds_and_two_outputs():

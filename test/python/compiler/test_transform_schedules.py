@@ -1,0 +1,251 @@
+"""A transform schedule changes how a program runs, and neither its result nor its errors."""
+
+import re
+
+import numpy as np
+import pytest
+
+import linfuse as lf
+
+pytestmark = pytest.mark.usefixtures("target")
+
+
+def schedule(*steps):
+    """Each step is a transform without its prefix. `%op` is the program's last linalg operation,
+    `%f` its function, and `-> n` at the end stands for the types of one handle in and n out."""
+
+    def typed(found):
+        return f": (!h) -> ({', '.join(['!h'] * int(found[1]))})"
+
+    lines = [
+        "%op = structured.match attributes {last} in %root -> 1",
+        '%f = structured.match ops{["func.func"]} in %root -> 1',
+        *steps,
+    ]
+    body = "\n".join(re.sub(r"^(%[^=]*= )?", r"\1transform.", line) for line in lines)
+    return f"""module attributes {{transform.with_named_sequence}} {{
+    transform.named_sequence @__transform_main(%root: !h {{transform.readonly}}) {{
+    {re.sub(r"(?m)-> (.)$", typed, body)}
+    transform.yield }} }}""".replace("!h", "!transform.any_op")
+
+
+def function(body, shapes, is_dynamic, element="f32"):
+    """`body` gets %x0, %x1 and so on, of the types !0, !1, and gives %y of the last type."""
+    for k, shape in enumerate(shapes):
+        sizes = "".join("?x" if is_dynamic else f"{size}x" for size in shape)
+        body = body.replace(f"!{k}", type := f"tensor<{sizes}{element}>")
+        body = body.replace("ARGUMENTS", f"%x{k}: {type}" + ", ARGUMENTS" * (k < len(shapes) - 1))
+    return body.replace("RESULT", type)
+
+
+def program(operation):
+    return f"func.func @main(ARGUMENTS) -> RESULT {{\n{operation}\nreturn %y : RESULT }}\n"
+
+
+def named(name):
+    return program(f"%y = linalg.{name} {{last}} ins(%x0, %x1 : !0, !1) outs(%x2 : !2) -> !2")
+
+
+def generic(maps, iterators, body, element="f32"):
+    maps = ", ".join(f"affine_map<(i, j) -> ({map})>" for map in maps)
+    return program(f"""%y = linalg.generic {{indexing_maps = [{maps}],
+      iterator_types = ["parallel", "{iterators}"]}} ins(%x0 : !0) outs(%x1 : !1) attrs = {{last}} {{
+    ^body(%a: {element}, %b: {element}):
+      {body}
+      linalg.yield %v : {element}
+    }} -> !1""")
+
+
+ADD = "%v = arith.addf %a, %b : f32"
+PRODUCT = named("matmul"), [(13, 7), (7, 10), (13, 10)]
+EVEN_PRODUCT = named("matmul"), [(8, 8), (8, 16), (8, 16)]
+ROW_SUMS = generic(["i, j", "i"], "reduction", ADD), [(5, 37), (5,)]
+FUSED = (
+    program("""%m = linalg.matmul ins(%x0, %x1 : !0, !1) outs(%x2 : !2) -> !2
+    %y = linalg.add {last} ins(%m, %x2 : !2, !2) outs(%x2 : !2) -> !2"""),
+    PRODUCT[1],
+)
+
+FORALL = "%tile, %loop = structured.tile_using_forall %op tile_sizes [4, 8] -> 2"
+DEPTH = "%inner, %k = structured.tile_using_for %tile tile_sizes [0, 0, 2] -> 2"
+MASKED = "structured.vectorize %inner vector_sizes [4, 8, 2] : !h"
+PAD = """%padded, %pads, %copy = structured.pad %inner {padding_dimensions = [0, 1, 2],
+  padding_values = [0.0 : f32, 0.0 : f32, 0.0 : f32]} -> 3"""
+CHILDREN = "%g = structured.vectorize_children_and_apply_patterns %f {vectorize_padding} -> 1"
+TWO_MASKED = [FORALL, "structured.vectorize %tile vector_sizes [4, 8] : !h"]
+
+ANY_SIZES = {
+    "nested": (
+        *PRODUCT,
+        [FORALL, "%a, %b = structured.tile_using_forall %tile num_threads [3, 5] -> 2"],
+    ),
+    "masked": (*PRODUCT, [FORALL, DEPTH, MASKED]),
+    "masked contract": (
+        *PRODUCT,
+        [FORALL, DEPTH, MASKED.replace(":", "{create_named_contraction} :")],
+    ),
+    "large vectors": (*PRODUCT, ["structured.vectorize %op vector_sizes [64, 64, 64] : !h"]),
+    "padded": (*PRODUCT, [FORALL, DEPTH, PAD]),
+    "padded vectors": (*PRODUCT, [FORALL, DEPTH, PAD, CHILDREN]),
+    "packed": (
+        *PRODUCT,
+        [
+            "%p = structured.pack %op packed_sizes = [4, 4, 2] -> 1",
+            "%a, %b = structured.tile_using_forall %p tile_sizes [1, 1] -> 2",
+        ],
+    ),
+    "peeled": (
+        *PRODUCT,
+        [
+            "%a, %b = structured.tile_using_for %op tile_sizes [4]"
+            ' : (!h) -> (!h, !transform.op<"scf.for">)',
+            '%main, %rest = loop.peel %b : (!transform.op<"scf.for">) -> (!h, !h)',
+            "loop.unroll %main {factor = 2} : !h",
+        ],
+    ),
+    "bufferized": (
+        *PRODUCT,
+        [
+            FORALL,
+            "%m = get_parent_op %f -> 1",
+            "%b = bufferization.one_shot_bufferize layout{IdentityLayoutMap} %m"
+            " {bufferize_function_boundaries = true} -> 1",
+        ],
+    ),
+    "fused": (
+        *FUSED,
+        [
+            '%m = structured.match ops{["linalg.matmul"]} in %f -> 1',
+            FORALL,
+            "%a, %b = structured.fuse_into_containing_op %m into %loop : (!h, !h) -> (!h, !h)",
+        ],
+    ),
+    "a split reduction": (
+        *ROW_SUMS,
+        ["%a:4 = structured.tile_reduction_using_forall %op by num_threads = [0, 5] -> 4"],
+    ),
+    "a convolution": (
+        named("conv_2d_nhwc_hwcf"),
+        [(1, 9, 9, 3), (3, 3, 3, 4), (1, 7, 7, 4)],
+        ["%a, %b = structured.tile_using_forall %op tile_sizes [0, 2, 3] -> 2"],
+    ),
+    "math": (
+        generic(["j, i", "i, j"], "parallel", "%v = math.exp %a : f32"),
+        [(21, 9), (9, 21)],
+        TWO_MASKED,
+    ),
+    "floordiv": (
+        generic(["8 - i, j floordiv 3", "i, j"], "parallel", ADD),
+        [(9, 7), (9, 21)],
+        [FORALL],
+    ),
+}
+STATIC_SIZES = {
+    "hoisted": (
+        *EVEN_PRODUCT,
+        [
+            FORALL,
+            DEPTH,
+            CHILDREN,
+            '%l = structured.match ops{["scf.for"]} in %g -> 1',
+            "apply_licm to %l : !h",
+            "loop.hoist_loop_invariant_subsets %l : !h",
+        ],
+    ),
+    "outer products": (
+        *EVEN_PRODUCT,
+        [
+            FORALL,
+            CHILDREN,
+            "apply_patterns to %g { transform.apply_patterns.vector.lower_contraction } : !h",
+        ],
+    ),
+    "a convolution in vectors": (
+        named("conv_1d_nwc_wcf"),
+        [(2, 10, 3), (3, 3, 4), (2, 8, 4)],
+        ["structured.vectorize %op : !h"],
+    ),
+}
+CASES = [(name, False) for name in ANY_SIZES | STATIC_SIZES] + [(name, True) for name in ANY_SIZES]
+
+
+@pytest.mark.parametrize(("name", "is_dynamic"), CASES)
+@pytest.mark.sampled(one_in=11)
+def test_the_result_is_that_without_a_schedule(name, is_dynamic, rng):
+    body, shapes, steps = (ANY_SIZES | STATIC_SIZES)[name]
+    text = function(body, shapes, is_dynamic)
+    arrays = [rng.integers(-4, 5, shape).astype("float32") for shape in shapes]
+    given = [array.copy() for array in arrays]
+    result = lf.compile(text + schedule(*steps))(*given)
+    np.testing.assert_array_equal(result, lf.compile(text)(*arrays))
+    np.testing.assert_array_equal(given[-1], arrays[-1])
+
+
+@pytest.mark.costly
+def test_lanes_that_are_masked_off_do_not_divide_by_zero():
+    body = generic(["i, j", "i, j"], "parallel", "%v = arith.divsi %b, %a : i32", "i32")
+    divide = lf.compile(function(body, [(1, 1)] * 2, True, "i32") + schedule(*TWO_MASKED))
+    x = np.arange(1, 16, dtype="int32").reshape(5, 3)
+    np.testing.assert_array_equal(divide(x, x * 3), np.full((5, 3), 3))
+    with pytest.raises(ValueError, match="cannot divide 1 by 0"):
+        divide(x - 1, x)
+
+
+MISTAKES = {
+    "sizes that disagree": ([FORALL, DEPTH, MASKED], 9, "along loop 2 must be equal, got 7 and 9"),
+    "short vectors": (
+        ["structured.vectorize %op vector_sizes [16, 16, 4] : !h"],
+        7,
+        "vector_sizes cover 4 steps of a loop that has 7",
+    ),
+    "a race": ([FORALL.replace("8]", "8, 2]")], 7, "4 steps of loop 2 would write the same slice"),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+@pytest.mark.costly
+def test_mistakes_that_show_in_a_call(name):
+    steps, depth, message = MISTAKES[name]
+    product = lf.compile(function(*PRODUCT, True) + schedule(*steps))
+    with pytest.raises(ValueError, match=message):
+        product(*(np.ones(shape, "float32") for shape in [(13, 7), (depth, 10), (13, 10)]))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("structured.vectorize %op : !h", "vectorize failed: Attempted to vectorize"),
+        (FORALL.replace("4", "-4"), "MLIR cannot apply transform.structured.tile_using_forall"),
+    ],
+)
+@pytest.mark.costly
+def test_a_failure_names_the_transform_and_its_line(step, message):
+    with pytest.raises(ValueError, match=f"line 8: .*{message}"):
+        lf.compile(function(*PRODUCT, "vectorize" in step) + schedule(step))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_the_steps_of_a_forall_are_tasks_with_vectors():
+    text = function(*EVEN_PRODUCT, False) + schedule(FORALL)
+    tasks = lf.compile(text).ir("vector").partition("scf.parallel")[2]
+    assert "vector.store" in tasks
+
+
+@pytest.mark.parametrize("place", ["check-input", "fuse", "fold-starts", "bufferize"])
+@pytest.mark.costly
+def test_a_schedule_within_a_pipeline(place, target, rng):
+    loops = "#linalg.iterator_type<parallel>, #linalg.iterator_type<reduction>"
+    steps = [
+        f"%sum = structured.match attributes {{iterator_types = [{loops}]}} in %f -> 1",
+        "%tile, %loop = structured.tile_using_forall %sum tile_sizes [4] -> 2",
+        "%inner, %k = structured.tile_using_for %tile tile_sizes [0, 8] -> 2",
+        "structured.vectorize %inner vector_sizes [4, 8] : !h",
+    ]
+    pipeline = lf.passes.pipeline(target).insert_after(place, schedule(*steps))
+    function = lf.jit(lambda x: (x * 2).max(axis=1), pipeline=pipeline)
+    x = rng.integers(-99, 0, (13, 21))
+    np.testing.assert_array_equal(function(x), (x * 2).max(axis=1))
+    if target == "cpu":
+        assert "scf.forall" in function.lower(x).ir("scheduled")
