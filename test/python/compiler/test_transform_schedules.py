@@ -49,7 +49,8 @@ def named(name):
 def generic(maps, iterators, body, element="f32"):
     maps = ", ".join(f"affine_map<(i, j) -> ({map})>" for map in maps)
     return program(f"""%y = linalg.generic {{indexing_maps = [{maps}],
-      iterator_types = ["parallel", "{iterators}"]}} ins(%x0 : !0) outs(%x1 : !1) attrs = {{last}} {{
+      iterator_types = ["parallel", "{iterators}"]}}
+      ins(%x0 : !0) outs(%x1 : !1) attrs = {{last}} {{
     ^body(%a: {element}, %b: {element}):
       {body}
       linalg.yield %v : {element}
@@ -238,7 +239,7 @@ def test_the_steps_of_a_forall_are_tasks_with_vectors():
 def test_a_schedule_within_a_pipeline(place, target, rng):
     loops = "#linalg.iterator_type<parallel>, #linalg.iterator_type<reduction>"
     steps = [
-        f"%sum = structured.match attributes {{iterator_types = [{loops}]}} in %f -> 1",
+        f"%sum = structured.match attributes {{iterator_types = [{loops}]}} in %root -> 1",
         "%tile, %loop = structured.tile_using_forall %sum tile_sizes [4] -> 2",
         "%inner, %k = structured.tile_using_for %tile tile_sizes [0, 8] -> 2",
         "structured.vectorize %inner vector_sizes [4, 8] : !h",

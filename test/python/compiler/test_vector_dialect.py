@@ -124,7 +124,8 @@ OPERATIONS = {
     ),
     "padding": (
         """%r = vector.transfer_read %x[%n, %c3], %pad
-          {permutation_map = affine_map<(i, j) -> (j, 0, i)>} : tensor<4x6xi32>, vector<4x2x3xi32>""",
+          {permutation_map = affine_map<(i, j) -> (j, 0, i)>}
+          : tensor<4x6xi32>, vector<4x2x3xi32>""",
         np.pad(X[2:, 3:], (0, 1), constant_values=-9).T[:, None].repeat(2, 1),
     ),
     "loops": (
