@@ -47,7 +47,7 @@ def transfer_of(op: ir.Operation) -> Transfer:
         offsets = rest.pop(0)
     mask = rest.pop(0) if rest else None
     value = rest.pop(0) if rest else value
-    shape = list((op.result if op.name in READS else value).type.shape)
+    shape = list((op.result if value is None or op.name in READS else value).type.shape)
     axes: list[int | None] = list(range(rank - len(shape), rank))
     in_bounds = [True] * len(shape)
     if "permutation_map" in op.attributes:

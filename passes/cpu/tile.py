@@ -13,6 +13,7 @@ of those in the schedule.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
@@ -48,11 +49,23 @@ from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.analysis.tile_groups import RUN, tile_groups
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register, upstream
-from linfuse.passes.rewriting import ancestors, before, checks_in, following, users, walk
+from linfuse.passes.rewriting import (
+    ancestors,
+    before,
+    body_of,
+    checks_in,
+    following,
+    replace,
+    terminator,
+    users,
+    walk,
+)
 from linfuse.passes.support.forall import run_step, serialize_nested, steps_of
 from linfuse.passes.support.schedules import Kind
+from linfuse.passes.support.signature import item_size
 from linfuse.passes.targets.select_cpu import cpu_of
 
+from .bind_runtime import MAX_FRAME_BYTES
 from .scheduling.checking import schedule_of
 from .tiling.streaming import STREAMS, may_stream
 from .tiling.tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
@@ -92,6 +105,7 @@ def tile(module: ir.Operation) -> None:
         if len(loop.results):
             raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
         serialize_nested(loop)
+        _bound_stack(loop)
         _free_on_failure(loop)
         with before(loop):
             _tile_steps(loop)
@@ -242,6 +256,20 @@ def _tile_steps(loop: ir.Operation) -> None:
         for op in walk(loop, "linalg.generic"):
             op.attributes[RUN] = attribute(True)
         run_step(loop, i)
+
+
+def _bound_stack(loop: ir.Operation) -> None:
+    """An unrolled schedule may have any number of small buffers."""
+    used = 0
+    for op in walk(loop, "memref.alloca"):
+        type = op.result.type
+        used += math.prod(type.shape) * item_size(type) if type.has_static_shape else 0
+        if used > MAX_FRAME_BYTES and type.has_static_shape:
+            with ir.InsertionPoint.at_block_begin(body_of(loop)), op.location:
+                buffer = shaped.allocate(type.shape, type.element_type)
+            with before(terminator(body_of(loop))):
+                create("memref.dealloc", [buffer])
+            replace(op, [buffer])
 
 
 def _free_on_failure(loop: ir.Operation) -> None:

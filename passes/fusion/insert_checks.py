@@ -50,10 +50,10 @@ from linfuse.passes.rewriting import (
     walk,
 )
 from linfuse.passes.support.forall import bounds_of, check_steps_differ, counts_of
+from linfuse.passes.support.maps import evaluate_map
 from linfuse.passes.support.masks import unmask
 from linfuse.passes.support.origins import check_equal, described
 
-from .normalize import evaluate_map
 from .vector_checks import VECTOR_CHECKS, flattened, reduced
 
 

@@ -10,7 +10,7 @@ Upstream's interpreter does the work, after a rehearsal in a child process (`reh
 
 from mlir import ir
 
-from linfuse.dialect.builder import attribute
+from linfuse.dialect.builder import DYNAMIC, attribute
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import body_of, operations, symbol_name, walk
@@ -25,6 +25,7 @@ UNCHECKED = "linfuse.unchecked"
 """On a module: a schedule in a pipeline has changed it, and `recheck` has yet to run."""
 
 _HAS_SEQUENCES = "transform.with_named_sequence"
+_SIZES = ("static_num_threads", "static_sizes", "static_tile_sizes", "num_threads", "tile_sizes")
 _TOP_LEVEL = ("transform.sequence", "transform.with_pdl_patterns")
 
 
@@ -63,9 +64,21 @@ def _is_schedule(op: ir.Operation) -> bool:
 
 def _apply(library: ir.Operation, payload: ir.Operation) -> None:
     entry = _entry_point(library)
+    for op in walk(library):
+        _check_sizes(op)
     with guarded(payload):
         interpret(entry, library, payload)
         verify(payload)
+
+
+def _check_sizes(op: ir.Operation) -> None:
+    """For a negative size upstream may make a loop that has no steps."""
+    for name in (name for name in _SIZES if name in op.attributes):
+        sizes = op.attributes[name]
+        if isinstance(sizes, ir.DenseI64ArrayAttr) and any(DYNAMIC < size < 0 for size in sizes):
+            raise InvalidIR(
+                f"{op.name}: sizes must not be negative, got {list(sizes)}", op.location
+            )
 
 
 def _entry_point(library: ir.Operation) -> ir.Operation:

@@ -14,15 +14,14 @@ from linfuse.dialect.builder import (
     attribute,
     create,
     defining_op,
-    emit,
     index,
-    index_type,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
     FIRST,
     IN_BOUNDS,
     MAX_SIZE,
+    SCAN,
     SCATTER,
     SCHEDULE,
     SCHEDULE_CHECKSUM,
@@ -44,13 +43,14 @@ from linfuse.passes.rewriting import (
     walk,
 )
 from linfuse.passes.support.forall import check_steps_differ
+from linfuse.passes.support.maps import evaluate_map
 from linfuse.passes.support.origins import described
 
-_PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCATTER, SORTED)
+_PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCAN, SCATTER, SORTED)
 _SLICES = ("tensor.extract_slice", "memref.subview")
 _WRITABLE = "bufferization.writable"
 _FORM = "linfuse.form"
-"""On a generic with promises, while a schedule runs: what it looked like before."""
+"""On an operation with promises, while a schedule runs: what it looked like before."""
 _SIZE_CHECK = "linfuse.size_check"
 """On a `cf.assert`. A call of `linfuse.check` would add a function for the schedule to match."""
 
@@ -65,6 +65,10 @@ def guarded(module: ir.Operation) -> Iterator[None]:
     for op in walk(module, "linalg.generic"):
         with before(op):
             _read_explicitly(op)
+        for read in walk(op, "tensor.extract"):
+            with before(read):
+                _hide_uneven_sum(read, op)
+    for op in walk(module, "linalg.generic", "scf.for"):
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
     divided, had_masks = len(_doubtful_tiles(module)), bool(walk(module, "vector.create_mask"))
@@ -107,7 +111,8 @@ def _assert_sizes(op: ir.Operation) -> None:
         first, *others = dict.fromkeys(_origin(value, axis) for value, axis in axes)
         for other in others:
             same = index(shaped.size_of(*first)) == shaped.size_of(*other)
-            create("cf.assert", [same], msg=f"{name}: {what} must be equal", **{_SIZE_CHECK: True})
+            assertion = create("cf.assert", [same], msg=f"{name}: {what} must be equal")
+            assertion.attributes[_SIZE_CHECK] = attribute(True)
 
 
 def _equal_axes(op: ir.Operation) -> dict[str, list[tuple[ir.Value, int]]]:
@@ -154,12 +159,6 @@ def _assertion_to_check(op: ir.Operation) -> None:
     op.erase()
 
 
-def _evaluate(map: ir.AffineMap) -> list[Expr]:
-    counters = [emit("linalg.index", index_type(), dim=loop) for loop in range(map.n_dims)]
-    parts = (ir.AffineMapAttr.get(map.get_submap([axis])) for axis in range(len(map.results)))
-    return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
-
-
 def _defies_tiling(expression: ir.AffineExpr) -> bool:
     """Whether it divides, which upstream tiles wrongly, or runs backwards, at which it aborts."""
     if isinstance(expression, ir.AffineMulExpr) and getattr(expression.rhs, "value", 1) < 0:
@@ -185,9 +184,32 @@ def _read_explicitly(op: ir.Operation) -> None:
         op.operands[position] = shaped.empty(sizes, source.type.element_type)
         maps[position] = ir.AffineMap.get(map.n_dims, 0, [map.results[k] for k in plain])
         with ir.InsertionPoint.at_block_begin(generic.body):
-            element = shaped.extract(source, _evaluate(map))
+            element = shaped.extract(source, evaluate_map(map))
         generic.arguments[position].replace_all_uses_with(element.value)
     op.attributes["indexing_maps"] = attribute([ir.AffineMapAttr.get(map) for map in maps])
+
+
+def _hide_uneven_sum(read: ir.Operation, generic: ir.Operation) -> None:
+    """The vectorizer loads `x[i + f(i)]` as if it were `x[i + c]`. Behind a maximum, which changes
+    no index that is in bounds, it gathers."""
+    last, counters, is_even = len(read.operands) - 1, [], True
+    terms = [read.operands[last]] if last else []
+    while terms and is_even:
+        value = terms.pop()
+        if (op := defining_op(value)) is None:
+            is_even = generic not in ancestors(value.owner.owner.operation)
+        elif op.name == "linalg.index":
+            counters.append(op.attributes["dim"].value)
+            is_even = counters.count(counters[-1]) == 1
+        elif op.name in ("arith.addi", "affine.apply") and generic in ancestors(op):
+            terms += op.operands
+            is_even = op.name == "arith.addi" or not _defies_tiling(
+                op.attributes["map"].value.results[0]
+            )
+        else:
+            is_even = op.name == "arith.constant" or generic not in ancestors(op)
+    if not is_even and defining_op(read.operands[last], "arith.addi", "affine.apply"):
+        read.operands[last] = Expr(read.operands[last]).maximum(-1).value
 
 
 def _doubtful_tiles(module: ir.Operation) -> list[ir.Operation]:
@@ -218,7 +240,7 @@ def _form_of(op: ir.Operation) -> str:
     maps = op.attributes["indexing_maps"] if op.name == "linalg.generic" else op.name
     sources = [source and source.name for source in map(defining_op, op.operands)]
     types = [str(value.type) for value in op.operands]
-    return f"{maps} {types} {sources} {len(list(ancestors(op)))}"
+    return f"{maps} {types} {sources} {len(list(ancestors(op)))} {len(walk(op))}"
 
 
 def _drop_stale_promises(op: ir.Operation) -> None:

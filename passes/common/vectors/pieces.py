@@ -17,7 +17,6 @@ from mlir import ir
 from numpy.typing import NDArray
 
 from linfuse.dialect.builder import Expr, Extent, element_of, emit, for_range, index, packed, ravel
-from linfuse.dialect.ir.dtypes import dtype_of, is_half
 
 from .scratch import read_row, scratch, write_row
 
@@ -90,7 +89,8 @@ class Pieces:
 
     def width_for(self, *types: ir.Type) -> int:
         """16-bit floats stay scalars, as only those are known to `legalize-types`."""
-        return MAX_LANES if self._has_vectors and not any(map(is_half, map(dtype_of, types))) else 1
+        has_halves = any(isinstance(element_of(x), ir.F16Type | ir.BF16Type) for x in types)
+        return MAX_LANES if self._has_vectors and not has_halves else 1
 
     def unrolls(self, count: int, width: int, limit: int = MAX_UNROLLED) -> bool:
         """Whether an operation on `count` elements is small enough. A register holds about 8."""
@@ -149,7 +149,7 @@ class Pieces:
         if len(row) > 1 and (row == row[0]).all():
             return self.piece(row[:1]).splat(len(row))
         numbers, lanes = (part.tolist() for part in np.divmod(row, MAX_LANES))
-        first = self._pieces[numbers[0]]
+        first = self._pieces[int(numbers[0])]
         if isinstance(first, _Stored) and (view := self._view_of(row)):
             return read_row(first.buffer, index(view[1]), view[2][0], len(row))
         if isinstance(first, _Stored) or len(set(numbers)) > 1:

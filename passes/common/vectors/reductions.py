@@ -107,7 +107,7 @@ def _identity(kind: str, type: ir.Type) -> float:
     if kind == "add":
         return -0.0
     sign = 1 << bits_of(type) - 1
-    by_kind = {"mul": 1, "and": -1, "minui": -1, "minsi": sign - 1, "maxsi": sign}
+    by_kind: dict[str, float] = {"mul": 1, "and": -1, "minui": -1, "minsi": sign - 1, "maxsi": sign}
     by_kind |= {"minimumf": np.inf, "maximumf": -np.inf, "minnumf": np.nan, "maxnumf": np.nan}
     return by_kind.get(kind, 0)
 

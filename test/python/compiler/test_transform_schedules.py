@@ -142,6 +142,11 @@ ANY_SIZES = {
     ),
 }
 STATIC_SIZES = {
+    "an uneven sum as an index": (
+        generic(["i, j + j floordiv 3", "i, j"], "parallel", ADD),
+        [(3, 21), (3, 16)],
+        [FORALL.replace("4", "1"), "structured.vectorize %tile {vectorize_nd_extract} : !h"],
+    ),
     "hoisted": (
         *EVEN_PRODUCT,
         [
@@ -217,7 +222,11 @@ def test_mistakes_that_show_in_a_call(name):
     ("step", "message"),
     [
         ("structured.vectorize %op : !h", "vectorize failed: Attempted to vectorize"),
-        (FORALL.replace("4", "-4"), "MLIR cannot apply transform.structured.tile_using_forall"),
+        (FORALL.replace("4", "-4"), "sizes must not be negative"),
+        (
+            FORALL.replace("4, 8", "0, 0"),
+            "MLIR cannot apply transform.structured.tile_using_forall",
+        ),
     ],
 )
 @pytest.mark.costly
