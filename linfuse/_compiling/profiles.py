@@ -72,7 +72,7 @@ def _size(count: int) -> str:
 
 
 def _joined(lines: tuple[str, ...]) -> str:
-    """Names each file once, as in "model.py:12,14 helpers.py:3"."""
+    """Names each file once, as in "one:12,14 another:3"."""
     split = [(file := line.rstrip("0123456789"), line.removeprefix(file)) for line in lines]
     files = groupby(split, key=lambda each: each[0])
     return " ".join(file + ",".join(number for _, number in same) for file, same in files)

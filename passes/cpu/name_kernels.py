@@ -1,6 +1,6 @@
 """`name-kernels`: gives each kernel a name, in its location.
 
-    generic { ... } loc("f.py":12:0)     ->     generic { ... } loc("kernel0_sum"("f.py":12:0))
+    generic { ... } loc("model":12:0)     ->     generic { ... } loc("kernel0_sum"("model":12:0))
 
 What later passes build in a kernel's place takes its location. So the profile knows which loops to
 time for it, and `parallelize` what to call its tasks. The numbers are positions in `.kernels`.
