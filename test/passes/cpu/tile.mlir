@@ -1,4 +1,6 @@
 // RUN: linfuse-opt %s --linalg-generalize-named-ops --tile --canonicalize | FileCheck %s
+// One of MLIR's passes would first turn `linfuse.start` into a fill.
+// RUN: linfuse-opt %s --tile | FileCheck %s --check-prefix=ROWS
 
 #rows = affine_map<(i, j) -> (i)>
 #all = affine_map<(i, j) -> (i, j)>
@@ -38,13 +40,15 @@ func.func @chunks(%x: memref<?xf32>, %y: memref<f32>) {
 
 // Two passes over the rows share their tasks, and what lies between them shrinks to a tile.
 // CHECK-LABEL: @rows(
-// CHECK-NOT:     memref.alloc
-// CHECK:         scf.parallel
-// CHECK:           %[[TOP:.+]] = memref.alloc
-// CHECK:           ["parallel", "reduction"]} ins({{.*}}) outs(%[[TOP]] :
-// CHECK:           ["parallel", "parallel"]} ins(%{{.+}}, %[[TOP]] :
-// CHECK:           memref.dealloc %[[TOP]]
-// CHECK-NOT:     scf.parallel
+// ROWS-LABEL: @rows(
+// ROWS-NOT:     memref.alloc
+// ROWS:         scf.parallel
+// ROWS:           %[[TOP:.+]] = memref.alloc
+// ROWS:           ["parallel", "reduction"]} ins({{.*}}) outs(%[[TOP]] :
+// ROWS:           ["parallel", "parallel"]} ins(%{{.+}}, %[[TOP]] :
+// ROWS:           memref.dealloc %[[TOP]]
+// ROWS-NOT:     scf.parallel
+// ROWS:         return
 func.func @rows(%n: index, %x: memref<?x?xi32>, %y: memref<?x?xi32>) {
   %top = memref.alloc(%n) : memref<?xi32>
   linalg.generic {indexing_maps = [#all, #rows], iterator_types = ["parallel", "reduction"]}
