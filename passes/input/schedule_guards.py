@@ -11,10 +11,13 @@ from mlir import ir
 from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
+    Extent,
     attribute,
+    ceil_divide,
     create,
     defining_op,
     index,
+    larger,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
@@ -104,15 +107,34 @@ def _set_writable(module: ir.Operation, flag: ir.Attribute | None) -> None:
 
 
 def _assert_sizes(op: ir.Operation) -> None:
-    name = described(op)
+    if op.name in ("linalg.pack", "linalg.unpack"):
+        _assert_tile_counts(op)
     for what, axes in _equal_axes(op).items():
         if not any(value.type.is_dynamic_dim(axis) for value, axis in axes):
             continue
         first, *others = dict.fromkeys(_origin(value, axis) for value, axis in axes)
         for other in others:
-            same = index(shaped.size_of(*first)) == shaped.size_of(*other)
-            assertion = create("cf.assert", [same], msg=f"{name}: {what} must be equal")
-            assertion.attributes[_SIZE_CHECK] = attribute(True)
+            _assert_equal(op, what, shaped.size_of(*first), shaped.size_of(*other))
+
+
+def _assert_equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:
+    if not (isinstance(a, int) and isinstance(b, int) and a == b):
+        assertion = create(
+            "cf.assert", [index(a) == b], msg=f"{described(op)}: {what} must be equal"
+        )
+        assertion.attributes[_SIZE_CHECK] = attribute(True)
+
+
+def _assert_tile_counts(op: ir.Operation) -> None:
+    plain, packed = list(op.operands)[:2][:: 1 if op.name == "linalg.pack" else -1]
+    sizes, outer = (
+        [shaped.size_of(*_origin(x, k)) for k in range(x.type.rank)] for x in (plain, packed)
+    )
+    for axis, tile in zip(op.attributes["inner_dims_pos"], outer[len(sizes) :], strict=True):
+        sizes[axis] = ceil_divide(sizes[axis], larger(tile, 1))
+    order = list(op.attributes["outer_dims_perm"]) if "outer_dims_perm" in op.attributes else []
+    for axis, count in zip(order or range(len(sizes)), outer, strict=False):
+        _assert_equal(op, f"the numbers of tiles of axis {axis}", sizes[axis], count)
 
 
 def _equal_axes(op: ir.Operation) -> dict[str, list[tuple[ir.Value, int]]]:

@@ -218,6 +218,22 @@ def test_mistakes_that_show_in_a_call(name):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.costly
+def test_tiles_do_not_hide_that_a_packed_tensor_is_too_small():
+    pack = lf.compile(
+        """func.func @main(%x: tensor<?xf32>, %to: tensor<?x4xf32>) -> tensor<?x4xf32> {
+        %y = linalg.pack %x inner_dims_pos = [0] inner_tiles = [4] into %to {last}
+          : tensor<?xf32> -> tensor<?x4xf32>
+        return %y : tensor<?x4xf32> }"""
+        + schedule(FORALL.replace("4, 8", "1"))
+    )
+    x = np.arange(12, dtype="float32")
+    np.testing.assert_array_equal(pack(x, np.zeros((3, 4), "float32")), x.reshape(3, 4))
+    with pytest.raises(ValueError, match="tiles of axis 0 must be equal, got 3 and 2"):
+        pack(x, np.zeros((2, 4), "float32"))
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     ("step", "message"),
     [

@@ -189,6 +189,19 @@ def test_a_write_keeps_the_other_elements(name, either_form):
     np.testing.assert_array_equal(x, X)
 
 
+@pytest.mark.costly
+def test_scatter():
+    body = """%i = arith.constant dense<[7, 0, 99]> : vector<3xi32>
+    %m = vector.create_mask %n : vector<3xi1>
+    %y = vector.scatter %x[%c0, %c1][%i], %m, %i
+      : tensor<4x6xi32>, vector<3xi32>, vector<3xi1>, vector<3xi32> -> tensor<4x6xi32>"""
+    scatter, x = compiled(body, "4x6xi32"), X.copy()
+    np.testing.assert_array_equal(scatter(x, 2), changed(([1, 0], [2, 1]), [7, 0]))
+    np.testing.assert_array_equal(x, X)
+    with pytest.raises(IndexError, match="index 100 is out of range for 24 elements"):
+        scatter(x, 3)
+
+
 READ = "%r = vector.transfer_read %x[%c0, %n], %pad"
 MISTAKES = {
     "in_bounds": (f"{READ} {{in_bounds = [true]}} : tensor<4x6xi32>, vector<4xi32>", 2, [3, -1]),
