@@ -15,20 +15,16 @@ guesses from the strides which axes a slice dropped, and reads the wrong ones or
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from mlir import ir
 
 from linfuse.dialect.builder import (
     Expr,
-    Extent,
     attribute,
     bits_of,
     defining_op,
     emit,
-    index,
-    index_type,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS
@@ -43,6 +39,7 @@ from linfuse.dialect.ir.shaped import counts_from_zero
 from linfuse.passes.analysis.generic import Generic, used_loops
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, before, replace, users, walk
+from linfuse.passes.support.maps import evaluate_map
 
 from .window_checks import check_window
 
@@ -66,16 +63,6 @@ def normalize(module: ir.Operation) -> None:
                 _forget_overwritten(generic)
             if not _is_normal(generic):
                 replace(generic.op, _normalized(Generic(generic.op)).results)
-
-
-def evaluate_map(map: ir.AffineMap, step: Sequence[Extent] | None = None) -> list[Expr]:
-    """The position that a map gives for `step`, or in a generic's body for the current one."""
-    counters = [
-        emit("linalg.index", index_type(), dim=loop) if step is None else index(step[loop])
-        for loop in range(map.n_dims)
-    ]
-    parts = (ir.AffineMapAttr.get(map.get_submap([axis])) for axis in range(len(map.results)))
-    return [emit("affine.apply", index_type(), *counters, map=part) for part in parts]
 
 
 def _ramp_to_generic(op: ir.Operation) -> bool:

@@ -18,7 +18,6 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import Operand, copy_elements
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.fusion.normalize import evaluate_map
 from linfuse.passes.rewriting import (
     before,
     body_of,
@@ -29,6 +28,7 @@ from linfuse.passes.rewriting import (
     walk,
 )
 from linfuse.passes.support.forall import bounds_of
+from linfuse.passes.support.maps import evaluate_map
 from linfuse.passes.support.origins import check_equal
 
 from .buffers import is_memref
