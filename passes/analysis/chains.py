@@ -59,26 +59,34 @@ def spread_empty_tensors(function: ir.Operation) -> None:
 
 
 def share_destinations(function: ir.Operation) -> None:
-    """Lets both branches of an `scf.if` compute a result in one `tensor.empty` that nothing else
+    """Lets all branches of an `scf.if` compute a result in one `tensor.empty` that nothing else
     uses. With a buffer in each branch, or one that another kernel needs, it would be copied."""
-    for op in walk(function, "scf.if"):
-        for number in range(len(op.results)):
-            ends = [terminator(region.blocks[0]) for region in op.regions]
-            writers = [_first_writer(end.operands[number], end.block) for end in ends]
-            starts = {writer and writer[0].operands[writer[1]] for writer in writers}
-            if len(starts) == 1 and (start := starts.pop()) and defining_op(start, "tensor.empty"):
-                with before(op):
-                    own = shaped.empty_like(start)
-                for kernel, position in filter(None, writers):
+    seen: set[ir.Value] = set()
+    for result in (result for op in walk(function, "scf.if") for result in op.results):
+        writers = _first_writers(result, result.owner.operation.block)
+        starts = {kernel.operands[position] for kernel, position in writers}
+        if len(starts) == 1 and defining_op(start := starts.pop(), "tensor.empty"):
+            # One that is made inside the branches has sizes that are not known before them.
+            is_inside = result.owner.operation in ancestors(start.owner.operation)
+            if start not in seen and not is_inside:
+                with before(result.owner.operation):
+                    seen.add(own := shaped.empty_like(start))
+                for kernel, position in writers:
                     kernel.operands[position] = own
 
 
-def _first_writer(value: ir.Value, block: ir.Block) -> tuple[ir.Operation, int] | None:
-    """The first of the block's generics that write a value's buffer, and that operand's number."""
-    found = None
-    while (op := defining_op(value, "linalg.generic")) and op.block == block:
-        found = op, len(op.operands) - len(op.results) + list(op.results).index(value)
-        value = op.operands[found[1]]
+def _first_writers(value: ir.Value, block: ir.Block) -> list[tuple[ir.Operation, int]]:
+    """In each branch, the first generic that writes a value's buffer, and that operand's number.
+    Empty if a branch has none."""
+    found: list[tuple[ir.Operation, int]] = []
+    while (op := defining_op(value, "linalg.generic", "scf.if")) and op.block == block:
+        number = list(op.results).index(value)
+        if op.name == "scf.if":
+            ends = [terminator(region.blocks[0]) for region in op.regions]
+            branches = [_first_writers(end.operands[number], end.block) for end in ends]
+            return [writer for own in branches for writer in own] if all(branches) else []
+        position = len(op.operands) - len(op.results) + number
+        found, value = [(op, position)], op.operands[position]
     return found
 
 

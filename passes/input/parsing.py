@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from mlir import ir
 
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.errors import NO_FILE, InvalidIR, diagnosed
 from linfuse.passes.rewriting import walk
 from linfuse.passes.support.bytecode import Container, is_bytecode, producer_of, written

@@ -25,6 +25,7 @@ from shared_code import SharedCode
 import linfuse as lf
 from linfuse.dialect.core.tensor import OPERATORS
 from linfuse.passes.pipelines import PIPELINES
+from linfuse.passes.registry import REGISTERED
 from linfuse.runtime.gpu import cuda
 from linfuse.runtime.llvm.api import missing_host_features
 
@@ -135,12 +136,13 @@ def fake_cuda(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def forget_new_operators():
+def forget_new_operators_and_passes():
     known = set(OPERATORS)
     yield
     for name in set(OPERATORS) - known:
         del OPERATORS[name]
         vars(lf).pop(name, None)
+    REGISTERED.clear()
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from linfuse.dialect.builder import (
     bits_of,
     constant,
     fold,
-    index,
     int_type,
     larger,
     product,
@@ -158,11 +157,12 @@ class Comparison:
             return builder.finish([key], **_FLAGS).result
 
     def search(
-        self, keys: ir.Value, length: Extent, value: Expr, counter: Callable[[int], Expr]
+        self, keys: ir.Value, bound: int | None, value: Expr, counter: Callable[[int], Expr]
     ) -> Expr:
-        """How many keys come before the outcome changes. `counter` gives the kernel's."""
-        rows, is_static = list(map(counter, self._rows)), isinstance(length, int)
-        none = constant(0, int_type(32 if is_static and length < 1 << 31 else 64))
+        """How many keys, of at most `bound`, come before the outcome changes. `counter` gives
+        the kernel's."""
+        rows = list(map(counter, self._rows))
+        none = constant(0, int_type(32 if bound and bound < 1 << 31 else 64))
 
         def add(k: Expr, count: list[Expr]) -> list[Expr]:
             key = shaped.extract(keys, [*rows, k])
@@ -170,8 +170,8 @@ class Comparison:
             holds = operands[0].compare(self._predicate, operands[1])
             return [count[0] + (holds if self.starts_true else ~holds).resize(none.type)]
 
-        bound = {MAX_SIZE: length} if is_static else {}
-        return fold(0, index(length), 1, [none], add, **{SORTED: True}, **bound)[0]
+        attributes = {SORTED: True} | ({MAX_SIZE: bound} if bound else {})
+        return fold(0, shaped.size_of(keys, len(rows)), 1, [none], add, **attributes)[0]
 
 
 def ascends(first_descent: Expr) -> Expr:

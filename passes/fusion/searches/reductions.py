@@ -6,6 +6,8 @@ a product. For a maximum and its position, only the run's first two steps and it
 So the body is copied for those steps, and keeps its own rules for ties and for no hit.
 """
 
+from functools import partial
+
 from mlir import ir
 
 from linfuse.dialect.builder import (
@@ -29,6 +31,10 @@ from linfuse.passes.analysis.generic import Generic, filled_with, renumbered, th
 from linfuse.passes.rewriting import Mapping, clone, users
 
 from .comparisons import MIN_KEYS, Comparison, ascends, behind
+
+FEW_KEYS = 63
+"""So many fit the registers of AVX2. Where the number of keys is not static, they get a search of
+their own, which is five times as fast as the one for any number."""
 
 _EXTREMES = ("arith.maxsi", "arith.maxui", "arith.minsi", "arith.minui")
 _IDEMPOTENT = ("arith.andi", "arith.ori", "arith.max", "arith.min")
@@ -134,8 +140,9 @@ class _Runs:
         self.steps = max(self.steps, 3 if orders else 2)
         return all(self._is_steady(value, *settled, *orders[:1]) for value in condition)
 
-    def as_search(self) -> Mapping:
-        """An elementwise generic, with a result for each of the reduction's that is used."""
+    def as_search(self, bound: int | None) -> Mapping:
+        """An elementwise generic, with a result for each of the reduction's that is used. There
+        are at most `bound` keys."""
         kernel, sizes, parallel = self.kernel, self.kernel.sizes(), self.kernel.parallel
         length = sizes[self.loop]
         keys = self.comparison.keys(length)
@@ -174,7 +181,7 @@ class _Runs:
             [value] = kernel.copy_body(
                 lambda n: read(kernel.inputs[n]), counter, [self.comparison.value]
             )
-            change = self.comparison.search(keys, length, value, counter).resize(index_type())
+            change = self.comparison.search(keys, bound, value, counter).resize(index_type())
             states, outcome = list(map(start, kernel.outputs)), self.comparison.starts_true
             for first, end in ((index(0), change), (change, index(length))):
                 count = end - first
@@ -215,10 +222,20 @@ def _branch(kernel: Generic, runs: _Runs) -> None:
         clone(kernel.op, mapping).attributes[UNSORTED] = attribute(True)
         return finish(mapping)
 
+    def searched(bound: int | None) -> list[Expr]:
+        return finish(runs.as_search(bound))
+
+    def by_length() -> list[Expr]:
+        if isinstance(length, int):
+            return searched(length)
+        return if_else(
+            length <= FEW_KEYS, types, partial(searched, FEW_KEYS), partial(searched, None)
+        )
+
     with ir.InsertionPoint(last), kernel.op.location:
-        descent = runs.comparison.first_descent(kernel.sizes()[runs.loop])
-        is_sorted, types = ascends(shaped.extract(descent, [])), [value.type for value in used]
-        results = if_else(is_sorted, types, lambda: finish(runs.as_search()), as_written)
+        length, types = kernel.sizes()[runs.loop], [value.type for value in used]
+        is_sorted = ascends(shaped.extract(runs.comparison.first_descent(length), []))
+        results = if_else(is_sorted, types, by_length, as_written)
     for old, new in zip(used, results, strict=True):
         old.replace_all_uses_with(new.value)
     if reader:

@@ -12,7 +12,6 @@ from paths import ROOT
 
 import linfuse as lf
 from linfuse._cli.opt import main
-from linfuse.passes.registry import REGISTERED
 
 PROGRAM = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
   %c = arith.constant dense<[1.0, 2.0, 3.0]> : tensor<3xf32>
@@ -50,7 +49,6 @@ def opt(tmp_path, monkeypatch, capfd):
     Path("in.mlir").write_text(PROGRAM)
     Path("my_plugin.py").write_text(PLUGIN)
     yield run
-    REGISTERED.clear()
     sys.modules.pop("my_plugin", None)
 
 

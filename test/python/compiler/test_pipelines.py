@@ -14,7 +14,6 @@ from paths import DATA
 
 import linfuse as lf
 from linfuse import passes
-from linfuse.passes.registry import REGISTERED
 
 CPU, X = passes.pipeline("cpu"), np.arange(40, dtype="f4")
 
@@ -48,12 +47,6 @@ def square(x):
 
 def parsed(text=SQUARE):
     return ir.Module.parse(text, ir.Context())
-
-
-@pytest.fixture(autouse=True)
-def forget_registered():
-    yield
-    REGISTERED.clear()
 
 
 class TestTheValue:

@@ -366,7 +366,7 @@ MALFORMED = {
     '{kind = "fast\\FF"}': "kind must be one of",
     written("elementwise", loop=0): '"elementwise" needs loop, lanes, and may have unroll',
     written("scalar", lanes=4): '"scalar" needs no other field',
-    written("elementwise", loop=0, lanes=4, **{'"\\FF"': 1}): "needs loop, lanes",
+    written("elementwise", loop=0, lanes=4, **{'"größe"': 1}): "needs loop, lanes",
     written("elementwise", loop=0, lanes=3): r"lanes must be one of \(2, 4, .* got 3",
     written("elementwise", loop=0, lanes=0): "lanes must be one of",
     written("elementwise", loop=0, lanes=4.0): "lanes must be an integer of type i64, got 4.0",
