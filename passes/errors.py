@@ -11,12 +11,35 @@ from linfuse.dialect.support.with_blocks import contextmanager
 NO_FILE = "-"
 """The file that MLIR's parser puts in the locations of a string."""
 
+_IN_TEXT = "linfuse.text"
 
-def _file_and_line(location: ir.Location) -> tuple[str | None, int]:
-    """Of the first line that it names, also inside a name, a call site or a fusion."""
-    for line in (site for site in sites_in(location) if isinstance(site, Line)):
-        return None if line.path == NO_FILE else line.path, line.number
-    return None, 0
+
+def with_position(location: ir.Location, position: ir.Location) -> ir.Location:
+    """The `location` that a text gives an operation, and its `position` in that text."""
+    if next(sites_in(location), None) is None:
+        return position
+    return ir.Location.callsite(location, [_marked(position)], location.context)
+
+
+def _marked(position: ir.Location) -> ir.Location:
+    return ir.Location.name(_IN_TEXT, position, position.context)
+
+
+def lines_of(location: ir.Location) -> list[Line]:
+    """The line of the text that the user passed, and then the one that its `loc(...)` names."""
+    places = [location]
+    while location.is_a_callsite() or location.is_a_name() or location.is_a_fused():
+        if location.is_a_callsite():
+            if (caller := location.caller).is_a_name() and caller == _marked(caller.child_loc):
+                places.insert(0, caller)
+                break
+            location = location.callee
+        elif location.is_a_name():
+            location = location.child_loc
+        else:
+            location = next(iter(location.locations), ir.Location.unknown(location.context))
+    firsts = (next((x for x in sites_in(place) if isinstance(x, Line)), None) for place in places)
+    return [line for line in firsts if line is not None]
 
 
 class InvalidIR(ValueError):
@@ -26,9 +49,11 @@ class InvalidIR(ValueError):
     """
 
     def __init__(self, message: str, location: ir.Location | int | None = None) -> None:
-        self.message = message
         is_location = isinstance(location, ir.Location)
-        self.place(*(_file_and_line(location) if is_location else (None, location or 0)))
+        lines = lines_of(location) if is_location else []
+        first, *sources = lines or [Line(NO_FILE, 0 if is_location else location or 0)]
+        self.message = message + "".join(f" (from {x})" for x in sources if x.path != NO_FILE)
+        self.place(None if first.path == NO_FILE else first.path, first.number)
 
     def place(self, file: str | None, line: int) -> None:
         self.file, self.line = file, line

@@ -35,14 +35,17 @@ class ArraySpec:
     """In elements; None for C order."""
     is_written: bool = False
     """Of an argument: whether the code updates it."""
+    is_signed: bool = False
+    """Whether the IR gave its integers a sign, as `si8` does and `i8` does not."""
 
     def __str__(self) -> str:
         sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
         return f"{self.dtype}[{', '.join(sizes)}]"
 
     def is_signed_form_of(self, dtype: np.dtype[Any]) -> bool:
-        """Whether `dtype` is the unsigned integer of this one's width."""
-        return (self.dtype.kind, dtype.kind) == ("i", "u") and dtype.itemsize == self.dtype.itemsize
+        """Whether `dtype` is the unsigned integer of this one's width, and may stand for it."""
+        is_twin = (self.dtype.kind, dtype.kind, dtype.itemsize) == ("i", "u", self.dtype.itemsize)
+        return is_twin and not self.is_signed
 
     def accept(self, array: Any, value: Any, name: str, any_sign: bool = False) -> Any:
         """The `array` that `value` gave, as the code reads it: copied if the layout needs it.
@@ -152,6 +155,7 @@ def _spec(described: ir.Attribute) -> ArraySpec:
         tuple(size.value for size in described["shape"]),
         strides,
         "written" in described,
+        "signed" in described,
     )
 
 
@@ -189,7 +193,8 @@ def read_signature(module: ir.Operation) -> Signature:
 def to_json(signature: Signature) -> dict[str, Any]:
     def described(spec: ArraySpec) -> dict[str, Any]:
         layout = {"dtype": spec.dtype.name, "shape": spec.shape, "strides": spec.strides}
-        return layout | ({"written": True} if spec.is_written else {})
+        flags = {"written": spec.is_written, "signed": spec.is_signed}
+        return layout | {name: True for name, is_set in flags.items() if is_set}
 
     return {
         "version": ABI_VERSION,
@@ -206,7 +211,9 @@ def from_json(described: dict[str, Any]) -> Signature:
     def spec(array: dict[str, Any]) -> ArraySpec:
         strides = None if array["strides"] is None else tuple(array["strides"])
         dtype = dtype_named(array["dtype"])
-        return ArraySpec(dtype, tuple(array["shape"]), strides, "written" in array)
+        return ArraySpec(
+            dtype, tuple(array["shape"]), strides, "written" in array, "signed" in array
+        )
 
     _require_version(described["version"])
     return Signature(

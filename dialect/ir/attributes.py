@@ -3,6 +3,9 @@
 UNSIGNED = "linfuse.unsigned"
 """On a function's argument or result, or an operation's result: its integers are unsigned."""
 
+SIGNED = "linfuse.signed"
+"""On a function's argument or result: no unsigned array may stand for its integers."""
+
 TIME = "linfuse.time"
 """On a function's argument or result: the dtype of times whose counts its i64 are."""
 

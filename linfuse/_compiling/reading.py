@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from .weights import take_weights
 _FILE_NAME = re.compile(r"[^\n{}]{1,4096}")
 """No module with a function matches this, as that needs braces."""
 
+_parse = partial(without_op_classes(parse), with_trial=True, with_lines=True)
+
 
 def read(module: Any) -> tuple[ir.Module, list[Array]]:
     """A copy in the current context, and the arrays that its entry takes after the caller's."""
@@ -36,7 +39,7 @@ def read(module: Any) -> tuple[ir.Module, list[Array]]:
 def _parsed(module: Any) -> ir.Module:
     if isinstance(module, os.PathLike):
         name = os.fsdecode(module)
-        return without_op_classes(parse)(Path(name).read_bytes(), with_trial=True, name=name)
+        return _parse(Path(name).read_bytes(), name=name)
     if isinstance(module, str) and _is_file_name(module):
         raise InvalidIR(
             f"module is a str, and so is read as MLIR text, but {module!r} looks like a file's "
@@ -44,7 +47,7 @@ def _parsed(module: Any) -> ir.Module:
         )
     if isinstance(module, str | bytes | bytearray | memoryview):
         source = module if isinstance(module, str) else bytes(module)
-        return without_op_classes(parse)(source, with_trial=True)
+        return _parse(source)
     if not isinstance(module, ir.Module):
         raise TypeError(
             "module must be MLIR text or bytecode, a path or an mlir.ir.Module, "

@@ -15,6 +15,7 @@ from linfuse.dialect.ir.attributes import (
     SCATTER,
     SCHEDULE,
     SCHEDULE_CHECKSUM,
+    SIGNED,
     SORTED,
     START,
     UNSIGNED,
@@ -42,7 +43,7 @@ _OPERATIONS = {
 }
 _CORE = {f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()}
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf")
-_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SORTED, UNSIGNED)
+_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SIGNED, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 

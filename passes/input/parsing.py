@@ -1,19 +1,21 @@
 """Parses and verifies IR without trusting it."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from mlir import ir
 
 from linfuse.dialect.support.with_blocks import contextmanager
-from linfuse.passes.errors import NO_FILE, InvalidIR, diagnosed
+from linfuse.passes.errors import NO_FILE, InvalidIR, diagnosed, with_position
 from linfuse.passes.rewriting import walk
 from linfuse.passes.support.bytecode import Container, is_bytecode, producer_of, written
 
 from .known_aborts import check_known_aborts
 from .module_limits import check_nesting
 from .payloads import with_packed_bools, without_payloads
+from .positions import without_locations
 from .text_limits import check_length, check_strings, check_text_limits, without_strings
 from .trial import try_bytecode, try_in_child_process
 from .unknown_dialects import (
@@ -26,11 +28,14 @@ from .unknown_dialects import (
 )
 
 
-def parse(source: str | bytes, with_trial: bool = False, name: str | None = None) -> ir.Module:
+def parse(
+    source: str | bytes, with_trial: bool = False, name: str | None = None, with_lines: bool = False
+) -> ir.Module:
     """Parses and verifies text or bytecode in the current context. A mistake is an InvalidIR.
 
     With `with_trial`, text that the screen cannot vouch for is first parsed in a child process.
     Bytecode always is. `name` is the file's, for errors and for the locations of the operations.
+    With `with_lines`, errors name a line of the text also where an operation has a `loc(...)`.
     """
     name = name and name.encode(errors="replace").decode()
     try:
@@ -38,16 +43,13 @@ def parse(source: str | bytes, with_trial: bool = False, name: str | None = None
             source = source.decode(json.detect_encoding(source), errors="replace")
         if isinstance(source, bytes):
             return _parse_bytecode(source)
-        module = _parse_text(source, with_trial)
+        return _parse_text(source, with_trial, name, with_lines)
     except InvalidIR as error:
         error.place(error.file or name, error.line)
         raise
-    if name:
-        _name_file(module.operation, name)
-    return module
 
 
-def _parse_text(text: str, with_trial: bool) -> ir.Module:
+def _parse_text(text: str, with_trial: bool, name: str | None, with_lines: bool) -> ir.Module:
     if not text.isascii():
         text = text.encode(errors="replace").decode()  # The bindings refuse a lone surrogate.
         text = text.removeprefix("\N{BYTE ORDER MARK}")  # `Path.read_text` keeps a file's.
@@ -64,11 +66,37 @@ def _parse_text(text: str, with_trial: bool) -> ir.Module:
         raise
     if with_trial:
         try_in_child_process(short, code)
+    bare = without_locations(short) if with_lines and re.search(r"\bloc\s*\(", code) else None
     try:
         module = _parse_any_dialect(text)
     except InvalidIR as error:
-        raise reworded(error) from None
+        raise reworded(_in_text(error, bare) if bare else error) from None
+    if name:
+        _name_file(module.operation, name)
+    if bare:
+        _note_positions(module.operation, bare, name)
     return _without_unknown(module)
+
+
+def _in_text(error: InvalidIR, bare: str) -> InvalidIR:
+    """The verifier's error at its line. `bare` is the text without its locations."""
+    try:
+        _parse_any_dialect(bare)
+    except InvalidIR as again:
+        if again.message == error.message:
+            source = f" (from {error.file}:{error.line})" if error.file else ""
+            return InvalidIR(error.message + source, again.line)
+    return error
+
+
+def _note_positions(module: ir.Operation, bare: str, name: str | None) -> None:
+    with suppress(InvalidIR):  # An attribute may hold locations too, and not parse without them.
+        twin = _parse_any_dialect(bare)
+        if name:
+            _name_file(twin.operation, name)
+        for op, same in zip(walk(module), walk(twin.operation), strict=True):
+            if op.location != same.location:
+                op.location = with_position(op.location, same.location)
 
 
 def _parse_bytecode(bytecode: bytes) -> ir.Module:

@@ -11,9 +11,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import Extent, index
 from linfuse.dialect.ir.checks import check, verbatim
-from linfuse.dialect.ir.locations import sites_in
-from linfuse.dialect.support.callers import Line
-from linfuse.passes.errors import NO_FILE
+from linfuse.passes.errors import NO_FILE, lines_of
 
 _PREFIX = "op "
 
@@ -32,7 +30,7 @@ def written_name(op: ir.Operation) -> str:
 
 def described(op: ir.Operation) -> str:
     """For the message of a run-time check: "linalg.conv_2d on line 3 of model.mlir"."""
-    for line in (site for site in sites_in(op.location) if isinstance(site, Line)):
+    for line in lines_of(op.location):
         file = "" if line.path == NO_FILE else f" of {verbatim(line.path)}"
         return f"{written_name(op)} on line {line.number}{file}"
     return written_name(op)

@@ -5,7 +5,7 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, defining_op
-from linfuse.dialect.ir.attributes import ERROR, MESSAGE, TIME, UNSIGNED, WRITTEN
+from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SIGNED, TIME, UNSIGNED, WRITTEN
 from linfuse.dialect.ir.dtypes import DType, dtype_of
 from linfuse.dialect.ir.locations import sites_in
 from linfuse.dialect.support.callers import Line
@@ -80,6 +80,8 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
             spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
         if WRITTEN in own:
             spec["written"] = True
+        if SIGNED in own:
+            spec["signed"] = True
         described.append(spec)
     return described
 

@@ -11,6 +11,7 @@ from linfuse.passes.input.accepted import check_divisors
 from linfuse.passes.rewriting import before, body_of, operations, replace, walk
 from linfuse.passes.support.origins import note_origin
 
+from .elementwise import convert_dynamic_arithmetic
 from .passes import run_on_input
 
 _BRANCHES = {"cf.br", "cf.cond_br", "cf.switch"}
@@ -21,6 +22,7 @@ def structure(module: ir.Operation) -> None:
     ops = walk(module)
     names = {op.name for op in ops}
     affine = [op for op in ops if op.name.startswith("affine.")]
+    convert_dynamic_arithmetic(ops)  # No pass that folds has run yet.
     for op in affine:
         note_origin(op)
         check_divisors(op, *_maps_of(op))

@@ -1,6 +1,8 @@
 """Rules for `linalg.pack` and `linalg.unpack`: a pad, a reshape and a transpose, or their inverses.
 
-Upstream's `lower_pack` and `lower_unpack` do the same, but only for tiles of static sizes.
+Upstream's `lower_pack` and `lower_unpack` give the same operations, but `lower_pack` fails on a
+tile of dynamic size. And both drop what the sizes must be: without a `padding_value`, a tensor that
+does not fill its tiles would be padded with zeros, and here it is a ValueError.
 
     linalg.pack %x inner_dims_pos = [0] inner_tiles = [8] : tensor<13x5> -> tensor<2x5x8>
       ->  pad to 16x5,  expand to 2x8x5,  transpose to 2x5x8

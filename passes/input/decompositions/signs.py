@@ -9,7 +9,7 @@ import numpy as np
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, element_of, int_type
-from linfuse.dialect.ir.attributes import UNSIGNED
+from linfuse.dialect.ir.attributes import SIGNED, UNSIGNED
 from linfuse.passes.rewriting import retype, value_attributes
 
 _WIDTHS = (8, 16, 32, 64)
@@ -28,8 +28,8 @@ def drop_signs(entry: ir.Operation, ops: list[ir.Operation]) -> None:
     if not signless:
         return
     signature = entry.attributes["function_type"].value
-    _flag_unsigned(entry, "arg_attrs", signature.inputs)
-    _flag_unsigned(entry, "res_attrs", signature.results)
+    _flag_signs(entry, "arg_attrs", signature.inputs)
+    _flag_signs(entry, "res_attrs", signature.results)
     for value in values:
         value.set_type(signless.get(value.type, value.type))
     for op in ops:
@@ -56,9 +56,9 @@ def _signless(type: ir.Type) -> ir.Type | None:
     return None if isinstance(type, ir.ShapedType) else int_type(element.width)
 
 
-def _flag_unsigned(entry: ir.Operation, key: str, types: list[ir.Type]) -> None:
+def _flag_signs(entry: ir.Operation, key: str, types: list[ir.Type]) -> None:
     attributes = value_attributes(entry, key, len(types))
     for type, own in zip(types, attributes, strict=True):
-        if getattr(element_of(type), "is_unsigned", False):
-            own[UNSIGNED] = True
+        if not getattr(element := element_of(type), "is_signless", True):
+            own[UNSIGNED if element.is_unsigned else SIGNED] = True
             entry.attributes[key] = attribute(attributes)

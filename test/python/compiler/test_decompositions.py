@@ -361,3 +361,28 @@ def test_an_operation_that_keeps_a_call_from_being_inlined_is_named():
           func.func @main() -> i1 {
             %r = call @inner() : () -> i1
             return %r : i1 }""")
+
+
+class TestDynamicArithmetic:
+    @pytest.mark.parametrize(
+        "first",
+        [
+            "",
+            "%a, %b = affine.delinearize_index %c2 into (2, 2) : index, index",
+            "%m = memref.alloc() : memref<2xf32>",
+        ],
+    )
+    def test_what_upstream_would_fold_to_a_constant(self, first):
+        body = f"{first}\n%r = arith.xori %x, %x : !ints\n%s = arith.cmpi sle, %x, %x : !ints"
+        zeros, truths = lf.compile(main("%x: !ints", "!ints, tensor<?xi1>", body))(np.int32([1, 2]))
+        assert (zeros.tolist(), truths.tolist()) == ([0, 0], [True, True])
+
+    def test_unranked_tensors_are_refused_before_they_fold(self):
+        type = "tensor<*xi8>"
+        with pytest.raises(ValueError, match=r"arith\.xori: the type tensor<\*xi8>"):
+            lf.compile(main(f"%x: {type}", type, f"%r = arith.xori %x, %x : {type}"))
+
+    def test_a_scalar_selects_between_tensors_of_two_sizes(self):
+        f = lf.compile(main("%c: i1, %x: !v, %y: !v", "!v", "%r = arith.select %c, %x, %y : !v"))
+        assert_array_equal(f(True, whole(2), whole(3)), whole(2))
+        assert_array_equal(f(False, whole(2), whole(3)), whole(3))

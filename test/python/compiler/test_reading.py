@@ -186,3 +186,48 @@ def test_unsigned_arrays_on_a_device():
     driver.upload(x._address, host.ctypes.data, 2)
     assert double(x, out=out) is out
     assert np.asarray(out).tolist() == [2, 144]
+
+
+def test_integers_with_a_sign_take_no_unsigned_array():
+    type = "tensor<?xsi8>"
+    f = lf.compile(f"func.func @main(%x: {type}) -> {type} {{ return %x : {type} }}")
+    x = np.int8([1, -2])
+    assert f(x).tolist() == [1, -2]
+    with pytest.raises(TypeError, match="got dtype uint8"):
+        f(x.view("uint8"))
+    with pytest.raises(TypeError, match="dtype int8, got uint8"):
+        f(x, out=np.zeros(2, "uint8"))
+
+
+# Operations that have locations of their own.
+
+
+@pytest.mark.parametrize(
+    ("location", "source"),
+    [("unknown", ""), ('"f(x)/loc("', ""), ("#alias", " (from model.py:12)")],
+)
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'"tm_tensor.sort"(%x) : ({V}) -> ()',
+        f"%y = arith.extf %x : {V} to {V}",
+        f"%y = arith.truncf %x : {V} to tensor<2xf8E5M2>",
+    ],
+)
+def test_an_error_names_the_line_of_the_text(tmp_path, line, location, source):
+    alias = '\n#alias = loc(callsite("model.py":12:4 at "main.py":3:1))'
+    (path := tmp_path / "a.mlir").write_text(with_line(f"{line} loc({location})") + alias)
+    with pytest.raises(InvalidIR) as raised:
+        lf.compile(path)
+    assert (raised.value.file, raised.value.line) == (str(path), 2)
+    assert raised.value.message.endswith(source)
+    assert ("(from" in raised.value.message) == bool(source)
+
+
+def test_a_failed_check_names_both_lines():
+    f = lf.compile("""func.func @main(%x: tensor<?xf32>, %i: index) -> f32 {
+      %y = tensor.extract %x[%i] : tensor<?xf32> loc("model.py":12:4)
+      return %y : f32 }""")
+    with pytest.raises(IndexError, match=r"tensor\.extract on line 2:") as raised:
+        f(X, 2)
+    assert raised.value.__notes__ == ["(at model.py:12)"]
