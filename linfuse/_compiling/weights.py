@@ -14,6 +14,7 @@ import numpy as np
 from mlir import ir
 
 from linfuse.dialect.builder import attribute
+from linfuse.dialect.ir.attributes import UPDATES
 from linfuse.passes.input.check_weights import HOLDERS, elements_of, shows_structure, size_of
 from linfuse.passes.input.inlining import checked_entry, inline_calls
 from linfuse.passes.memrefs.globals import inline_globals
@@ -33,6 +34,8 @@ def take_weights(module: ir.Operation) -> list[Array]:
     if not any(_is_weight(elements_of(op)) for op in walk(module, *HOLDERS)):
         return []
     entry = checked_entry(module)
+    if _updates_no_argument(entry):  # `check-input` refuses that, unless it finds a weight there.
+        return []
     # A schedule must find the functions and the transposes that it was written for.
     has_schedule = any(op.name.startswith("transform.") for op in walk(module))
     if not has_schedule:
@@ -68,6 +71,13 @@ def take_weights(module: ir.Operation) -> list[Array]:
     if not has_schedule and walk(module, "ml_program.global"):
         upstream(module, "symbol-dce")
     return arrays
+
+
+def _updates_no_argument(entry: ir.Operation) -> bool:
+    type = entry.attributes["function_type"].value
+    results = value_attributes(entry, "res_attrs", len(type.results))
+    numbers = [getattr(own[UPDATES], "value", None) for own in results if UPDATES in own]
+    return any(number not in range(len(type.inputs)) for number in numbers)
 
 
 def _is_weight(elements: ir.Attribute | None) -> bool:

@@ -53,6 +53,9 @@ def reworded(error: InvalidIR) -> InvalidIR:
     if "-allow-unregistered-dialect" in error.message:
         name = error.message.partition(" : ")[0]
         return InvalidIR(f"{name} is of an unknown dialect, and not supported here")
+    if not error.line and "must be signless" in error.message:  # Its body has no location.
+        rule = "a named linalg operation computes on signless integers, so use tensor.bitcast first"
+        return InvalidIR(f"{rule}: {error.message}")
     found = _IN_CUSTOM_FORM.match(error.message)
     return refusal(found[1], error.line) if found else error
 

@@ -231,3 +231,14 @@ def test_a_failed_check_names_both_lines():
     with pytest.raises(IndexError, match=r"tensor\.extract on line 2:") as raised:
         f(X, 2)
     assert raised.value.__notes__ == ["(at model.py:12)"]
+
+
+def test_a_result_cannot_update_a_weight():
+    with pytest.raises(InvalidIR, match=r"linfuse\.updates must be the number of a tensor"):
+        lf.compile(SCALE.replace(f"-> {V}", f"-> ({V} {{linfuse.updates = 1}})"))
+
+
+def test_a_named_operation_on_unsigned_integers():
+    copy = f"%y = linalg.copy ins(%u : tensor<2xui8>) outs(%x : {V}) -> {V}"
+    with pytest.raises(InvalidIR, match="named linalg operation computes on signless integers"):
+        lf.compile(with_line(f"%u = arith.constant dense<1> : tensor<2xui8>\n{copy}"))
