@@ -39,6 +39,9 @@ from .parallel_loops import find_parallel_loops
 from .plain_forms import FORMS, use_plain_forms
 from .swaps import unroll_swaps
 
+_PARALLEL = ("scf.parallel", "affine.parallel")
+"""Loops for memrefs, which only this pass takes apart. Their reductions also serve without any."""
+
 
 @register
 def lift_memrefs(module: ir.Operation) -> None:
@@ -72,7 +75,7 @@ def lift_memrefs(module: ir.Operation) -> None:
 def _makes_memrefs(op: ir.Operation) -> bool:
     if op.name == "func.func":
         return any(is_memref(x) for block in op.regions[0] for x in block.arguments)
-    return bool(op.name.startswith(("memref.", "bufferization.to_buffer")))
+    return bool(op.name.startswith(("memref.", "bufferization.to_buffer")) or op.name in _PARALLEL)
 
 
 def _check_types(op: ir.Operation) -> None:

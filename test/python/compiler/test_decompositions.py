@@ -386,3 +386,12 @@ class TestDynamicArithmetic:
         f = lf.compile(main("%c: i1, %x: !v, %y: !v", "!v", "%r = arith.select %c, %x, %y : !v"))
         assert_array_equal(f(True, whole(2), whole(3)), whole(2))
         assert_array_equal(f(False, whole(2), whole(3)), whole(3))
+
+
+def test_a_parallel_loop_without_memrefs():
+    body = """%r = scf.parallel (%i) = (%c0) to (%c2) step (%c1) init(%f0) -> f32 {
+      %v = tensor.extract %x[%i] : !v
+      scf.reduce(%v : f32) { ^bb0(%a: f32, %b: f32):
+        %sum = arith.addf %a, %b : f32
+        scf.reduce.return %sum : f32 } }"""
+    assert lf.compile(main("%x: !v", "f32", body))(np.float32([1, 2, 4])) == 3
