@@ -60,6 +60,8 @@ class Schedule:
     """Steps of a contraction for which `pack` copies a panel. With None, it copies none."""
     squares: tuple[int, int] | None = None
     """Two loops that `pack` cuts into squares, in which the second runs along memory."""
+    task: int | None = None
+    """Steps of the parallel loops in one of `tile`'s tasks. With None, it goes by their cost."""
 
     @property
     def unrolled_lanes(self) -> int:
@@ -79,7 +81,7 @@ _FIELDS = {
     Kind.CONTRACTION: ("loop lanes row_loop rows", "unroll depth"),
     Kind.SCATTER: ("", "loop lanes"),
 }
-"""For each kind, the fields that it needs, and those that it may have."""
+"""For each kind, the fields that it needs, and those that it may have besides `task`."""
 
 _SIZES: dict[str, Sequence[int]] = {
     "lanes": (2, 4, 8, 16, 32, 64, 128, MAX_LANES),
@@ -87,14 +89,21 @@ _SIZES: dict[str, Sequence[int]] = {
     "rows": range(1, 65),
     "columns": (MAX_LANES, 512, 1024, 2048, 4096),  # Whole vectors, and at most 64 KB of stack.
     "depth": range(1, 8193),
+    "task": range(1, 2**40 + 1),
 }
 
 _KINDS = {f'"{kind}"': kind for kind in Kind}
 _UNSET = Schedule(Kind.SCALAR)
 
 
+def _needed_and_optional(kind: Kind) -> tuple[list[str], list[str]]:
+    needed, optional = _FIELDS[kind]
+    return needed.split(), [*optional.split(), "task"]
+
+
 def fields_of(kind: Kind) -> list[str]:
-    return " ".join(_FIELDS[kind]).split()
+    needed, optional = _needed_and_optional(kind)
+    return needed + optional
 
 
 def broken_rule(name: str, size: object) -> str | None:
@@ -107,7 +116,7 @@ def broken_rule(name: str, size: object) -> str | None:
 
 
 def as_attribute(schedule: Schedule) -> ir.Attribute:
-    needed, optional = map(str.split, _FIELDS[schedule.kind])
+    needed, optional = _needed_and_optional(schedule.kind)
     needed += [name for name in optional if getattr(schedule, name) != getattr(_UNSET, name)]
     return attribute({name: getattr(schedule, name) for name in ("kind", *needed)})
 
@@ -128,7 +137,7 @@ def _parsed(given: ir.Attribute, op: ir.Operation) -> Schedule:
         raise refused(' must be a dictionary with a kind, such as {kind = "scalar"}', given)
     if (kind := _KINDS.get(str(given["kind"]))) is None:
         raise refused(f": kind must be one of {', '.join(_KINDS)}", given["kind"])
-    needed, optional = map(str.split, _FIELDS[kind])
+    needed, optional = _needed_and_optional(kind)
     names = [name for name in needed + optional if name in given]
     if names[: len(needed)] != needed or len(names) + 1 != len(given):
         rule = f"needs {', '.join(needed) or 'no other field'}, and may have {', '.join(optional)}"

@@ -15,8 +15,8 @@ from linfuse.passes.support.schedules import (
     set_schedule,
 )
 
-_SIZES = ("lanes", "unroll", "rows", "columns", "depth")
-_KINDS = [kind.value for kind in Kind if kind not in (Kind.SCALAR, Kind.SCATTER)]
+_SIZES = ("lanes", "unroll", "rows", "columns", "depth", "task")
+_KINDS = [kind.value for kind in Kind if kind != Kind.SCATTER]
 
 
 def check_options(kind: Any = None, **sizes: Any) -> None:
@@ -40,7 +40,7 @@ def resize(op: ir.Operation, kind: str | None = None, **sizes: int) -> bool:
         return False
     if chosen["kind"] not in ([kind] if kind else _KINDS):
         return False
-    if not (sizes := {name: size for name, size in sizes.items() if name in chosen}):
+    if not (sizes := {name: size for name, size in sizes.items() if name in (*chosen, "task")}):
         return False
     for given, other in (("lanes", "unroll"), ("unroll", "lanes")):
         if given in sizes and other in chosen:  # The size that linfuse chose gives way.
