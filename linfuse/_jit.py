@@ -7,7 +7,7 @@ import itertools
 import os
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 from typing import overload as overload_hidden_from_jedi
 
@@ -294,9 +294,10 @@ class Jitted(TakesOut[Parameters, Result]):
 
         if not self._pipeline or self._pipeline.name != "cpu":
             self._refuse_own_pipeline("build")
-        build_function(
-            Options(path, pipeline=self._pipeline or "cpu"), *self._example(args, kwargs)
-        )
+        options = Options(path, pipeline=self._pipeline or "cpu")
+        context = copy_context()
+        context.run(_tracing_for.set, self._pipeline)
+        context.run(build_function, options, *self._example(args, kwargs))
 
     def _example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Any, list[Any]]:
         """A name, a function and its arguments."""
@@ -327,7 +328,7 @@ class Jitted(TakesOut[Parameters, Result]):
             return name
         target, static_argnames = self._options
         again = functools.partial(jit, target=target, static_argnames=static_argnames)
-        if self._pipeline:  # Without one, the pickle is as in version 1.
+        if self._pipeline:  # Without one, an older linfuse reads the pickle too.
             again = functools.partial(again, pipeline=self._pipeline)
         return again, (self._twin if is_named else self._function,)
 

@@ -17,8 +17,10 @@ _STATUSES = {
     Status.CPU: "This CPU lacks instructions that the code needs.",
 }
 
+FIRST_WORDS = "/* Written by linfuse."
+
 _HEADER = """\
-/* Written by linfuse. Link with its object file, -lm and -pthread. */
+{first_words} Link with its object file, -lm and -pthread. */
 
 #ifndef LINFUSE_{name}_H
 #define LINFUSE_{name}_H
@@ -79,6 +81,7 @@ def header(interface: Interface, notes: Sequence[str]) -> str:
     arrays = {_struct_name(name, x): x for x in interface.results if not x.is_scalar}
     statuses = [f"  LINFUSE_{x.name}_ERROR = {x.value}, /* {_STATUSES[x]} */" for x in Status]
     return _HEADER.format(
+        first_words=FIRST_WORDS,
         name=name,
         most=TUNING["MAX_THREADS"],
         statuses="\n".join(["  LINFUSE_OK = 0,", *statuses]),

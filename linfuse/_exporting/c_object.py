@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlir import ir
@@ -27,7 +28,8 @@ from linfuse.runtime.llvm.compiling import object_code
 
 from . import machines
 from .arguments import Argument
-from .c_header import header, identifier
+from .c_header import FIRST_WORDS, header, identifier
+from .c_variants import worth_building
 from .description import Description, Fixed, Variant, describe
 from .ir_text import module_of
 from .writing import content_of, lowered_for
@@ -79,7 +81,8 @@ def _writing(options: Options) -> Iterator[Callable[[Callable[[Library], _Progra
         raise ValueError(f"path must end with .o, got {os.fspath(options.path)!r}")
     name = _symbol_prefix(options.name, path.stem)
     _levels(options.cpu)
-    with replacing(options.path) as object_file, replacing(path.with_suffix(".h")) as header_file:
+    _refuse_to_replace(header_path := path.with_suffix(".h"))
+    with replacing(options.path) as object_file, replacing(header_path) as header_file:
 
         def write(add: Callable[[Library], _Program]) -> None:
             with compiling(), recovering(), new_context(), ir.Location.unknown():
@@ -93,6 +96,16 @@ def _writing(options: Options) -> Iterator[Callable[[Callable[[Library], _Progra
             header_file.write(header(interface, program.notes).encode())
 
         yield write
+
+
+def _refuse_to_replace(header_path: Path) -> None:
+    """The user has named only the object file, and may have written a header of that name."""
+    text = header_path.read_bytes() if header_path.is_file() else b""
+    if text and FIRST_WORDS.encode() not in text:
+        raise ValueError(
+            f"{header_path} would be replaced, but linfuse did not write it; remove it, or choose "
+            "another name for the object file"
+        )
 
 
 def _symbol_prefix(given: str | None, stem: str) -> str:
@@ -146,7 +159,7 @@ def _add_variants(library: Library, function: Description, options: Options) -> 
     levels, first = _levels(options.cpu), function.variants[0]
     numbers: dict[tuple[int, ...], int | None] = {}
     cases, results, written = list[Case](), list[Spec](), set[int]()
-    for variant in function.variants:
+    for variant in (variants := list(worth_building(function))):
         key = tuple(map(id, [variant.ir, *variant.captured]))
         if variant.returns != first.returns:
             continue
@@ -163,7 +176,7 @@ def _add_variants(library: Library, function: Description, options: Options) -> 
             flags = [("==", ("number", k), int(flag)) for k, flag in variant.flags.items()]
             cases.append(Case(number, [*flags, *variant.guards]))
             written.update(variant.updates)
-    if len(cases) < len(function.variants):
+    if len(cases) < len(variants):
         warnings.warn(
             f"for some sizes or bools, {function.name} has results of other types or ranks than "
             "for the example; the C function reports an error for such a call",

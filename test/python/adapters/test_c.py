@@ -1,6 +1,7 @@
 """`build`: object files and C headers. Without a compiler, linfuse's own linker loads them."""
 
 import ctypes
+import itertools
 import runpy
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from paths import DATA, ROOT
 
 import linfuse as lf
 from linfuse._cli import main
+from linfuse._exporting.c_header import FIRST_WORDS
 from linfuse._exporting.machines import LEVELS, features_of, usable
 from linfuse.passes.cpu.standalone.library import X86_LEVELS
 from linfuse.runtime.llvm.loading import LoadedObject
@@ -105,6 +107,19 @@ def test_guards_bools_and_constants():
     assert status == 2 and "7777" in error
 
 
+@pytest.mark.costly
+def test_few_mixes_of_broadcasts_are_compiled_and_all_are_served():
+    compilations = []
+    counting = lf.passes.pipeline("cpu").insert_after("llvm", compilations.append)
+    inner = lf.jit(lambda xs: sum(xs), pipeline=counting)
+    lf.jit(lambda xs: inner(xs), pipeline=counting).build("mixes.o", [np.ones(5)] * 4)
+    assert len(compilations) == 5
+    built = Built("mixes")
+    for sizes in itertools.product((1, 3), repeat=4):
+        xs = [np.arange(1.0, size + 1) * 10**k for k, size in enumerate(sizes)]
+        assert_arrays(built([(1, "f8")], *xs), [sum(xs)])
+
+
 def test_sizes_that_have_no_code():
     with pytest.warns(UserWarning, match="uses a size as a Python number") as caught:
         lf.jit(lambda x: x + len(x)).build("pinned.o", np.ones(3))
@@ -170,6 +185,7 @@ def test_a_file_of_the_first_version_and_a_paddle_model(tmp_path):
     [
         (SCALE, ["-o", "old.h"], "path must end with .o, got 'old.h'"),
         (SCALE, ["-o", "old.o", "--name", "a-b"], "name must be ASCII letters"),
+        (SCALE, ["-o", "mine.o"], "mine.h would be replaced, but linfuse did not write it"),
         (SCALE, ["-o", "absent/old.o"], "absent/old.o: No such file"),
         ("func.func", ["-o", "old.o"], "in.mlir: line 1"),
         ("\0\0\0\0\0", ["-o", "old.o"], "in.mlir: it is not MLIR"),
@@ -177,7 +193,7 @@ def test_a_file_of_the_first_version_and_a_paddle_model(tmp_path):
     ],
 )
 def test_a_refusal_leaves_the_files(tmp_path, capsys, content, flags, message):
-    files = {"in.mlir": content, "old.o": "code", "old.h": "header"}
+    files = {"in.mlir": content, "old.o": "code", "old.h": FIRST_WORDS, "mine.h": "int x;"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert main(["build", "in.mlir", *flags]) == 1
