@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from .pipeline_text import nesting_of, split
 from .pipelines import PIPELINES
-from .registry import RESERVED, name_of
+from .registry import PASSES, RESERVED, name_of
 from .steps import PassLike, Step, step_named, steps_of
 
 RESERVED.update(PIPELINES, *PIPELINES.values())
@@ -114,7 +114,7 @@ class Pipeline:
 
     def __getstate__(self) -> dict[str, Any]:
         """The edits are stored, and not the passes, of which a later version may need others."""
-        edits = [(how, anchor, list(map(_stored, new))) for how, anchor, new in self._edits]
+        edits = [(how, _lasting(at), list(map(_stored, new))) for how, at, new in self._edits]
         return {"version": PICKLE_VERSION, "name": self._name, "edits": edits}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -130,8 +130,12 @@ class Pipeline:
         vars(self).update(vars(restored))
 
 
-def _stored(step: Step) -> str | tuple[Any, ...]:
+def _lasting(anchor: Anchor) -> Anchor:
     """linfuse's own passes are stored by name, as their modules may move."""
+    return next((name for name, own in PASSES.items() if own is anchor), anchor)
+
+
+def _stored(step: Step) -> str | tuple[Any, ...]:
     return step.text if step.is_own else (step.text, step.function, step.schedule)
 
 

@@ -1,26 +1,29 @@
 """Reads the text of a pipeline, which has MLIR's syntax: `fuse, func.func(cse), mine{factor=2}`."""
 
 import re
-import shlex
 from itertools import accumulate
 from typing import Any
 
 from .input.module_limits import MAX_DEPTH
 
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_OPTION = re.compile(rf"([^\s=]*)=(?:({_QUOTED}|\{{[^{{}}]*\}})(?!\S)|(\S*))|(\S+)")
+"""A name with a value that is enclosed, or with a bare one, or a name alone."""
+
 
 def split(text: str) -> list[str]:
-    """Splits at the commas that are outside all brackets, and opens each `builtin.module(...)`."""
+    """Splits at the commas outside brackets and quotes, and opens `builtin.module(...)`."""
     # MLIR's parser of pipelines recurses at each bracket, and could overflow the stack.
     steps = ((character in "({[") - (character in ")}]") for character in text)
     if (depth := max(accumulate(steps, lambda a, b: max(a + b, 0)), default=0)) > MAX_DEPTH:
         raise ValueError(f"pipeline can have brackets nested {MAX_DEPTH} deep, got {depth}")
     parts, depth = [""], 0
-    for character in text:
-        depth += (character in "({") - (character in ")}")
-        if character == "," and depth == 0:
+    for token in re.findall(f"={_QUOTED}|.", text, re.DOTALL):
+        depth += (token in "({") - (token in ")}")
+        if token == "," and depth == 0:
             parts.append("")
         else:
-            parts[-1] += character
+            parts[-1] += token
     found = []
     for part in filter(None, map(str.strip, parts)):
         name, inside = nesting_of(part)
@@ -43,11 +46,10 @@ def name_in(part: str) -> str:
 def options_in(part: str) -> dict[str, str]:
     """Those of `name{a=1 b-c='x y' d}`, by their names in Python. One with no value is "true"."""
     options = {}
-    for word in shlex.split(part.removeprefix(name_in(part)).strip()[1:-1]):
-        key, equals, value = word.partition("=")
-        if (key := key.replace("-", "_")) in options:
+    for key, enclosed, bare, flag in _OPTION.findall(part[part.index("{") + 1 : -1]):
+        if (key := (key or flag).replace("-", "_")) in options:
             raise ValueError(f"an option can be given once, got {key!r:.60} twice")
-        options[key] = value if equals else "true"
+        options[key] = "true" if flag else bare or enclosed[1:-1]
     return options
 
 

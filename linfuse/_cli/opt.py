@@ -115,10 +115,10 @@ def _write(outputs: list[str | bytes], path: str) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    for step in options.mlir_print_ir_before:
+    if stages := sorted(RESERVED.intersection(options.mlir_print_ir_before)):
+        raise ValueError(f"--mlir-print-ir-before takes only passes, got {stages[0]!r}")
+    for step in {*options.mlir_print_ir_before, *options.mlir_print_ir_after} - RESERVED:
         step_named(step)  # It refuses a misspelt name.
-    for step in set(options.mlir_print_ir_after) - RESERVED:
-        step_named(step)
     timer, from_stdin = Timer(), options.input == "-"
     name = "<stdin>" if from_stdin else options.input
     content = sys.stdin.buffer.read() if from_stdin else Path(name).read_bytes()

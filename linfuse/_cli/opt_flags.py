@@ -26,6 +26,7 @@ _SWITCHES = {
     "mlir-print-ir-before-all": "print the IR before each pass",
     "mlir-print-ir-after-all": "print the IR after each pass",
     "mlir-disable-threading": "do nothing, as passes always run on one thread",
+    "verify-each": "do nothing, as the IR is always verified after each pass",
 }
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
@@ -98,6 +99,8 @@ def read_flags(words: Sequence[str]) -> argparse.Namespace:
             own += [f"--{name}"] * _TRUTH.get(value.lower(), True)
         elif name in ("o", "version", *_WITH_VALUES):
             own.append(f"{'-' if name == 'o' else '--'}{name}{equals}{value}")
+        elif name.startswith("mlir-"):
+            parser.error(f"--{name} is not among this command's flags, which --help lists")
         else:
             passes.append(f"{name}{{{value}}}" if value else name)
     options, extra = parser.parse_known_args(own)

@@ -148,7 +148,8 @@ class Cache:
                 break
         if profiles:
             pipeline = self._pipeline or target
-            return found.profile(pipeline, inputs, out, call.arguments, call.static_arrays)
+            with perf_map.titled(self._name):
+                return found.profile(pipeline, inputs, out, call.arguments, call.static_arrays)
         # The dispatcher does not learn from the call that traced, which may have changed arguments.
         learns = description is not None and match is not None and not found.needs_python
 

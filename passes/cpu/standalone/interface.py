@@ -10,8 +10,10 @@ from mlir import ir
 from linfuse.dialect.ir.checks import filled, verbatim
 from linfuse.dialect.ir.dtypes import DType, named
 from linfuse.dialect.support.guards import Guard
+from linfuse.passes.cpu.bind_runtime import ENTRY
 from linfuse.passes.errors import InvalidIR, UnknownCpu
 from linfuse.passes.input.note_declaration import declaration_of
+from linfuse.passes.rewriting import body_of, operations, symbol_name
 from linfuse.passes.support.signature import SIGNATURE, Failures
 
 ANY = -1
@@ -87,8 +89,10 @@ class Case:
 
 def interface_of(module: ir.Operation) -> Interface:
     """Of a module that has been through the stage "llvm"."""
-    if SIGNATURE not in module.attributes:
-        raise InvalidIR("the module must be lowered first; run the stage llvm", module.location)
+    lowered = (symbol_name(op) for op in operations(body_of(module)) if op.name == "llvm.func")
+    if SIGNATURE not in module.attributes or ENTRY not in lowered:
+        rule = "the module must be as the stage llvm of the pipeline cpu leaves it"
+        raise InvalidIR(rule, module.location)
     signature, declared = module.attributes[SIGNATURE], declaration_of(module)
 
     def specs(key: str) -> list[Spec]:

@@ -98,7 +98,7 @@ def test_a_plugin_that_fails(opt, plugin, source, reason):
         ("--check-input --mlir-print-local-scope", "[affine_map<", "#map"),
         ("--mlir-elide-elementsattrs-if-larger=2", "__elided__", "2.0"),
         ("--fused -mlir-timing", "%)  check-input", "Dump"),
-        ("-cse --mlir-print-ir-before-all", "Dump Before cse", "Dump After"),
+        ("-cse -verify-each --mlir-print-ir-before-all", "Dump Before cse", "Dump After"),
         ("--cse --fused --mlir-print-ir-before=cse", "Dump Before cse", "Before fuse"),
         ("--fused --mlir-print-ir-after=cse,fused", "Dump After fused ", "After fuse "),
         ("--pass-pipeline=func.func(cse) -mlir-print-ir-after cse", "After func.func", "Before"),
@@ -112,6 +112,13 @@ def test_flags(opt, flags, wanted, unwanted):
 
 def test_a_misspelt_pass_to_print_after(opt):
     assert "got 'fuze'" in opt("in.mlir", "--fuse", "--mlir-print-ir-after=fuze", status=1)
+    assert "only passes" in opt("in.mlir", "--cpu", "--mlir-print-ir-before=vector", status=1)
+
+
+def test_a_flag_that_only_mlir_opt_has(opt, capfd):
+    with pytest.raises(SystemExit):
+        opt("in.mlir", "--mlir-print-ir-after-change")
+    assert "is not among this command's flags" in capfd.readouterr().err
 
 
 def test_bytecode_out_and_in(opt):

@@ -129,10 +129,11 @@ class TestTheValue:
         assert pickle.loads(pickle.dumps(edited)) == edited == copy.deepcopy(edited)
         f = pickle.loads(pickle.dumps(lf.jit(square, pipeline=ADDING)))
         assert "arith.mulf" not in f.lower(X).ir("fused")
+        assert b"fusion" not in pickle.dumps(CPU.remove(passes.fusion.fuse.fuse))
         assert b"pipeline" not in pickle.dumps(lf.jit(operator.neg, pipeline="cpu"))
 
     def test_a_stored_function_keeps_its_pipeline(self):
-        negated = pickle.loads((DATA / "jitted_v2.pickle").read_bytes())
+        negated = pickle.loads((DATA / "pipeline_v1.pickle").read_bytes())
         assert "unroll = 2" in negated.lower(X).ir("scheduled")
         with pytest.raises(ValueError, match="version 2"):
             copy.copy(CPU).__setstate__({"version": 2})
@@ -204,7 +205,9 @@ class TestRegister:
             seen.append((count, sizes, label, is_fast))
 
         passes.run(parsed(), "note{count=2 sizes=1,2.5 label='1, 2' is-fast}")
-        assert seen == [(2, (1, 2.5), "1, 2", True)]
+        passes.run(parsed(), r"note{count=3 sizes={1,2} label='(\d'}, note{count=4 label=it's}")
+        wanted = (2, (1, 2.5), "1, 2", True), (3, (1, 2), r"(\d", False), (4, (), "it's", False)
+        assert tuple(seen) == wanted
         with pytest.raises(ValueError, match="count"):
             passes.run(parsed(), "note")
 

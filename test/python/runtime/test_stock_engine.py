@@ -277,5 +277,10 @@ def test_it_is_not_for_linfuses_runtime():
         lf.compile(ADD, target="cpu-memref")
 
 
+def test_a_module_for_a_gpu_is_refused():
+    with pytest.raises(ValueError, match="as the stage llvm of the pipeline cpu leaves it"):
+        lf.passes.run(parsed(ADD), "gpu, make-standalone")
+
+
 def test_it_is_tuned_as_linfuses_runtime():
     assert TUNING == {name: getattr(native, name, threads.MAX_THREADS) for name in TUNING}
