@@ -69,7 +69,8 @@ def tasks_for(group: Group, schedule: Schedule) -> Tasks:
     stages = stages_of(first)
 
     # How many of the smallest tiles make a task.
-    spare = TASK_COST // cost // _count([smaller(units.get(k, 1), sizes[k]) for k in rows])
+    wanted = schedule.task or TASK_COST // cost
+    spare = wanted // _count([smaller(units.get(k, 1), sizes[k]) for k in rows])
     steps = {}
     for loop in sorted(rows, key=lambda k: (any(k in loops for loops in stages), -rows.index(k))):
         unit = units.get(loop, 1)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import operator
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -292,6 +293,16 @@ class TestSizes:
         for options in (*bad, "lanes=256 unroll=2", "rows=1 rows=2"):
             with pytest.raises(ValueError, match="the pass select-schedule"):
                 with_options(options)
+
+    def test_the_size_of_tasks(self):
+        mine = CPU.replace("select-schedule", "select-schedule{task=4096}")
+        double = """func.func @main(%x: tensor<10000xf32>) -> tensor<10000xf32> {
+          %y = arith.addf %x, %x : tensor<10000xf32>
+          return %y : tensor<10000xf32>
+        }"""
+        compiled, x = lf.compile(double, pipeline=mine), np.arange(10000, dtype="f4")
+        assert re.search(r"scf.parallel .* step \(%c4096\w*\)", compiled.ir("vector"))
+        assert_array_equal(compiled(x), x + x)
 
     def test_from_a_pass(self):
         def lowered(**fields):
