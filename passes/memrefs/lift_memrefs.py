@@ -13,7 +13,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import DYNAMIC, attribute, constant, create
 from linfuse.dialect.ir.attributes import LAYOUT, UPDATES
-from linfuse.dialect.ir.shaped import is_contiguous
+from linfuse.dialect.ir.shaped import groups_of, is_contiguous
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.input.decompositions.control_flow import structure
 from linfuse.passes.input.inlining import checked_entry, inline_calls
@@ -126,6 +126,8 @@ def _lift_entry(entry: ir.Operation) -> None:
     of_arguments = value_attributes(entry, "arg_attrs", len(arguments))
     of_results = value_attributes(entry, "res_attrs", len(end.operands))
     written = {buffer_of(memref) for op in walk(entry) for memref in destinations(op)}
+    # With loose strides, each use of a collapsed view would copy. The call now does, once at most.
+    collapsed = {buffer_of(op.result) for op in walk(entry, "memref.collapse_shape") if _merges(op)}
     with ir.InsertionPoint.at_block_begin(block), entry.location:
         for old, own in zip(arguments, of_arguments, strict=True):  # New ones, in the same order.
             new = block.add_argument(tensor_type(old) if is_memref(old) else old.type, old.location)
@@ -134,7 +136,7 @@ def _lift_entry(entry: ir.Operation) -> None:
                 block.erase_argument(ir.BlockArgument(old).arg_number)
                 continue
             lifter.define(old, new)
-            if layout := _layout(old.type):
+            if old not in collapsed and (layout := _layout(old.type)):
                 own[LAYOUT] = layout
     lifter.lift(block)
     updates = {k: argument for k, argument in enumerate(arguments) if argument in written}
@@ -146,6 +148,11 @@ def _lift_entry(entry: ir.Operation) -> None:
     retype(entry, [value.type for value in terminator(block).operands])
     entry.attributes["arg_attrs"] = attribute(of_arguments)
     entry.attributes["res_attrs"] = attribute([*of_results, *({UPDATES: k} for k in updates)])
+
+
+def _merges(collapse: ir.Operation) -> bool:
+    shape = collapse.operands[0].type.shape
+    return any(sum(shape[axis] != 1 for axis in group) > 1 for group in groups_of(collapse))
 
 
 def _layout(type: ir.Type) -> ir.Attribute | None:

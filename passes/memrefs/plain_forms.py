@@ -10,6 +10,7 @@ from linfuse.dialect.builder import (
     Extent,
     constant,
     create,
+    defining_op,
     emit,
     fold,
     for_range,
@@ -18,10 +19,12 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import Operand, copy_elements
 from linfuse.passes.analysis.generic import Generic
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import (
     before,
     body_of,
     clone_block,
+    has_one_use,
     operations,
     replace,
     terminator,
@@ -31,7 +34,7 @@ from linfuse.passes.support.forall import bounds_of
 from linfuse.passes.support.maps import evaluate_map
 from linfuse.passes.support.origins import check_equal
 
-from .buffers import is_memref
+from .buffers import ALLOCATIONS, is_memref
 
 PARALLEL = "linfuse.parallel"
 """Within the pass, on an `scf.for`: how many loops of the nest were one parallel loop."""
@@ -130,6 +133,24 @@ def _reshape(op: ir.Operation) -> None:
     replace(op, create(op.name, [source, *sizes], [op.result.type]).results)
 
 
+def _view(op: ir.Operation) -> None:
+    """The only view of new bytes, as `transform.structured.promote` writes it, is an allocation."""
+    memory, _, *sizes = op.operands
+    allocation = defining_op(memory, *ALLOCATIONS)
+    # A view in a loop sees what the step before wrote, so it is allocated where the bytes are.
+    is_beside = allocation is not None and allocation.block == op.block
+    if allocation is None or not has_one_use(memory) or (sizes and not is_beside):
+        raise InvalidIR(
+            "memref.view must be the only use of an allocation, and in the same block if its "
+            "sizes are dynamic; allocate each buffer with its own type",
+            op.location,
+        )
+    with before(op if is_beside else allocation):
+        buffer = create(allocation.name, sizes, [op.result.type], segments=[len(sizes), 0])
+    replace(op, buffer.results)
+    allocation.erase()
+
+
 def _nest(
     op: ir.Operation,
     bounds: Sequence[Sequence[Extent]],
@@ -173,6 +194,7 @@ FORMS: dict[str, Callable[[ir.Operation], None]] = {
     "memref.prefetch": lambda op: op.erase(),
     "memref.reinterpret_cast": _reinterpret,
     "memref.reshape": _reshape,
+    "memref.view": _view,
     "scf.forall": _forall,
     "scf.parallel": _parallel,
     "vector.load": _vector_load,

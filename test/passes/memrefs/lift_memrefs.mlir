@@ -69,7 +69,7 @@ func.func @overlap(%x: memref<4x4xf32>) {
 // -----
 
 func.func @bytes(%x: memref<8xi8>, %at: index) -> memref<2xf32> {
-  // expected-error @+1 {{memref.view is not supported on memrefs}}
+  // expected-error @+1 {{memref.view must be the only use of an allocation}}
   %y = memref.view %x[%at][] : memref<8xi8> to memref<2xf32>
   return %y : memref<2xf32>
 }

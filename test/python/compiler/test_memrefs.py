@@ -214,6 +214,27 @@ KERNELS = {
         ),
         [8, (4, 2)],
     ),
+    "a view of new bytes": (
+        main(
+            "%x: !v",
+            """%bytes = arith.muli %n, %c4 : index  %b = memref.alloc(%bytes) : memref<?xi8>
+            %t = memref.view %b[%c0][%n] : memref<?xi8> to !v
+            linalg.square ins(%x : !v) outs(%t : !v)  linalg.add ins(%x, %t : !v, !v) outs(%x : !v)
+            memref.dealloc %b : memref<?xi8>""",
+        ),
+        [9],
+    ),
+    "a view in a loop": (
+        main(
+            "%x: !v",
+            "%b = memref.alloca() : memref<8xi8>"
+            + loop("""%t = memref.view %b[%c4][] : memref<8xi8> to memref<f32>
+            %later = arith.cmpi ne, %i, %c0 : index  %a = memref.load %x[%i] : !v
+            scf.if %later { %old = memref.load %t[] : memref<f32>  memref.store %old, %x[%i] : !v }
+            memref.store %a, %t[] : memref<f32>"""),
+        ),
+        [9],
+    ),
     "no axes": (
         main(
             "%x: memref<f32>",
@@ -263,6 +284,12 @@ IN_PLACE = {
     "stores": RUNNING_SUM,
     "tiles": TILED,
     "rows": KERNELS["rows"][0],
+    "a strided argument, collapsed": main(
+        "%x: !sm",
+        "%all = memref.collapse_shape %x [[0, 1]] : !sm into !sv "
+        + loop("""%r = memref.subview %all[%i] [%c2] [1] : !sv to !sv
+        linalg.square ins(%r : !sv) outs(%r : !sv)"""),
+    ),
     "product": main(
         "%x: !m, %y: !m",
         "linalg.fill ins(%one : f32) outs(%y : !m) "
