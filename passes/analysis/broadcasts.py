@@ -3,6 +3,7 @@
 from mlir import ir
 
 from linfuse.dialect.builder import defining_op
+from linfuse.passes.rewriting import walk
 from linfuse.passes.support.schedules import is_overridden
 
 from .generic import RECOMPUTE_COST, Generic, through_casts
@@ -19,6 +20,8 @@ def cheap_broadcast(value: ir.Value) -> Generic | None:
             return None
         if (cost := cost + max(generic.cost, 1)) > RECOMPUTE_COST:
             return None
-        waiting += [x.value for x in generic.live_inputs if true_rank(x.value) >= rank]
+        read = [x.value for x in generic.live_inputs]
+        read += [extract.operands[0] for extract in walk(generic.op, "tensor.extract")]
+        waiting += [x for x in read if true_rank(x) >= rank]
         first = first or generic
     return first if rank > 1 else None

@@ -99,7 +99,8 @@ class _Loop:
             return self._keeps_positions(Generic(op))
         if op.name in _SAME_ELEMENTS and op.operands[0] in self.changing:
             return _long_axes(op.operands[0]) == _long_axes(op.result)
-        return op.name.startswith(("arith.", "math.")) and not any(map(_long_axes, op.results))
+        is_scalar = not any(isinstance(x.type, ir.ShapedType) for x in (*op.operands, *op.results))
+        return is_scalar and op.name.startswith(("arith.", "math."))
 
     def _keeps_positions(self, generic: Generic) -> bool:
         """Whether an element of the result needs only the same element of what changes."""

@@ -21,7 +21,7 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.ir import shaped
 from linfuse.passes.analysis.generic import Generic, has_effects, static_steps
-from linfuse.passes.rewriting import Mapping, before, body_of, clone, terminator
+from linfuse.passes.rewriting import Mapping, before, body_of, clone, terminator, walk
 
 from .comparisons import MIN_KEYS, Comparison, ascends, behind
 
@@ -100,7 +100,10 @@ def _comparison_of(kernel: Generic, loop: ir.Operation, low_number: int) -> Comp
     for side, key in enumerate(test.operands[:2]):
         if not (comparison := Comparison.of(kernel, test, side, middle)):
             continue
-        behind_key = behind(kernel, [key], [middle])[1]
+        key_ops, behind_key = behind(kernel, [key], [middle])
+        reads = [op for op in key_ops if op.parent != loop and walk(op, "tensor.extract")]
+        if reads and has_effects(kernel.op):
+            continue  # The keys are computed before the kernel, and so before those reads' checks.
         inputs = behind_key | behind(kernel, [comparison.value])[1]
         is_plain = middle in behind_key and inputs.isdisjoint({*changing, *kernel.output_elements})
         if is_plain and comparison.starts_true == starts_true:

@@ -16,6 +16,7 @@ from linfuse.dialect.builder import (
     bits_of,
     constant,
     fold,
+    index,
     int_type,
     larger,
     product,
@@ -32,6 +33,10 @@ MIN_KEYS = 8
 
 MIN_VALUES = 4
 """For each sequence. The test of its order takes as long as comparing one or two values."""
+
+MIN_VALUES_FOR_A_ROW = 16
+"""Where each row has its own keys, which get a tree of their own: 60 of them in the time that 14
+values are compared with them all."""
 
 _FLAGS = {AUXILIARY: True, IN_BOUNDS: True}
 
@@ -79,10 +84,15 @@ class Comparison:
         ops, values = behind(kernel, [found.key], found._known)
         if values.isdisjoint(kernel.arguments) and all(x.name != "tensor.extract" for x in ops):
             return None  # Keys that are counted, as in a triangular mask.
-        shared = loops_behind(kernel, found.value).difference(found._rows)
-        counts = [kernel.static_size(loop) for loop in shared]
-        few = product([MIN_VALUES if count is None else count for count in counts])
-        return found if few >= MIN_VALUES else None
+        counts, least = list(map(kernel.static_size, found._shared)), found._least_values
+        most = product([least if count is None else count for count in counts])
+        return found if most >= least else None
+
+    def pays(self, length: Extent) -> Expr:
+        """Whether this call has enough keys and values for a search to be the faster way."""
+        sizes = self.kernel.sizes()
+        values = product([sizes[loop] for loop in self._shared])
+        return (index(length) >= MIN_KEYS) & (index(values) >= self._least_values)
 
     @property
     def key(self) -> ir.Value:
@@ -111,6 +121,16 @@ class Comparison:
         """The loops for each of whose steps there is another sequence."""
         loops = loops_behind(self.kernel, self.key, self._known)
         return [loop for loop in self.kernel.parallel if loop in loops]
+
+    @property
+    def _shared(self) -> list[int]:
+        """The loops over the values that are compared with one sequence."""
+        return sorted(loops_behind(self.kernel, self.value).difference(self._rows))
+
+    @property
+    def _least_values(self) -> int:
+        has_rows = any(self.kernel.static_size(loop) != 1 for loop in self._rows)
+        return MIN_VALUES_FOR_A_ROW if has_rows else MIN_VALUES
 
     def _shape(self, length: Extent) -> list[Extent]:
         sizes = self.kernel.sizes()

@@ -22,6 +22,7 @@ from linfuse.dialect.builder import (
     index_type,
     int_type,
     select,
+    static_value,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS, SCATTER, UNSIGNED, UNSORTED
@@ -234,8 +235,10 @@ def _branch(kernel: Generic, runs: _Runs) -> None:
 
     with ir.InsertionPoint(last), kernel.op.location:
         length, types = kernel.sizes()[runs.loop], [value.type for value in used]
-        is_sorted = ascends(shaped.extract(runs.comparison.first_descent(length), []))
-        results = if_else(is_sorted, types, by_length, as_written)
+        pays = runs.comparison.pays(length)
+        tested = length if static_value(pays.value) else select(pays, index(length), 0)
+        is_sorted = ascends(shaped.extract(runs.comparison.first_descent(tested), []))
+        results = if_else(pays & is_sorted, types, by_length, as_written)
     for old, new in zip(used, results, strict=True):
         old.replace_all_uses_with(new.value)
     if reader:

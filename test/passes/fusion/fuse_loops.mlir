@@ -51,3 +51,28 @@ func.func @transposed(%x: tensor<3x3xf32>) -> tensor<3x3xf32> {
   }
   return %y : tensor<3x3xf32>
 }
+
+// -----
+
+// A choice between two tensors is no scalar operation, even if they have one element.
+// CHECK-LABEL: @chooses_a_tensor
+// CHECK:       scf.for {{.*}} -> (tensor<4xf32>)
+func.func @chooses_a_tensor(%x: tensor<4xf32>, %a: tensor<f32>, %b: tensor<f32>) -> tensor<4xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %y = scf.for %step = %c0 to %c3 step %c1 iter_args(%t = %x) -> tensor<4xf32> {
+    %is_second = arith.cmpi eq, %step, %c1 : index
+    %chosen = arith.select %is_second, %a, %b : tensor<f32>
+    %u = linalg.generic {
+        indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>, affine_map<(i) -> (i)>],
+        iterator_types = ["parallel"]}
+        ins(%t, %chosen : tensor<4xf32>, tensor<f32>) outs(%t : tensor<4xf32>) {
+    ^bb0(%old: f32, %term: f32, %unused: f32):
+      %sum = arith.addf %old, %term : f32
+      linalg.yield %sum : f32
+    } -> tensor<4xf32>
+    scf.yield %u : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}

@@ -260,6 +260,46 @@ def test_a_bisection_gives_what_it_says_in_any_order_of_keys(
 
 
 @pytest.mark.cpu_only
+@pytest.mark.cheap
+def test_keys_that_rely_on_a_check_are_not_read_before_it():
+    text = """func.func @main(%x: tensor<?x50xi32>, %keys: tensor<16xi32>, %shifts: tensor<9xi32>,
+        %which: tensor<?xi64>) -> tensor<?x50xi32> {
+      %c0 = arith.constant 0 : i32  %c1 = arith.constant 1 : i32  %c5 = arith.constant 5 : i32
+      %c15 = arith.constant 15 : i32  %c16 = arith.constant 16 : i32
+      %r = linalg.generic {iterator_types = ["parallel", "parallel"],
+          indexing_maps = [affine_map<(r, i) -> (r)>, affine_map<(r, i) -> (r, i)>]}
+          ins(%which : tensor<?xi64>) outs(%x : tensor<?x50xi32>) {
+      ^bb0(%w: i64, %v: i32):
+        %row = arith.index_cast %w : i64 to index
+        %shift = tensor.extract %shifts[%row] : tensor<9xi32>
+        %counter = linalg.index 1 : index  %value = arith.index_cast %counter : index to i32
+        %f:2 = scf.for %s = %c0 to %c5 step %c1 iter_args(%l = %c0, %h = %c16) -> (i32, i32) : i32 {
+          %sum = arith.addi %l, %h : i32  %m = arith.shrsi %sum, %c1 : i32
+          %above = arith.maxsi %m, %c0 : i32  %within = arith.minsi %above, %c15 : i32
+          %at = arith.index_cast %within : i32 to index
+          %k = tensor.extract %keys[%at] : tensor<16xi32>  %key = arith.addi %k, %shift : i32
+          %left = arith.cmpi sle, %value, %key : i32
+          %low = arith.select %left, %l, %m : i32  %high = arith.select %left, %m, %h : i32
+          scf.yield %low, %high : i32, i32
+        }
+        linalg.yield %f#1 : i32
+      } -> tensor<?x50xi32>
+      return %r : tensor<?x50xi32>
+    }"""
+    assert not has_search(text)
+    assert has_search(text.replace("%shifts[%row]", "%shifts[%row] {linfuse.in_bounds}"))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.sampled
+def test_the_edges_of_a_broadcast():
+    """Its reads are inlined, and some of them are in the body of another broadcast."""
+    x, y = np.arange(5.0), np.arange(7.0)
+    padded = lf.jit(lambda x, y: lf.pad(x[:, None] * y, 2, mode="edge"))
+    assert_same(padded(x, y), np.pad(x[:, None] * y, 2, mode="edge"))
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     "other_use",
     [
