@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 from paths import ROOT
 
+import linfuse as lf
+
 FOLDER = ROOT / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
     effects, fit, tables = map(importlib.import_module, ["effects", "fit", "tables"])
-    standalone = importlib.import_module("standalone")
+    foreign, standalone = map(importlib.import_module, ["foreign", "standalone"])
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -87,6 +89,16 @@ def test_effects_are_timed_and_a_lost_update_fails(monkeypatch):
     monkeypatch.setattr(effects.lf, "jit", lambda function: lambda x: function(x.copy()))
     with pytest.raises(AssertionError):
         effects.measure(row, 1)
+
+
+@pytest.mark.costly
+def test_a_producers_program_is_timed_and_a_wrong_one_fails(tmp_path):
+    path, matrix = tmp_path / "repeat-rows; JAX.mlir", np.ones((2, 2), "float32")
+    path.write_text(lf.jit(lambda x: lf.repeat(x, 4, 0)).lower(matrix).ir())
+    assert foreign.measure(path, 1)[:2] == ["repeat-rows", "JAX"]
+    path.write_text(lf.jit(lambda x: lf.tile(x, (4, 1))).lower(matrix).ir())
+    with pytest.raises(AssertionError):
+        foreign.measure(path, 1)
 
 
 def test_the_report_compares_with_the_best_peer(saved, capsys):
