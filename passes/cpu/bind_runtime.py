@@ -10,7 +10,7 @@ runtime by these names only, and so holds no address. The module's `linfuse.sign
 the arguments, the results and the failures.
 """
 
-import math
+from collections.abc import Callable
 
 from mlir import ir
 
@@ -57,18 +57,14 @@ from linfuse.passes.support.signature import (
     signature_of,
     site_of,
 )
-from linfuse.passes.targets.select_cpu import CACHE_LINE
 
 from .parallelize import TASK
+from .task_memory import address_of, bind_memory, bound_stack
 
 ENTRY = "linfuse_main"
 
 _DATA, _RANK, _SIZES, _STRIDES = range(4)
 """The fields of an argument. They are NumPy's, and the struct `array` of runtime/layouts.py."""
-
-MAX_FRAME_BYTES = 64 << 10
-"""Of the entry's buffers on the stack: half of a thread's stack under musl. The rest are
-temporaries, which the runtime frees when the call ends."""
 
 BRIEF_STEPS = 1024
 """A loop that is known to end by this count is over too soon to look for signals before it."""
@@ -79,33 +75,22 @@ def bind_runtime(module: ir.Operation) -> None:
     entry = entry_of(module)
     tasks = [function for function in functions(module) if TASK in function.attributes]
     signature, numbers = signature_of(entry), result_numbers(entry)
-    _bound_stack(entry)
+    bound_stack(entry)  # Each kernel that is too small for tasks adds to the entry's frame.
     handle = _bind_arguments(entry)
     _poll_before_loops(body_of(entry), handle)
     _bind_buffers(entry, handle, numbers)
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
     failures: Failures = []
+    bind_checks(entry, handle, failures)
+    _return_status(entry)
     for task in tasks:
-        _bind_scratch(task)
-    for function, its_handle in [(entry, handle), *((task, _bind_task(task)) for task in tasks)]:
-        bind_checks(function, its_handle, failures)
-        _return_status(function)
+        release = bind_memory(task)
+        bind_checks(task, _bind_task(task), failures, release)
+        _return_status(task)
     entry.attributes["sym_name"] = attribute(ENTRY)
     module.attributes[SIGNATURE] = attribute(signature | {"failures": failures})
     upstream(module, "symbol-dce")
-
-
-def _bound_stack(entry: ir.Operation) -> None:
-    """Each kernel that is too small for tasks adds its scratch memory to the entry's frame."""
-    used = 0
-    for op in walk(entry, "memref.alloca"):
-        type = op.result.type
-        if type.has_static_shape:
-            used += math.prod(type.shape) * item_size(type)
-            if used > MAX_FRAME_BYTES:
-                with ir.InsertionPoint.at_block_begin(body_of(entry)), op.location:
-                    replace(op, [shaped.allocate(type.shape, type.element_type)])
 
 
 def _replace_arguments(function: ir.Operation, count: int, values: list[Expr]) -> None:
@@ -202,33 +187,8 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
             )
     for op in walk(entry, "memref.dealloc"):
         with before(op):
-            call("linfuse_free", [handle, _address_of(op.operands[0])])
+            call("linfuse_free", [handle, address_of(op.operands[0])])
         op.erase()
-
-
-def _bind_scratch(task: ir.Operation) -> None:
-    """A task cannot ask Python for memory. The passes put no check where it holds any."""
-    ops = walk(task, "memref.alloc", "memref.dealloc")
-    frees = [op for op in ops if op.name == "memref.dealloc"]
-    for op in [op for op in ops if op not in frees]:
-        type = op.result.type
-        with before(op):
-            sizes = shaped.sizes_of(op.result)
-            check_product(sizes, MemoryError, "a tile has too many elements to fit in memory")
-            # glibc's aligned_alloc is several times as slow as its malloc.
-            length = llvm.word(product([*sizes, item_size(type)]) + CACHE_LINE)
-            block = Expr(call("malloc", [length], [llvm.pointer_type()]).result)
-            check(~llvm.is_null(block), MemoryError, "a tile of {0} bytes cannot fit", length)
-            data, strides = llvm.aligned(block, CACHE_LINE), shaped.contiguous_strides(sizes)
-            replace(op, [llvm.memref_at(data, type, sizes, strides, block)])
-    for op in frees:
-        with before(op):
-            call("free", [_address_of(op.operands[0])])
-        op.erase()
-
-
-def _address_of(buffer: ir.Value) -> Expr:
-    return llvm.field(llvm.bridge(buffer, llvm.converted(buffer.type)), llvm.pointer_type(), 0)
 
 
 def _task_type() -> ir.Type:
@@ -275,13 +235,20 @@ def _bind_task(task: ir.Operation) -> Expr:
     return handle
 
 
-def bind_checks(function: ir.Operation, handle: Expr, failures: Failures) -> None:
+def bind_checks(
+    function: ir.Operation,
+    handle: Expr,
+    failures: Failures,
+    release: Callable[[], object] = lambda: None,
+) -> None:
+    """`release` emits what a failure must do before it returns."""
     for op in checks_in(function):
         ok, *details = map(Expr, op.operands)
         number = failure_number(op, failures)
         with before(op):
             with when(~ok):
                 call("linfuse_fail", [handle, llvm.word(number), *map(llvm.word, details)])
+                release()
             return_unless(ok)
         op.erase()
 

@@ -9,12 +9,11 @@ only they use shrinks to one tile:
 
 A reduction with too few outputs for many tasks is also cut into chunks of its steps. Each has a
 result of its own, and these are merged in order. `tiling/tasks.py` gives all sizes, as multiples
-of those in the schedule.
+of those in the schedule. `tiling/foralls.py` makes tasks of the steps of an `scf.forall`.
 """
 
 import functools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -24,58 +23,36 @@ from linfuse.dialect.builder import (
     DYNAMIC,
     Expr,
     Extent,
-    attribute,
     ceil_divide,
     constant,
     create,
     defining_op,
     emit,
     fold,
-    for_range,
     index,
-    index_type,
     product,
     select,
     when,
 )
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import AUXILIARY, IN_BOUNDS, START
+from linfuse.dialect.ir.attributes import AUXILIARY, START
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
-from linfuse.passes.analysis.generic import MEMORY_COST, Generic, cost_of
+from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.analysis.row_groups import Group
 from linfuse.passes.analysis.starts import start_of
-from linfuse.passes.analysis.tile_groups import RUN, tile_groups
-from linfuse.passes.errors import InvalidIR
+from linfuse.passes.analysis.tile_groups import tile_groups
 from linfuse.passes.registry import register, upstream
-from linfuse.passes.rewriting import (
-    ancestors,
-    before,
-    body_of,
-    checks_in,
-    following,
-    replace,
-    terminator,
-    users,
-    walk,
-)
-from linfuse.passes.support.forall import run_step, serialize_nested, steps_of
+from linfuse.passes.rewriting import before, following, users
 from linfuse.passes.support.schedules import Kind
-from linfuse.passes.support.signature import item_size
 from linfuse.passes.targets.select_cpu import cpu_of
 
-from .bind_runtime import MAX_FRAME_BYTES
 from .scheduling.checking import schedule_of
+from .tiling.foralls import foralls_to_tasks
 from .tiling.streaming import STREAMS, may_stream
-from .tiling.tasks import ENOUGH_TASKS, TASK_COST, Tasks, tasks_for
+from .tiling.tasks import ENOUGH_TASKS, Tasks, task_loop, tasks_for
 from .tiling.window import Window, covers
-
-RUN_COST = 200
-"""What it costs to start a run of unknown length: mostly a mispredicted branch."""
-
-MAX_TASKS = 1024
-"""Of a user's `scf.forall`. They even out any number of threads, and cost 0.1 ms to hand out."""
 
 PARTIALS_APART = 16
 """Partial results start at multiples of this many elements, so that threads share no cache line."""
@@ -100,27 +77,7 @@ def tile(module: ir.Operation) -> None:
                 _in_chunks(group, tasks)
         for op in replaced:
             op.erase()
-    loops = walk(module, "scf.forall")
-    for loop in [loop for loop in loops if set(loops).isdisjoint(ancestors(loop.parent))]:
-        if len(loop.results):
-            raise InvalidIR("this pass takes loops on memrefs; run bufferize first", loop.location)
-        serialize_nested(loop)
-        _bound_stack(loop)
-        _free_on_failure(loop)
-        with before(loop):
-            _tile_steps(loop)
-        loop.erase()
-
-
-@contextmanager
-def _tasks(sizes: Sequence[Extent], steps: Sequence[Extent]) -> Iterator[list[Expr]]:
-    count = len(steps)
-    bounds = list(map(index, [*[0] * count, *sizes, *steps]))
-    op = create("scf.parallel", bounds, regions=1, segments=[count, count, count, 0])
-    block = op.regions[0].blocks.append(*[index_type()] * count)
-    with ir.InsertionPoint(block):
-        yield list(map(Expr, block.arguments))
-        create("scf.reduce")
+    foralls_to_tasks(module)
 
 
 @contextmanager
@@ -129,7 +86,7 @@ def _windows(group: Group, tasks: Tasks) -> Iterator[tuple[list[Window], Expr | 
     windows, rows = [Window.whole(member.generic) for member in group], group[0].rows
     sizes, steps = [windows[0].sizes[loop] for loop in tasks.steps], list(tasks.steps.values())
     chunked = not covers(1, tasks.chunks)
-    with _tasks([tasks.chunks] * chunked + sizes, [1] * chunked + steps) as starts:
+    with task_loop([tasks.chunks] * chunked + sizes, [1] * chunked + steps) as starts:
         chunk = starts.pop(0) if chunked else None
         for (loop, step), start in zip(tasks.steps.items(), starts, strict=True):
             for member, window in zip(group, windows, strict=True):
@@ -243,51 +200,3 @@ def _merge(generic: Generic, partials: ir.Value, chunks: Extent, stride: Extent)
         builder.finish(
             [so_far.apply(accumulator.combiner, term)], **attributes, **{AUXILIARY: True}
         )
-
-
-def _tile_steps(loop: ir.Operation) -> None:
-    """A user's loop has a task for each step, up to `MAX_TASKS`."""
-    count = steps_of(loop)
-    if IN_BOUNDS in loop.attributes:
-        step = _steps_of_a_task(loop, count)
-    else:
-        step = index(ceil_divide(count, MAX_TASKS)).maximum(1)
-    with _tasks([count], [step]) as [first], for_range(first, (first + step).minimum(count)) as i:
-        for op in walk(loop, "linalg.generic"):
-            op.attributes[RUN] = attribute(True)
-        run_step(loop, i)
-
-
-def _bound_stack(loop: ir.Operation) -> None:
-    """An unrolled schedule may have any number of small buffers."""
-    used = 0
-    for op in walk(loop, "memref.alloca"):
-        type = op.result.type
-        used += math.prod(type.shape) * item_size(type) if type.has_static_shape else 0
-        if used > MAX_FRAME_BYTES and type.has_static_shape:
-            with ir.InsertionPoint.at_block_begin(body_of(loop)), op.location:
-                buffer = shaped.allocate(type.shape, type.element_type)
-            with before(terminator(body_of(loop))):
-                create("memref.dealloc", [buffer])
-            replace(op, [buffer])
-
-
-def _free_on_failure(loop: ir.Operation) -> None:
-    """A check that fails ends its task at once, and the runtime cannot free a task's memory."""
-    for free in walk(loop, "memref.dealloc"):
-        allocation = defining_op(free.operands[0], "memref.alloc")
-        if allocation and allocation.block == free.block:
-            for op in list(takewhile(free.__ne__, following(allocation))):
-                for check in checks_in(op):
-                    if not any(outer.name == "linalg.generic" for outer in ancestors(check)):
-                        with before(check), when(~Expr(check.operands[0])):
-                            create("memref.dealloc", [allocation.result])
-
-
-def _steps_of_a_task(loop: ir.Operation, count: Expr) -> Expr:
-    """For a loop of linfuse's own, which fills slices: by what a step costs on average."""
-    written = sum(
-        product(shaped.sizes_of(view.operands[0])) for view in walk(loop, "memref.subview")[:1]
-    )
-    each = MEMORY_COST + sum(map(cost_of, walk(loop, "scf.for")[-1:]))
-    return index(TASK_COST // (RUN_COST + written * each // count.maximum(1))).maximum(1)

@@ -4,12 +4,26 @@ The sizes are computed at run time. They never depend on the number of threads, 
 bits of a sum that is cut.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from linfuse.dialect.builder import Extent, bits_of, ceil_divide, larger, product, smaller
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    Extent,
+    bits_of,
+    ceil_divide,
+    create,
+    index,
+    index_type,
+    larger,
+    product,
+    smaller,
+)
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MAX_SIZE, MINOR
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
 from linfuse.passes.analysis.generic import Generic, cost_of
 from linfuse.passes.analysis.row_groups import Group
@@ -169,3 +183,15 @@ def _may_be_cut(group: Group, schedule: Schedule) -> bool:
     if any(map(long_inner_loops, group[1:])):
         return False
     return accumulator.keeps_its_type and shaped.is_contiguous(first.outputs[0].value.type)
+
+
+@contextmanager
+def task_loop(sizes: Sequence[Extent], steps: Sequence[Extent]) -> Iterator[list[Expr]]:
+    """An `scf.parallel`, which gives where its task starts along each loop."""
+    count = len(steps)
+    bounds = list(map(index, [*[0] * count, *sizes, *steps]))
+    op = create("scf.parallel", bounds, regions=1, segments=[count, count, count, 0])
+    block = op.regions[0].blocks.append(*[index_type()] * count)
+    with ir.InsertionPoint(block):
+        yield list(map(Expr, block.arguments))
+        create("scf.reduce")

@@ -1,5 +1,4 @@
-"""The checks that `insert-checks` makes for the vector dialect. A lane that is masked off is free
-to lie anywhere."""
+"""The bounds of the vector dialect's operations. A lane that is masked off may lie anywhere."""
 
 import math
 from collections.abc import Callable
@@ -24,6 +23,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.checks import check
 from linfuse.passes.analysis.transfers import Transfer, transfer_of
 from linfuse.passes.rewriting import clone, replace
+from linfuse.passes.support.origins import described
 
 
 def flat(vector: ir.Value) -> Expr:
@@ -46,13 +46,13 @@ def reduced(kind: str, vector: Expr) -> Expr:
     return emit("vector.reduction", element_of(vector.type), vector, kind=combiner)
 
 
-def _transfer(op: ir.Operation, name: str) -> None:
+def _transfer(op: ir.Operation) -> None:
     transfer = transfer_of(op)
     is_idle, spans = _lanes_at_work(transfer)
     padded = {axis for axis, ok in zip(transfer.axes, transfer.in_bounds, strict=True) if not ok}
     for axis, start in enumerate(transfer.start):
         size = shaped.size_of(transfer.array, axis)
-        message = f"{name}: index {{0}} is out of range for axis {axis}, of size {{1}}"
+        message = f"{described(op)}: index {{0}} is out of range for axis {axis}, of size {{1}}"
         if axis in padded:
             check(is_idle | (start >= 0), IndexError, message, start, size)
             continue
@@ -81,7 +81,7 @@ def _lanes_at_work(transfer: Transfer) -> tuple[Expr, dict[int, list[Expr]]]:
     return is_idle, {axis: [index(0), n - 1] for axis, n in zip(block, lengths, strict=True)}
 
 
-def _gather(op: ir.Operation, name: str) -> None:
+def _gather(op: ir.Operation) -> None:
     transfer = transfer_of(op)
     assert transfer.offsets is not None and transfer.mask is not None
     sizes = shaped.sizes_of(transfer.array)
@@ -89,20 +89,20 @@ def _gather(op: ir.Operation, name: str) -> None:
     count, lanes = index(product(sizes)), flat(transfer.mask)
     furthest = reduced("maxui", select(lanes, at, 0))
     is_inside = ~reduced("or", lanes) | furthest.compare("ult", count)
-    message = f"{name}: index {{0}} is out of range for {{1}} elements"
+    message = f"{described(op)}: index {{0}} is out of range for {{1}} elements"
     check(is_inside, IndexError, message, furthest, count)
 
 
-def _position(op: ir.Operation, name: str) -> None:
+def _position(op: ir.Operation) -> None:
     vector, *dynamic = list(op.operands)[op.name == "vector.insert" :]
     for axis, static in enumerate(op.attributes["static_position"]):
         at, size = Expr(dynamic.pop(0)) if static == DYNAMIC else static, vector.type.shape[axis]
         if isinstance(at, Expr) or at < 0:
-            message = f"{name}: index {{0}} is out of range for axis {axis}, of size {{1}}"
+            message = f"{described(op)}: index {{0}} is out of range for axis {axis}, of size {{1}}"
             check(index(at).compare("ult", size), IndexError, message, at, size)
 
 
-VECTOR_CHECKS: dict[str, Callable[[ir.Operation, str], None]] = {
+VECTOR_CHECKS: dict[str, Callable[[ir.Operation], None]] = {
     "vector.extract": _position,
     "vector.gather": _gather,
     "vector.insert": _position,

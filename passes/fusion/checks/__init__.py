@@ -1,0 +1,1 @@
+"""What `insert-checks` checks of each kind of operation."""
