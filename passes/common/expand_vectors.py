@@ -5,9 +5,8 @@
                                                                  %s = %t + %a + %b
 
 A vector that is too large for registers lies in a buffer. `lower-to-llvm` hands the rows to
-upstream. Its own patterns for vectors of higher rank read an
-array of `i1` as bits, fuse a contraction's multiplications and additions, and lower only some
-contractions under a mask.
+upstream, whose own lowering of higher ranks does not serve: it reads an array of `i1` as bits, and
+the later passes need scalars for a GPU, for 16-bit floats and for functions such as `math.exp`.
 """
 
 from collections.abc import Callable, Sequence

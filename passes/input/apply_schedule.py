@@ -5,7 +5,8 @@
       transform.structured.tile_using_forall ...      }
 
 Upstream's interpreter does the work, after a rehearsal in a child process (`rehearsal.py`).
-`schedule_guards.py` keeps the meaning of the program where upstream's transforms would change it.
+`schedule_guards.py` and `vectorizer_guards.py` keep the meaning of the program where upstream's
+transforms would change it.
 """
 
 from mlir import ir
@@ -16,8 +17,9 @@ from linfuse.passes.registry import register
 from linfuse.passes.rewriting import body_of, operations, symbol_name, walk
 
 from .parsing import parse, snapshot, verify
-from .rehearsal import interpret
+from .rehearsal import interpret, rehearse
 from .schedule_guards import guarded
+from .vectorizer_guards import check_masks, check_vectorizing, keep_masks
 
 ENTRY_POINT = "__transform_main"
 
@@ -66,9 +68,13 @@ def _apply(library: ir.Operation, payload: ir.Operation) -> None:
     entry = _entry_point(library)
     for op in walk(library):
         _check_sizes(op)
+    keep_masks(library, payload)
     with guarded(payload):
-        interpret(entry, library, payload)
+        rehearse(entry, library, payload)
+        check_vectorizing(entry, library, payload)
+        interpret(entry, payload)
         verify(payload)
+    check_masks(payload)
 
 
 def _check_sizes(op: ir.Operation) -> None:

@@ -39,18 +39,18 @@ library.operation.walk(run)
 """
 
 
-def interpret(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
-    """Applies `entry`, a sequence in the module `library`. A failure is an InvalidIR."""
+def interpret(entry: ir.Operation, payload: ir.Operation) -> None:
+    """Applies the sequence `entry`. A failure is an InvalidIR."""
     from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
 
-    _rehearse(entry, library, payload)
     try:
         apply_named_sequence(payload, entry, entry.parent)
     except ValueError as error:
         raise InvalidIR(f"the schedule failed: {_reason(str(error))}", entry.location) from None
 
 
-def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
+def rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
+    """Once this has returned, it is safe to interpret `entry`, a sequence in `library`."""
     steps = [op for op in walk(library)[1:] if op.parent.name in _SEQUENCES]
     prints = []
     for number, op in enumerate(steps):

@@ -4,6 +4,7 @@ Upstream's transforms take sizes to agree, tile a map with `floordiv` or `mod` a
 and copy linfuse's promises about an operation to its tiles, of which they need not hold.
 """
 
+import re
 from collections.abc import Iterator
 
 from mlir import ir
@@ -13,6 +14,7 @@ from linfuse.dialect.builder import (
     Expr,
     Extent,
     attribute,
+    call,
     ceil_divide,
     create,
     defining_op,
@@ -21,6 +23,7 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
+    CHECK,
     FIRST,
     IN_BOUNDS,
     MAX_SIZE,
@@ -39,9 +42,12 @@ from linfuse.passes.rewriting import (
     ancestors,
     before,
     body_of,
+    checks_in,
     functions,
     is_public,
     operations,
+    own_attributes_of,
+    symbol_name,
     value_attributes,
     walk,
 )
@@ -51,11 +57,12 @@ from linfuse.passes.support.origins import described
 
 _PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCAN, SCATTER, SORTED)
 _SLICES = ("tensor.extract_slice", "memref.subview")
+_WRITES = ("memref.copy", "memref.store", "vector.store", "vector.transfer_write")
 _WRITABLE = "bufferization.writable"
 _FORM = "linfuse.form"
 """On an operation with promises, while a schedule runs: what it looked like before."""
-_SIZE_CHECK = "linfuse.size_check"
-"""On a `cf.assert`. A call of `linfuse.check` would add a function for the schedule to match."""
+_HIDDEN = "emitc.call_opaque"
+"""A check, while a schedule runs. Unlike a `func.call`, it needs no function for one to match."""
 
 
 @contextmanager
@@ -74,12 +81,16 @@ def guarded(module: ir.Operation) -> Iterator[None]:
     for op in walk(module, "linalg.generic", "scf.for"):
         if any(name in op.attributes for name in (*_PROMISES, SCHEDULE_CHECKSUM)):
             op.attributes[_FORM] = attribute(_form_of(op))
-    divided, had_masks = len(_doubtful_tiles(module)), bool(walk(module, "vector.create_mask"))
+    divided, overlapping = len(_doubtful_tiles(module)), len(_overlapping_tiles(module))
+    _hide_checks(module)
     _set_writable(module, ir.BoolAttr.get(False))
     yield
     _set_writable(module, None)
     if len(tiled := _doubtful_tiles(module)) > divided:
         rule = "cannot be tiled, as MLIR would mistake its map with floordiv, ceildiv or mod"
+        raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
+    if len(tiled := _overlapping_tiles(module)) > overlapping:
+        rule = "cannot be tiled into an scf.forall, as the tiles of its output could overlap"
         raise InvalidIR(f"this linalg.generic {rule}", tiled[-1].location)
     for loop in walk(module, "scf.forall"):
         with before(loop):
@@ -87,11 +98,21 @@ def guarded(module: ir.Operation) -> Iterator[None]:
     for op in walk(module):
         if _FORM in op.attributes:
             _drop_stale_promises(op)
-        elif _SIZE_CHECK in op.attributes:
-            _assertion_to_check(op)
-        elif op.name == "vector.create_mask" and not had_masks:
+        elif op.name == _HIDDEN and op.attributes["callee"].value == CHECK:
             with before(op):
-                _check_mask(op)
+                call(CHECK, list(map(Expr, op.operands)), **own_attributes_of(op))
+            op.erase()
+
+
+def _hide_checks(module: ir.Operation) -> None:
+    module.context.get_dialect_descriptor("emitc")  # This loads it.
+    for op in checks_in(module):
+        with before(op):
+            create(_HIDDEN, list(op.operands), callee=CHECK, **own_attributes_of(op))
+        op.erase()
+    for op in operations(body_of(module)):
+        if op.name == "func.func" and symbol_name(op) == CHECK:
+            op.erase()
 
 
 def _set_writable(module: ir.Operation, flag: ir.Attribute | None) -> None:
@@ -112,23 +133,21 @@ def _assert_sizes(op: ir.Operation) -> None:
     for what, axes in _equal_axes(op).items():
         if not any(value.type.is_dynamic_dim(axis) for value, axis in axes):
             continue
-        first, *others = dict.fromkeys(_origin(value, axis) for value, axis in axes)
+        first, *others = dict.fromkeys(origin_of(value, axis) for value, axis in axes)
         for other in others:
             _assert_equal(op, what, shaped.size_of(*first), shaped.size_of(*other))
 
 
 def _assert_equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:
     if not (isinstance(a, int) and isinstance(b, int) and a == b):
-        assertion = create(
-            "cf.assert", [index(a) == b], msg=f"{described(op)}: {what} must be equal"
-        )
-        assertion.attributes[_SIZE_CHECK] = attribute(True)
+        message = f"{described(op)}: {what} must be equal, got {{0}} and {{1}}"
+        check(index(a) == b, ValueError, message, a, b)
 
 
 def _assert_tile_counts(op: ir.Operation) -> None:
     plain, packed = list(op.operands)[:2][:: 1 if op.name == "linalg.pack" else -1]
     sizes, outer = (
-        [shaped.size_of(*_origin(x, k)) for k in range(x.type.rank)] for x in (plain, packed)
+        [shaped.size_of(*origin_of(x, k)) for k in range(x.type.rank)] for x in (plain, packed)
     )
     for axis, tile in zip(op.attributes["inner_dims_pos"], outer[len(sizes) :], strict=True):
         sizes[axis] = ceil_divide(sizes[axis], larger(tile, 1))
@@ -153,9 +172,7 @@ def _equal_axes(op: ir.Operation) -> dict[str, list[tuple[ir.Value, int]]]:
                 if isinstance(result, ir.AffineDimExpr):
                     what = f"the operands' sizes along loop {result.position}"
                     groups.setdefault(what, []).append((value, axis))
-    if (
-        op.name == "tensor.cast"
-    ):  # Its result does not exist yet, and only a static size is a claim.
+    if op.name == "tensor.cast":  # Its result does not exist yet. Only a static size is a claim.
         return {
             what: axes
             for what, axes in groups.items()
@@ -164,21 +181,13 @@ def _equal_axes(op: ir.Operation) -> dict[str, list[tuple[ir.Value, int]]]:
     return groups
 
 
-def _origin(value: ir.Value, axis: int) -> tuple[ir.Value, int]:
+def origin_of(value: ir.Value, axis: int) -> tuple[ir.Value, int]:
     """Skips linalg's results, so that the schedule finds no new users of them."""
     while (op := defining_op(value)) and op.name.startswith("linalg."):
         if value.type.shape[axis] != DYNAMIC or op.name in ("linalg.pack", "linalg.unpack"):
             break
         value = op.operands[len(op.operands) - len(op.results) + list(op.results).index(value)]
     return value, axis
-
-
-def _assertion_to_check(op: ir.Operation) -> None:
-    comparison, message = defining_op(op.operands[0], "arith.cmpi"), op.attributes["msg"].value
-    sizes = list(map(Expr, comparison.operands)) if comparison else []
-    with before(op):
-        check(Expr(op.operands[0]), ValueError, message + ", got {0} and {1}" * bool(sizes), *sizes)
-    op.erase()
 
 
 def _defies_tiling(expression: ir.AffineExpr) -> bool:
@@ -244,18 +253,29 @@ def _doubtful_tiles(module: ir.Operation) -> list[ir.Operation]:
     ]
 
 
+def _overlapping_tiles(module: ir.Operation) -> list[ir.Operation]:
+    """The generics in an `scf.forall` that write to a place such as `i + j`."""
+    return [
+        op
+        for loop in walk(module, "scf.forall")
+        for op in walk(loop, "linalg.generic")
+        if any(
+            len(set(re.findall(r"\bd\d+", str(result)))) > 1
+            for map in Generic(op).maps[Generic(op).input_count :]
+            for result in map.results
+        )
+    ]
+
+
 def _check_writes_to_buffers(loop: ir.Operation) -> None:
     """Those to tensors are left to `insert-checks`."""
-    for op in operations(body_of(loop)):
-        if op.name.startswith("linalg.") and not len(op.results):
-            check_steps_differ(loop, [op.operands[len(op.operands) - 1]])
-
-
-def _check_mask(op: ir.Operation) -> None:
-    """The vectorizer takes `vector_sizes` to cover the loops, and would drop what lies beyond."""
-    for bound, size in zip(map(Expr, op.operands), op.result.type.shape, strict=False):
-        message = "the schedule's vector_sizes cover {1} steps of a loop that has {0}"
-        check(bound <= size, ValueError, message, bound, size)
+    for op in walk(loop):
+        is_linalg = op.name.startswith("linalg.") and op.name != "linalg.yield"
+        if (is_linalg or op.name in _WRITES) and not len(op.results):
+            buffers = [x for x in op.operands if isinstance(x.type, ir.MemRefType)]
+            indices = [x for x in op.operands if isinstance(x.type, ir.IndexType)]
+            conditions = [x.operands[0] for x in ancestors(op) if x.name == "scf.if"]
+            check_steps_differ(loop, buffers[-1:] + indices + conditions)
 
 
 def _form_of(op: ir.Operation) -> str:

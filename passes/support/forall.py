@@ -13,7 +13,7 @@ from linfuse.dialect.builder import (
     unravel,
 )
 from linfuse.dialect.ir.checks import check
-from linfuse.passes.rewriting import before, body_of, clone_block, inputs_of, operations, walk
+from linfuse.passes.rewriting import before, body_of, clone_block, inputs_of, walk
 
 from .origins import described
 
@@ -50,11 +50,14 @@ def check_steps_differ(loop: ir.Operation, place: list[ir.Value]) -> None:
     """Checks that where a step writes depends on each counter. It does not if a reduction has
     been tiled like a parallel loop. `place` holds the offsets and sizes, or a view."""
     sources = set(place)
-    for op in reversed(operations(body_of(loop))):
+    for op in reversed(walk(loop)[1:]):
         if not sources.isdisjoint(op.results):
             if op.name in ("memref.alloc", "memref.alloca"):
                 return
             sources.update(inputs_of(op))
+        for block in (block for region in op.regions for block in region):
+            if not sources.isdisjoint(block.arguments):
+                sources.update(op.operands)
     for k, count in enumerate(counts_of(loop)):
         if body_of(loop).arguments[k] not in sources:
             message = f"{described(loop)}: the {{0}} steps of loop {k} would write the same slice"

@@ -56,6 +56,33 @@ func.func @main(%x: memref<?xindex>) {
 
 // -----
 
+// A task that fails frees what it holds.
+// CHECK:      func.func private @main.task0
+// CHECK:        call @malloc
+// CHECK:        scf.for
+// CHECK:          call @linfuse_fail
+// CHECK-NEXT:     call @linfuse.free_ring
+// CHECK:        call @free
+// CHECK:      func.func private @linfuse.free_ring
+// CHECK:        scf.while
+// CHECK:          call @free
+func.func private @linfuse.check(i1, index, index)
+func.func @main(%flag: memref<i1>) {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  scf.parallel (%i) = (%zero) to (%one) step (%one) {
+    %tile = memref.alloc(%i) : memref<?xf32>
+    scf.for %j = %zero to %i step %one {
+      %ok = memref.load %flag[] : memref<i1>
+      func.call @linfuse.check(%ok, %i, %j) {linfuse.error = "IndexError", linfuse.message = "no"} : (i1, index, index) -> ()
+    }
+    memref.dealloc %tile : memref<?xf32>
+  }
+  return
+}
+
+// -----
+
 // expected-error @below {{the entry must be on memrefs}}
 func.func @main(%x: tensor<4xf32>) { return }
 

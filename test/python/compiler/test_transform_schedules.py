@@ -204,6 +204,14 @@ MISTAKES = {
         7,
         "vector_sizes cover 4 steps of a loop that has 7",
     ),
+    "short vectors whose masks are lowered": (
+        [
+            "structured.vectorize %op vector_sizes [16, 16, 4] : !h",
+            "apply_patterns to %f { transform.apply_patterns.vector.lower_masks } : !h",
+        ],
+        7,
+        "vector_sizes cover 4 steps of a loop that has 7",
+    ),
     "a race": ([FORALL.replace("8]", "8, 2]")], 7, "4 steps of loop 2 would write the same slice"),
 }
 
@@ -275,3 +283,76 @@ def test_a_schedule_within_a_pipeline(place, target, rng):
     np.testing.assert_array_equal(function(x), (x * 2).max(axis=1))
     if target == "cpu":
         assert "scf.forall" in function.lower(x).ir("scheduled")
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_a_mask_of_the_programs_own_hides_no_short_vectors():
+    own = """%c0 = arith.constant 0 : index  %n = tensor.dim %x0, %c0 : !0
+    %mask = vector.create_mask %n : vector<2xi1>  %ones = arith.constant dense<1.0> : vector<2xf32>
+    %start = vector.transfer_write %ones, %x1[%c0], %mask : vector<2xf32>, !1
+    %y = """
+    body = ROW_SUMS[0].replace("%y = ", own).replace("outs(%x1", "outs(%start")
+    step = "structured.vectorize %op vector_sizes [4, 8] : !h"
+    sums = lf.compile(function(body, ROW_SUMS[1], True) + schedule(step))
+    assert sums(np.ones((3, 8), "float32"), np.zeros(3, "float32")).tolist() == [9, 9, 8]
+    with pytest.raises(ValueError, match="cover 8 steps of a loop that has 9"):
+        sums(np.ones((3, 9), "float32"), np.zeros(3, "float32"))
+
+
+INSERT = program("%y = tensor.insert_slice %x0 into %x1[1, 2][3, 4][1, 1] {last} : !0 into !1")
+LOW_PAD = program("""%zero = arith.constant 0.0 : f32
+    %y = tensor.pad %x0 low[1, 0] high[0, 0] {
+    ^body(%i: index, %j: index): tensor.yield %zero : f32 } {last} : !0 to !1""")
+FOUR_BY_FOUR = "structured.vectorize %op vector_sizes [4, 4] : !h"
+MISCOMPILED = {
+    "the strides": (INSERT.replace("[1, 1]", "[2, 1]"), [(3, 4), (9, 9)], [CHILDREN]),
+    "the sizes": (INSERT, [(3, 4), (9, 9)], [FOUR_BY_FOUR]),
+    "the low padding": (LOW_PAD, [(3, 4), (4, 4)], [FOUR_BY_FOUR]),
+    "cover 6 steps of a loop that has 8": (
+        *ROW_SUMS,
+        [
+            "%a, %b = structured.tile_using_for %op tile_sizes [0, 8]"
+            ' : (!h) -> (!h, !transform.op<"scf.for">)',
+            '%main, %rest = loop.peel %b : (!transform.op<"scf.for">) -> (!h, !h)',
+            '%both = structured.match ops{["linalg.generic"]} in %f -> 1',
+            "structured.vectorize %both vector_sizes [5, 6] : !h",
+            "apply_patterns to %f { transform.apply_patterns.canonicalization } : !h",
+        ],
+    ),
+    "could overlap": (generic(["i, j", "i + j"], "reduction", ADD), [(8, 9), (16,)], [FORALL]),
+}
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("message", MISCOMPILED)
+@pytest.mark.costly
+def test_what_upstream_would_miscompile_is_refused(message):
+    body, shapes, steps = MISCOMPILED[message]
+    with pytest.raises(ValueError, match=message):
+        lf.compile(function(body, shapes, False) + schedule(*steps))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_a_schedule_finds_no_function_of_linfuses_and_keeps_its_checks():
+    steps = schedule("%only = split_handle %f -> 1", CHILDREN)
+    pipeline = lf.passes.pipeline("cpu").insert_after("insert-checks", steps)
+    product = lf.compile(function(*PRODUCT, True), pipeline=pipeline)
+    with pytest.raises(ValueError, match="must be equal, got 7 and 9"):
+        product(*(np.ones(shape, "float32") for shape in [(13, 7), (9, 10), (13, 10)]))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_a_race_on_buffers_is_found_within_an_inner_loop():
+    loops = "#linalg.iterator_type<parallel>, #linalg.iterator_type<reduction>"
+    steps = [
+        f"%sum = structured.match attributes {{iterator_types = [{loops}]}} in %root -> 1",
+        FORALL.replace("%op", "%sum"),
+        "%inner, %k = structured.tile_using_for %tile tile_sizes [0, 2] -> 2",
+    ]
+    pipeline = lf.passes.pipeline("cpu").insert_after("bufferize", schedule(*steps))
+    sums = lf.compile(function(*ROW_SUMS, True), pipeline=pipeline)
+    with pytest.raises(ValueError, match="steps of loop 1 would write the same slice"):
+        sums(np.ones((5, 37), "float32"), np.ones(5, "float32"))
