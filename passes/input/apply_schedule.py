@@ -5,8 +5,8 @@
       transform.structured.tile_using_forall ...      }
 
 Upstream's interpreter does the work, after a rehearsal in a child process (`rehearsal.py`).
-`schedule_guards.py` and `vectorizer_guards.py` keep the meaning of the program where upstream's
-transforms would change it.
+Where upstream's transforms would change the meaning of the program, `schedule_guards.py` keeps it,
+or `blind_spots.py` and `vector_sizes.py` refuse them.
 """
 
 from mlir import ir
@@ -16,10 +16,11 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import body_of, operations, symbol_name, walk
 
+from .blind_spots import check_targets
 from .parsing import parse, snapshot, verify
-from .rehearsal import interpret, rehearse
+from .rehearsal import Rehearsed, sizes_of
 from .schedule_guards import guarded
-from .vectorizer_guards import check_masks, check_vectorizing, keep_masks
+from .vector_sizes import check_masks, check_tile_sizes, keep_masks
 
 ENTRY_POINT = "__transform_main"
 
@@ -27,7 +28,6 @@ UNCHECKED = "linfuse.unchecked"
 """On a module: a schedule in a pipeline has changed it, and `recheck` has yet to run."""
 
 _HAS_SEQUENCES = "transform.with_named_sequence"
-_SIZES = ("static_num_threads", "static_sizes", "static_tile_sizes", "num_threads", "tile_sizes")
 _TOP_LEVEL = ("transform.sequence", "transform.with_pdl_patterns")
 
 
@@ -70,21 +70,18 @@ def _apply(library: ir.Operation, payload: ir.Operation) -> None:
         _check_sizes(op)
     keep_masks(library, payload)
     with guarded(payload):
-        rehearse(entry, library, payload)
-        check_vectorizing(entry, library, payload)
-        interpret(entry, payload)
+        schedule = Rehearsed(entry, library, payload)
+        check_targets(schedule)
+        check_tile_sizes(schedule)
+        schedule.apply()
         verify(payload)
     check_masks(payload)
 
 
 def _check_sizes(op: ir.Operation) -> None:
     """For a negative size upstream may make a loop that has no steps."""
-    for name in (name for name in _SIZES if name in op.attributes):
-        sizes = op.attributes[name]
-        if isinstance(sizes, ir.DenseI64ArrayAttr) and any(DYNAMIC < size < 0 for size in sizes):
-            raise InvalidIR(
-                f"{op.name}: sizes must not be negative, got {list(sizes)}", op.location
-            )
+    if any(DYNAMIC < size < 0 for size in sizes_of(op)):
+        raise InvalidIR(f"{op.name}: sizes must not be negative, got {sizes_of(op)}", op.location)
 
 
 def _entry_point(library: ir.Operation) -> ir.Operation:

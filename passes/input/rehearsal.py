@@ -5,12 +5,14 @@ transform prints its number before it runs, so a failure of any kind is known by
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from mlir import ir
 
-from linfuse.dialect.builder import attribute, create
+from linfuse.dialect.builder import attribute, create, int_type
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import before, walk
+from linfuse.passes.rewriting import ancestors, before, body_of, following, walk
 
 from .child import run_child
 from .parsing import snapshot
@@ -19,7 +21,14 @@ MAX_SECONDS = 120
 """Of CPU time. A schedule takes milliseconds, unless it unrolls without measure or never ends."""
 
 _ENTRY = "linfuse.entry_point"
-_SEQUENCES = ("transform.named_sequence", "transform.sequence", "transform.foreach")
+_TARGET = "linfuse.target"
+_STOP = "linfuse.stop"
+_FOREACH = "transform.foreach"
+_SEQUENCES = ("transform.named_sequence", "transform.sequence", _FOREACH)
+_SIZES = [
+    f"static_{name}"
+    for name in ("sizes", "tile_sizes", "num_threads", "packed_sizes", "vector_sizes")
+] + ["tile_sizes", "num_threads"]
 
 _CHILD = f"""
 from mlir.dialects.transform.interpreter import apply_named_sequence
@@ -39,18 +48,64 @@ library.operation.walk(run)
 """
 
 
-def interpret(entry: ir.Operation, payload: ir.Operation) -> None:
-    """Applies the sequence `entry`. A failure is an InvalidIR."""
-    from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
+class Rehearsed:
+    """The sequence `entry` of the module `library`, which is known to get through `payload`."""
 
-    try:
-        apply_named_sequence(payload, entry, entry.parent)
-    except ValueError as error:
-        raise InvalidIR(f"the schedule failed: {_reason(str(error))}", entry.location) from None
+    def __init__(self, entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
+        _rehearse(entry, library, payload)
+        self._entry, self.library, self.payload = entry, library, payload
+
+    def apply(self) -> None:
+        _interpret(self._entry, self.payload)
+
+    def targets_of(self, step: ir.Operation) -> Iterator[ir.Operation]:
+        """Copies of the operations that `step` gets, the first time that it runs."""
+        handle, position = step.operands[0], 0
+        while isinstance(handle, ir.BlockArgument) and handle.owner.owner.name == _FOREACH:
+            step, position = handle.owner.owner.operation, handle.arg_number
+            handle = step.operands[position]
+        return (op for op in self._run_until(step, position) if _TARGET in op.attributes)
+
+    def after(self, step: ir.Operation, name: str) -> Iterator[ir.Operation]:
+        """Copies of the operations called `name`, once `step` has run for the first time."""
+        return (op for op in self._run_until(next(following(step))) if op.name == name)
+
+    def _run_until(self, step: ir.Operation, marked: int | None = None) -> Iterator[ir.Operation]:
+        """All operations of a copy of the program. Those of the operand `marked` get a mark."""
+        schedule, copy = (ir.Module.parse(snapshot(op)) for op in (self.library, self.payload))
+        originals, ops = walk(self.library), walk(schedule.operation)
+        step, entry = (ops[originals.index(op)] for op in (step, self._entry))
+        with before(step):
+            if marked is not None:
+                mark = create("transform.annotate", [step.operands[marked]])
+                mark.attributes["name"] = attribute(_TARGET)
+            _stop(next(op for op in ancestors(step) if op.name == "builtin.module"))
+        for op in walk(schedule.operation, "transform.print"):
+            op.erase()
+        with suppress(InvalidIR):
+            _interpret(entry, copy.operation)
+        yield from walk(copy.operation)  # They live only as long as `copy`.
 
 
-def rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
-    """Once this has returned, it is safe to interpret `entry`, a sequence in `library`."""
+def _stop(module: ir.Operation) -> None:
+    """Includes a sequence that has no body, which is a failure that no schedule can suppress."""
+    propagate, type = ir.IntegerAttr.get(int_type(32), 1), ir.FunctionType.get([], [])
+    create(
+        "transform.include",
+        target=ir.FlatSymbolRefAttr.get(_STOP),
+        failure_propagation_mode=propagate,
+    )
+    with ir.InsertionPoint(body_of(module)):
+        create("transform.named_sequence", regions=1, sym_name=_STOP, function_type=type)
+
+
+def sizes_of(step: ir.Operation) -> list[int]:
+    """The sizes of the tiles or vectors of a transform, or its numbers of threads."""
+    found = (step.attributes[name] for name in _SIZES if name in step.attributes)
+    return next((list(x) for x in found if isinstance(x, ir.DenseI64ArrayAttr) and len(x)), [])
+
+
+def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
     steps = [op for op in walk(library)[1:] if op.parent.name in _SEQUENCES]
     prints = []
     for number, op in enumerate(steps):
@@ -74,6 +129,15 @@ def rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) 
     else:
         message = f"MLIR cannot apply {op.name} to this program: {crash.complaint}"
     raise InvalidIR(message, op.location)
+
+
+def _interpret(entry: ir.Operation, payload: ir.Operation) -> None:
+    from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
+
+    try:
+        apply_named_sequence(payload, entry, entry.parent)
+    except ValueError as error:
+        raise InvalidIR(f"the schedule failed: {_reason(str(error))}", entry.location) from None
 
 
 def _reason(report: str) -> str:

@@ -320,6 +320,24 @@ MISCOMPILED = {
             "apply_patterns to %f { transform.apply_patterns.canonicalization } : !h",
         ],
     ),
+    "the counters of its loops": (
+        generic(["i, j floordiv 2", "i"], "reduction", ADD)
+        .replace("(i, j) -> (i)>", "(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>")
+        .replace("ins(%x0 : !0)", "ins(%x0, %x0 : !0, !0)")
+        .replace("%b: f32", "%unused: f32, %b: f32"),
+        [(5, 8), (5,)],
+        ["%a:4 = structured.tile_reduction_using_for %op by tile_sizes = [0, 4] -> 4"],
+    ),
+    "padding with zeros": (
+        generic(["i, j", "i"], "reduction", ADD.replace("addf", "maximumf")),
+        ROW_SUMS[1],
+        ["%p = structured.pack %op packed_sizes = [2, 4] -> 1"],
+    ),
+    "sums over axis 1": (
+        program("%y = linalg.softmax {last} dimension(1) ins(%x0 : !0) outs(%x1 : !1) -> !1"),
+        [(4, 16), (4, 16)],
+        ["foreach %op : !h { ^each(%one: !h):", FORALL.replace("%op", "%one"), "yield }"],
+    ),
     "could overlap": (generic(["i, j", "i + j"], "reduction", ADD), [(8, 9), (16,)], [FORALL]),
 }
 
