@@ -62,9 +62,9 @@ def _pack(op: ir.Operation, sizes: list[int]) -> str | None:
     from mlir.dialects.linalg import get_indexing_maps  # It takes 0.1 s.
 
     maps = [map.value for map in get_indexing_maps(op)]
-    *terms, combiner, _ = [None, *operations(body_of(op))]
-    is_sum = combiner is not None and combiner.name in ("arith.addf", "arith.addi")
-    if not (is_sum and all(term.name.startswith(_KEEP_ZERO) for term in terms if term)):
+    names = [inner.name for inner in operations(body_of(op))[:-1]]
+    is_sum = names[-1:] in (["arith.addf"], ["arith.addi"])
+    if not (is_sum and all(name.startswith(_KEEP_ZERO) for name in names[:-1])):
         for value, map in zip(op.operands, maps, strict=True):
             for size, loop in zip(getattr(value.type, "shape", ()), map.results, strict=False):
                 if isinstance(loop, ir.AffineDimExpr) and loop not in list(maps[-1].results):
