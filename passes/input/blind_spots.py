@@ -57,14 +57,25 @@ def _renumber(op: ir.Operation, _: list[int]) -> str | None:
     return None
 
 
+def _sums_products(op: ir.Operation) -> bool:
+    names = [inner.name for inner in operations(body_of(op))[:-1]]
+    is_sum = names[-1:] in (["arith.addf"], ["arith.addi"])
+    return is_sum and all(name.startswith(_KEEP_ZERO) for name in names[:-1])
+
+
+def _pack_greedily(op: ir.Operation, sizes: list[int]) -> str | None:
+    """It takes any generic with the maps of a product for one, and pads it as `pack` does."""
+    if op.name == "linalg.generic" and not _sums_products(op):
+        return f"that the {described(op)} is no sum of products, which alone can be padded"
+    return None
+
+
 def _pack(op: ir.Operation, sizes: list[int]) -> str | None:
     """It fills the last tile with zeros, which only a sum of products ignores."""
     from mlir.dialects.linalg import get_indexing_maps  # It takes 0.1 s.
 
     maps = [map.value for map in get_indexing_maps(op)]
-    names = [inner.name for inner in operations(body_of(op))[:-1]]
-    is_sum = names[-1:] in (["arith.addf"], ["arith.addi"])
-    if not (is_sum and all(name.startswith(_KEEP_ZERO) for name in names[:-1])):
+    if not _sums_products(op):
         for value, map in zip(op.operands, maps, strict=True):
             for size, loop in zip(getattr(value.type, "shape", ()), map.results, strict=False):
                 if isinstance(loop, ir.AffineDimExpr) and loop not in list(maps[-1].results):
@@ -77,7 +88,7 @@ def _pack(op: ir.Operation, sizes: list[int]) -> str | None:
 _RULES: dict[str, Callable[[ir.Operation, list[int]], str | None]] = {
     "fuse": _tile,
     "pack": _pack,
-    "pack_greedily": _renumber,
+    "pack_greedily": _pack_greedily,
     "split_reduction": _renumber,
     "tile_reduction_using_for": _renumber,
     "tile_reduction_using_forall": _renumber,

@@ -333,6 +333,14 @@ MISCOMPILED = {
         ROW_SUMS[1],
         ["%p = structured.pack %op packed_sizes = [2, 4] -> 1"],
     ),
+    "is no sum of products": (
+        generic(["i, j", "i"], "reduction", ADD.replace("addf", "maximumf")),
+        ROW_SUMS[1],
+        [
+            "%p = structured.pack_greedily %op matmul_packed_sizes = [2, 2, 4] "
+            "matmul_inner_dims_order = [0, 1, 2] -> 1"
+        ],
+    ),
     "sums over axis 1": (
         program("%y = linalg.softmax {last} dimension(1) ins(%x0 : !0) outs(%x1 : !1) -> !1"),
         [(4, 16), (4, 16)],
