@@ -17,7 +17,7 @@ from ._array_api import finfo as finfo
 from ._array_api import iinfo as iinfo
 from ._array_api import isdtype as isdtype
 from ._array_api import result_type as result_type
-from ._compiling.lowering import compile as compile
+from ._compile import compile as compile
 from ._eager.defining import compute as compute
 from ._eager.defining import generic as generic
 from ._eager.defining import operator as operator

@@ -100,7 +100,8 @@ class Pipeline:
         if self == usual:
             return ""
         added = [step.text for step in steps if step not in usual._steps()]
-        removed = [step.text for step in usual._steps() if step not in steps]
+        reset = {step.name for step in steps if step.is_own and step not in usual._steps()}
+        removed = [x.text for x in usual._steps() if x not in steps and x.name not in reset]
         parts = [f"with {', '.join(added)}"] * bool(added)
         parts += [f"without {', '.join(removed)}"] * bool(removed)
         return f"{self._name} {' and '.join(parts) or 'with passes moved or repeated'}"

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -19,6 +19,7 @@ from .pipeline_text import nesting_of, split
 from .pipelines import PIPELINES
 from .rewriting import entry_of
 from .steps import Step, step_named
+from .support.diagnostics import watched
 from .support.lock import compiling
 
 STAGE = "linfuse.stage"
@@ -82,7 +83,8 @@ def _run_and_verify(step: Step, module: ir.Operation, is_outside: bool, keeps_en
     types = _entry_types(module) if keeps_entry and is_outside else []
     prefix = ""
     try:
-        step.run(module)
+        with nullcontext() if step.is_own else watched(module.context):
+            step.run(module)
         if is_outside and step.function:
             check_built(module)  # MLIR's verifier aborts on some mistakes.
         prefix = "it left invalid IR: "

@@ -1,6 +1,7 @@
 """What can go wrong in a pass: the input's fault, or the compiler's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mlir import ir
 
@@ -10,6 +11,8 @@ from linfuse.dialect.support.with_blocks import contextmanager
 
 NO_FILE = "-"
 """The file that MLIR's parser puts in the locations of a string."""
+
+OPERATION_NOTE = "see current operation"
 
 _IN_TEXT = "linfuse.text"
 
@@ -42,11 +45,49 @@ def lines_of(location: ir.Location) -> list[Line]:
     return [line for line in firsts if line is not None]
 
 
+class Diagnostic(NamedTuple):
+    """One of MLIR's, which outlives its context. It prints as in `mlir-opt`."""
+
+    severity: str
+    """It is error, warning or remark, or note for one that adds to the one before."""
+    message: str
+    file: str | None = None
+    line: int = 0
+    column: int = 0
+
+    @classmethod
+    def at(cls, location: ir.Location, severity: str, message: str) -> "Diagnostic":
+        placed = InvalidIR(message, location)
+        column = location.start_col if location.is_a_file() else 0
+        return cls(severity, placed.message, placed.file, placed.line, column)
+
+    def __str__(self) -> str:
+        parts = [self.file, self.line, self.column] if self.file else [f"line {self.line}"]
+        where = ":".join(map(str, filter(None, parts))) + ": " if self.file or self.line else ""
+        return f"{where}{self.severity}: {self.message}"
+
+
+def diagnostics_in(given: ir.Diagnostic) -> list[Diagnostic]:
+    """It and its notes, but for the one that prints the whole operation."""
+    found = []
+    for each in (given, *given.notes):
+        try:
+            message = each.message
+        except (UnicodeDecodeError, RuntimeError):  # It quotes a string such as "\FF".
+            message = "this is invalid, and holds bytes that are not UTF-8"
+        if each is given or not message.startswith(OPERATION_NOTE):
+            found.append(Diagnostic.at(each.location, each.severity.name.lower(), message))
+    return found
+
+
 class InvalidIR(ValueError):
     """The module is not valid, or uses something that linfuse does not compile.
 
     `message` says why. `file` is None and `line` is 0 where they are not known.
     """
+
+    _others: Sequence[Diagnostic] = ()
+    """The notes and the further errors that came with it."""
 
     def __init__(self, message: str, location: ir.Location | int | None = None) -> None:
         is_location = isinstance(location, ir.Location)
@@ -54,6 +95,20 @@ class InvalidIR(ValueError):
         first, *sources = lines or [Line(NO_FILE, 0 if is_location else location or 0)]
         self.message = message + "".join(f" (from {x})" for x in sources if x.path != NO_FILE)
         self.place(None if first.path == NO_FILE else first.path, first.number)
+
+    @classmethod
+    def of(cls, diagnostics: Sequence[Diagnostic]) -> "InvalidIR":
+        """The first is the error, and the others are the exception's notes."""
+        first, *others = diagnostics
+        error = cls(first.message)
+        error.place(first.file, first.line)
+        error._others = others
+        for each in others:
+            error.add_note(str(each))
+        return error
+
+    def diagnostics(self) -> list[Diagnostic]:
+        return [Diagnostic("error", self.message, self.file, self.line), *self._others]
 
     def place(self, file: str | None, line: int) -> None:
         self.file, self.line = file, line
@@ -79,20 +134,16 @@ class UnknownCpu(ValueError):
 
 @contextmanager
 def diagnosed(context: ir.Context) -> Iterator[None]:
-    """Raises the first error that MLIR reports inside, as InvalidIR.
+    """Raises the errors that MLIR reports inside, as one InvalidIR.
 
     The bindings' own capture aborts the process if an error is reported by a call that succeeds.
     """
-    errors: list[InvalidIR] = []
+    errors: list[Diagnostic] = []
 
     def record(diagnostic: ir.Diagnostic) -> bool:
         if diagnostic.severity != ir.DiagnosticSeverity.ERROR:
             return False
-        try:
-            message = diagnostic.message
-        except (UnicodeDecodeError, RuntimeError):  # It quotes a string such as "\FF".
-            message = "this is invalid, and holds bytes that are not UTF-8"
-        errors.append(InvalidIR(message, diagnostic.location))
+        errors.extend(diagnostics_in(diagnostic))
         return True
 
     was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
@@ -100,14 +151,15 @@ def diagnosed(context: ir.Context) -> Iterator[None]:
     try:
         yield
     except ir.MLIRError as error:
-        errors.append(InvalidIR(error.message))
+        errors = errors or [Diagnostic("error", error.message)]
     finally:
         handler.detach()
         del handler  # The collector cannot see through it, to the error that holds this frame.
         context.emit_error_diagnostics = was_emitting
     if errors:
+        failure = InvalidIR.of(errors)
         try:
-            raise errors[0]
+            raise failure
         finally:
             # Python would chain the MLIRError. That cannot be pickled, and Dask pickles the chain.
-            errors[0].__context__ = None
+            failure.__context__ = None

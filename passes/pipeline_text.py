@@ -10,6 +10,8 @@ _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _OPTION = re.compile(rf"([^\s=]*)=(?:({_QUOTED}|\{{[^{{}}]*\}})(?!\S)|(\S*))|(\S+)")
 """A name with a value that is enclosed, or with a bare one, or a name alone."""
 
+_WANTED = {"int": "a whole number", "float": "a number", "bool": "true or false"}
+
 
 def split(text: str) -> list[str]:
     """Splits at the commas outside brackets and quotes, and opens `builtin.module(...)`."""
@@ -49,8 +51,27 @@ def options_in(part: str) -> dict[str, str]:
     for key, enclosed, bare, flag in _OPTION.findall(part[part.index("{") + 1 : -1]):
         if (key := (key or flag).replace("-", "_")) in options:
             raise ValueError(f"an option can be given once, got {key!r:.60} twice")
+        if re.search(r",[\w-]+=", bare):
+            raise ValueError(f"options are separated by spaces, not commas; got {part!r:.200}")
         options[key] = "true" if flag else bare or enclosed[1:-1]
     return options
+
+
+def value_for(name: str, option: str, kind: str) -> Any:
+    """For a parameter whose annotation reads `kind`. One such as `tuple[int, ...]` counts too."""
+    if kind == "str":
+        return option
+    if found := re.fullmatch(r"[tT]uple(?:\[(\w+), \.\.\.\]|\[.*\])?", kind):
+        return tuple(value_for(name, x, found[1] or "") for x in option.split(",") if x)
+    value = value_of(option)
+    if kind == "float" and type(value) is int:
+        return float(option)
+    if kind == "bool" and option in ("0", "1"):
+        return option == "1"
+    if kind in _WANTED and type(value).__name__ != kind:
+        hint = "; options are separated by spaces" * ("," in option)
+        raise ValueError(f"{name} must be {_WANTED[kind]}, got {option!r:.60}{hint}")
+    return value
 
 
 def value_of(option: str) -> Any:

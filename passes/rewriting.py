@@ -129,8 +129,9 @@ def before(op: ir.Operation) -> Iterator[None]:
         yield
 
 
-def replace(op: ir.Operation, values: Sequence[Expr | ir.Value]) -> None:
+def replace(op: ir.Operation, values: Sequence[Expr | ir.Value] | Expr | ir.Value) -> None:
     """Puts one of `values` in the place of each result of `op`, and erases `op`."""
+    values = [values] if isinstance(values, Expr | ir.Value) else values
     results, new = list(op.results), [x.value if isinstance(x, Expr) else x for x in values]
     if len(new) != len(results):
         raise ValueError(f"values must have one for each of {len(results)} results, got {len(new)}")

@@ -1,5 +1,6 @@
 """One step of a pipeline: linfuse's pass, a user's, MLIR's, or a transform schedule."""
 
+import difflib
 import inspect
 import os
 import re
@@ -20,8 +21,7 @@ from .errors import InvalidIR
 from .input.apply_schedule import apply
 from .input.child import run_child
 from .input.parsing import check_built, parse, snapshot, verify
-from .pipeline_text import name_in, options_in, split, value_of
-from .pipelines import PIPELINES
+from .pipeline_text import name_in, nesting_of, options_in, split, value_for
 from .recheck import recheck
 from .registry import PASSES, REGISTERED, RESERVED, name_of, upstream
 
@@ -33,6 +33,13 @@ _SCHEDULE_FILE = re.compile(r"[^,(){}\n]+\.mlir(bc)?")
 
 _HARMLESS = ("canonicalize", "cse", "symbol-dce")
 """linfuse runs these on all IR itself."""
+
+_COMMON = (
+    *_HARMLESS,
+    *("inline", "loop-invariant-code-motion", "transform-interpreter", "one-shot-bufferize"),
+    *("convert-linalg-to-loops", "linalg-generalize-named-ops", "linalg-fuse-elementwise-ops"),
+)
+"""Passes of MLIR to suggest for a misspelt name. The bindings cannot list them all."""
 
 _REHEARSAL = """
 from mlir.passmanager import PassManager
@@ -67,7 +74,7 @@ class Step:
         elif self.function is None:
             _run_upstream(module, self.text)
         elif self.is_own:
-            without_op_classes(recheck)(module, self.function)
+            without_op_classes(recheck)(module, PASSES[self.name])
             without_op_classes(self.function)(module, **self._options())
         else:
             # A ModuleOp has `body`, like an ir.Module, and the attributes of an ir.Operation too.
@@ -79,12 +86,11 @@ class Step:
                 raise TypeError(f"a pass must change its module in place, but this returned {kind}")
 
     def _options(self) -> dict[str, Any]:
-        """A parameter that is annotated `str`, or has a string as its default, gets the text."""
         if self.function is None or not self.text.endswith("}"):
             return {}
-        parameters = inspect.signature(self.function).parameters.values()
-        as_text = [p.name for p in parameters if p.annotation in (str, "str") or _has_text(p)]
-        return {k: v if k in as_text else value_of(v) for k, v in options_in(self.text).items()}
+        parameters = inspect.signature(self.function).parameters
+        options = options_in(self.text).items()
+        return {k: value_for(k, text, _kind_of(parameters.get(k))) for k, text in options}
 
 
 def _run_upstream(module: ir.Operation, text: str) -> None:
@@ -96,11 +102,23 @@ def _run_upstream(module: ir.Operation, text: str) -> None:
     try:
         upstream(module, text)
     except RuntimeError as error:
-        raise InvalidIR(f"{text} failed: {error}") from None
+        cause = error.__context__
+        if not isinstance(cause, InvalidIR):
+            raise
+        first, *others = cause.diagnostics()
+        named = first._replace(message=f"{text} failed: {first.message}")
+        raise InvalidIR.of([named, *others]) from None
 
 
-def _has_text(parameter: inspect.Parameter) -> bool:
-    return isinstance(parameter.default, str)
+def _kind_of(parameter: inspect.Parameter | None) -> str:
+    """The annotation as it is written, without `| None`. A default that is text means `str`."""
+    if parameter is None:
+        return ""
+    if isinstance(parameter.default, str):
+        return "str"
+    kind = parameter.annotation
+    text = kind if isinstance(kind, str) else inspect.formatannotation(kind)
+    return re.sub(r"^Optional\[(.*)\]$|\| None$", r"\1", text).strip()
 
 
 def _is_lazy(result: object) -> bool:
@@ -141,12 +159,23 @@ def step_named(text: str) -> Step:
         return Step(nested)
     if name != text and _complaint_about(f"any({name})") is None:
         raise ValueError(f"MLIR's pass {name} refuses its options in {text!r:.200}: {complaint}")
-    stages = sorted(RESERVED - PIPELINES.keys())
-    raise ValueError(
-        f"pipeline must name a pipeline ({', '.join(PIPELINES)}) or a stage ({', '.join(stages)}) "
-        f"at its top level, passes of linfuse ({', '.join(PASSES)}), registered ones "
-        f"({', '.join(REGISTERED) or 'there are none'}) or passes of MLIR; got {text!r:.200}"
-    )
+    if text in RESERVED:
+        raise ValueError(f"{text} is a pipeline or a stage, which can stand only at the top level")
+    raise ValueError(_unknown(text))
+
+
+def _unknown(text: str) -> str:
+    """In `func.func(cse, cze)`, this names the pass inside."""
+    if (inside := nesting_of(text)[1]) is not None:
+        for part in split(inside):
+            if _complaint_about(f"any({part})") is not None:
+                if name_in(part) in PASSES | REGISTERED:
+                    return f"{name_in(part)} runs on the module, and cannot be inside {text!r:.200}"
+                return _unknown(part)
+    known = [*PASSES, *REGISTERED, *RESERVED, *_COMMON]
+    closest = difflib.get_close_matches(name_in(text)[:200], known, cutoff=0.7)
+    hint = f"did you mean {' or '.join(closest)}?" if closest else "linfuse-opt --help lists them"
+    return f"{text!r:.200} is not a pass, a stage or a pipeline; {hint}"
 
 
 def _complaint_about(text: str) -> str | None:

@@ -71,7 +71,7 @@ MODULES = {
 RETURNED = {
     "jit(fn)": "linfuse._jit.Jitted",
     "jit(fn).lower(...)": "linfuse._compiling.lowering.Lowered",
-    "compile(module)": "linfuse._compiling.lowering.Compiled",
+    "compile(module)": "linfuse._compile.Compiled",
     "load(path)": "linfuse._exporting.loaded.Loaded",
     "load_paddle(path)": "linfuse._paddle.model.Model",
 }

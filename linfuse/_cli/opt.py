@@ -12,18 +12,18 @@ from linfuse._support.files import as_text, blaming, wrong_kind
 from linfuse._support.settings import debug_level
 from linfuse.dialect.support.scope import new_context
 from linfuse.passes import driver
-from linfuse.passes.errors import CompilerError, InvalidIR
+from linfuse.passes.errors import CompilerError, Diagnostic, InvalidIR
 from linfuse.passes.input.parsing import parse
 from linfuse.passes.registry import RESERVED
 from linfuse.passes.steps import step_named
 from linfuse.passes.support.bytecode import is_bytecode, written
+from linfuse.passes.support.diagnostics import listener
 
+from .expectations import mismatches
 from .messages import BROKEN_PIPE, INTERRUPTED, complain
 from .opt_flags import SEPARATOR, help_text, read_flags
 from .plugins import load_plugin
 from .timing import Timer
-
-_EXPECTED = re.compile(r"expected-error\s*(?:@([+-]\d{1,9}|above|below))?\s*\{\{(.*)\}\}")
 
 
 def _printed(module: ir.Module, options: argparse.Namespace) -> str:
@@ -73,21 +73,13 @@ def _transform(
     return result
 
 
-def _mismatches(text: str, error: InvalidIR | None) -> list[tuple[int, str]]:
-    """The differences between the `expected-error` comments and the error that came."""
-    problems, lines = [], text.split("\n")
-    code = [number for number, line in enumerate(lines, 1) if not _EXPECTED.search(line)]
-    for number, line in enumerate(lines, 1):
-        if found := _EXPECTED.search(line):
-            where, wanted = found.groups()
-            above, below = [n for n in code if n < number], [n for n in code if n > number]
-            nearest = {"above": above[-1:], "below": below[:1]}
-            target = nearest[where] if where in nearest else [number + int(where or 0)]
-            if error and error.line in target and wanted in error.message:
-                error = None
-            else:
-                problems.append((number, f'expected error "{wanted}" was not produced'))
-    return problems + ([(error.line, f"unexpected error: {error.message}")] if error else [])
+def _problems(
+    part: str | bytes, name: str, diagnostics: list[Diagnostic], mode: str | None
+) -> list[Diagnostic]:
+    if not mode:
+        return [each._replace(file=each.file or name) for each in diagnostics]
+    found = mismatches(part if isinstance(part, str) else "", diagnostics, mode == "all")
+    return [Diagnostic("error", complaint, name, line) for line, complaint in found]
 
 
 def _parts(content: bytes, is_split: bool) -> list[str | bytes]:
@@ -128,20 +120,18 @@ def _run(options: argparse.Namespace) -> int:
         raise ValueError(f"--emit-bytecode writes one module, but {name} has {len(parts)} parts")
     outputs, problems = [], []
     for part in parts:
-        error = None
+        diagnostics: list[Diagnostic] = []
+        token = listener.set(diagnostics.append if options.verify_diagnostics else None)
         try:
             outputs.append(_transform(part, name, options, timer))
-        except InvalidIR as invalid:
+        except InvalidIR as error:
             outputs.append("")
-            error = invalid
-        if options.verify_diagnostics:
-            text = part if isinstance(part, str) else ""
-            problems += [(name, *problem) for problem in _mismatches(text, error)]
-        elif error:
-            problems.append((error.file or name, error.line, error.message))
-    for file, line, message in problems:
-        place = f"{file}:{line}" if line else file
-        print(f"{place}: error: {message}", file=sys.stderr)
+            diagnostics += error.diagnostics()
+        finally:
+            listener.reset(token)
+        problems += _problems(part, name, diagnostics, options.verify_diagnostics)
+    for problem in problems:
+        print(problem, file=sys.stderr)
     if options.output == "-" or not problems:
         _write(outputs, options.output)
     if options.mlir_timing:

@@ -16,7 +16,6 @@ SEPARATOR = "// -----"
 _SWITCHES = {
     "help": "list the flags and the passes, with those of the plugins",
     "split-input-file": f"treat the parts between `{SEPARATOR}` apart",
-    "verify-diagnostics": "match errors to `expected-error` comments",
     "allow-unregistered-dialect": "read operations of dialects that MLIR does not know",
     "emit-bytecode": "write bytecode instead of text",
     "mlir-timing": "report the time of each pass",
@@ -51,6 +50,11 @@ _WITH_VALUES: dict[str, dict[str, Any]] = {
         "action": "append",
         "default": [],
         "help": "import a Python file or module that registers passes",
+    },
+    "verify-diagnostics": {
+        "nargs": "?",
+        "choices": ["all", "only-expected"],
+        "help": "match diagnostics to comments such as `expected-error`; the value follows a =",
     },
     "mlir-print-ir-before": _NAMES | {"help": "print the IR before these passes"},
     "mlir-print-ir-after": _NAMES | {"help": "print the IR after these passes or stages"},
@@ -93,6 +97,8 @@ def read_flags(words: Sequence[str]) -> argparse.Namespace:
         name = "help" if name == "h" else name
         if not word.startswith("-") or not name:
             own.append(word)
+        elif name == "verify-diagnostics" and (not value or value.lower() in _TRUTH):
+            own += [f"--{name}=all"] * _TRUTH.get(value.lower(), True)
         elif name in _SWITCHES:
             if equals and value.lower() not in _TRUTH:
                 parser.error(f"--{name} can be true or false, got {value!r:.60}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from linfuse._compiling.lowering import compile
+from linfuse._compile import compile
 from linfuse._exporting import load
 from linfuse._exporting.binding import AS_EXPORTED
 from linfuse._exporting.container import MAGIC

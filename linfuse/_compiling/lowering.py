@@ -1,6 +1,4 @@
-"""`Lowered`, whose stages can be read, and `compile`."""
-
-from typing import Any
+"""`Lowered`, whose stages can be read."""
 
 from mlir import ir
 
@@ -16,12 +14,7 @@ from linfuse.passes.gpu.write_plan import PLAN
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.kernels import kernels
 from linfuse.passes.pipelines import TARGETS
-from linfuse.runtime import Executable
 from linfuse.runtime.llvm.compiling import assembly
-
-from .building import build
-from .profiles import Profile
-from .reading import read
 
 
 def pipeline_for(target: object, pipeline: object) -> Pipeline:
@@ -106,58 +99,3 @@ class Lowered:
 
     def __repr__(self) -> str:
         return f"<Lowered for {self._pipeline.name}, {len(self.kernels)} kernels>"
-
-
-class Compiled(Executable):
-    """What `compile` returns: an `Executable` whose stages can be read."""
-
-    def __init__(self, executable: Executable, lowered: Lowered) -> None:
-        self._adopt(executable._program)
-        self._lowered = lowered
-        self._profiler: Any = None
-
-    def ir(self, stage: str = "linalg", *, debug_info: bool = False) -> str:
-        """The text after a stage, as for `jit(fn).lower(...)`. "linalg" is the module as read."""
-        return self._lowered.ir(stage, debug_info=debug_info)
-
-    @property
-    def kernels(self) -> tuple[str, ...]:
-        """The IR of each loop nest left after fusion, or of each kernel for a GPU."""
-        return self._lowered.kernels
-
-    def profile(self, *arguments: Any, out: Any = None) -> Profile:
-        """Makes a call, and gives its `result` with each kernel's time, bytes and source lines."""
-        from .profiling import profiler_for
-
-        if self._profiler is None:
-            source, pipeline = self._lowered._stages["linalg"], self._lowered._pipeline
-            self._profiler = profiler_for(source, pipeline, self)
-        profile: Profile = self._profiler.run(lambda code: code(*arguments, out=out))
-        return profile
-
-
-def compile(
-    module: Any, target: str | None = None, *, pipeline: Pipeline | str | None = None
-) -> Compiled:
-    """Compiles linalg on tensors or memrefs: text, bytecode, a path, or an `mlir.ir.Module`.
-
-    The entry is the function `main`, or else the only public one. A module stays as it is. IR that
-    is invalid or not supported is a ValueError that names the line. A `pipeline` from
-    `lf.passes.pipeline` takes the place of linfuse's own passes, and says what the target is.
-
-    >>> square = lf.compile('''
-    ...     func.func @main(%x: tensor<?xi64>) -> tensor<?xi64> {
-    ...       %y = arith.muli %x, %x : tensor<?xi64>
-    ...       return %y : tensor<?xi64>
-    ...     }''')
-    >>> square(np.arange(4))
-    array([0, 1, 4, 9])
-    >>> len(square.kernels), "linalg.generic" in square.ir("fused")
-    (1, True)
-    """
-    chosen = pipeline_for(target, pipeline)
-    with recovering(), new_context():
-        own, captured = read(module)
-        lowered = Lowered(own, chosen)
-        stages = None if chosen._is_own() else lowered._stages
-        return Compiled(build(own, chosen, captured, stages=stages), lowered)

@@ -48,7 +48,8 @@ def _parsed(module: Any) -> ir.Module:
     if isinstance(module, str | bytes | bytearray | memoryview):
         source = module if isinstance(module, str) else bytes(module)
         return _parse(source)
-    if not isinstance(module, ir.Module):
+    is_built = isinstance(module, ir.Module | ir.Operation | ir.OpView)
+    if not is_built or module.operation.name != "builtin.module":
         raise TypeError(
             "module must be MLIR text or bytecode, a path or an mlir.ir.Module, "
             f"got {type(module).__name__}"

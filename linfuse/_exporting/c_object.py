@@ -24,6 +24,7 @@ from linfuse.passes.cpu.standalone.library import Library, symbols_of
 from linfuse.passes.cpu.standalone.linking import is_taken
 from linfuse.passes.support.lock import compiling
 from linfuse.passes.targets.select_cpu import CPU
+from linfuse.runtime.inputs.arrays import Array
 from linfuse.runtime.llvm.compiling import object_code
 
 from . import machines
@@ -67,10 +68,10 @@ def build_exported(options: Options, description: Description) -> None:
         write(lambda library: _add_variants(library, description, options))
 
 
-def build_module(options: Options, source: Any) -> None:
-    """`source` is what `compile` takes."""
+def build_module(options: Options, source: Any, weights: Sequence[Array] = ()) -> None:
+    """`source` is what `compile` takes. `weights` are the last arguments of its entry."""
     with _writing(options) as write:
-        write(lambda library: _add_module(library, source, options))
+        write(lambda library: _add_module(library, source, weights, options))
 
 
 @contextmanager
@@ -139,8 +140,11 @@ def _for_c(specs: Sequence[Spec]) -> list[Spec]:
     return [replace(x, strides=None, is_scalar=not x.shape and not x.is_written) for x in specs]
 
 
-def _add_module(library: Library, source: Any, options: Options) -> _Program:
-    module, weights = read(source)
+def _add_module(
+    library: Library, source: Any, taken: Sequence[Array], options: Options
+) -> _Program:
+    module, found = read(source)
+    weights = [*taken, *found]
     attributes, cpu = module.operation.attributes, options.cpu
     if CPU in attributes:  # It may have been through passes that rely on that.
         if cpu not in (None, own := getattr(attributes[CPU], "value", "")):

@@ -23,6 +23,8 @@ from .module_limits import check_names
 DECLARED = "linfuse.declared"
 
 _PLAIN = {"name": "main", "scalar_arguments": [], "scalar_results": []}
+_OTHERS = "other_interfaces"
+"""The other functions that ask for a C interface, which they cannot have."""
 
 
 @register
@@ -42,6 +44,9 @@ def note_declaration(module: ir.Operation) -> None:
             "scalar_arguments": _scalars(type.inputs),
             "scalar_results": _scalars([each for each, own in results if UPDATES not in own]),
         }
+        exposed = [f for f in functions(module) if "llvm.emit_c_interface" in f.attributes]
+        if others := [symbol_name(f) for f in exposed if f != entry]:
+            declared[_OTHERS] = others
         if declared != _PLAIN:
             module.attributes[DECLARED] = attribute(declared)
 
@@ -52,9 +57,10 @@ def _scalars(types: list[ir.Type]) -> list[int]:
 
 def declaration_of(module: ir.Operation) -> dict[str, Any]:
     if DECLARED not in module.attributes:
-        return _PLAIN
+        return _PLAIN | {_OTHERS: []}
     noted = module.attributes[DECLARED]
     with suppress(AttributeError, KeyError, TypeError, ValueError):
         scalars = {key: [k.value for k in noted[key]] for key in _PLAIN if key != "name"}
-        return {"name": ir.StringAttr(noted["name"]).value, **scalars}
+        others = [name.value for name in noted[_OTHERS]] if _OTHERS in noted else []
+        return {"name": ir.StringAttr(noted["name"]).value, _OTHERS: others, **scalars}
     raise InvalidIR(f"{DECLARED} is for linfuse's own passes; leave it out", module.location)

@@ -19,6 +19,7 @@ from .positions import without_locations
 from .text_limits import check_length, check_strings, check_text_limits, without_strings
 from .trial import try_bytecode, try_in_child_process
 from .unknown_dialects import (
+    RECIPES,
     is_known,
     refusal,
     refuse_in_text,
@@ -26,6 +27,9 @@ from .unknown_dialects import (
     remove_unknown,
     reworded,
 )
+
+_ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
+"""A ModelProto starts with its field `ir_version`, and then the tag of another."""
 
 
 def parse(
@@ -40,6 +44,8 @@ def parse(
     name = name and name.encode(errors="replace").decode()
     try:
         if isinstance(source, bytes) and not is_bytecode(source):
+            if _ONNX.match(source):
+                raise InvalidIR(f"this looks like an ONNX file; lower it to linalg, {RECIPES}")
             source = source.decode(json.detect_encoding(source), errors="replace")
         if isinstance(source, bytes):
             return _parse_bytecode(source)

@@ -15,6 +15,8 @@ from linfuse.passes.rewriting import attributes_of, walk
 from .module_limits import parts_of
 from .text_limits import line_at
 
+RECIPES = "as docs/compiler/producers.md shows"
+
 _ADVICE = {
     (
         "stablehlo",
@@ -22,8 +24,8 @@ _ADVICE = {
         "chlo",
         "vhlo",
         "sdy",
-    ): "convert the program from StableHLO to linalg first",
-    ("torch", "torch_c", "onnx"): "lower the program to linalg on tensors first",
+    ): f"convert the program from StableHLO to linalg first, {RECIPES}",
+    ("torch", "torch_c", "onnx"): f"lower the program to linalg on tensors first, {RECIPES}",
     ("tm_tensor", "iree_linalg_ext"): (
         "compute it outside the program and pass its result as an argument, "
         "or write it with linalg.generic and scf"
@@ -39,8 +41,8 @@ _AT_START_OF_LINE = re.compile(
 
 
 def refusal(name: str, location: ir.Location | int | None = None) -> InvalidIR:
-    """For an operation of this name."""
-    dialect = name.partition(".")[0]
+    """For an operation or a type of this name."""
+    dialect = name.removeprefix("!").partition(".")[0]
     advice = next(
         (advice for dialects, advice in _ADVICE.items() if dialect in dialects),
         f"linfuse does not know the dialect {dialect}, so lower it to linalg on tensors first",
@@ -89,6 +91,11 @@ def remove_unknown(module: ir.Operation) -> bool:
     found: dict[Any, bool] = {}
     changed = False
     for op in walk(module):
+        if "function_type" in op.attributes:
+            type = getattr(op.attributes["function_type"], "value", None)
+            for part in (*getattr(type, "inputs", ()), *getattr(type, "results", ())):
+                if isinstance(part, ir.OpaqueType):
+                    raise refusal(f"{part!s:.200}", op.location)
         changed |= _drop_attributes(op, found)
         arguments = (a for region in op.regions for block in region for a in block.arguments)
         for value in (*op.results, *arguments):

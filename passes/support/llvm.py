@@ -117,14 +117,20 @@ def address_of(symbol: str) -> Expr:
     return emit("llvm.mlir.addressof", pointer_type(), global_name=ir.FlatSymbolRefAttr.get(symbol))
 
 
-def define_bytes(symbol: str, content: bytes, alignment: int = 1, is_constant: bool = True) -> None:
+def define_bytes(
+    symbol: str,
+    content: bytes,
+    alignment: int = 1,
+    is_constant: bool = True,
+    linkage: str = "internal",
+) -> None:
     """A global of the module at the insertion point. As a string, LLVM takes it at any size."""
     op = create(
         "llvm.mlir.global",
         regions=1,
         sym_name=symbol,
         global_type=ir.Type.parse(f"!llvm.array<{len(content)} x i8>"),
-        linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
+        linkage=ir.Attribute.parse(f"#llvm.linkage<{linkage}>"),
         value=ir.StringAttr.get(content),
         alignment=alignment,
     )

@@ -17,7 +17,7 @@
 // DUMPS:         IR Dump After cse
 // DUMPS:         IR Dump After fuse
 // CPU-COUNT-2:   llvm.func @linfuse_main
-// UNKNOWN:       linfuse-opt: error: pipeline must name {{.*}} got 'no-such-pass'
+// UNKNOWN:       linfuse-opt: error: 'no-such-pass' is not a pass
 // MISSING:       linfuse-opt: error: {{.*}}No such file
 // HELP:          --fuse computes an elementwise generic inside the generics that read it.
 func.func @main(%x: i32) -> i32 {

@@ -30,6 +30,8 @@ PUBLIC = "public"
 
 HELPERS = ("error", "free", "trim", "set_num_threads", "get_num_threads")
 
+_NAME = "name"
+
 _NOTHING = "nothing"
 """The data of a failed call's results: an element of zeros, as a 0-d result cannot be empty."""
 
@@ -38,17 +40,20 @@ def define_for_mlir(interface: Interface, keeps_threads: bool) -> None:
     """Upstream's conversion unpacks the memrefs, packs the results and adds the C interface."""
     inputs, outputs = (list(map(_mlir_type, x)) for x in (interface.arguments, interface.results))
     llvm.define_bytes(_NOTHING, bytes(8), alignment=8, is_constant=False)
+    llvm.define_bytes(_NAME, interface.name.encode() + b"\0")
     with function(PUBLIC, inputs, outputs) as frame:
         views = [
             _scalar_view(spec, Expr(value), frame) if spec.is_scalar else _memref_view(spec, value)
             for spec, value in zip(interface.arguments, frame.arguments, strict=True)
         ]
-        _, records = _served(views, interface.results, frame)
+        status, records = _served(views, interface.results, frame)
+        with when(status != 0):
+            call("linfuse_complain", [llvm.address_of(_NAME)])
         results = list(map(_mlir_result, interface.results, records))
         if not keeps_threads:
             call("linfuse_trim", [])
         create("func.return", results)
-    for block in (frame, *_define_helpers(free="linfuse_free_block")):
+    for block in (frame, *_define_helpers(free="free_block", error="asked_error")):
         block.owner.attributes["llvm.emit_c_interface"] = attribute(True)
 
 
@@ -78,16 +83,17 @@ def define_for_c(interface: Interface) -> None:
                 with when(is_unwanted):
                     call("linfuse_free_data", [_data(record)])
         create("func.return", [status])
-    _define_helpers(free="linfuse_free_data")
+    _define_helpers(free="free_data")
 
 
-def _define_helpers(free: str) -> list[ir.Block]:
+def _define_helpers(**callees: str) -> list[ir.Block]:
+    """Each calls the runtime's function of its own name, or of the one in `callees`."""
     pointer, number = llvm.pointer_type(), int_type(32)
     types = [([], [pointer]), ([pointer], []), ([], []), ([number], [number]), ([], [number])]
     blocks = []
     for name, (inputs, outputs) in zip(HELPERS, types, strict=True):
         with function(f"{PUBLIC}_{name}", inputs, outputs) as block:
-            callee = free if name == "free" else f"linfuse_{name}"
+            callee = f"linfuse_{callees.get(name, name)}"
             create("func.return", call(callee, list(map(Expr, block.arguments)), outputs).results)
         blocks.append(block)
     return blocks

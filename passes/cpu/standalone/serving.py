@@ -51,7 +51,7 @@ def define_serve(interface: Interface, variants: Sequence[Variant], cases: Seque
         handle, given = map(Expr, frame.arguments)
         call("linfuse_prepare", [handle, llvm.null(), llvm.address_of(_OWN_MESSAGES)])
         views = _read_views(interface.arguments, given)
-        check_views(views)
+        check_views(views, frame)
         chosen = chosen_variant(cases, views)
         for number, variant in enumerate(variants):
             with when(chosen == number):

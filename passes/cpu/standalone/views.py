@@ -65,7 +65,7 @@ class View:
         return low, high + self.spec.dtype.itemsize
 
 
-def check_views(views: Sequence[View]) -> None:
+def check_views(views: Sequence[View], frame: ir.Block) -> None:
     """What holds for every variant: each is an array, and one that is written overlaps nothing."""
     for view in (view for view in views if not view.spec.is_scalar):
         for axis, size in enumerate(view.sizes):
@@ -77,12 +77,28 @@ def check_views(views: Sequence[View]) -> None:
         if view.spec.is_written:
             message = f"{view.name} is written, so its elements must not share memory"
             check(view.is_empty() | _has_elements_apart(view), ValueError, message)
-    for a, b in combinations((view for view in views if not view.spec.is_scalar), 2):
+    arrays = [view for view in views if not view.spec.is_scalar]
+    if not any(view.spec.is_written for view in arrays):
+        return
+    layouts = [_layout(view, frame) for view in arrays]
+    for (a, a_layout), (b, b_layout) in combinations(zip(arrays, layouts, strict=True), 2):
         if a.spec.is_written or b.spec.is_written:
             (a_low, a_high), (b_low, b_high) = a.span(), b.span()
             is_apart = (a_high <= b_low) | (b_high <= a_low) | a.is_empty() | b.is_empty()
-            message = f"{a.name} and {b.name} must not overlap, as one of them is written"
-            check(is_apart, ValueError, message)
+            with when(~is_apart):
+                for stride in (a if a.spec.is_written else b).strides:
+                    period = llvm.word(stride.maximum(-stride).maximum(1))
+                    turns = call("linfuse_interleave", [a_layout, b_layout, period], [int_type(1)])
+                    is_apart |= Expr(turns.result)
+                message = f"{a.name} and {b.name} must not overlap, as one of them is written"
+                check(is_apart, ValueError, message)
+
+
+def _layout(view: View, frame: ir.Block) -> Expr:
+    """An array as `linfuse_interleave` takes it."""
+    axes = zip(view.sizes, view.strides, strict=True)
+    pairs = [x for size, stride in axes for x in (size, stride.maximum(-stride))]
+    return words([view.span()[0], view.spec.dtype.itemsize, len(view.sizes), *pairs], frame)
 
 
 def _has_elements_apart(view: View) -> Expr:

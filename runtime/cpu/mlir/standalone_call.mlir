@@ -6,6 +6,7 @@
 
 llvm.func @strlen(!llvm.ptr) -> i64
 llvm.func @snprintf(!llvm.ptr, i64, !llvm.ptr, ...) -> i32
+llvm.func @dprintf(i32, !llvm.ptr, ...) -> i32
 llvm.func @pthread_self() -> i64
 llvm.func @pthread_key_create(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @pthread_key_delete(i64) -> i32
@@ -17,6 +18,9 @@ llvm.mlir.global internal @error_key(-1 : i64) : i64
 // The thread whose last error could not be stored, or 0.
 llvm.mlir.global internal @silenced(0 : i64) : i64
 llvm.mlir.global internal constant @silence("the call failed, and its message could not be stored\00")
+// Whether the caller has ever asked for an error.
+llvm.mlir.global internal @has_asked(0 : i64) : i64
+llvm.mlir.global internal constant @complaint("linfuse: %s failed: %s\0A\00")
 llvm.mlir.global internal constant @decimal("%lld\00")
 llvm.mlir.global internal constant @no_memory("\0${Status.MEMORY}an array of \01 bytes does not fit in memory\00")
 
@@ -163,6 +167,48 @@ llvm.func @linfuse_copy(%to: !llvm.ptr, %to_strides: !llvm.ptr, %from: !llvm.ptr
   llvm.return
 }
 
+// Whether two arrays take turns in memory, as columns of one matrix do: within each `period` bytes,
+// each keeps to a range of its own. An array is given as words: the address of its lowest byte, its
+// item size, its rank, and then the size and the absolute stride of each axis.
+llvm.func @linfuse_interleave(%a: !llvm.ptr, %b: !llvm.ptr, %period: i64) -> i1 attributes {no_inline} {
+  %a_low = llvm.load %a : !llvm.ptr -> i64
+  %b_low = llvm.load %b : !llvm.ptr -> i64
+  %a_width = llvm.call @width_within(%a, %period) : (!llvm.ptr, i64) -> i64
+  %b_width = llvm.call @width_within(%b, %period) : (!llvm.ptr, i64) -> i64
+  %a_phase = arith.remui %a_low, %period : i64
+  %to_next = arith.subi %period, %a_phase : i64
+  %shifted = arith.addi %b_low, %to_next : i64
+  %b_start = arith.remui %shifted, %period : i64
+  %b_end = arith.addi %b_start, %b_width : i64
+  %starts_after = arith.cmpi uge, %b_start, %a_width : i64
+  %ends_before = arith.cmpi ule, %b_end, %period : i64
+  %is_apart = arith.andi %starts_after, %ends_before : i1
+  llvm.return %is_apart : i1
+}
+
+// The bytes that an array spans, if whole periods are taken out of its strides.
+llvm.func internal @width_within(%array: !llvm.ptr, %period: i64) -> i64 {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %item_at = llvm.getelementptr %array[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %rank_at = llvm.getelementptr %array[2] : (!llvm.ptr) -> !llvm.ptr, i64
+  %axes = llvm.getelementptr %array[3] : (!llvm.ptr) -> !llvm.ptr, i64
+  %item = llvm.load %item_at : !llvm.ptr -> i64
+  %rank = llvm.load %rank_at : !llvm.ptr -> i64
+  %width = scf.for %k = %zero to %rank step %one iter_args(%sum = %item) -> i64 : i64 {
+    %size_at = llvm.getelementptr %axes[%k, 0] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<2 x i64>
+    %stride_at = llvm.getelementptr %size_at[1] : (!llvm.ptr) -> !llvm.ptr, i64
+    %size = llvm.load %size_at : !llvm.ptr -> i64
+    %stride = llvm.load %stride_at : !llvm.ptr -> i64
+    %rest = arith.remui %stride, %period : i64
+    %steps = arith.subi %size, %one : i64
+    %reach = arith.muli %steps, %rest : i64
+    %wider = arith.addi %sum, %reach : i64
+    scf.yield %wider : i64
+  }
+  llvm.return %width : i64
+}
+
 llvm.func @linfuse_fail(%call: !llvm.ptr, %failure: i64, %first: i64, %second: i64) attributes {no_inline} {
   %one = arith.constant 1 : i64
   %messages_at = llvm.getelementptr %call[0, $call.messages] : (!llvm.ptr) -> !llvm.ptr, !call
@@ -291,6 +337,29 @@ llvm.func @linfuse_error() -> !llvm.ptr {
   %is_silenced = arith.cmpi eq, %silenced, %self : i64
   %error = llvm.select %is_silenced, %silence, %stored : i1, !llvm.ptr
   llvm.return %error : !llvm.ptr
+}
+
+llvm.func @linfuse_asked_error() -> !llvm.ptr {
+  %one = arith.constant 1 : i64
+  %asked_at = llvm.mlir.addressof @has_asked : !llvm.ptr
+  llvm.store %one, %asked_at atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  %error = llvm.call @linfuse_error() : () -> !llvm.ptr
+  llvm.return %error : !llvm.ptr
+}
+
+// MLIR's calling convention has no status, so a caller that never asks would miss a failure.
+llvm.func @linfuse_complain(%name: !llvm.ptr) {
+  %zero = arith.constant 0 : i64
+  %standard_error = arith.constant 2 : i32
+  %asked_at = llvm.mlir.addressof @has_asked : !llvm.ptr
+  %asked = llvm.load %asked_at atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %never_asks = arith.cmpi eq, %asked, %zero : i64
+  scf.if %never_asks {
+    %format = llvm.mlir.addressof @complaint : !llvm.ptr
+    %error = llvm.call @linfuse_error() : () -> !llvm.ptr
+    llvm.call @dprintf(%standard_error, %format, %name, %error) vararg(!llvm.func<i32 (i32, ptr, ...)>) : (i32, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  }
+  llvm.return
 }
 
 llvm.func internal @forget_error() {

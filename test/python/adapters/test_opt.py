@@ -111,7 +111,9 @@ def test_flags(opt, flags, wanted, unwanted):
 
 
 def test_a_misspelt_pass_to_print_after(opt):
-    assert "got 'fuze'" in opt("in.mlir", "--fuse", "--mlir-print-ir-after=fuze", status=1)
+    assert "'fuze' is not a pass" in opt(
+        "in.mlir", "--fuse", "--mlir-print-ir-after=fuze", status=1
+    )
     assert "only passes" in opt("in.mlir", "--cpu", "--mlir-print-ir-before=vector", status=1)
 
 

@@ -522,7 +522,7 @@ class TestModules:
 
     def test_an_unknown_pass_is_found_before_any_runs(self):
         module = parsed(NEGATE)
-        with pytest.raises(ValueError, match=r"fuse.*'fuze'"):
+        with pytest.raises(ValueError, match=r"'fuze'.*fuse"):
             passes.run(module, "check-input,fuze")
         assert str(module) == str(parsed(NEGATE))
 

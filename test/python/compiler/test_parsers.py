@@ -21,7 +21,7 @@ from paths import DATA
 
 import linfuse as lf
 from linfuse import common, frontend, passes
-from linfuse._cli import opt
+from linfuse._cli.expectations import mismatches
 from linfuse._support.settings import debug_level, target_named
 from linfuse.dialect.ops import einsum_notation
 from linfuse.dialect.support.scope import new_context
@@ -206,9 +206,9 @@ def test_any_text_in_expected_errors(fuzz):
     )
     def check(text, line):
         text = text.replace("{{", "{{absent")
-        *missing, last = opt._mismatches(text, InvalidIR("no", line))
+        *missing, last = mismatches(text, InvalidIR("no", line).diagnostics())
         assert last == (line, "unexpected error: no")
-        assert missing == opt._mismatches(text, None)
+        assert missing == mismatches(text, [])
         for number, message in missing:
             assert "expected-error" in text.split("\n")[number - 1]
             assert re.fullmatch('expected error "absent.*" was not produced', message)
@@ -224,11 +224,11 @@ def test_an_expected_error_matches_only_its_line_and_its_words(where, target):
     text = "\n".join(["code", other, "// expected-error " + where + " {{bad}}", other, "code"])
     others = [(number, 'expected error "other" was not produced') for number in (2, 4)]
     unmet = sorted([*others, (3, 'expected error "bad" was not produced')])
-    assert opt._mismatches(text, None) == unmet
+    assert mismatches(text, []) == unmet
     for line, message in itertools.product(range(13), ["a bad type", "a wrong type"]):
         is_match = (line, message) == (target, "a bad type")
         wanted = others if is_match else [*unmet, (line, f"unexpected error: {message}")]
-        assert opt._mismatches(text, InvalidIR(message, line)) == wanted
+        assert mismatches(text, InvalidIR(message, line).diagnostics()) == wanted
 
 
 PROGRAM = """

@@ -108,7 +108,7 @@ class TestTheValue:
             (lambda: CPU.insert_after("fuse", None), TypeError, "function of a module"),
             (lambda: CPU.insert_after("fuse", lambda: 0), TypeError, "must take a module"),
             (lambda: CPU.insert_after("fuse", ""), ValueError, "name"),
-            (lambda: CPU.insert_after("fuse", "csee"), ValueError, "got 'csee'"),
+            (lambda: CPU.insert_after("fuse", "csee"), ValueError, "'csee' is not a pass"),
             (lambda: CPU.insert_after("fuse", "cse{x=1}"), ValueError, "cse refuses its options"),
             (lambda: CPU.insert_after("fuse", "fuse{x=1}"), ValueError, "fuse.*options"),
             (lambda: CPU.insert_after("fuse", parsed()), ValueError, "named_sequence"),

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -284,3 +285,32 @@ def test_a_module_for_a_gpu_is_refused():
 
 def test_it_is_tuned_as_linfuses_runtime():
     assert TUNING == {name: getattr(native, name, threads.MAX_THREADS) for name in TUNING}
+
+
+def test_columns_overlap_only_if_they_share_an_element(add):
+    parts = [np.s_[:, :2], np.s_[:, 1:3], np.s_[:, 2:4], np.s_[::-1, 3:], np.s_[:, 0:3:2]]
+    for a, b in itertools.product(parts, parts):
+        x, wanted = whole(6, 5, dtype="i4"), whole(6, 5, dtype="i4")
+        if (error := add(x[a], x[b])) is None:
+            assert not np.shares_memory(x[a], x[b])
+            wanted[a] += wanted[b]
+        else:
+            assert "must not overlap" in error
+            assert np.shares_memory(x[a], x[b]) or parts[-1] in (a, b)
+        reference.assert_same(x, wanted)
+
+
+def test_a_failure_is_printed_until_the_caller_asks_and_the_code_can_be_dumped(capfd, tmp_path):
+    engine = engine_for('func.func @f(%ok: i1) {\ncf.assert %ok, "100%s"\nreturn }', 0)
+    engine.dump_to_object_file(str(tmp_path / "f.o"))
+    assert b"_mlir_ciface_f" in (tmp_path / "f.o").read_bytes()
+    for printed in ("linfuse: f failed: 100%s (at line 2)\n", ""):
+        engine.invoke("f", passed(ctypes.c_bool(False)))
+        assert capfd.readouterr().err == printed
+        assert error_of(engine, "f") == "100%s (at line 2)"
+
+
+def test_a_second_c_interface_is_refused():
+    other = "func.func @other() attributes {llvm.emit_c_interface} { return }"
+    with pytest.raises(ValueError, match="keeps only the entry, main, but 'other'"):
+        engine_for("func.func @main() { return }" + other)
