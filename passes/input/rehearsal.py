@@ -6,13 +6,14 @@ transform prints its number before it runs, so a failure of any kind is known by
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import takewhile
 
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, create, int_type
-from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import ancestors, before, body_of, following, walk
+from linfuse.passes.errors import Diagnostic, InvalidIR
+from linfuse.passes.rewriting import ancestors, before, body_of, following, terminator, walk
+from linfuse.passes.support.diagnostics import collected_in, report
 
 from .child import run_child
 from .parsing import snapshot
@@ -56,7 +57,16 @@ class Rehearsed:
         self._entry, self.library, self.payload = entry, library, payload
 
     def apply(self) -> None:
-        _interpret(self._entry, self.payload)
+        """After a success the bindings would print the remarks in a form of their own, so this
+        stops the schedule at its end, and takes them from the exception."""
+        if (end := terminator(body_of(self._entry))).name == "transform.yield":
+            with ir.InsertionPoint(end), ir.Location.file(_STOP, 1, 0):
+                _stop(self._entry.parent)
+        said = collected_in(text := _interpret(self._entry, self.payload), "remark")
+        if text and all(each.file != _STOP for each in said):
+            raise _failure("the schedule", text, self._entry.location)
+        for each in takewhile(lambda each: each.file != _STOP, said):
+            report(each)
 
     def targets_of(self, step: ir.Operation) -> Iterator[ir.Operation]:
         """Copies of the operations that `step` gets, the first time that it runs."""
@@ -82,8 +92,7 @@ class Rehearsed:
             _stop(next(op for op in ancestors(step) if op.name == "builtin.module"))
         for op in walk(schedule.operation, "transform.print"):
             op.erase()
-        with suppress(InvalidIR):
-            _interpret(entry, copy.operation)
+        _interpret(entry, copy.operation)
         yield from walk(copy.operation)  # They live only as long as `copy`.
 
 
@@ -121,26 +130,31 @@ def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation)
         return
     reached = re.findall(rb"IR printer: linfuse\.step (\d+)", crash.stdout)
     op = steps[int(reached[-1])] if reached else entry
-    _, is_reported, report = crash.stderr.partition(b"\0")
+    _, is_reported, text = crash.stderr.partition(b"\0")
     if is_reported:
-        message = f"{op.name} failed: {_reason(report.decode(errors='replace'))}"
-    elif crash.returncode == -9:
+        raise _failure(op.name, text.decode(errors="replace"), op.location)
+    if crash.returncode == -9:
         message = f"{op.name} takes over {MAX_SECONDS} seconds, or all the memory"
     else:
         message = f"MLIR cannot apply {op.name} to this program: {crash.complaint}"
     raise InvalidIR(message, op.location)
 
 
-def _interpret(entry: ir.Operation, payload: ir.Operation) -> None:
+def _interpret(entry: ir.Operation, payload: ir.Operation) -> str:
+    """What MLIR says of a failure. It is empty after a success."""
     from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
 
     try:
         apply_named_sequence(payload, entry, entry.parent)
     except ValueError as error:
-        raise InvalidIR(f"the schedule failed: {_reason(str(error))}", entry.location) from None
+        return str(error)
+    return ""
 
 
-def _reason(report: str) -> str:
-    """MLIR's own words, without the bindings' preface and the operations that they print."""
-    said = re.findall(r"at loc\(.*?\): (?!see current operation)(.*)", report)
-    return "; ".join(dict.fromkeys(said))[:2000] or "MLIR gives no reason"
+def _failure(name: str, text: str, location: ir.Location) -> InvalidIR:
+    """MLIR's own words, each once, and its notes with their lines."""
+    said = dict.fromkeys(collected_in(text, "error"))
+    reasons = dict.fromkeys(each.message for each in said if each.severity == "error")
+    message = f"{name} failed: {'; '.join(reasons)[:2000] or 'MLIR gives no reason'}"
+    notes = [each for each in said if each.severity == "note"]
+    return InvalidIR.of([Diagnostic.at(location, "error", message), *notes])
