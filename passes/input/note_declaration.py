@@ -16,7 +16,7 @@ from linfuse.dialect.builder import attribute
 from linfuse.dialect.ir.attributes import UPDATES
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import entry_of, functions, symbol_name, value_attributes
+from linfuse.passes.rewriting import entry_of, functions, symbol_name, value_attributes, walk
 
 from .module_limits import check_names
 
@@ -24,7 +24,7 @@ DECLARED = "linfuse.declared"
 
 _PLAIN = {"name": "main", "scalar_arguments": [], "scalar_results": []}
 _OTHERS = "other_interfaces"
-"""The other functions that ask for a C interface, which they cannot have."""
+"""The other functions that only a C interface could reach, which they cannot have."""
 
 
 @register
@@ -45,7 +45,8 @@ def note_declaration(module: ir.Operation) -> None:
             "scalar_results": _scalars([each for each, own in results if UPDATES not in own]),
         }
         exposed = [f for f in functions(module) if "llvm.emit_c_interface" in f.attributes]
-        if others := [symbol_name(f) for f in exposed if f != entry]:
+        called = {op.attributes["callee"].value for op in walk(module, "func.call") if exposed}
+        if others := sorted(set(map(symbol_name, exposed)) - called - {symbol_name(entry)}):
             declared[_OTHERS] = others
         if declared != _PLAIN:
             module.attributes[DECLARED] = attribute(declared)

@@ -314,3 +314,4 @@ def test_a_second_c_interface_is_refused():
     other = "func.func @other() attributes {llvm.emit_c_interface} { return }"
     with pytest.raises(ValueError, match="keeps only the entry, main, but 'other'"):
         engine_for("func.func @main() { return }" + other)
+    engine_for("func.func @main() { call @other() : () -> ()\nreturn }" + other).invoke("main")
