@@ -259,6 +259,24 @@ def test_a_bisection_gives_what_it_says_in_any_order_of_keys(
         assert_both_same(found(x, keys), (low, high))
 
 
+@pytest.mark.parametrize("order", ["%highe, %zero", "%zero, %highe"])
+@pytest.mark.sampled(one_in=2)
+def test_a_bisection_is_skipped_only_where_its_result_is_discarded(order, rng):
+    ints = "tensor<50xi32>"
+    choice = elementwise(
+        "%either", {"%high": "i32"}, "i32", f"%r = arith.select %flag, {order} : i32"
+    )
+    choice = choice.replace("ins(%high", "ins(%found#1")
+    text = bisection(16, 5).replace(f">) -> ({ints}, {ints}) {{", f">, %flag: i1) -> {ints} {{", 1)
+    text = text.partition("return")[0] + "%zero = arith.constant 0 : i32\n"
+    text += f"{choice}\nreturn %either : {ints} }}"
+    assert has_search(text)
+    chosen, plain = lf.compile(text), lf.compile(bisection(16, 5))
+    for keys, flag in itertools.product(sequences(rng, 16), (False, True)):
+        x, is_used = queries(rng, 50), flag == order.startswith("%high")
+        assert_same(chosen(x, keys, flag), plain(x, keys)[1] * np.int32(is_used))
+
+
 @pytest.mark.cpu_only
 @pytest.mark.cheap
 def test_keys_that_rely_on_a_check_are_not_read_before_it():

@@ -34,7 +34,7 @@ def defined(folder="/work", blank_lines=0):
 
 
 def lines_in(text):
-    return set(re.findall(r'"/work/(\w+\.py)":(\d+)', text))
+    return set(re.findall(r'"/project/(\w+\.py)":(\d+)', text))
 
 
 def notes_of(error, function, *arguments):
@@ -48,7 +48,7 @@ def test_a_stage_shows_the_users_lines_and_no_others(stage):
     lowered = lf.jit(defined(), target="cpu").lower(X, IDS, IDS)
     text = lowered.ir(stage, debug_info=True)
     assert lines_in(text) == {("helper.py", "3"), *(("model.py", str(n)) for n in range(3, 8))}
-    assert not re.search(r'"(?!/work/)[^"]*":\d+:\d+', text)
+    assert not re.search(r'"(?!/project/)[^"]*":\d+:\d+', text)
 
 
 def test_a_fused_kernel_has_all_its_lines_in_a_users_pass():
