@@ -24,7 +24,7 @@ def model(x, ids, counts):
 """
 
 
-def defined(folder="/work", blank_lines=0):
+def defined(folder="/project", blank_lines=0):
     """The function `model` of model.py, which calls one of helper.py."""
     helper = {"__name__": "helper"}
     exec(compile(HELPER, f"{folder}/helper.py", "exec"), helper)
