@@ -196,7 +196,7 @@ llvm.func internal @width_within(%array: !llvm.ptr, %period: i64) -> i64 {
   %item = llvm.load %item_at : !llvm.ptr -> i64
   %rank = llvm.load %rank_at : !llvm.ptr -> i64
   %width = scf.for %k = %zero to %rank step %one iter_args(%sum = %item) -> i64 : i64 {
-    %size_at = llvm.getelementptr %axes[%k, 0] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<2 x i64>
+    %size_at = llvm.getelementptr %axes[%k] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<2 x i64>
     %stride_at = llvm.getelementptr %size_at[1] : (!llvm.ptr) -> !llvm.ptr, i64
     %size = llvm.load %size_at : !llvm.ptr -> i64
     %stride = llvm.load %stride_at : !llvm.ptr -> i64
