@@ -125,7 +125,7 @@ def api() -> str:
     parts = [API_HEAD]
     for title, text in MODULES.items():
         module, rows, constants = importlib.import_module(title), [], []
-        for name in sorted(set(module.__all__) - set(OPERATORS), key=str.lower):
+        for name in sorted({*module.__all__} - {*OPERATORS}, key=lambda name: (name.lower(), name)):
             value = getattr(module, name)
             if getattr(value, "__module__", "").startswith("linfuse"):
                 rows.append(row(name, value))
