@@ -177,6 +177,7 @@ class Tracer:
 
     def _add_argument(self, dtype: DType, shape: Sequence[int]) -> ir.Value:
         self.count_operation()
+        self.watcher.has_times |= dtype.kind == "M"
         return self.block.add_argument(
             ir.RankedTensorType.get(list(shape), element_type(dtype)), ir.Location.current
         )

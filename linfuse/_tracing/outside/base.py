@@ -35,6 +35,8 @@ class BaseWatcher(ABC):
         self.deferred = 0
         self.uses_array_api = False
         """Then linfuse's operators stand for NumPy's, which give views."""
+        self.has_times = False
+        """Whether an argument holds them."""
         self.reads: dict[Hashable, Read] = {}
         self._stored: dict[Hashable, Read] = {}
         """What the function has left in each place. A call needs no trace if that is there."""

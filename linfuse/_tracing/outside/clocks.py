@@ -5,6 +5,7 @@
 | calls `time.time` or a library's `now`         | the objects that it reaches outside       |
 | calls `np.datetime64` or a library with "now"  | the arguments of the call                 |
 | calls `now` of a `datetime`, or of that class  | its code, as neither can have a proxy     |
+| hands `np.datetime64` on, to be called later   | its code too, in `loose_classes.py`       |
 
 With a proxy, `is` would fail on such a class, and C code would refuse such a value. Where the code
 leaves a doubt, the function counts as reading the clock. A false alarm costs only time.
@@ -18,7 +19,7 @@ import re
 import sys
 import time
 import types
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.support import callers
 
+from . import loose_classes, uses
 from .kinds import Authors, is_routine, package_of
-from .operands import names_of
 from .proxies import Proxy
 from .state import Read
 
@@ -47,10 +48,6 @@ _DTYPE = re.compile(r"[<=]?(M8|datetime64)\b")
 _OPAQUE = int, float, Proxy, Size, StandIn, Tensor
 """No clock is among them, and a look at a proxy or a traced value may count as a use."""
 
-_VARIABLES = ("LOAD_DEREF", "LOAD_FAST")
-_LOADS = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_METHOD", "LOAD_NAME")
-_CALLS = ("CALL", "CALL_FUNCTION_EX", "CALL_KW")
-
 
 class Clocks:
     """What one trace has met."""
@@ -59,13 +56,13 @@ class Clocks:
         self._is_users = is_users
         self._is_read = False
         self._can_tell = False
-        self._has_word = False
-        """Whether it has read "now" from outside, or has handed it to a library."""
+        self._texts: dict[int, Any] = {}
+        """What it has read from outside or has handed to a library, and may say "now"."""
         self._fields: set[str] = set()
         """Those of its named tuples, which have no proxy either."""
-        self._aliases: set[str] = set()
-        """The variables that hold `np.datetime64` or the like, whose calls are not seen."""
-        self._steps = functools.cache(_steps)
+        self._holders: set[str] = set()
+        """The names under which it has the real `np.datetime64` or the like."""
+        self._steps = functools.cache(uses.steps_of)
 
     def see(self, value: Any) -> None:
         """For all that passes between the function and the outside."""
@@ -77,14 +74,18 @@ class Clocks:
         elif not issubclass(kind, _OPAQUE):
             self._is_read = self._is_read or self._is_clock(value)
             self._can_tell = self._can_tell or can_tell(value)
-            self._has_word = self._has_word or _says_now(value)
+            if _holds_text(value):
+                self._texts[id(value)] = value
 
     def see_given(self, value: Any) -> Any:
         """For what a library gets, which reads the items of a list unseen."""
         self.see(value)
-        if type(value) is list and not {x for x in value if type(x) is str}.isdisjoint(NOW):
-            self._has_word = True
+        if type(value) is list:
+            self.see(tuple(x for x in value if type(x) in (str, bytes)))
         return value
+
+    def close(self) -> None:
+        self._texts.clear()
 
     def _is_clock(self, value: Any) -> bool:
         is_function = is_routine(value) or type(value) is types.MethodType
@@ -99,41 +100,40 @@ class Clocks:
             return kind
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            self._has_word = self._has_word or any(map(_says_now, (*args, *kwargs.values())))
+            self.see((*args, *kwargs.values()))
             return kind(*args, **kwargs)
 
+        holder = re.sub(r"(\[\d+\])+$", "", name)  # An item of a tuple comes with the tuple.
         if (frame := callers.users_frame()) is not None:
             steps = self._steps(frame.f_code)
             at = sum(step.offset <= frame.f_lasti for step in steps) - 1
-            if steps[at].opname in _LOADS and steps[at].argval == name.rpartition(".")[2]:
-                if _call_of(steps, at) is not None or _is_mapped(steps, at):
+            if name.startswith("type(") and loose_classes.is_harmless(steps, at):
+                return kind
+            if steps[at].argval == (last := holder.rpartition(".")[2]):
+                if holder == name and loose_classes.is_watched(steps, at):
                     return call
-            if at + 1 < len(steps) and steps[at + 1].opname.startswith("STORE_"):
-                self._aliases.update(names_of(steps[at + 1]))
-        self._aliases.add(name)
+                holder = last
+        self._holders.add(holder)
         return kind
 
-    def are_read(self, reads: Collection[Read], codes: Collection[types.CodeType]) -> bool:
-        """By what has been seen, the places that the function `reads`, and its code."""
+    def are_read(
+        self, reads: Collection[Read], codes: Collection[types.CodeType], has_times: bool
+    ) -> bool:
+        """By what has been seen, the places that the function `reads`, its code, and whether an
+        argument holds times, whose dtype has their class."""
         constants = (x for code in codes for x in code.co_consts if type(x) is str)
-        self._can_tell = self._can_tell or any(map(can_tell, constants))
-        if self._is_read or (self._can_tell and self._has_word):
+        asks_class = has_times and any({"dtype", "type"} <= {*code.co_names} for code in codes)
+        self._can_tell = self._can_tell or asks_class or any(map(can_tell, constants))
+        if self._is_read or any(self._asks_now(code, reads) for code in codes):
             return True
-        return any(self._asks_now(code, reads) or self._parses_unseen(code) for code in codes)
-
-    def _parses_unseen(self, code: types.CodeType) -> bool:
-        """Whether it calls one of the aliases with anything but constants."""
-        if self._aliases.isdisjoint((*code.co_varnames, *code.co_cellvars, *code.co_freevars)):
+        if not self._can_tell:
             return False
-        steps = self._steps(code)
-        for at, step in enumerate(steps):
-            is_alias = step.opname.startswith(_VARIABLES) and self._aliases & set(names_of(step))
-            if is_alias and (end := _call_of(steps, at)) is not None:
-                # From Python 3.13, one step may load both the alias and an argument.
-                operands = (x for x in steps[at:end] if x.opname.startswith(_LOADS + _VARIABLES))
-                if sum(len(names_of(x)) for x in operands) > 1:
-                    return True
-        return False
+        steps = list(map(self._steps, codes))
+        return (
+            any(map(_has_now, self._texts.values()))
+            or loose_classes.is_loose(self._holders, steps)
+            or any(map(loose_classes.is_found, steps))
+        )
 
     def _asks_now(self, code: types.CodeType, reads: Collection[Read]) -> bool:
         """A variable called `now` does not count, nor does `state["now"]`, nor a field of a named
@@ -144,12 +144,12 @@ class Clocks:
         for at, step in enumerate(steps[:-1]):
             if not _says_now(step.argval):
                 continue
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if step.opname in uses.ATTRIBUTES:
                 path = f".{steps[at - 1].argval}.{step.argval}"
                 if any(f".{read.place.name}".endswith(path) for read in reads):
                     continue
                 may_be_method = self._can_tell and step.argval not in self._fields
-                if may_be_method or _call_of(steps, at) is not None:
+                if may_be_method or uses.call_of(steps, at) is not None:
                     return True
             elif step.opcode in dis.hasconst and self._can_tell:
                 if not steps[at + 1].opname.endswith("_SUBSCR") and steps[at + 1].argrepr != "[]":
@@ -174,36 +174,20 @@ def _parses_now(kind: type) -> bool:
     return issubclass(kind, (np.datetime64, pandas.Timestamp) if pandas else np.datetime64)
 
 
+def _holds_text(value: Any) -> bool:
+    kind = type(value)
+    is_column = kind is np.ndarray or (hasattr(kind, "dtype") and package_of(kind) == "pandas")
+    if is_column and hasattr(kind, "__array__"):
+        return bool(value.dtype.kind in "OSTU")
+    return issubclass(kind, str | bytes)
+
+
+def _has_now(text: Any) -> bool:
+    items = [text] if isinstance(text, str | bytes) else np.asarray(text).ravel().tolist()
+    return any(map(_says_now, items))
+
+
 def _says_now(value: Any) -> bool:
     if issubclass(type(value), bytes):
         value = value.decode("latin-1")
-    if type(value) is np.ndarray and value.dtype.kind in "SU":
-        return bool(np.isin(value, np.array(NOW, value.dtype.kind)).any())
     return issubclass(type(value), str) and value.strip().lower() in NOW
-
-
-def _steps(code: types.CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-
-
-def _start(step: dis.Instruction) -> Any:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
-
-
-def _call_of(steps: Sequence[dis.Instruction], at: int) -> int | None:
-    """The step that calls what this one loads, if the next expression that starts where it does is
-    a call. Unlike the steps around a call, that is the same in all versions of Python."""
-    own, later = steps[at], range(at + 1, len(steps))
-    around = (steps[k].positions for k in later if _start(steps[k]) == _start(own))
-    outer = next((each for each in around if each != own.positions), None)
-    return next(
-        (k for k in later if steps[k].positions == outer and steps[k].opname in _CALLS), None
-    )
-
-
-def _is_mapped(steps: Sequence[dis.Instruction], at: int) -> bool:
-    """Whether what this step loads is the first argument of `map`."""
-    before = (x for x in reversed(steps[:at]) if x.opname != "PUSH_NULL")
-    other = next((x for x in before if _start(x) != _start(steps[at])), steps[at])
-    is_whole = _start(steps[at + 1]) != _start(steps[at])
-    return is_whole and (other.opname, other.argval) == ("LOAD_GLOBAL", "map")

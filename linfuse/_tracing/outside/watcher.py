@@ -132,6 +132,7 @@ class Watcher(BaseWatcher):
     def read(self, place: Place) -> Any:
         value = self.note(place)
         if self.is_open and (is_array(value) or type(value) is DeviceArray):
+            self._clocks.see(value)
             return self.hidden.stand_in(value, place)
         return self.wrap(value, place.name)
 
@@ -357,7 +358,7 @@ class Watcher(BaseWatcher):
         """Refuses what the function should not have done."""
         self._twins.check_rebindings()
         self._draws.check()
-        if self._clocks.are_read(self.reads.values(), self._twins.codes()):
+        if self._clocks.are_read(self.reads.values(), self._twins.codes(), self.has_times):
             self.trace_each_call(clocks.REASON)
         self.loans.check()
         self.hidden.finish()
@@ -370,6 +371,7 @@ class Watcher(BaseWatcher):
         """What the function has left behind then acts as the real thing."""
         self.is_open = False
         self.hidden.close()
+        self._clocks.close()
         del self.tracer, self.hidden, self._twins
         self._wrapped.clear()
         self.loans.close()

@@ -3,6 +3,7 @@
 import collections
 import datetime
 import enum
+import functools
 import operator
 import time
 import timeit
@@ -29,8 +30,11 @@ today = CUTOFF
 STAMP, HALF = pd.Timestamp(CUTOFF), "no"
 DATES = collections.namedtuple("Dates", "now today")(CUTOFF, CUTOFF)
 Limit = enum.Enum("Limit", {"FIRST": CUTOFF})
-WORDS = np.array(["now"])
+WORDS, OBJECTS, COLUMN = np.array(["now"]), np.array(["Now"], object), pd.Series(["now"])
 PARSE = np.datetime64
+PARSERS = {"time": np.datetime64}
+KINDS = (np.datetime64, pd.Timestamp)
+NAMED_KINDS = collections.namedtuple("Kinds", "of_numpy of_pandas")(*KINDS)
 
 
 class Frozen:
@@ -45,6 +49,44 @@ def imported_now():
     from numpy import datetime64
 
     return datetime64(HALF + "w")
+
+
+def applied(parse, text):
+    return parse(text)
+
+
+def by_default(parse=np.datetime64):
+    return parse(HALF + "w")
+
+
+def passed_on():
+    first, text = np.datetime64, HALF + "w"
+    second, text = first, text
+    return CUTOFF, KNOWN[0] < second(text)
+
+
+def compared_with_a_call():
+    time, text, parse = KNOWN[0], HALF + "w", np.datetime64
+    return time < parse(text)
+
+
+def kept_in_an_object():
+    box = types.SimpleNamespace()
+    box.parse = pd.Timestamp
+    return box.parse(HALF + "w")
+
+
+def assigned_now():
+    times = np.zeros(1, "M8[s]")
+    times[0] = HALF + "w"
+    return times
+
+
+def only_tested():
+    time, kind = np.datetime64(CUTOFF), np.datetime64
+    match time:
+        case np.datetime64() if isinstance(time, kind) and isinstance(time, (str, kind)):
+            return type(time) is kind and CUTOFF
 
 
 def zoned(times, library, zone=ZONE):
@@ -432,6 +474,33 @@ def test_ir_names_its_times():
         lambda: list(map(np.datetime64, [HALF + "w"])),
         (lambda parse: lambda: parse(HALF + "w"))(pd.Timestamp),
         imported_now,
+        lambda: applied(np.datetime64, HALF + "w"),
+        lambda: applied(text=HALF + "w", parse=pd.Timestamp),
+        lambda: PARSERS["time"](HALF + "w"),
+        lambda: PARSERS.get("time")(HALF + "w"),
+        lambda: isinstance(STAMP, KINDS) and KINDS[0](HALF + "w"),
+        lambda: NAMED_KINDS.of_pandas(HALF + "w"),
+        lambda: [parse(HALF + "w") for parse in (np.datetime64, str)],
+        lambda: {"time": pd.Timestamp}["time"](HALF + "w"),
+        lambda: (np.datetime64 if HALF else str)(HALF + "w"),
+        lambda: functools.partial(np.datetime64, HALF + "w")(),
+        lambda: max([HALF + "w", "2000"], key=np.datetime64),
+        lambda: getattr(np, "datetime" + "64")(HALF + "w"),
+        lambda: pd.Series([HALF]).add("w").map(pd.Timestamp)[0],
+        (lambda parse: lambda: list(map(parse, [HALF + "w"])))(pd.Timestamp),
+        by_default,
+        passed_on,
+        compared_with_a_call,
+        kept_in_an_object,
+        assigned_now,
+        lambda: type(STAMP)(HALF + "w"),
+        lambda: STAMP.__class__(HALF + "w"),
+        lambda: KNOWN.dtype.type(HALF + "w"),
+        lambda: applied(KNOWN.dtype.type, HALF + "w"),
+        lambda: np.array("2020,NOW".split(","), "M8[s]"),
+        lambda: pd.to_datetime(COLUMN)[0],
+        lambda: pd.to_datetime(COLUMN.str[:2] + "w")[0],
+        lambda: OBJECTS.astype("M8[s]"),
         lambda: pd.to_datetime([HALF + "w"]),
         lambda: np.array([HALF + "w"]).astype("M8[s]"),
         lambda: np.array(HALF + "w", KNOWN.dtype),
@@ -458,6 +527,16 @@ def test_the_clock_is_read_in_each_call(now, capsys):
         lambda: FROZEN.now(),
         (lambda parse: lambda: parse("2024-03-10"))(pd.Timestamp),
         lambda: np.datetime64(f"{CUTOFF.year}-03-10"),
+        lambda: isinstance(STAMP, pd.Timestamp) and pd.Timestamp(f"{CUTOFF.year}-03-10"),
+        lambda: isinstance(STAMP, np.datetime64 | pd.Timestamp) and CUTOFF,
+        lambda: isinstance(STAMP, KINDS) and CUTOFF,
+        lambda: np.issubdtype(KNOWN.dtype, np.datetime64) and CUTOFF,
+        lambda: KNOWN.dtype.type in (np.datetime64, np.timedelta64) and CUTOFF,
+        lambda: np.array(["2024-03-10"], dtype=np.datetime64)[0],
+        lambda: np.array(["2024-03-10"]).astype(np.datetime64)[0],
+        lambda: min(pd.Timestamp.max, STAMP).to_pydatetime(),
+        lambda: type(STAMP).__name__ and KNOWN.dtype.type("2024-03-10"),
+        only_tested,
     ],
 )
 def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
@@ -468,6 +547,27 @@ def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
     jitted = lf.jit(is_late)
     assert [jitted(KNOWN).tolist() for _ in range(3)] == [[False, False, True]] * 3
     assert capsys.readouterr().out == "tracing\n"
+
+
+@pytest.mark.parametrize("kinds", [np.datetime64, KINDS], ids=["class", "tuple"])
+def test_a_class_that_is_an_argument_may_read_the_clock(kinds, capsys):
+    def noting(x, kinds):
+        print(kinds[0](HALF + "w") if isinstance(kinds, tuple) else kinds(HALF + "w"))
+        return x + 1
+
+    jitted = lf.jit(noting, static_argnames="kinds")
+    assert [jitted(np.zeros(2), kinds).tolist() for _ in range(4)] == [[1, 1]] * 4
+    assert len(capsys.readouterr().out.splitlines()) == 4
+
+
+def test_the_class_of_an_arguments_dtype_may_read_the_clock(capsys):
+    def ages(t):
+        print("tracing")
+        return t.dtype.type("now") - t
+
+    jitted = lf.jit(ages)
+    assert all((jitted(KNOWN) > HOUR).all() for _ in range(4))
+    assert capsys.readouterr().out == "tracing\n" * 4
 
 
 def test_an_age_goes_by_the_present_time():
