@@ -16,11 +16,12 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import body_of, operations, symbol_name, walk
 
-from .blind_spots import check_targets
+from .blind_spots import probes_of_targets
 from .parsing import parse, snapshot, verify
-from .rehearsal import Rehearsed, sizes_of
+from .probes import run_probes
+from .rehearsal import interpret, rehearse, sizes_of
 from .schedule_guards import guarded
-from .vector_sizes import check_masks, check_tile_sizes, keep_masks
+from .vector_sizes import check_masks, keep_masks, probes_of_masks
 
 ENTRY_POINT = "__transform_main"
 
@@ -70,10 +71,10 @@ def _apply(library: ir.Operation, payload: ir.Operation) -> None:
         _check_sizes(op)
     keep_masks(library, payload)
     with guarded(payload):
-        schedule = Rehearsed(entry, library, payload)
-        check_targets(schedule)
-        check_tile_sizes(schedule)
-        schedule.apply()
+        rehearse(entry, library, payload)
+        probes = [*probes_of_targets(library, payload), *probes_of_masks(library)]
+        run_probes(probes, entry, library, payload)
+        interpret(entry, payload)
         verify(payload)
     check_masks(payload)
 

@@ -1,9 +1,9 @@
 """Refuses a transform that would overlook a part of its target, and so change the result.
 
-A target is known only while the schedule runs, so each such transform is waited for on a copy.
+A target is known only while the schedule runs, so each such transform gets a probe.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from mlir import ir
 
@@ -12,20 +12,25 @@ from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, operations, walk
 from linfuse.passes.support.origins import described
 
-from .rehearsal import Rehearsed, sizes_of
+from .probes import Probe
+from .rehearsal import sizes_of
 
+_PREFIX = "transform.structured."
 _KEEP_ZERO = ("arith.mul", "arith.ext", "arith.trunc", "arith.sitofp", "arith.uitofp")
 
 
-def check_targets(schedule: Rehearsed) -> None:
-    has_softmax = bool(walk(schedule.payload, "linalg.softmax"))
-    for step in walk(schedule.library):
-        rule = _RULES.get(step.name.removeprefix("transform.structured."))
+def probes_of_targets(library: ir.Operation, payload: ir.Operation) -> Iterator[Probe]:
+    has_softmax = bool(walk(payload, "linalg.softmax"))
+    for step in walk(library):
+        rule = _RULES.get(step.name.removeprefix(_PREFIX))
         if rule and (rule is not _tile or has_softmax):
-            for target in schedule.targets_of(step):
-                if overlooked := rule(target, sizes_of(step)):
-                    message = f"{step.name} cannot be applied, as MLIR would overlook {overlooked}"
-                    raise InvalidIR(message, step.location)
+            yield Probe(step, _check_target)
+
+
+def _check_target(step: ir.Operation, target: ir.Operation) -> None:
+    if overlooked := _RULES[step.name.removeprefix(_PREFIX)](target, sizes_of(step)):
+        message = f"{step.name} cannot be applied, as MLIR would overlook {overlooked}"
+        raise InvalidIR(message, step.location)
 
 
 def _vectorize(op: ir.Operation, sizes: list[int]) -> str | None:

@@ -5,14 +5,13 @@ transform prints its number before it runs, so a failure of any kind is known by
 """
 
 import re
-from collections.abc import Iterator
 from itertools import takewhile
 
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, create, int_type
 from linfuse.passes.errors import Diagnostic, InvalidIR
-from linfuse.passes.rewriting import ancestors, before, body_of, following, terminator, walk
+from linfuse.passes.rewriting import before, body_of, terminator, walk
 from linfuse.passes.support.diagnostics import collected_in, report
 
 from .child import run_child
@@ -22,10 +21,8 @@ MAX_SECONDS = 120
 """Of CPU time. A schedule takes milliseconds, unless it unrolls without measure or never ends."""
 
 _ENTRY = "linfuse.entry_point"
-_TARGET = "linfuse.target"
 _STOP = "linfuse.stop"
-_FOREACH = "transform.foreach"
-_SEQUENCES = ("transform.named_sequence", "transform.sequence", _FOREACH)
+_SEQUENCES = ("transform.named_sequence", "transform.sequence", "transform.foreach")
 _SIZES = [
     f"static_{name}"
     for name in ("sizes", "tile_sizes", "num_threads", "packed_sizes", "vector_sizes")
@@ -49,51 +46,22 @@ library.operation.walk(run)
 """
 
 
-class Rehearsed:
-    """The sequence `entry` of the module `library`, which is known to get through `payload`."""
+def interpret(entry: ir.Operation, payload: ir.Operation) -> None:
+    """After a success the bindings would print the remarks in a form of their own, so this stops
+    the schedule at its end, and takes them from the exception."""
+    from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
 
-    def __init__(self, entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
-        _rehearse(entry, library, payload)
-        self._entry, self.library, self.payload = entry, library, payload
-
-    def apply(self) -> None:
-        """After a success the bindings would print the remarks in a form of their own, so this
-        stops the schedule at its end, and takes them from the exception."""
-        if (end := terminator(body_of(self._entry))).name == "transform.yield":
-            with ir.InsertionPoint(end), ir.Location.file(_STOP, 1, 0):
-                _stop(self._entry.parent)
-        said = collected_in(text := _interpret(self._entry, self.payload), "remark")
-        if text and all(each.file != _STOP for each in said):
-            raise _failure("the schedule", text, self._entry.location)
+    if (end := terminator(body_of(entry))).name == "transform.yield":
+        with ir.InsertionPoint(end), ir.Location.file(_STOP, 1, 0):
+            _stop(entry.parent)
+    try:
+        apply_named_sequence(payload, entry, entry.parent)
+    except ValueError as error:
+        said = collected_in(str(error), "remark")
+        if all(each.file != _STOP for each in said):
+            raise _failure("the schedule", str(error), entry.location) from None
         for each in takewhile(lambda each: each.file != _STOP, said):
             report(each)
-
-    def targets_of(self, step: ir.Operation) -> Iterator[ir.Operation]:
-        """Copies of the operations that `step` gets, the first time that it runs."""
-        handle, position = step.operands[0], 0
-        while isinstance(handle, ir.BlockArgument) and handle.owner.owner.name == _FOREACH:
-            step, position = handle.owner.owner.operation, handle.arg_number
-            handle = step.operands[position]
-        return (op for op in self._run_until(step, position) if _TARGET in op.attributes)
-
-    def after(self, step: ir.Operation, name: str) -> Iterator[ir.Operation]:
-        """Copies of the operations called `name`, once `step` has run for the first time."""
-        return (op for op in self._run_until(next(following(step))) if op.name == name)
-
-    def _run_until(self, step: ir.Operation, marked: int | None = None) -> Iterator[ir.Operation]:
-        """All operations of a copy of the program. Those of the operand `marked` get a mark."""
-        schedule, copy = (ir.Module.parse(snapshot(op)) for op in (self.library, self.payload))
-        originals, ops = walk(self.library), walk(schedule.operation)
-        step, entry = (ops[originals.index(op)] for op in (step, self._entry))
-        with before(step):
-            if marked is not None:
-                mark = create("transform.annotate", [step.operands[marked]])
-                mark.attributes["name"] = attribute(_TARGET)
-            _stop(next(op for op in ancestors(step) if op.name == "builtin.module"))
-        for op in walk(schedule.operation, "transform.print"):
-            op.erase()
-        _interpret(entry, copy.operation)
-        yield from walk(copy.operation)  # They live only as long as `copy`.
 
 
 def _stop(module: ir.Operation) -> None:
@@ -114,7 +82,8 @@ def sizes_of(step: ir.Operation) -> list[int]:
     return next((list(x) for x in found if isinstance(x, ir.DenseI64ArrayAttr) and len(x)), [])
 
 
-def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
+def rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation) -> None:
+    """Raises unless the sequence `entry` of the module `library` gets through `payload`."""
     steps = [op for op in walk(library)[1:] if op.parent.name in _SEQUENCES]
     prints = []
     for number, op in enumerate(steps):
@@ -138,17 +107,6 @@ def _rehearse(entry: ir.Operation, library: ir.Operation, payload: ir.Operation)
     else:
         message = f"MLIR cannot apply {op.name} to this program: {crash.complaint}"
     raise InvalidIR(message, op.location)
-
-
-def _interpret(entry: ir.Operation, payload: ir.Operation) -> str:
-    """What MLIR says of a failure. It is empty after a success."""
-    from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
-
-    try:
-        apply_named_sequence(payload, entry, entry.parent)
-    except ValueError as error:
-        return str(error)
-    return ""
 
 
 def _failure(name: str, text: str, location: ir.Location) -> InvalidIR:

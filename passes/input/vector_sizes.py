@@ -12,7 +12,8 @@ from linfuse.dialect.ir.shaped import slice_of
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import before, walk
 
-from .rehearsal import Rehearsed, sizes_of
+from .probes import Probe
+from .rehearsal import sizes_of
 from .schedule_guards import origin_of
 
 _MESSAGE = "the schedule's vector_sizes cover {1} steps of a loop that has {0}"
@@ -38,13 +39,17 @@ def keep_masks(library: ir.Operation, payload: ir.Operation) -> None:
                 mask.operands[axis] = Expr(mask.operands[axis]).minimum(size).value
 
 
-def check_tile_sizes(schedule: Rehearsed) -> None:
-    """Looks at the masks just after each `vectorize`. A later transform may fold them."""
-    for step in filter(sizes_of, walk(schedule.library, _VECTORIZE)):
-        for mask in schedule.after(step, "vector.create_mask"):
-            for bound, size in zip(mask.operands, mask.result.type.shape, strict=False):
-                if (tile := _tile_size(bound)) > size:
-                    raise InvalidIR(filled(_MESSAGE, tile, size), step.location)
+def probes_of_masks(library: ir.Operation) -> list[Probe]:
+    """They look just after each `vectorize`. A later transform may fold the masks."""
+    steps = filter(sizes_of, walk(library, _VECTORIZE))
+    return [Probe(step, _check_tile_sizes, is_after=True) for step in steps]
+
+
+def _check_tile_sizes(step: ir.Operation, parent: ir.Operation) -> None:
+    for mask in walk(parent, "vector.create_mask"):
+        for bound, size in zip(mask.operands, mask.result.type.shape, strict=False):
+            if (tile := _tile_size(bound)) > size:
+                raise InvalidIR(filled(_MESSAGE, tile, size), step.location)
 
 
 def _tile_size(bound: ir.Value) -> int:

@@ -359,6 +359,64 @@ def test_what_upstream_would_miscompile_is_refused(message):
         lf.compile(function(body, shapes, False) + schedule(*steps))
 
 
+HARMLESS_THEN_LOW = program("""%zero = arith.constant 0.0 : f32
+    %first = tensor.pad %x0 low[0, 0] high[1, 0] {
+    ^body(%i: index, %j: index): tensor.yield %zero : f32 } {first} : !0 to !1
+    %second = tensor.pad %x0 low[1, 0] high[0, 0] {
+    ^body(%i: index, %j: index): tensor.yield %zero : f32 } {last} : !0 to !1
+    %y = arith.addf %first, %second : !1""")
+BOTH = "%first = structured.match attributes {first} in %root -> 1"
+SEQUENCE = f"""transform.named_sequence @each(%op: !h {{transform.consumed}}) {{
+    transform.{FOUR_BY_FOUR}
+    transform.yield }}
+    transform.named_sequence @__transform_main""".replace("!h", "!transform.any_op")
+REPEATED = {
+    "included": schedule(
+        BOTH, *(f"include @each failures(propagate) (%{op}) : (!h) -> ()" for op in ("first", "op"))
+    ).replace("transform.named_sequence @__transform_main", SEQUENCE),
+    "loop": schedule(
+        BOTH,
+        "%both = merge_handles %first, %op : !h",
+        "foreach %both : !h { ^each(%one: !h):",
+        '%pad = structured.match ops{["tensor.pad"]} in %one -> 1',
+        FOUR_BY_FOUR.replace("%op", "%pad"),
+        "yield }",
+    ),
+}
+REPEATED["unnamed"] = re.sub(
+    r"named_sequence @__transform_main.*",
+    "sequence failures(propagate) { ^start(%root: !transform.any_op):",
+    REPEATED["loop"],
+)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("how", REPEATED)
+@pytest.mark.costly
+def test_a_step_is_checked_each_time_that_it_runs(how):
+    text = function(HARMLESS_THEN_LOW, [(3, 4), (4, 4)], False) + REPEATED[how]
+    with pytest.raises(ValueError, match="the low padding"):
+        lf.compile(text)
+    x = np.arange(12, dtype="float32").reshape(3, 4)
+    harmless = lf.compile(text.replace("low[1, 0] high[0, 0]", "low[0, 0] high[1, 0]"))
+    np.testing.assert_array_equal(
+        harmless(x, np.zeros((4, 4), "float32")), 2 * np.pad(x, [(0, 1), (0, 0)])
+    )
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_a_step_whose_target_is_hidden_is_refused():
+    steps = [
+        "alternatives %f : !h { ^only(%copy: !h):",
+        '%pad = structured.match ops{["tensor.pad"]} in %copy -> 1',
+        FOUR_BY_FOUR.replace("%op", "%pad"),
+        "yield }",
+    ]
+    with pytest.raises(ValueError, match="cannot be checked inside a transform"):
+        lf.compile(function(LOW_PAD, [(3, 4), (4, 4)], False) + schedule(*steps))
+
+
 @pytest.mark.cpu_only
 @pytest.mark.costly
 def test_a_schedule_finds_no_function_of_linfuses_and_keeps_its_checks():
