@@ -63,6 +63,7 @@ def test_the_manual_has_the_size_of_each_folder():
 @pytest.mark.costly
 def test_what_is_slow_to_load_or_optional_waits_for_its_first_use():
     late = {"cuda", "dask", "ml_dtypes", "narwhals", "scipy", "sklearn", "tqdm"}
+    late |= {"linfuse.passes.cpu.standalone", "linfuse.passes.memrefs.lifting"}
     code = f"import linfuse, sys; print({late} & set(sys.modules))"
     code += "; print(linfuse.one_hot([0], 1, dtype='bfloat16').dtype)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nbfloat16\n"
