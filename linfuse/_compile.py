@@ -18,9 +18,16 @@ from .runtime.inputs.arrays import Array
 class Compiled(Executable):
     """What `compile` returns: an `Executable` whose stages can be read."""
 
-    def __init__(self, executable: Executable, lowered: Lowered, weights: Sequence[Array]) -> None:
+    def __init__(
+        self,
+        executable: Executable,
+        source: bytes,
+        pipeline: Pipeline,
+        lowered: Lowered,
+        weights: Sequence[Array],
+    ) -> None:
         self._adopt(executable._program)
-        self._lowered = lowered
+        self._source, self._pipeline, self._lowered = source, pipeline, lowered
         self._weights = tuple(weights)
         self._profiler: Any = None
 
@@ -42,19 +49,18 @@ class Compiled(Executable):
         """Writes an object file such as model.o, with the weights inside, and model.h for C."""
         from ._exporting.c_object import Options, build_module
 
-        pipeline = self._lowered._pipeline
+        pipeline = self._pipeline
         if pipeline.name != "cpu" and pipeline._changes():
             raise ValueError(f"build needs a pipeline made from cpu, got {pipeline._changes()}")
         options = Options(path, pipeline=pipeline if pipeline.name == "cpu" else "cpu")
-        build_module(options, self._lowered._stages["linalg"], self._weights)
+        build_module(options, self._source, self._weights)
 
     def profile(self, *arguments: Any, out: Any = None) -> Profile:
         """Makes a call, and gives its `result` with each kernel's time, bytes and source lines."""
         from ._compiling.profiling import profiler_for
 
         if self._profiler is None:
-            source, pipeline = self._lowered._stages["linalg"], self._lowered._pipeline
-            self._profiler = profiler_for(source, pipeline, self)
+            self._profiler = profiler_for(self._source, self._pipeline, self)
         profile: Profile = self._profiler.run(lambda code: code(*arguments, out=out))
         return profile
 
@@ -81,6 +87,7 @@ def compile(
     chosen = pipeline_for(target, pipeline)
     with recovering(), new_context():
         own, captured = read(module)
-        lowered = Lowered(own, chosen)
-        stages = None if chosen._is_own() else lowered._stages
-        return Compiled(build(own, chosen, captured, stages=stages), lowered, captured)
+        stages: dict[str, bytes] = {}
+        lowered = Lowered(own, chosen, stages)
+        executable = build(own, chosen, captured, stages=None if chosen._is_own() else stages)
+        return Compiled(executable, stages["linalg"], chosen, lowered, captured)

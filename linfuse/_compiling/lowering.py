@@ -35,11 +35,15 @@ def pipeline_for(target: object, pipeline: object) -> Pipeline:
 class Lowered:
     """What the compiler makes of a traced function. `jit(f).lower(...)` gives one."""
 
-    def __init__(self, module: ir.Module, pipeline: str | Pipeline) -> None:
+    def __init__(
+        self, module: ir.Module, pipeline: str | Pipeline, stages: dict[str, bytes] | None = None
+    ) -> None:
+        """`stages` gets the module as "linalg", and may be shared with a compilation."""
         self._pipeline = as_pipeline(pipeline)
         self._on_cpu = self._pipeline.name == "cpu"
-        self._stages = {"linalg": snapshot(module.operation)}
+        self._stages = {} if stages is None else stages
         """Later ones are kept only after a user's pass, which may not do the same twice."""
+        self._stages["linalg"] = snapshot(module.operation)
 
     def _after(self, stage: str) -> ir.Module:
         with recovering(), new_context():
