@@ -1,12 +1,14 @@
 """Checks the attributes of the entry's arguments and results, and makes all of them tensors."""
 
 import re
+from contextlib import suppress
 
 from mlir import ir
 
 from linfuse.dialect.builder import DYNAMIC, attribute, defining_op, element_of, int_type
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import LAYOUT, TIME, UNSIGNED, UPDATES, WRITTEN
+from linfuse.dialect.ir.dtypes import as_dtype, is_time
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import (
     before,
@@ -20,7 +22,6 @@ from linfuse.passes.rewriting import (
 _IREES_TYPE = "iree.abi.encoding"
 """On a result: its type before IREE made it signless, such as `tensor<4xui8>`."""
 
-_TIME = re.compile(r"(datetime|timedelta)64(\[([1-9]\d{0,9})?([YMWDhm]|[munpfa]?s)\])?")
 _PLAIN_NAME = re.compile(r"(?!linfuse|llvm$|kernels|malloc$|free$)[A-Za-z][A-Za-z0-9_]*")
 """An entry may keep such a name. Another could be one that a later pass, or LLVM, has a use for."""
 
@@ -54,10 +55,16 @@ def _check_times(entry: ir.Operation) -> None:
         for value, own in zip(values, value_attributes(entry, key, len(values)), strict=True):
             if TIME not in own:
                 continue
-            is_named = isinstance(own[TIME], ir.StringAttr) and _TIME.fullmatch(own[TIME].value)
+            is_named = isinstance(own[TIME], ir.StringAttr) and _names_a_time(own[TIME].value)
             if not is_named or element_of(value.type) != int_type(64):
                 rule = 'must be on i64, and name a dtype such as "datetime64[s]"'
                 raise InvalidIR(f"{TIME} {rule}, got {own[TIME]} on {value.type}", entry.location)
+
+
+def _names_a_time(name: str) -> bool:
+    with suppress(TypeError):
+        return is_time(dtype := as_dtype(name, TIME, times=True)) and dtype.name == name
+    return False
 
 
 def _check_updates(entry: ir.Operation) -> None:
