@@ -5,6 +5,7 @@
 A location is the one thing that all of upstream's rewrites hand on.
 """
 
+import re
 from contextlib import suppress
 
 from mlir import ir
@@ -34,6 +35,11 @@ def described(op: ir.Operation) -> str:
         file = "" if line.path == NO_FILE else f" of {verbatim(line.path)}"
         return f"{written_name(op)} on line {line.number}{file}"
     return written_name(op)
+
+
+def names_a_line(message: str) -> bool:
+    """Whether it has a line as `described` writes one."""
+    return bool(re.search(r" on line \d", message))
 
 
 def check_equal(op: ir.Operation, what: str, a: Extent, b: Extent) -> None:

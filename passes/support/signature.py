@@ -1,6 +1,5 @@
 """Describes an entry on buffers to the runtime: its arguments, results and failures."""
 
-import re
 from typing import Any
 
 from mlir import ir
@@ -13,10 +12,12 @@ from linfuse.dialect.support.callers import Line
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, terminator, value_attributes
 
+from .origins import names_a_line
+
 SIGNATURE, ABI_VERSION = "linfuse.signature", 1
 
 _IR_FILES = ("-", "<stdin>", ".mlir")
-"""A line in one of these is a site only for an assertion. Other messages name it themselves."""
+"""A line in one of these is a site only for a message that does not name it itself."""
 
 Failures = list[dict[str, Any]]
 
@@ -46,19 +47,13 @@ def failure_number(check: ir.Operation, failures: Failures) -> int:
 def add_failure(op: ir.Operation, error: Any, message: Any, failures: Failures) -> int:
     failure = {"error": attribute(error), "message": attribute(message)}
     site = site_of(op)
-    if site is None and _is_assertion(failure) and (line := next(sites_in(op.location), None)):
-        site = str(line)
+    if site is None and not names_a_line(failure["message"].value):
+        site = next(map(str, sites_in(op.location)), None)
     if site is not None:
         failure["site"] = site
     if failure not in failures:
         failures.append(failure)
     return failures.index(failure) + 1
-
-
-def _is_assertion(failure: dict[str, Any]) -> bool:
-    """A `cf.assert` becomes a ValueError with the user's own words, which name no line."""
-    has_line = re.search(r"\bon line \d", failure["message"].value)
-    return failure["error"].value == ValueError.__name__ and not has_line
 
 
 def item_size(type: ir.Type) -> int:

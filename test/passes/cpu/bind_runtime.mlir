@@ -1,7 +1,7 @@
 // RUN: linfuse-opt %s --parallelize --bind-runtime --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK:      linfuse.signature = {arguments = [{dtype = "uint8", shape = [-1, 2], strides = [1, -1]}, {dtype = "bool", shape = []}]
-// CHECK-SAME: {error = "IndexError", message = "no"}]
+// CHECK-SAME: {error = "IndexError", message = "no", site = "bind_runtime.mlir:{{[0-9]+}}"}]
 // CHECK-SAME: results = [{dtype = "float32", shape = [-1]}], version = 1
 
 // CHECK:      func.func private @main.task0(%[[CALL:.+]]: !llvm.ptr, %{{.+}}: !llvm.ptr, %{{.+}}: i64) -> i32

@@ -1,6 +1,6 @@
 // RUN: linfuse-opt %s --bind-status | FileCheck %s
 
-// CHECK:      failures = [{error = "ValueError", message = "by the host", site = "bind_status.mlir:{{[0-9]+}}"}, {error = "IndexError", message = "got {0}"}]
+// CHECK:      failures = [{error = "ValueError", message = "by the host", site = "bind_status.mlir:{{[0-9]+}}"}, {error = "IndexError", message = "got {0}", site = "bind_status.mlir:{{[0-9]+}}"}]
 // CHECK:      %[[STATUS:.+]] = memref.alloc() {{.*}} linfuse.status} : memref<4xi64>
 // CHECK:      call @linfuse.check{{.*}} linfuse.failure = 1
 // CHECK:      gpu.launch
