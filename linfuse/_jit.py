@@ -130,9 +130,9 @@ class _Call:
         assert tracer is not None
         tracer.containers = Containers(given)
         tracer.watcher.is_users.add(self._jitted._function)
-        for kind in tracer.containers.kinds():
+        for kind in sorted(tracer.containers.kinds(), key=lambda kind: kind.__qualname__):
             tracer.watcher.watch_methods(kind)
-        for place in static & self.arguments.keys():
+        for place in filter(static.__contains__, self.arguments):
             given[place] = tracer.watcher.given(self.arguments[place], self._jitted._name_of(place))
         args = [given[position] for position in range(len(self._args))]
         kwargs = {key: given[key] for key in self.arguments if isinstance(key, str)}

@@ -109,7 +109,7 @@ def _write(outputs: list[str | bytes], path: str) -> None:
 def _run(options: argparse.Namespace) -> int:
     if stages := sorted(RESERVED.intersection(options.mlir_print_ir_before)):
         raise ValueError(f"--mlir-print-ir-before takes only passes, got {stages[0]!r}")
-    for step in {*options.mlir_print_ir_before, *options.mlir_print_ir_after} - RESERVED:
+    for step in sorted({*options.mlir_print_ir_before, *options.mlir_print_ir_after} - RESERVED):
         step_named(step)  # It refuses a misspelt name.
     timer, from_stdin = Timer(), options.input == "-"
     name = "<stdin>" if from_stdin else options.input

@@ -134,5 +134,5 @@ def _parts(value: Any, name: str) -> tuple[tuple[int, ...], _Parts]:
     kinds = np.frompyfunc(lambda n: "f8" if type(n) is float else "i8" if n < 0 else "u8", 1, 1)
     with np.errstate(all="ignore"):
         dtypes = kinds(matrix)
-    parts = [(dtypes == each, matrix[dtypes == each].astype(each)) for each in set(dtypes.flat)]
+    parts = [(dtypes == x, matrix[dtypes == x].astype(x)) for x in sorted(set(dtypes.flat))]
     return numbers.shape, parts

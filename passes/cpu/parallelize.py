@@ -50,7 +50,7 @@ def parallelize(module: ir.Operation) -> None:
 def _kernels(loop: ir.Operation) -> list[str]:
     """The names of those that have a part in it, in order."""
     names = (kernel_at(op.location) for op in walk(loop, "scf.parallel", "scf.for"))
-    return sorted(set(filter(None, names)), key=kernel_number)
+    return sorted(dict.fromkeys(filter(None, names)), key=kernel_number)
 
 
 def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:

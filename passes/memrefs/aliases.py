@@ -88,7 +88,7 @@ class _Facts(NamedTuple):
 def check_aliases(entry: ir.Operation) -> None:
     """Refuses a write that the tensors would not show, and one into a global."""
     facts = _Flow().through(body_of(entry), _Facts())
-    for argument in facts.outdated.intersection(body_of(entry).arguments):
+    for argument in (x for x in body_of(entry).arguments if x in facts.outdated):
         raise InvalidIR(
             f"argument {ir.BlockArgument(argument).arg_number} is written through a memref that "
             f"{_chooser(entry, argument)} chooses at run time; write the argument itself",
@@ -150,13 +150,13 @@ class _Flow:
         used = [buffer_of(value) for value in op.operands if is_memref(value)]
         for buffer in map(buffer_of, destinations(op)):
             others = facts.others(buffer)
-            for name in (buffer, *others):
-                if (source := defining_op(name)) and GLOBAL in source.attributes:
-                    raise InvalidIR(
-                        f"{written_name(op)} writes the memref.global {source.attributes[GLOBAL]}, "
-                        "but a function keeps nothing between calls; pass it as an argument",
-                        op.location,
-                    )
+            sources = filter(None, map(defining_op, (buffer, *others)))
+            if names := [str(x.attributes[GLOBAL]) for x in sources if GLOBAL in x.attributes]:
+                raise InvalidIR(
+                    f"{written_name(op)} writes the memref.global {min(names)}, "
+                    "but a function keeps nothing between calls; pass it as an argument",
+                    op.location,
+                )
             facts = facts._replace(outdated=facts.outdated | others)
         if not facts.outdated.isdisjoint(used):
             raise InvalidIR(

@@ -120,9 +120,9 @@ def columns_of_objects(value: Any, name: str) -> Columns:
     elif not any(map(_is_row, value[:1])):
         shape, rows = (len(value),), value
     else:
-        lengths = {len(row) if _is_row(row) else None for row in value}
+        lengths = list(dict.fromkeys(len(row) if _is_row(row) else None for row in value))
         if len(lengths) > 1:
-            raise ValueError(f"{name} must have rows of one length, got {lengths}")
+            raise ValueError(f"{name} must have rows of one length, got {lengths!s:.200}")
         shape, rows = (len(value), len(value[0])), value
         if all(type(row) is np.ndarray and row.ndim == 1 for row in rows):
             if len({row.dtype for row in rows}) == 1 and _is_plain(rows[0].dtype):

@@ -41,7 +41,9 @@ def ragged(rows: Sequence[Array]) -> Array:
 def packed(groups: Sequence[tuple[Array, Array]]) -> Array:
     """Rows, from matrices that each have some of them, at their positions."""
     width, matrices = sum(len(at) for at, _ in groups), [matrix for _, matrix in groups]
-    dtype = functools.reduce(common_dtype, {matrix.dtype for matrix in matrices})
+    # Floats come first: float32 holds int16 and uint16, but not the int32 that those two make.
+    dtypes = sorted({matrix.dtype for matrix in matrices}, key=lambda x: (not is_float(x), x.str))
+    dtype = functools.reduce(common_dtype, dtypes)
     if len(groups) == 1 and dtype.kind != "O":
         return matrices[0]
     if dtype.kind == "O" or not all(survives(matrix, dtype) for matrix in matrices):

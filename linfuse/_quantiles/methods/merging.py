@@ -73,7 +73,8 @@ class Seen(NamedTuple):
             rule = "all data must have the columns"
             at = positions_in(names, new_names, rule).argsort()
             if absent := set(names) - set(new_names):
-                raise ValueError(f"{rule} {list(names)!r:.200}, got none named {absent.pop()!r}")
+                first = next(name for name in names if name in absent)
+                raise ValueError(f"{rule} {list(names)!r:.200}, got none named {first!r}")
             whole = ranks.stacked([group.restored() for group in other.groups]).of_columns(at)
             layout = Layout(shape, names, tuple(types[k] for k in at))
             return Seen(layout, in_groups(whole), other.tables)

@@ -33,7 +33,7 @@ def lower_dialects(module: ir.Operation, ops: list[ir.Operation]) -> bool:
         return False
     for op in found:
         note_origin(op)
-        for type in {str(result.type) for result in op.results}.intersection(_OWN_TYPES):
+        for type in (str(result.type) for result in op.results if str(result.type) in _OWN_TYPES):
             rule = f"is not supported with the type {type}; use index and tensors of index"
             raise InvalidIR(f"{op.name} {rule}", op.location)
     needed = [prefix for prefix in _PASSES if any(op.name.startswith(prefix) for op in found)]

@@ -152,6 +152,18 @@ def test_columns_are_matched_by_name():
         assert lf.quantiles(x, 2, weights=weights).tolist() == [[60], [9.5]]
 
 
+@pytest.mark.parametrize("dtypes", ["i2 u2 f4", "i1 u1 f2", "u2 i1 f4", "u1 f2 i1", "u2 i1 f2"])
+def test_boundaries_have_numpys_dtype_for_all_columns(dtypes):
+    frame = pd.DataFrame({dtype: np.arange(4, dtype=dtype) for dtype in dtypes.split()})
+    assert np.asarray(lf.quantiles(frame, 2)).dtype == np.result_type(*dtypes.split())
+
+
+def test_the_first_of_the_absent_columns_is_named():
+    frame = pd.DataFrame({name: [1.0, 2.0] for name in "abcdefghijklmnop"})
+    with pytest.raises(ValueError, match="none named 'b'"):
+        lf.quantiles(iter([frame, frame[["a"]]]), 2)
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [
