@@ -61,13 +61,19 @@ def value_for(name: str, option: str, kind: str) -> Any:
     """For a parameter whose annotation reads `kind`. One such as `tuple[int, ...]` counts too."""
     if kind == "str":
         return option
-    if found := re.fullmatch(r"[tT]uple(?:\[(\w+), \.\.\.\]|\[.*\])?", kind):
-        return tuple(value_for(name, x, found[1] or "") for x in option.split(",") if x)
+    if re.fullmatch(r"[tT]uple(\[.*\])?", kind):
+        items = list(filter(None, map(str.strip, option.split(","))))
+        if not (fixed := re.fullmatch(r"\w+\[(\w+(?:, \w+)*)\]", kind)):
+            same = re.fullmatch(r"\w+\[(\w+), \.\.\.\]", kind)
+            return tuple(value_for(name, item, same[1] if same else "") for item in items)
+        if len(kinds := fixed[1].split(", ")) != len(items):
+            raise ValueError(f"{name} must have {len(kinds)} items, got {option!r:.60}")
+        return tuple(value_for(name, *pair) for pair in zip(items, kinds, strict=True))
     value = value_of(option)
-    if kind == "float" and type(value) is int:
+    if kind == "float" and (type(value) is int or option in ("inf", "-inf", "nan")):
         return float(option)
-    if kind == "bool" and option in ("0", "1"):
-        return option == "1"
+    if kind == "bool" and option.lower() in ("0", "1", "false", "true"):
+        return option.lower() in ("1", "true")
     if kind in _WANTED and type(value).__name__ != kind:
         hint = "; options are separated by spaces" * ("," in option)
         raise ValueError(f"{name} must be {_WANTED[kind]}, got {option!r:.60}{hint}")

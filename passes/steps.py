@@ -157,23 +157,26 @@ def step_named(text: str) -> Step:
         return Step(text)
     if _complaint_about(nested := f"func.func({text})") is None:  # As `mlir-opt` nests a flag.
         return Step(nested)
+    raise ValueError(_refusal(text, complaint))
+
+
+def _refusal(text: str, complaint: str) -> str:
+    """Why MLIR does not take `text`. In `func.func(cse, cze)`, this names the pass inside."""
+    name = name_in(text)
+    if name in RESERVED:
+        return f"{name} is a pipeline or a stage, which can stand only at the top level, by itself"
     if name != text and _complaint_about(f"any({name})") is None:
-        raise ValueError(f"MLIR's pass {name} refuses its options in {text!r:.200}: {complaint}")
-    if text in RESERVED:
-        raise ValueError(f"{text} is a pipeline or a stage, which can stand only at the top level")
-    raise ValueError(_unknown(text))
-
-
-def _unknown(text: str) -> str:
-    """In `func.func(cse, cze)`, this names the pass inside."""
+        return f"MLIR's pass {name} refuses its options in {text!r:.200}: {complaint}"
+    if text.count("(") != text.count(")") or text.count("{") != text.count("}"):
+        return f"the brackets in {text!r:.200} do not match"
     if (inside := nesting_of(text)[1]) is not None:
         for part in split(inside):
-            if _complaint_about(f"any({part})") is not None:
+            if (inner := _complaint_about(f"any({part})")) is not None:
                 if name_in(part) in PASSES | REGISTERED:
                     return f"{name_in(part)} runs on the module, and cannot be inside {text!r:.200}"
-                return _unknown(part)
+                return _refusal(part, inner)
     known = [*PASSES, *REGISTERED, *RESERVED, *_COMMON]
-    closest = difflib.get_close_matches(name_in(text)[:200], known, cutoff=0.7)
+    closest = difflib.get_close_matches(name[:200], known, cutoff=0.7)
     hint = f"did you mean {' or '.join(closest)}?" if closest else "linfuse-opt --help lists them"
     return f"{text!r:.200} is not a pass, a stage or a pipeline; {hint}"
 

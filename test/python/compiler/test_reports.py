@@ -88,6 +88,31 @@ def test_options_follow_their_annotations(monkeypatch):
             run(f"options{{{text}}}")
 
 
+def test_each_item_of_an_option_follows_its_annotation(monkeypatch):
+    def options(module, a: tuple[str, float] = (), b: tuple[bool, ...] = ()):
+        got.extend([a, b])
+
+    got = []
+    monkeypatch.setitem(REGISTERED, "options", options)
+    run("options{a=1,inf b='True, 0'}")
+    assert got == [("1", np.inf), (True, False)]
+    with pytest.raises(ValueError, match="a must have 2 items, got '1'"):
+        run("options{a=1}")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("func.func(fused)", "fused is a pipeline or a stage"),
+        ("func.func(canonicalize{size=1})", "canonicalize refuses its options"),
+        ("func.func(cse", "brackets"),
+    ],
+)
+def test_a_nested_pass_is_refused_for_its_own_fault(text, words):
+    with pytest.raises(ValueError, match=words):
+        run(text)
+
+
 @pytest.mark.parametrize("text", ["canonicalise", "func.func(cse, canonicalise)"])
 def test_a_misspelt_pass_comes_first(text):
     with pytest.raises(ValueError, match=r"^'canonicalise' is not a pass.*mean canonicalize\?$"):
