@@ -18,7 +18,7 @@ from linfuse.passes.rewriting import body_of, operations, symbol_name, walk
 
 from .blind_spots import probes_of_targets
 from .parsing import parse, snapshot, verify
-from .probes import run_probes
+from .probes import probed
 from .rehearsal import interpret, rehearse, sizes_of
 from .schedule_guards import guarded
 from .vector_sizes import check_masks, keep_masks, probes_of_masks
@@ -70,13 +70,14 @@ def _apply(library: ir.Operation, payload: ir.Operation) -> None:
     for op in walk(library):
         _check_sizes(op)
     keep_masks(library, payload)
+    doubtful = ir.Module.create()
     with guarded(payload):
         rehearse(entry, library, payload)
-        probes = [*probes_of_targets(library, payload), *probes_of_masks(library)]
-        run_probes(probes, entry, library, payload)
-        interpret(entry, payload)
-        verify(payload)
-    check_masks(payload)
+        probes = [*probes_of_targets(library, payload), *probes_of_masks(library, doubtful)]
+        with probed(probes, entry, library, payload):
+            interpret(entry, payload)
+            verify(payload)
+    check_masks(payload, doubtful)
 
 
 def _check_sizes(op: ir.Operation) -> None:

@@ -51,9 +51,9 @@ def interpret(entry: ir.Operation, payload: ir.Operation) -> None:
     the schedule at its end, and takes them from the exception."""
     from mlir.dialects.transform.interpreter import apply_named_sequence  # It takes 0.1 s.
 
-    if (end := terminator(body_of(entry))).name == "transform.yield":
-        with ir.InsertionPoint(end), ir.Location.file(_STOP, 1, 0):
-            _stop(entry.parent)
+    for outermost in walk(entry, *_SEQUENCES)[:1]:  # A `with_pdl_patterns` holds it.
+        with ir.InsertionPoint(terminator(body_of(outermost))), ir.Location.file(_STOP, 1, 0):
+            _stop(outermost.parent)
     try:
         apply_named_sequence(payload, entry, entry.parent)
     except ValueError as error:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from mlir import ir
 
 import linfuse as lf
 
@@ -305,6 +306,8 @@ LOW_PAD = program("""%zero = arith.constant 0.0 : f32
     %y = tensor.pad %x0 low[1, 0] high[0, 0] {
     ^body(%i: index, %j: index): tensor.yield %zero : f32 } {last} : !0 to !1""")
 FOUR_BY_FOUR = "structured.vectorize %op vector_sizes [4, 4] : !h"
+FOLD = "apply_patterns to %f { transform.apply_patterns.canonicalization } : !h"
+SOFTMAX = program("%y = linalg.softmax {last} dimension(1) ins(%x0 : !0) outs(%x1 : !1) -> !1")
 MISCOMPILED = {
     "the strides": (INSERT.replace("[1, 1]", "[2, 1]"), [(3, 4), (9, 9)], [CHILDREN]),
     "the sizes": (INSERT, [(3, 4), (9, 9)], [FOUR_BY_FOUR]),
@@ -317,7 +320,24 @@ MISCOMPILED = {
             '%main, %rest = loop.peel %b : (!transform.op<"scf.for">) -> (!h, !h)',
             '%both = structured.match ops{["linalg.generic"]} in %f -> 1',
             "structured.vectorize %both vector_sizes [5, 6] : !h",
-            "apply_patterns to %f { transform.apply_patterns.canonicalization } : !h",
+            FOLD,
+        ],
+    ),
+    "cover 4 steps of a loop that has 9": (
+        ROW_SUMS[0]
+        .replace("%y = ", "%any = tensor.cast %x0 : !0 to tensor<4x?xf32>  %y = ")
+        .replace("ins(%x0 : !0)", "ins(%any : tensor<4x?xf32>)"),
+        [(4, 9), (4,)],
+        [FOUR_BY_FOUR, FOLD],
+    ),
+    "whose tile size must be 0": (
+        SOFTMAX,
+        [(4, 16), (4, 16)],
+        [
+            "%n = param.constant 2 : i64 -> !transform.param<i64>",
+            "%sizes = merge_handles %n, %n : !transform.param<i64>",
+            "%a:2 = structured.tile_using_forall %op tile_sizes *(%sizes)"
+            " : (!h, !transform.param<i64>) -> (!h, !h)",
         ],
     ),
     "the counters of its loops": (
@@ -342,7 +362,7 @@ MISCOMPILED = {
         ],
     ),
     "sums over axis 1": (
-        program("%y = linalg.softmax {last} dimension(1) ins(%x0 : !0) outs(%x1 : !1) -> !1"),
+        SOFTMAX,
         [(4, 16), (4, 16)],
         ["foreach %op : !h { ^each(%one: !h):", FORALL.replace("%op", "%one"), "yield }"],
     ),
@@ -415,6 +435,53 @@ def test_a_step_whose_target_is_hidden_is_refused():
     ]
     with pytest.raises(ValueError, match="cannot be checked inside a transform"):
         lf.compile(function(LOW_PAD, [(3, 4), (4, 4)], False) + schedule(*steps))
+
+
+HARMLESS = {
+    "a pass that loads a dialect": [
+        *(FORALL, DEPTH, MASKED),
+        "%m = get_parent_op %f -> 1",
+        '%n = apply_registered_pass "convert-scf-to-openmp" to %m -> 1',
+    ],
+    "alternatives": [
+        "alternatives %f : !h { ^only(%copy: !h):",
+        "%own = structured.match attributes {last} in %copy -> 1",
+        *(FORALL.replace("%op", "%own"), DEPTH, MASKED),
+        "yield }",
+    ],
+    "a failure that is suppressed": [
+        *(FORALL, DEPTH, MASKED),
+        "sequence %f : !h failures(suppress) { ^only(%same: !h):",
+        "%p = structured.pack %same packed_sizes = [2, 4] -> 1",
+        "yield }",
+    ],
+}
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", HARMLESS)
+@pytest.mark.costly
+def test_the_checks_let_a_harmless_schedule_through(name):
+    with ir.Context(load_on_create_dialects=[]):
+        module = ir.Module.parse(function(*PRODUCT, True) + schedule(*HARMLESS[name]))
+        lf.passes.run(module, "apply-schedule")
+        assert "vector<4x8x2xf32>" in str(module)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_a_remark_is_printed_once(capfd):
+    text = """transform.with_pdl_patterns { ^outer(%root: !transform.any_op):
+    transform.sequence %root : !transform.any_op failures(propagate) { ^in(%m: !transform.any_op):
+    %pad = transform.structured.match ops{["tensor.pad"]} in %m
+      : (!transform.any_op) -> !transform.any_op
+    transform.debug.emit_remark_at %pad, "here" : !transform.any_op
+    transform.structured.vectorize %pad vector_sizes [4, 4] : !transform.any_op } }"""
+    pad = LOW_PAD.replace("low[1, 0] high[0, 0]", "low[0, 0] high[1, 0]")
+    with ir.Context():
+        module = ir.Module.parse(function(pad, [(3, 4), (4, 4)], False) + text)
+        lf.passes.run(module, "apply-schedule")
+    assert capfd.readouterr().err == "line 3: remark: here\n"
 
 
 @pytest.mark.cpu_only
