@@ -29,7 +29,7 @@ class Fingerprint:
     def __init__(self, target: Any, name: str, is_users: Callable[[Any], bool]) -> None:
         self._target, self._name, self._is_users = target, name, is_users
         walk = _Walk(target, is_users)
-        self._digest, self._kept = walk.digest, walk.kept
+        self._digest, self.reached = walk.digest, walk.kept
         self.arrays, self.generators = walk.arrays, walk.generators
         self.is_blind = id(target) in walk.opaque and not isinstance(target, _FOR_OUTPUT)
         """Whether the target may change unseen, as a generator or a queue does."""

@@ -15,6 +15,7 @@ from linfuse.dialect.core.tensor import Tensor
 
 from . import clocks
 from .base import BaseWatcher
+from .clock_words import NOW
 from .proxies import Proxy, handler_of, target_of
 
 
@@ -56,7 +57,7 @@ def _hasattr(value: Any, name: str, /) -> bool:
 
 
 def _getattr(watcher: BaseWatcher, value: Any, name: str, /, *default: Any) -> Any:
-    if name in clocks.NOW and clocks.can_tell(value):
+    if name in NOW and clocks.can_tell(value):
         watcher.trace_each_call(clocks.REASON)
     if default and issubclass(type(value), Tensor | Size | Labelled):
         return getattr(value, name) if _hasattr(value, name) else default[0]

@@ -1,7 +1,8 @@
 """Follows `np.datetime64` and `pd.Timestamp` through a function's code.
 
 Each reads the clock when it is called with "now", and neither can have a proxy. So each use of a
-name that holds one must show that no such call follows. Any other use lets the class loose.
+name that holds one must show that no such call follows. Any other use lets the class loose,
+which matters if the function has the makings of the word.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -13,38 +14,44 @@ from .operands import names_of
 from .uses import Steps
 
 _TESTS = ("COMPARE_OP", "CONTAINS_OP", "IS_OP", "MATCH_CLASS")
-_GROUPS = ("BUILD_LIST", "BUILD_SET", "BUILD_TUPLE")
 _TAKE_A_TYPE = {"astype", "dtype", "isinstance", "issubclass", "issubdtype", "view", *CREATORS}
 _HAVE_NO_ITEMS = ("Timestamp", "datetime64", "__class__", "type")
 """A value of another name may be a container, whose attributes can give the class."""
 
 
+def is_called(holders: Collection[str], codes: Collection[Steps]) -> bool:
+    """Whether a variable that holds such a class is called with what may be any text."""
+    return any(use and uses.call_of(*use) for use in _doubtful_uses(holders, codes))
+
+
 def is_loose(holders: Collection[str], codes: Collection[Steps]) -> bool:
-    """`holders` are the names under which the `codes` got such a class, or a tuple with one."""
+    """`holders` are the names under which the `codes` got such a class, or a tuple with one.
+    A value and a dtype have one too, as in `x.dtype.type(text)`."""
+    return any(True for _ in _doubtful_uses(holders, codes)) or any(
+        step.opname in uses.ATTRIBUTES and not is_harmless(steps, at)
+        for steps in codes
+        for at, step in enumerate(steps)
+        if step.argval in ("__class__", "type")
+    )
+
+
+def _doubtful_uses(
+    holders: Collection[str], codes: Collection[Steps]
+) -> Iterator[tuple[Steps, int] | None]:
+    """None stands for a use that cannot be found."""
     names = list(holders)
     for name in names:
         loads = list(_loads(name, codes))
         if not loads:
-            return True
+            yield None
         for steps, at in loads:
             step, following = steps[at], steps[at + 1]
             if following.opname.startswith(("STORE_FAST", "STORE_DEREF")):
                 names += [x for x in names_of(following) if x not in names]
             elif names_of(step)[0] != name and uses.user_of(steps, at) != at + 1:
-                return True  # From Python 3.13 a step may load two, and has the place of the first.
+                yield None  # From Python 3.13 a step may load two, and has the place of the first.
             elif not (is_watched(steps, at) or is_harmless(steps, at)):
-                return True
-    return False
-
-
-def is_found(steps: Steps) -> bool:
-    """Whether the class of a value or of a dtype gets loose, as in `x.dtype.type(text)`."""
-    for at, step in enumerate(steps):
-        if step.opname in uses.ATTRIBUTES and step.argval in ("__class__", "type"):
-            may_be_column = step.argval == "type" and steps[at - 1].argval != "dtype"
-            if not is_harmless(steps, at) and (not may_be_column or uses.call_of(steps, at)):
-                return True
-    return False
+                yield steps, at
 
 
 def is_watched(steps: Steps, at: int) -> bool:
@@ -59,11 +66,11 @@ def is_harmless(steps: Steps, at: int) -> bool:
         return True
     if (user := uses.user_of(steps, at)) is None:
         return False
-    if steps[user].opname in _GROUPS or steps[user].argrepr == "|":
+    if steps[user].opname in uses.GROUPS or steps[user].argrepr == "|":
         return is_harmless(steps, user)
     if steps[user].opname in uses.ATTRIBUTES:
         is_class = steps[at].argval in _HAVE_NO_ITEMS or "CALL" in steps[at].opname
-        return is_class and steps[user].argval not in ("__call__", "__new__")
+        return is_class and steps[user].argval not in ("__call__", "__mro__", "__new__", "mro")
     return steps[user].opname in _TESTS
 
 

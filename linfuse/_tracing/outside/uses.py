@@ -6,7 +6,7 @@ all versions of Python.
 
 import dis
 import types
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .operands import names_of
@@ -16,6 +16,7 @@ Steps = Sequence[dis.Instruction]
 VARIABLES = ("LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 LOOKUPS = (*ATTRIBUTES, "LOAD_GLOBAL", "LOAD_NAME")
+GROUPS = ("BUILD_LIST", "BUILD_SET", "BUILD_TUPLE")
 _CALLS = ("CALL", "CALL_FUNCTION_EX", "CALL_KW")
 _SILENT = ("KW_NAMES", "LOAD_CONST", "PRECALL", "PUSH_NULL")
 """They may have the place of a call or a pattern, but only prepare it."""
@@ -50,11 +51,37 @@ def user_of(steps: Steps, at: int) -> int | None:
 def given_to(steps: Steps, at: int) -> str | None:
     """The name of the function or method of which the value is an argument."""
     end = user_of(steps, at)
-    if end is None or steps[end].opname not in _CALLS or end == call_of(steps, at):
+    return None if end is None or end == call_of(steps, at) else callee_of(steps, end)
+
+
+def callee_of(steps: Steps, at: int) -> str | None:
+    """The name of the function or method that the step calls."""
+    if steps[at].opname not in (*_CALLS, "PRECALL"):
         return None
     earlier = (x for x in reversed(steps[:at]) if x.opname not in _SILENT)
-    callee = next((x for x in earlier if _start(x) == _start(steps[end])), steps[end])
+    callee = next((x for x in earlier if _start(x) == _start(steps[at])), steps[at])
     return callee.argval if callee.opname in LOOKUPS else None
+
+
+def is_subscript(step: dis.Instruction) -> bool:
+    return step.opname.endswith("_SUBSCR") or step.argrepr == "[]"
+
+
+def is_key(steps: Steps, at: int, functions: Collection[str]) -> bool:
+    """Whether the value, or a list with it, is in a subscript or goes to one of the `functions`."""
+    if (user := user_of(steps, at)) is None:
+        return False
+    if steps[user].opname in (*GROUPS, "BUILD_MAP"):
+        return is_key(steps, user, functions)
+    return is_subscript(steps[user]) or given_to(steps, at) in functions
+
+
+def constants_of(steps: Steps) -> Iterator[Any]:
+    """But for those in a `raise` statement."""
+    raises = [step for step in steps if step.opname == "RAISE_VARARGS"]
+    for step in steps:
+        if step.opname == "LOAD_CONST" and not any(_is_around(x, step) for x in raises):
+            yield step.argval
 
 
 def is_mapped(steps: Steps, at: int) -> bool:

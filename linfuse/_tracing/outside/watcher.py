@@ -305,6 +305,7 @@ class Watcher(BaseWatcher):
         if self.is_open and id(target) not in self._whole:
             self._whole[id(target)] = new = Fingerprint(target, name, self.is_users)
             self._draws.watch(new.generators, name)
+            self._clocks.see_unfollowed(new.reached.values())
             if new.is_blind:
                 self.trace_each_call(f"{name} may change unseen")
 

@@ -1,6 +1,7 @@
 """Times under jit: as arguments, outside state and results, in Series, and with zones."""
 
 import collections
+import dataclasses
 import datetime
 import enum
 import functools
@@ -8,6 +9,7 @@ import operator
 import time
 import timeit
 import types
+import weakref
 import zoneinfo
 
 import numpy as np
@@ -35,6 +37,44 @@ PARSE = np.datetime64
 PARSERS = {"time": np.datetime64}
 KINDS = (np.datetime64, pd.Timestamp)
 NAMED_KINDS = collections.namedtuple("Kinds", "of_numpy of_pandas")(*KINDS)
+UNITS = {np.datetime64: "us", pd.Timestamp: "ns"}
+EVENTS = pd.DataFrame({"start": KNOWN, "today": CUTOFF, "type": ["a", "b", "c"]})
+SPANS = pd.DataFrame({"end": ["now"]})
+STAMPED = np.vectorize(lambda _: np.datetime64("now"))
+
+
+class Span(enum.Enum):
+    OPEN = "now"
+    CLOSED = "2024-03-10"
+
+    def end(self):
+        return np.datetime64(self.value)
+
+    def age(self):
+        return self.seconds()
+
+    def seconds(self):
+        return time.time()
+
+
+@dataclasses.dataclass
+class Window:
+    today: np.datetime64
+    dtype: type = np.datetime64
+
+    def copy(self):
+        return self.__class__(self.today)
+
+
+def checked(value, kind):
+    """Of the days up to today."""
+
+    def same(x: np.datetime64) -> pd.Timestamp | None:
+        return x
+
+    if not isinstance(value, kind):
+        raise TypeError(f"unknown {type(value)}, where today needs {kind}")
+    return same(value)
 
 
 class Frozen:
@@ -505,6 +545,17 @@ def test_ir_names_its_times():
         lambda: np.array([HALF + "w"]).astype("M8[s]"),
         lambda: np.array(HALF + "w", KNOWN.dtype),
         lambda: WORDS.astype("M8[s]"),
+        lambda: applied(np.datetime64, "now-7d".partition("-")[0]),
+        lambda: applied(np.datetime64, "".join(map(chr, b"\x6e" + bytes([111, 119])))),
+        lambda: applied(np.datetime64, "".join(reversed("yadot"))),
+        lambda: np.busday_count("2024-01-01", "today"),
+        lambda: (EVENTS.start < PRESENT).sum(),
+        lambda: len(EVENTS[EVENTS["start"] < "today"]),
+        lambda: len(EVENTS.query("start < 'now'")),
+        lambda: SPANS.astype("M8[s]").size,
+        lambda: Span.OPEN.end(),
+        lambda: Span.CLOSED.age(),
+        lambda: STAMPED([1]),
     ],
 )
 def test_the_clock_is_read_in_each_call(now, capsys):
@@ -537,6 +588,14 @@ def test_the_clock_is_read_in_each_call(now, capsys):
         lambda: min(pd.Timestamp.max, STAMP).to_pydatetime(),
         lambda: type(STAMP).__name__ and KNOWN.dtype.type("2024-03-10"),
         only_tested,
+        lambda: checked(STAMP, pd.Timestamp),
+        lambda: UNITS[type(STAMP)] and UNITS[KNOWN.dtype.type] and CUTOFF,
+        lambda: np.array([CUTOFF], Window(CUTOFF).copy().dtype)[0],
+        lambda: pd.Series(["2024-03-10"]).map(pd.Timestamp)[0],
+        lambda: EVENTS.select_dtypes(np.datetime64).today.max(),
+        lambda: EVENTS[["today", "type"]].iloc[0, 0] and EVENTS["today"].max(),
+        lambda: EVENTS.sort_values("today").shape and EVENTS.today.max(),
+        lambda: Span.CLOSED.value,
     ],
 )
 def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
@@ -560,14 +619,32 @@ def test_a_class_that_is_an_argument_may_read_the_clock(kinds, capsys):
     assert len(capsys.readouterr().out.splitlines()) == 4
 
 
-def test_the_class_of_an_arguments_dtype_may_read_the_clock(capsys):
+@pytest.mark.parametrize(
+    "now", [lambda t: t.dtype.type("now"), lambda t: np.array(["now"]).astype(t.dtype)]
+)
+def test_an_arguments_dtype_may_read_the_clock(now, capsys):
     def ages(t):
         print("tracing")
-        return t.dtype.type("now") - t
+        return now(t) - t
 
     jitted = lf.jit(ages)
     assert all((jitted(KNOWN) > HOUR).all() for _ in range(4))
     assert capsys.readouterr().out == "tracing\n" * 4
+
+
+def test_the_search_for_the_word_keeps_no_array():
+    left = types.SimpleNamespace()
+
+    def function(x):
+        left.sort = np.sort
+        return x + 1
+
+    lf.jit(function)(np.zeros(2))
+    words = np.array(["b", "a"])
+    assert left.sort(words).tolist() == ["a", "b"]
+    reference = weakref.ref(words)
+    del words
+    assert reference() is None
 
 
 def test_an_age_goes_by_the_present_time():

@@ -1,0 +1,94 @@
+"""Looks in a trace's texts for "now" and "today", and for what could be made into them."""
+
+import collections
+import re
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from linfuse._support.operands import leaves
+
+from .kinds import package_of
+
+NOW = ("now", "today", "utcnow")
+
+_PIECE = re.compile(r"now|today|(?:%s|(?<![a-z]))([now]+|[today]+)(?![a-z])")
+_QUOTED = re.compile(r"""[<=>] *["'](now|today)["']""")
+"""As in `frame.query("start < 'now'")`."""
+_TEXT = (str, bytes)
+_DTYPE_OF_TEXT = re.compile(r"[<>|][SU]|(large_)?[sS]tr|object|category")
+
+
+class Words:
+    """It keeps none of what it is shown."""
+
+    def __init__(self) -> None:
+        self.is_said = False
+        self._pieces: set[str] = set()
+        self._searched = weakref.WeakValueDictionary[int, Any]()
+
+    @property
+    def can_be_spelled(self) -> bool:
+        """Whether one could be cut from a text, as from "now-7d", or joined from "no" and "w"."""
+        return any(
+            set(word) <= {letter for x in self._pieces if not x.strip(word) for letter in x}
+            for word in ("now", "today")
+        )
+
+    def see(self, value: Any) -> None:
+        if issubclass(type(value), _TEXT):
+            text = _lowered(value)
+            if self._keep_pieces(text) and (says_now(text) or _QUOTED.search(text)):
+                self.is_said = True
+        elif is_data(value) and id(value) not in self._searched:
+            self._searched[id(value)] = value
+            if is_frame(value):
+                self._searched[id(value.columns)] = value.columns  # Its labels are no times.
+            for column in (x for _, x in value.items()) if is_frame(value) else [value]:
+                if _DTYPE_OF_TEXT.match(str(column.dtype)) and getattr(column, "nlevels", 1) == 1:
+                    self._search(np.asarray(column).ravel().tolist())
+
+    def see_items(self, value: Any) -> None:
+        if type(value) in (list, dict, set, frozenset, collections.deque):
+            self._search(_items(value if type(value) is dict else list(value)))
+
+    def see_pieces(self, value: Any) -> None:
+        texts = (_lowered(x) for x in _items(value) if issubclass(type(x), _TEXT))
+        self._keep_pieces(" ".join(texts))
+
+    def _keep_pieces(self, text: str) -> bool:
+        pieces = [match[1] or match[0] for match in _PIECE.finditer(text)]
+        self._pieces.update(pieces)
+        return bool(pieces)
+
+    def _search(self, items: Iterable[Any]) -> None:
+        texts = {x for x in items if issubclass(type(x), _TEXT) and len(x.strip()) <= len("utcnow")}
+        self.is_said = self.is_said or any(map(says_now, texts))
+
+
+def says_now(value: Any) -> bool:
+    return issubclass(type(value), _TEXT) and _lowered(value).strip() in NOW
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is an array, a column or a frame of pandas."""
+    kind = type(value)
+    if issubclass(kind, np.ndarray) or is_frame(value):
+        return True
+    is_column = hasattr(kind, "__array__") and hasattr(kind, "dtype")
+    return is_column and package_of(kind) in ("pandas", "polars")
+
+
+def is_frame(value: Any, library: str = "pandas") -> bool:
+    return type(value).__name__ == "DataFrame" and package_of(type(value)) == library
+
+
+def _items(value: Any) -> Iterator[Any]:
+    for leaf in leaves(value):  # A list of strings is one leaf.
+        yield from leaf if type(leaf) in (list, tuple) else [leaf]
+
+
+def _lowered(text: Any) -> str:
+    return str.lower(text.decode("latin-1") if isinstance(text, bytes) else text)
