@@ -15,6 +15,8 @@ from .kinds import package_of
 NOW = ("now", "today", "utcnow")
 
 _PIECE = re.compile(r"now|today|(?:%s|(?<![a-z]))([now]+|[today]+)(?![a-z])")
+_PLAIN_PIECE = re.compile(r"\b(now|today)\b|^(?:%s|{})?([now]+|[today]+)(?:%s|{})?$")
+"""As in "now-7d" and "no", but not in "unknown", "price_now" or "to a day"."""
 _QUOTED = re.compile(r"""[<=>] *["'](now|today)["']""")
 """As in `frame.query("start < 'now'")`."""
 _TEXT = (str, bytes)
@@ -27,15 +29,18 @@ class Words:
     def __init__(self) -> None:
         self.is_said = False
         self._pieces: set[str] = set()
+        self._plain_pieces: set[str] = set()
         self._searched = weakref.WeakValueDictionary[int, Any]()
 
     @property
     def can_be_spelled(self) -> bool:
         """Whether one could be cut from a text, as from "now-7d", or joined from "no" and "w"."""
-        return any(
-            set(word) <= {letter for x in self._pieces if not x.strip(word) for letter in x}
-            for word in ("now", "today")
-        )
+        return _spell(self._pieces)
+
+    @property
+    def can_be_spelled_plainly(self) -> bool:
+        """The same, without the pieces that ordinary names and sentences have."""
+        return _spell(self._plain_pieces)
 
     def see(self, value: Any) -> None:
         if issubclass(type(value), _TEXT):
@@ -55,17 +60,26 @@ class Words:
             self._search(_items(value if type(value) is dict else list(value)))
 
     def see_pieces(self, value: Any) -> None:
-        texts = (_lowered(x) for x in _items(value) if issubclass(type(x), _TEXT))
-        self._keep_pieces(" ".join(texts))
+        for text in {_lowered(x) for x in _items(value) if issubclass(type(x), _TEXT)}:
+            self._keep_pieces(text)
 
     def _keep_pieces(self, text: str) -> bool:
         pieces = [match[1] or match[0] for match in _PIECE.finditer(text)]
         self._pieces.update(pieces)
+        if pieces:
+            self._plain_pieces.update(match[1] or match[2] for match in _PLAIN_PIECE.finditer(text))
         return bool(pieces)
 
     def _search(self, items: Iterable[Any]) -> None:
         texts = {x for x in items if issubclass(type(x), _TEXT) and len(x.strip()) <= len("utcnow")}
         self.is_said = self.is_said or any(map(says_now, texts))
+
+
+def _spell(pieces: set[str]) -> bool:
+    return any(
+        set(word) <= {letter for x in pieces if not x.strip(word) for letter in x}
+        for word in ("now", "today")
+    )
 
 
 def says_now(value: Any) -> bool:

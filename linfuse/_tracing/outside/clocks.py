@@ -16,6 +16,7 @@ import datetime
 import dis
 import enum
 import functools
+import operator
 import os
 import re
 import sys
@@ -88,6 +89,8 @@ class Clocks:
         elif kind is str:  # A vocabulary may have many.
             self._can_tell = self._can_tell or can_tell(value)
             self._words.see(value)
+        elif kind in (operator.attrgetter, operator.methodcaller):
+            self._words.see(repr(value))
         elif not issubclass(kind, _OPAQUE):
             self._is_read = self._is_read or self._is_clock(value)
             self._can_tell = self._can_tell or can_tell(value)
@@ -177,6 +180,8 @@ class Clocks:
             return True
         loaded = (x for each in steps for x in uses.constants_of(each))
         self._words.see_pieces([x for x in loaded if type(x) is not str or x not in self._fields])
+        if self._words.can_be_spelled_plainly:  # A method of any array or Series may parse it.
+            return True
         can_spell = self._words.can_be_spelled or not names.isdisjoint(("chr", "translate"))
         return can_spell and loose_classes.is_loose(self._holders, steps)
 

@@ -5,6 +5,7 @@ all versions of Python.
 """
 
 import dis
+import itertools
 import types
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -77,11 +78,12 @@ def is_key(steps: Steps, at: int, functions: Collection[str]) -> bool:
 
 
 def constants_of(steps: Steps) -> Iterator[Any]:
-    """But for those in a `raise` statement."""
+    """But for those in a `raise` statement, and those that are subscripts."""
     raises = [step for step in steps if step.opname == "RAISE_VARARGS"]
-    for step in steps:
-        if step.opname == "LOAD_CONST" and not any(_is_around(x, step) for x in raises):
-            yield step.argval
+    for step, following in itertools.pairwise(steps):
+        if step.opname == "LOAD_CONST" and not is_subscript(following):
+            if not any(_is_around(x, step) for x in raises):
+                yield step.argval
 
 
 def is_mapped(steps: Steps, at: int) -> bool:

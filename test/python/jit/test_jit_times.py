@@ -40,6 +40,7 @@ NAMED_KINDS = collections.namedtuple("Kinds", "of_numpy of_pandas")(*KINDS)
 UNITS = {np.datetime64: "us", pd.Timestamp: "ns"}
 EVENTS = pd.DataFrame({"start": KNOWN, "today": CUTOFF, "type": ["a", "b", "c"]})
 SPANS = pd.DataFrame({"end": ["now"]})
+ASK = operator.methodcaller("now")
 STAMPED = np.vectorize(lambda _: np.datetime64("now"))
 
 
@@ -467,7 +468,7 @@ def test_ir_names_its_times():
     for given in (KNOWN.astype("M8[s]"), zoned(KNOWN, "pandas"), [1, 2]):
         with pytest.raises(TypeError, match=r"must be datetime64\[us\]"):
             lf.compile(text)(given)
-    for name in ("float64", "datetime64[0s]", "datetime64[days]"):
+    for name in ("float64", "datetime64[0s]", "datetime64[days]", "datetime64[9999999999s]"):
         with pytest.raises(ValueError, match="time must be on i64, and name a dtype"):
             lf.compile(text.replace("datetime64[us]", name))
 
@@ -556,6 +557,10 @@ def test_ir_names_its_times():
         lambda: Span.OPEN.end(),
         lambda: Span.CLOSED.age(),
         lambda: STAMPED([1]),
+        lambda: (EVENTS.start.dropna() < "now-7d".partition("-")[0]).sum(),
+        lambda: (EVENTS.start.dropna() < f"{HALF}w").sum(),
+        lambda: applied(np.datetime64, "now_utc"[:3]),
+        lambda: ASK(CUTOFF),
     ],
 )
 def test_the_clock_is_read_in_each_call(now, capsys):
@@ -596,6 +601,7 @@ def test_the_clock_is_read_in_each_call(now, capsys):
         lambda: EVENTS[["today", "type"]].iloc[0, 0] and EVENTS["today"].max(),
         lambda: EVENTS.sort_values("today").shape and EVENTS.today.max(),
         lambda: Span.CLOSED.value,
+        lambda: {"unknown": 0, "price_now": 1, "to a day": CUTOFF}["to a day"],
     ],
 )
 def test_a_variable_that_is_named_like_a_clock_is_none(stored, capsys):
