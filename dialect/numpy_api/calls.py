@@ -11,6 +11,7 @@ from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 
 from .composites import COMPOSITES
+from .falling import ends_with_nan, falling
 from .ufuncs import refuse, written
 
 _SAME = {
@@ -66,6 +67,7 @@ _SAME = {
     "take_along_axis": "arr:x indices axis",
     "tensordot": "a:x1 b:x2 axes",
     "tile": "A:x reps",
+    "top_k": "a:x k",
     "tril": "m:x k",
     "triu": "m:x k",
     "unique_all": "x",
@@ -89,6 +91,7 @@ _WITHOUT_EFFECT: dict[str, tuple[Any, ...]] = {
     "range": (None,),
     "retstep": (False,),
     "shape": (None,),
+    "sorted": (True, False),
     "sparse": (False,),
     "stable": (None,),
     "subok": (True, False),
@@ -121,7 +124,7 @@ def _has_effect(key: str, value: Any, is_ours: bool) -> bool:
     if value is _NOT_GIVEN:
         return False
     if is_ours:
-        return not (value is None and key in ("density", "stable"))
+        return not (value is None and key in ("density", "descending", "stable"))
     return not any(type(value) is type(x) and value == x for x in _WITHOUT_EFFECT.get(key, ()))
 
 
@@ -158,6 +161,8 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
         given["arrays"] = list(as_tensor(given["arrays"], "arrays"))
     if name == "histogram":
         given.setdefault("bins", 10)
+    if ends_with_nan(name, given):
+        return falling(name, **given)
     return written(name, operator(**given), out)
 
 

@@ -342,6 +342,8 @@ def _without_nan(a: Tensor, value: float) -> Tensor:
 
 @_numpy
 def nansum(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if a.dtype.kind == "m" and not np.isnat(np.nansum(np.array("NaT", a.dtype))):  # From NumPy 2.6.
+        a = choose(a != a, np.zeros((), a.dtype), a)
     return _without_nan(a, 0).sum(axis, dtype, keepdims=keepdims)
 
 

@@ -141,8 +141,10 @@ def _elementwise(
         refuse(name)
     operands = [as_in_numpy(x, f"an operand of {name}") for x in inputs]
     if method == "outer":
-        first, second = (x.astype(x.dtype) for x in operands)  # Python numbers become arrays.
-        operands = [first[(..., *[None] * second.ndim)], second]
+        if np.add.outer(np.uint8(0), 0).dtype != np.uint8:  # Before NumPy 2.6, no number is weak.
+            operands = [x.astype(x.dtype) for x in operands]
+        first, second = operands
+        operands = [first[(..., *[None] * second.ndim)] if first.ndim else first, second]
     if (dtype := options.pop("dtype", None)) is not None:
         dtype = as_dtype(dtype, "dtype")
         operands = [_as_loop(ufunc, x, dtype) for x in operands]

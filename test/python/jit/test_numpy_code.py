@@ -157,11 +157,38 @@ def test_corners_of_numpys_ufuncs():
     def program(x, small):
         np.subtract.at(x := x * 1, np.array([2, 0, 2]), small[:, None])
         np.subtract.at(less := small.copy(), np.array([0, 0]), 1)
-        return x, less, np.add.outer(small, 1), np.multiply.outer(x, 2.0)
+        return (
+            x,
+            less,
+            np.add.outer(small, 1),
+            np.multiply.outer(x, 2.0),
+            np.subtract.outer(3, small),
+        )
 
     small = np.uint8([200, 1, 255])
     for got, want in zip(lf.jit(program)(X, small), program(X, small), strict=True):
         assert_same(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "m8[ms]", "M8[D]"])
+def test_numpys_descending_order_ends_with_nan(dtype):
+    def program(x):
+        y = x.copy()
+        y.sort(descending=True)
+        return x.argsort(descending=True), y, x[None].argsort(None, descending=True)
+
+    x = np.array([1, 0, 3, -2, 3]).astype(dtype)
+    x[1] = np.nan if dtype == "float32" else "NaT"
+    order = np.array([2, 4, 0, 3, 1])
+    for got, want in zip(lf.jit(program)(x), (order, x[order], order), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+    if hasattr(np, "top_k"):
+
+        def newer(x):
+            return *np.top_k(x[:4], 3, sorted=True), np.sort(x, descending=True)
+
+        for got, want in zip(lf.jit(newer)(x), newer(x), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
 
 
 def test_asarray_reads_a_list_in_the_dtype_that_is_asked_for():

@@ -1,0 +1,30 @@
+"""NumPy's descending orders, which end with NaN and NaT. linfuse's operators begin with them."""
+
+from typing import Any
+
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.dtypes import is_float, is_time
+from linfuse.dialect.ops.gathering import take_along_axis
+
+_MODES = "largest", "smallest"
+
+
+def ends_with_nan(name: str, given: dict[str, Any]) -> bool:
+    """Whether NumPy's function of this name differs from the operator, for these arguments."""
+    if name == "top_k":
+        is_falling = arguments.choice(given.get("mode", "largest"), "mode", *_MODES) == "largest"
+    else:
+        is_falling = "descending" in given and arguments.flag(given["descending"], "descending")
+    return is_falling and (is_float(given["x"].dtype) or is_time(given["x"].dtype))
+
+
+def falling(name: str, x: Tensor, axis: int | None = -1, **options: Any) -> Any:
+    """Negation turns the order around, and leaves NaN at its end."""
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    keys = -(x.view("int64").view("m8[s]") if is_time(x.dtype) else x)
+    if name == "top_k":
+        order = OPERATORS[name](keys, options["k"], axis, "smallest").indices
+        return take_along_axis(x, order, axis), order
+    order = OPERATORS["argsort"](keys, axis)
+    return order if name == "argsort" else take_along_axis(x, order, axis)
