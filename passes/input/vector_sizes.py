@@ -23,8 +23,8 @@ _MESSAGE = "the schedule's vector_sizes cover {1} steps of a loop that has {0}"
 _VECTORIZE = "transform.structured.vectorize"
 _NO_MASKS = "assume_dynamic_dims_match_vec_sizes"
 _MASK = "vector.create_mask"
-_HOLD = "emitc.call_opaque"
-"""It keeps the bound of a mask in sight, while that mask is folded."""
+_HOLD = "vector.print"
+"""It keeps the bound of a mask in sight, while that mask is inlined or folded."""
 _FOLDING = [
     "transform.apply_conversion_patterns",
     "transform.apply_patterns",
@@ -67,7 +67,7 @@ def _look(doubtful: ir.Module, _: ir.Operation, masks: list[ir.Operation]) -> No
     for mask in walk(program.clone(ir.InsertionPoint(doubtful.body)), _MASK):
         with before(mask):
             for bound, size in _bounds(mask):
-                create(_HOLD, [bound], callee=_MASK, size=size)
+                create(_HOLD, [bound], size=size)
 
 
 def _bounds(mask: ir.Operation) -> list[tuple[ir.Value, int]]:
@@ -96,9 +96,9 @@ def _tile_size(bound: ir.Value) -> int:
 def check_masks(payload: ir.Operation, doubtful: ir.Module) -> None:
     """Checks the masks that were folded, and in each call what only the arguments can tell."""
     if len(doubtful.body.operations):
-        upstream(doubtful.operation, CANONICALIZE)
+        upstream(doubtful.operation, "builtin.module(inline)", CANONICALIZE)  # Both fold masks.
     for op in walk(doubtful.operation, _HOLD):
-        if op.attributes["callee"].value == _MASK:
+        if "size" in op.attributes:
             _checked_tile(op.operands[0], op.attributes["size"].value, op)
     for mask in walk(payload, _MASK):
         with before(mask):

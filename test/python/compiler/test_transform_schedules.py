@@ -379,6 +379,25 @@ def test_what_upstream_would_miscompile_is_refused(message):
         lf.compile(function(body, shapes, False) + schedule(*steps))
 
 
+@pytest.mark.cpu_only
+@pytest.mark.costly
+def test_inlining_hides_no_short_vectors():
+    text = """func.func private @ones(%n: index) -> tensor<?xf32> {
+      %empty = tensor.empty(%n) : tensor<?xf32>  %one = arith.constant 1.0 : f32
+      %y = linalg.fill {last} ins(%one : f32) outs(%empty : tensor<?xf32>) -> tensor<?xf32>
+      return %y : tensor<?xf32> }
+    func.func @main() -> tensor<?xf32> {
+      %n = arith.constant 8 : index  %y = call @ones(%n) : (index) -> tensor<?xf32>
+      return %y : tensor<?xf32> }
+    """ + schedule(
+        "structured.vectorize %op vector_sizes [4] : !h",
+        '%inlined = apply_registered_pass "inline" to %root -> 1',
+    ).replace("readonly", "consumed")
+    with pytest.raises(ValueError, match="cover 4 steps of a loop that has 8"):
+        lf.compile(text)
+    assert lf.compile(text.replace("[4]", "[8]"))().tolist() == [1] * 8
+
+
 HARMLESS_THEN_LOW = program("""%zero = arith.constant 0.0 : f32
     %first = tensor.pad %x0 low[0, 0] high[1, 0] {
     ^body(%i: index, %j: index): tensor.yield %zero : f32 } {first} : !0 to !1
