@@ -14,7 +14,6 @@ from .kinds import package_of
 
 NOW = ("now", "today", "utcnow")
 
-_PIECE = re.compile(r"now|today|(?:%s|(?<![a-z]))([now]+|[today]+)(?![a-z])")
 _PLAIN_PIECE = re.compile(r"\b(now|today)\b|^(?:%s|{})?([now]+|[today]+)(?:%s|{})?$")
 """As in "now-7d" and "no", but not in "unknown", "price_now" or "to a day"."""
 _QUOTED = re.compile(r"""[<=>] *["'](now|today)["']""")
@@ -28,24 +27,24 @@ class Words:
 
     def __init__(self) -> None:
         self.is_said = False
-        self._pieces: set[str] = set()
+        self._letters: set[str] = set()
         self._plain_pieces: set[str] = set()
         self._searched = weakref.WeakValueDictionary[int, Any]()
 
     @property
     def can_be_spelled(self) -> bool:
-        """Whether one could be cut from a text, as from "now-7d", or joined from "no" and "w"."""
-        return _spell(self._pieces)
+        """Whether the texts have all the letters of one, as "north" and "west" do."""
+        return _spell(self._letters)
 
     @property
     def can_be_spelled_plainly(self) -> bool:
-        """The same, without the pieces that ordinary names and sentences have."""
+        """Whether one could be cut from a text, as from "now-7d", or joined from "no" and "w"."""
         return _spell(self._plain_pieces)
 
     def see(self, value: Any) -> None:
         if issubclass(type(value), _TEXT):
-            text = _lowered(value)
-            if self._keep_pieces(text) and (says_now(text) or _QUOTED.search(text)):
+            self._keep_pieces(text := _lowered(value))
+            if says_now(text) or _QUOTED.search(text):
                 self.is_said = True
         elif is_data(value) and id(value) not in self._searched:
             self._searched[id(value)] = value
@@ -63,12 +62,9 @@ class Words:
         for text in {_lowered(x) for x in _items(value) if issubclass(type(x), _TEXT)}:
             self._keep_pieces(text)
 
-    def _keep_pieces(self, text: str) -> bool:
-        pieces = [match[1] or match[0] for match in _PIECE.finditer(text)]
-        self._pieces.update(pieces)
-        if pieces:
-            self._plain_pieces.update(match[1] or match[2] for match in _PLAIN_PIECE.finditer(text))
-        return bool(pieces)
+    def _keep_pieces(self, text: str) -> None:
+        self._letters.update(text)
+        self._plain_pieces.update(match[1] or match[2] for match in _PLAIN_PIECE.finditer(text))
 
     def _search(self, items: Iterable[Any]) -> None:
         texts = {x for x in items if issubclass(type(x), _TEXT) and len(x.strip()) <= len("utcnow")}

@@ -55,6 +55,7 @@ _TAKE_A_LABEL = {
     *("agg", "alias", "col", "drop", "drop_duplicates", "drop_nulls", "dropna", "get", "group_by"),
     *("groupby", "join", "merge", "rename", "select", "set_index", "sort", "sort_values"),
 }
+_MAKE_LETTERS = ("bytearray", "bytes", "chr", "decode", "encode", "translate")
 _DTYPE = re.compile(r"[<=]?(M8|datetime64)\b")
 
 _OPAQUE = int, float, Proxy, Size, StandIn, Tensor
@@ -182,7 +183,7 @@ class Clocks:
         self._words.see_pieces([x for x in loaded if type(x) is not str or x not in self._fields])
         if self._words.can_be_spelled_plainly:  # A method of any array or Series may parse it.
             return True
-        can_spell = self._words.can_be_spelled or not names.isdisjoint(("chr", "translate"))
+        can_spell = self._words.can_be_spelled or not names.isdisjoint(_MAKE_LETTERS)
         return can_spell and loose_classes.is_loose(self._holders, steps)
 
     def _unfollowed_codes(self, names: set[str]) -> Iterator[types.CodeType]:

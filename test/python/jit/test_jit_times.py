@@ -560,6 +560,8 @@ def test_ir_names_its_times():
         lambda: (EVENTS.start.dropna() < "now-7d".partition("-")[0]).sum(),
         lambda: (EVENTS.start.dropna() < f"{HALF}w").sum(),
         lambda: applied(np.datetime64, "now_utc"[:3]),
+        lambda: applied(np.datetime64, "north"[:2] + "west"[0]),
+        lambda: applied(np.datetime64, bytes([110, 111, 119])),
         lambda: ASK(CUTOFF),
     ],
 )
