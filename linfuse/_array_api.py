@@ -18,7 +18,7 @@ from .dialect.ir.dtypes import (
     limits_of,
 )
 from .dialect.ir.shaped import MAX_RANK
-from .dialect.numpy_api.composites import result_type as _result_type
+from .dialect.numpy_api.composites.shapes import result_type as _result_type
 from .runtime.inputs.dtypes import DTYPES
 
 CONSTANTS = {

@@ -1,4 +1,4 @@
-"""Runs catalogue.py against NumPy, over dtypes, ranks, empty arrays and special values.
+"""Runs the catalogue against NumPy, over dtypes, ranks, empty arrays and special values.
 
 With --full, each entry runs for every dtype and every rank, on the CPU and the simulator. A sample
 has one case of each entry on the CPU, and a few on the simulator.

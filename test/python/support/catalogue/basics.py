@@ -1,18 +1,6 @@
-"""One table of calls, each of which must do with linfuse what it does with NumPy.
+"""The elementwise operators, shapes, subscripts, reductions and products."""
 
-A call takes the library and its arrays. `ranks` are those of its first array. `operands` has a
-letter for each array:
-
-    x  the dtype and shape under test, with special values     y  another dtype that broadcasts
-    s  as x, but small whole numbers, a few NaN and infinities  t  as s, another array
-    m  a mask of the same shape                                 r  a mask for the first axis
-    i  indices into the first axis, as a vector                 j  indices into the last, like x
-    c  small counts, one for each row                           e  sorted edges
-"""
-
-import dataclasses
 import math
-from collections.abc import Callable
 
 import numpy as np
 import reference
@@ -20,46 +8,7 @@ import scipy.special
 
 import linfuse as lf
 
-ANY, SOME, MATRICES = (0, 1, 2, 3), (1, 2, 3), (2, 3)
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    name: str
-    call: Callable
-    operands: str = "x"
-    ranks: tuple[int, ...] = ANY
-    wanted: Callable | None = None
-    """Where NumPy has no such function, or another convention."""
-    ulps: int = 0
-    """The error allowed in units of the last place. In a sum, that of its largest term."""
-    is_sum: bool = False
-    """For 16-bit floats, the reference computes in float32."""
-    kinds: str = "biuf"
-    zeros_differ: bool = True
-    """False where NumPy's sign of a zero depends on the order or the instruction set."""
-
-    @property
-    def operator(self):
-        return self.name.split("-")[0]
-
-
-TABLE: list[Entry] = []
-"""Of linfuse's operators, and what a traced array can do."""
-
-NUMPY_ONLY: list[Entry] = []
-"""Of NumPy's functions that have no operator. Their library is always NumPy."""
-
-
-def add(name, call=None, *args, table=TABLE, **kwargs):
-    def by_name(xp, *arrays):
-        return getattr(xp, name)(*arrays)
-
-    table.append(Entry(name, call or by_name, *args, **kwargs))
-
-
-def in_numpy(name, call=None, *args, **kwargs):
-    add(name, call, *args, table=NUMPY_ONLY, **kwargs)
+from .entries import ANY, MATRICES, SOME, add, in_numpy
 
 
 def as_float(x):
@@ -509,37 +458,3 @@ in_numpy("copyto", _updated(lambda xp, y, t, m: xp.copyto(y, t, where=m)), "stm"
 in_numpy("put", _updated(lambda xp, y, t, i: xp.put(y, i, t[:2])), "sti", SOME)
 in_numpy("putmask", _updated(lambda xp, y, t, m: xp.putmask(y, m, t[:2])), "stm", SOME)
 in_numpy("fill_diagonal", _updated(lambda xp, y, t: xp.fill_diagonal(y, t[:1])), "st", (2,))
-
-
-# The operands.
-
-
-def tame(rng, shape, dtype):
-    x = reference.small(rng, shape, dtype, 4)
-    if reference.is_float(dtype):
-        odd = rng.choice([np.nan, np.inf, -np.inf, -0.0], shape).astype(dtype)
-        x = np.where(rng.random(shape) < rng.choice([0, 0.02]), odd, x)
-    return np.asarray(x)
-
-
-def operand(letter, rng, shape, dtype, partner):
-    rows, columns = (shape[0], shape[-1]) if shape else (0, 0)
-    if letter == "x":
-        return reference.mixed(rng, shape, dtype)
-    if letter == "y":
-        return reference.mixed(rng, shape[1:] or shape, partner)
-    if letter in "st":
-        return tame(rng, shape, dtype)
-    if letter in "mr":
-        return np.asarray(rng.random(shape if letter == "m" else rows) < 0.4)
-    if letter == "i":
-        return (
-            rng.integers(-rows, rows, 9 if rows else 0, "int16") if rows else np.zeros(0, "int16")
-        )
-    if letter == "j":
-        return rng.integers(-columns, max(columns, 1), shape)
-    if letter == "c":
-        return rng.integers(0, 4, rows, "int32")
-    return np.sort(reference.small(rng, 6, "int8" if dtype.kind in "if" else "uint8", 4)).astype(
-        dtype
-    )

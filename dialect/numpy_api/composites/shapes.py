@@ -1,0 +1,165 @@
+"""What an array is, its shapes, and joining and splitting."""
+
+from typing import Any
+
+import numpy as np
+
+from linfuse.dialect.core import arguments, sizes, stand_ins, views
+from linfuse.dialect.core.tensor import MAX_ROWS, Tensor
+from linfuse.dialect.ir.dtypes import BOOL
+from linfuse.dialect.numpy_api.creators import CREATORS
+from linfuse.dialect.numpy_api.ufuncs import refuse
+from linfuse.dialect.ops import (
+    contractions,
+    creation,
+    joining,
+    reshaping,
+)
+from linfuse.dialect.ops.comparisons import where as choose
+
+from .declaring import COMPOSITES, numpy_function, tensors
+
+COMPOSITES.update(shape=lambda a: a.shape, ndim=lambda a: a.ndim)
+
+
+@numpy_function
+def size(a: Tensor, axis: Any = None) -> Any:
+    return sizes.total([a.shape[k] for k in arguments.axes(axis, a.ndim)])
+
+
+@numpy_function
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    def sample(x: Any) -> Any:
+        if isinstance(x, sizes.Size):
+            x = x.as_tensor()
+        return x if not isinstance(x, Tensor) else x.dtype.type(0).item() if x.weak else x.dtype
+
+    return np.result_type(*map(sample, arrays_and_dtypes))
+
+
+@numpy_function
+def can_cast(from_: Tensor, to: Any, casting: Any = "safe") -> bool:
+    return np.can_cast(from_.dtype, to, casting)
+
+
+@numpy_function
+def copy(a: Tensor, order: Any = None) -> Any:
+    return CREATORS["array"](a, order=order)
+
+
+@numpy_function
+def ravel(a: Tensor, order: str = "C") -> Tensor:
+    if order != "C":
+        refuse("ravel", " with this order=")
+    return reshaping.reshaped_view(a, [a.size], views.contiguity(a))
+
+
+@numpy_function
+def transpose(a: Tensor, axes: Any = None) -> Tensor:
+    return a.T if axes is None else reshaping.permute_dims(a, axes)
+
+
+@numpy_function
+def swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
+    order, first, second = list(range(a.ndim)), *(arguments.axis(k, a.ndim) for k in (axis1, axis2))
+    order[first], order[second] = second, first
+    return reshaping.permute_dims(a, order)
+
+
+@numpy_function
+def fliplr(m: Tensor) -> Tensor:
+    return reshaping.flip(m, 1)
+
+
+@numpy_function
+def flipud(m: Tensor) -> Tensor:
+    return reshaping.flip(m, 0)
+
+
+def _at_least(rank: int, x: Tensor) -> Tensor:
+    return x if x.ndim >= rank else reshaping.expand_dims(x, range(rank - x.ndim))
+
+
+@numpy_function
+def atleast_1d(a: Tensor) -> Tensor:
+    return _at_least(1, a)
+
+
+@numpy_function
+def atleast_2d(a: Tensor) -> Tensor:
+    return _at_least(2, a)
+
+
+@numpy_function
+def broadcast_arrays(*args: Any) -> Any:
+    return reshaping.broadcast_arrays(*args)
+
+
+@numpy_function
+def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+    return creation.meshgrid(*xi, indexing=indexing)
+
+
+@numpy_function
+def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    matrices, k = (
+        reshaping.moveaxis(a, (axis1, axis2), (-2, -1)),
+        arguments.integer(offset, "offset"),
+    )
+    corner = matrices[..., max(-k, 0) :, max(k, 0) :]
+    side = sizes.minimum(*corner.shape[-2:])
+    line = contractions.einsum("...ii->...i", corner[..., :side, :side])
+    return reshaping.broadcast_to(line, line.shape)  # Which is read-only, as NumPy's is.
+
+
+@numpy_function
+def diag(v: Tensor, k: int = 0) -> Any:
+    arguments.require_rank(v, "v", 1, 2)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    k = arguments.integer(k, "k")
+    by_column = joining.pad(v, (max(k, 0), max(-k, 0)))
+    return choose(
+        creation.eye(by_column.shape[0], k=k, dtype=BOOL), by_column, creation.zeros((), v.dtype)
+    )
+
+
+@numpy_function
+def trace(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+@numpy_function
+def hstack(tup: Any) -> Tensor:
+    arrays = [_at_least(1, x) for x in tensors(tup)]
+    return joining.concat(arrays, int(arrays[0].ndim > 1))
+
+
+@numpy_function
+def vstack(tup: Any) -> Tensor:
+    return joining.concat([_at_least(2, x) for x in tensors(tup)])
+
+
+@numpy_function
+def column_stack(tup: Any) -> Tensor:
+    return joining.concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in tensors(tup)], 1)
+
+
+@numpy_function
+def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
+    return joining.concat([arr, values], axis)
+
+
+@numpy_function
+def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    axis, cuts = arguments.axis(axis, ary.ndim), stand_ins.static(indices_or_sections)
+    if not arguments.is_sequence(cuts):
+        count = arguments.integer(cuts, "indices_or_sections")
+        if not 1 <= count <= MAX_ROWS:
+            raise ValueError(f"indices_or_sections must lie in [1, {MAX_ROWS}], got {count}")
+        each = ary.shape[axis] // count
+        message = f"an axis of size {{0}} cannot be split into {count} equal parts"
+        sizes.require(ary.shape[axis], "==", each * count, ValueError, message)
+        cuts = [each * k for k in range(1, count)]
+    ends = zip([None, *cuts], [*cuts, None], strict=True)
+    return [ary[(*[slice(None)] * axis, slice(*pair))] for pair in ends]
