@@ -10,6 +10,7 @@ from linfuse.dialect.builder import (
     ceil_divide,
     emit,
     fold,
+    if_else,
     index,
     product,
     select,
@@ -22,7 +23,7 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import IN_BOUNDS, SCAN
 from linfuse.dialect.ir.dtypes import DType
-from linfuse.dialect.ir.scalars import cast, scalar
+from linfuse.dialect.ir.scalars import cast, scalar, typed
 
 from . import windows
 
@@ -109,20 +110,47 @@ def sweep(
 
 
 def scan(
-    x: Tensor, axis: int, combine: Callable[[Expr, Expr], Expr], start: float, dtype: DType
+    x: Tensor,
+    axis: int,
+    combine: Callable[[Expr, Expr], Expr],
+    start: float | None,
+    dtype: DType,
+    stored: DType | None = None,
+    **attributes: bool,
 ) -> Tensor:
-    """The running totals along `axis`, in `dtype`."""
-    output, shape = windows.uninitialized(x.shape, dtype), extents(x.shape)
+    """The running totals along `axis`, computed in `dtype` and by default `stored` in it.
+
+    Without a `start`, the first total is the first element.
+    """
+    stored = dtype if stored is None else stored
+    output, shape = windows.uninitialized(x.shape, stored), extents(x.shape)
     if any(sizes.identical(size, 0) for size in x.shape):
         return output
 
     def step(position: Position, state: State) -> tuple[State, State]:
-        total = combine(state[0], cast(element(x, *position), dtype))
-        return [total], [total]
+        term = cast(element(x, *position), dtype)
 
-    if x.ndim == 1:  # A GPU has a kernel for this form that uses all its threads.
-        attributes, strands = {SCAN: True, IN_BOUNDS: True}, [(0, [scalar(start, dtype)])]
-        [totals] = _along([output.value], [0], 0, shape[0], strands, step, **attributes)
-    else:
-        [totals] = sweep([output.value], shape, axis, lambda _: [scalar(start, dtype)], step)
-    return Tensor(totals, dtype, x.shape)
+        def combined() -> State:
+            return [combine(typed(state[0].value, dtype), term)]
+
+        if start is None:
+            [total] = if_else(index(position[axis]) == 0, [term.type], lambda: [term], combined)
+        else:
+            [total] = combined()
+        return [cast(typed(total.value, dtype), stored)], [total]
+
+    def along(row: ir.Value, first: Position) -> ir.Value:
+        strands = [(0, [scalar(0 if start is None else start, dtype)])]
+        marks = {SCAN: True, IN_BOUNDS: True}
+        return _along([row], first, axis, shape[axis], strands, step, **marks, **attributes)[0]
+
+    if x.ndim == 1:
+        return Tensor(along(output.value, [0]), stored, x.shape)
+    loop = shaped.forall([*shape[:axis], *shape[axis + 1 :]], [output.value], **{IN_BOUNDS: True})
+    *counters, whole = loop.regions[0].blocks[0].arguments
+    with ir.InsertionPoint(loop.regions[0].blocks[0]):
+        first: Position = [*map(Expr, counters[:axis]), 0, *map(Expr, counters[axis:])]
+        lengths = [size if k == axis else 1 for k, size in enumerate(shape)]
+        row = along(shaped.extract_slice(whole, first, lengths), first)
+        shaped.end_forall((row, whole, first, lengths))
+    return Tensor(loop.result, stored, x.shape)

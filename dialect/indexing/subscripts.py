@@ -8,8 +8,9 @@ from linfuse.dialect.core import sizes, views
 from linfuse.dialect.core.compute import compute, element, read
 from linfuse.dialect.core.elements import Element, as_element, subscripted
 from linfuse.dialect.core.layouts import Strides, times
-from linfuse.dialect.core.tensor import OPERATORS, Link, Tensor
+from linfuse.dialect.core.tensor import Link, Tensor
 from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.compaction import chosen_by
 from linfuse.dialect.ir.generic_builder import innermost
 
 from .selection import Selection, check_mask, checked_position, is_mask, items_of
@@ -71,10 +72,10 @@ def _selected(x: Tensor, selection: Selection) -> Tensor:
 
 
 def _masked(x: Tensor, mask: Tensor) -> Tensor:
-    """Repeats each row once or never, which needs no array of positions for a vector."""
     check_mask(mask, x, 0)
     rows = x.reshape(mask.size, *x.shape[mask.ndim :]) if mask.ndim > 1 else x
-    selected: Tensor = OPERATORS["repeat"](rows, mask.reshape(-1), axis=0)
+    selected = chosen_by(mask).rows_of(rows)
+    selected._in_c_order = selected.ndim < 2 or (x._in_c_order and mask._in_c_order)
     return selected
 
 

@@ -34,13 +34,19 @@ AUXILIARY = "linfuse.auxiliary"
 """On a generic: it checks or prepares an operand, and is not counted as a kernel."""
 
 MINOR = "linfuse.minor"
-"""On a generic: it is a small part of the work that follows, and not worth compiling tasks for."""
+"""On a generic or a scan: it is a small part of the work, and not worth compiling tasks for."""
 
 START = "linfuse.start"
 """On a reduction: the constant that it starts from, in place of what its output holds."""
 
 SCAN = "linfuse.scan"
-"""On an `scf.for`: it writes the running totals of a vector."""
+"""On an `scf.for`: it writes the running totals of a vector, and reads none that it wrote."""
+
+PACKS = "linfuse.packs"
+"""On an `scf.for` with at most 64 steps: step k ors a bool into bit k of an i64, from 0."""
+
+COMPRESSES = "linfuse.compresses"
+"""On an `scf.for` over the set bits of an i64: step k stores element k, given the bit's place."""
 
 RUNS = "linfuse.runs"
 """On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""

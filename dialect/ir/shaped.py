@@ -187,14 +187,17 @@ def is_contiguous(type: ir.Type) -> bool:
     return bool(type == ir.MemRefType.get(type.shape, type.element_type))
 
 
-def forall(steps: Extent, outputs: Sequence[ir.Value], **attributes: Any) -> ir.Operation:
-    """An `scf.forall` from 0 to `steps`, whose block is still empty."""
-    dynamic, types = dynamic_part([steps]), [output.type for output in outputs]
-    bounds = {"LowerBound": [0], "UpperBound": static_part([steps]), "Step": [1]}
+def forall(
+    steps: Extent | list[Extent], outputs: Sequence[ir.Value], **attributes: Any
+) -> ir.Operation:
+    """An `scf.forall` from 0 to `steps`, or to each of them, whose block is still empty."""
+    stops = steps if isinstance(steps, list) else [steps]
+    dynamic, types, rank = dynamic_part(stops), [output.type for output in outputs], len(stops)
+    bounds = {"LowerBound": [0] * rank, "UpperBound": static_part(stops), "Step": [1] * rank}
     static = {f"static{name}": ir.DenseI64ArrayAttr.get(bound) for name, bound in bounds.items()}
     segments = [0, len(dynamic), 0, len(outputs)]
     loop = create("scf.forall", [*dynamic, *outputs], types, 1, segments, **static, **attributes)
-    loop.regions[0].blocks.append(index_type(), *types)
+    loop.regions[0].blocks.append(*[index_type()] * rank, *types)
     return loop
 
 

@@ -1,7 +1,7 @@
 """Picking elements."""
 
 from linfuse.dialect.builder import Expr, unravel
-from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core import arguments
 from linfuse.dialect.core.compute import (
     as_position,
     broadcast_at,
@@ -13,11 +13,10 @@ from linfuse.dialect.core.compute import (
 from linfuse.dialect.core.promotion import broadcast_shapes
 from linfuse.dialect.core.registry import operator
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.compaction import chosen_by
 from linfuse.dialect.indexing.selection import checked_positions
 from linfuse.dialect.ir.dtypes import BOOL, INT64
 from linfuse.dialect.ir.scalars import cast
-
-from .repeating import repeat
 
 
 @operator
@@ -65,8 +64,7 @@ def nonzero(x: Tensor) -> tuple[Tensor, ...]:
     (array([0, 1]), array([1, 0]))
     """
     arguments.require_rank(x, "x", 1)
-    numbers = compute([sizes.total(x.shape)], lambda i: cast(i, INT64))
-    flat, lengths = repeat(numbers, x.astype(BOOL).reshape(-1)), extents(x.shape)
+    flat, lengths = chosen_by(x.astype(BOOL)).positions(), extents(x.shape)
 
     def along(axis: int) -> Tensor:
         return compute(

@@ -16,8 +16,12 @@ def kernels_in(module: ir.Operation) -> list[ir.Operation]:
         for op in walk(module, "linalg.generic", "scf.for", "scf.forall")
         if SCAN in op.attributes
         or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
-        or (op.name == "scf.forall" and not walk(op, "linalg.generic"))
+        or (op.name == "scf.forall" and not any(map(_is_inner_kernel, walk(op))))
     ]
+
+
+def _is_inner_kernel(op: ir.Operation) -> bool:
+    return op.name == "linalg.generic" or SCAN in op.attributes
 
 
 def _is_kernel(generic: Generic) -> bool:
