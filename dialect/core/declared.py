@@ -151,6 +151,20 @@ class Methods:
         ) -> Self:
             """The positions that put the elements in order. Equal ones keep their order."""
 
+        def partition(
+            self, kth: ArrayLike, axis: Integer = -1, kind: str = "introselect", order: None = None
+        ) -> None:
+            """Moves each `kth` smallest element to its place, with no greater one before it."""
+
+        def argpartition(
+            self,
+            kth: ArrayLike,
+            axis: Integer | None = -1,
+            kind: str = "introselect",
+            order: None = None,
+        ) -> Self:
+            """The positions that partition the elements."""
+
         def searchsorted(
             self, v: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
         ) -> Self:

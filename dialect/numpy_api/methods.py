@@ -51,8 +51,8 @@ _OTHERS = {
 }
 
 _NUMPY_METHODS = (
-    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod put "
-    "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
+    "all any argmax argmin argpartition argsort clip cumprod cumsum diagonal dot max mean min "
+    "nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 ).split()
 """Those that are NumPy's functions of the same names."""
 
@@ -119,6 +119,10 @@ def _sort(x: Tensor, axis: int = -1, *args: Any, **kwargs: Any) -> None:
     views.update(x, call("sort", (x, operator.index(axis), *args), kwargs))
 
 
+def _partition(x: Tensor, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    views.update(x, call("partition", (x, kth, operator.index(axis), *args), kwargs))
+
+
 def _at(x: Tensor) -> At:
     """`x.at[key].set(v)` and `x.at[key].add(v)` give a changed copy."""
     return At(x)
@@ -168,6 +172,7 @@ METHODS: dict[str, Any] = {
     "reshape": _reshape,
     "transpose": _transpose,
     "sort": _sort,
+    "partition": _partition,
 }
 
 for _name, _method in METHODS.items():

@@ -6,9 +6,8 @@ As in a sort, NaN is above all else.
 from typing import NamedTuple
 
 from linfuse.dialect.builder import Expr
-from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core import sizes
 from linfuse.dialect.core.compute import as_position, compute, element, filled, reduce
-from linfuse.dialect.core.registry import Sizes, operator
 from linfuse.dialect.core.tensor import Tensor
 
 from .sorting import in_order

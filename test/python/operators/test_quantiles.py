@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from reference import assert_same
 
 import linfuse as lf
 
@@ -18,8 +17,7 @@ def check(program, *calls):
     function = lf.jit(program)
     for args in calls:
         for got, want in zip(function(*args), program(*args), strict=True):
-            assert type(got) is type(want)
-            assert_same(np.asarray(got), np.asarray(want))
+            np.testing.assert_array_equal(got, want, strict=True)
 
 
 def with_holes(rng, shape, dtype="float32"):
