@@ -1,7 +1,7 @@
 """NumPy's functions on traced arrays, through `__array_function__` and the arrays' methods."""
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from linfuse.dialect.core.tensor import OPERATORS, Tensor
 
 from .composites import COMPOSITES
 from .falling import ends_with_nan, falling
+from .masked import REDUCTIONS, needs_more
 from .ufuncs import refuse, written
 
 _SAME = {
@@ -50,7 +51,6 @@ _SAME = {
     "moveaxis": "a:x source destination",
     "nonzero": "a:x",
     "ones_like": "a:x dtype order",
-    "pad": "array:x pad_width mode",
     "prod": "a:x axis dtype out keepdims",
     "real": "val:x",
     "repeat": "a:x repeats axis",
@@ -137,7 +137,10 @@ def _effective(name: str, given: Mapping[str, Any], ours: Collection[str]) -> di
 
 
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    result = (_call_composite if name in COMPOSITES else _call_operator)(name, args, dict(kwargs))
+    if name in COMPOSITES:
+        result = _call_composite(name, COMPOSITES[name], args, dict(kwargs))
+    else:
+        result = _call_operator(name, args, dict(kwargs))
     if name in _NEVER_SCALARS and isinstance(result, Tensor) and result._is_scalar:
         result = result.detached()
         result._is_scalar = False
@@ -153,6 +156,8 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     given = dict(zip(ours.values(), args, strict=False))
     given.update((ours.get(key, key), value) for key, value in kwargs.items())
     out = given.pop("out", None)
+    if needs_more(_ADAPTED[name][0], _effective(name, given, given)):
+        return _call_composite(name, REDUCTIONS[_ADAPTED[name][0]], (), given | {"out": out})
     given = _effective(name, given, operator.parameters)
     for key, value in given.items():
         if operator.parameters[key].annotation is Tensor:
@@ -166,8 +171,10 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     return written(name, operator(**given), out)
 
 
-def _call_composite(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    signature = inspect.signature(COMPOSITES[name])
+def _call_composite(
+    name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    signature = inspect.signature(function)
     out, declared = kwargs.pop("out", None), signature.parameters
     kwargs = _effective(name, kwargs, declared)
     try:
@@ -177,4 +184,4 @@ def _call_composite(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     for key, value in bound.arguments.items():
         if declared[key].annotation is Tensor:
             bound.arguments[key] = as_in_numpy(value, key)
-    return written(name, COMPOSITES[name](*bound.args, **bound.kwargs), out)
+    return written(name, function(*bound.args, **bound.kwargs), out)

@@ -19,6 +19,8 @@ from linfuse.dialect.ir.scalars import cast
 from .creation import full
 from .reshaping import broadcast_to, expand_dims
 
+PAD_MODES = "constant", "edge", "reflect", "symmetric", "wrap"
+
 _SUMMED_SIZES = 8
 """A part's start is summed from at most so many sizes, not from all those before it."""
 
@@ -157,13 +159,13 @@ def pad(
     >>> lf.pad([1, 2, 3], (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    mode = arguments.choice(mode, "mode", "constant", "edge", "reflect", "symmetric", "wrap")
-    widths = _widths(pad_width, x.ndim)
-    shape = [before + size + after for (before, after), size in zip(widths, x.shape, strict=True)]
+    mode = arguments.choice(mode, "mode", *PAD_MODES)
+    pairs = widths(pad_width, x.ndim, "pad_width")
+    shape = [before + size + after for (before, after), size in zip(pairs, x.shape, strict=True)]
     if mode == "constant":
-        window = [Span(before, size) for (before, _), size in zip(widths, x.shape, strict=True)]
+        window = [Span(before, size) for (before, _), size in zip(pairs, x.shape, strict=True)]
         return windows.with_part(full(shape, constant_values, x.dtype), window, x)
-    for axis, (before, after) in enumerate(widths):
+    for axis, (before, after) in enumerate(pairs):
         if not sizes.identical(before + after, 0):
             message = f"only the mode 'constant' can extend axis {axis}, which is empty"
             sizes.require(x.shape[axis], ">", 0, ValueError, message)
@@ -171,15 +173,15 @@ def pad(
     return x
 
 
-def _widths(given: Any, ndim: int) -> list[tuple[Dim, Dim]]:
+def widths(given: Any, ndim: int, name: str) -> list[tuple[Dim, Dim]]:
+    """A count for both ends of each axis."""
     rows = arguments.several(given)
     if not any(map(arguments.is_sequence, rows)):
         rows = [rows]
-    pairs = [[arguments.length(n, "pad_width") for n in arguments.several(row)] for row in rows]
+    pairs = [[arguments.length(n, name) for n in arguments.several(row)] for row in rows]
     if len(pairs) not in (1, ndim) or set(map(len, pairs)) not in ({1}, {2}):
         raise ValueError(
-            f"pad_width must be a count, a pair, or a pair for each of {ndim} axes; "
-            f"got {given!r:.60}"
+            f"{name} must be a count, a pair, or a pair for each of {ndim} axes; got {given!r:.60}"
         )
     return [(pair[0], pair[-1]) for pair in (pairs * ndim)[:ndim]]
 

@@ -9,11 +9,14 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, accumulator, as_dtype, is_float
 
 from .arithmetic import maximum
+from .comparisons import where
+from .creation import zeros
 from .elementary import sqrt
 from .reductions import sum
 
 
-def _real_dtype(x: Tensor, dtype: Any) -> DType:
+def real_dtype(x: Tensor, dtype: Any = None) -> DType:
+    """The float `dtype` that is asked for, or else that of the mean of `x`."""
     if dtype is None:
         return x.dtype if is_float(x.dtype) else FLOAT64
     if not is_float(wanted := as_dtype(dtype, "dtype")):
@@ -21,9 +24,41 @@ def _real_dtype(x: Tensor, dtype: Any) -> DType:
     return wanted
 
 
-def _count(x: Tensor, axis: Any) -> Tensor:
+def _count(x: Tensor, axis: Any, keepdims: bool, counted: Tensor | None) -> Tensor:
+    if counted is not None:
+        return sum(counted, axis, keepdims=keepdims).astype(FLOAT64)
     count = sizes.total([x.shape[k] for k in arguments.axes(axis, x.ndim)])
     return as_tensor(count, "the count").astype(FLOAT64)
+
+
+def _only(counted: Tensor | None, x: Tensor) -> Tensor:
+    return x if counted is None else where(counted, x, zeros((), x.dtype))
+
+
+def mean_of(x: Tensor, counted: Tensor | None, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
+    """The mean of the elements that the mask `counted`, of the same shape, selects, or of all."""
+    dtype = real_dtype(x, dtype)
+    total = sum(_only(counted, x), axis, accumulator(dtype), keepdims=keepdims)
+    quotient: Tensor = total / _count(x, axis, keepdims, counted)
+    return quotient.astype(accumulator(dtype)).astype(dtype)
+
+
+def variance_of(
+    x: Tensor,
+    counted: Tensor | None,
+    axis: Any,
+    dtype: DType,
+    correction: Tensor,
+    keepdims: bool,
+    centre: Tensor | None = None,
+) -> Tensor:
+    """As `mean_of`. The result is still in the dtype in which `dtype` is summed."""
+    x = x.astype(accumulator(dtype))
+    centre = mean_of(x, counted, axis, None, True) if centre is None else centre.astype(x.dtype)
+    deviations = _only(counted, x - centre)
+    freedom = maximum(_count(x, axis, keepdims, counted) - correction, 0)
+    variance: Tensor = sum(deviations * deviations, axis, keepdims=keepdims) / freedom
+    return variance.astype(x.dtype)
 
 
 @operator
@@ -33,17 +68,7 @@ def mean(x: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     >>> lf.mean([[1, 2], [3, 5]], axis=0)
     array([2. , 3.5])
     """
-    dtype = _real_dtype(x, dtype)
-    total: Tensor = sum(x, axis, accumulator(dtype), keepdims=keepdims) / _count(x, axis)
-    return total.astype(accumulator(dtype)).astype(dtype)
-
-
-def _variance(x: Tensor, axis: Any, dtype: DType, correction: Tensor, keepdims: bool) -> Tensor:
-    x = x.astype(accumulator(dtype))
-    deviations = x - mean(x, axis, keepdims=True)
-    freedom = maximum(_count(x, axis) - correction, 0)
-    variance: Tensor = sum(deviations * deviations, axis, keepdims=keepdims) / freedom
-    return variance.astype(x.dtype)
+    return mean_of(x, None, axis, dtype, keepdims)
 
 
 @operator
@@ -56,8 +81,8 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance over `axis`: the sum of n squared deviations, divided by `n - correction`."""
-    dtype = _real_dtype(x, dtype)
-    return _variance(x, axis, dtype, correction, keepdims).astype(dtype)
+    dtype = real_dtype(x, dtype)
+    return variance_of(x, None, axis, dtype, correction, keepdims).astype(dtype)
 
 
 @operator
@@ -70,5 +95,5 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """The standard deviation over `axis`: the square root of `var`."""
-    dtype = _real_dtype(x, dtype)
-    return sqrt(_variance(x, axis, dtype, correction, keepdims)).astype(dtype)
+    dtype = real_dtype(x, dtype)
+    return sqrt(variance_of(x, None, axis, dtype, correction, keepdims)).astype(dtype)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from linfuse.dialect.core.conversion import as_tensor
+from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.tensor import Tensor
 
 COMPOSITES: dict[str, Callable[..., Any]] = {}
@@ -12,6 +12,27 @@ COMPOSITES: dict[str, Callable[..., Any]] = {}
 def numpy_function(function: Callable[..., Any]) -> Callable[..., Any]:
     COMPOSITES[function.__name__] = function
     return function
+
+
+def numpy_function_in(module: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """For a function of a submodule of NumPy, such as `linalg`. It goes by its full name."""
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        COMPOSITES[f"{module}.{function.__name__}"] = function
+        return function
+
+    return declare
+
+
+def as_array(value: Any, name: str) -> Tensor:
+    """As `np.asarray`: a Python number no longer takes the dtype of the other operand."""
+    x = as_in_numpy(value, name)
+    return x.astype(x.dtype) if x.weak else x
+
+
+def at(axis: int, key: Any) -> tuple[Any, ...]:
+    """The subscript that applies `key` to one axis, which counts from 0."""
+    return (*[slice(None)] * axis, key)
 
 
 def tensors(arrays: Any) -> list[Tensor]:

@@ -1,11 +1,11 @@
-"""What an array is, its shapes, and joining and splitting."""
+"""What an array is, and its shapes."""
 
 from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.core import arguments, sizes, stand_ins, views
-from linfuse.dialect.core.tensor import MAX_ROWS, Tensor
+from linfuse.dialect.core import arguments, sizes, views
+from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import BOOL
 from linfuse.dialect.numpy_api.creators import CREATORS
 from linfuse.dialect.numpy_api.ufuncs import refuse
@@ -17,9 +17,10 @@ from linfuse.dialect.ops import (
 )
 from linfuse.dialect.ops.comparisons import where as choose
 
-from .declaring import COMPOSITES, numpy_function, tensors
+from .declaring import COMPOSITES, numpy_function
 
 COMPOSITES.update(shape=lambda a: a.shape, ndim=lambda a: a.ndim)
+COMPOSITES.update(iscomplexobj=lambda x: False, isrealobj=lambda x: True)
 
 
 @numpy_function
@@ -76,18 +77,23 @@ def flipud(m: Tensor) -> Tensor:
     return reshaping.flip(m, 0)
 
 
-def _at_least(rank: int, x: Tensor) -> Tensor:
+def at_least(rank: int, x: Tensor) -> Tensor:
     return x if x.ndim >= rank else reshaping.expand_dims(x, range(rank - x.ndim))
 
 
 @numpy_function
 def atleast_1d(a: Tensor) -> Tensor:
-    return _at_least(1, a)
+    return at_least(1, a)
 
 
 @numpy_function
 def atleast_2d(a: Tensor) -> Tensor:
-    return _at_least(2, a)
+    return at_least(2, a)
+
+
+@numpy_function
+def atleast_3d(a: Tensor) -> Tensor:
+    return a if a.ndim > 2 else reshaping.expand_dims(at_least(2, a), -1)
 
 
 @numpy_function
@@ -130,36 +136,15 @@ def trace(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 
 @numpy_function
-def hstack(tup: Any) -> Tensor:
-    arrays = [_at_least(1, x) for x in tensors(tup)]
-    return joining.concat(arrays, int(arrays[0].ndim > 1))
+def diagflat(v: Tensor, k: int = 0) -> Any:
+    return diag(v.reshape(-1), k)
 
 
 @numpy_function
-def vstack(tup: Any) -> Tensor:
-    return joining.concat([_at_least(2, x) for x in tensors(tup)])
-
-
-@numpy_function
-def column_stack(tup: Any) -> Tensor:
-    return joining.concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in tensors(tup)], 1)
-
-
-@numpy_function
-def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
-    return joining.concat([arr, values], axis)
-
-
-@numpy_function
-def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    axis, cuts = arguments.axis(axis, ary.ndim), stand_ins.static(indices_or_sections)
-    if not arguments.is_sequence(cuts):
-        count = arguments.integer(cuts, "indices_or_sections")
-        if not 1 <= count <= MAX_ROWS:
-            raise ValueError(f"indices_or_sections must lie in [1, {MAX_ROWS}], got {count}")
-        each = ary.shape[axis] // count
-        message = f"an axis of size {{0}} cannot be split into {count} equal parts"
-        sizes.require(ary.shape[axis], "==", each * count, ValueError, message)
-        cuts = [each * k for k in range(1, count)]
-    ends = zip([None, *cuts], [*cuts, None], strict=True)
-    return [ary[(*[slice(None)] * axis, slice(*pair))] for pair in ends]
+def rot90(m: Tensor, k: int = 1, axes: Any = (0, 1)) -> Any:
+    plane, turns = arguments.several(axes), arguments.integer(k, "k") % 4
+    if len(plane) != 2:
+        raise ValueError(f"axes must name two axes, got {axes!r:.60}")
+    first, second = arguments.axes(plane, m.ndim, "axes")
+    flipped = reshaping.flip(m, [(), second, (first, second), first][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped

@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.dtypes import FLOAT64, is_float, is_time
+from linfuse.dialect.builder import Expr
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import is_float, is_time
+from linfuse.dialect.numpy_api import masked
 from linfuse.dialect.ops import (
     comparisons,
+    statistics,
     times,
 )
 from linfuse.dialect.ops.comparisons import where as choose
@@ -25,37 +31,125 @@ def _without_nan(a: Tensor, value: float) -> Tensor:
     return choose(a != a, a.dtype.type(value), a) if is_float(a.dtype) else a
 
 
+def _known(a: Tensor, where: Any) -> Any:
+    """`where=`, less the places of NaN."""
+    if not is_float(a.dtype):
+        return where
+    mask = masked.mask_for(a, where)
+    return a == a if mask is None else mask & (a == a)
+
+
 @numpy_function
-def nansum(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def nansum(
+    a: Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     if a.dtype.kind == "m" and not np.isnat(np.nansum(np.array("NaT", a.dtype))):  # From NumPy 2.6.
         a = choose(a != a, np.zeros((), a.dtype), a)
-    return _without_nan(a, 0).sum(axis, dtype, keepdims=keepdims)
+    return masked.total("sum", _without_nan(a, 0), axis, dtype, keepdims, initial, where)
 
 
 @numpy_function
-def nanmean(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    dtype = a.dtype if is_float(a.dtype) else FLOAT64
-    total = nansum(a, axis, FLOAT64, keepdims=keepdims)
-    return (total / (a == a).sum(axis, keepdims=keepdims)).astype(dtype)
+def nanprod(
+    a: Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return masked.total("prod", _without_nan(a, 1), axis, dtype, keepdims, initial, where)
 
 
-def _nan_extremum(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if is_time(a.dtype):
-        return times.extremum(name, a, axis, keepdims, skips_nat=True)
-    best = getattr(_without_nan(a, -np.inf if name == "max" else np.inf), name)(
-        axis, keepdims=keepdims
-    )
+@numpy_function
+def nanmean(
+    a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    return masked.mean(a, axis, dtype, keepdims, _known(a, where))
+
+
+def _nan_spread(
+    name: str,
+    a: Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    correction: Any = None,
+    keepdims: bool = False,
+    where: Any = True,
+    mean: Any = None,
+) -> Any:
+    if correction is not None and not (isinstance(ddof, int) and ddof == 0):
+        raise ValueError(f"nan{name} takes ddof or correction, but got both")
+    ddof, known = ddof if correction is None else correction, _known(a, where)
+    result = masked.spread(name, a, axis, dtype, ddof, keepdims, known, mean)
     if not is_float(a.dtype):
-        return best
-    return choose((a == a).any(axis, keepdims=keepdims), best, a.dtype.type(np.nan))
+        return result
+    # With too few elements `var` may be infinite, but `nanvar` is always NaN.
+    is_enough = known.sum(axis, keepdims=keepdims) > ddof
+    return choose(is_enough, result, statistics.real_dtype(a, dtype).type(np.nan))
 
 
-COMPOSITES.update({f"nan{name}": functools.partial(_nan_extremum, name) for name in ("max", "min")})
+def _nan_extremum(
+    name: str,
+    a: Tensor,
+    axis: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    if is_time(a.dtype) and initial is None and where is True:
+        return times.extremum(name, a, axis, keepdims, skips_nat=True)
+    if not is_float(a.dtype):
+        return masked.extremum(name, a, axis, keepdims, initial, where)
+    loser, is_found = -np.inf if name == "max" else np.inf, False
+    if initial is not None:
+        initial = masked.start_in(a.dtype, initial)
+        initial, is_found = _without_nan(initial, loser), initial == initial
+    best = masked.extremum(name, _without_nan(a, loser), axis, keepdims, initial, where)
+    is_found = _known(a, where).any(axis, keepdims=keepdims) | is_found
+    return choose(is_found, best, a.dtype.type(np.nan))
+
+
+def _nan_position(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if is_time(a.dtype) and not np.isnat(np.nansum(np.array("NaT", "m8[s]"))):  # From NumPy 2.6.
+        counts = a.view("int64")  # That of NaT is the least.
+        keys = counts if name == "argmax" else choose(a == a, counts, np.iinfo("int64").max)
+    elif is_float(a.dtype):
+        keys = _without_nan(a, -np.inf if name == "argmax" else np.inf)
+    else:
+        return OPERATORS[name](a, axis, keepdims=keepdims)
+    first = OPERATORS[name](keys, axis, keepdims=keepdims)
+    is_found = (a == a).any(axis, keepdims=keepdims)
+
+    def checked(*i: Expr) -> Expr:
+        check(is_found[i], ValueError, f"nan{name} needs a number, but a slice of a is all NaN")
+        return first[i]
+
+    return compute(first.shape, checked)
+
+
+for _function, _names in (
+    (_nan_spread, ("var", "std")),
+    (_nan_extremum, ("max", "min")),
+    (_nan_position, ("argmax", "argmin")),
+):
+    COMPOSITES.update({f"nan{name}": functools.partial(_function, name) for name in _names})
 
 
 @numpy_function
-def array_equal(a1: Tensor, a2: Tensor) -> Any:
+def array_equal(a1: Tensor, a2: Tensor, equal_nan: bool = False) -> Any:
     are_alike = a1.ndim == a2.ndim and all(a == b for a, b in zip(a1.shape, a2.shape, strict=True))
+    if are_alike and arguments.flag(equal_nan, "equal_nan"):
+        return ((a1 == a2) | ((a1 != a1) & (a2 != a2))).all()
     return are_alike and (a1 == a2).all()
 
 

@@ -453,7 +453,8 @@ class Table(Labelled):
         return self._by_column(functools.partial(within, bounds))
 
     def _function(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if "." in name:  # A ufunc's method, which comes first among the arguments.
+        if "." in name and name.partition(".")[0] not in ("lib", "linalg"):
+            # A ufunc's method, which comes first among the arguments.
             if not name.endswith(".reduce") or len(self._axes) > 1:
                 self._refuse(f"numpy.{name}")
             self._check_use(name, not self._rules.has_nulls)
@@ -461,7 +462,7 @@ class Table(Labelled):
         name = {"amax": "max", "amin": "min", "around": "round"}.get(name, name)
         is_method = name in (*_STATISTICS, *_WITHOUT_NAN, *_SAME_SHAPE, *_OTHERS)
         if not is_method or name == "copy" or not args or args[0] is not self:
-            writes = name in ("copyto", "fill_diagonal", "put", "putmask")
+            writes = name in ("copyto", "fill_diagonal", "put", "put_along_axis", "putmask")
             if (writes or name in _KEEP_THE_TYPE) and args[0] is self:
                 self._refuse(f"numpy.{name}")
             return as_numpy(name, args, kwargs)

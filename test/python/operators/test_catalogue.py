@@ -28,7 +28,7 @@ SHAPES = {
     3: [(4, 5, 17), (4, 0, 5)],
 }
 PARTNERS = ["float32", "int8", "uint8", "int64"]
-ERRORS = (TypeError, IndexError, ValueError)
+ERRORS = (TypeError, IndexError, ValueError, ZeroDivisionError)
 
 
 def kind_of(dtype):

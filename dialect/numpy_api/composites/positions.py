@@ -1,0 +1,102 @@
+"""Positions in arrays of several axes, and choosing by them."""
+
+from typing import Any
+
+from linfuse.dialect.builder import Expr, index, select, unravel
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import as_position, compute, extents
+from linfuse.dialect.core.promotion import result_dtype
+from linfuse.dialect.core.sizes import Dim
+from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check, check_product
+from linfuse.dialect.ir.dtypes import BOOL, INT64
+from linfuse.dialect.ir.scalars import cast
+from linfuse.dialect.numpy_api.ufuncs import updatable
+from linfuse.dialect.ops import comparisons, creation, reshaping
+
+from .declaring import as_array, numpy_function, tensors
+
+
+def _within(x: Tensor, size: Dim, mode: Any, name: str) -> Tensor:
+    """Positions from 0 to below `size`. `mode` says what becomes of those outside."""
+    mode, end = arguments.choice(mode, "mode", "raise", "wrap", "clip"), sizes.extent(size)
+    if x.dtype != BOOL:
+        arguments.require_integers(x, name)
+
+    def position(*i: Expr) -> Expr:
+        at = as_position(cast(x[i], INT64))
+        if mode == "wrap":
+            at = at % index(end).maximum(1)
+            at = select(at < 0, at + end, at)
+        elif mode == "clip":
+            at = at.minimum(end - 1).maximum(0)
+        check(
+            at.compare("ult", end), ValueError, f"{name} must lie in [0, {{1}}), got {{0}}", at, end
+        )
+        return cast(at, INT64)
+
+    return compute(x.shape, position)
+
+
+def _axes_in(order: Any, shape: list[Dim], name: str) -> slice:
+    """The subscript that puts the slowest axis first."""
+    check_product(extents(shape), ValueError, f"{name} holds more elements than any array can")
+    return slice(None, None, 1 if arguments.choice(order, "order", "C", "F") == "C" else -1)
+
+
+@numpy_function
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tensor:
+    shape, given, modes = arguments.shape(dims, "dims"), list(multi_index), arguments.several(mode)
+    modes *= 1 if arguments.is_sequence(mode) else len(shape)
+    for name, items in (("multi_index", given), ("mode", modes)):
+        if len(items) != len(shape):
+            raise ValueError(f"{name} must have {len(shape)} items, as dims has; got {len(items)}")
+    turn = _axes_in(order, shape, "dims")
+    flat: Tensor = as_array(0, "the position")
+    for x, size, rule in list(zip(given, shape, modes, strict=True))[turn]:
+        flat = flat * size + _within(as_array(x, "multi_index"), size, rule, "multi_index")
+    return flat
+
+
+@numpy_function
+def unravel_index(indices: Tensor, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
+    lengths = arguments.shape(shape)
+    turn = _axes_in(order, lengths, "shape")
+    flat = _within(indices, sizes.total(lengths), "raise", "indices")
+    divisors = [sizes.at_least(size, 1) for size in lengths[turn]]
+
+    def along(axis: int) -> Tensor:
+        return compute(
+            flat.shape,
+            lambda *i: cast(unravel(as_position(flat[i]), extents(divisors))[axis], INT64),
+        )
+
+    return tuple(map(along, range(len(lengths))))[turn]
+
+
+@numpy_function
+def choose(a: Tensor, choices: Any, *, mode: str = "raise") -> Tensor:
+    options = tensors(choices)
+    if not options:
+        raise ValueError("choices must hold at least one array, got none")
+    numbers, dtype = _within(a, len(options), mode, "a"), result_dtype("choose", *options)
+    result = creation.asarray(options[0], dtype)
+    for number, option in list(enumerate(options))[len(options) > 1 :]:
+        result = comparisons.where(numbers == number, option, result)
+    return result
+
+
+@numpy_function
+def put_along_axis(arr: Any, indices: Tensor, values: Any, axis: int | None) -> None:
+    target = updatable(arr, "put_along_axis")
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"indices must hold integers, got {indices.dtype}")
+    if axis is None:
+        target, axis = target.reshape(-1), 0
+    axis = arguments.axis(axis, target.ndim)
+    arguments.require_rank(indices, "indices", target.ndim, target.ndim)
+    key = [
+        reshaping.expand_dims(creation.arange(size), range(1, target.ndim - k))
+        for k, size in enumerate(target.shape)
+    ]
+    target[(*key[:axis], indices, *key[axis + 1 :])] = values
