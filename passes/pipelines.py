@@ -15,6 +15,7 @@ from .common import (
 )
 from .cpu import (
     bind_runtime,
+    drop_portable_forms,
     flatten_globals,
     free_buffers,
     hoist_results,
@@ -27,6 +28,7 @@ from .cpu import (
     stage,
     tile,
     vectorize,
+    write_routines,
 )
 from .fusion import (
     find_searches,
@@ -45,6 +47,7 @@ from .fusion import (
 from .gpu import (
     bind_status,
     check_host,
+    drop_routines,
     emit_ptx,
     fuse_rows,
     lower_to_nvvm,
@@ -84,7 +87,7 @@ _FUSED: list[Pass] = [
 ]
 
 _TO_NVVM: dict[str, list[Pass]] = {
-    "fused": _FUSED,
+    "fused": [drop_routines.drop_routines, *_FUSED],
     "gpu": [
         select_gpu.select_gpu,
         sparsify.sparsify,
@@ -117,6 +120,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
         "fused": _FUSED,
         "scheduled": [
             select_cpu.select_cpu,
+            drop_portable_forms.drop_portable_forms,
             name_kernels.name_kernels,
             sparsify.sparsify,
             select_search.select_search,
@@ -137,6 +141,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             legalize_types.legalize_types,
             expand_math.expand_math,
             vectorize.vectorize,
+            write_routines.write_routines,
         ],
         "llvm": [
             parallelize.parallelize,

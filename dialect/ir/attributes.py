@@ -51,6 +51,9 @@ COMPRESSES = "linfuse.compresses"
 RUNS = "linfuse.runs"
 """On an `scf.forall`: its steps fill slices of a vector that follow one another and cover it."""
 
+ROUTINE = "linfuse.routine"
+"""On a call: the name and the options of the routine that a CPU runs in place of the function."""
+
 SCATTER = "linfuse.scatter"
 """On a reduction: a step changes only the row that it compares the output's first counter to."""
 

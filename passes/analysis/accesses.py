@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from mlir import ir
 
 from linfuse.dialect.builder import defining_op
+from linfuse.passes.rewriting import is_check
 
 from .generic import Generic, stride_along
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "reinterpret_cast", "subview")
-_IGNORING_MEMORY = ("arith.", "math.", "func.call", "memref.alloc", "memref.dim", "memref.get_g")
+_IGNORING_MEMORY = ("arith.", "math.", "memref.alloc", "memref.dim", "memref.get_g")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def uncast(memref: ir.Value) -> ir.Value:
 
 
 def ignores_memory(op: ir.Operation) -> bool:
-    return op.name.startswith(_IGNORING_MEMORY) or _is_view(op)
+    return op.name.startswith(_IGNORING_MEMORY) or _is_view(op) or is_check(op)
 
 
 def _is_view(op: ir.Operation) -> bool:

@@ -4,17 +4,20 @@ from mlir import ir
 
 from linfuse.dialect.ir.attributes import AUXILIARY, SCAN
 from linfuse.dialect.ir.locations import fused
-from linfuse.passes.rewriting import users, walk
+from linfuse.passes.rewriting import entry_of, users, walk
+from linfuse.passes.support.routines import is_routine, routines_in
 
 from .generic import Generic
 
 
 def kernels_in(module: ir.Operation) -> list[ir.Operation]:
-    """One that only checks, prepares or fills an operand is left out."""
+    """One that only checks, prepares or fills an operand is left out. A routine is one kernel."""
+    root = entry_of(module) if routines_in(module) else module
     return [
         op
-        for op in walk(module, "linalg.generic", "scf.for", "scf.forall")
+        for op in walk(root, "linalg.generic", "scf.for", "scf.forall", "func.call")
         if SCAN in op.attributes
+        or is_routine(op)
         or (op.name == "linalg.generic" and _is_kernel(Generic(op)))
         or (op.name == "scf.forall" and not any(map(_is_inner_kernel, walk(op))))
     ]

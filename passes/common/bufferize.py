@@ -40,6 +40,9 @@ from linfuse.passes.rewriting import (
     value_attributes,
     walk,
 )
+from linfuse.passes.support.routines import routines_in
+
+from .routine_buffers import make_contiguous, pass_buffers
 
 
 @register
@@ -60,6 +63,8 @@ def bufferize(module: ir.Operation) -> None:
         _keep_other_lanes(op)
     spread_empty_tensors(entry)
     share_destinations(entry)
+    for call in routines_in(entry):
+        pass_buffers(module, call)
     was_cut = cut_chains(entry)
     upstream(
         module,
@@ -70,6 +75,8 @@ def bufferize(module: ir.Operation) -> None:
     )
     write_arguments(entry)
     clean_up(module)
+    for call in routines_in(entry):
+        make_contiguous(module, call)
     if was_cut:
         join_chains(entry)
     _allocate_results(entry)

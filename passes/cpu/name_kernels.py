@@ -18,6 +18,7 @@ from linfuse.passes.analysis.kernels import kernels_in, whole_location
 from linfuse.passes.analysis.lane_loops import contraction_row
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, walk
+from linfuse.passes.support.routines import is_routine, mark_of
 
 _WORDS = {"extract": "gather", "load": "gather", "call": "check", "for": "loop", "if": "select"}
 _REDUCTIONS = {"add": "sum", "mul": "prod", "and": "all", "or": "any"}
@@ -36,6 +37,8 @@ def name_kernels(module: ir.Operation) -> None:
 
 def _operation(op: ir.Operation) -> str:
     """What a kernel does, in a word. An elementwise one is named for its costliest step."""
+    if is_routine(op):
+        return str(mark_of(op)["name"])
     if op.name != "linalg.generic":
         return "scan" if SCAN in op.attributes else "loop"
     generic = Generic(op)

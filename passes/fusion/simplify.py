@@ -12,10 +12,12 @@ from mlir import ir
 
 from linfuse.dialect.builder import CMPI, Expr, defining_op, index, static_value
 from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import ROUTINE
 from linfuse.passes.analysis.generic import filled_with
 from linfuse.passes.analysis.ranges import always_holds, counts_to
 from linfuse.passes.registry import clean_up, register, upstream
-from linfuse.passes.rewriting import before, checks_in, replace, walk
+from linfuse.passes.rewriting import before, checks_in, replace, users, walk
+from linfuse.passes.support.routines import arrays_of, routines_in
 
 
 @register
@@ -40,6 +42,25 @@ def simplify(module: ir.Operation) -> None:
             op.erase()
         made.add(condition)
     clean_up(module)
+    while _drop_spare_routines(module):
+        clean_up(module)
+
+
+def _drop_spare_routines(module: ir.Operation) -> bool:
+    """Upstream takes any call to have effects. Returns whether one was unused, or a repetition."""
+    calls, first = routines_in(module), {}
+    for op in calls:
+        inputs, outputs = arrays_of(op)
+        key = op.block, op.attributes[ROUTINE], *inputs, *outputs
+        if not any(map(users, op.results)):
+            op.erase()
+        elif key in first:
+            replace(op, first[key].results)
+        else:
+            first[key] = op
+    if len(first) < len(calls):
+        upstream(module, "symbol-dce")
+    return len(first) < len(calls)
 
 
 def _stretches_nothing(select: ir.Operation) -> bool:

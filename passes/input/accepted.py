@@ -23,9 +23,10 @@ from linfuse.dialect.ir.attributes import (
 from linfuse.dialect.ir.dtypes import dtype_of
 from linfuse.dialect.ir.shaped import MAX_INNER_RANK, MAX_RANK
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import ancestors, is_check
+from linfuse.passes.rewriting import ancestors, functions, is_check, symbol_name
 from linfuse.passes.support.elements import is_resource
 from linfuse.passes.support.origins import written_name
+from linfuse.passes.support.routines import is_routine
 from linfuse.passes.support.schedules import read_schedule
 
 from .known_aborts import divides_badly
@@ -105,6 +106,10 @@ def check_divisors(op: ir.Operation, *maps: ir.Attribute) -> None:
 
 
 def _check_call(op: ir.Operation) -> None:
+    if is_routine(op):
+        module = list(ancestors(op))[-1]
+        if op.attributes["callee"].value in map(symbol_name, functions(module)):
+            return
     if not is_check(op):
         raise cannot_inline(op)
     types = [operand.type for operand in op.operands]

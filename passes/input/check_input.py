@@ -8,8 +8,6 @@ generics, and the entry's scalar arguments and results become 0-d tensors:
                                           %s = tensor.extract %t[]
 """
 
-from itertools import chain
-
 from mlir import ir
 
 from linfuse.passes.errors import InvalidIR
@@ -28,23 +26,24 @@ from .inlining import checked_entry, inline_calls
 def check_input(module: ir.Operation) -> None:
     entry = checked_entry(module)
     inline_calls(module, entry)
-    ops = walk(entry)
-    stuck = [function for function in functions(module) if function != entry]
-    for op in chain(
-        ops, *map(walk, stuck)
-    ):  # An unknown operation keeps a call from being inlined.
+    ops = _all_operations(module)
+    for op in ops:  # An unknown operation keeps a call from being inlined.
         if not (is_core(op) or can_decompose(op)):
             raise refusal(op)
     if lower_dialects(module, ops):
-        ops = walk(entry)
+        ops = _all_operations(module)
     drop_signs(entry, ops)
     for op in ops:
         check_as_written(op)
     decompose(module, ops)
-    for op in walk(entry):
+    for op in _all_operations(module):
         check_decomposed(op)
     _keep_only_functions(module)
     settle_signature(entry)
+
+
+def _all_operations(module: ir.Operation) -> list[ir.Operation]:
+    return [op for function in functions(module) for op in walk(function)]
 
 
 def _keep_only_functions(module: ir.Operation) -> None:

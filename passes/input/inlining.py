@@ -1,12 +1,25 @@
-"""Brings a module to one function, its entry, with structured control flow."""
+"""Brings a module to one function, its entry, with structured control flow.
+
+Only the portable forms of routines stay functions of their own.
+"""
 
 from contextlib import suppress
 
 from mlir import ir
 
 from linfuse.dialect.builder import attribute
+from linfuse.dialect.ir.attributes import ROUTINE
 from linfuse.passes.registry import upstream
-from linfuse.passes.rewriting import body_of, entry_of, functions, operations, walk
+from linfuse.passes.rewriting import (
+    ancestors,
+    body_of,
+    entry_of,
+    functions,
+    is_check,
+    operations,
+    walk,
+)
+from linfuse.passes.support.routines import check_routine, is_routine, routines_in
 
 from .decompositions.control_flow import structure
 from .module_limits import check_inlined_size, check_names
@@ -31,11 +44,30 @@ def inline_calls(module: ir.Operation, entry: ir.Operation) -> None:
     _drop_unused(module)
     structure(module)  # The inliner takes neither branches nor affine operations into a loop.
     if len(functions(module)) > 1:
-        for op in walk(module, "func.func", "func.call"):
-            if "no_inline" in op.attributes:
-                del op.attributes["no_inline"]
+        _inline(module)
+        if misplaced := [call for call in routines_in(module) if not _may_start_tasks(call)]:
+            for call in misplaced:
+                del call.attributes[ROUTINE]
+            inline_calls(module, entry)
+
+
+def _inline(module: ir.Operation) -> None:
+    """All but the calls of routines."""
+    ops = walk(module, "func.func", "func.call")
+    for op in ops:
+        if is_routine(op):
+            check_routine(op)
+            op.attributes["no_inline"] = attribute(True)
+        elif "no_inline" in op.attributes:
+            del op.attributes["no_inline"]
+    if any(op.name == "func.call" and not (is_routine(op) or is_check(op)) for op in ops):
         upstream(module, "inline{default-pipeline=}")
         _drop_unused(module)
+
+
+def _may_start_tasks(call: ir.Operation) -> bool:
+    places = ("scf.for", "scf.while", "scf.if", "func.func", "builtin.module")
+    return all(outer.name in places for outer in ancestors(call.parent))
 
 
 def _drop_unused(module: ir.Operation) -> None:

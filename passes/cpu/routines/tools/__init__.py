@@ -1,0 +1,1 @@
+"""What the routines are written with."""

@@ -1,0 +1,43 @@
+"""Tasks, loops with a condition, and functions, beside the loops of dialect/builder.py."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from mlir import ir
+
+from linfuse.dialect.builder import Expr, Extent, create
+from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.cpu.tiling.tasks import task_loop
+
+
+@contextmanager
+def tasks(count: Extent) -> Iterator[Expr]:
+    """Runs the block on all threads, for each number below `count`. Not in a task or a function."""
+    with task_loop([count], [1]) as [number]:
+        yield number
+
+
+def loop_while(
+    initial: Sequence[Expr],
+    goes_on: Callable[..., Expr],
+    body: Callable[..., Sequence[Expr]],
+) -> list[Expr]:
+    """`while goes_on(*state): state = body(*state)`. Gives the last state."""
+    types = [value.type for value in initial]
+    op = create("scf.while", initial, types, regions=2)
+    test, step = (region.blocks.append(*types) for region in op.regions)
+
+    def state(values: Sequence[ir.Value]) -> list[Expr]:
+        return [first.with_value(value) for value, first in zip(values, initial, strict=True)]
+
+    with ir.InsertionPoint(test):
+        create("scf.condition", [goes_on(*state(test.arguments)), *test.arguments])
+    with ir.InsertionPoint(step):
+        create("scf.yield", body(*state(step.arguments)))
+    return state(op.results)
+
+
+def enclosing_module() -> ir.Operation:
+    op = ir.InsertionPoint.current.block.owner.operation
+    while op.name != "builtin.module":
+        op = op.parent
+    return op

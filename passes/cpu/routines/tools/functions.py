@@ -1,0 +1,51 @@
+"""Code that a module has only once, however often its routines use it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlir import ir
+
+from linfuse.dialect.builder import Expr, Extent, create, index
+
+from .control import enclosing_module
+from .memory import Pointer
+
+
+def shared(
+    name: str,
+    body: Callable[..., Sequence[Expr] | None],
+    arguments: Sequence[Pointer | Extent],
+    results: Sequence[ir.Type] = (),
+) -> list[Expr]:
+    """`body(*arguments)`, as a call of a function that is built on first use. It may recurse.
+
+    `name` must tell apart all that `body` depends on, other than its arguments' values. The body
+    uses no value from outside, and has no task, check or scratch memory.
+    """
+    module, symbol = enclosing_module(), f"linfuse.{name}"
+    values = [x.address if isinstance(x, Pointer) else index(x) for x in arguments]
+    body_of_module = module.regions[0].blocks[0]
+    names = (
+        op.attributes["sym_name"].value for op in body_of_module if "sym_name" in op.attributes
+    )
+    if symbol not in names:
+        types = [value.type for value in values]
+        with ir.InsertionPoint(body_of_module):
+            function = create(
+                "func.func",
+                regions=1,
+                sym_name=symbol,
+                function_type=ir.FunctionType.get(types, list(results)),
+                sym_visibility="private",
+            )
+        block = function.regions[0].blocks.append(*types)
+        with ir.InsertionPoint(block):
+            create("func.return", body(*map(_like, arguments, block.arguments)) or ())
+    called = create("func.call", values, results, callee=ir.FlatSymbolRefAttr.get(symbol))
+    return [Expr(result) for result in called.results]
+
+
+def _like(model: Pointer | Extent, value: ir.Value) -> Any:
+    if isinstance(model, Pointer):
+        return Pointer(Expr(value), model.element)
+    return model.with_value(value) if isinstance(model, Expr) else Expr(value)

@@ -1,0 +1,47 @@
+"""Reads the calls that are marked `linfuse.routine`, and finds the portable forms behind them."""
+
+from mlir import ir
+
+from linfuse.dialect.ir.attributes import ROUTINE
+from linfuse.passes.errors import InvalidIR
+from linfuse.passes.rewriting import walk
+
+
+def is_routine(op: ir.Operation) -> bool:
+    return bool(op.name == "func.call" and ROUTINE in op.attributes)
+
+
+def routines_in(root: ir.Operation) -> list[ir.Operation]:
+    return [op for op in walk(root, "func.call") if ROUTINE in op.attributes]
+
+
+def mark_of(call: ir.Operation) -> dict[str, int | str]:
+    """The `name`, the number of `inputs`, and the routine's own options."""
+    mark = call.attributes[ROUTINE]
+    entries = list(mark) if isinstance(mark, ir.DictAttr) else []
+    found = {
+        entry.name: entry.attr.value
+        for entry in entries
+        if isinstance(entry.attr, ir.IntegerAttr | ir.StringAttr)
+    }
+    has_keys = isinstance(found.get("name"), str) and isinstance(found.get("inputs"), int)
+    if len(found) != len(entries) or not has_keys:
+        rule = "a dictionary of integers and strings, with a name and the number of inputs"
+        raise InvalidIR(f"{ROUTINE} must be {rule}, got {mark}", call.location)
+    return found
+
+
+def arrays_of(call: ir.Operation) -> tuple[list[ir.Value], list[ir.Value]]:
+    """The inputs, and the outputs. On buffers, a call has no results and no other operands."""
+    count, operands = int(mark_of(call)["inputs"]), list(call.operands)
+    return operands[:count], operands[count:][: len(call.results) or None]
+
+
+def check_routine(call: ir.Operation) -> None:
+    """For a call on tensors. The routine checks their ranks, elements and sizes."""
+    count, (inputs, outputs) = int(mark_of(call)["inputs"]), arrays_of(call)
+    types = [result.type for result in call.results]
+    are_tensors = all(isinstance(x.type, ir.RankedTensorType) for x in inputs + outputs)
+    if not (types and are_tensors and count == len(inputs) and [x.type for x in outputs] == types):
+        rule = f"must take {count} tensors as inputs, and then one of the type of each result"
+        raise InvalidIR(f"a call with {ROUTINE} {rule}", call.location)
