@@ -25,9 +25,11 @@ from .cpu import (
     pack,
     parallelize,
     select_schedule,
+    split_scans,
     stage,
     tile,
     vectorize,
+    vectorize_loops,
     write_routines,
 )
 from .fusion import (
@@ -37,6 +39,7 @@ from .fusion import (
     fuse_loops,
     inline_reads,
     inline_search,
+    inline_terms,
     insert_checks,
     move_reshapes,
     move_slices,
@@ -83,6 +86,7 @@ _FUSED: list[Pass] = [
     move_slices.move_slices,
     fold_unit_reshapes.fold_unit_reshapes,
     fuse.fuse,
+    inline_terms.inline_terms,
     find_searches.find_searches,
 ]
 
@@ -134,12 +138,14 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             select_schedule.select_schedule,
         ],
         "vector": [
+            split_scans.split_scans,
             tile.tile,
             pack.pack,
             stage.stage,
             expand_scatters.expand_scatters,
             legalize_types.legalize_types,
             expand_math.expand_math,
+            vectorize_loops.vectorize_loops,
             vectorize.vectorize,
             write_routines.write_routines,
         ],

@@ -31,7 +31,7 @@ _NOT_UNROLLED = ("scf.for", "vector.maskedload", "vector.maskedstore", "vector.g
 
 _AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
 
-_DIRECT = ("math.absf", "math.ctlz", "math.cttz", "math.fma")
+_DIRECT = ("math.absf", "math.ctlz", "math.ctpop", "math.cttz", "math.fma")
 """`convert-to-llvm` lowers these. A program with no other math is spared the passes below."""
 
 _MATH_PASSES = (

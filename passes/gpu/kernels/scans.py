@@ -9,21 +9,17 @@ from linfuse.dialect.builder import (
     fold,
     index,
     select,
-    static_value,
     when,
 )
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import SCAN
-from linfuse.passes.analysis.accumulators import Accumulator, accumulator_of
+from linfuse.passes.analysis import scans
+from linfuse.passes.analysis.accumulators import Accumulator
 from linfuse.passes.rewriting import (
     body_of,
-    checks_in,
     clone,
     clone_block,
     operations,
     terminator,
-    users,
-    walk,
 )
 
 from .reductions import MAX_SPLITS, STRIPS_FOR_EACH_SPLIT
@@ -32,20 +28,10 @@ from .threads import BLOCK, WARP, WARP_BITS, Block, State, barrier, choose, laun
 
 def scan_accumulator(loop: ir.Operation) -> Accumulator | None:
     """How a scan accumulates, if it starts from a constant and only stores its running totals."""
-    if loop.name != "scf.for" or SCAN not in loop.attributes or len(loop.results) != 1:
-        return None
-    lower, _, step, start = loop.operands
-    is_simple = (static_value(lower), static_value(step)) == (0, 1) and not users(loop.result)
-    is_simple &= all(store.parent == loop for store in walk(loop, "memref.store"))
-    if not is_simple or checks_in(loop) or walk(loop, "linalg.generic", "memref.alloc"):
-        return None
-    body = body_of(loop)
-    accumulator = accumulator_of(body.arguments[1], terminator(body).operands[0])
-    return (
-        accumulator
-        if accumulator and defining_op(start, "arith.constant") and accumulator.keeps_its_type
-        else None
-    )
+    accumulator = scans.scan_accumulator(loop)
+    if accumulator and scans.stands_alone(loop) and defining_op(loop.operands[3], "arith.constant"):
+        return accumulator
+    return None
 
 
 def scan(loop: ir.Operation, accumulator: Accumulator) -> None:

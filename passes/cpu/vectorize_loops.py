@@ -1,0 +1,251 @@
+"""`vectorize-loops`: runs the marked loops of scans and compactions in vectors.
+
+    scf.for %k { word |= (x[i + k] > 0) << k }     ->     word = bitcast(x[i : i + 64] > 0)
+    scf.for %k { y[k] = x[i + next set bit] }      ->     y[k:] = compress(x[i : i + 16], bits)
+    scf.for %i { y[i] = total = total + x[i] }     ->     y[i : i + 16] = total + running(x[...])
+
+A scan's running totals within a vector take a shift and an operation for each halving of its
+length. The steps of a loop that `split-scans` found to be independent each get a lane.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    bits_of,
+    constant,
+    defining_op,
+    element_of,
+    emit,
+    fold,
+    for_range,
+    if_else,
+    index,
+    index_type,
+    int_type,
+    static_value,
+    when,
+)
+from linfuse.dialect.ir.attributes import COMPRESSES, MINOR, PACKS, SCAN
+from linfuse.passes import rewriting
+from linfuse.passes.analysis.scans import exact_accumulator
+from linfuse.passes.registry import register
+from linfuse.passes.rewriting import before, body_of, clone, inputs_of, operations, terminator, walk
+from linfuse.passes.support.llvm import intrinsic
+from linfuse.passes.targets.select_cpu import Cpu, cpu_of
+
+from .split_scans import INDEPENDENT
+from .vector.lanes import Lanes, Values
+from .vector.memory import Buffer
+from .vector.vectors import Ramp, integers, lane_of, shuffle, vector_type
+
+WORD = 64
+
+
+class _StoringLanes(Lanes):
+    """Unlike a generic's body, a loop's may store."""
+
+    def run(self, ops: Sequence[ir.Operation], values: Values) -> None:
+        for op in ops:
+            if op.name == "memref.store":
+                value, _, *position = (values.get(x, Expr(x)) for x in op.operands)
+                self.store(value, op.operands[1], position)
+            else:
+                super().run([op], values)
+
+
+@register
+def vectorize_loops(module: ir.Operation) -> None:
+    marked = [
+        (loop, code)
+        for loop in walk(module, "scf.for")
+        for mark, code in _CODE.items()
+        if mark in loop.attributes
+    ]
+    for loop, code in marked:
+        if MINOR not in loop.attributes and _suits_lanes(loop):
+            with before(loop):
+                code(loop, cpu_of(module))
+
+
+def _suits_lanes(loop: ir.Operation) -> bool:
+    """Whether it holds no other marked loop, and the bounds of any loop in it are shared."""
+    outside = set(inputs_of(loop))
+    for op in walk(loop)[1:]:
+        if op.name == "scf.for":
+            bounds = list(op.operands)[:3]
+            if any(mark in op.attributes for mark in _CODE) or not all(
+                x in outside or static_value(x) is not None for x in bounds
+            ):
+                return False
+        elif not op.name.startswith(_IN_LANES):
+            return False
+    return static_value(loop.operands[2]) == 1
+
+
+_IN_LANES = (
+    "arith.",
+    "math.",
+    "memref.load",
+    "memref.store",
+    "scf.if",
+    "scf.yield",
+    "builtin.unrealized_conversion_cast",
+)
+
+
+def _lanes_for(loop: ir.Operation, cpu: Cpu, count: int) -> Lanes:
+    for view in walk(loop, "builtin.unrealized_conversion_cast"):  # Those of `legalize-types`.
+        view.move_before(loop)
+    memrefs = (x for x in inputs_of(loop) if isinstance(x.type, ir.MemRefType))
+    return _StoringLanes({memref: Buffer(memref, cpu) for memref in memrefs}, count)
+
+
+def _lane_count(type: ir.Type, cpu: Cpu) -> int:
+    """Shuffles of narrower elements than 32 bits are slow across a whole register."""
+    return cpu.vector_bits // max(bits_of(type), 32)
+
+
+def _from(first: Expr, lanes: Lanes) -> Ramp:
+    return Ramp(first, tuple(range(lanes.count or 1)))
+
+
+def _scan(loop: ir.Operation, cpu: Cpu) -> None:
+    """Whole vectors go in front of the loop, which is left with the rest."""
+    if (accumulator := exact_accumulator(loop)) is None:
+        return
+    first, stop, _, start = map(Expr, loop.operands)
+    count, combiner = _lane_count(start.type, cpu), accumulator.combiner
+    lanes, body = _lanes_for(loop, cpu, count), body_of(loop)
+    *ops, end = operations(body)
+    total, stores = end.operands[0], walk(loop, "memref.store")
+    split = ops.index(total.owner.operation)
+    neutral = constant(accumulator.identity, vector_type(count, start.type))
+
+    def step(at: Expr, carried: list[Expr]) -> list[Expr]:
+        values: Values = {body.arguments[0]: _from(at, lanes)}
+        lanes.run(ops[:split], values)
+        terms = lanes.vector(values.get(accumulator.term, Expr(accumulator.term)))
+        if not stores:  # Only the last total is wanted, so each lane keeps its own until the end.
+            return [carried[0].apply(combiner, terms)]
+        terms = running(terms)
+        values[total] = carried[0].apply(combiner, terms)
+        lanes.run(ops[split + 1 :], values)
+        return [carried[0].apply(combiner, shuffle(terms, [count - 1] * count))]
+
+    def running(terms: Expr) -> Expr:
+        for distance in (1 << k for k in range(count.bit_length() - 1)):
+            earlier = shuffle(neutral, range(count - distance, 2 * count - distance), terms)
+            terms = earlier.apply(combiner, terms)
+        return terms
+
+    whole = first + ((stop - first).maximum(0) & -count)
+    [totals] = fold(first, whole, count, [start.splat(count) if stores else neutral], step)
+    last = lane_of(totals if stores else running(totals), index(count - 1))
+    loop.operands[0] = whole.value
+    loop.operands[3] = (last if stores else start.apply(combiner, last)).value
+    del loop.attributes[SCAN]
+
+
+def _pack(loop: ir.Operation, cpu: Cpu) -> None:
+    """Only a full word is read as a vector."""
+    body = body_of(loop)
+    joined = defining_op(terminator(body).operands[0], "arith.ori")
+    shifts = [defining_op(x, "arith.shli") for x in (joined.operands if joined else ())]
+    widened = [defining_op(op.operands[0], "arith.extui") for op in shifts if op]
+    if len(widened) != 1 or widened[0] is None or loop.result.type != int_type(WORD):
+        return
+    bit, lanes = widened[0].operands[0], _lanes_for(loop, cpu, WORD)
+    del loop.attributes[PACKS]
+
+    def at_once() -> list[Expr]:
+        values: Values = {body.arguments[0]: _from(index(0), lanes)}
+        lanes.run(_needed(body, [bit]), values)
+        bits = lanes.vector(values.get(bit, Expr(bit)))
+        return [lane_of(emit("vector.bitcast", vector_type(1, int_type(WORD)), bits), index(0))]
+
+    is_full, types = Expr(loop.operands[1]) == WORD, [loop.result.type]
+    rewriting.replace(
+        loop, if_else(is_full, types, at_once, lambda: [Expr(clone(loop, {}).result)])
+    )
+
+
+def _needed(
+    body: ir.Block, wanted: list[ir.Value], known: Sequence[ir.Value] = ()
+) -> list[ir.Operation]:
+    """The operations that give `wanted` from `known`."""
+    values, ops = set(wanted).difference(known), []
+    for op in reversed(operations(body)):
+        if not values.isdisjoint(op.results):
+            ops.append(op)
+            values.update(x for x in inputs_of(op) if x not in known)
+    return ops[::-1]
+
+
+def _compress(loop: ir.Operation, cpu: Cpu) -> None:
+    """Without an instruction that compresses, the loop over the set bits is as good."""
+    body, stores = body_of(loop), walk(loop, "memref.store")
+    if "avx512f" not in cpu.features or len(stores) != 1 or len(loop.results) != 1:
+        return
+    places = [op.result for op in rewriting.users(body.arguments[1]) if op.name == "math.cttz"]
+    value, word = stores[0].operands[0], Expr(loop.operands[3], unsigned=True)
+    ops = _needed(body, [value], places)
+    if len(places) != 1 or any(x in body.arguments for op in ops for x in inputs_of(op)):
+        return
+    count = _lane_count(value.type, cpu)
+    lanes = _lanes_for(loop, cpu, count)
+
+    def as_mask(bits: Expr) -> Expr:
+        narrow = bits.resize(int_type(count)).splat(1)
+        return emit("vector.bitcast", vector_type(count, int_type(1)), narrow)
+
+    def step(first: Expr, carried: list[Expr]) -> list[Expr]:
+        bit = first.resize(word.type)
+        bits = word >> bit & (1 << count) - 1
+        values: Values = {places[0]: _from(bit, lanes)}
+        replace(lanes, mask=as_mask(bits)).run(ops, values)
+        chosen = _compressed(lanes.vector(values.get(value, Expr(value))), as_mask(bits))
+        taken = bits.apply("math.ctpop")
+        front = replace(lanes, mask=as_mask((word.like(1) << taken) - 1))
+        front.store(chosen, stores[0].operands[1], [_from(carried[0], lanes)])
+        return [carried[0] + taken.resize(index_type())]
+
+    with when(word != 0):
+        fold(0, WORD, count, [index(0)], step)
+    loop.erase()
+
+
+def _compressed(vector: Expr, mask: Expr) -> Expr:
+    """The lanes in `mask` come first. Compressing straight to memory is very slow on Zen 4."""
+    element = element_of(vector.type)
+    is_narrow = vector.bits < 32 or isinstance(element, ir.IndexType)
+    wide = vector.resize(int_type(max(vector.bits, 32))) if is_narrow else vector
+    rest = constant(0, wide.type)
+    result = intrinsic("llvm.experimental.vector.compress", [wide, mask, rest], wide.type)
+    return result.resize(element) if is_narrow else result
+
+
+def _independent(loop: ir.Operation, cpu: Cpu) -> None:
+    first, stop, _ = map(Expr, loop.operands)
+    stored = [store.operands[0].type for store in walk(loop, "memref.store")]
+    count = min(_lane_count(type, cpu) for type in stored)
+    lanes, body = _lanes_for(loop, cpu, count), body_of(loop)
+    whole = first + ((stop - first).maximum(0) & -count)
+    with for_range(first, whole, count) as at:
+        lanes.run(operations(body)[:-1], {body.arguments[0]: _from(at, lanes)})
+    with when(whole < stop):
+        mask = integers(range(count), int_type(32)) < (stop - whole).resize(int_type(32))
+        masked = replace(lanes, mask=mask)
+        masked.run(operations(body)[:-1], {body.arguments[0]: _from(whole, lanes)})
+    loop.erase()
+
+
+_CODE: dict[str, Callable[[ir.Operation, Cpu], None]] = {
+    SCAN: _scan,
+    PACKS: _pack,
+    COMPRESSES: _compress,
+    INDEPENDENT: _independent,
+}
