@@ -4,14 +4,14 @@ The mask is stored as words of 64 bits. The running count of their set bits tell
 elements go, so all words can be served at once, and no array of positions is needed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, Extent, emit, fold, index, index_type, int_type
+from linfuse.dialect.builder import Expr, Extent, emit, fold, index, index_type, int_type, select
 from linfuse.dialect.core import sizes
-from linfuse.dialect.core.compute import as_position, compute, element, extents, gather
+from linfuse.dialect.core.compute import as_position, compute, element, extents, filled, gather
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
@@ -20,6 +20,7 @@ from linfuse.dialect.ir.dtypes import INT64, DType
 from linfuse.dialect.ir.scalars import cast
 
 from . import windows
+from .scatters import scatter
 from .sweeps import scan
 
 WORD = 64
@@ -115,7 +116,25 @@ class Chosen:
         x = x.detached()
         if x.ndim == 1:
             return self.compress(lambda at: element(x, at), x.dtype)
-        return gather(x, self.positions(), axis)
+        rows = gather(x, self.positions(), axis)
+        rows._in_c_order = x._in_c_order
+        return rows
+
+
+def all_but(positions: Tensor, length: Dim) -> Chosen:
+    """The positions below `length` that are not among `positions`, which must all be below it."""
+    limit = sizes.extent(length)
+
+    def bit(step: Sequence[Expr], _: Sequence[Expr]) -> tuple[Expr, Expr]:
+        at = positions[tuple(step)]
+        return as_position(at // WORD), at.like(1) << (at & WORD - 1)
+
+    def others(i: Expr) -> Expr:
+        left = cast(limit - i * WORD, INT64)
+        return ~named[i] & select(left < WORD, (left.like(1) << (left & WORD - 1)) - 1, -1)
+
+    named = scatter(filled([word_count(length)], 0, INT64), positions.shape, bit, Expr.__or__, 0)
+    return Chosen(compute(named.shape, others))
 
 
 def chosen_by(mask: Tensor) -> Chosen:

@@ -14,8 +14,10 @@ from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
 from linfuse.dialect.indexing.updating import COMBINERS, combined_at
-from linfuse.dialect.ir.dtypes import as_dtype
+from linfuse.dialect.ir.dtypes import as_dtype, is_float
 from linfuse.dialect.support import scope
+
+from .folds import Folds
 
 _RENAMED = {
     **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
@@ -38,7 +40,14 @@ _REDUCTIONS = {
     "logical_or": "any",
     "logaddexp": "logsumexp",
 }
-_SCANS = {"add": "cumulative_sum", "multiply": "cumulative_prod"}
+"""The operators that serve for a `reduce` without `initial` and `where`."""
+
+_FOLDS = {
+    "accumulate": {"axis", "dtype"},
+    "reduce": {"axis", "dtype", "initial", "keepdims", "where"},
+    "reduceat": {"axis", "dtype"},
+}
+"""These methods of a ufunc, with their keywords."""
 
 
 def _real(x: Tensor) -> Tensor:
@@ -108,26 +117,42 @@ def written(name: str, result: Any, given: Any, broadcasts: bool = False) -> Any
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     name, options = ufunc.__name__, dict(given)
     out, *more = options.pop("out", (None,))
-    if method == "reduce" and name in _REDUCTIONS:
-        function = OPERATORS[_REDUCTIONS[name]]
-    elif method == "accumulate" and name in _SCANS:
-        function = OPERATORS[_SCANS[name]]
-    elif method == "at" and name in (*COMBINERS, "subtract"):
+    if method in _FOLDS:
+        return written(name, _folded(ufunc, method, inputs, options, out), out)
+    if method == "at" and name in (*COMBINERS, "subtract"):
         x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
         if name == "subtract":
             values = np.zeros((), x.dtype)[()] - as_tensor(values, "values")
         views.update(x, combined_at(x, key, values, "add" if name == "subtract" else name))
         return None
-    elif method in ("__call__", "outer") and not more:
+    if method in ("__call__", "outer") and not more:
         return _elementwise(ufunc, method, inputs, options, out)
-    else:
-        refuse(name if method == "__call__" else f"{name}.{method}")
-    options = {"axis": 0} | {
-        key: value for key, value in options.items() if key != "dtype" or value
-    }
-    if unknown := options.keys() - function.parameters.keys():
+    refuse(name if method == "__call__" else f"{name}.{method}")
+
+
+def _folded(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any], out: Any
+) -> Tensor:
+    name, function = ufunc.__name__, function_for(ufunc.__name__)
+    if function is None or getattr(np, name, None) is not ufunc:
+        refuse(f"{name}.{method}")
+    if unknown := options.keys() - _FOLDS[method]:
         refuse(f"{name}.{method}", f" with {min(unknown)}=")
-    return written(name, function(*inputs, **options), out)
+    x = as_in_numpy(inputs[0], "array").detached()
+    if options.get("dtype") is None:
+        options.pop("dtype", None)
+        # NumPy computes in the dtype of an `out` that is wider than the array.
+        if out is not None and "logical" not in name and np.can_cast(x.dtype, out.dtype):
+            options["dtype"] = out.dtype
+    if method == "reduce" and name in _REDUCTIONS:
+        plain = OPERATORS[_REDUCTIONS[name]]
+        if options.keys() <= plain.parameters.keys() and (name != "logaddexp" or is_float(x.dtype)):
+            result: Tensor = plain(x, **{"axis": 0} | options)
+            return result
+    result = getattr(Folds(ufunc, function), method)(x, *inputs[1:], **options).detached()
+    result.weak, result._is_scalar = False, not result.ndim
+    result._in_c_order = x._in_c_order or result.ndim < 2
+    return result
 
 
 def _elementwise(

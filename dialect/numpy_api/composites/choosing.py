@@ -1,14 +1,28 @@
-"""Choosing among values, and finding the elements that are not zero."""
+"""Choosing among values, and keeping or dropping the elements that a mask names."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.core import views
-from linfuse.dialect.core.promotion import result_dtype
+from linfuse.dialect.core import arguments, sizes, views
+from linfuse.dialect.core.compute import element
+from linfuse.dialect.core.conversion import as_in_numpy
+from linfuse.dialect.core.promotion import agree, result_dtype
+from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.dtypes import is_float, limits_of
+from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.compaction import all_but, chosen_by
+from linfuse.dialect.forms.windows import Span
+from linfuse.dialect.indexing.selection import (
+    checked_position,
+    checked_positions,
+    is_mask,
+    items_of,
+)
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import BOOL, is_float, limits_of
+from linfuse.dialect.numpy_api.ufuncs import updatable
 from linfuse.dialect.ops import (
     creation,
     gathering,
@@ -44,7 +58,74 @@ def flatnonzero(a: Tensor) -> Any:
 
 @numpy_function
 def argwhere(a: Tensor) -> Tensor:
-    return joining.stack(gathering.nonzero(a), 1)
+    positions: Tensor = joining.stack(gathering.nonzero(a if a.ndim else a.reshape(1)), 1)
+    return positions if a.ndim else positions[:, :0]
+
+
+def _along(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """Without an axis, an array counts as flat."""
+    return (a.reshape(-1), 0) if axis is None else (a, arguments.axis(axis, a.ndim))
+
+
+@numpy_function
+def compress(condition: Tensor, a: Tensor, axis: int | None = None) -> Tensor:
+    arguments.require_rank(condition, "condition", 1, 1)
+    (a, axis), mask = _along(a if a.ndim else a.reshape(1), axis), condition.astype(BOOL)
+    length = a.shape[axis]
+    if not sizes.identical(mask.shape[0], length):
+        message = f"condition is true beyond the end of axis {axis}, which has size {{0}}"
+        check(~element(mask[length:].any()), IndexError, message, sizes.extent(length))
+    return chosen_by(mask).rows_of(a, axis)
+
+
+@numpy_function
+def extract(condition: Tensor, arr: Tensor) -> Any:
+    return compress(condition.reshape(-1), arr)
+
+
+@numpy_function
+def place(arr: Any, mask: Tensor, vals: Any) -> None:
+    target = updatable(arr, "place")
+    values = as_in_numpy(vals, "vals").reshape(-1)
+    if isinstance(vals, Tensor | np.ndarray) and not np.can_cast(values.dtype, target.dtype):
+        raise TypeError(f"vals must cast safely to {target.dtype}, got {values.dtype}")
+    values = creation.asarray(values, target.dtype)
+    agree(mask.size, target.size, "mask must have the {1} elements of arr, got {0}")
+    chosen, period = chosen_by(mask.astype(BOOL)), sizes.extent(values.size)
+    message = "vals must have an element if mask has a true one, got none"
+    sizes.require(values.size, ">=", sizes.minimum(chosen.count, 1), ValueError, message)
+    if not sizes.identical(values.size, 0):
+        changed = chosen.expand(target.reshape(-1), lambda k: element(values, k % period))
+        views.update(target, changed.reshape(target.shape))
+
+
+@numpy_function
+def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+    x, axis = _along(arr, axis)
+    length, [named] = x.shape[axis], items_of((obj,))
+    if named is None or named is Ellipsis:
+        raise IndexError(f"obj must be a slice, integers or bools, got {obj}")
+    if isinstance(named, Tensor) and not is_mask(named) and sizes.identical(named.size, 1):
+        named = sizes.from_data(element(named.reshape(())))
+    if not isinstance(named, Tensor | slice):
+        return _without_run(x, axis, checked_position(named, length, axis), 1)
+    if isinstance(named, slice):
+        start, count, step = windows.span_of(named, length)
+        if step == 1:
+            return _without_run(x, axis, start, count)
+        named = creation.arange(count) * step + start
+    if not is_mask(named):
+        return all_but(checked_positions(named, length, axis), length).rows_of(x, axis)
+    arguments.require_rank(named, "obj, if it holds bools,", 1, 1)
+    agree(named.shape[0], length, f"obj must have the {{1}} bools of axis {axis}, got {{0}}")
+    return chosen_by(~named).rows_of(x, axis)
+
+
+def _without_run(x: Tensor, axis: int, start: Dim, count: Dim) -> Tensor:
+    spans = Span(0, start), Span(start + count, x.shape[axis] - start - count)
+    parts = [windows.part_of(x, windows.along(x.shape, axis, span)) for span in spans]
+    joined: Tensor = joining.concat(parts, axis)
+    return joined
 
 
 @numpy_function
