@@ -34,13 +34,13 @@ from linfuse.passes import rewriting
 from linfuse.passes.analysis.scans import exact_accumulator
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before, body_of, clone, inputs_of, operations, terminator, walk
-from linfuse.passes.support.llvm import intrinsic
 from linfuse.passes.targets.select_cpu import Cpu, cpu_of
 
+from .routines.tools.lanes import compress, first_lanes
 from .split_scans import INDEPENDENT
 from .vector.lanes import Lanes, Values
 from .vector.memory import Buffer
-from .vector.vectors import Ramp, integers, lane_of, shuffle, vector_type
+from .vector.vectors import Ramp, lane_of, shuffle, vector_type
 
 WORD = 64
 
@@ -207,7 +207,7 @@ def _compress(loop: ir.Operation, cpu: Cpu) -> None:
         bits = word >> bit & (1 << count) - 1
         values: Values = {places[0]: _from(bit, lanes)}
         replace(lanes, mask=as_mask(bits)).run(ops, values)
-        chosen = _compressed(lanes.vector(values.get(value, Expr(value))), as_mask(bits))
+        chosen = _compressed(lanes.vector(values.get(value, Expr(value))), as_mask(bits), cpu)
         taken = bits.apply("math.ctpop")
         front = replace(lanes, mask=as_mask((word.like(1) << taken) - 1))
         front.store(chosen, stores[0].operands[1], [_from(carried[0], lanes)])
@@ -218,14 +218,11 @@ def _compress(loop: ir.Operation, cpu: Cpu) -> None:
     loop.erase()
 
 
-def _compressed(vector: Expr, mask: Expr) -> Expr:
-    """The lanes in `mask` come first. Compressing straight to memory is very slow on Zen 4."""
-    element = element_of(vector.type)
-    is_narrow = vector.bits < 32 or isinstance(element, ir.IndexType)
-    wide = vector.resize(int_type(max(vector.bits, 32))) if is_narrow else vector
-    rest = constant(0, wide.type)
-    result = intrinsic("llvm.experimental.vector.compress", [wide, mask, rest], wide.type)
-    return result.resize(element) if is_narrow else result
+def _compressed(vector: Expr, mask: Expr, cpu: Cpu) -> Expr:
+    """Only VBMI2 compresses elements of under 32 bits."""
+    if vector.bits >= 32 or "avx512vbmi2" in cpu.features:
+        return compress(cpu, vector, mask)
+    return compress(cpu, vector.resize(int_type(32)), mask).resize(element_of(vector.type))
 
 
 def _independent(loop: ir.Operation, cpu: Cpu) -> None:
@@ -237,8 +234,7 @@ def _independent(loop: ir.Operation, cpu: Cpu) -> None:
     with for_range(first, whole, count) as at:
         lanes.run(operations(body)[:-1], {body.arguments[0]: _from(at, lanes)})
     with when(whole < stop):
-        mask = integers(range(count), int_type(32)) < (stop - whole).resize(int_type(32))
-        masked = replace(lanes, mask=mask)
+        masked = replace(lanes, mask=first_lanes(stop - whole, count))
         masked.run(operations(body)[:-1], {body.arguments[0]: _from(whole, lanes)})
     loop.erase()
 
