@@ -13,7 +13,8 @@ A GPU bisects instead of that, without branches. So does a search with a sequenc
 which on a CPU has a tree for each. Where a call has too few values to pay for the samples or for
 the tree, it builds none and bisects the more.
 
-The comparison is copied from the loop, so this pass knows nothing of sides, NaN or dtypes.
+The comparison is copied from the loop, so this pass knows nothing of sides or dtypes. On a CPU,
+`support/search_nans.py` first takes the test for NaN out of it.
 Reads past the last boundary are clamped to it, which keeps the outcomes monotone.
 """
 
@@ -40,6 +41,7 @@ from linfuse.dialect.ir.attributes import MAX_SIZE, NODE, SORTED
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, body_of, clone_block, inputs_of, replace, users, walk
+from linfuse.passes.support.search_nans import without_nan_test
 from linfuse.passes.support.search_tables import node_bits, samples, tree
 from linfuse.passes.targets.machine import Machine, machine_of
 
@@ -81,8 +83,11 @@ def select_search(module: ir.Operation) -> None:
     for loop in loops:
         if search := _match(loop):
             with before(loop):
-                start = Expr(loop.operands[3])
-                replace(loop, [start + _count(search, machine_of(module)).resize(start.type)])
+                start, machine = Expr(loop.operands[3]), machine_of(module)
+                with_nans = without_nan_test(loop, search.read) if machine.vector_bits else None
+                count = _count(search, machine)
+                count = with_nans(count) if with_nans else count
+                replace(loop, [start + count.resize(start.type)])
     if loops:
         clean_up(module)
 

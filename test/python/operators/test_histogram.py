@@ -48,3 +48,70 @@ def test_a_total_beyond_64_bits_is_refused(dtype, weights):
 def test_a_density_has_no_limit():
     density, _ = lf.histogram(X, EDGES, weights=np.full(4, 2**62), density=True)
     assert_same(density, np.array([0.75, 0.25]))
+
+
+def agrees(program, *arrays):
+    for got, want in zip(lf.jit(program)(*arrays), program(*arrays), strict=True):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64"])
+@pytest.mark.parametrize("span", [None, (-4.1, 77), (np.float32(0.1), np.float32(50.7))])
+def test_values_at_the_edges_of_equal_bins(dtype, span, rng):
+    program = lf.jit(lambda x, bins: np.histogram(x, bins, span))
+    for bins in (1, 10, 64, 333):
+        x = rng.uniform(-100, 100, 3000).astype(dtype)
+        edges = np.histogram_bin_edges(x, bins, span).astype(dtype)
+        near = [np.nextafter(edges[1:-1], x.dtype.type(to)).astype(dtype) for to in (-127, 127)]
+        x = np.concatenate([x, edges, *near])
+        for got, want in zip(program(x, bins), np.histogram(x, bins, span), strict=True):
+            assert_same(got, want)
+
+
+def test_equal_bins_of_nothing_or_of_one_value():
+    for x in (np.zeros(0, "float32"), np.full(5, 0.1, "float32")):
+        agrees(np.histogram, x)
+
+
+def test_a_range_of_large_integers_is_exact():
+    agrees(lambda x: np.histogram(x, 2, (2**60, 2**61)), np.array([2**60 - 1, 2**60, 2**61 + 1]))
+
+
+def test_a_traced_range_with_weights(rng):
+    x, weights = rng.normal(size=(30, 4)), rng.integers(1, 9, (30, 4)) / 4
+    agrees(lambda x, w: np.histogram(x, 5, (x.min() / 2, 1), True, w), x, weights)
+    agrees(lambda x, span: np.histogram(x, 5, span), x, np.array([-1.0, 2]))
+
+
+@pytest.mark.parametrize(
+    ("bins", "span", "error", "message"),
+    [
+        (0, (0, 1), ValueError, "at least 1"),
+        (2.5, (0, 1), TypeError, "integer"),
+        (3, (1, 0), ValueError, "below its start"),
+        (3, (0, np.inf), ValueError, "range must be finite"),
+        (3, None, ValueError, "x must be finite"),
+        (3, (0, 1, 2), ValueError, "a pair"),
+        (100, (1, 1 + 1e-15), ValueError, "too narrow"),
+        ("doane", None, ValueError, "'auto'"),
+    ],
+)
+def test_bad_equal_bins(bins, span, error, message):
+    with pytest.raises(error, match=message):
+        lf.jit(lambda x: np.histogram(x, bins, span))(np.array([0.5, np.nan]))
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("rule", ["auto", "fd", "rice", "scott", "sqrt", "sturges"])
+@pytest.mark.parametrize(("dtype", "span"), [("float32", None), ("int16", (-5, 20))])
+def test_rules_for_the_number_of_bins(rule, dtype, span, rng):
+    program = lf.jit(lambda x: np.histogram_bin_edges(x, rule, span))
+    for count in (0, 1, 64, 1000, 1024):
+        x = rng.normal(0, 9, count).astype(dtype)
+        assert_same(program(x), np.histogram_bin_edges(x, rule, span))
+
+
+@pytest.mark.parametrize("bins", [3, (2, [-1, 0, 0.5]), [-1, 0, 1, 2]])
+def test_two_dimensions(bins, rng):
+    x, y, weights = *rng.normal(size=(2, 200)).astype("float32"), rng.integers(1, 5, 200)
+    agrees(lambda x, y, w: np.histogram2d(x, y, bins, density=True, weights=w), x, y, weights)
