@@ -5,12 +5,36 @@ As in a sort, NaN is above all else.
 
 from typing import NamedTuple
 
-from linfuse.dialect.builder import Expr
-from linfuse.dialect.core import sizes
-from linfuse.dialect.core.compute import as_position, compute, element, filled, reduce
+from linfuse.dialect.builder import Expr, index
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import (
+    as_position,
+    compute,
+    element,
+    filled,
+    from_elements,
+    reduce,
+)
+from linfuse.dialect.core.registry import Sizes, operator
+from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.routines import routine
+from linfuse.dialect.forms.windows import uninitialized
+from linfuse.dialect.ir.dtypes import BOOL, INT64, is_time
+from linfuse.dialect.ir.scalars import cast
 
+from .gathering import take_along_axis
+from .reshaping import moveaxis
 from .sorting import in_order
+
+SHORT_ROW = 32
+"""Up to this length, sorting a row is as fast as selecting from it."""
+
+ELEMENTS_FOR_A_RANK, MAX_RANKS = 32, 1024
+"""With fewer elements for each rank, or with more ranks, selecting is no faster than sorting."""
+
+MAX_PIVOTS = 16
+"""A partition takes three passes for each, so with more of them it is slower than a sort."""
 
 
 class TopK(NamedTuple):
@@ -18,25 +42,82 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
+def _pays(length: Dim, ranks: Dim, most: int) -> bool:
+    """Whether to select instead of sorting. A length that the data decide is taken to be long."""
+    if sizes.hint(ranks) is None or sizes.is_long(ranks, most):
+        return False
+    return sizes.hint(length) is None or sizes.is_long(
+        length - ELEMENTS_FOR_A_RANK * ranks, SHORT_ROW
+    )
+
+
+def _kind_of(x: Tensor) -> dict[str, bool]:
+    return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "time": is_time(x.dtype)}
+
+
 def of_ranks(x: Tensor, ranks: Tensor) -> Tensor:
     """The elements that a sort of each row would put at `ranks`, which the caller keeps in range.
 
-    `ranks` is a vector, or has one for each row. An empty row gives zeros.
+    `ranks` is a vector, or has one for each row. What an empty row gives is arbitrary.
     """
     shape, length = [*x.shape[:-1], ranks.shape[-1]], x.shape[-1]
     if sizes.identical(length, 0):
         return filled(shape, 0, x.dtype)
-    [ordered] = in_order(x, x.ndim - 1, False, False)
 
-    def picked(*i: Expr) -> Expr:
-        at = i[: x.ndim]
-        return element(ordered, *at[:-1], as_position(ranks[at[-ranks.ndim :]]))
+    def by_sorting() -> list[Tensor]:
+        [ordered] = in_order(x, x.ndim - 1, False, False)
 
-    if sizes.decided(length, ">", 0):
-        return compute(shape, picked)
-    return reduce(shape, [sizes.minimum(length, 1)], picked, lambda _, new: new, 0)
+        def picked(*i: Expr) -> Expr:
+            at = i[: x.ndim]
+            return element(ordered, *at[:-1], as_position(ranks[at[-ranks.ndim :]]))
+
+        if sizes.decided(length, ">", 0):
+            return [compute(shape, picked)]
+        return [reduce(shape, [sizes.minimum(length, 1)], picked, lambda _, new: new, 0)]
+
+    if not _pays(length, ranks.shape[-1], MAX_RANKS):
+        return by_sorting()[0]
+    return routine("ranks", [x, ranks], [uninitialized(shape, x.dtype)], by_sorting, **_kind_of(x))[
+        0
+    ]
 
 
-def partitioned(x: Tensor, ranks: Tensor, of_positions: bool) -> Tensor:
-    """Each row, or its positions, in an order that agrees with a sort at the vector `ranks`."""
-    return in_order(x, x.ndim - 1, False, of_positions)[-1]
+def partitioned(
+    x: Tensor, ranks: Tensor, of_positions: bool, descending: bool = False, count: Dim | None = None
+) -> Tensor:
+    """Each row, or its positions, in an order that agrees with a stable sort at the vector `ranks`.
+
+    Equal elements keep their order. With `count`, only so many of each row are given.
+    """
+
+    def by_sorting() -> list[Tensor]:
+        return in_order(x, x.ndim - 1, descending, of_positions, count)[-1:]
+
+    if not _pays(x.shape[-1], ranks.size, MAX_PIVOTS):
+        return by_sorting()[0]
+    shape = x.shape if count is None else [*x.shape[:-1], count]
+    output = uninitialized(shape, INT64 if of_positions else x.dtype)
+    options = {"positions": of_positions, "descending": descending, **_kind_of(x)}
+    return routine("partition", [x, ranks], [output], by_sorting, **options)[0]
+
+
+@operator
+def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
+    """The `k` `"largest"` or `"smallest"` elements along `axis`, in order, and their positions.
+
+    >>> lf.top_k([3, 9, 5, 9], 3)
+    TopK(values=array([9, 9, 5]), indices=array([1, 3, 2]))
+    """
+    x = x.reshape(-1) if axis is None else x
+    arguments.require_rank(x, "x", 1)
+    axis, count = arguments.axis(0 if axis is None else axis, x.ndim), arguments.length(k, "k")
+    message = "k must be at most {1}, the size of the axis, got {0}"
+    sizes.require(count, "<=", x.shape[axis], ValueError, message)
+    is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"
+    if not _pays(x.shape[axis], 1, MAX_PIVOTS):
+        return TopK(*in_order(x, axis, is_largest, True, count))
+    rows = moveaxis(x, axis, -1)
+    last = from_elements([cast(index(sizes.extent(count - 1)).maximum(0), INT64)], [1])
+    places = partitioned(rows, last, True, is_largest, count)
+    values, order = in_order(take_along_axis(rows, places), x.ndim - 1, is_largest, True)
+    return TopK(*(moveaxis(y, -1, axis) for y in (values, take_along_axis(places, order))))

@@ -1,0 +1,133 @@
+"""Each row, or its positions, in an order that agrees with a stable sort at some ranks.
+
+The inputs are the rows and a vector of ranks. The keys at those ranks cut a row into zones: the
+keys that equal one of them, and those in between. Each zone keeps the order of the row. One pass
+counts the zones in each chunk, and another moves the elements. An output with shorter rows gets
+only their starts.
+"""
+
+from linfuse.dialect.builder import (
+    Expr,
+    fold,
+    for_range,
+    index,
+    index_type,
+    int_type,
+    select,
+    when,
+)
+from linfuse.dialect.ir.checks import check
+
+from .selecting.ranking import Ranks, find
+from .selecting.rows import BLOCK, CHUNK, Rows
+from .selecting.tallies import COUNTS, Brackets, brackets_for
+from .tools.calls import Call
+from .tools.lanes import compress, count_true, numbers
+from .tools.memory import Pointer, scratch, stack
+
+
+def write(call: Call) -> None:
+    rank = max([1, *(len(x.shape) for x in call.inputs[:1])])
+    x, ranks, y = call.arrays([rank, 1], [rank])
+    of_positions, width = call.flag("positions"), y.shape[-1]
+    wanted = int_type(64) if of_positions else x.element
+    call.expect(y.element == wanted, f"an output of {wanted}")
+    call.expect_sizes(y.shape[:-1], x.shape[:-1])
+    rows = Rows(call, x, ties_zeros=True)
+    check(width <= rows.length, ValueError, "the routine partition cannot make rows longer")
+    with brackets_for(rows, rows.count, ranks.size.maximum(1)) as pivots:
+        pivots.used.clear(rows.count)
+        find(call, rows, ranks, lambda *found: _keep_distinct(pivots, *found))
+        with rows.shares(rows.count * rows.chunks) as share, for_range(*share) as number:
+            row, start, length = rows.chunk(number)
+            pivots.tally(row, start, length, start // CHUNK, stack(rows.lanes, rows.type))
+        with for_range(0, rows.count) as row:
+            pivots.add_up(row)
+        with (
+            rows.shares(rows.count * rows.chunks) as share,
+            scratch((ranks.size * 2 + 1) * 2, index_type()) as spans,
+            for_range(*share) as number,
+        ):
+            row, start, length = rows.chunk(number)
+            zones = pivots.used[row] * 2 + 1
+            left = _find_spans(pivots, row, start, length, zones, width, spans)
+            with when(left > 0):
+                _move(pivots, row, start, length, zones, spans, y.data + row * width, of_positions)
+
+
+def _keep_distinct(pivots: Brackets, row: Expr, ranks: Ranks, keys: Pointer) -> None:
+    """Each pivot is both ends of a bracket."""
+    ends = pivots.keys(row)
+
+    def add(k: Expr, used: list[Expr]) -> list[Expr]:
+        count = used[0] + select((k == 0) | (keys[k] != keys[(k - 1).maximum(0)]), index(1), 0)
+        ends[count * 2 - 2] = ends[count * 2 - 1] = keys[k]
+        return [count]
+
+    [pivots.used[row]] = fold(0, ranks.count, 1, [index(0)], add)
+
+
+def _find_spans(
+    pivots: Brackets, row: Expr, start: Expr, length: Expr, zones: Expr, width: Expr, spans: Pointer
+) -> Expr:
+    """Writes where a chunk's part of each zone starts and ends. Gives their total length."""
+    rows, chunk = pivots.rows, start // CHUNK
+    marks = (chunk, start), (chunk + 1, start + length), (rows.chunks, rows.length)
+
+    def one(zone: Expr, state: list[Expr]) -> list[Expr]:
+        """The state counts the keys of the zones before, up to each of the marks."""
+        *earlier, total = state
+        is_last = zone == zones - 1  # It has no count of its own.
+        at = select(is_last, 0, (zone >> 1) * COUNTS + (zone & 1))
+        counts = [select(is_last, whole, pivots.counts(row, k)[at]) for k, whole in marks]
+        first, last = ((earlier[2] + counts[k] - earlier[k]).minimum(width) for k in range(2))
+        spans[zone * 2], spans[zone * 2 + 1] = first, last
+        return [*counts, total + last - first]
+
+    return fold(0, zones, 1, [index(0)] * 4, one)[-1]
+
+
+def _move(
+    pivots: Brackets,
+    row: Expr,
+    start: Expr,
+    length: Expr,
+    zones: Expr,
+    spans: Pointer,
+    target: Pointer,
+    of_positions: bool,
+) -> None:
+    rows, ends = pivots.rows, pivots.keys(row)
+    source, lanes = rows.data + row * rows.length, rows.lanes
+    keys = stack(BLOCK + lanes, rows.type)
+    chosen = stack(BLOCK + lanes, int_type(32) if of_positions else source.element)
+    elements = None if of_positions else stack(BLOCK, source.element)
+    with for_range(start, start + length, BLOCK) as offset:
+        size = (start + length - offset).minimum(BLOCK)
+        rows.load_keys(source + offset, size, keys)
+        if elements is not None:  # A whole vector can be read from here, also at the end.
+            elements.copy_from(source + offset, size)
+        with for_range(0, zones) as zone, when(spans[zone * 2] < spans[zone * 2 + 1]):
+            # An even zone lies between two pivots, and an odd one is a pivot.
+            step = (~zone & 1).resize(rows.type)
+            low = select(zone == 0, ~rows.greatest, ends[(zone - 1).maximum(0)] + step)
+            above = ends[zone.minimum(zones - 2).maximum(0)] - step
+            span = select(zone == zones - 1, rows.greatest, above) - low
+
+            def choose(at: Expr, count: list[Expr]) -> list[Expr]:
+                mask = (keys.load(at, lanes) - low).compare("ule", span)
+                if elements is None:
+                    vector = numbers(range(lanes), rows.bits) + at.resize(rows.type)
+                else:
+                    vector = elements.load(at, lanes).resize(rows.type)
+                chosen[count[0]] = compress(rows.cpu, vector, mask).resize(chosen.element)
+                return [count[0] + count_true(mask)]
+
+            [count], first = fold(0, size, lanes, [index(0)], choose), spans[zone * 2]
+            count = count.minimum(spans[zone * 2 + 1] - first)
+            spans[zone * 2] = first + count
+            if of_positions:
+                with for_range(0, count) as k:
+                    target[first + k] = chosen[k].resize(index_type()) + offset
+            else:
+                (target + first).copy_from(chosen, count)

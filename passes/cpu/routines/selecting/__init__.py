@@ -1,0 +1,1 @@
+"""What the routines `ranks` and `partition` share."""

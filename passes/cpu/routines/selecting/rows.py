@@ -1,0 +1,82 @@
+"""The rows to select from, read as keys a block at a time."""
+
+from collections.abc import Iterator
+
+from linfuse.dialect.builder import (
+    Expr,
+    ceil_divide,
+    constant,
+    for_range,
+    index,
+    int_type,
+    product,
+    select,
+)
+from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.cpu.routines.tools.calls import Array, Call
+from linfuse.passes.cpu.routines.tools.control import tasks
+from linfuse.passes.cpu.routines.tools.functions import shared
+from linfuse.passes.cpu.routines.tools.keys import Keys
+from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
+
+CHUNK = 1 << 15
+"""Elements in a task, which then takes about 5 µs."""
+
+BLOCK = 1 << 11
+"""Elements whose keys are made at once. They stay in the L1 cache for all passes over them."""
+
+
+class Rows:
+    """Keys are signed integers of 32 or 64 bits. NaN and NaT are above all else.
+
+    With `ties_zeros`, -0.0 has the key of 0.0.
+    """
+
+    def __init__(self, call: Call, x: Array, ties_zeros: bool) -> None:
+        self.cpu, self._ties_zeros = call.cpu, ties_zeros
+        self._keys = Keys.of(x.element, call.flag("unsigned"), call.flag("descending"))
+        self._shift = int(call.flag("time"))  # NaT is the least count, and wraps around.
+        self.data = x.data.cast(self._keys.type)
+        self.count, self.length = index(product(x.shape[:-1])), x.shape[-1]
+        self.chunks = index(ceil_divide(self.length, CHUNK))
+        self.bits = max(x.bits, 32)
+        self.type, self.lanes = int_type(self.bits), self.cpu.vector_bits // self.bits
+        self.greatest = (1 << self.bits - 1) - 1
+        flags = self._keys.unsigned, self._keys.descending, self._shift, ties_zeros
+        self.name = f"{x.element}_{''.join(str(int(flag)) for flag in flags)}"
+        """Tells apart the functions that read elements."""
+
+    def key(self, bits: Expr) -> Expr:
+        keys = self._keys
+        if keys.infinity and not self._ties_zeros:
+            bits = select(bits & keys.greatest > keys.infinity, keys.greatest, bits)
+        return (keys.tied if self._ties_zeros else keys.exact)(bits - self._shift).resize(self.type)
+
+    def restored(self, key: Expr) -> Expr:
+        return self._keys.restored(key.resize(self._keys.type)) + self._shift
+
+    def load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> None:
+        """A vector of the greatest key follows them, so that no loop needs a mask."""
+        shared(f"load_keys_{self.name}", self._load_keys, [source, count, keys])
+
+    def _load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> None:
+        whole, rest = count & -self.lanes, stack(self.lanes, source.element)
+        with for_range(0, whole, self.lanes) as at:
+            source.prefetch(at + BLOCK)
+            keys[at] = self.key(source.load(at, self.lanes))
+        rest.copy_from(source + whole, count - whole)
+        keys[whole] = self.key(rest.load(0, self.lanes))
+        keys[count] = constant(self.greatest, self.type).splat(self.lanes)
+
+    @contextmanager
+    def shares(self, count: Expr) -> Iterator[tuple[Expr, Expr]]:
+        """Tasks, each with a range of `count` rows or chunks. Short ones share a task."""
+        each = (CHUNK // self.length.maximum(1)).maximum(1)
+        with tasks(ceil_divide(count, each)) as task:
+            yield task * each, (task * each + each).minimum(count)
+
+    def chunk(self, number: Expr) -> tuple[Expr, Expr, Expr]:
+        """The row of a chunk, where in that it starts, and its length."""
+        row = number // self.chunks
+        start = (number - row * self.chunks) * CHUNK
+        return row, start, (self.length - start).minimum(CHUNK)
