@@ -27,6 +27,7 @@ from linfuse.passes.targets.select_cpu import cpu_of
 from .scheduling.checking import schedule_of
 from .tiling.streaming import streams
 from .vector import elementwise, reductions
+from .vector.blocks import BlockKernel
 from .vector.kernel import Kernel, Position
 
 
@@ -53,6 +54,23 @@ _CODE: dict[Kind, Callable[[Kernel, Position], None]] = {
 }
 
 
+def _as_scheduled(kernel: Kernel) -> None:
+    with kernel.outer_loops() as at:
+        _CODE[kernel.schedule.kind](kernel, at)
+
+
+def _with_blocks(kernel: Kernel) -> None:
+    blocks = BlockKernel(kernel)
+    fits = blocks.fits()
+    with when(fits):
+        if kernel.schedule.kind == Kind.REDUCE_COLUMNS:
+            blocks.run(reductions.down_short_columns)
+        else:
+            blocks.run(reductions.across_outputs if kernel.generic.reductions else elementwise.each)
+    with when(~fits):
+        _as_scheduled(kernel)
+
+
 @register
 def vectorize(module: ir.Operation) -> None:
     cpu = cpu_of(module)
@@ -62,8 +80,8 @@ def vectorize(module: ir.Operation) -> None:
         with before(generic.op):
             kernel = Kernel(generic, schedule_of(generic, cpu), cpu)
             bypass = kernel.scalar.buffers[generic.outputs[0].value].streams = streams(generic)
-            with kernel.outer_loops() as at:
-                _CODE[kernel.schedule.kind](kernel, at)
+            elementwise.merge_dense_rows(kernel)
+            (_with_blocks if kernel.schedule.row_blocks else _as_scheduled)(kernel)
             if bypass is not None:
                 # Without a fence, other threads might not yet see stores that bypass the cache.
                 with when(bypass):

@@ -50,6 +50,8 @@ class Schedule:
     """Vectors in each step of the main loop. What is left over goes one vector at a time."""
     masked: bool = False
     """Whether to leave out the main loop, and run all vectors under masks. That halves the code."""
+    row_blocks: bool = False
+    """Whether there is also code for rows that turn out to be short, which then share vectors."""
     row_loop: int | None = None
     """A second loop, of which several steps are taken at once."""
     rows: int = 1
@@ -70,12 +72,12 @@ class Schedule:
 
 _FIELDS = {
     Kind.SCALAR: ("", "squares"),
-    Kind.ELEMENTWISE: ("loop lanes", "unroll masked squares"),
+    Kind.ELEMENTWISE: ("loop lanes", "unroll masked row_blocks squares"),
     Kind.SHORT_ROWS: ("loop lanes row_loop rows", "squares"),
     Kind.TRANSPOSE: ("loop lanes row_loop", "squares"),
-    Kind.REDUCE_ALONG: ("loop lanes", "unroll"),
-    Kind.FIRST_HIT: ("loop lanes", "unroll"),
-    Kind.REDUCE_COLUMNS: ("loop lanes columns", "unroll masked"),
+    Kind.REDUCE_ALONG: ("loop lanes", "unroll row_blocks"),
+    Kind.FIRST_HIT: ("loop lanes", "unroll row_blocks"),
+    Kind.REDUCE_COLUMNS: ("loop lanes columns", "unroll masked row_blocks"),
     Kind.REDUCE_ACROSS: ("loop lanes", "unroll masked"),
     Kind.REDUCE_IN_ORDER: ("loop lanes", "unroll masked"),
     Kind.CONTRACTION: ("loop lanes row_loop rows", "unroll depth"),
@@ -152,9 +154,9 @@ def _parsed(given: ir.Attribute, op: ir.Operation) -> Schedule:
 
     fields: dict[str, Any] = {}
     for name, value in ((name, given[name]) for name in names):
-        if name == "masked":
+        if name in ("masked", "row_blocks"):
             if str(value) not in ("unit", "true"):
-                raise refused(": masked takes no value", value)
+                raise refused(f": {name} takes no value", value)
             fields[name] = True
         elif name == "squares":
             if not isinstance(value, ir.ArrayAttr) or len(value) != 2:

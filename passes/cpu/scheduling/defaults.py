@@ -20,10 +20,12 @@ from linfuse.passes.analysis.lane_loops import (
     lanes_for,
     widest_bits,
 )
+from linfuse.passes.analysis.tile_groups import fills_a_run
 from linfuse.passes.rewriting import walk
-from linfuse.passes.support.schedules import MAX_LANES, Kind, Schedule
+from linfuse.passes.support.schedules import MAX_LANES, Kind, Schedule, fields_of
 from linfuse.passes.targets.select_cpu import Cpu
 
+from .blocks import gains_from_blocks
 from .transposes import block_side, can_pack, contiguous_loop, is_copy, square_loops
 
 CONTRACTION_ROWS = 6
@@ -56,7 +58,17 @@ def default_schedule(generic: Generic, cpu: Cpu) -> Schedule:
         schedule = _without_reduction(generic, loop, lanes, cpu)
     if is_scatter(generic):  # `tile` and `stage` still cut it into whole vectors.
         return Schedule(Kind.SCATTER, schedule.loop, schedule.lanes)
-    return replace(schedule, squares=square_loops(generic, cpu))
+    squares = square_loops(generic, cpu)
+    blocks = not squares and _may_have_short_rows(generic, schedule, cpu)
+    return replace(schedule, squares=squares, row_blocks=blocks)
+
+
+def _may_have_short_rows(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
+    if "row_blocks" not in fields_of(schedule.kind) or AUXILIARY in generic.op.attributes:
+        return False
+    if generic.rank == 1 and generic.cost >= LONG_BODY:
+        return False  # Idle lanes between its results would cost more than a scatter does.
+    return not fills_a_run(generic) and gains_from_blocks(generic, schedule, cpu)
 
 
 def is_scatter(generic: Generic) -> bool:

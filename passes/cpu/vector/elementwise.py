@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations
 
 from linfuse.dialect.builder import Expr, Extent, for_range, if_else, index, select, when
+from linfuse.passes.analysis.generic import stride_along
 from linfuse.passes.cpu.scheduling.defaults import LONG_BODY
 from linfuse.passes.targets.select_cpu import CACHE_LINE
 
@@ -15,6 +16,35 @@ from .vectors import Ramp, transposed
 
 LONG_ROW = 256
 """From this length on, aligned stores pay for one more masked vector in each row."""
+
+
+def merge_dense_rows(kernel: Kernel) -> None:
+    """Makes one long row of rows that turn out to follow one another in all operands, as the
+    columns of arrays in Fortran order do. `collapse-loops` cannot tell that from their types."""
+    generic = kernel.generic
+    if not kernel.schedule.row_blocks or generic.reductions or generic.rank < 2:
+        return
+    outer, inner = generic.parallel[-2:]
+    operands = generic.live_inputs + generic.outputs
+    moving = [x for x in operands if outer in x.loops or inner in x.loops]
+    if generic.indexed & {outer, inner} or not all(
+        x.loops.count(outer) == 1 and stride_along(x, inner) == 1 for x in moving
+    ):
+        return
+    height, width = index(kernel.sizes[outer]), index(kernel.sizes[inner])
+    strides = (kernel.scalar.buffers[x.value].strides[x.loops.index(outer)] for x in moving)
+    is_dense = reduce(Expr.__and__, (width == stride for stride in strides))
+    kernel.sizes[outer] = select(is_dense, 1, height)
+    kernel.sizes[inner] = select(is_dense, height * width, width)
+
+
+def each(kernel: Kernel, at: Position) -> None:
+    """Runs all of the body for each vector."""
+
+    def compute(lanes: Lanes, inner: Position) -> None:
+        kernel.store(lanes, inner, kernel.evaluate(lanes, inner, kernel.generic.yields, {}))
+
+    kernel.over_outputs(at, compute)
 
 
 def row_by_vectors(kernel: Kernel, at: Position) -> None:
@@ -27,7 +57,7 @@ def row_by_vectors(kernel: Kernel, at: Position) -> None:
         kernel.store(lanes, inner, kernel.evaluate(lanes, inner, generic.yields, known))
 
     if loop is None or generic.effects:
-        kernel.over_outputs(at, compute)
+        each(kernel, at)
         return
     _, used = generic.needed(generic.yields)
     fixed = [

@@ -78,7 +78,7 @@ class Buffer:
         if _is_contiguous(offsets):
             if mask is None:
                 return self._load_run(start, lanes)
-            return emit("vector.maskedload", type, self.flat, start, mask, constant(0, type))
+            return self._load_masked(start, mask)
         if isinstance(offsets, Ramp) and mask is None:
             low, high = min(offsets.offsets), max(offsets.offsets)
             if high - low < MAX_SPAN * lanes:
@@ -132,7 +132,31 @@ class Buffer:
         elif mask is None:
             self._store_run(stored, start)
         else:
-            create("vector.maskedstore", [self.flat, start, mask, stored])
+            self._store_masked(stored, start, mask)
+
+    def load_under(self, mask: Expr, position: Sequence[Lane], shift: Extent = 0) -> Expr:
+        """The memory from `shift` elements after a position on, whatever the strides are."""
+        return self._load_masked(self._address(position)[0] + shift, mask)
+
+    def store_under(self, mask: Expr, run: Expr, position: Sequence[Lane]) -> None:
+        self._store_masked(run, self._address(position)[0], mask)
+
+    def _load_masked(self, start: Expr, mask: Expr) -> Expr:
+        type = vector_type(mask.lanes, self.element)
+        self._announce(start)
+        return emit("vector.maskedload", type, self.flat, start, mask, constant(0, type))
+
+    def _store_masked(self, run: Expr, start: Expr, mask: Expr) -> None:
+        self._announce(start)
+        create("vector.maskedstore", [self.flat, start, mask, run])
+
+    def _announce(self, start: Expr) -> None:
+        """Zen's prefetchers overlook AVX-512's masked accesses, but follow a prefetch of the same
+        place. Without it, rows that are all tail took three times as long."""
+        if self.cpu.vector_bits == 512:
+            how = {"isWrite": ir.BoolAttr.get(False), "isDataCache": ir.BoolAttr.get(True)}
+            nearest = ir.IntegerAttr.get(int_type(32), 3)
+            create("memref.prefetch", [self.flat, start], localityHint=nearest, **how)
 
     def _byte_at(self, start: Expr) -> Expr:
         base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)

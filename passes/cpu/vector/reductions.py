@@ -5,6 +5,7 @@ The lanes run either along the steps, and are combined at the end, or across the
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from linfuse.dialect.builder import (
     Expr,
@@ -34,9 +35,11 @@ from linfuse.passes.analysis.accumulators import (
 )
 from linfuse.passes.cpu.scheduling.defaults import CONTRACTION_DEPTH
 
+from .blocks import BlockKernel
 from .kernel import Kernel, Position, State
 from .lanes import Lanes, Values
-from .vectors import Ramp, across, first_lane, lane_of, split, vector_type
+from .lookup import lookup
+from .vectors import Ramp, across, first_lane, integers, lane_of, split, vector_type
 
 ROWS_AT_ONCE = 8
 """Rows that a reduction down columns reads side by side. The prefetchers follow this many
@@ -203,6 +206,35 @@ def down_columns(kernel: Kernel, at: Position) -> None:
             kernel.over_outputs(at, some_rows)
         else:
             kernel.over_outputs(at, some_rows, left, smaller(left + columns, width))
+
+
+def down_short_columns(kernel: BlockKernel, at: Position) -> None:
+    """Each row of a block has totals of its own, which are merged at the end."""
+    accumulator, [down] = _accumulator(kernel), kernel.generic.reductions
+    height, rows, short_run = kernel.sizes[down], index(kernel.steps[down]), accumulator.short_run
+    type = vector_type(kernel.count, accumulator.term.type)
+
+    def add(row: Expr, few: State) -> State:
+        lanes, inner = kernel.block_at(at | {down: row})
+        assert lanes.mask is not None
+        term = _term(kernel, lanes, inner, accumulator)
+        return short_run.add(few, select(lanes.mask, term, accumulator.identity))
+
+    def add_some(top: Expr, state: State) -> State:
+        stop = (top + rows * ROWS_AT_ONCE).minimum(height)
+        return accumulator.absorb(state, fold(top, stop, rows, short_run.start(type), add))
+
+    def merge(row: Expr, state: State) -> State:
+        first = (row * kernel.layout[down]).resize(int_type(32))
+        places = integers(range(kernel.count), first.type) + first
+        return accumulator.merge(state, [lookup(part, places, kernel.cpu) for part in totals])
+
+    totals = fold(0, height, rows * ROWS_AT_ONCE, accumulator.start(type), add_some)
+    state = fold(1, rows, 1, totals, merge)
+    lanes, first = kernel.block_at(at)
+    lanes = replace(lanes, mask=(kernel.counters[down] == 0) & lanes.mask)
+    state = accumulator.add(state, kernel.starts(lanes, first)[0])
+    kernel.store(lanes, first, [accumulator.result(state)])
 
 
 def contraction(kernel: Kernel, at: Position) -> None:

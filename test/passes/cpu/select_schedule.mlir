@@ -43,14 +43,14 @@ func.func @transpose(%x: memref<?x?xf64>, %y: memref<?x?xf64>) {
 
 // In each of the next three, the lanes run along memory.
 // CHECK-LABEL: @sum_of_each_row(
-// CHECK:         linfuse.schedule = {kind = "reduce_along", lanes = 8 : i64, loop = 1 : i64, unroll = 4 : i64}
+// CHECK:         linfuse.schedule = {kind = "reduce_along", lanes = 8 : i64, loop = 1 : i64, row_blocks, unroll = 4 : i64}
 func.func @sum_of_each_row(%x: memref<?x?xf32>, %y: memref<?xf32>) {
   linalg.reduce { arith.addf } ins(%x : memref<?x?xf32>) outs(%y : memref<?xf32>) dimensions = [1]
   return
 }
 
 // CHECK-LABEL: @sum_of_each_column(
-// CHECK:         linfuse.schedule = {columns = 1024 : i64, kind = "reduce_columns", lanes = 8 : i64, loop = 1 : i64, unroll = 2 : i64}
+// CHECK:         linfuse.schedule = {columns = 1024 : i64, kind = "reduce_columns", lanes = 8 : i64, loop = 1 : i64, row_blocks, unroll = 2 : i64}
 func.func @sum_of_each_column(%x: memref<?x?xf32>, %y: memref<?xf32>) {
   linalg.reduce { arith.addf } ins(%x : memref<?x?xf32>) outs(%y : memref<?xf32>) dimensions = [0]
   return

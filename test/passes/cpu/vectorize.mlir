@@ -12,9 +12,9 @@
 // CHECK-NEXT:      arith.negf
 // CHECK-NEXT:      vector.store
 // CHECK:           %[[MASK:.+]] = arith.cmpi {{.*}} vector<[[#W]]xi32>
-// CHECK-NEXT:      vector.maskedload %{{.+}}, %[[MASK]],
+// CHECK:           vector.maskedload %{{.+}}, %[[MASK]],
 // CHECK-NEXT:      arith.negf
-// CHECK-NEXT:      vector.maskedstore %{{.+}}, %[[MASK]],
+// CHECK:           vector.maskedstore %{{.+}}, %[[MASK]],
 func.func @whole_vectors_and_a_tail(%x: memref<?xf32>, %y: memref<?xf32>) {
   linalg.negf ins(%x : memref<?xf32>) outs(%y : memref<?xf32>)
   return
@@ -136,6 +136,26 @@ func.func @rare_branch(%x: memref<64xf32>, %y: memref<64xf32>) {
       scf.yield %a : f32
     }
     linalg.yield %b : f32
+  }
+  return
+}
+
+// Rows that turn out to be short share a vector, into which a permute spreads the factors.
+// CHECK-LABEL: @rows_of_any_length(
+// AVX512:        llvm.x86.avx512.permvar.si.512
+// AVX2:          llvm.x86.avx2.permd
+// SSE-NOT:       llvm.x86
+// CHECK:         vector.maskedstore
+func.func @rows_of_any_length(%x: memref<?x?xf32>, %w: memref<?xf32>, %y: memref<?x?xf32>) {
+  linalg.generic {
+    indexing_maps = [
+      affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>
+    ],
+    iterator_types = ["parallel", "parallel"]
+  } ins(%x, %w : memref<?x?xf32>, memref<?xf32>) outs(%y : memref<?x?xf32>) {
+  ^bb0(%a: f32, %b: f32, %_: f32):
+    %product = arith.mulf %a, %b : f32
+    linalg.yield %product : f32
   }
   return
 }

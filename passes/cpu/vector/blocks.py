@@ -1,0 +1,214 @@
+"""Several short rows in one vector, where their length and strides are known only at run time.
+
+A block is a few steps of each of the innermost loops. Its lanes lie as its results do in memory,
+so one masked store writes them. Each input is one masked load of the memory that the block spans,
+and one permute. With 8 lanes and rows of 3, `x[i, j] * w[j] + m[i]` has blocks of two rows:
+
+    lane           0 1 2 3 4 5 6 7
+    offset in x    0 1 2 3 4 5 - -
+    offset in w    0 1 2 0 1 2 - -
+    offset in m    0 0 0 1 1 1 - -
+
+The offsets are the same in all blocks, so they are computed before the loops.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    Extent,
+    defining_op,
+    for_range,
+    index,
+    index_type,
+    int_type,
+    larger,
+    select,
+    smaller,
+)
+from linfuse.dialect.ir.attributes import START
+from linfuse.passes.analysis.generic import stride_along
+from linfuse.passes.cpu.scheduling.blocks import (
+    FEWEST_STEPS,
+    Read,
+    block_lanes,
+    block_loops,
+    reads_of,
+)
+
+from .kernel import Kernel, Position, State
+from .lanes import Lanes, Values
+from .lookup import lookup
+from .vectors import Lane, integers
+
+_FRACTION_BITS = 16
+_ONE = 1 << _FRACTION_BITS
+"""No CPU divides vectors of integers. A lane's number times a reciprocal with so many bits gives
+the exact quotient."""
+
+Steps = dict[int, Extent]
+"""A number for each loop of the block."""
+
+
+def _word(number: Extent) -> Expr | int:
+    return number if isinstance(number, int) else number.resize(int_type(32))
+
+
+def _dot(counts: Steps, strides: Steps) -> Extent:
+    pairs = ((counts[loop], strides[loop]) for loop in counts)
+    return sum(a * b for a, b in pairs if not any(isinstance(x, int) and not x for x in (a, b)))
+
+
+@dataclass
+class _Window:
+    """The memory that a read spans in one block."""
+
+    read: Read
+    strides: Steps
+
+    def __post_init__(self) -> None:
+        self.backwards = {loop: larger(-stride, 0) for loop, stride in self.strides.items()}
+        self.distances = {loop: larger(-stride, stride) for loop, stride in self.strides.items()}
+
+
+class BlockKernel(Kernel):
+    """Takes the place of a kernel whose rows `fit`. Positions are those of a block's first lane."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        vars(self).update(vars(kernel))
+        generic = self.generic
+        self.loops, self.count = block_loops(generic, self.schedule), block_lanes(self.cpu)
+        # The rows of a reduction are read once for each step, so fewer would share the work.
+        self._width = self.count * (2 if self.schedule.loop in generic.reductions else 1)
+        self._windows = [
+            _Window(read, self._strides(read.memref, read.slopes))
+            for read in reads_of(generic, self.loops)
+        ]
+        [(output, axes)] = generic.outputs
+        self.layout = self._strides(output, {k: [int(k == a) for a in axes] for k in self.loops})
+        """The distance between the lanes of two steps."""
+        if self.loops[0] in generic.reductions:
+            self.layout[self.loops[0]] = self.sizes[self.loops[1]] * self.layout[self.loops[1]]
+        self._is_row_whole = len(self.loops) > 1 and (
+            bool(generic.reductions) or stride_along(generic.outputs[0], self.loops[-1]) == 1
+        )
+        self.steps = self._most_steps()
+
+    def _strides(self, memref: ir.Value, slopes: dict[int, list[int]]) -> Steps:
+        strides = dict(enumerate(self.scalar.buffers[memref].strides))
+        return {loop: _dot(dict(enumerate(along)), strides) for loop, along in slopes.items()}
+
+    def _most_steps(self) -> Steps:
+        """As many as keep each operand within a vector, from the innermost loop out."""
+        steps: Steps = {}
+        for loop in reversed(self.loops):
+            last = {inner: count - 1 for inner, count in steps.items()}
+            filled, apart = index(_dot(last, self.layout)), self.layout[loop]
+            more = select(filled < apart, (self.count - 1 - filled) // larger(apart, 1), 0)
+            for window in self._windows:
+                if not isinstance(distance := window.distances[loop], int) or distance:
+                    room = index(self._width - 1 - _dot(last, window.distances))
+                    more = more.minimum(room // larger(distance, 1))
+            steps[loop] = (more + 1).minimum(larger(self.sizes[loop], 1))
+        return steps
+
+    def fits(self) -> Expr:
+        loop = self.loops[-1]
+        size = self.sizes[loop]
+        if self._is_row_whole:
+            return index(self.steps[loop]) == size
+        return index(self.steps[loop]) >= FEWEST_STEPS
+
+    def run(self, code: Callable[["BlockKernel", Position], None]) -> None:
+        self.counters, rest = {}, integers(range(self.count), int_type(32))
+        """For each loop, the step of each lane within the block."""
+        for loop in self.loops:
+            apart = _word(select(index(self.steps[loop]) > 1, index(self.layout[loop]), self.count))
+            self.counters[loop] = rest * (_ONE // apart + 1) >> _FRACTION_BITS
+            rest = rest - self.counters[loop] * apart
+        self._has_element = rest == 0
+        last = {loop: count - 1 for loop, count in self.steps.items()}
+        self._before = [_dot(last, window.backwards) for window in self._windows]
+        self._offsets = [
+            self._offsets_in(window) + _word(before)
+            for window, before in zip(self._windows, self._before, strict=True)
+        ]
+        with ExitStack() as loops:
+            outer = (loop for loop in self.generic.parallel if loop not in self.loops)
+            code(
+                self, {loop: loops.enter_context(for_range(0, self.sizes[loop])) for loop in outer}
+            )
+
+    def _offsets_in(self, window: _Window) -> Expr:
+        words: Steps = {loop: _word(stride) for loop, stride in window.strides.items()}
+        return index(_dot(dict(self.counters), words))
+
+    def block_at(self, at: Position) -> tuple[Lanes, Position]:
+        """A loop that `at` lacks is taken whole."""
+        mask, self._last = self._has_element, {}
+        for loop in reversed(self.loops):
+            count = self.steps[loop]
+            if isinstance(first := at.get(loop), Expr):
+                count = smaller(count, self.sizes[loop] - first)
+            mask &= self.counters[loop] < _word(count)
+            self._last[loop] = count - 1
+        at = {self.loops[-1]: index(0)} | at
+        return replace(self.scalar, count=self.count, mask=mask), at
+
+    def over_outputs(
+        self,
+        at: Position,
+        body: Callable[[Lanes, Position], None],
+        start: Extent = 0,
+        stop: Extent | None = None,
+    ) -> None:
+        with ExitStack() as loops:
+            for loop in self.loops[:-1] if self._is_row_whole else self.loops:
+                at = at | {
+                    loop: loops.enter_context(for_range(0, self.sizes[loop], self.steps[loop]))
+                }
+            body(*self.block_at(at))
+
+    def evaluate(
+        self, lanes: Lanes, at: Position, wanted: Sequence[ir.Value], known: Values
+    ) -> list[Lane]:
+        generic, known = self.generic, dict(known)
+        operands = dict(zip(generic.arguments, generic.inputs + generic.outputs, strict=True))
+        for window, before, offsets in zip(self._windows, self._before, self._offsets, strict=True):
+            value, memref, _ = window.read
+            if load := defining_op(value):
+                position = super().evaluate(self.scalar, at, list(load.operands)[1:], {})
+            else:
+                position = self.position(operands[value], at)
+            # A block at the end has fewer steps, and must not read what the others would.
+            unread = _word(before - _dot(self._last, window.backwards))
+            places = integers(range(self._width), int_type(32)) - unread
+            mask = places.compare("ule", _word(_dot(self._last, window.distances)))
+            table = self.scalar.buffers[memref].load_under(mask, position, -before)
+            known[value] = lookup(table, offsets, self.cpu)
+        for op in generic.ops:
+            if op.name == "linalg.index" and (loop := op.attributes["dim"].value) in self.loops:
+                known[op.result] = self.counters[loop].resize(index_type()) + _scalar(at[loop])
+        return super().evaluate(lanes, at, wanted, known)
+
+    def starts(self, lanes: Lanes, at: Position) -> State:
+        if START in self.generic.op.attributes:
+            return super().starts(lanes, at)
+        [output] = self.generic.outputs
+        assert lanes.mask is not None
+        return [lanes.buffers[output.value].load_under(lanes.mask, self.position(output, at))]
+
+    def store(self, lanes: Lanes, at: Position, results: Sequence[Lane]) -> None:
+        [output], [result] = self.generic.outputs, results
+        assert lanes.mask is not None
+        position = self.position(output, at)
+        lanes.buffers[output.value].store_under(lanes.mask, lanes.vector(result), position)
+
+
+def _scalar(value: Lane) -> Expr:
+    assert isinstance(value, Expr)
+    return value

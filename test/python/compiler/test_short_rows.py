@@ -1,0 +1,97 @@
+"""Rows share a vector where they are short, with one compiled code for every length."""
+
+import numpy as np
+import pytest
+from fuzz.guards import guarded
+from linalg_text import whole
+from reference import assert_same
+
+import linfuse as lf
+
+WIDTHS = (2, 3, 4, 5, 7, 8, 9, 10, 11, 15, 16, 17, 33)
+HEIGHTS = (2, 3, 17, 130)
+
+
+def scaled_in_place(x):
+    x *= x[0].copy()
+    x[:, 1:] += 1
+    return x.copy()
+
+
+def incremented(x):
+    x += 1
+    return x.copy()
+
+
+PROGRAMS = {
+    "broadcasts": lambda x: x * x[0] + x[:, :1],
+    "repeat": lambda x: np.repeat(x, 3, 0),
+    "repeat by a size": lambda x: np.repeat(x, x.shape[0] % 4, 1),
+    "tile": lambda x: np.tile(x, (2, 3)),
+    "concatenate": lambda x: np.concatenate([x, x[:, :1], x * 2], 1),
+    "stack": lambda x: np.stack([x[:, 0], x[:, 1] * 2, x[:, -1]], 1),
+    "neighbours": lambda x: x[1:, 1:] - x[:-1, :-1],
+    "reversed": lambda x: x[::-1, ::-1] + x[:, ::-1],
+    "counters": lambda x: np.tril(x) + np.arange(x.shape[1]).astype(x.dtype),
+    "division": lambda x: x // (x[0] * x[0] % 5 + 1),
+    "three axes": lambda x: x[:, None, :] - x[None, :2, :],
+    "along": lambda x: (x.sum(1), x.max(1), (x > 3).any(1), (x * x[0]).min(1)),
+    "across": lambda x: (x.sum(0), x.min(0), (x > -9).all(0), (x * x[:, :1]).max(0)),
+    "positions": lambda x: (x.argmax(1), x.argmin(0)),
+    "centred": lambda x: x - x.max(1, keepdims=True),
+    "scaled in place": scaled_in_place,
+    "incremented": incremented,
+}
+
+LAYOUTS = {
+    "dense": lambda x: x,
+    "with gaps": lambda x: np.pad(x, ((0, 0), (0, 2)))[:, :-2],
+    "rows backwards": lambda x: x[::-1],
+    "every other": lambda x: np.repeat(x, 2, 1)[:, ::2],
+    "fortran": np.asfortranarray,
+    "short columns": lambda x: x.T,
+}
+
+
+def assert_as_numpy(function, dtype, layout):
+    jitted = lf.jit(function, target="cpu")
+    for width in WIDTHS:
+        for height in HEIGHTS:
+            x = LAYOUTS[layout](whole(height, width, dtype="int8").astype(dtype))
+            got = jitted(guarded(x, at_end=(width + height) % 2, writable=True))
+            wanted = function(x)
+            for pair in zip(got, wanted, strict=True) if type(got) is tuple else [(got, wanted)]:
+                assert_same(pair[0] + 0, pair[1] + 0, f"{height} by {width}")
+    return jitted
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.sampled(one_in=2)
+def test_one_code_serves_every_length_of_row(name):
+    jitted = assert_as_numpy(PROGRAMS[name], "float32", "dense")
+    assert jitted.cache_info().compiles == 1 or name in ("neighbours", "repeat by a size")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "int32", "int64", "float64"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.sampled(one_in=60)
+def test_short_rows_of_any_dtype_and_layout(name, layout, dtype, cpu):
+    assert_as_numpy(PROGRAMS[name], dtype, layout)
+
+
+@pytest.mark.parametrize("name", ["broadcasts", "repeat", "concatenate", "across", "positions"])
+@pytest.mark.sampled(one_in=2)
+def test_many_short_rows_in_several_tasks(name):
+    function = PROGRAMS[name]
+    for width in (3, 4):
+        x = whole(100_003, width)
+        x[50_000, 1] = np.nan
+        np.testing.assert_equal(lf.jit(function, target="cpu")(x), function(x))
+
+
+def test_no_rows_and_empty_rows():
+    jitted = lf.jit(lambda x, w: (x * w, x.sum(0), x.sum(1)), target="cpu")
+    for shape in ((0, 3), (3, 0), (0, 0)):
+        x, w = whole(*shape), whole(shape[1])
+        np.testing.assert_equal(jitted(x, w), (x * w, x.sum(0), x.sum(1)))
