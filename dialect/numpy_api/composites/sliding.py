@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from linfuse.dialect.builder import Expr, select
+from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import check_rank, compute, element, reduce
+from linfuse.dialect.core.compute import check_rank, compute, element, from_elements, reduce
 from linfuse.dialect.core.conversion import as_shared, list_as
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Link, Tensor
 from linfuse.dialect.core.views import view_of
-from linfuse.dialect.ir.dtypes import accumulator, is_time
+from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.routines import routine
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT32, INT64, accumulator, is_time
+from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.numpy_api.ufuncs import refuse
-from linfuse.dialect.ops import arithmetic, reshaping
+from linfuse.dialect.ops import contractions, reshaping
 
 from .declaring import as_array, numpy_function, numpy_function_in
 from .shapes import at_least
@@ -66,29 +69,45 @@ def _slid(name: str, a: Tensor, v: Tensor, mode: Any) -> Tensor:
         sizes.require(x.size, ">", 0, ValueError, f"{name}: {key} must not be empty")
         if is_time(x.dtype):
             refuse(name, " of times or durations")
-    dtype = result_dtype(name, a, v)
-    a, v = (x.astype(dtype).astype(accumulator(dtype)) for x in (a, v))
-    if name == "convolve":
-        v = reshaping.flip(v)
-    # The full result begins where only the last of `v` meets `a`. The other modes cut its ends.
-    n, m = a.size, v.size
-    short = n - sizes.at_least(n - m, 0)
-    skipped, count = {"full": (0, n + m - 1), "valid": (short - 1, n + m + 1 - 2 * short)}.get(
-        mode, ((short - 1) // 2, n + m - short)
+    dtype, is_reversed = result_dtype(name, a, v), name == "convolve"
+    # A sum of zeros and ones in floats never comes back to zero, as one in integers could.
+    a, v = (
+        x.astype(dtype).astype(FLOAT32 if dtype == BOOL else accumulator(dtype)) for x in (a, v)
     )
-    if mode == "same" and name == "correlate":  # NumPy swaps a longer `v`, and reverses the result.
-        is_swapped = -sizes.at_least(-sizes.at_least(m - n, 0), -1)
-        skipped = (short - 1 + is_swapped) // 2
-    return correlation(a, v, skipped + 1 - m, count).astype(dtype)
+    n, m = a.size, v.size
+    if mode == "valid" and sizes.decided(n, "==", m):  # One sum, which all threads can share.
+        total = contractions.tensordot(a, v[::-1] if is_reversed else v, 1)
+        return total.reshape(1).astype(dtype)
+
+    # The full result begins where the ends of the operands meet. The other modes cut it short.
+    long = m + sizes.at_least(n - m, 0)
+    cut = {"full": 0, "same": 1, "valid": 2}[mode] * (n + m - long - 1)
+    # NumPy's `correlate` swaps a longer `v` and reverses the result, which moves an uneven cut.
+    is_mirrored = 0 if is_reversed else -sizes.at_least(n - long, -1)
+    front = (cut + is_mirrored) // 2
+    count = n + m - 1 - cut
+    if not sizes.is_long(m - n, 0):
+        return _sums(a, v, front + 1 - m, count, is_reversed).astype(dtype)
+    if is_reversed:
+        return _sums(v, a, front + 1 - n, count, True).astype(dtype)
+    return reshaping.flip(_sums(v, a, cut - front + 1 - n, count, False)).astype(dtype)
 
 
-def correlation(x: Tensor, weights: Tensor, shift: Dim, count: Dim) -> Tensor:
-    first, size = sizes.extent(shift), sizes.extent(x.size)
+def _sums(x: Tensor, weights: Tensor, shift: Dim, count: Dim, is_reversed: bool) -> Tensor:
+    """For each `i`, the sum of `x[i + k + shift] * weights[k]` where `x` has that element."""
+    first, size, steps = map(sizes.extent, (shift, x.size, weights.size))
 
     def term(i: Expr, k: Expr) -> Expr:
         at = i + k + first
         is_inside = at.compare("ult", size)
-        product = arithmetic.times(element(x, select(is_inside, at, 0)), weights[k,])
-        return select(is_inside, product, 0)
+        weight = element(weights, -k + steps - 1 if is_reversed else k)
+        return select(is_inside, element(x, select(is_inside, at, 0)) * weight, 0)
 
-    return reduce([count], [weights.size], term, arithmetic.plus, 0)
+    [sums] = routine(
+        "correlate",
+        [x, weights, from_elements([cast(index(first), INT64)], ())],
+        [windows.uninitialized([count], x.dtype)],
+        lambda: [reduce([count], [weights.size], term, Expr.__add__, 0)],
+        reversed=is_reversed,
+    )
+    return sums
