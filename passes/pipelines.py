@@ -19,6 +19,7 @@ from .cpu import (
     flatten_globals,
     free_buffers,
     hoist_results,
+    keep_order,
     lower_to_llvm,
     make_standalone,
     name_kernels,
@@ -129,6 +130,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             sparsify.sparsify,
             select_search.select_search,
             fold_starts.fold_starts,
+            keep_order.keep_order,
             hoist_checks.hoist_checks,
             update_in_place.update_in_place,
             bufferize.bufferize,
@@ -164,4 +166,8 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
 TARGETS = tuple(PIPELINES)
 """The pipelines whose code linfuse's runtime calls."""
 
-PIPELINES["cpu-memref"] = PIPELINES["cpu"] | {"standalone": [make_standalone.make_standalone]}
+PIPELINES["cpu-memref"] = PIPELINES["cpu"] | {
+    # Its callers get every result in C order.
+    "scheduled": [x for x in PIPELINES["cpu"]["scheduled"] if x is not keep_order.keep_order],
+    "standalone": [make_standalone.make_standalone],
+}

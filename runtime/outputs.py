@@ -33,8 +33,8 @@ def as_target(value: Any, name: str) -> Any:
 
 
 class Outputs:
-    """The kernels write straight into an array that is C-contiguous and overlaps no argument.
-    For any other they write a new one, which is copied at the end."""
+    """The kernels write straight into an array that has the result's layout and overlaps no
+    argument. For any other they write a new one, which is copied at the end."""
 
     _TYPES: tuple[type[Any], ...] = (np.ndarray,)
     _target = staticmethod(as_target)
@@ -91,12 +91,15 @@ class Outputs:
         """Called by `linfuse_result`, once the result's shape is known."""
         shape = tuple((ctypes.c_int64 * rank).from_address(sizes_address))
         array: Array = self.of_shape(number, shape)
-        dtype = self._specs[number].dtype
-        is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
+        dtype, order = self._specs[number].dtype, self._specs[number].order
+        flags = (np.asarray(array).transpose(order) if order else array).flags
+        is_direct = flags.c_contiguous and flags.aligned and array.dtype == dtype
         if is_direct and not any(
             np.may_share_memory(*comparable(array, argument)) for argument in self._arguments
         ):
             return array
+        if order:
+            return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
         return np.empty(shape, dtype)
 
     def finish(self, results: Sequence[Array]) -> list[Any]:

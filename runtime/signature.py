@@ -37,6 +37,8 @@ class ArraySpec:
     """Of an argument: whether the code updates it."""
     is_signed: bool = False
     """Whether the IR gave its integers a sign, as `si8` does and `i8` does not."""
+    order: tuple[int, ...] | None = None
+    """Of a result that is not in C order: its axes, from the outermost in memory."""
 
     def __str__(self) -> str:
         sizes = ("?" if size == _DYNAMIC else str(size) for size in self.shape)
@@ -156,6 +158,7 @@ def _spec(described: ir.Attribute) -> ArraySpec:
         strides,
         "written" in described,
         "signed" in described,
+        tuple(axis.value for axis in described["order"]) if "order" in described else None,
     )
 
 
@@ -194,6 +197,7 @@ def to_json(signature: Signature) -> dict[str, Any]:
     def described(spec: ArraySpec) -> dict[str, Any]:
         layout = {"dtype": spec.dtype.name, "shape": spec.shape, "strides": spec.strides}
         flags = {"written": spec.is_written, "signed": spec.is_signed}
+        layout |= {"order": spec.order} if spec.order else {}
         return layout | {name: True for name, is_set in flags.items() if is_set}
 
     return {
@@ -211,8 +215,9 @@ def from_json(described: dict[str, Any]) -> Signature:
     def spec(array: dict[str, Any]) -> ArraySpec:
         strides = None if array["strides"] is None else tuple(array["strides"])
         dtype = dtype_named(array["dtype"])
+        order = tuple(array["order"]) if "order" in array else None
         return ArraySpec(
-            dtype, tuple(array["shape"]), strides, "written" in array, "signed" in array
+            dtype, tuple(array["shape"]), strides, "written" in array, "signed" in array, order
         )
 
     _require_version(described["version"])

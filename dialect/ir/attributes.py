@@ -12,6 +12,15 @@ TIME = "linfuse.time"
 LAYOUT = "bufferization.buffer_layout"
 """Upstream's, on an argument that need not be in C order: which of its strides are 1."""
 
+ORDER = "linfuse.order"
+"""On an argument: its axes from the outermost in memory, as a call is likely to have them."""
+
+ANY_ORDER = "linfuse.any_order"
+"""On a function's result: it may be laid out as the arguments are, and not in C order."""
+
+TRANSPOSED = "linfuse.transposed"
+"""On a function's result: for each of its axes, the axis that it is of the caller's array."""
+
 UPDATES = "linfuse.updates"
 """On a function's result: it is not returned, but replaces the argument of this number."""
 

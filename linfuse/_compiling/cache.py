@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from linfuse._support.settings import debug_level, report, require_cpu_target, target_named
+from linfuse._support.trees import flatten
 from linfuse._tracing.tracer import Convert, is_weak, trace
 from linfuse.dialect.core.sizes import Size
 from linfuse.dialect.core.tensor import Tensor
@@ -22,7 +23,7 @@ from linfuse.passes.support.lock import compiling
 from linfuse.runtime.dispatch.dispatcher import Dispatcher
 from linfuse.runtime.dispatch.patterns import Pattern
 from linfuse.runtime.gpu.importing import as_any_array
-from linfuse.runtime.inputs.arrays import Array, as_array, layout_key, pinned
+from linfuse.runtime.inputs.arrays import Array, as_array, layout_key, permuted_order, pinned
 from linfuse.runtime.llvm import perf_map
 
 from .building import build
@@ -101,6 +102,15 @@ def _arrays(call: Call, target: str) -> list[Any]:
     return arrays
 
 
+def _keeps_order(arrays: Sequence[Array], out: Any, target: str) -> bool:
+    """Whether results are laid out as permuted inputs are. An `out=` in C order goes first."""
+    if out is None or not any(map(permuted_order, arrays)):
+        return target == "cpu"
+    given: list[Any] = []
+    flatten(out, given)
+    return target == "cpu" and any(type(x) is np.ndarray and permuted_order(x) for x in given)
+
+
 class Cache:
     """Its owner tries `dispatcher.call` first, and `run` if that gives NotImplemented."""
 
@@ -135,7 +145,8 @@ class Cache:
         `profiles`, the result comes in a `Profile`."""
         target = self._target or target_named(None)
         own = Inputs(call.leaves, _arrays(call, target))
-        parts: list[Any] = [call.key, target]
+        keeps_order = _keeps_order(own.arrays, out, target)
+        parts: list[Any] = [call.key, target, keeps_order]
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
         same = Identities(numbers=positions_of(self._sentinels, own))
@@ -143,7 +154,9 @@ class Cache:
         while True:
             key = (*parts, same)
             match = self._find(key, call, own, target)
-            found, inputs = match or self._trace(key, call, description, own, target, same)
+            found, inputs = match or self._trace(
+                key, call, description, own, target, same, keeps_order
+            )
             if same == (same := found.identities(inputs, same)):
                 break
         if profiles:
@@ -174,7 +187,9 @@ class Cache:
 
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
-        traced = trace(call.apply, call.leaves, _arrays(call, target), converter(target))
+        arrays = _arrays(call, target)
+        keeps_order = _keeps_order(arrays, None, target)
+        traced = trace(call.apply, call.leaves, arrays, converter(target), keeps_order=keeps_order)
         return Lowered(traced.with_lines(), self._pipeline or target)
 
     def _find(
@@ -194,6 +209,7 @@ class Cache:
         own: Inputs,
         target: str,
         same: Identities,
+        keeps_order: bool,
     ) -> tuple[Specialization, Inputs]:
         start, convert = time.perf_counter(), converter(target)
         given, names = description.facts() if description else ({}, call.names())
@@ -201,7 +217,9 @@ class Cache:
         why = self._reason(facts, own, convert) if debug_level() else ""
         # Under a lock, a function that imports a module or waits for a thread could deadlock. So
         # threads that race each trace it, and one of them compiles.
-        traced = trace(lambda xs: call.apply(same.leaves(xs, own)), *own, convert, same.arrays)
+        traced = trace(
+            lambda xs: call.apply(same.leaves(xs, own)), *own, convert, same.arrays, keeps_order
+        )
         traced.state.sentinels |= self._sentinels | {i: own.values[k] for k, i in same.numbers}
         if self._pipeline and not self._pipeline._is_own():
             traced.with_lines()  # For the user's passes to see. Such code is not stored.

@@ -25,7 +25,7 @@ from linfuse.dialect.core.conversion import as_tensor
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import Sample, Tensor
 from linfuse.dialect.ir import checks, shaped
-from linfuse.dialect.ir.attributes import LAYOUT, TIME, UNSIGNED, UPDATES
+from linfuse.dialect.ir.attributes import ANY_ORDER, LAYOUT, ORDER, TIME, UNSIGNED, UPDATES
 from linfuse.dialect.ir.dtypes import DType, as_dtype, element_type, is_time, zone_of
 from linfuse.dialect.ir.generic_builder import outside_any
 from linfuse.dialect.ir.interrupts import recovering
@@ -39,7 +39,7 @@ from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.input.parsing import snapshot
 from linfuse.passes.rewriting import walk
 from linfuse.passes.support.lock import compiling
-from linfuse.runtime.inputs.arrays import Array, as_array, read_for, unit_strides
+from linfuse.runtime.inputs.arrays import Array, as_array, permuted_order, read_for, unit_strides
 from linfuse.runtime.inputs.times import PYTHON_TIMES
 from linfuse.runtime.updates import memory_of, place_of
 
@@ -135,6 +135,8 @@ class Tracer:
         self.block = self._function.regions[0].blocks.append()
         self.convert, self._merges = convert, merges
         self.broadcasts_at_run_time = False
+        self.keeps_order = False
+        """Whether results may be laid out as permuted inputs are."""
         self.watcher = Watcher(self)
         self.containers: Containers | None = None
         """The function's own copies of the lists and dicts among its arguments."""
@@ -217,6 +219,8 @@ class Tracer:
             )
             x._strides, x._in_c_order = [1 if one else None for one in unit], x.ndim < 2
             x._has_gaps = True
+            if self.keeps_order and (order := permuted_order(array)):
+                self._attributes[-1][ORDER] = order
         self._inputs.append(x)
         if self._merges and not x._is_scalar:
             first, other = self._places.setdefault(
@@ -369,8 +373,15 @@ class Tracer:
         )
         self._function.attributes["function_type"] = attribute(signature)
         self._function.attributes["arg_attrs"] = attribute(self._attributes)
+        is_permuted = any(ORDER in attributes for attributes in self._attributes)
+
+        def role(x: Tensor, updated: int | None) -> dict[str, Any]:
+            if updated is not None:
+                return {UPDATES: updated}
+            return {ANY_ORDER: True} if is_permuted and not x._in_c_order else {}
+
         self._function.attributes["res_attrs"] = attribute(
-            [_attributes_for(x.dtype) | ({} if k is None else {UPDATES: k}) for x, k in results]
+            [_attributes_for(x.dtype) | role(x, k) for x, k in results]
         )
 
 
@@ -434,9 +445,11 @@ def trace(
     arrays: Sequence[Array],
     convert: Convert | None = None,
     merges: bool = False,
+    keeps_order: bool = False,
 ) -> Traced:
     """Calls `function` with a tensor for each of `arrays`, which were converted from `values`."""
     with recovering(), tracing(convert, merges) as tracer:
+        tracer.keeps_order = keeps_order
         return tracer.finish(function(list(map(tracer.argument, arrays, values))))
 
 

@@ -78,7 +78,7 @@ def bind_runtime(module: ir.Operation) -> None:
     bound_stack(entry)  # Each kernel that is too small for tasks adds to the entry's frame.
     handle = _bind_arguments(entry)
     _poll_before_loops(body_of(entry), handle)
-    _bind_buffers(entry, handle, numbers)
+    _bind_buffers(entry, handle, numbers, [spec.get("order") for spec in signature["results"]])
     for launch in walk(entry, "scf.parallel"):
         _bind_launch(launch, handle, body_of(entry))
     failures: Failures = []
@@ -159,7 +159,9 @@ def _is_brief(loop: ir.Operation) -> bool:
     return stop is not None and stop <= BRIEF_STEPS
 
 
-def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int]) -> None:
+def _bind_buffers(
+    entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int], orders: list[list[int] | None]
+) -> None:
     pointer = llvm.pointer_type()
     for op in walk(entry, "memref.alloc"):
         type, number = op.result.type, numbers.pop(op.result, None)
@@ -169,6 +171,19 @@ def _bind_buffers(entry: ir.Operation, handle: Expr, numbers: dict[ir.Value, int
             length = llvm.word(product([*(larger(size, 0) for size in sizes), item_size(type)]))
             if number is None:
                 data = call("linfuse_allocate", [handle, length], [pointer])
+            elif order := orders[number]:
+                strides = [stride * item_size(type) for stride in shaped.contiguous_strides(sizes)]
+                layout = [
+                    llvm.spill(
+                        [llvm.word(each[order.index(k)]) for k in sorted(order)], body_of(entry)
+                    )
+                    for each in (sizes, strides)
+                ]
+                data = call(
+                    "linfuse_permuted_result",
+                    [handle, llvm.word(number), llvm.word(len(sizes)), *layout, length],
+                    [pointer],
+                )
             else:
                 shape = llvm.spill([llvm.word(size) for size in sizes], body_of(entry))
                 data = call(

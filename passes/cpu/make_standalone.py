@@ -10,11 +10,22 @@ The module then needs only libc, libm and pthreads. docs/using/engine.md says ho
 
 from mlir import ir
 
+from linfuse.dialect.ir.attributes import TRANSPOSED
+from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
+from linfuse.passes.support.signature import SIGNATURE
 
 
 @register
 def make_standalone(module: ir.Operation) -> None:
     from .standalone.for_engine import complete  # Few processes need it.
 
+    if SIGNATURE in module.attributes and any(
+        "order" in result for result in module.attributes[SIGNATURE]["results"]
+    ):
+        raise InvalidIR(
+            f"results must be in C order, but one is {TRANSPOSED}; "
+            'start "cpu-memref" from the stage "fused" or before it',
+            module.location,
+        )
     complete(module)

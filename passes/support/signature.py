@@ -5,7 +5,15 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import attribute, defining_op
-from linfuse.dialect.ir.attributes import ERROR, MESSAGE, SIGNED, TIME, UNSIGNED, WRITTEN
+from linfuse.dialect.ir.attributes import (
+    ERROR,
+    MESSAGE,
+    SIGNED,
+    TIME,
+    TRANSPOSED,
+    UNSIGNED,
+    WRITTEN,
+)
 from linfuse.dialect.ir.dtypes import DType, dtype_of
 from linfuse.dialect.ir.locations import sites_in
 from linfuse.dialect.support.callers import Line
@@ -83,12 +91,27 @@ def _describe(entry: ir.Operation, key: str, values: list[ir.Value]) -> list[dic
         }
         if isinstance(type.layout, ir.StridedLayoutAttr):
             spec["strides"] = [max(stride, -1) for stride in type.layout.strides]
+        if TRANSPOSED in own and key == "res_attrs":
+            spec["order"] = order = axes_in(own, TRANSPOSED, value)
+            spec["shape"] = [spec["shape"][order.index(axis)] for axis in range(type.rank)]
         if WRITTEN in own:
             spec["written"] = True
         if SIGNED in own:
             spec["signed"] = True
         described.append(spec)
     return described
+
+
+def axes_in(attributes: dict[str, Any], name: str, value: ir.Value) -> list[int]:
+    """An attribute of an argument or a result that lists each of its axes once."""
+    given, rank = attributes[name], getattr(value.type, "rank", 0)
+    items = given if isinstance(given, ir.ArrayAttr) else [given, given]
+    axes = [item.value if isinstance(item, ir.IntegerAttr) else -1 for item in items]
+    if sorted(axes) != list(range(rank)):
+        raise InvalidIR(
+            f"{name} must list each of {rank} axes once, got {given!s:.100}", value.location
+        )
+    return axes
 
 
 def result_numbers(entry: ir.Operation) -> dict[ir.Value, int]:

@@ -19,7 +19,8 @@ from linfuse.runtime.private_apis import NUMPY_C_API
 from .threads import SINGLE_THREADED_KEY, is_single_threaded, size, thread_count
 
 SERVICES = tuple(
-    f"linfuse_{name}" for name in "argument result allocate free fail parallel poll".split()
+    f"linfuse_{name}"
+    for name in "argument result permuted_result allocate free fail parallel poll".split()
 )
 """What compiled code may call."""
 

@@ -101,6 +101,8 @@ class Dispatcher:
     ) -> list[Array]:
         """Python's launch of a call. If that succeeds, it may add the record for such calls."""
         program, words = callee.program, None
+        if outputs is not None and any(spec.order for spec in program._signature.results):
+            describe = None  # A pattern's `out=` is in C order.
         if describe is not None and callee.is_worth_describing():
             # `out=` is not checked yet, and may hold itself.
             with contextlib.suppress(UnmatchableError, RecursionError):

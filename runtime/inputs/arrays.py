@@ -251,6 +251,17 @@ def layout_key(array: Strided) -> Hashable:
     return array.dtype, ones, unit_strides(array), times.zone_of(array.dtype)
 
 
+def permuted_order(array: Strided) -> list[int] | None:
+    """Its axes from the outermost in memory, if another than the last one is contiguous."""
+    if array.flags.c_contiguous:
+        return None
+    strides = {axis: abs(array.strides[axis]) for axis, n in enumerate(array.shape) if n > 1}
+    order = sorted(strides, key=lambda axis: -strides[axis])
+    if not order or order[-1] == max(strides) or array.strides[order[-1]] != array.itemsize:
+        return None
+    return [axis for axis in range(len(array.shape)) if axis not in strides] + order
+
+
 def unit_strides(array: Strided) -> tuple[bool, ...] | None:
     """Which axes have a stride of one element; None if the array is C-contiguous."""
     if array.flags.c_contiguous:

@@ -237,7 +237,7 @@ llvm.func internal @is_pooled(%bytes: i64) -> i1 {
 }
 
 // `numpy.empty(sizes, dtype)`
-llvm.func internal @new_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr) -> !llvm.ptr {
+llvm.func internal @new_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr, %strides: !llvm.ptr) -> !llvm.ptr {
   %flags = arith.constant 0 : i32
   %null = llvm.mlir.zero : !llvm.ptr
   %python = llvm.mlir.addressof @python : !llvm.ptr
@@ -247,12 +247,12 @@ llvm.func internal @new_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr) 
   %new_from_descr = llvm.load %new_at : !llvm.ptr -> !llvm.ptr
   llvm.call @Py_IncRef(%dtype) : (!llvm.ptr) -> ()  // The array steals it.
   %ndim = arith.trunci %rank : i64 to i32
-  %array = llvm.call %new_from_descr(%type, %dtype, %ndim, %sizes, %null, %null, %flags, %null)
+  %array = llvm.call %new_from_descr(%type, %dtype, %ndim, %sizes, %strides, %null, %flags, %null)
       : !llvm.ptr, (!llvm.ptr, !llvm.ptr, i32, !llvm.ptr, !llvm.ptr, !llvm.ptr, i32, !llvm.ptr) -> !llvm.ptr
   llvm.return %array : !llvm.ptr
 }
 
-llvm.func internal @new_pooled_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr) -> !llvm.ptr {
+llvm.func internal @new_pooled_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llvm.ptr, %strides: !llvm.ptr) -> !llvm.ptr {
   %one = arith.constant 1 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %type_at = llvm.alloca %one x !llvm.ptr : (i64) -> !llvm.ptr
@@ -266,7 +266,7 @@ llvm.func internal @new_pooled_array(%dtype: !llvm.ptr, %rank: i64, %sizes: !llv
   %was_set = llvm.icmp "ne" %usual, %null : !llvm.ptr
   llvm.cond_br %was_set, ^allocate, ^raise
 ^allocate:
-  %array = llvm.call @new_array(%dtype, %rank, %sizes) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
+  %array = llvm.call @new_array(%dtype, %rank, %sizes, %strides) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   // A MemoryError waits while the handler is put back.
   llvm.call @PyErr_Fetch(%type_at, %value_at, %traceback_at) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> ()
   %ours = llvm.call %set_handler(%usual) : !llvm.ptr, (!llvm.ptr) -> !llvm.ptr
@@ -310,9 +310,17 @@ llvm.func @linfuse_argument(%call: !llvm.ptr, %number: i64) -> !llvm.ptr {
   llvm.return %fields : !llvm.ptr
 }
 
+llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+  %c_order = llvm.mlir.zero : !llvm.ptr
+  %data = llvm.call @linfuse_permuted_result(%call, %number, %rank, %sizes, %c_order, %bytes)
+      : (!llvm.ptr, i64, i64, !llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
+  llvm.return %data : !llvm.ptr
+}
+
 // The array for a result is `provide(number, rank, &sizes)`, or the one in `out=`, or new.
 // An `out=` of another shape is the failure -1, on which the dispatcher leaves the call to Python.
-llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+// The strides are in bytes and leave no gaps. The dispatcher has no `out=` for code that gives any.
+llvm.func @linfuse_permuted_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !llvm.ptr, %strides: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   llvm.call @take_gil(%call) : (!llvm.ptr) -> ()
@@ -357,14 +365,14 @@ llvm.func @linfuse_result(%call: !llvm.ptr, %number: i64, %rank: i64, %sizes: !l
   %dtype = llvm.call @PyTuple_GetItem(%dtypes, %number) : (!llvm.ptr, i64) -> !llvm.ptr
   llvm.cond_br %is_large, ^from_pool, ^from_numpy
 ^from_numpy:
-  %small = llvm.call @new_array(%dtype, %rank, %sizes) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
+  %small = llvm.call @new_array(%dtype, %rank, %sizes, %strides) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %has_small = llvm.icmp "ne" %small, %null : !llvm.ptr
   llvm.cond_br %has_small, ^keep(%small : !llvm.ptr), ^retry
 ^retry:  // The pool empties itself before it gives up.
   llvm.call @PyErr_Clear() : () -> ()
   llvm.br ^from_pool
 ^from_pool:
-  %pooled = llvm.call @new_pooled_array(%dtype, %rank, %sizes) : (!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
+  %pooled = llvm.call @new_pooled_array(%dtype, %rank, %sizes, %strides) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   llvm.br ^check(%pooled : !llvm.ptr)
 ^check(%made: !llvm.ptr):
   %exists = llvm.icmp "ne" %made, %null : !llvm.ptr
