@@ -6,14 +6,15 @@ Every sort is stable, and puts NaN above all else.
 from typing import NamedTuple
 
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.compute import as_position, compute, element
 from linfuse.dialect.core.registry import Sizes, operator
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.merge_sort import sorted_by
+from linfuse.dialect.forms.routines import routine
 from linfuse.dialect.forms.windows import Span
-from linfuse.dialect.ir.dtypes import INT64
+from linfuse.dialect.ir.dtypes import INT64, is_time
 from linfuse.dialect.ir.scalars import cast, sorts_before
 
 from .reshaping import moveaxis
@@ -34,17 +35,34 @@ def in_order(
     x: Tensor, axis: int, descending: bool, with_positions: bool, count: Dim | None = None
 ) -> list[Tensor]:
     """The sorted values, or the first `count`, and if asked for, where each came from."""
-    arrays = [moveaxis(x, axis, -1)]
-    if with_positions:
-        arrays.append(compute(arrays[0].shape, lambda *i: cast(i[-1], INT64)))
-    arrays = sorted_by(
-        arrays, (lambda a, b: sorts_before(b, a)) if descending else sorts_before, count
-    )
+    moved = moveaxis(x, axis, -1)
+    rows = moved.reshape(sizes.total(moved.shape[:-1]), moved.shape[-1])
+    arrays = [_sorted_rows(rows, descending, with_positions, count).reshape(moved.shape)]
     if count is not None:
-        arrays = [
-            windows.part_of(y, windows.along(y.shape, x.ndim - 1, Span(0, count))) for y in arrays
-        ]
+        first = windows.along(moved.shape, x.ndim - 1, Span(0, count))
+        arrays = [windows.part_of(arrays[0], first)]
+    if with_positions:
+        [order] = arrays
+        arrays.insert(
+            0, compute(order.shape, lambda *i: element(moved, *i[:-1], as_position(order[i])))
+        )
     return [moveaxis(y, -1, axis) for y in arrays]
+
+
+def _sorted_rows(rows: Tensor, descending: bool, of_positions: bool, count: Dim | None) -> Tensor:
+    def by_merging() -> list[Tensor]:
+        arrays = [rows]
+        if of_positions:
+            arrays.append(compute(rows.shape, lambda _, j: cast(j, INT64)))
+        precedes = (lambda a, b: sorts_before(b, a)) if descending else sorts_before
+        return sorted_by(arrays, precedes, count)[-1:]
+
+    if sizes.identical(rows.shape[1], 1) or sizes.identical(rows.size, 0):
+        return by_merging()[0]
+    output = windows.uninitialized(rows.shape, INT64 if of_positions else rows.dtype)
+    kind = {"unsigned": rows.dtype.kind == "u", "times": is_time(rows.dtype)}
+    options = {"positions": of_positions, "descending": descending, **kind}
+    return routine("sort", [rows], [output], by_merging, **options)[0]
 
 
 @operator

@@ -82,7 +82,7 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Ranks, Point
             [is_hit] = if_else(
                 long > 0,
                 [int_type(1)],
-                lambda: [_rank_inside(brackets, row, own, wanted)],  # noqa: B023
+                lambda: [_rank_inside(brackets, row, own, wanted)],
                 lambda: [constant(0, int_type(1))],
             )
             [length] = if_else(

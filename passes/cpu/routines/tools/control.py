@@ -16,6 +16,15 @@ def tasks(count: Extent) -> Iterator[Expr]:
         yield number
 
 
+def either(condition: Expr, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+    """An `if` and its `else`, which give nothing."""
+    op = create("scf.if", [condition], regions=2)
+    for region, branch in zip(op.regions, (then, otherwise), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            branch()
+            create("scf.yield")
+
+
 def loop_while(
     initial: Sequence[Expr],
     goes_on: Callable[..., Expr],

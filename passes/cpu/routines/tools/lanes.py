@@ -1,7 +1,7 @@
 """Operations across the lanes of a vector."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from mlir import ir
@@ -37,6 +37,19 @@ def first_lanes(count: Extent, lanes: int) -> Expr:
     """The mask of the lanes below `count`, which may be negative or above `lanes`."""
     limit = index(count).maximum(0).minimum(lanes).resize(int_type(32))
     return numbers(range(lanes), 32) < limit
+
+
+def by_vectors(
+    count: Expr,
+    lanes: int,
+    step: Callable[[Expr, list[Expr], Expr | None], Sequence[Expr]],
+    initial: Sequence[Expr] = (),
+) -> list[Expr]:
+    """`step(at, carried, None)` for each whole vector, and once more with the mask of the rest."""
+    whole = count & -lanes
+    carried = fold(0, whole, lanes, initial, lambda at, so_far: step(at, so_far, None))
+    rest = (count & lanes - 1).resize(int_type(32))
+    return list(step(whole, carried, numbers(range(lanes), 32) < rest))
 
 
 def as_bits(mask: Expr) -> Expr:

@@ -86,8 +86,11 @@ class Pointer:
         other = fill.splat(lanes) if isinstance(fill, Expr) else constant(fill, type)
         return emit("llvm.intr.masked.load", type, address, mask, other, alignment=_unaligned())
 
-    def store(self, at: Extent, vector: Expr, mask: Expr) -> None:
-        """Only the lanes where `mask` is true."""
+    def store(self, at: Extent, vector: Expr, mask: Expr | None) -> None:
+        """Only the lanes where `mask` is true, or all."""
+        if mask is None:
+            self[at] = vector
+            return
         operands = [vector, (self + at).address, mask]
         create("llvm.intr.masked.store", operands, alignment=_unaligned())
 

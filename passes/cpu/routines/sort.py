@@ -1,0 +1,85 @@
+"""The routine `sort`: a stable sort of each row of a matrix, which gives its values or positions.
+
+Elements become integer keys (`sorting/codes.py`), so one sort for each of two widths serves all.
+"""
+
+from linfuse.dialect.builder import Expr, ceil_divide, for_range, index, int_type, when
+from linfuse.dialect.ir.checks import check
+
+from .sorting.codes import (
+    MAX_POSITIONS,
+    Code,
+    Positions,
+    Rows,
+    Values,
+    needs_span,
+    span_of,
+    workspace,
+)
+from .sorting.networks import can_sort_across_rows, lanes_of, sort_across_rows
+from .sorting.quicksort import sort_keys
+from .sorting.samplesort import sort_long_row
+from .tools.calls import Call
+from .tools.control import either, tasks
+from .tools.keys import Keys
+
+TASK_KEYS = 4096
+"""A task takes short rows with so many elements in all, which stay in the L1 cache."""
+
+LONG_ROW = 1 << 15
+"""One thread sorts so many elements in about the time that it takes to wake the others."""
+
+ENOUGH_ROWS = 32
+"""With so many, only rows that exceed the caches are shared between threads."""
+
+
+def write(call: Call) -> None:
+    x, y = call.arrays([2], [2])
+    code: Code = Positions if call.flag("positions") else Values
+    wanted = int_type(64) if code is Positions else x.element
+    call.expect(y.element == wanted, f"an output of {wanted}")
+    call.expect_sizes(y.shape, x.shape)
+    keys = Keys.of(x.element, call.flag("unsigned"), call.flag("descending"), call.flag("times"))
+    count, length = x.shape
+    rows = Rows(call.cpu, keys, x.data.cast(keys.type), y.data.cast(int_type(y.bits)), length)
+    if code is Positions:
+        message = "a row whose positions are sorted can have at most {1} elements, got {0}"
+        check((length <= MAX_POSITIONS) | (count == 0), ValueError, message, length, MAX_POSITIONS)
+
+    def one_by_one() -> None:
+        with for_range(0, x.size, length) as first:
+            sort_long_row(code, rows.after(first))
+
+    def side_by_side() -> None:
+        _sort_in_tasks(code, rows, x.size, x.static_shape[0] != 1)
+
+    with when(x.size > 0):
+        if 0 <= x.static_shape[1] < LONG_ROW:
+            side_by_side()
+        else:
+            either(length >= LONG_ROW * count.minimum(ENOUGH_ROWS), one_by_one, side_by_side)
+
+
+def _sort_in_tasks(code: Code, whole: Rows, size: Expr, has_many_rows: bool) -> None:
+    cpu, length = whole.cpu, whole.length
+    step = (TASK_KEYS // length).maximum(1) * length
+    with tasks(ceil_divide(size, step)) as number:
+        rows, count = whole.after(number * step), (size - number * step).minimum(step)
+        coder = code(rows, span_of(rows, index(0), count) if needs_span(code, rows) else None)
+        with workspace(rows, code.key_type(rows.keys), index(0), count) as (keys, ordered):
+            changed = coder.encode(index(0), count, keys)
+
+            def each_row() -> None:
+                with for_range(0, count, length) as at:
+                    sort_keys(cpu, keys + at, ordered + at, keys + at, length)
+
+            if has_many_rows and can_sort_across_rows(cpu):
+                either(
+                    length <= lanes_of(cpu, keys),
+                    lambda: sort_across_rows(cpu, keys, ordered, count, length),
+                    each_row,
+                )
+            else:
+                each_row()
+            coder.decode(ordered, index(0), count, keys)
+        coder.repair(count, changed != 0)

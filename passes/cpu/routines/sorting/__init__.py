@@ -1,0 +1,1 @@
+"""The parts of the routine `sort`, which sort signed integers of 32 or 64 bits."""
