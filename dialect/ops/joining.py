@@ -58,6 +58,9 @@ def concat(arrays: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     axis = arguments.axis(axis, arrays[0].ndim)
     shape, dtype = _common_shape(arrays, axis), result_dtype("concat", *arrays, weak=False)
     shape[axis] = sum(x.shape[axis] for x in arrays)
+    if 0 < axis == len(shape) - 1 and 1 < len(arrays) <= sizes.MAX_SHORT_ROW:
+        if all(sizes.identical(x.shape[axis], 1) for x in arrays):
+            return _interleaved([x.astype(dtype) for x in arrays], shape)
     joined = windows.uninitialized(shape, dtype)
     start: Dim = 0
     for x in arrays:
@@ -66,6 +69,18 @@ def concat(arrays: Sequence[Tensor], axis: int | None = 0) -> Tensor:
         if isinstance(start, Size) and len(start.terms) > _SUMMED_SIZES:
             start = sizes.symbol(start.expr())
     return joined
+
+
+def _interleaved(columns: Sequence[Tensor], shape: Sequence[Dim]) -> Tensor:
+    """Writes whole rows, where a column at a time would pass over the result once for each."""
+
+    def chosen(*i: Expr) -> Expr:
+        value, *others = (x[(*i[:-1], 0)] for x in columns)
+        for number, other in enumerate(others, 1):
+            value = select(i[-1] == number, other, value)
+        return value
+
+    return compute(shape, chosen)
 
 
 @operator

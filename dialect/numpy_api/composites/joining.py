@@ -105,8 +105,9 @@ def resize(a: Tensor, new_shape: Any) -> Tensor:
     if flat.size == 0:
         return creation.zeros(shape, a.dtype)
     count = sizes.total(shape)
-    copies = repeating.tile(flat, (count + flat.size - 1) // flat.size)
-    return windows.part_of(copies, [Span(0, count)]).reshape(shape)
+    copies = count // flat.size
+    rest = windows.part_of(flat, [Span(0, count - copies * flat.size)])
+    return joining.concat([repeating.tile(flat, copies), rest]).reshape(shape)
 
 
 _OUTSIDE = "obj must lie in [-{1}, {1}] for an axis of size {1}, got {0}"

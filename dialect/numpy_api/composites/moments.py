@@ -4,7 +4,7 @@ from typing import Any
 
 from linfuse.dialect.builder import Expr
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.compute import compute, with_shape
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import DivisionError, check
@@ -74,7 +74,10 @@ def _variables(x: Tensor, name: str, rowvar: bool, dtype: DType) -> Tensor:
     if x.ndim > 2:
         raise ValueError(f"{name} must have at most 2 dimensions, got shape {x.shape}")
     rows = at_least(2, x).astype(dtype).astype(accumulator(dtype))
-    return rows if rowvar or x.ndim < 2 else rows.T
+    rows = rows if rowvar or x.ndim < 2 else rows.T
+    if sizes.decided(rows.shape[0], "<=", sizes.MAX_SHORT_ROW):  # Else most lanes would be idle.
+        return with_shape(rows.value, rows.dtype, [int(rows.shape[0]), rows.shape[1]])
+    return rows
 
 
 def _weights(given: Any, name: str, count: sizes.Dim) -> Tensor:

@@ -1,20 +1,30 @@
 """Positions in arrays of several axes, and choosing by them."""
 
+import functools
 from typing import Any
 
-from linfuse.dialect.builder import Expr, index, select, unravel
+from linfuse.dialect.builder import Expr, Extent, if_else, index, select
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import as_position, compute, extents
+from linfuse.dialect.core.compute import as_position, compute, element
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check, check_product
-from linfuse.dialect.ir.dtypes import BOOL, INT64
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64
 from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.numpy_api.ufuncs import updatable
 from linfuse.dialect.ops import comparisons, creation, reshaping
 
 from .declaring import as_array, numpy_function, tensors
+
+_MOST_ELEMENTS = (1 << 63) - 1024
+"""The largest float64 that int64 holds."""
+
+
+def _inside(number: Expr, count: Expr, name: str) -> Expr:
+    at, end = (as_position(cast(x, INT64)) for x in (number, count))
+    check(at.compare("ult", end), ValueError, f"{name} must lie in [0, {{1}}), got {{0}}", at, end)
+    return cast(at, INT64)
 
 
 def _within(x: Tensor, size: Dim, mode: Any, name: str) -> Tensor:
@@ -30,17 +40,15 @@ def _within(x: Tensor, size: Dim, mode: Any, name: str) -> Tensor:
             at = select(at < 0, at + end, at)
         elif mode == "clip":
             at = at.minimum(end - 1).maximum(0)
-        check(
-            at.compare("ult", end), ValueError, f"{name} must lie in [0, {{1}}), got {{0}}", at, end
-        )
-        return cast(at, INT64)
+        return _inside(at, index(end), name)
 
     return compute(x.shape, position)
 
 
 def _axes_in(order: Any, shape: list[Dim], name: str) -> slice:
     """The subscript that puts the slowest axis first."""
-    check_product(extents(shape), ValueError, f"{name} holds more elements than any array can")
+    message = f"{name} must hold fewer than 2**63 elements"
+    check_product(list(map(sizes.extent, shape)), ValueError, message, _MOST_ELEMENTS)
     return slice(None, None, 1 if arguments.choice(order, "order", "C", "F") == "C" else -1)
 
 
@@ -62,16 +70,30 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 def unravel_index(indices: Tensor, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
     lengths = arguments.shape(shape)
     turn = _axes_in(order, lengths, "shape")
-    flat = _within(indices, sizes.total(lengths), "raise", "indices")
-    divisors = [sizes.at_least(size, 1) for size in lengths[turn]]
+    count = functools.reduce(Tensor.__mul__, lengths, as_array(1, "the count"))
+    if indices.dtype != BOOL:
+        arguments.require_integers(indices, "indices")
+    if not lengths and indices.ndim:
+        raise ValueError(f"indices must be a scalar for an empty shape, got shape {indices.shape}")
+    rest = compute(indices.shape, lambda *i: _inside(indices[i], element(count), "indices"))
+    positions = []
+    for size in lengths[turn][:0:-1]:
+        divisor = sizes.extent(sizes.at_least(size, 1))
+        quotient = compute(rest.shape, functools.partial(_quotient, rest, divisor, count))
+        positions.append(rest - quotient * size)
+        rest = quotient
+    return (rest, *positions[::-1])[: len(lengths)][turn]
 
-    def along(axis: int) -> Tensor:
-        return compute(
-            flat.shape,
-            lambda *i: cast(unravel(as_position(flat[i]), extents(divisors))[axis], INT64),
-        )
 
-    return tuple(map(along, range(len(lengths))))[turn]
+def _quotient(x: Tensor, divisor: Extent, count: Tensor, *i: Expr) -> Expr:
+    """Vectors cannot divide integers. Below 2**52, a quotient of floats never rounds up to one."""
+    number, by = x[i], cast(index(divisor), INT64)
+    return if_else(
+        element(count) < 1 << 52,
+        [number.type],
+        lambda: [(cast(number, FLOAT64) / cast(by, FLOAT64)).convert("arith.fptosi", number.type)],
+        lambda: [number // by],
+    )[0]
 
 
 @numpy_function

@@ -1,4 +1,4 @@
-"""`out[i]` is the sum of `x[i + k + shift] * weights[k]`, over the `k` for which `x` has an element.
+"""`out[i]` is the sum of `x[i + k + shift] * weights[k]`, over each `k` that stays within `x`.
 
 A tile of outputs stays in registers while it takes the steps that all of them have. Near the ends
 of `x`, each output then adds its other steps as a dot product. Nothing is padded, as a zero times
