@@ -17,6 +17,7 @@ from linfuse.dialect.builder import (
     Expr,
     bits_of,
     constant,
+    create,
     defining_op,
     element_of,
     emit,
@@ -29,6 +30,7 @@ from linfuse.dialect.builder import (
     static_value,
     when,
 )
+from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import COMPRESSES, MINOR, PACKS, SCAN
 from linfuse.passes import rewriting
 from linfuse.passes.analysis.scans import exact_accumulator
@@ -36,11 +38,11 @@ from linfuse.passes.registry import register
 from linfuse.passes.rewriting import before, body_of, clone, inputs_of, operations, terminator, walk
 from linfuse.passes.targets.select_cpu import Cpu, cpu_of
 
-from .routines.tools.lanes import compress, first_lanes
+from .routines.tools.lanes import compress, first_lanes, numbers
 from .split_scans import INDEPENDENT
 from .vector.lanes import Lanes, Values
 from .vector.memory import Buffer
-from .vector.vectors import Ramp, lane_of, shuffle, vector_type
+from .vector.vectors import Lane, Ramp, lane_of, shuffle, vector_type
 
 WORD = 64
 
@@ -198,24 +200,43 @@ def _compress(loop: ir.Operation, cpu: Cpu) -> None:
     count = _lane_count(value.type, cpu)
     lanes = _lanes_for(loop, cpu, count)
 
-    def as_mask(bits: Expr) -> Expr:
-        narrow = bits.resize(int_type(count)).splat(1)
-        return emit("vector.bitcast", vector_type(count, int_type(1)), narrow)
+    def evaluate(place: Lane, mask: Expr) -> Expr:
+        values: Values = {places[0]: place}
+        replace(lanes, mask=mask).run(ops, values)
+        return lanes.vector(values.get(value, Expr(value)))
 
-    def step(first: Expr, carried: list[Expr]) -> list[Expr]:
+    def store(vector: Expr, at: Expr, mask: Expr) -> None:
+        replace(lanes, mask=mask).store(vector, stores[0].operands[1], [_from(at, lanes)])
+
+    def compress_values(first: Expr, carried: list[Expr]) -> list[Expr]:
         bit = first.resize(word.type)
         bits = word >> bit & (1 << count) - 1
-        values: Values = {places[0]: _from(bit, lanes)}
-        replace(lanes, mask=as_mask(bits)).run(ops, values)
-        chosen = _compressed(lanes.vector(values.get(value, Expr(value))), as_mask(bits), cpu)
-        taken = bits.apply("math.ctpop")
-        front = replace(lanes, mask=as_mask((word.like(1) << taken) - 1))
-        front.store(chosen, stores[0].operands[1], [_from(carried[0], lanes)])
+        mask, taken = _as_mask(bits, count), bits.apply("math.ctpop")
+        chosen = _compressed(evaluate(_from(bit, lanes), mask), mask, cpu)
+        store(chosen, carried[0], _as_mask((word.like(1) << taken) - 1, count))
         return [carried[0] + taken.resize(index_type())]
 
+    def compress_places() -> None:
+        """One instruction finds all places, as bytes. Reading at those would need a gather."""
+        found, stop = shaped.allocate([WORD], int_type(8), "memref.alloca"), Expr(loop.operands[1])
+        chosen = compress(cpu, numbers(range(WORD), 8), _as_mask(word, WORD))
+        create("vector.store", [chosen, found, index(0)])
+        with for_range(0, stop, count) as at:
+            place = emit("vector.load", vector_type(count, int_type(8)), found, at)
+            mask = first_lanes(stop - at, count)
+            store(evaluate(place.resize(word.type), mask), at, mask)
+
     with when(word != 0):
-        fold(0, WORD, count, [index(0)], step)
+        if "avx512vbmi2" in cpu.features and not walk(loop, "memref.load"):
+            compress_places()
+        else:
+            fold(0, WORD, count, [index(0)], compress_values)
     loop.erase()
+
+
+def _as_mask(bits: Expr, count: int) -> Expr:
+    narrow = bits.resize(int_type(count)).splat(1)
+    return emit("vector.bitcast", vector_type(count, int_type(1)), narrow)
 
 
 def _compressed(vector: Expr, mask: Expr, cpu: Cpu) -> Expr:

@@ -9,7 +9,6 @@ from linfuse.dialect.core import arguments, sizes, views
 from linfuse.dialect.core.compute import element
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.promotion import agree, result_dtype
-from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.compaction import all_but, chosen_by
@@ -31,6 +30,9 @@ from linfuse.dialect.ops import (
 from linfuse.dialect.ops.comparisons import where as choose
 
 from .declaring import numpy_function, tensors
+
+MAX_RUNS = 4
+"""`delete` joins the slices between up to so many constant positions. Each slice is a kernel."""
 
 
 @numpy_function
@@ -102,17 +104,22 @@ def place(arr: Any, mask: Tensor, vals: Any) -> None:
 @numpy_function
 def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
     x, axis = _along(arr, axis)
-    length, [named] = x.shape[axis], items_of((obj,))
+    length = x.shape[axis]
+    if isinstance(obj, list | tuple) and 0 < len(obj) <= MAX_RUNS:
+        if all(type(at) is int and at >= 0 for at in obj):
+            checked_position(max(obj), length, axis)
+            return _without_runs(x, axis, [Span(at, 1) for at in sorted(set(obj))])
+    [named] = items_of((obj,))
     if named is None or named is Ellipsis:
         raise IndexError(f"obj must be a slice, integers or bools, got {obj}")
     if isinstance(named, Tensor) and not is_mask(named) and sizes.identical(named.size, 1):
         named = sizes.from_data(element(named.reshape(())))
     if not isinstance(named, Tensor | slice):
-        return _without_run(x, axis, checked_position(named, length, axis), 1)
+        return _without_runs(x, axis, [Span(checked_position(named, length, axis), 1)])
     if isinstance(named, slice):
         start, count, step = windows.span_of(named, length)
         if step == 1:
-            return _without_run(x, axis, start, count)
+            return _without_runs(x, axis, [Span(start, count)])
         named = creation.arange(count) * step + start
     if not is_mask(named):
         return all_but(checked_positions(named, length, axis), length).rows_of(x, axis)
@@ -121,8 +128,12 @@ def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
     return chosen_by(~named).rows_of(x, axis)
 
 
-def _without_run(x: Tensor, axis: int, start: Dim, count: Dim) -> Tensor:
-    spans = Span(0, start), Span(start + count, x.shape[axis] - start - count)
+def _without_runs(x: Tensor, axis: int, runs: Sequence[Span]) -> Tensor:
+    """The result's size is known when tracing, which that of a compaction is not."""
+    starts = [0, *(run.start + run.length for run in runs)]
+    stops = [*(run.start for run in runs), x.shape[axis]]
+    spans = [Span(start, stop - start) for start, stop in zip(starts, stops, strict=True)]
+    spans = [span for span in spans if not sizes.identical(span.length, 0)] or spans[:1]
     parts = [windows.part_of(x, windows.along(x.shape, axis, span)) for span in spans]
     joined: Tensor = joining.concat(parts, axis)
     return joined
