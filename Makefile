@@ -6,7 +6,7 @@ ARGS ?=
 # Decides which cases `make test` runs, as in: make test SEED=7. The default comes from the commit.
 SEED ?=
 
-.PHONY: demo test test-full test-large test-peers fuzz lint docs
+.PHONY: demo test test-full test-gpu test-large test-peers fuzz lint docs
 .PHONY: peers bench bench-effects bench-fit bench-foreign bench-standalone bench-startup
 .PHONY: bench-tables sweep accuracy gpu-kit
 
@@ -14,7 +14,7 @@ demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
 
 # The tests start hundreds of processes, and each would compile linfuse's Python files again.
-test test-full test-large test-peers: export PYTHONDONTWRITEBYTECODE =
+test test-full test-gpu test-large test-peers: export PYTHONDONTWRITEBYTECODE =
 
 # With worksteal a worker keeps to whole files, whose tests share eager operators and imports.
 PYTEST := $(BIN)/python -m pytest --quiet --numprocesses=auto --dist=worksteal
@@ -29,6 +29,9 @@ test-full: .venv/has-dev
 
 test-large: .venv/has-dev
 	$(BIN)/python -m pytest --quiet --large -m large --capture=no test/python
+
+test-gpu: .venv/has-dev
+	$(PYTEST) --full --gpu
 
 test-peers: .venv/has-dev .venv/has-peers
 	$(BIN)/python -m pytest --quiet --full test/python/adapters/test_peers.py

@@ -104,9 +104,15 @@ def cpu(request, monkeypatch):
 
 
 @pytest.fixture
-def simulator(monkeypatch):
-    """Runs a test on `cuda-sim` in both thread orders, and assembles the PTX of its programs."""
-    importlib.import_module("gpu_support").simulate(monkeypatch)
+def simulator(monkeypatch, pytestconfig):
+    """Runs a test on `cuda-sim` in both thread orders, and assembles the PTX of its programs.
+
+    With `--gpu`, a real GPU takes the simulator's place.
+    """
+    if pytestconfig.option.gpu:
+        monkeypatch.setenv("LINFUSE_TARGET", "cuda")
+    else:
+        importlib.import_module("gpu_support").simulate(monkeypatch)
 
 
 @pytest.fixture(params=["cpu", "cuda-sim"])

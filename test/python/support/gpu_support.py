@@ -1,6 +1,7 @@
 """Checks that every program of a GPU test gets: both thread orders, and NVIDIA's assembler."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import tempfile
@@ -23,6 +24,8 @@ class OnDevice:
     """Host memory that the simulator takes for another library's device array."""
 
     def __init__(self, array, **changes):
+        if os.environ.get("LINFUSE_TARGET") == "cuda":
+            pytest.skip("a real GPU cannot read the host's memory")
         self.array, self.__cuda_array_interface__ = array, array.__array_interface__ | changes
 
 

@@ -101,6 +101,7 @@ _COUNTS = pytest.StashKey[dict]()
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every case, not a sample")
     parser.addoption("--large", action="store_true", help="run the tests marked `large` too")
+    parser.addoption("--gpu", action="store_true", help="run the simulator's cases on a real GPU")
     parser.addoption("--seed", type=int, help="decides the sample; the default is from the commit")
 
 
@@ -128,6 +129,8 @@ def pytest_sessionstart(session):
 def pytest_collection_modifyitems(config, items):
     # Drawn before -k and -m choose, so that those do not change what a seed means.
     items[:] = filter(_is_a_case, items)
+    if config.option.gpu:
+        items[:] = [x for x in items if _is_simulated(x) or x.get_closest_marker("gpu")]
     drawn = set(items if config.option.full else _drawn(items, config.option.seed))
     result = yield
 
@@ -136,6 +139,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("large"):
             runs = config.option.large
+        elif item.get_closest_marker("gpu"):
+            runs = config.option.gpu
         else:
             runs = item in drawn or item.nodeid.partition("::")[2] in named
         (kept if runs else left_out).append(item)
