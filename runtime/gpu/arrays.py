@@ -2,17 +2,45 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from linfuse.runtime.inputs.arrays import Array, c_strides
+from linfuse.runtime.inputs.arrays import Array, Strided, c_strides, span_of
 from linfuse.runtime.inputs.dlpack import CPU, capsule_for
 
 from .driver import Buffer, Driver
+
+
+class _Flags(NamedTuple):
+    c_contiguous: bool
+    writeable: bool
+
+
+class Layout(NamedTuple):
+    """What follows from an array's shape and strides."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+    size: int
+    is_dense: bool
+    steps: tuple[int, ...]
+    """The strides in elements."""
+    span: tuple[int, int] = (0, 0)
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(shape: tuple[int, ...], given: tuple[int, ...], itemsize: int) -> Layout:
+    """Calls repeat their shapes, and working this out takes as long as a small kernel."""
+    size, dense = math.prod(shape), c_strides(shape, itemsize)
+    strides = given if given and size else dense
+    is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
+    layout = Layout(shape, strides, itemsize, size, is_dense, tuple(n // itemsize for n in strides))
+    return layout._replace(span=span_of(cast(Strided, layout)))
 
 
 class DeviceArray:
@@ -32,15 +60,11 @@ class DeviceArray:
         origin: Origin | None = None,
     ) -> None:
         self._address, self._driver, self._origin = address, driver, origin
-        self.shape, self.dtype = tuple(shape), dtype
-        self.ndim, self.size, self.itemsize = len(shape), math.prod(shape), dtype.itemsize
-        dense = c_strides(self.shape, dtype.itemsize)
-        self.strides = dense if strides is None or not self.size else tuple(strides)
-        axes = zip(self.shape, self.strides, dense, strict=True)
-        self.flags = SimpleNamespace(
-            c_contiguous=all(size == 1 or stride == own for size, stride, own in axes),
-            writeable=origin is None or origin.is_writable,
-        )
+        self.shape, self.dtype, self.ndim = tuple(shape), dtype, len(shape)
+        self.itemsize = dtype.itemsize
+        self._layout = _layout(self.shape, tuple(strides or ()), self.itemsize)
+        self.size, self.strides = self._layout.size, self._layout.strides
+        self.flags = _Flags(self._layout.is_dense, origin is None or origin.is_writable)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"

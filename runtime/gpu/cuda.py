@@ -9,6 +9,7 @@ import ctypes
 import functools
 import importlib
 import os
+import struct
 import sys
 import threading
 from collections import deque
@@ -57,7 +58,7 @@ def _checked(api: Any, name: str, *arguments: Any) -> Any:
         status, *results = getattr(api, name)(*arguments)
     except (RuntimeError, OSError) as error:  # The driver, or this function of it, is missing.
         raise DeviceError(f"{name} cannot be called: {error}") from error
-    if status == api.CUresult.CUDA_SUCCESS:
+    if not status:
         return results[0] if results else None
     failure = MemoryError if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
     raise failure(f"{name} gave {getattr(status, 'name', status)}")
@@ -96,6 +97,27 @@ def _rounded(length: int) -> int:
     return -(-length // step) * step
 
 
+class _Current:
+    """Makes a context this thread's, within a `with`."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        call("cuCtxPushCurrent", self._context)
+
+    def __exit__(self, *_: object) -> None:
+        call("cuCtxPopCurrent")
+
+
+def _parameter_space(count: int) -> tuple[struct.Struct, Any, int]:
+    """The driver takes a pointer to each parameter, and reads as many low bytes as that has."""
+    words = (ctypes.c_uint64 * (2 * count))()
+    start = ctypes.addressof(words)
+    words[count:] = list(range(start, start + 8 * count, 8))
+    return struct.Struct(f"{count}Q"), words, start + 8 * count if count else 0
+
+
 class Cuda:
     def __init__(self, ordinal: int) -> None:
         if ordinal >= (count := call("cuDeviceGetCount")):
@@ -109,7 +131,8 @@ class Cuda:
             )
         self.dlpack_device = (_DLPACK_CUDA, ordinal)
         self.name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
-        self._context = call("cuDevicePrimaryCtxRetain", device)
+        self.current = _Current(call("cuDevicePrimaryCtxRetain", device))
+        self._parameter_space = functools.cache(_parameter_space)
         self._spare_limit = call("cuDeviceTotalMem", device) // SPARE_SHARE
         self._lock, self._depth = threading.RLock(), 0
         self._lengths: dict[int, int] = {}
@@ -119,16 +142,8 @@ class Cuda:
         self._unloaded: deque[Any] = deque()
 
     @contextlib.contextmanager
-    def current(self) -> Iterator[None]:
-        call("cuCtxPushCurrent", self._context)
-        try:
-            yield
-        finally:
-            call("cuCtxPopCurrent")
-
-    @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        with self.current(), self._lock:
+        with self.current, self._lock:
             self._depth += 1
             try:
                 while self._unloaded:
@@ -155,12 +170,8 @@ class Cuda:
     def launch(
         self, kernel: Any, grid: Sequence[int], block: Sequence[int], parameters: Sequence[int]
     ) -> None:
-        # The driver takes a pointer to each parameter, and reads as many low bytes as that has.
-        count = len(parameters)
-        words = (ctypes.c_uint64 * (2 * count))(*parameters)
-        start = ctypes.addressof(words)
-        words[count:] = list(range(start, start + 8 * count, 8))
-        pointers = start + 8 * count if count else 0
+        form, words, pointers = self._parameter_space(len(parameters))
+        form.pack_into(words, 0, *parameters)
         call("cuLaunchKernel", kernel, *grid, *block, 0, LEGACY_STREAM, pointers, 0)
 
     def allocate(self, length: int) -> Buffer:
@@ -205,11 +216,13 @@ class Cuda:
 
     def _take_back(self) -> None:
         """Our own stream is in order, so only what another library had needs waiting for."""
+        if not self._freed:
+            return
         self._freed_bytes = 0
-        freed = [self._freed.popleft() for _ in range(len(self._freed))]
-        if any(is_exported for _, is_exported in freed):
+        freed = dict([self._freed.popleft() for _ in range(len(self._freed))])
+        if any(freed.values()):
             call("cuCtxSynchronize")
-        for address, _ in freed:
+        for address in freed:
             length = self._lengths[address]
             self._spare[length] = [*self._spare.pop(length, ()), address]
             self._spare_bytes += length

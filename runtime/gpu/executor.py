@@ -4,19 +4,22 @@ import ctypes
 import math
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .arithmetic import function_for, signed
-from .driver import Driver
+from .driver import Buffer, Driver
 
 PLAN_VERSION = 1
 
 _WORD = (1 << 64) - 1
 _STATUS_WORDS = 4
 """How many threads have failed a check, and the first one's failure with its two integers."""
+
+MAX_REPLAYS = 64
+"""For each plan, the sizes of arguments whose steps are remembered."""
 
 Step = dict[str, Any]
 Provide = Callable[[int, tuple[int, ...]], int | None]
@@ -63,13 +66,21 @@ class _Call:
         self.status = 0
         self.may_have_failed = False
         self.timings = TIMINGS.get()
+        self.effects: list[Action] | None = []
+        """The steps so far that were more than arithmetic on sizes. None once there was a loop,
+        or a value from the device."""
 
 
 Action = Callable[[_Call], None]
 
 
 class Executor:
-    """A plan and its code, loaded on one device. Make and run it within the driver's `in_use`."""
+    """A plan and its code, loaded on one device. Make and run it within the driver's `in_use`.
+
+    Most of a plan is arithmetic on sizes, which takes Python longer than the kernels take a GPU. So
+    a run with the sizes and strides of an earlier one starts from that one's registers, and
+    repeats only its effects.
+    """
 
     def __init__(self, plan: dict[str, Any], code: Any, driver: Driver) -> None:
         if (version := plan.get("version")) != PLAN_VERSION:
@@ -85,26 +96,29 @@ class Executor:
                 driver.upload(buffer, ctypes.addressof(ctypes.c_char.from_buffer(data)), len(data))
         self._steps = _Steps(driver, self.kernels)
         self._run = self._steps.sequence(plan["steps"])
+        self._replays: dict[Hashable, tuple[list[int], Action]] = {}
 
     def run(
         self, arguments: Sequence[View], provide: Provide | None = None
     ) -> list[tuple[int, tuple[int, ...]]]:
         """The buffer and the shape of each result. An empty one has the address 0."""
-        call = _Call(self._registers.copy(), provide)
+        layouts = tuple([(*view.shape, *view.strides) for view in arguments])
+        initial, steps = self._replays.get(layouts) or (self._with_sizes(layouts), self._run)
+        call = _Call(initial.copy(), provide)
         registers = call.registers
         for places, view in zip(self._plan["arguments"], arguments, strict=True):
             registers[places["buffer"]] = view.address
-            numbers = (*view.shape, *view.strides)
-            for register, number in zip(places["sizes"] + places["strides"], numbers, strict=True):
-                registers[register] = number & _WORD
         try:
             try:
                 if call.timings is None:
-                    self._run(call)
+                    steps(call)
                 else:
-                    self._time(call, call.timings, arguments)
+                    self._time(call, call.timings, arguments, steps)
             finally:  # A kernel's failure came before whatever the host has met since.
                 self._steps.settle(call)
+            self._steps.spare_status = call.status
+            if steps is self._run and call.effects is not None:
+                self._remember(layouts, registers, call.effects)
             return [
                 (registers[result["buffer"]], _shape(registers, result["sizes"]))
                 for result in self._plan["results"]
@@ -112,14 +126,39 @@ class Executor:
         finally:
             registers.clear()  # A traceback must not hold device memory.
 
-    def _time(self, call: _Call, timings: Timings, arguments: Sequence[View]) -> None:
+    def _with_sizes(self, layouts: Sequence[Sequence[int]]) -> list[int]:
+        registers = self._registers.copy()
+        for places, numbers in zip(self._plan["arguments"], layouts, strict=True):
+            for register, number in zip(places["sizes"] + places["strides"], numbers, strict=True):
+                registers[register] = number & _WORD
+        return registers
+
+    def _remember(self, layouts: Hashable, registers: list[int], effects: list[Action]) -> None:
+        if len(self._replays) == MAX_REPLAYS:
+            del self._replays[next(iter(self._replays))]
+        pairs = zip(self._registers, registers, strict=True)
+        sizes = [first if type(last) is Buffer else last for first, last in pairs]
+        self._replays[layouts] = sizes, _in_turn(effects)
+
+    def _time(
+        self, call: _Call, timings: Timings, arguments: Sequence[View], steps: Action
+    ) -> None:
         timings.launches = []
         timings.elements = {int(view.address): math.prod(view.shape) for view in arguments}
-        timings.seconds = self._steps.seconds_of(lambda: self._run(call))
+        timings.seconds = self._steps.seconds_of(lambda: steps(call))
 
 
 def _shape(registers: list[int], sizes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([max(signed(registers[size]), 0) for size in sizes])
+    """A negative size counts as 0."""
+    return tuple([0 if registers[size] >> 63 else registers[size] for size in sizes])
+
+
+def _in_turn(actions: Sequence[Action]) -> Action:
+    def run(call: _Call) -> None:
+        for action in actions:
+            action(call)
+
+    return run
 
 
 class _Steps:
@@ -127,15 +166,27 @@ class _Steps:
 
     def __init__(self, driver: Driver, kernels: dict[str, Any]) -> None:
         self._driver, self._kernels = driver, kernels
+        self.spare_status = 0
+        """That of the last run, if it ended well. It still holds zeros."""
 
     def sequence(self, steps: Sequence[Step]) -> Action:
-        actions = [getattr(self, f"_{step['do']}", self._compute)(step) for step in steps]
+        return _in_turn(list(map(self._action, steps)))
 
-        def run(call: _Call) -> None:
-            for action in actions:
-                action(call)
+    def _action(self, step: Step) -> Action:
+        action: Action = getattr(self, f"_{step['do']}", self._compute)(step)
 
-        return run
+        def noted(call: _Call) -> None:
+            action(call)
+            if call.effects is not None:
+                call.effects.append(action)
+
+        def unrepeatable(call: _Call) -> None:
+            call.effects = None
+            action(call)
+
+        if step["do"] in ("read", "while"):
+            return unrepeatable
+        return noted if step["do"] in ("allocate", "drop", "launch", "move", "status") else action
 
     def settle(self, call: _Call) -> None:
         """Raises the failure of a kernel, if any has had one."""
@@ -225,8 +276,11 @@ class _Steps:
 
     def _status(self, step: Step) -> Action:
         def run(call: _Call) -> None:
-            call.status = call.registers[step["to"]] = self._driver.allocate(8 * _STATUS_WORDS)
-            self._driver.zero(call.status, 8 * _STATUS_WORDS)
+            call.status, self.spare_status = self.spare_status, 0
+            if not call.status:
+                call.status = self._driver.allocate(8 * _STATUS_WORDS)
+                self._driver.zero(call.status, 8 * _STATUS_WORDS)
+            call.registers[step["to"]] = call.status
 
         return run
 

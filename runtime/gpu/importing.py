@@ -1,23 +1,26 @@
 """Takes another library's device array where it is, by DLPack or `__cuda_array_interface__`."""
 
 import contextlib
+import functools
 import math
 import operator
 from typing import Any
 
 import numpy as np
 
-from linfuse.runtime.inputs.arrays import Array, as_array, span_of
+from linfuse.runtime.inputs.arrays import Array, as_array
 from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.dlpack import CUDA, CUDA_MANAGED, capsule_of, describe
 from linfuse.runtime.inputs.dtypes import DTYPES
 from linfuse.runtime.inputs.tensors import exportable, is_mutable, may_write
 
-from .arrays import DeviceArray, Origin
+from .arrays import DeviceArray, Layout, Origin
 from .cuda import LEGACY_STREAM, cuda
 from .driver import DeviceError
 
 MAX_RANK = 64
+
+_ON_HOST = (np.ndarray, np.generic, int, float, list, tuple)
 
 
 def as_any_array(value: Any, name: str) -> Array | DeviceArray:
@@ -27,7 +30,7 @@ def as_any_array(value: Any, name: str) -> Array | DeviceArray:
 
 
 def as_device_array(value: Any, name: str) -> DeviceArray | None:
-    if isinstance(value, np.ndarray | np.generic | int | float | list | tuple):
+    if isinstance(value, _ON_HOST):
         return None
     try:
         return value if isinstance(value, DeviceArray) else _imported(value)
@@ -50,10 +53,11 @@ def _imported(value: Any) -> DeviceArray | None:
 
 def _by_dlpack(value: Any, ordinal: int) -> DeviceArray:
     """The producer makes our stream wait for its own. PyTorch needs its device to be current."""
-    with contextlib.ExitStack() as stack:
-        # The simulator needs no driver, and a call for a GPU will say what is missing.
-        with contextlib.suppress(DeviceError):
-            stack.enter_context(cuda(ordinal).current())
+    try:
+        current: Any = cuda(ordinal).current
+    except DeviceError:  # The simulator needs no driver, and a call for a GPU will say so.
+        current = contextlib.nullcontext()
+    with current:
         source = exportable(value)
         capsule = capsule_of(source, stream=LEGACY_STREAM)
     found = describe(capsule)
@@ -84,17 +88,21 @@ def _by_interface(value: Any, interface: dict[str, Any], is_original: bool) -> D
 
 def _checked(array: DeviceArray) -> DeviceArray:
     """A GPU cannot read a misaligned element, and the attempt would spoil its whole context."""
-    if array.ndim > MAX_RANK:
-        raise ValueError(f"it can have {MAX_RANK} dimensions, got {array.ndim}")
-    if (
-        math.prod(max(size, 1) for size in array.shape) >= 1 << 63
-        or min(array.shape, default=0) < 0
-    ):
-        raise ValueError(f"its shape {array.shape} is not an array's")
-    steps = [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
-    if array.size and any(number % array.itemsize for number in (array._address, *steps)):
+    if not _is_aligned(array._layout) or (array.size and array._address % array.itemsize):
         raise ValueError(f"its address and strides must be multiples of {array.itemsize} bytes")
-    low, length = span_of(array)
+    low, length = array._layout.span
     if length and not 0 < array._address + low <= (1 << 63) - length:
         raise ValueError(f"its address {array._address:#x} cannot hold it")
     return array
+
+
+@functools.lru_cache(maxsize=256)
+def _is_aligned(layout: Layout) -> bool:
+    """Raises for a shape that no array has."""
+    shape = layout.shape
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"it can have {MAX_RANK} dimensions, got {len(shape)}")
+    if math.prod(max(size, 1) for size in shape) >= 1 << 63 or min(shape, default=0) < 0:
+        raise ValueError(f"its shape {shape} is not an array's")
+    axes = zip(shape, layout.strides, strict=True)
+    return not any(stride % layout.itemsize for size, stride in axes if size > 1)

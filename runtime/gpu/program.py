@@ -54,7 +54,7 @@ class DeviceProgram:
         driver = self._driver_for(on_device)
         with driver.in_use():
             for array in on_device:
-                low, length = span_of(array)
+                low, length = array._layout.span
                 if array._origin and length:
                     driver.borrow(array._address + low, length, array._origin.stream)
             executor, captured = self._load(driver)
@@ -111,7 +111,7 @@ def _ordinal_of(array: DeviceArray) -> int | None:
 
 
 def _view(array: DeviceArray) -> View:
-    return View(array._address, array.shape, [stride // array.itemsize for stride in array.strides])
+    return View(array._address, array.shape, array._layout.steps)
 
 
 def _place(array: Array | DeviceArray, spec: ArraySpec, driver: Driver) -> DeviceArray:

@@ -1,6 +1,7 @@
 """DLPack's C structures: reads another library's capsule, and makes one for a result."""
 
 import ctypes
+import functools
 from ctypes import (
     POINTER,
     c_char_p,
@@ -79,9 +80,9 @@ def capsule_of(value: Any, **options: Any) -> Any:
 
 def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
     """The tensor and its header. The capsule stays unused, so dropping it calls the deleter."""
-    if _is_named(capsule, b"dltensor"):
-        return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), None
     if not _is_named(capsule, b"dltensor_versioned"):
+        if _is_named(capsule, b"dltensor"):
+            return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), None
         raise TypeError(f"__dlpack__ must give an unused DLPack capsule, got {capsule!r:.60}")
     managed = _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
     if managed.major != 1:
@@ -89,28 +90,42 @@ def _opened(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
     return managed.tensor, managed
 
 
-def _dtype_name(tensor: _Tensor) -> str:
-    if tensor.code in _SMALL_FLOATS:
-        name = f"float{tensor.bits}_{_SMALL_FLOATS[tensor.code]}"
+def _dtype_name(code: int, bits: int, lanes: int) -> str:
+    if code in _SMALL_FLOATS:
+        name = f"float{bits}_{_SMALL_FLOATS[code]}"
     else:
-        kind = _KINDS.get(tensor.code, f"DLPack's code {tensor.code}, of bits: ")
-        name = "bool" if (kind, tensor.bits) == ("bool", 8) else f"{kind}{tensor.bits}"
-    return name if tensor.lanes == 1 else f"{name}_x{tensor.lanes}"
+        kind = _KINDS.get(code, f"DLPack's code {code}, of bits: ")
+        name = "bool" if (kind, bits) == ("bool", 8) else f"{kind}{bits}"
+    return name if lanes == 1 else f"{name}_x{lanes}"
+
+
+@functools.cache
+def _dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:
+    if (name := _dtype_name(code, bits, lanes)) not in DTYPES:
+        raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {name}")
+    return dtype_named(name)
 
 
 def describe(capsule: Any) -> Described:
     tensor, header = _opened(capsule)
-    if (name := _dtype_name(tensor)) not in DTYPES:
-        raise TypeError(f"its dtype must be one of {', '.join(DTYPES)}; got {name}")
-    dtype, axes = dtype_named(name), range(tensor.ndim)
+    dtype, rank, strides = (
+        _dtype(tensor.code, tensor.bits, tensor.lanes),
+        tensor.ndim,
+        tensor.strides,
+    )
     return Described(
         (tensor.data or 0) + tensor.byte_offset,
-        tuple(tensor.shape[axis] for axis in axes),
+        tuple(tensor.shape[:rank]),
         dtype,
-        tuple(tensor.strides[axis] * dtype.itemsize for axis in axes) if tensor.strides else None,
+        tuple([_wrapped(step * dtype.itemsize) for step in strides[:rank]]) if strides else None,
         None if header is None else not header.flags & (_READ_ONLY | _IS_COPY),
         tensor.device_type,
     )
+
+
+def _wrapped(stride: int) -> int:
+    """To 64 bits. Some releases of CuPy give a stride of -1 as 2^62 - 1 elements of 4 bytes."""
+    return (stride + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 def capsule_for(

@@ -1,5 +1,6 @@
 """Reads tables and columns of any library into blocks, in which each column keeps its type."""
 
+import functools
 import importlib
 import importlib.util
 import itertools
@@ -63,6 +64,12 @@ def as_rows(value: Any) -> tuple[Any, tuple[int, ...] | None]:
     return (value.reshape((shape[0], math.prod(shape[1:]))), shape) if shape else (value, None)
 
 
+@functools.lru_cache(maxsize=64)
+def may_be_table(kind: type) -> bool:
+    """Whether it has a sign of a table or column. Only pandas' arrays are columns without one."""
+    return any(hasattr(kind, sign) for sign in _SIGNS)
+
+
 def frame_names(value: Any) -> tuple[Hashable, ...] | None:
     """The names of a table's columns, without reading those. None for anything else."""
     return value.names if isinstance(value, RowsByName) else _names(_unread(value))
@@ -100,7 +107,7 @@ def native_table(value: Any, name: str) -> Any:
         return value
     if (polars and isinstance(value, (polars.Series, polars.DataFrame))) or _is_arrow(value):
         return value
-    if not any(hasattr(kind, sign) for sign in _SIGNS) or hasattr(kind, "read_next_batch"):
+    if not may_be_table(kind) or hasattr(kind, "read_next_batch"):
         return None
     if hasattr(kind, "__dask_graph__"):
         return native_table(value.compute(), name)

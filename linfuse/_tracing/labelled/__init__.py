@@ -3,6 +3,7 @@
 linfuse's operators and most of NumPy's functions take them as plain arrays, as they do outside jit.
 """
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.runtime.inputs.columns import RowsByName
-from linfuse.runtime.inputs.frames import frame_names, has_categories
+from linfuse.runtime.inputs.frames import frame_names, has_categories, may_be_table
 from linfuse.runtime.inputs.times import PYTHON_TIMES
 from linfuse.runtime.updates import is_immutable
 
@@ -30,6 +31,11 @@ _IMMUTABLE = object()
 def is_labelled(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
         return issubclass(kind, np.matrix) or overrides_arrays(kind)
+    return _is_of_a_library(kind)
+
+
+@functools.lru_cache(maxsize=64)
+def _is_of_a_library(kind: type) -> bool:
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return hasattr(kind, "__array__") and any(package in _LIBRARIES for package in packages)
 
@@ -96,8 +102,10 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         if issubclass(kind, PYTHON_TIMES):
             return kind, None, ()
         if not is_labelled(kind):
-            schema = Schema(frame_names(leaf), has_categories(leaf))
-            return (kind, schema, ()) if any(schema) else _IMMUTABLE if is_immutable(leaf) else None
+            if may_be_table(kind) or isinstance(leaf, RowsByName):
+                if any(schema := Schema(frame_names(leaf), has_categories(leaf))):
+                    return kind, schema, ()
+            return _IMMUTABLE if is_immutable(leaf) else None
         if issubclass(kind, np.ndarray) or hasattr(kind, "__torch_function__"):
             return kind, None, ()
         rules = Rules.of(leaf)

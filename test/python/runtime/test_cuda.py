@@ -115,6 +115,33 @@ def test_numpy_arrays_are_copied_in_and_out_through_memory_that_is_reused(double
     assert fake_cuda.count("cuDevicePrimaryCtxRetain") == 1
 
 
+def test_a_call_with_known_sizes_repeats_the_steps_on_its_own_arrays(fake_cuda):
+    search, edges = lf.jit(lf.bucketize, target="cuda"), np.float32([2, 5, 9])
+    kept = [(x, search(OnDevice(on_gpu(x)), edges)) for x in (X, X + 1, X[:2], X - 3, X[:0], X)]
+    for x, result in kept:
+        assert_same(np.asarray(result), np.searchsorted(edges, x))
+    assert fake_cuda.count("cuMemsetD8Async") == 1
+    with pytest.raises(ValueError, match="ascending"):
+        search(X, edges[::-1].copy())
+    assert_same(search(X, edges), np.searchsorted(edges, X))
+
+
+def test_sizes_that_depend_on_values_are_not_remembered(fake_cuda):
+    positive = lf.jit(lambda x: x[x > 0], target="cuda")
+    for x in (X, X - 5, X + 1):
+        assert_same(positive(x), x[x > 0])
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned(double):
+    class Wrapping(Producer):
+        def __dlpack__(self, stream, **options):
+            capsule = super().__dlpack__(stream, **options)
+            dlpack._opened(capsule)[0].strides[1] = (1 << 62) - 1
+            return capsule
+
+    assert_same(np.asarray(double(Wrapping(on_gpu(X)[:, ::-1]))), 2 * X[:, ::-1])
+
+
 def test_spare_memory_can_be_given_back(double, fake_cuda):
     double(np.ones(1024, "float32"))
     assert lf.empty_pool() >= 2 * 4096
