@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from mlir import ir
 
 from linfuse.dialect.builder import Expr, attribute
-from linfuse.dialect.ir.attributes import CHECK
+from linfuse.dialect.ir.attributes import CHECK, PORTABLE
 from linfuse.dialect.support.with_blocks import contextmanager
 
 from .errors import InvalidIR
@@ -20,11 +20,19 @@ LONG_BLOCK = 2000
 
 
 def walk(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """A list of `root` and the operations in it, outer ones first. With `names`, only those."""
+    """A list of `root` and the operations in it, outer ones first. With `names`, only those.
+
+    It does not enter a module's portable forms.
+    """
     # The callback notes its argument as a key, and runs no Python code. In that, Ctrl-C would
     # become a RuntimeError, and a daemon thread that is ended would abort the process.
     found = defaultdict[ir.Operation, ir.WalkResult](repeat(ir.WalkResult.ADVANCE).__next__)
-    root.operation.walk(found.__getitem__, ir.WalkOrder.PRE_ORDER)
+    parts = [root.operation]
+    if parts[0].name == "builtin.module" and PORTABLE in root.attributes:
+        found[parts[0]] = ir.WalkResult.ADVANCE
+        parts = [op for op in operations(body_of(root)) if PORTABLE not in op.attributes]
+    for part in parts:
+        part.walk(found.__getitem__, ir.WalkOrder.PRE_ORDER)
     return [op for op in found if op.name in names] if names else list(found)
 
 

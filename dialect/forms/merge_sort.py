@@ -1,7 +1,7 @@
 """A stable merge sort along the last axis, in which every pass is parallel.
 
 Each piece of a pass's output finds by bisection where in its two runs it starts, and then merges
-without branches. The same loops suit a CPU's threads and a GPU's.
+without branches. This is the portable form of a sort, which a GPU runs.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,8 +23,9 @@ from .sweeps import Position, State, sweep
 STRAND = 64
 """Elements that are merged after one bisection, which then adds a quarter at most."""
 
-STRANDS = 4
-"""Merges that advance in step, as each element waits some 40 cycles for the one before."""
+SHORT_STRAND = 16
+"""The same where only the start of a row is needed. Only whole pieces are left out, so shorter
+ones save more than their bisections cost."""
 
 Precedes = Callable[[Expr, Expr], Expr]
 
@@ -109,6 +110,5 @@ def _merged(
         taken = select(takes_right, right, left)
         return [read(x, position, taken) for x in sources], [select(takes_right, left, left + 1)]
 
-    # Only whole pieces are left out, so shorter ones save more than their bisections cost.
-    each = STRAND if needed is None else STRAND // STRANDS
-    return sweep(outputs, shape, len(shape) - 1, begin, step, STRANDS, each, is_needed)
+    each = STRAND if needed is None else SHORT_STRAND
+    return sweep(outputs, shape, len(shape) - 1, begin, step, length=each, is_needed=is_needed)

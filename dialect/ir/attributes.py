@@ -63,6 +63,9 @@ RUNS = "linfuse.runs"
 ROUTINE = "linfuse.routine"
 """On a call: the name and the options of the routine that a CPU runs in place of the function."""
 
+PORTABLE = "linfuse.portable"
+"""On a function: only calls with ROUTINE reach it, so passes skip it. On a module: it has some."""
+
 SCATTER = "linfuse.scatter"
 """On a reduction: a step changes only the row that it compares the output's first counter to."""
 

@@ -36,8 +36,7 @@ def in_order(
 ) -> list[Tensor]:
     """The sorted values, or the first `count`, and if asked for, where each came from."""
     moved = moveaxis(x, axis, -1)
-    rows = moved.reshape(sizes.total(moved.shape[:-1]), moved.shape[-1])
-    arrays = [_sorted_rows(rows, descending, with_positions, count).reshape(moved.shape)]
+    arrays = [_sorted_rows(moved, descending, with_positions, count)]
     if count is not None:
         first = windows.along(moved.shape, x.ndim - 1, Span(0, count))
         arrays = [windows.part_of(arrays[0], first)]
@@ -53,11 +52,11 @@ def _sorted_rows(rows: Tensor, descending: bool, of_positions: bool, count: Dim 
     def by_merging() -> list[Tensor]:
         arrays = [rows]
         if of_positions:
-            arrays.append(compute(rows.shape, lambda _, j: cast(j, INT64)))
+            arrays.append(compute(rows.shape, lambda *i: cast(i[-1], INT64)))
         precedes = (lambda a, b: sorts_before(b, a)) if descending else sorts_before
         return sorted_by(arrays, precedes, count)[-1:]
 
-    if sizes.identical(rows.shape[1], 1) or sizes.identical(rows.size, 0):
+    if sizes.identical(rows.shape[-1], 1) or any(sizes.identical(size, 0) for size in rows.shape):
         return by_merging()[0]
     output = windows.uninitialized(rows.shape, INT64 if of_positions else rows.dtype)
     kind = {"unsigned": rows.dtype.kind == "u", "times": is_time(rows.dtype)}

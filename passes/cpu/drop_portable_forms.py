@@ -12,11 +12,12 @@ from linfuse.dialect.builder import call
 from linfuse.dialect.ir.attributes import ROUTINE
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, entry_of, functions, replace
-from linfuse.passes.support.routines import arrays_of, routines_in
+from linfuse.passes.support.routines import arrays_of, routines_in, show_portable_forms
 
 
 @register
 def drop_portable_forms(module: ir.Operation) -> None:
+    show_portable_forms(module)
     if len(defined := functions(module)) == 1:
         return
     entry = entry_of(module)

@@ -13,6 +13,7 @@ from mlir import ir
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import body_of, functions, operations, walk
+from linfuse.passes.support.routines import hide_portable_forms, show_portable_forms
 
 from .accepted import check_as_written, check_decomposed, is_core, refusal
 from .decompositions import can_decompose, decompose
@@ -24,6 +25,7 @@ from .inlining import checked_entry, inline_calls
 
 @register
 def check_input(module: ir.Operation) -> None:
+    show_portable_forms(module)
     entry = checked_entry(module)
     inline_calls(module, entry)
     ops = _all_operations(module)
@@ -40,6 +42,7 @@ def check_input(module: ir.Operation) -> None:
         check_decomposed(op)
     _keep_only_functions(module)
     settle_signature(entry)
+    hide_portable_forms(module)
 
 
 def _all_operations(module: ir.Operation) -> list[ir.Operation]:

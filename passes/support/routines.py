@@ -2,9 +2,10 @@
 
 from mlir import ir
 
-from linfuse.dialect.ir.attributes import ROUTINE
+from linfuse.dialect.builder import attribute
+from linfuse.dialect.ir.attributes import PORTABLE, ROUTINE
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.rewriting import walk
+from linfuse.passes.rewriting import entry_of, functions, walk
 
 
 def is_routine(op: ir.Operation) -> bool:
@@ -13,6 +14,19 @@ def is_routine(op: ir.Operation) -> bool:
 
 def routines_in(root: ir.Operation) -> list[ir.Operation]:
     return [op for op in walk(root, "func.call") if ROUTINE in op.attributes]
+
+
+def hide_portable_forms(module: ir.Operation) -> None:
+    """From `walk`, once all other functions are inlined. Fusing them would be time wasted."""
+    if forms := [function for function in functions(module) if function != entry_of(module)]:
+        for op in (module, *forms):
+            op.attributes[PORTABLE] = attribute(True)
+
+
+def show_portable_forms(module: ir.Operation) -> None:
+    for op in (module, *functions(module)):
+        if PORTABLE in op.attributes:
+            del op.attributes[PORTABLE]
 
 
 def mark_of(call: ir.Operation) -> dict[str, int | str]:

@@ -1,9 +1,11 @@
-"""The routine `sort`: a stable sort of each row of a matrix, which gives its values or positions.
+"""The routine `sort`: a stable sort along the last axis, which gives values or positions.
 
 Elements become integer keys (`sorting/codes.py`), so one sort for each of two widths serves all.
 """
 
-from linfuse.dialect.builder import Expr, ceil_divide, for_range, index, int_type, when
+from contextlib import nullcontext
+
+from linfuse.dialect.builder import Expr, ceil_divide, for_range, index, int_type, product, when
 from linfuse.dialect.ir.checks import check
 
 from .sorting.codes import (
@@ -34,27 +36,28 @@ ENOUGH_ROWS = 32
 
 
 def write(call: Call) -> None:
-    x, y = call.arrays([2], [2])
+    rank = max([1, *(len(x.shape) for x in call.inputs)])
+    x, y = call.arrays([rank], [rank])
     code: Code = Positions if call.flag("positions") else Values
     wanted = int_type(64) if code is Positions else x.element
     call.expect(y.element == wanted, f"an output of {wanted}")
     call.expect_sizes(y.shape, x.shape)
     keys = Keys.of(x.element, call.flag("unsigned"), call.flag("descending"), call.flag("times"))
-    count, length = x.shape
+    count, length = index(product(x.shape[:-1])), x.shape[-1]
     rows = Rows(call.cpu, keys, x.data.cast(keys.type), y.data.cast(int_type(y.bits)), length)
     if code is Positions:
         message = "a row whose positions are sorted can have at most {1} elements, got {0}"
         check((length <= MAX_POSITIONS) | (count == 0), ValueError, message, length, MAX_POSITIONS)
 
     def one_by_one() -> None:
-        with for_range(0, x.size, length) as first:
+        with for_range(0, x.size, length) if rank > 1 else nullcontext(index(0)) as first:
             sort_long_row(code, rows.after(first))
 
     def side_by_side() -> None:
-        _sort_in_tasks(code, rows, x.size, x.static_shape[0] != 1)
+        _sort_in_tasks(code, rows, x.size, rank > 1)
 
     with when(x.size > 0):
-        if 0 <= x.static_shape[1] < LONG_ROW:
+        if 0 <= x.static_shape[-1] < LONG_ROW:
             side_by_side()
         else:
             either(length >= LONG_ROW * count.minimum(ENOUGH_ROWS), one_by_one, side_by_side)
