@@ -86,8 +86,8 @@ class Buffer:
                     self._load_run(start + low, high - low + 1),
                     [at - low for at in offsets.offsets],
                 )
-        if mask is None and lanes <= MAX_SINGLE_LOADS and (single := self._singly(position, lanes)):
-            return packed(single)
+        if mask is None and (single := self._singly(position)) is not None:
+            return single
         *row, last = position
         length, stride = self.type.shape[-1], self.strides[-1]
         is_table = all(map(is_uniform, row)) and isinstance(stride, int) and stride == 1
@@ -105,17 +105,20 @@ class Buffer:
             constant(0, type),
         )
 
-    def _singly(self, position: Sequence[Lane], lanes: int) -> list[Expr] | None:
-        """The elements, if their positions follow from one scalar for each axis."""
+    def _singly(self, position: Sequence[Lane]) -> Expr | None:
+        """The elements, if they are few and their positions follow from one scalar for each axis.
+        The lanes of a short row may share an element, which is loaded once."""
         if not all(isinstance(at, Ramp) or is_uniform(at) for at in position):
             return None
         pairs = zip(position, self.strides, strict=True)
         ramps = [(at.offsets, stride) for at, stride in pairs if isinstance(at, Ramp)]
+        places = list(zip(*(offsets for offsets, _ in ramps), strict=True))
+        if len(distinct := list(dict.fromkeys(places))) > MAX_SINGLE_LOADS:
+            return None
         start = self._address([at.base if isinstance(at, Ramp) else at for at in position])[0]
-        return [
-            shaped.extract(self.flat, [start + sum(step * own[k] for own, step in ramps)])
-            for k in range(lanes)
-        ]
+        gaps = (sum(ramp[1] * k for ramp, k in zip(ramps, at, strict=True)) for at in distinct)
+        loaded = packed([shaped.extract(self.flat, [start + gap]) for gap in gaps])
+        return loaded if distinct == places else shuffle(loaded, list(map(distinct.index, places)))
 
     def store(
         self, value: Lane, position: Sequence[Lane], lanes: int | None, mask: Expr | None
