@@ -26,7 +26,7 @@ from linfuse.dialect.ir.scalars import cast, typed
 from linfuse.dialect.ir.times import refuse, require_alike
 
 from .in_place import has_no_elements, require_same_kind
-from .selection import Selection, is_mask, items_of
+from .selection import Selection, is_mask, items_of, with_masked
 
 COMBINERS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "add": lambda a, b: a | b if a.is_bool else a + b,
@@ -111,6 +111,9 @@ def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
     part = windows.part_of(x, selection.window)
     values = values.astype(dtype)
     mask = _only_mask(selection, values)
+    if mask is None and not ufunc and values.ndim == 1 and not selection.kept:
+        if [(is_mask(at), at.ndim) for _, at in selection.arrays] == [(True, x.ndim)] and x.ndim:
+            return with_masked(x, selection.arrays[0][1], values)
     if mask is None:
         selection.locate()
     else:
