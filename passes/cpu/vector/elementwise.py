@@ -12,6 +12,7 @@ from linfuse.passes.targets.select_cpu import CACHE_LINE
 
 from .kernel import Kernel, Position, stateless
 from .lanes import Lanes, Values
+from .prefetching import prefetch_around_nodes
 from .vectors import Ramp, transposed
 
 LONG_ROW = 256
@@ -54,6 +55,7 @@ def row_by_vectors(kernel: Kernel, at: Position) -> None:
     known: Values = {}
 
     def compute(lanes: Lanes, inner: Position) -> None:
+        prefetch_around_nodes(kernel, lanes, inner)
         kernel.store(lanes, inner, kernel.evaluate(lanes, inner, generic.yields, known))
 
     if loop is None or generic.effects:
