@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from linfuse.dialect.builder import Expr, Extent, int_type, select
@@ -19,7 +19,7 @@ from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, INT64, is_integer
 from linfuse.dialect.ir.scalars import cast
 
-_OUTSIDE = "index {{0}} is out of range for axis {axis}, of size {{1}}"
+OUTSIDE = "index {{0}} is out of range for axis {axis}, of size {{1}}"
 
 
 def checked_positions(indices: Tensor, size: Dim, axis: int) -> Tensor:
@@ -29,7 +29,7 @@ def checked_positions(indices: Tensor, size: Dim, axis: int) -> Tensor:
     def position(*i: Expr) -> Expr:
         given, length = cast(indices[i], INT64), cast_size(limit)
         at = given if indices.dtype.kind == "u" else select(given < 0, given + length, given)
-        check(at.compare("ult", length), IndexError, _OUTSIDE.format(axis=axis), given, limit)
+        check(at.compare("ult", length), IndexError, OUTSIDE.format(axis=axis), given, limit)
         return at
 
     return compute(indices.shape, position)
@@ -40,7 +40,7 @@ def cast_size(size: Extent) -> Expr | int:
 
 
 def checked_position(number: Dim, size: Dim, axis: int) -> Dim:
-    message = _OUTSIDE.format(axis=axis)
+    message = OUTSIDE.format(axis=axis)
     if isinstance(number, int) and abs(number) >= 1 << 62:
         raise IndexError(f"an index of {number.bit_length()} bits is out of range for axis {axis}")
     sizes.require(number, "<", size, IndexError, message)
@@ -140,12 +140,14 @@ class Selection:
         else:
             self.window.append(Span(checked_position(item, x.shape[axis], axis), 1))
 
-    def locate(self) -> Selection:
+    def locate(
+        self, checked: Callable[[Tensor, Dim, int], Tensor] = checked_positions
+    ) -> Selection:
         """Checks the arrays of integers, and finds the true elements of masks."""
         shapes: list[Sequence[Dim]] = []
         for first, array in self.arrays:
             if not is_mask(array):
-                self.positions[first] = checked_positions(array, self.part_shape[first], first)
+                self.positions[first] = checked(array, self.part_shape[first], first)
             elif array.ndim:
                 self.positions.update(enumerate(OPERATORS["nonzero"](array), first))
             else:
