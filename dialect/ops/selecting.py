@@ -5,7 +5,7 @@ As in a sort, NaN is above all else.
 
 from typing import NamedTuple
 
-from linfuse.dialect.builder import Expr, index
+from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import (
     as_position,
@@ -20,6 +20,7 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.routines import routine
 from linfuse.dialect.forms.windows import uninitialized
+from linfuse.dialect.ir.attributes import MINOR, SCHEDULE
 from linfuse.dialect.ir.dtypes import BOOL, INT64, is_time
 from linfuse.dialect.ir.scalars import cast
 
@@ -36,13 +37,17 @@ ELEMENTS_FOR_A_RANK, MAX_RANKS = 32, 1024
 MAX_PIVOTS = 16
 """A partition takes three passes for each, so with more of them it is slower than a sort."""
 
+NEGLIGIBLE = {MINOR: True, SCHEDULE: {"kind": "scalar"}}
+"""The attributes of a generic that works on ranks. Vectors and tasks would only add to the time that
+it takes to compile."""
+
 
 class TopK(NamedTuple):
     values: Tensor
     indices: Tensor
 
 
-def _pays(length: Dim, ranks: Dim, most: int) -> bool:
+def selects(length: Dim, ranks: Dim, most: int = MAX_RANKS) -> bool:
     """Whether to select instead of sorting. A length that the data decide is taken to be long."""
     if sizes.hint(ranks) is None or sizes.is_long(ranks, most):
         return False
@@ -55,10 +60,11 @@ def _kind_of(x: Tensor) -> dict[str, bool]:
     return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "time": is_time(x.dtype)}
 
 
-def of_ranks(x: Tensor, ranks: Tensor) -> Tensor:
+def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:
     """The elements that a sort of each row would put at `ranks`, which the caller keeps in range.
 
-    `ranks` is a vector, or has one for each row. What an empty row gives is arbitrary.
+    `ranks` is a vector, or has one for each row. What an empty row gives is arbitrary. With
+    `spreads_nan`, a row that has a NaN gives only NaN.
     """
     shape, length = [*x.shape[:-1], ranks.shape[-1]], x.shape[-1]
     if sizes.identical(length, 0):
@@ -69,17 +75,20 @@ def of_ranks(x: Tensor, ranks: Tensor) -> Tensor:
 
         def picked(*i: Expr) -> Expr:
             at = i[: x.ndim]
-            return element(ordered, *at[:-1], as_position(ranks[at[-ranks.ndim :]]))
+            found = element(ordered, *at[:-1], as_position(ranks[at[-ranks.ndim :]]))
+            if not spreads_nan:
+                return found
+            last = element(ordered, *at[:-1], sizes.extent(length - 1))
+            return select(last.is_nan(), last, found)
 
         if sizes.decided(length, ">", 0):
             return [compute(shape, picked)]
         return [reduce(shape, [sizes.minimum(length, 1)], picked, lambda _, new: new, 0)]
 
-    if not _pays(length, ranks.shape[-1], MAX_RANKS):
+    if not selects(length, ranks.shape[-1]):
         return by_sorting()[0]
-    return routine("ranks", [x, ranks], [uninitialized(shape, x.dtype)], by_sorting, **_kind_of(x))[
-        0
-    ]
+    output, options = uninitialized(shape, x.dtype), {"spreads_nan": spreads_nan, **_kind_of(x)}
+    return routine("ranks", [x, ranks], [output], by_sorting, **options)[0]
 
 
 def partitioned(
@@ -93,7 +102,7 @@ def partitioned(
     def by_sorting() -> list[Tensor]:
         return in_order(x, x.ndim - 1, descending, of_positions, count)[-1:]
 
-    if not _pays(x.shape[-1], ranks.size, MAX_PIVOTS):
+    if not selects(x.shape[-1], ranks.size, MAX_PIVOTS):
         return by_sorting()[0]
     shape = x.shape if count is None else [*x.shape[:-1], count]
     output = uninitialized(shape, INT64 if of_positions else x.dtype)
@@ -114,7 +123,7 @@ def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
     message = "k must be at most {1}, the size of the axis, got {0}"
     sizes.require(count, "<=", x.shape[axis], ValueError, message)
     is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"
-    if not _pays(x.shape[axis], 1, MAX_PIVOTS):
+    if not selects(x.shape[axis], 1, MAX_PIVOTS):
         return TopK(*in_order(x, axis, is_largest, True, count))
     rows = moveaxis(x, axis, -1)
     last = from_elements([cast(index(sizes.extent(count - 1)).maximum(0), INT64)], [1])

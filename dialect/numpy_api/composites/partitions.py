@@ -7,12 +7,11 @@ from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import compute
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.attributes import MINOR
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, INT64, is_float, is_integer, is_time
 from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.ops.reshaping import moveaxis
-from linfuse.dialect.ops.selecting import partitioned
+from linfuse.dialect.ops.selecting import NEGLIGIBLE, partitioned
 
 from .declaring import numpy_function
 
@@ -33,7 +32,7 @@ def _ranks(kth: Tensor, length: Dim, size: Dim) -> Tensor:
         check(is_fine, ValueError, "kth must lie in [-{1}, {1}), got {0}", given, n)
         return rank.minimum(n - 1).maximum(0)
 
-    return compute(flat.shape, from_start, **{MINOR: True})
+    return compute(flat.shape, from_start, **NEGLIGIBLE)
 
 
 def _opposite(x: Tensor) -> Tensor:

@@ -15,7 +15,6 @@ from linfuse.dialect.core.compute import compute, element
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.attributes import MINOR
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import (
     FLOAT16,
@@ -37,7 +36,7 @@ from linfuse.dialect.ops.gathering import take_along_axis
 from linfuse.dialect.ops.reductions import cumulative_sum
 from linfuse.dialect.ops.reshaping import broadcast_to, moveaxis
 from linfuse.dialect.ops.searching import searchsorted
-from linfuse.dialect.ops.selecting import of_ranks
+from linfuse.dialect.ops.selecting import NEGLIGIBLE, of_ranks, selects
 from linfuse.dialect.ops.sorting import argsort
 
 from .declaring import COMPOSITES
@@ -116,21 +115,19 @@ class _Ranked:
         *self.shape, self._length = rows.shape
         has_nan = _has_nan(a.dtype)
         self._counts = (a == a).sum(tuple(axes)) if has_nan and skips_nan else None
-        # The last rank shows whether a row has a NaN.
-        self._last = count if has_nan and not skips_nan else None
+        is_minor = not self.shape or selects(self._length, count)
+        self.attributes = NEGLIGIBLE if is_minor else {}
+        """For a kernel with a few steps for each rank."""
 
         def rank(*i: Expr) -> Expr:
             size = self.size(i[:-1])
-            wanted = rank_of(i[-1], size)
-            if self._last is not None:
-                wanted = select(i[-1] == sizes.extent(count), size, wanted)
-            return wanted.minimum(size - 1).maximum(0)
+            return rank_of(i[-1], size).minimum(size - 1).maximum(0)
 
         if self._counts is None:
-            ranks = compute([count + (self._last is not None)], rank, **{MINOR: True})
+            ranks = compute([count], rank, **NEGLIGIBLE)
         else:
-            ranks = compute([*self.shape, count], rank)
-        self._values = of_ranks(rows, ranks)
+            ranks = compute([*self.shape, count], rank, **self.attributes)
+        self._values = of_ranks(rows, ranks, has_nan and not skips_nan)
 
     def size(self, row: Sequence[Expr]) -> Expr:
         if self._counts is None:
@@ -141,11 +138,9 @@ class _Ranked:
         return element(self._values, *row, number)
 
     def unless_nan(self, row: Sequence[Expr], result: Expr) -> Expr:
-        """NaN for a row that is empty, or has one that is not skipped."""
-        is_nan = self.size(row) == 0
-        if self._last is not None:
-            is_nan |= self.value(row, sizes.extent(self._last)).is_nan()
-        dtype = dtype_of(result)
+        """NaN for a row that is empty. Arithmetic on the counts of times does not keep NaT."""
+        dtype, is_nan = dtype_of(result), self.size(row) == 0
+        is_nan = is_nan | self.value(row, 0).is_nan() if is_time(dtype) else is_nan
         return select(is_nan, _nan(dtype), result) if _has_nan(dtype) else result
 
 
@@ -186,7 +181,8 @@ def _median(
             result = cast(select(middle.size(row) & 1 == 1, low, (low + high) / 2), dtype)
         return middle.unless_nan(row, result)
 
-    return _finished(name, compute(middle.shape, mean), a, axes, keepdims, out)
+    means = compute(middle.shape, mean, **middle.attributes)
+    return _finished(name, means, a, axes, keepdims, out)
 
 
 def _number(x: Expr) -> Expr:
@@ -230,7 +226,7 @@ def _by_rank(
         low, high = (ranked.value(row, k * 2 + side) for side in range(2))
         return ranked.unless_nan(row, _between(low, high, share, dtype))
 
-    return compute([q.size, *ranked.shape], quantile, **({} if ranked.shape else {MINOR: True}))
+    return compute([q.size, *ranked.shape], quantile, **ranked.attributes)
 
 
 def _by_weight(a: Tensor, q: Tensor, axes: list[int], skips_nan: bool, weights: Tensor) -> Tensor:
@@ -276,7 +272,7 @@ def _fractions(q: Tensor, whole: int) -> Tensor:
         check((number >= 0) & (number <= 1), ValueError, f"q must lie in [0, {whole}]")
         return cast(number, FLOAT32 if q.dtype == FLOAT32 else FLOAT64)
 
-    return compute(flat.shape, fraction, **{MINOR: True})
+    return compute(flat.shape, fraction, **NEGLIGIBLE)
 
 
 def _quantile(

@@ -6,6 +6,10 @@ counts the zones in each chunk, and another moves the elements. An output with s
 only their starts.
 """
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 from linfuse.dialect.builder import (
     Expr,
     fold,
@@ -18,7 +22,7 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.ir.checks import check
 
-from .selecting.ranking import Ranks, find
+from .selecting.ranking import Found, find
 from .selecting.rows import BLOCK, CHUNK, Rows
 from .selecting.tallies import COUNTS, Brackets, brackets_for
 from .tools.calls import Call
@@ -37,10 +41,9 @@ def write(call: Call) -> None:
     check(width <= rows.length, ValueError, "the routine partition cannot make rows longer")
     with brackets_for(rows, rows.count, ranks.size.maximum(1)) as pivots:
         pivots.used.clear(rows.count)
-        find(call, rows, ranks, lambda *found: _keep_distinct(pivots, *found))
+        find(call, rows, ranks, functools.partial(_keep_distinct, pivots))
         with rows.shares(rows.count * rows.chunks) as share, for_range(*share) as number:
-            row, start, length = rows.chunk(number)
-            pivots.tally(row, start, length, start // CHUNK, stack(rows.lanes, rows.type))
+            pivots.tally(number, stack(rows.lanes, rows.type))
         with for_range(0, rows.count) as row:
             pivots.add_up(row)
         with (
@@ -55,16 +58,16 @@ def write(call: Call) -> None:
                 _move(pivots, row, start, length, zones, spans, y.data + row * width, of_positions)
 
 
-def _keep_distinct(pivots: Brackets, row: Expr, ranks: Ranks, keys: Pointer) -> None:
+def _keep_distinct(pivots: Brackets, row: Expr, found: Found) -> None:
     """Each pivot is both ends of a bracket."""
-    ends = pivots.keys(row)
+    ends, keys = pivots.keys(row), found.keys
 
     def add(k: Expr, used: list[Expr]) -> list[Expr]:
         count = used[0] + select((k == 0) | (keys[k] != keys[(k - 1).maximum(0)]), index(1), 0)
         ends[count * 2 - 2] = ends[count * 2 - 1] = keys[k]
         return [count]
 
-    [pivots.used[row]] = fold(0, ranks.count, 1, [index(0)], add)
+    [pivots.used[row]] = fold(0, found.ranks.count, 1, [index(0)], add)
 
 
 def _find_spans(
@@ -98,36 +101,65 @@ def _move(
     of_positions: bool,
 ) -> None:
     rows, ends = pivots.rows, pivots.keys(row)
-    source, lanes = rows.data + row * rows.length, rows.lanes
-    keys = stack(BLOCK + lanes, rows.type)
-    chosen = stack(BLOCK + lanes, int_type(32) if of_positions else source.element)
-    elements = None if of_positions else stack(BLOCK, source.element)
+    source, keys = rows.data + row * rows.length, stack(BLOCK + rows.lanes, rows.type)
     with for_range(start, start + length, BLOCK) as offset:
         size = (start + length - offset).minimum(BLOCK)
-        rows.load_keys(source + offset, size, keys)
-        if elements is not None:  # A whole vector can be read from here, also at the end.
-            elements.copy_from(source + offset, size)
-        with for_range(0, zones) as zone, when(spans[zone * 2] < spans[zone * 2 + 1]):
+        least, greatest = rows.load_keys(source + offset, size, keys)
+        with for_range(0, zones) as zone:
             # An even zone lies between two pivots, and an odd one is a pivot.
             step = (~zone & 1).resize(rows.type)
             low = select(zone == 0, ~rows.greatest, ends[(zone - 1).maximum(0)] + step)
-            above = ends[zone.minimum(zones - 2).maximum(0)] - step
-            span = select(zone == zones - 1, rows.greatest, above) - low
-
-            def choose(at: Expr, count: list[Expr]) -> list[Expr]:
-                mask = (keys.load(at, lanes) - low).compare("ule", span)
-                if elements is None:
-                    vector = numbers(range(lanes), rows.bits) + at.resize(rows.type)
+            high = ends[zone.minimum(zones - 2).maximum(0)] - step
+            high = select(zone == zones - 1, rows.greatest, high)
+            first, last = spans[zone * 2], spans[zone * 2 + 1]
+            with when((first < last) & (least <= high) & (low <= greatest)):
+                block = _Block(rows, keys, size, low, high, target + first, last - first)
+                if of_positions:
+                    count = _move_positions(block, offset)
                 else:
-                    vector = elements.load(at, lanes).resize(rows.type)
-                chosen[count[0]] = compress(rows.cpu, vector, mask).resize(chosen.element)
-                return [count[0] + count_true(mask)]
+                    count = _move_elements(block, source + offset, (low <= least) & (greatest <= high))
+                spans[zone * 2] = first + count
 
-            [count], first = fold(0, size, lanes, [index(0)], choose), spans[zone * 2]
-            count = count.minimum(spans[zone * 2 + 1] - first)
-            spans[zone * 2] = first + count
-            if of_positions:
-                with for_range(0, count) as k:
-                    target[first + k] = chosen[k].resize(index_type()) + offset
-            else:
-                (target + first).copy_from(chosen, count)
+
+class _Block(NamedTuple):
+    """Those of its keys that lie from `low` to `high` go to `target`, as far as it has `room`."""
+
+    rows: Rows
+    keys: Pointer
+    size: Expr
+    low: Expr
+    high: Expr
+    target: Pointer
+    room: Expr
+
+    def choose(self, size: Expr, read: Callable[[Expr], Expr], chosen: Pointer) -> Expr:
+        """Compresses the vectors that `read` gives. Gives the count."""
+        rows, span = self.rows, self.high - self.low
+
+        def step(at: Expr, count: list[Expr]) -> list[Expr]:
+            mask = (self.keys.load(at, rows.lanes) - self.low).compare("ule", span)
+            vector = compress(rows.cpu, read(at).resize(rows.type), mask)
+            chosen[count[0]] = vector.resize(chosen.element)
+            return [count[0] + count_true(mask)]
+
+        return fold(0, size, rows.lanes, [index(0)], step)[0]
+
+
+def _move_positions(block: _Block, offset: Expr) -> Expr:
+    rows = block.rows
+    chosen, lanes = stack(BLOCK + rows.lanes, int_type(32)), numbers(range(rows.lanes), rows.bits)
+    count = block.choose(block.size, lambda at: lanes + at.resize(rows.type), chosen)
+    with for_range(0, count := count.minimum(block.room)) as k:
+        block.target[k] = chosen[k].resize(index_type()) + offset
+    return count
+
+
+def _move_elements(block: _Block, source: Pointer, is_whole: Expr) -> Expr:
+    lanes, size = block.rows.lanes, select(is_whole, 0, block.size)
+    chosen = stack(BLOCK + lanes, source.element)
+    chosen.copy_from(source, size)  # Here a whole vector can be read, also at the end.
+    count = block.choose(size, lambda at: chosen.load(at, lanes), chosen)
+    count = select(is_whole, block.size, count).minimum(block.room)
+    moved = Pointer(select(is_whole, source.address, chosen.address), source.element)
+    block.target.copy_from(moved, count)
+    return count

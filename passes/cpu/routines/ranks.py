@@ -1,12 +1,13 @@
 """The elements that a sort of each row would put at some ranks.
 
 The inputs are the rows, and the ranks as a vector or with one for each row. Of elements that are
-equal, such as two NaNs, it may give any. An empty row leaves its results as they are.
+equal, such as two NaNs, it may give any. An empty row leaves its results as they are. With
+`spreads_nan`, a row that has a NaN gives only NaN.
 """
 
-from linfuse.dialect.builder import Expr, for_range
+from linfuse.dialect.builder import Expr, for_range, select
 
-from .selecting.ranking import Ranks, find
+from .selecting.ranking import Found, find
 from .selecting.rows import Rows
 from .tools.calls import Call
 from .tools.memory import Pointer
@@ -20,9 +21,12 @@ def write(call: Call) -> None:
     call.expect_sizes(y.shape, [*x.shape[:-1], ranks.shape[-1]])
     call.expect_sizes(ranks.shape, y.shape[-own:])
     rows = Rows(call, x, ties_zeros=False)
+    spreads_nan = call.flag("spreads_nan")
 
-    def store(row: Expr, ranks: Ranks, keys: Pointer) -> None:
-        with for_range(0, ranks.count) as k:
-            y.data[row * ranks.count + ranks.places[k]] = rows.restored(keys[k])
+    def store(row: Expr, found: Found) -> None:
+        with for_range(0, found.ranks.count) as k:
+            key = found.keys[k]
+            key = select(found.greatest == rows.nan, rows.nan, key) if spreads_nan else key
+            y.data[row * found.ranks.count + found.ranks.places[k]] = rows.restored(key)
 
     find(call, rows, ranks, store)

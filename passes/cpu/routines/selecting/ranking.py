@@ -43,6 +43,7 @@ DEVIATIONS, SLACK = 3.5, 8
 and this many places more. It then misses less than once in 2,000 times."""
 
 _GOLDEN = 0x9E3779B97F4A7C15
+_ADD, _MAX, _MONOTONIC = 1, 7, 2  # The numbers in the attributes of llvm.atomicrmw.
 
 
 class Ranks(NamedTuple):
@@ -53,8 +54,16 @@ class Ranks(NamedTuple):
     count: Expr
 
 
-def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Ranks, Pointer], None]) -> None:
-    """Runs `use(row, ranks, keys)` in a task for each row, unless the rows are empty."""
+class Found(NamedTuple):
+    ranks: Ranks
+    keys: Pointer
+    """One for each of the ascending ranks."""
+    greatest: Expr
+    """Of all keys of the row."""
+
+
+def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None]) -> None:
+    """Runs `use(row, found)` in a task for each row, unless the rows are empty."""
     call.expect(ranks.element == int_type(64), "ranks of i64")
     count = ranks.shape[-1]
     busy = select((rows.length > 0) & (count > 0), rows.count, 0)
@@ -63,16 +72,17 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Ranks, Point
         _in_order(ranks, rows.length) as ranks_of,
         brackets_for(rows, long, count) as brackets,
         scratch(long * rows.length, rows.type) as inside,
-        scratch(long, index_type()) as ends,
+        scratch(long * 2, index_type()) as ends,
     ):
+        peaks = ends + long
         with tasks(long) as row:
             _choose_brackets(rows, row, ranks_of(row), brackets)
-            ends[row] = row * rows.length
+            ends[row], peaks[row] = row * rows.length, ~rows.greatest
         with tasks(long * rows.chunks) as number, scratch(CHUNK + rows.lanes, rows.type) as kept:
-            row, start, length = rows.chunk(number)
-            size = brackets.tally(row, start, length, start // CHUNK, kept)
+            row, (size, greatest) = rows.chunk(number)[0], brackets.tally(number, kept)
+            _atomically(_MAX, peaks + row, greatest.resize(index_type()))
             # The order in which the tasks come changes no key's rank.
-            (inside + _fetch_and_add(ends + row, size)).copy_from(kept, size)
+            (inside + _atomically(_ADD, ends + row, size)).copy_from(kept, size)
         with (
             rows.shares(busy) as (first, last),
             scratch(room_for(rows, rows.length + count * 2) + count * 3, rows.type) as found,
@@ -85,14 +95,17 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Ranks, Point
                 lambda: [_rank_inside(brackets, row, own, wanted)],
                 lambda: [constant(0, int_type(1))],
             )
-            [length] = if_else(
+            length, greatest = if_else(
                 is_hit,
-                [index_type()],
-                lambda: [_copy_inside(brackets, row, inside, ends[row], keys)],
-                lambda: [_load_all(rows, row, own, wanted, keys)],
+                [index_type(), rows.type],
+                lambda: [
+                    _copy_inside(brackets, row, inside, ends[row], keys),
+                    peaks[row].resize(rows.type),
+                ],
+                lambda: [rows.length, _load_all(rows, row, own, wanted, keys)],
             )
             quickselect(rows, keys, length, wanted, count, found)
-            use(row, own, found)
+            use(row, Found(own, found, greatest))
 
 
 @contextmanager
@@ -165,10 +178,10 @@ def _draw(rows: Rows, row: Expr, size: Expr, sample: Pointer) -> None:
     sample[0], sample[1] = ~rows.greatest, rows.greatest
 
 
-def _fetch_and_add(counter: Pointer, step: Expr) -> Expr:
-    add, monotonic = 1, 2
-    operands = counter.address, llvm.word(step)
-    old = emit("llvm.atomicrmw", int_type(64), *operands, bin_op=add, ordering=monotonic)
+def _atomically(how: int, word: Pointer, operand: Expr) -> Expr:
+    """Gives what the word held before."""
+    operands = word.address, llvm.word(operand)
+    old = emit("llvm.atomicrmw", int_type(64), *operands, bin_op=how, ordering=_MONOTONIC)
     return old.resize(index_type())
 
 
@@ -205,5 +218,4 @@ def _copy_inside(brackets: Brackets, row: Expr, inside: Pointer, end: Expr, keys
 
 def _load_all(rows: Rows, row: Expr, ranks: Ranks, wanted: Pointer, keys: Pointer) -> Expr:
     wanted.copy_from(ranks.ascending, ranks.count)
-    rows.load_keys(rows.data + row * rows.length, rows.length, keys)
-    return rows.length
+    return rows.load_keys(rows.data + row * rows.length, rows.length, keys)[1]

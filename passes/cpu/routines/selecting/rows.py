@@ -6,7 +6,7 @@ from linfuse.dialect.builder import (
     Expr,
     ceil_divide,
     constant,
-    for_range,
+    fold,
     index,
     int_type,
     product,
@@ -17,6 +17,7 @@ from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.control import tasks
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.keys import Keys
+from linfuse.passes.cpu.routines.tools.lanes import reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
 
 CHUNK = 1 << 15
@@ -42,6 +43,8 @@ class Rows:
         self.bits = max(x.bits, 32)
         self.type, self.lanes = int_type(self.bits), self.cpu.vector_bits // self.bits
         self.greatest = (1 << self.bits - 1) - 1
+        self.nan = self._keys.greatest
+        """The key of NaN or NaT, in ascending order."""
         flags = self._keys.unsigned, self._keys.descending, self._shift, ties_zeros
         self.name = f"{x.element}_{''.join(str(int(flag)) for flag in flags)}"
         """Tells apart the functions that read elements."""
@@ -55,18 +58,26 @@ class Rows:
     def restored(self, key: Expr) -> Expr:
         return self._keys.restored(key.resize(self._keys.type)) + self._shift
 
-    def load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> None:
-        """A vector of the greatest key follows them, so that no loop needs a mask."""
-        shared(f"load_keys_{self.name}", self._load_keys, [source, count, keys])
+    def load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> list[Expr]:
+        """Gives the least and the greatest of them; `count` is at least 1. A vector of the greatest
+        possible key follows them, so that no loop needs a mask."""
+        given = source, count, keys
+        return shared(f"load_keys_{self.name}", self._load_keys, given, [self.type] * 2)
 
-    def _load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> None:
+    def _load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> list[Expr]:
         whole, rest = count & -self.lanes, stack(self.lanes, source.element)
-        with for_range(0, whole, self.lanes) as at:
-            source.prefetch(at + BLOCK)
-            keys[at] = self.key(source.load(at, self.lanes))
+        rest[0] = source[0].splat(self.lanes)
         rest.copy_from(source + whole, count - whole)
-        keys[whole] = self.key(rest.load(0, self.lanes))
-        keys[count] = constant(self.greatest, self.type).splat(self.lanes)
+        keys[whole] = last = self.key(rest.load(0, self.lanes))
+        keys[count] = last.like(self.greatest)
+
+        def step(at: Expr, ends: list[Expr]) -> list[Expr]:
+            source.prefetch(at + BLOCK)
+            keys[at] = vector = self.key(source.load(at, self.lanes))
+            return [ends[0].minimum(vector), ends[1].maximum(vector)]
+
+        least, greatest = fold(0, whole, self.lanes, [last, last], step)
+        return [reduced(least, "minsi"), reduced(greatest, "maxsi")]
 
     @contextmanager
     def shares(self, count: Expr) -> Iterator[tuple[Expr, Expr]]:

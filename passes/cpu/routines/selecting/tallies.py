@@ -23,7 +23,7 @@ from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true, reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, stack
 
-from .rows import BLOCK, Rows
+from .rows import BLOCK, CHUNK, Rows
 
 COUNTS = 4
 
@@ -45,13 +45,13 @@ class Brackets:
         """Once they are tallied, the counts of the first `chunks` of a row."""
         return self._counts + (row * (self.rows.chunks + 1) + chunks) * self.most * COUNTS
 
-    def tally(self, row: Expr, start: Expr, length: Expr, chunk: Expr, kept: Pointer) -> Expr:
-        """Counts one chunk. Gives how many keys lie inside, which it has written to `kept`."""
-        rows = self.rows
-        source = rows.data + (row * rows.length + start)
-        given = source, length, self.keys(row), self.used[row], self.counts(row, chunk + 1), kept
+    def tally(self, number: Expr, kept: Pointer) -> list[Expr]:
+        """Counts a chunk. Gives how many keys it has written to `kept`, and the greatest of all."""
+        rows, (row, start, length) = self.rows, self.rows.chunk(number)
+        source, counts = rows.data + (row * rows.length + start), self.counts(row, start // CHUNK + 1)
+        given = source, length, self.keys(row), self.used[row], counts, kept
         body = functools.partial(_tally, rows)
-        return shared(f"tally_{rows.name}", body, given, [index_type()])[0]
+        return shared(f"tally_{rows.name}", body, given, [index_type(), rows.type])
 
     def add_up(self, row: Expr) -> None:
         counts, width = self.counts(row, 0), self.most * COUNTS
@@ -78,40 +78,43 @@ def _tally(
     counts: Pointer,
     kept: Pointer,
 ) -> list[Expr]:
-    keys = stack(BLOCK + rows.lanes, rows.type)
+    keys, near = (stack(BLOCK + rows.lanes, rows.type) for _ in range(2))
     counts.clear(brackets * COUNTS)
 
     def block(start: Expr, state: list[Expr]) -> list[Expr]:
         size = (length - start).minimum(BLOCK)
-        rows.load_keys(source + start, size, keys)
+        least, greatest = rows.load_keys(source + start, size, keys)
 
-        def bracket(k: Expr, state: list[Expr]) -> list[Expr]:
-            found = _sift(rows, keys, size, ends[k * 2], ends[k * 2 + 1], kept + state[0])
-            for place, number in enumerate(found):
-                counts[k * COUNTS + place] += number
-            return [state[0] + (found[2] - found[1])]
+        def bracket(k: Expr, so_far: list[Expr]) -> list[Expr]:
+            low, high = ends[k * 2], ends[k * 2 + 1]
+            is_apart = (greatest < low) | (least > high)
+            below, count = _sift(rows, keys, select(is_apart, 0, size), low, high, True, near)
+            below = select(greatest < low, size, below)
+            count = count.minimum(size - below)  # Without the keys that follow the block.
+            # Keys that equal an end are not kept, so ties cost no memory.
+            near[count] = high.splat(rows.lanes)
+            lows, inside = _sift(rows, near, count, low, high, False, kept + so_far[0])
+            lows = lows.minimum(count)
+            for place, more in enumerate((0, lows, lows + inside, count)):
+                counts[k * COUNTS + place] += below + more
+            return [so_far[0] + inside]
 
-        return fold(0, brackets, 1, state, bracket)
+        return [*fold(0, brackets, 1, state[:1], bracket), state[1].maximum(greatest)]
 
-    return fold(0, select(brackets > 0, length, 0), BLOCK, [index(0)], block)
+    nothing = [index(0), constant(~rows.greatest, rows.type)]
+    return fold(0, select(brackets > 0, length, 0), BLOCK, nothing, block)
 
 
 def _sift(
-    rows: Rows, keys: Pointer, size: Expr, low: Expr, high: Expr, kept: Pointer
+    rows: Rows, keys: Pointer, size: Expr, low: Expr, high: Expr, with_ends: bool, kept: Pointer
 ) -> list[Expr]:
-    """The four counts. Keys that equal an end are not kept, so ties cost nothing."""
+    """Keeps the keys between two ends. Gives how many lie below them, and how many they are."""
 
-    def step(at: Expr, state: list[Expr]) -> list[Expr]:
-        vector, (inside, *counts) = keys.load(at, rows.lanes), state
-        masks = vector < low, vector > low, vector > high
-        is_inside = masks[1] & (vector < high)
-        kept[inside] = compress(rows.cpu, vector, is_inside)
-        counts = [select(mask, n + 1, n) for mask, n in zip(masks, counts, strict=True)]
-        return [inside + count_true(is_inside), *counts]
+    def step(at: Expr, counts: list[Expr]) -> list[Expr]:
+        vector = keys.load(at, rows.lanes)
+        is_past = vector >= low if with_ends else vector > low
+        is_inside = is_past & (vector <= high if with_ends else vector < high)
+        kept[counts[1]] = compress(rows.cpu, vector, is_inside)
+        return [counts[0] + (rows.lanes - count_true(is_past)), counts[1] + count_true(is_inside)]
 
-    zeros = constant(0, rows.type).splat(rows.lanes)
-    inside, *counts = fold(0, size, rows.lanes, [index(0), zeros, zeros, zeros], step)
-    below, over_low, over_high = (reduced(n, "add").resize(index_type()) for n in counts)
-    padded = (size + (rows.lanes - 1)) & -rows.lanes
-    to_low, to_high = ((padded - over).minimum(size) for over in (over_low, over_high))
-    return [below, to_low, to_low + inside, to_high]
+    return fold(0, size, rows.lanes, [index(0)] * 2, step)
