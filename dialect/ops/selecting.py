@@ -57,7 +57,7 @@ def selects(length: Dim, ranks: Dim, most: int = MAX_RANKS) -> bool:
 
 
 def _kind_of(x: Tensor) -> dict[str, bool]:
-    return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "time": is_time(x.dtype)}
+    return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "times": is_time(x.dtype)}
 
 
 def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:

@@ -117,7 +117,9 @@ def _move(
                 if of_positions:
                     count = _move_positions(block, offset)
                 else:
-                    count = _move_elements(block, source + offset, (low <= least) & (greatest <= high))
+                    count = _move_elements(
+                        block, source + offset, (low <= least) & (greatest <= high)
+                    )
                 spans[zone * 2] = first + count
 
 

@@ -10,7 +10,6 @@ from linfuse.dialect.builder import Expr, for_range, select
 from .selecting.ranking import Found, find
 from .selecting.rows import Rows
 from .tools.calls import Call
-from .tools.memory import Pointer
 
 
 def write(call: Call) -> None:

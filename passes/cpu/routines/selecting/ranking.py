@@ -59,7 +59,7 @@ class Found(NamedTuple):
     keys: Pointer
     """One for each of the ascending ranks."""
     greatest: Expr
-    """Of all keys of the row."""
+    """Of the keys that were looked at, among which are all NaNs."""
 
 
 def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from linfuse.dialect.builder import (
     Expr,
     ceil_divide,
-    constant,
+    emit,
     fold,
     index,
     int_type,
@@ -36,7 +36,9 @@ class Rows:
     def __init__(self, call: Call, x: Array, ties_zeros: bool) -> None:
         self.cpu, self._ties_zeros = call.cpu, ties_zeros
         self._keys = Keys.of(x.element, call.flag("unsigned"), call.flag("descending"))
-        self._shift = int(call.flag("time"))  # NaT is the least count, and wraps around.
+        self._shift = int(call.flag("times"))  # NaT is the least count, and wraps around.
+        self._has_nan = bool(x.is_float or self._shift)
+        self._float = x.element if x.is_float and x.bits >= 32 else None
         self.data = x.data.cast(self._keys.type)
         self.count, self.length = index(product(x.shape[:-1])), x.shape[-1]
         self.chunks = index(ceil_divide(self.length, CHUNK))
@@ -57,6 +59,22 @@ class Rows:
 
     def restored(self, key: Expr) -> Expr:
         return self._keys.restored(key.resize(self._keys.type)) + self._shift
+
+    def may_lie_in(self, bits: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr]:
+        """Masks of the elements that may be at least `low`, and at most `high`. A NaN is in both.
+
+        Floats are compared as they are, which spares making their keys.
+        """
+        if self._float is None:
+            key = self.key(bits)
+            return key >= low, (key <= high) | (key == self.nan) if self._has_nan else key <= high
+        x, low, high = (
+            emit("arith.bitcast", y.shaped(self._float), y)
+            for y in (bits, self.restored(low), self.restored(high))
+        )
+        if self._keys.descending:
+            return x.compare("ule", low), x.compare("uge", high)
+        return x.compare("uge", low), x.compare("ule", high)
 
     def load_keys(self, source: Pointer, count: Expr, keys: Pointer) -> list[Expr]:
         """Gives the least and the greatest of them; `count` is at least 1. A vector of the greatest

@@ -16,11 +16,10 @@ from linfuse.dialect.builder import (
     for_range,
     index,
     index_type,
-    select,
 )
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.routines.tools.functions import shared
-from linfuse.passes.cpu.routines.tools.lanes import compress, count_true, reduced
+from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, stack
 
 from .rows import BLOCK, CHUNK, Rows
@@ -46,9 +45,13 @@ class Brackets:
         return self._counts + (row * (self.rows.chunks + 1) + chunks) * self.most * COUNTS
 
     def tally(self, number: Expr, kept: Pointer) -> list[Expr]:
-        """Counts a chunk. Gives how many keys it has written to `kept`, and the greatest of all."""
+        """Counts a chunk. Gives how many keys it has written to `kept`, and a key
+        that is NaN's if the chunk has one."""
         rows, (row, start, length) = self.rows, self.rows.chunk(number)
-        source, counts = rows.data + (row * rows.length + start), self.counts(row, start // CHUNK + 1)
+        source, counts = (
+            rows.data + (row * rows.length + start),
+            self.counts(row, start // CHUNK + 1),
+        )
         given = source, length, self.keys(row), self.used[row], counts, kept
         body = functools.partial(_tally, rows)
         return shared(f"tally_{rows.name}", body, given, [index_type(), rows.type])
@@ -78,43 +81,58 @@ def _tally(
     counts: Pointer,
     kept: Pointer,
 ) -> list[Expr]:
-    keys, near = (stack(BLOCK + rows.lanes, rows.type) for _ in range(2))
+    near, keys = (stack(BLOCK + rows.lanes, type) for type in (source.element, rows.type))
     counts.clear(brackets * COUNTS)
 
     def block(start: Expr, state: list[Expr]) -> list[Expr]:
         size = (length - start).minimum(BLOCK)
-        least, greatest = rows.load_keys(source + start, size, keys)
 
-        def bracket(k: Expr, so_far: list[Expr]) -> list[Expr]:
+        def bracket(k: Expr, state: list[Expr]) -> list[Expr]:
             low, high = ends[k * 2], ends[k * 2 + 1]
-            is_apart = (greatest < low) | (least > high)
-            below, count = _sift(rows, keys, select(is_apart, 0, size), low, high, True, near)
-            below = select(greatest < low, size, below)
-            count = count.minimum(size - below)  # Without the keys that follow the block.
-            # Keys that equal an end are not kept, so ties cost no memory.
-            near[count] = high.splat(rows.lanes)
-            lows, inside = _sift(rows, near, count, low, high, False, kept + so_far[0])
-            lows = lows.minimum(count)
-            for place, more in enumerate((0, lows, lows + inside, count)):
+            below, count = _narrow(rows, source + start, size, low, high, near)
+            _, greatest = rows.load_keys(near, count, keys)
+            found = _sift(rows, keys, count, low, high, kept + state[0])
+            for place, more in enumerate(found):
                 counts[k * COUNTS + place] += below + more
-            return [so_far[0] + inside]
+            return [state[0] + (found[2] - found[1]), state[1].maximum(greatest)]
 
-        return [*fold(0, brackets, 1, state[:1], bracket), state[1].maximum(greatest)]
+        return fold(0, brackets, 1, state, bracket)
 
-    nothing = [index(0), constant(~rows.greatest, rows.type)]
-    return fold(0, select(brackets > 0, length, 0), BLOCK, nothing, block)
+    return fold(0, length, BLOCK, [index(0), constant(~rows.greatest, rows.type)], block)
+
+
+def _narrow(
+    rows: Rows, source: Pointer, size: Expr, low: Expr, high: Expr, near: Pointer
+) -> list[Expr]:
+    """Keeps the elements that may lie in a bracket. Gives how many of the others are below it, and
+    how many it kept. The last few are always kept, so there is no mask, and one at least."""
+    whole = (size - 1) & -rows.lanes
+
+    def step(at: Expr, counts: list[Expr]) -> list[Expr]:
+        source.prefetch(at + BLOCK)
+        vector = source.load(at, rows.lanes)
+        is_past, is_before = rows.may_lie_in(vector, low, high)
+        chosen = compress(rows.cpu, vector.resize(rows.type), is_near := is_past & is_before)
+        near[counts[1]] = chosen.resize(near.element)
+        return [counts[0] + count_true(is_past), counts[1] + count_true(is_near)]
+
+    past, count = fold(0, whole, rows.lanes, [index(0)] * 2, step)
+    (near + count).copy_from(source + whole, size - whole)
+    return [whole - past, count + (size - whole)]
 
 
 def _sift(
-    rows: Rows, keys: Pointer, size: Expr, low: Expr, high: Expr, with_ends: bool, kept: Pointer
+    rows: Rows, keys: Pointer, size: Expr, low: Expr, high: Expr, kept: Pointer
 ) -> list[Expr]:
-    """Keeps the keys between two ends. Gives how many lie below them, and how many they are."""
+    """The four counts. Keys that equal an end are not kept, so ties cost no memory."""
 
     def step(at: Expr, counts: list[Expr]) -> list[Expr]:
         vector = keys.load(at, rows.lanes)
-        is_past = vector >= low if with_ends else vector > low
-        is_inside = is_past & (vector <= high if with_ends else vector < high)
-        kept[counts[1]] = compress(rows.cpu, vector, is_inside)
-        return [counts[0] + (rows.lanes - count_true(is_past)), counts[1] + count_true(is_inside)]
+        is_inside = (vector > low) & (vector < high)
+        kept[counts[2]] = compress(rows.cpu, vector, is_inside)
+        masks = vector < low, vector <= low, is_inside, vector <= high
+        return [n + count_true(mask) for n, mask in zip(counts, masks, strict=True)]
 
-    return fold(0, size, rows.lanes, [index(0)] * 2, step)
+    below, to_low, inside, to_high = fold(0, size, rows.lanes, [index(0)] * COUNTS, step)
+    to_low, to_high = (n.minimum(size) for n in (to_low, to_high))  # Not the keys that follow.
+    return [below, to_low, to_low + inside, to_high]
