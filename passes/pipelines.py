@@ -16,6 +16,7 @@ from .common import (
 from .cpu import (
     bind_runtime,
     drop_portable_forms,
+    extend_scans,
     flatten_globals,
     free_buffers,
     hoist_results,
@@ -127,6 +128,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             select_cpu.select_cpu,
             drop_portable_forms.drop_portable_forms,
             name_kernels.name_kernels,
+            extend_scans.extend_scans,
             sparsify.sparsify,
             select_search.select_search,
             fold_starts.fold_starts,

@@ -34,7 +34,12 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MINOR, SCAN
 from linfuse.passes.analysis.accumulators import Accumulator
 from linfuse.passes.analysis.generic import MEMORY_COST
-from linfuse.passes.analysis.scans import exact_accumulator, is_plain_scan, stands_alone
+from linfuse.passes.analysis.scans import (
+    around_total,
+    exact_accumulator,
+    is_plain_scan,
+    stands_alone,
+)
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import ancestors, before, body_of, clone, operations, walk
 from linfuse.passes.support.forall import bounds_of
@@ -97,6 +102,8 @@ def _in_chunks(loop: ir.Operation, accumulator: Accumulator) -> None:
 
     with task_loop([chunks - 1], [1]) as [number]:
         reading = part(number, start.like(accumulator.identity))
+        for op in reversed(around_total(reading)[1]):
+            op.erase()
         for store in walk(reading, "memref.store"):
             store.erase()
         create("memref.store", [reading.result, totals, number])

@@ -33,9 +33,18 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import COMPRESSES, MINOR, PACKS, SCAN
 from linfuse.passes import rewriting
-from linfuse.passes.analysis.scans import exact_accumulator
+from linfuse.passes.analysis.scans import around_total, exact_accumulator, is_plain_scan
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import before, body_of, clone, inputs_of, operations, terminator, walk
+from linfuse.passes.rewriting import (
+    before,
+    body_of,
+    clone,
+    inputs_of,
+    is_check,
+    operations,
+    terminator,
+    walk,
+)
 from linfuse.passes.targets.select_cpu import Cpu, cpu_of
 
 from .routines.tools.lanes import compress, first_lanes, numbers
@@ -45,6 +54,17 @@ from .vector.memory import Buffer
 from .vector.vectors import Lane, Ramp, lane_of, shuffle, vector_type
 
 WORD = 64
+
+_IN_LANES = (
+    "arith.",
+    "math.",
+    "memref.load",
+    "memref.store",
+    "scf.if",
+    "scf.yield",
+    "builtin.unrealized_conversion_cast",
+)
+"""How the names of the operations begin that lanes can run."""
 
 
 class _StoringLanes(Lanes):
@@ -83,20 +103,9 @@ def _suits_lanes(loop: ir.Operation) -> bool:
                 x in outside or static_value(x) is not None for x in bounds
             ):
                 return False
-        elif not op.name.startswith(_IN_LANES):
+        elif not op.name.startswith(_IN_LANES) and not is_check(op):
             return False
     return static_value(loop.operands[2]) == 1
-
-
-_IN_LANES = (
-    "arith.",
-    "math.",
-    "memref.load",
-    "memref.store",
-    "scf.if",
-    "scf.yield",
-    "builtin.unrealized_conversion_cast",
-)
 
 
 def _lanes_for(loop: ir.Operation, cpu: Cpu, count: int) -> Lanes:
@@ -117,25 +126,23 @@ def _from(first: Expr, lanes: Lanes) -> Ramp:
 
 def _scan(loop: ir.Operation, cpu: Cpu) -> None:
     """Whole vectors go in front of the loop, which is left with the rest."""
-    if (accumulator := exact_accumulator(loop)) is None:
+    if not is_plain_scan(loop) or (accumulator := exact_accumulator(loop)) is None:
         return
     first, stop, _, start = map(Expr, loop.operands)
     count, combiner = _lane_count(start.type, cpu), accumulator.combiner
     lanes, body = _lanes_for(loop, cpu, count), body_of(loop)
-    *ops, end = operations(body)
-    total, stores = end.operands[0], walk(loop, "memref.store")
-    split = ops.index(total.owner.operation)
+    total, (reading, writing) = terminator(body).operands[0], around_total(loop)
     neutral = constant(accumulator.identity, vector_type(count, start.type))
 
     def step(at: Expr, carried: list[Expr]) -> list[Expr]:
         values: Values = {body.arguments[0]: _from(at, lanes)}
-        lanes.run(ops[:split], values)
+        lanes.run(reading, values)
         terms = lanes.vector(values.get(accumulator.term, Expr(accumulator.term)))
-        if not stores:  # Only the last total is wanted, so each lane keeps its own until the end.
+        if not writing:  # Only the last total is wanted, so each lane keeps its own until the end.
             return [carried[0].apply(combiner, terms)]
         terms = running(terms)
         values[total] = carried[0].apply(combiner, terms)
-        lanes.run(ops[split + 1 :], values)
+        lanes.run(writing, values)
         return [carried[0].apply(combiner, shuffle(terms, [count - 1] * count))]
 
     def running(terms: Expr) -> Expr:
@@ -145,10 +152,10 @@ def _scan(loop: ir.Operation, cpu: Cpu) -> None:
         return terms
 
     whole = first + ((stop - first).maximum(0) & -count)
-    [totals] = fold(first, whole, count, [start.splat(count) if stores else neutral], step)
-    last = lane_of(totals if stores else running(totals), index(count - 1))
+    [totals] = fold(first, whole, count, [start.splat(count) if writing else neutral], step)
+    last = lane_of(totals if writing else running(totals), index(count - 1))
     loop.operands[0] = whole.value
-    loop.operands[3] = (last if stores else start.apply(combiner, last)).value
+    loop.operands[3] = (last if writing else start.apply(combiner, last)).value
     del loop.attributes[SCAN]
 
 

@@ -16,6 +16,7 @@ from linfuse.passes.analysis import scans
 from linfuse.passes.analysis.accumulators import Accumulator
 from linfuse.passes.rewriting import (
     body_of,
+    checks_in,
     clone,
     clone_block,
     operations,
@@ -28,6 +29,8 @@ from .threads import BLOCK, WARP, WARP_BITS, Block, State, barrier, choose, laun
 
 def scan_accumulator(loop: ir.Operation) -> Accumulator | None:
     """How a scan accumulates, if it starts from a constant and only stores its running totals."""
+    if not scans.is_plain_scan(loop) or checks_in(loop):
+        return None
     accumulator = scans.scan_accumulator(loop)
     if accumulator and scans.stands_alone(loop) and defining_op(loop.operands[3], "arith.constant"):
         return accumulator

@@ -204,6 +204,21 @@ def test_filling_forward(cpu, rng):
     agrees(fill, *((x,) for length in (0, 37, LONG) for x in orders(rng, length, np.dtype("f4"))))
 
 
+def test_a_read_at_a_scans_totals_is_checked(cpu):
+    read, steps = lf.jit(lambda x, steps: x[np.cumsum(steps)]), np.ones(LONG, "int8")
+    assert_same(read(np.arange(LONG + 1), steps), np.arange(1, LONG + 1))
+    for length in (5, LONG // 2, LONG):
+        with pytest.raises(IndexError, match=f"of size {length}"):
+            read(np.arange(length), steps)
+
+
+def test_one_reader_of_two_scans(rng):
+    def spread(x):
+        return np.cumsum(np.maximum.accumulate(x) - np.minimum.accumulate(x)) > 5
+
+    agrees(spread, *((rng.integers(0, 9, length),) for length in (3, LONG)))
+
+
 def test_a_scan_over_its_own_argument(rng):
     def update(x, y):
         np.maximum.accumulate(x, out=x)
