@@ -10,9 +10,8 @@ from linfuse.dialect.core.conversion import as_in_numpy, as_tensor, list_as
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 
-from .composites import COMPOSITES
+from .composites import COMPOSITES, EXTENSIONS
 from .falling import ends_with_nan, falling
-from .masked import REDUCTIONS, needs_more
 from .ufuncs import refuse, written
 
 _SAME = {
@@ -156,8 +155,9 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     given = dict(zip(ours.values(), args, strict=False))
     given.update((ours.get(key, key), value) for key, value in kwargs.items())
     out = given.pop("out", None)
-    if needs_more(_ADAPTED[name][0], _effective(name, given, given)):
-        return _call_composite(name, REDUCTIONS[_ADAPTED[name][0]], (), given | {"out": out})
+    others = (item for item in given.items() if item[0] not in operator.parameters)
+    if operator.__name__ in EXTENSIONS and any(_has_effect(*item, False) for item in others):
+        return _call_composite(name, EXTENSIONS[operator.__name__], (), given | {"out": out})
     given = _effective(name, given, operator.parameters)
     for key, value in given.items():
         if operator.parameters[key].annotation is Tensor:

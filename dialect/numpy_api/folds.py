@@ -136,7 +136,7 @@ class Folds:
         axes = sorted(arguments.axes(axis, x.ndim)) if x.ndim else []
         shape = [size for k, size in enumerate(x.shape) if k not in axes]
         kept = [1 if k in axes else size for k, size in enumerate(x.shape)]
-        x, mask = operation.terms(x), None if where is True else _mask(where, x)
+        x, mask = operation.terms(x), None if where is True else as_mask(where, x)
         if has_initial:
             start = _initial(initial, operation, shape)
         elif self.ufunc.identity is not None and initial is not None:
@@ -167,7 +167,7 @@ def _one_axis(x: Tensor, axis: Any) -> int:
     return arguments.axes(axis, x.ndim)[0]
 
 
-def _mask(where: Any, x: Tensor) -> Tensor:
+def as_mask(where: Any, x: Tensor) -> Tensor:
     mask = as_in_numpy(where, "where").detached()
     if mask.dtype != BOOL:
         raise TypeError(f"where must hold bools, got {mask.dtype}")

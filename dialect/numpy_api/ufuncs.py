@@ -9,7 +9,7 @@ import numpy as np
 from linfuse.dialect.core import views
 from linfuse.dialect.core.arguments import require_rank
 from linfuse.dialect.core.conversion import as_in_numpy, as_shared, as_tensor
-from linfuse.dialect.core.promotion import check_range, float_dtype, require_broadcasts
+from linfuse.dialect.core.promotion import check_range, float_dtype, loop_dtypes, require_broadcasts
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
@@ -62,14 +62,28 @@ def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
     return extreme
 
 
+def _heaviside(x: Tensor, at_zero: Tensor) -> Any:
+    where, dtype = OPERATORS["where"], loop_dtypes(np.heaviside, x, at_zero)[0]
+    x = x.astype(dtype)
+    return where(x == 0, at_zero.astype(dtype), where(x != x, x, (x > 0).astype(dtype)))
+
+
+def _modf(x: Tensor) -> Any:
+    whole = OPERATORS["trunc"](x := _real(x))
+    return OPERATORS["copysign"](OPERATORS["where"](whole == x, False, x - whole), x), whole
+
+
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "deg2rad": lambda x: _real(x) * (math.pi / 180),
     "rad2deg": lambda x: _real(x) * (180 / math.pi),
     "divmod": divmod,
     "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
     "fabs": lambda x: abs(_real(x)),
+    "float_power": lambda a, b: a.astype(np.float64) ** b.astype(np.float64),
     "fmax": _ignoring_nan("maximum"),
     "fmin": _ignoring_nan("minimum"),
+    "heaviside": _heaviside,
+    "modf": _modf,
     "rint": lambda x: OPERATORS["round"](_real(x)),
 }
 

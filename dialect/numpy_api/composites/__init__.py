@@ -7,9 +7,9 @@ gets one. Importing this package imports each of its modules, which registers th
 import importlib
 import pkgutil
 
-from .declaring import COMPOSITES
+from .declaring import COMPOSITES, EXTENSIONS
 
-__all__ = ["COMPOSITES"]
+__all__ = ["COMPOSITES", "EXTENSIONS"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

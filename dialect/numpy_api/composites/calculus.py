@@ -17,7 +17,6 @@ from linfuse.dialect.numpy_api.ufuncs import refuse
 from linfuse.dialect.ops import (
     arithmetic,
     creation,
-    elementary,
     joining,
     reductions,
     reshaping,
@@ -132,12 +131,6 @@ def unwrap(p: Tensor, discont: Any = None, axis: int = -1, *, period: Any = 2 * 
     jumps = choose(is_small, False, choose(is_tie, half, wrapped) - steps)
     later = p[at(axis, slice(1, None))] + reductions.cumulative_sum(jumps, axis)
     return joining.concat([x.astype(dtype) for x in (p[at(axis, slice(1))], later)], axis)
-
-
-@numpy_function
-def sinc(x: Any) -> Any:
-    angle = math.pi * as_array(x, "x")
-    return choose(angle == 0, True, elementary.sin(angle) / angle)
 
 
 @numpy_function

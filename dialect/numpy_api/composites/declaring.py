@@ -8,6 +8,9 @@ from linfuse.dialect.core.tensor import Tensor
 
 COMPOSITES: dict[str, Callable[..., Any]] = {}
 
+EXTENSIONS: dict[str, Callable[..., Any]] = {}
+"""By an operator's name, what takes its place in a call with a keyword that only NumPy has."""
+
 
 def numpy_function(function: Callable[..., Any]) -> Callable[..., Any]:
     COMPOSITES[function.__name__] = function

@@ -25,18 +25,19 @@ from linfuse.dialect.ops import (
 )
 
 from .declaring import COMPOSITES, at, numpy_function, tensors
+from .keywords import joined
 from .shapes import at_least, atleast_3d
 
 
 @numpy_function
-def hstack(tup: Any) -> Tensor:
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     arrays = [at_least(1, x) for x in tensors(tup)]
-    return joining.concat(arrays, int(arrays[0].ndim > 1))
+    return joined("concat", arrays, int(arrays[0].ndim > 1), dtype, casting)
 
 
 @numpy_function
-def vstack(tup: Any) -> Tensor:
-    return joining.concat([at_least(2, x) for x in tensors(tup)])
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    return joined("concat", [at_least(2, x) for x in tensors(tup)], 0, dtype, casting)
 
 
 @numpy_function

@@ -4,10 +4,11 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import accumulator
-from linfuse.dialect.numpy_api import masked
 from linfuse.dialect.numpy_api.ufuncs import refuse
 from linfuse.dialect.ops import (
     contractions,
@@ -16,15 +17,14 @@ from linfuse.dialect.ops import (
     statistics,
 )
 
-from . import products, shapes
+from . import keywords, products, shapes
 from .declaring import numpy_function_in
 
 in_linalg = numpy_function_in("linalg")
 
 
-def _largest(x: Tensor, axis: Any) -> Tensor:
-    largest: Tensor = masked.extremum("max", x, axis, keepdims=True, initial=0)
-    return largest
+def _largest(x: Tensor, axes: list[int]) -> Any:
+    return keywords.reduced(np.maximum, x, tuple(axes), keepdims=True, initial=0)
 
 
 def _of_vectors(x: Tensor, ord: Any, axes: list[int]) -> Any:
@@ -49,7 +49,7 @@ def _of_matrices(x: Tensor, ord: Any, axes: list[int]) -> Any:
         raise ValueError(f"ord must be 'fro', ±1 or ±inf for the norm of a matrix, got {ord!r:.60}")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
     sums = abs(x).sum(summed, keepdims=True)
-    return _largest(sums, compared) if ord > 0 else sums.min(compared, keepdims=True)
+    return _largest(sums, [compared]) if ord > 0 else sums.min(compared, keepdims=True)
 
 
 def _norm(x: Tensor, ord: Any, axes: list[int], keepdims: bool, is_matrix: bool) -> Tensor:

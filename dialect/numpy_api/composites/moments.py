@@ -22,6 +22,9 @@ from linfuse.dialect.ops import (
 from .declaring import as_array, numpy_function
 from .shapes import at_least
 
+_LEAST_COLUMNS = 4
+"""A narrower product of long rows is many times faster if it is made a column at a time."""
+
 
 def _provided(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:
     """`x`, or an error unless `holds`, which has its shape, is true throughout."""
@@ -114,7 +117,10 @@ def _covariance(
     blocks = [x - average(x, 1, weights, keepdims=True).astype(x.dtype) for x in (first, *others)]
 
     def products(a: Tensor, b: Tensor) -> Tensor:
-        return contractions.tensordot(a, b if weights is None else b * weights, (1, 1))
+        b = b if weights is None else b * weights
+        if isinstance(b.shape[0], int) and 1 < b.shape[0] < _LEAST_COLUMNS:
+            return joining.stack([contractions.matmul(a, row) for row in b], 1)
+        return contractions.tensordot(a, b, (1, 1))
 
     matrix = products(blocks[0], blocks[0])
     if others:  # Joining the results is cheaper than joining the observations.

@@ -6,14 +6,14 @@ from typing import Any
 from linfuse.dialect.builder import Expr, Extent, if_else, index, select
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
-from linfuse.dialect.core.promotion import result_dtype
+from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check, check_product
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64
 from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.numpy_api.ufuncs import updatable
-from linfuse.dialect.ops import comparisons, creation, reshaping
+from linfuse.dialect.ops import comparisons, creation, gathering, reshaping
 
 from .declaring import as_array, numpy_function, tensors
 
@@ -21,13 +21,15 @@ _MOST_ELEMENTS = (1 << 63) - 1024
 """The largest float64 that int64 holds."""
 
 
-def _inside(number: Expr, count: Expr, name: str) -> Expr:
+def _inside(number: Expr, count: Expr, name: str, error: type[Exception] = ValueError) -> Expr:
     at, end = (as_position(cast(x, INT64)) for x in (number, count))
-    check(at.compare("ult", end), ValueError, f"{name} must lie in [0, {{1}}), got {{0}}", at, end)
+    check(at.compare("ult", end), error, f"{name} must lie in [0, {{1}}), got {{0}}", at, end)
     return cast(at, INT64)
 
 
-def _within(x: Tensor, size: Dim, mode: Any, name: str) -> Tensor:
+def within(
+    x: Tensor, size: Dim, mode: Any, name: str, error: type[Exception] = ValueError
+) -> Tensor:
     """Positions from 0 to below `size`. `mode` says what becomes of those outside."""
     mode, end = arguments.choice(mode, "mode", "raise", "wrap", "clip"), sizes.extent(size)
     if x.dtype != BOOL:
@@ -40,7 +42,7 @@ def _within(x: Tensor, size: Dim, mode: Any, name: str) -> Tensor:
             at = select(at < 0, at + end, at)
         elif mode == "clip":
             at = at.minimum(end - 1).maximum(0)
-        return _inside(at, index(end), name)
+        return _inside(at, index(end), name, error)
 
     return compute(x.shape, position)
 
@@ -62,7 +64,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     turn = _axes_in(order, shape, "dims")
     flat: Tensor = as_array(0, "the position")
     for x, size, rule in list(zip(given, shape, modes, strict=True))[turn]:
-        flat = flat * size + _within(as_array(x, "multi_index"), size, rule, "multi_index")
+        flat = flat * size + within(as_array(x, "multi_index"), size, rule, "multi_index")
     return flat
 
 
@@ -97,11 +99,44 @@ def _quotient(x: Tensor, divisor: Extent, count: Tensor, *i: Expr) -> Expr:
 
 
 @numpy_function
+def triu_indices_from(arr: Tensor, k: int = 0) -> tuple[Tensor, ...]:
+    arguments.require_rank(arr, "arr", 2, 2)
+    return gathering.nonzero(creation.triu(creation.ones(arr.shape, BOOL), k))
+
+
+@numpy_function
+def tril_indices_from(arr: Tensor, k: int = 0) -> tuple[Tensor, ...]:
+    arguments.require_rank(arr, "arr", 2, 2)
+    return gathering.nonzero(creation.tril(creation.ones(arr.shape, BOOL), k))
+
+
+@numpy_function
+def diag_indices_from(arr: Tensor) -> tuple[Tensor, ...]:
+    arguments.require_rank(arr, "arr", 2)
+    for size in arr.shape[1:]:
+        agree(arr.shape[0], size, "the axes of arr must have one size, got {0} and {1}")
+    return (creation.arange(arr.shape[0]),) * arr.ndim
+
+
+@numpy_function
+def ix_(*args: Any) -> tuple[Tensor, ...]:
+    def along(axis: int, given: Any) -> Tensor:
+        arguments.require_rank(x := as_array(given, "a sequence"), "a sequence", 1, 1)
+        if x.dtype == BOOL:
+            [x] = gathering.nonzero(x)
+        elif isinstance(given, list | tuple) and not given:
+            x = x.astype(INT64)
+        return reshaping.expand_dims(x, [k for k in range(len(args)) if k != axis])
+
+    return tuple(along(*pair) for pair in enumerate(args))
+
+
+@numpy_function
 def choose(a: Tensor, choices: Any, *, mode: str = "raise") -> Tensor:
     options = tensors(choices)
     if not options:
         raise ValueError("choices must hold at least one array, got none")
-    numbers, dtype = _within(a, len(options), mode, "a"), result_dtype("choose", *options)
+    numbers, dtype = within(a, len(options), mode, "a"), result_dtype("choose", *options)
     result = creation.asarray(options[0], dtype)
     for number, option in list(enumerate(options))[len(options) > 1 :]:
         result = comparisons.where(numbers == number, option, result)

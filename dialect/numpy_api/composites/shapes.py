@@ -50,7 +50,9 @@ def copy(a: Tensor, order: Any = None) -> Any:
 
 @numpy_function
 def ravel(a: Tensor, order: str = "C") -> Tensor:
-    if order != "C":
+    if order == "F":
+        a = a.T
+    elif order != "C":
         refuse("ravel", " with this order=")
     return reshaping.reshaped_view(a, [a.size], views.contiguity(a))
 

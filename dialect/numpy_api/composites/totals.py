@@ -11,7 +11,6 @@ from linfuse.dialect.core.compute import compute
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import is_float, is_time
-from linfuse.dialect.numpy_api import masked
 from linfuse.dialect.ops import (
     comparisons,
     statistics,
@@ -19,6 +18,7 @@ from linfuse.dialect.ops import (
 )
 from linfuse.dialect.ops.comparisons import where as choose
 
+from . import keywords
 from .declaring import COMPOSITES, numpy_function
 
 
@@ -35,7 +35,7 @@ def _known(a: Tensor, where: Any) -> Any:
     """`where=`, less the places of NaN."""
     if not is_float(a.dtype):
         return where
-    mask = masked.mask_for(a, where)
+    mask = keywords.mask_for(a, where)
     return a == a if mask is None else mask & (a == a)
 
 
@@ -51,7 +51,7 @@ def nansum(
 ) -> Any:
     if a.dtype.kind == "m" and not np.isnat(np.nansum(np.array("NaT", a.dtype))):  # From NumPy 2.6.
         a = choose(a != a, np.zeros((), a.dtype), a)
-    return masked.total("sum", _without_nan(a, 0), axis, dtype, keepdims, initial, where)
+    return keywords.reduced(np.add, _without_nan(a, 0), axis, dtype, keepdims, initial, where)
 
 
 @numpy_function
@@ -64,14 +64,14 @@ def nanprod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    return masked.total("prod", _without_nan(a, 1), axis, dtype, keepdims, initial, where)
+    return keywords.reduced(np.multiply, _without_nan(a, 1), axis, dtype, keepdims, initial, where)
 
 
 @numpy_function
 def nanmean(
     a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Any:
-    return masked.mean(a, axis, dtype, keepdims, _known(a, where))
+    return keywords.mean(a, axis, dtype, keepdims, _known(a, where))
 
 
 def _nan_spread(
@@ -89,7 +89,7 @@ def _nan_spread(
     if correction is not None and not (isinstance(ddof, int) and ddof == 0):
         raise ValueError(f"nan{name} takes ddof or correction, but got both")
     ddof, known = ddof if correction is None else correction, _known(a, where)
-    result = masked.spread(name, a, axis, dtype, ddof, keepdims, known, mean)
+    result = keywords.spread(name, a, axis, dtype, ddof, keepdims, known, mean)
     if not is_float(a.dtype):
         return result
     # With too few elements `var` may be infinite, but `nanvar` is always NaN.
@@ -106,17 +106,15 @@ def _nan_extremum(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    if is_time(a.dtype) and initial is None and where is True:
+    if initial is not None or where is not True:
+        return keywords.reduced(getattr(np, f"f{name}"), a, axis, None, keepdims, initial, where)
+    if is_time(a.dtype):
         return times.extremum(name, a, axis, keepdims, skips_nat=True)
+    numbers = _without_nan(a, -np.inf if name == "max" else np.inf)
+    best = OPERATORS[name](numbers, axis, keepdims=keepdims)
     if not is_float(a.dtype):
-        return masked.extremum(name, a, axis, keepdims, initial, where)
-    loser, is_found = -np.inf if name == "max" else np.inf, False
-    if initial is not None:
-        initial = masked.start_in(a.dtype, initial)
-        initial, is_found = _without_nan(initial, loser), initial == initial
-    best = masked.extremum(name, _without_nan(a, loser), axis, keepdims, initial, where)
-    is_found = _known(a, where).any(axis, keepdims=keepdims) | is_found
-    return choose(is_found, best, a.dtype.type(np.nan))
+        return best
+    return choose((a == a).any(axis, keepdims=keepdims), best, a.dtype.type(np.nan))
 
 
 def _nan_position(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -158,3 +156,9 @@ def allclose(
     a: Tensor, b: Tensor, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Any:
     return comparisons.isclose(a, b, rtol, atol, equal_nan).all()
+
+
+@numpy_function
+def array_equiv(a1: Tensor, a2: Tensor) -> Any:
+    pairs = zip(a1.shape[::-1], a2.shape[::-1], strict=False)
+    return all(a == b or a == 1 or b == 1 for a, b in pairs) and (a1 == a2).all()

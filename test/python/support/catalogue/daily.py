@@ -239,3 +239,41 @@ in_numpy(
     **NUMBERS,
 )
 in_numpy("pad-sides", lambda xp, x: xp.pad(x, (1, 2), constant_values=(1, 0)), ranks=SOME)
+
+# Keywords that the operators lack, and small functions.
+
+in_numpy(
+    "concatenate-dtype",
+    lambda xp, x: [f([x, x], dtype="float64") for f in (xp.concatenate, xp.stack, xp.vstack)],
+    ranks=SOME,
+)
+in_numpy(
+    "take-modes", lambda xp, x, i: [x.take(i * 3, 0, mode=m) for m in ("clip", "wrap")], "xi", SOME
+)
+in_numpy("reshape-fortran", lambda xp, x: [x.reshape(1, -1, 1, order="F"), x.ravel("F")])
+in_numpy("array_equiv", lambda xp, x: [xp.array_equiv(x, y) for y in (x[None], x[:3])], "s", SOME)
+for f in (np.triu_indices_from, np.tril_indices_from):
+    in_numpy(f.__name__, lambda xp, x, f=f: f(x, 1), ranks=(2,), kinds="b")
+in_numpy("diag_indices_from", lambda xp, x: xp.diag_indices_from(x[:4, :4]), ranks=(2,), kinds="b")
+in_numpy("ix_", lambda xp, x, r: x[xp.ix_(r, [1, 0])], "xr", MATRICES)
+in_numpy("fix", lambda xp, x: xp.fix(x / 3), "s")
+in_numpy("isposinf")
+in_numpy("isneginf")
+in_numpy("logspace", lambda xp, x: xp.logspace(0, real(x), 5, base=2), "s", (0,), **SUM)
+in_numpy("heaviside", None, "xy")
+in_numpy("float_power", None, "st", ulps=4)
+in_numpy("modf")
+in_numpy(
+    "packbits",
+    lambda xp, x: [xp.packbits(x), xp.packbits(x, 0, bitorder="little")],
+    "s",
+    kinds="biu",
+)
+in_numpy(
+    "unpackbits",
+    lambda xp, x: [
+        xp.unpackbits(x.astype("uint8"), *how) for how in ((), (0, -3, "little"), (-1, 70))
+    ],
+    ranks=(1,),
+    kinds="u",
+)
