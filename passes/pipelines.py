@@ -32,6 +32,7 @@ from .cpu import (
     tile,
     vectorize,
     vectorize_loops,
+    vectorize_scatters,
     write_routines,
 )
 from .fusion import (
@@ -60,6 +61,7 @@ from .gpu import (
     offload_scalars,
     outline_kernels,
     place_foralls,
+    prepare_scatters,
     recompute,
     search_runs,
     share_tables,
@@ -96,6 +98,7 @@ _TO_NVVM: dict[str, list[Pass]] = {
     "fused": [drop_routines.drop_routines, *_FUSED],
     "gpu": [
         select_gpu.select_gpu,
+        prepare_scatters.prepare_scatters,
         sparsify.sparsify,
         recompute.recompute,
         search_runs.search_runs,
@@ -146,6 +149,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             tile.tile,
             pack.pack,
             stage.stage,
+            vectorize_scatters.vectorize_scatters,
             expand_scatters.expand_scatters,
             legalize_types.legalize_types,
             expand_math.expand_math,

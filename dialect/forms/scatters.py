@@ -2,41 +2,45 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.core.compute import reduce
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.attributes import SCATTER
-from linfuse.dialect.ir.dtypes import FLOAT64, INT32, DType, is_float
+from linfuse.dialect.ir.scalars import scalar
 
 Update = Callable[[Sequence[Expr], Sequence[Expr]], tuple[Expr, Expr]]
 """From a step and a position within a row: the row that the step changes, and its term."""
+
+Combine = Callable[[Expr, Expr], Expr]
+"""From an element and a term: the new element."""
 
 
 def scatter(
     start: Tensor,
     steps: Sequence[Dim],
     update: Update,
-    combine: Callable[[Expr, Expr], Expr] = Expr.__add__,
-    neutral: float = -0.0,
+    combine: Combine = Expr.__add__,
+    neutral: float | None = -0.0,
 ) -> Tensor:
     """Combines a term for each step into a row of `start`, unless it has no such row.
 
-    The mark lets a pass visit just that row.
+    The mark lets a pass visit just that row. Without a `neutral` term, the steps keep their order,
+    and their terms may have any dtype.
     """
+    is_hit: Expr
+    value: Expr
 
     def term(*i: Expr) -> Expr:
+        nonlocal is_hit, value
         row, value = update(i[start.ndim :], i[1 : start.ndim])
-        return select(i[0] == row, value, neutral)
+        is_hit = i[0] == row
+        return scalar(0, start.dtype) if neutral is None else select(is_hit, value, neutral)
 
-    return reduce(start.shape, steps, term, combine, start, **{SCATTER: True} if steps else {})
+    def in_order(so_far: Expr, _: Expr) -> Expr:
+        return select(is_hit, combine(so_far, value), so_far)
 
-
-def total_dtype(dtype: DType) -> DType:
-    """In which terms of `dtype` are added up.
-
-    A GPU has no atomic addition for narrow integers, and its one for float32 flushes subnormals.
-    """
-    return FLOAT64 if is_float(dtype) else dtype if dtype.itemsize >= 4 else np.dtype(INT32)
+    attributes = {SCATTER: True} if steps else {}
+    return reduce(
+        start.shape, steps, term, in_order if neutral is None else combine, start, **attributes
+    )

@@ -1,11 +1,12 @@
-"""`x.at[key].set(v)` and `x.at[key].add(v)`: a copy with some elements changed."""
+"""`x.at[key].set(v)`, `x.at[key].add(v)` and `ufunc.at`: a copy with some elements changed."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.builder import Expr, Extent, if_else, ravel, select, unravel
+from linfuse.dialect.builder import Expr, Extent, if_else, index, ravel, select, unravel
 from linfuse.dialect.core import sizes, views
 from linfuse.dialect.core.compute import (
     as_position,
@@ -15,30 +16,23 @@ from linfuse.dialect.core.compute import (
     extents,
     filled,
     read,
+    reduce,
 )
 from linfuse.dialect.core.conversion import as_tensor, list_as
-from linfuse.dialect.core.promotion import check_range, require_broadcasts, result_dtype
+from linfuse.dialect.core.promotion import check_range, require_broadcasts
+from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
-from linfuse.dialect.forms.scatters import scatter, total_dtype
-from linfuse.dialect.ir.dtypes import INT64, DType, element_type, is_float, is_time
+from linfuse.dialect.forms.scatters import scatter
+from linfuse.dialect.ir.attributes import AUXILIARY
+from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ir.dtypes import INT64, UINT64, element_type, is_time
 from linfuse.dialect.ir.scalars import cast, typed
 from linfuse.dialect.ir.times import refuse, require_alike
 
-from .in_place import has_no_elements, require_same_kind
-from .selection import Selection, is_mask, items_of, with_masked
-
-COMBINERS: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "add": lambda a, b: a | b if a.is_bool else a + b,
-    "multiply": lambda a, b: a & b if a.is_bool else a * b,
-    "maximum": Expr.maximum,
-    "minimum": Expr.minimum,
-}
-
-
-def _neutral(ufunc: str, dtype: DType) -> float:
-    limits = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return {"add": -0.0, "multiply": 1, "maximum": limits[0], "minimum": limits[1]}[ufunc]
+from .combining import Combiner, assignment, by_ufunc, replaced
+from .in_place import has_no_elements
+from .selection import OUTSIDE, Selection, is_mask, items_of, with_masked
 
 
 class At:
@@ -57,16 +51,29 @@ class Update:
         """As `x[key] = values` on a copy. Of several values for one element, the last counts."""
         dtype = self._x.dtype
         values = list_as(values, None if is_time(dtype) else dtype, "values")
-        return _updated(self._x, self._key, as_tensor(values, "values"), None)
+        return _updated(self._x, self._key, as_tensor(values, "values"))
 
     def add(self, values: Any) -> Tensor:
         """As `np.add.at(x, key, values)` on a copy. Several values for one element all count."""
-        return combined_at(self._x, self._key, values, "add")
+        return updated_at(np.add, OPERATORS["add"], self._x, self._key, values)
+
+
+def updated_at(
+    ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, key: Any, values: Any = False
+) -> Tensor:
+    """As `ufunc.at(x, key, values)` on a copy. `function` computes `ufunc` on tensors."""
+    given = as_tensor(values, "values")
+    if is_time(x.dtype) or is_time(given.dtype):
+        name = ufunc.__name__
+        refuse(f"{name}.at does not take times or durations; use x[key] = x[key] + values")
+    return _updated(x, key, given, partial(by_ufunc, ufunc, function))
+
+
+COMBINERS = ("add", "multiply", "maximum", "minimum")
 
 
 def combined_at(x: Tensor, key: Any, values: Any, ufunc: str) -> Tensor:
-    """As `ufunc.at(x, key, values)` on a copy, for one of COMBINERS."""
-    return _updated(x, key, as_tensor(values, "values"), ufunc)
+    return updated_at(getattr(np, ufunc), OPERATORS[ufunc], x, key, values)
 
 
 class Flat:
@@ -97,25 +104,22 @@ class Flat:
         views.update(self._x, flat.at[key].set(given).reshape(self._x.shape))
 
 
-def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
+def _updated(
+    x: Tensor, key: Any, values: Tensor, how: Callable[[Tensor, Tensor], Combiner] = assignment
+) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
     if is_time(x.dtype) or is_time(values.dtype):
         require_alike("an assignment", [x.dtype, values.dtype])
-        if ufunc:
-            refuse(f"{ufunc}.at does not take times or durations; use x[key] = x[key] + values")
-    dtype = result_dtype(ufunc, x, values) if ufunc else x.dtype
-    if ufunc:
-        require_same_kind(ufunc, dtype, x)
-    selection = Selection(x, list(map(_as_size, items_of(key))))
+    combiner = how(x, values)
+    selection, values = Selection(x, list(map(_as_size, items_of(key)))), combiner.values
     part = windows.part_of(x, selection.window)
-    values = values.astype(dtype)
     mask = _only_mask(selection, values)
-    if mask is None and not ufunc and values.ndim == 1 and not selection.kept:
+    if mask is None and how is assignment and values.ndim == 1 and not selection.kept:
         if [(is_mask(at), at.ndim) for _, at in selection.arrays] == [(True, x.ndim)] and x.ndim:
             return with_masked(x, selection.arrays[0][1], values)
     if mask is None:
-        selection.locate()
+        selection.locate(_checked_first)
     else:
         selection.block = [1]
     while values.ndim > len(selection.shape) and sizes.is_one(values.shape[0]):
@@ -123,13 +127,34 @@ def _updated(x: Tensor, key: Any, values: Tensor, ufunc: str | None) -> Tensor:
     require_broadcasts(values, selection.shape, "values")
     if has_no_elements(values):
         return x.detached()
+    combiner, named = combiner._replace(values=values), list(selection.positions)
     if mask is not None or not selection.arrays:
-        changed = _in_place(part, selection, values, ufunc, mask)
-    elif ufunc:
-        changed = _combined(part, selection, values, ufunc)
+        changed = _in_place(part, selection, combiner, mask)
+    elif how is not assignment or named == list(range(len(named))):
+        changed = _scattered(part, selection, combiner)
     else:
         changed = _assigned(part, selection, values)
     return windows.with_part(x, selection.window, changed)
+
+
+def _checked_first(indices: Tensor, size: Dim, axis: int) -> Tensor:
+    """As `checked_positions`. A pass of its own checks them, so that they need not be stored."""
+    length, is_signed = cast(index(sizes.extent(size)), INT64), indices.dtype.kind != "u"
+    shift = length if is_signed else length.like(0)
+
+    def shifted(*i: Expr) -> Expr:  # From 0, so that as unsigned a wrong one is the largest.
+        return cast(cast(indices[i], INT64) + shift, UINT64)
+
+    largest = element(reduce([], indices.shape, shifted, Expr.maximum, 0, **{AUXILIARY: True}))
+    is_empty = index(sizes.extent(indices.size)) == 0
+    is_inside = is_empty | (largest < length + shift)
+    check(is_inside, IndexError, OUTSIDE.format(axis=axis), largest - shift, length)
+
+    def position(*i: Expr) -> Expr:
+        given = cast(indices[i], INT64)
+        return select(given < 0, given + length, given) if is_signed else given
+
+    return compute(indices.shape, position)
 
 
 def _as_size(item: Any) -> Any:
@@ -149,16 +174,16 @@ def _only_mask(selection: Selection, values: Tensor) -> tuple[int, Tensor] | Non
 def _in_place(
     part: Tensor,
     selection: Selection,
-    values: Tensor,
-    ufunc: str | None,
+    combiner: Combiner,
     mask: tuple[int, Tensor] | None,
 ) -> Tensor:
     """Where no element moves, the change is elementwise."""
+    values = combiner.values
 
     def body(*i: Expr) -> Expr:
         new: Expr = values[broadcast_at(values, selection.arranged([0] * len(selection.block), i))]
-        if ufunc:
-            new = cast(COMBINERS[ufunc](cast(part[i], values.dtype), new), part.dtype)
+        if combiner.combine is not replaced:
+            new = cast(combiner.combine(cast(part[i], combiner.dtype), new), part.dtype)
         if mask is None:
             return new
         first, chosen = mask
@@ -172,10 +197,10 @@ def _row(selection: Selection, lengths: Sequence[Extent], step: Sequence[Expr]) 
     return ravel(list(selection.located(step).values()), lengths)
 
 
-def _combined(part: Tensor, selection: Selection, values: Tensor, ufunc: str) -> Tensor:
-    named = list(selection.positions)
+def _scattered(part: Tensor, selection: Selection, combiner: Combiner) -> Tensor:
+    named, (values, combine, dtype, neutral) = list(selection.positions), combiner
     others = [axis for axis in range(part.ndim) if axis not in named]
-    order, dtype = named + others, total_dtype(values.dtype)
+    order = named + others
     arranged = OPERATORS["permute_dims"](part.astype(dtype), order)
     rows = arranged.reshape(
         sizes.total(arranged.shape[: len(named)]), *arranged.shape[len(named) :]
@@ -185,16 +210,17 @@ def _combined(part: Tensor, selection: Selection, values: Tensor, ufunc: str) ->
     def update(step: Sequence[Expr], within: Sequence[Expr]) -> tuple[Expr, Expr]:
         by_axis = dict(zip(others, within, strict=True))
         at = selection.arranged(step, [by_axis.get(axis) for axis in range(part.ndim)])
-        return _row(selection, lengths, step), cast(read(values, broadcast_at(values, at)), dtype)
+        return _row(selection, lengths, step), read(values, broadcast_at(values, at))
 
-    total = scatter(rows, selection.block, update, COMBINERS[ufunc], _neutral(ufunc, dtype))
+    total = scatter(rows, selection.block, update, combine, neutral)
     total = total.reshape(arranged.shape)
     restored: Tensor = OPERATORS["permute_dims"](total, list(map(order.index, range(part.ndim))))
     return restored.astype(part.dtype)
 
 
 def _assigned(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
-    """Finds the last step that names each row, so that the result is the same in any order."""
+    """Finds the last step that names each row, and then gathers. Where the named axes are not
+    the first, that saves a scatter's two transpositions."""
     named = list(selection.positions)
     shape = [part.shape[axis] for axis in named]
     lengths, block = extents(shape), extents(selection.block)

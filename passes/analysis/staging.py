@@ -2,6 +2,8 @@
 
 from mlir import ir
 
+from linfuse.dialect.builder import defining_op
+
 from .generic import RECOMPUTE_COST, Generic, cost_of
 from .scatters import scatter_of
 
@@ -27,6 +29,11 @@ def stages_of(generic: Generic) -> Stages:
     # A scatter's positions and terms gain too: its own steps cannot run in vectors.
     scatter = scatter_of(generic)
     allowed = everything - {scatter.row} if scatter else set(generic.parallel)
+    if scatter and scatter.position in frontier:  # It takes less room before it becomes an index.
+        cast = defining_op(scatter.position, "arith.index_cast")
+        frontier = {
+            cast.operands[0] if cast and x == scatter.position else x: None for x in frontier
+        }
     stages: Stages = {}
     for value in sorted(frontier, key=lambda value: len(varies[value])):
         ops, _ = generic.needed([value], {known for values in stages.values() for known in values})

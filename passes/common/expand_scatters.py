@@ -7,12 +7,14 @@
 A task on a CPU takes its steps in order. On a GPU each is a thread, which updates atomically.
 """
 
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from mlir import ir
 
 from linfuse.dialect.builder import (
     Expr,
+    Extent,
     bits_of,
     constant,
     create,
@@ -27,6 +29,7 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import SCATTER
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
+from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import Accumulator, accumulator_for
 from linfuse.passes.analysis.generic import Generic, buffer_generics
 from linfuse.passes.analysis.scatters import Scatter, scatter_of
@@ -35,7 +38,17 @@ from linfuse.passes.rewriting import Mapping, before, body_of
 from linfuse.passes.support.schedules import forget_default_schedule
 from linfuse.passes.targets.machine import machine_of
 
-_ATOMIC_KINDS = {"arith.addf": 0, "arith.addi": 1, "arith.maxsi": 6}
+_ATOMIC_KINDS = {
+    "arith.addf": 0,
+    "arith.addi": 1,
+    "arith.andi": 2,
+    "arith.maxsi": 6,
+    "arith.maxui": 7,
+    "arith.minsi": 10,
+    "arith.minui": 11,
+    "arith.ori": 14,
+    "arith.xori": 15,
+}
 """As arith's AtomicRMWKind numbers them."""
 
 
@@ -48,10 +61,98 @@ def expand_scatters(module: ir.Operation) -> None:
         forget_default_schedule(generic.op)
         if scatter is not None:
             with before(generic.op):
-                _expand(generic, scatter, machine_of(module).scatters_atomically)
+                if scatter.comparison is not None:
+                    _expand(Steps(generic, scatter), machine_of(module).scatters_atomically)
             generic.op.erase()
     if flagged:
         clean_up(module)
+
+
+class Steps:
+    """Writes a scatter's work for the counters in `at`."""
+
+    def __init__(self, generic: Generic, scatter: Scatter) -> None:
+        assert scatter.comparison is not None and scatter.position is not None
+        self.generic, self.row, self.offset = generic, scatter.row, scatter.offset
+        self.comparison, self._position = scatter.comparison, scatter.position
+        self.sizes, [self.output] = generic.sizes(), generic.outputs
+        self.at: dict[int, Expr] = {}
+        self.row_varies = generic.dependence.get(self._position, frozenset())
+        """The loops along which the row that a step names changes."""
+
+    @contextmanager
+    def over(self, loops: Sequence[int]) -> Iterator[None]:
+        with ExitStack() as nested:
+            for loop in loops:
+                self.at[loop] = nested.enter_context(for_range(0, self.sizes[loop]))
+            yield
+
+    def place(self, axes: IndexMap) -> list[Expr]:
+        return [index(0) if loop is None else self.at[loop] for loop in axes]
+
+    def value_of(self, value: ir.Value) -> Expr:
+        """A value of the body, in the row that the step names."""
+
+        def argument(k: int) -> Expr:
+            memref, axes = (self.generic.inputs + self.generic.outputs)[k]
+            return shaped.extract(memref, self.place(axes))
+
+        return self.generic.copy_body(argument, self.at.__getitem__, [value], self._is_hit())[0]
+
+    def _is_hit(self) -> Mapping:
+        return {self.comparison.result: constant(1, int_type(1)).value}
+
+    def named_row(self) -> Expr:
+        return self._in_output(self.value_of(self._position))
+
+    def _in_output(self, position: Expr) -> Expr:
+        return position if self.offset is None else position - Expr(self.offset)
+
+    def named_rows(self, builder: GenericBuilder, loop: int, start: Expr) -> Expr:
+        """In a generic over the steps of one loop from `start`."""
+
+        def argument(k: int) -> Expr:
+            with builder.outside:
+                line = self._line(self.generic.inputs[k], loop, start, builder.sizes[0])
+            return builder.read(*line)
+
+        def counter(k: int) -> Expr:
+            return builder.index(0) + start if k == loop else self.at[k]
+
+        return self._in_output(self.generic.copy_body(argument, counter, [self._position])[0])
+
+    def _line(self, operand: Operand, loop: int, start: Extent, length: Extent) -> Operand:
+        starts = [start if k == loop else 0 if k is None else self.at[k] for k in operand.loops]
+        shape = [length if k == loop else 1 for k in operand.loops]
+        loops = tuple(0 if k == loop else None for k in operand.loops)
+        return Operand(shaped.subview(operand.value, starts, shape), loops)
+
+    def loops_in_a_row(self, has_vectors: bool) -> tuple[list[int], int | None]:
+        """The plain ones, and the one that stays a generic, to be vectorized."""
+        loops = self.generic.parallel[1:]
+        if has_vectors and loops and loops[-1] not in self.row_varies and not self.generic.effects:
+            return loops[:-1], loops[-1]
+        return loops, None
+
+    def update(self, along: int | None) -> None:
+        """Of one element, or of all along a loop."""
+        generic, output = self.generic, self.output
+        if along is None:
+            new = self.value_of(generic.yields[0])
+            create("memref.store", [new, output.value, *self.place(output.loops)])
+            return
+        length, known = self.sizes[along], self._is_hit()
+        lines = {x: self._line(x, along, 0, length) for x in [*generic.live_inputs, output]}
+        with GenericBuilder([length]) as builder:
+            op = generic.rebuild(
+                builder,
+                lambda k: builder.read(*lines[generic.inputs[k]]),
+                [lines[output]],
+                lambda loop: builder.index(0) if loop == along else self.at[loop],
+                known,
+            )
+        if SCATTER in op.attributes:
+            del op.attributes[SCATTER]
 
 
 def _atomic(generic: Generic) -> Accumulator | None:
@@ -59,77 +160,29 @@ def _atomic(generic: Generic) -> Accumulator | None:
     accumulator = accumulator_for(generic)
     if accumulator is None or accumulator.combiner not in _ATOMIC_KINDS:
         return None
-    return (
-        accumulator
-        if bits_of(accumulator.term.type) >= (64 if accumulator.combiner == "arith.addf" else 32)
-        else None
-    )
+    least = 64 if accumulator.combiner == "arith.addf" else 32
+    return accumulator if bits_of(accumulator.term.type) >= least else None
 
 
-def _expand(generic: Generic, scatter: Scatter, at_once: bool) -> None:
-    row, comparison, wanted_row = scatter
-    if comparison is None or wanted_row is None:
+def _expand(steps: Steps, at_once: bool) -> None:
+    generic, output = steps.generic, steps.output
+    inner, along = steps.loops_in_a_row(has_vectors=not at_once)
+    loops = generic.reductions + inner
+
+    def has_row() -> Expr:
+        row = steps.at[steps.row] = steps.named_row()
+        return row.compare("ult", steps.sizes[steps.row])
+
+    if not at_once or (atomic := _atomic(generic)) is None:
+        with steps.over(loops), when(has_row()):
+            steps.update(along)
         return
-    sizes, [output], atomic = (
-        generic.sizes(),
-        generic.outputs,
-        _atomic(generic) if at_once else None,
-    )
-    loops, along = generic.reductions + generic.parallel[1:], generic.parallel[-1]
-    # On a CPU, a step that updates a whole row stays a generic, to be vectorized.
-    in_rows = along not in (row, *generic.dependence.get(wanted_row, ()))
-    in_rows = in_rows and not at_once and not generic.effects
-    at: dict[int, Expr] = {}
-
-    def position(axes: IndexMap) -> list[Expr]:
-        return [index(0) if loop is None else at[loop] for loop in axes]
-
-    def argument(k: int) -> Expr:
-        memref, axes = (generic.inputs + generic.outputs)[k]
-        return shaped.extract(memref, position(axes))
-
-    def line_of(operand: Operand) -> Operand:
-        shape = [sizes[along] if loop == along else 1 for loop in operand.loops]
-        line = shaped.subview(
-            operand.value, [at[k] if k in at else 0 for k in operand.loops], shape
-        )
-        return Operand(line, tuple(0 if loop == along else None for loop in operand.loops))
-
-    def update_row(known: Mapping) -> None:
-        lines = {operand: line_of(operand) for operand in [*generic.live_inputs, output]}
-        with GenericBuilder([sizes[along]]) as builder:
-            generic.rebuild(
-                builder,
-                lambda k: builder.read(*lines[generic.inputs[k]]),
-                [lines[output]],
-                lambda loop: builder.index(0) if loop == along else at[loop],
-                known,
-            )
-
-    def update_element(known: Mapping) -> None:
-        wanted = [atomic.term] if atomic else generic.yields
-        [value] = generic.copy_body(argument, at.__getitem__, wanted, known)
-        operands = [value, output.value, *position(output.loops)]
-        if atomic:
-            emit("memref.atomic_rmw", value.type, *operands, kind=_ATOMIC_KINDS[atomic.combiner])
-        else:
-            create("memref.store", operands)
-
-    def update() -> None:
-        [at[row]] = generic.copy_body(argument, at.__getitem__, [wanted_row])
-        with when(at[row].compare("ult", sizes[row])):
-            known = {comparison.result: constant(1, int_type(1)).value}
-            (update_row if in_rows else update_element)(known)
-
-    if atomic:
-        lengths = [sizes[loop] for loop in loops]
-        body = body_of(shaped.forall(product(lengths), []))
-        with ir.InsertionPoint(body):
-            at.update(zip(loops, unravel(Expr(body.arguments[0]), lengths), strict=True))
-            update()
-            shaped.end_forall()
-    else:
-        with ExitStack() as nested:
-            for loop in loops[:-1] if in_rows else loops:
-                at[loop] = nested.enter_context(for_range(0, sizes[loop]))
-            update()
+    lengths = [steps.sizes[loop] for loop in loops]
+    body = body_of(shaped.forall(product(lengths), []))
+    with ir.InsertionPoint(body):
+        steps.at.update(zip(loops, unravel(Expr(body.arguments[0]), lengths), strict=True))
+        with when(has_row()):
+            term, kind = steps.value_of(atomic.term), _ATOMIC_KINDS[atomic.combiner]
+            place = steps.place(output.loops)
+            emit("memref.atomic_rmw", term.type, term, output.value, *place, kind=kind)
+        shaped.end_forall()

@@ -19,6 +19,7 @@ Reads past the last boundary are clamped to it, which keeps the outcomes monoton
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
@@ -47,6 +48,9 @@ from linfuse.passes.targets.machine import Machine, machine_of
 
 TREE_LEVELS = 10
 """Without nodes. 1,024 entries stay in the L1 cache, and take a microsecond to build."""
+
+CHEAP_LEVELS = 4
+"""The levels after these take more instructions, so a search skips those that its nodes spare."""
 
 ENTRIES_FOR_A_VALUE = 4
 """Building this many entries of a table costs about what the table saves one value."""
@@ -86,7 +90,10 @@ def select_search(module: ir.Operation) -> None:
                 start, machine = Expr(loop.operands[3]), machine_of(module)
                 with_nans = without_nan_test(loop, search.read) if machine.vector_bits else None
                 count = _count(search, machine)
-                count = with_nans(count) if with_nans else count
+                if with_nans:
+                    count = with_nans(count)
+                if machine.vector_bits:  # LLVM then keeps tests of the count in its narrow type.
+                    count = Expr(count.value, unsigned=True)
                 replace(loop, [start + count.resize(start.type)])
     if loops:
         clean_up(module)
@@ -123,7 +130,7 @@ def _count(search: _Search, machine: Machine) -> Expr:
         levels, has_nodes = _levels(search, bound, machine) if has_tree else (0, False)
         whole = bound < 1 << levels and not rows
         spacing = index(1) if whole else (length >> levels) + 1
-        tree_pays = nodes_pay = None
+        tree_pays = nodes_pay = spare = None
         if has_vectors and levels and not whole:
             tree_pays = index(values) >= (1 << levels) // ENTRIES_FOR_A_VALUE
             spacing = select(tree_pays, spacing, length + 1)
@@ -136,19 +143,30 @@ def _count(search: _Search, machine: Machine) -> Expr:
             depth = select(nodes_pay, depth, 0)
             spacing = select(nodes_pay, index(1) << depth * bits, spacing)
             upper = samples(sequence, length, (depth - 1).maximum(0))
-        tables = tree(sequence, length, spacing, levels, tree_pays) if levels else []
+            if (optional := min(levels - CHEAP_LEVELS, bits)) > 0:
+                spare = (levels - bit_length(length >> depth * bits)).minimum(optional)
+                spare = select(nodes_pay, spare, 0)
+        between = spacing if spare is None else spacing >> spare
+        tables = tree(sequence, length, between, levels, tree_pays) if levels else []
         steps = bit_length(spacing - 1)
         length, spacing = length.resize(type), spacing.resize(type)
 
-    def descend() -> list[Expr]:
+    def through(level: int, path: Expr, position: Expr) -> list[Expr]:
         # Two masked operations. LLVM makes four of `2 * path + is_below`.
-        path = position = constant(0, type)
-        for level, table in enumerate(tables):
-            entry = shaped.extract(table, [*map(Expr, rows), path.resize(index_type())])
-            is_below = search.is_below(boundary=entry)
-            path = select(is_below, path | 1 << level, path)
-            position = select(is_below, position | 1 << (levels - 1 - level), position)
-        return [position]
+        entry = shaped.extract(tables[level], [*map(Expr, rows), path.resize(index_type())])
+        is_below = search.is_below(boundary=entry)
+        path = select(is_below, path | 1 << level, path)
+        return [path, select(is_below, position | 1 << (levels - 1 - level), position)]
+
+    def descend() -> list[Expr]:
+        found = [constant(0, type)] * 2
+        for level in range(levels):
+            if spare is None or level < levels - optional:
+                found = through(level, *found)
+            else:
+                step = partial(through, level, *found)
+                found = if_else(spare < levels - level, [type] * 2, step, found.copy)
+        return [found[1] if spare is None else found[1] >> spare.resize(type)]
 
     def bisect(step: Expr, carried: list[Expr]) -> list[Expr]:
         half = (((spacing - 1) >> step.resize(type)) + 1) >> 1

@@ -115,16 +115,20 @@ class _Rule:
         # A scatter has no wider accumulator of its own, and float32 would stop counting at 2**24.
         wide = ir.F64Type.get() if is_sum and not self.gathers else type
         on = known_values(generic, hot, True).get(accumulator.term)
+        is_constant = not self.gathers and not is_sum and isinstance(on, int)
         if counts := wide != type and isinstance(on, int | float) and 0 < abs(on) < math.inf:
             visited = self._visit(
-                lambda _: constant(1, int_type(64)), "arith.addi", 0, int_type(64)
+                lambda _: constant(1, int_type(64)), "arith.addi", 0, int_type(64), reads=False
             )
         else:
             visited = self._visit(
-                lambda term: term(True).convert("arith.extf", wide),
+                lambda term: (
+                    constant(on, type) if is_constant else term(True).convert("arith.extf", wide)
+                ),
                 accumulator.combiner,
                 accumulator.identity,
                 wide,
+                reads=not is_constant,
             )
 
         # What the steps that are left out add: NaN, else 0 if one is that, else -0.
@@ -215,8 +219,13 @@ class _Rule:
 
         return self.generic.copy_body(argument, counter, [value], known)[0]
 
-    def _visit(self, make: Term, combiner: str, identity: float, type: ir.Type) -> ir.Value:
-        """Combines the terms of the steps at which the one-hot is on. Its axes are `self.axes`."""
+    def _visit(
+        self, make: Term, combiner: str, identity: float, type: ir.Type, reads: bool = True
+    ) -> ir.Value:
+        """Combines the terms of the steps at which the one-hot is on. Its axes are `self.axes`.
+
+        A scatter's term that `reads` nothing at the position needs no test that this is in range.
+        """
         hot, sizes, axes = self.hot, self.sizes, self.axes
         loops = axes + [loop for loop in self.generic.reductions if loop != hot.loop]
         shape = [sizes[loop] for loop in axes]
@@ -226,14 +235,15 @@ class _Rule:
             [sizes[loop] for loop in loops], range(len(axes), len(loops))
         ) as builder:
             position = as_position(self._copy(builder, loops, {}, hot.other, {}))
-            [term] = if_else(
-                position.compare("ult", sizes[hot.loop]),
-                [type],
-                lambda: [
-                    make(lambda is_on: self._term(builder, loops, {hot.loop: position}, is_on))
-                ],
-                lambda: [constant(identity, type)],
-            )
+
+            def at_position() -> list[Expr]:
+                return [make(lambda is_on: self._term(builder, loops, {hot.loop: position}, is_on))]
+
+            if reads:
+                is_inside = position.compare("ult", sizes[hot.loop])
+                [term] = if_else(is_inside, [type], at_position, lambda: [constant(identity, type)])
+            else:
+                [term] = at_position()
             if not self.gathers:
                 term = select(builder.index(0) == position, term, identity)
             [so_far] = builder.write([Operand(output, tuple(range(len(axes))))])

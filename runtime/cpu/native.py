@@ -20,7 +20,7 @@ from .threads import SINGLE_THREADED_KEY, is_single_threaded, size, thread_count
 
 SERVICES = tuple(
     f"linfuse_{name}"
-    for name in "argument result permuted_result allocate free fail parallel poll".split()
+    for name in "argument result permuted_result allocate free fail parallel poll threads".split()
 )
 """What compiled code may call."""
 

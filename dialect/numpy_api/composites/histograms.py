@@ -122,7 +122,7 @@ def histogramdd(
     shape = [along.shape[0] - 1 for along in edges]
     cells: Any = 0
     for x, along, length in zip(columns, edges, shape, strict=True):
-        own = counting.bins_between(along, x)
+        own = counting.bins_between(along, x).astype(INT64)
         cells = where((cells >= 0) & (own >= 0) & (own < length), cells * length + own, -1)
     if weights is not None:
         weights = counting.flat_weights(as_in_numpy(weights, "weights"), columns[0])

@@ -408,6 +408,12 @@ llvm.func @linfuse_fail(%call: !llvm.ptr, %failure: i64, %first: i64, %second: i
   llvm.return
 }
 
+// How many threads a kernel can have now. No result may depend on it.
+llvm.func @linfuse_threads() -> i64 {
+  %threads = llvm.call @usable_threads() : () -> i64
+  llvm.return %threads : i64
+}
+
 // Runs all tasks of a kernel. Returns 0 unless one of them failed, or a signal's handler raised.
 llvm.func @linfuse_parallel(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) -> i32 {
   %zero = arith.constant 0 : i64

@@ -114,6 +114,12 @@ llvm.func @linfuse_get_num_threads() -> i32 {
   llvm.return %narrow : i32
 }
 
+llvm.func @linfuse_threads() -> i64 {
+  %count = llvm.call @linfuse_get_num_threads() : () -> i32
+  %threads = arith.extui %count : i32 to i64
+  llvm.return %threads : i64
+}
+
 // Returns a status.
 llvm.func @linfuse_set_num_threads(%count: i32) -> i32 {
   %ok = arith.constant 0 : i32

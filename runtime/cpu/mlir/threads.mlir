@@ -347,14 +347,10 @@ llvm.func internal @stop_threads() {
   llvm.return
 }
 
-// Runs `task(call, data, k)` for each k below `count`, until one returns other than 0.
-llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) {
+// How many threads may work on a job of the calling thread.
+llvm.func internal @usable_threads() -> i64 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %job = llvm.alloca %one x !job : (i64) -> !llvm.ptr
-  %most_parts = arith.constant 64 : i64  // Further threads share them.
-  %claims = llvm.alloca %most_parts x !claims {alignment = 128 : i64} : (i64) -> !llvm.ptr
-  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
   %size_at = llvm.mlir.addressof @size_at : !llvm.ptr
   %size = llvm.load %size_at : !llvm.ptr -> !llvm.ptr
   %pool_size = llvm.load %size atomic monotonic {alignment = 8} : !llvm.ptr -> i64
@@ -370,6 +366,18 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   }
   %is_single_threaded = llvm.icmp "ne" %flag, %null : !llvm.ptr
   %threads = arith.select %is_single_threaded, %one, %pool_size : i64
+  llvm.return %threads : i64
+}
+
+// Runs `task(call, data, k)` for each k below `count`, until one returns other than 0.
+llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.ptr, %count: i64) {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %job = llvm.alloca %one x !job : (i64) -> !llvm.ptr
+  %most_parts = arith.constant 64 : i64  // Further threads share them.
+  %claims = llvm.alloca %most_parts x !claims {alignment = 128 : i64} : (i64) -> !llvm.ptr
+  %is_busy_at = llvm.mlir.addressof @is_busy : !llvm.ptr
+  %threads = llvm.call @usable_threads() : () -> i64
   %useful = arith.minsi %threads, %count : i64
   %fitting = arith.minsi %useful, %most_parts : i64
   %parts = arith.maxsi %fitting, %one : i64

@@ -50,10 +50,11 @@ def whole_numbers(rng, shape, dtype="float32"):
 
 
 def has_dense_loop(function, *arguments):
-    """The one-hot's counter is still compared in vectors."""
+    """The one-hot's counter is still compared in vectors. A count in few rows compares bytes."""
     text = lf.jit(function, target="cpu").lower(*arguments).ir("vector")
     return "dense<[0, 1, 2, 3" in text and any(
-        "arith.cmpi eq" in line and "vector<" in line for line in text.splitlines()
+        "arith.cmpi eq" in line and "vector<" in line and "xi8>" not in line
+        for line in text.splitlines()
     )
 
 

@@ -1,0 +1,155 @@
+"""`prepare-scatters`: restates a scatter so that its steps can be atomic updates.
+
+    y[p[n]] += v[n] : f32     ->     the same in f64, between two conversions
+    y[p[n]] = v[n]            ->     last[p[n]] = max(last[p[n]], n)
+                                     generic (row) { last[row] < 0 ? y[row] : v[last[row]] }
+
+A GPU has atomic updates only for 32 and 64 bits, and its addition of `f32` flushes subnormals.
+The maximum or minimum of floats becomes that of integers in the same order. Any other scatter
+takes its steps in order, on one thread.
+"""
+
+from collections.abc import Callable
+
+from mlir import ir
+
+from linfuse.dialect.builder import (
+    Expr,
+    bits_of,
+    constant,
+    defining_op,
+    if_else,
+    index_type,
+    int_type,
+    ravel,
+    select,
+    unravel,
+)
+from linfuse.dialect.ir import shaped
+from linfuse.dialect.ir.attributes import IN_BOUNDS
+from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand, copy_elements, fill
+from linfuse.passes.analysis.accumulators import Accumulator, FloatExtremum, accumulator_for
+from linfuse.passes.analysis.generic import Generic, generics, renumbered
+from linfuse.passes.analysis.scatters import Scatter, scatter_of
+from linfuse.passes.fusion.fuse import fuse
+from linfuse.passes.registry import clean_up, register
+from linfuse.passes.rewriting import before, replace
+
+Convert = Callable[[Expr], Expr]
+
+
+@register
+def prepare_scatters(module: ir.Operation) -> None:
+    changed = False
+    for generic in generics(module):
+        scatter = scatter_of(generic)
+        if scatter is None or scatter.comparison is None or not len(generic.op.results):
+            continue
+        with before(generic.op):
+            if accumulator := accumulator_for(generic):
+                wide = _atomic_form(accumulator)
+                result = wide and _widened(generic, accumulator, *wide)
+            else:
+                result = _by_last_steps(generic, scatter) if _assigns(generic, scatter) else None
+            if result is None:
+                continue
+            result = shaped.cast_shape(result, generic.op.result.type.shape)
+        replace(generic.op, [result])
+        changed = True
+    if changed:
+        clean_up(module)
+        fuse(module)
+
+
+def _atomic_form(accumulator: Accumulator) -> tuple[str, Convert, Convert] | None:
+    """The combiner, and the conversions to its type and back. None if there is nothing to gain."""
+    type, combiner = accumulator.term.type, accumulator.combiner
+    real = ir.F64Type.get() if combiner == "arith.addf" or bits_of(type) == 64 else ir.F32Type.get()
+
+    def as_real(x: Expr) -> Expr:
+        return x.convert("arith.extf", real)
+
+    if combiner == "arith.addf" and type != real:
+        return combiner, as_real, lambda x: x.convert("arith.truncf", type)
+    if combiner in ("arith.maximumf", "arith.minimumf"):
+        keys = FloatExtremum(constant(0, real).value, combiner, accumulator.identity)
+        return (
+            f"{combiner[:9]}si",
+            lambda x: keys.add(keys.start(real), as_real(x))[0],
+            lambda key: keys.result([key]).convert("arith.truncf", type),
+        )
+    if isinstance(type, ir.IntegerType) and type.width < 32 and combiner != "arith.muli":
+        extend = "arith.extsi" if combiner.endswith("si") else "arith.extui"
+        return combiner, lambda x: x.convert(extend, int_type(32)), lambda x: x.resize(type)
+    return None
+
+
+def _converted(tensor: ir.Value, convert: Convert) -> ir.Value:
+    loops, type = (
+        tuple(range(tensor.type.rank)),
+        convert(constant(0, tensor.type.element_type)).type,
+    )
+    target = Operand(shaped.empty(shaped.sizes_of(tensor), type), loops)
+    return copy_elements(Operand(tensor, loops), target, convert).result
+
+
+def _widened(
+    generic: Generic, accumulator: Accumulator, combiner: str, widen: Convert, narrow: Convert
+) -> ir.Value:
+    [output] = generic.outputs
+    start = _converted(output.value, widen)
+    with GenericBuilder(generic.sizes(), generic.reductions) as builder:
+        [term] = generic.copy_body(
+            lambda k: builder.read(*generic.inputs[k]), builder.index, [accumulator.term]
+        )
+        [so_far] = builder.write([Operand(start, output.loops)])
+        total = builder.finish([so_far.apply(combiner, widen(term))], **generic.own_attributes)
+    return _converted(total.result, narrow)
+
+
+def _assigns(generic: Generic, scatter: Scatter) -> bool:
+    """Whether a step replaces a whole row by values that do not depend on the old ones."""
+    choice = defining_op(generic.yields[0], "arith.select")
+    [old], varies = generic.output_elements, generic.dependence
+    if choice is None or scatter.comparison is None or generic.effects:
+        return False
+    condition, new, otherwise = choice.operands
+    is_choice = condition == scatter.comparison.result and otherwise == old
+    is_whole = set(generic.parallel).isdisjoint(varies.get(scatter.position, ()))
+    return is_choice and is_whole and scatter.row not in varies.get(new, ())
+
+
+def _by_last_steps(generic: Generic, scatter: Scatter) -> ir.Value:
+    sizes, [output], long = generic.sizes(), generic.outputs, int_type(64)
+    rows, lengths = [sizes[scatter.row]], [sizes[loop] for loop in generic.reductions]
+    unset = fill(shaped.empty(rows, long), rows, constant(-1, long)).result
+    loops = [scatter.row, *generic.reductions]
+    with GenericBuilder(rows + lengths, range(1, len(loops))) as builder:
+
+        def read(k: int) -> Expr:
+            return builder.read(generic.inputs[k].value, renumbered(generic.inputs[k].loops, loops))
+
+        assert scatter.comparison is not None
+        [is_hit] = generic.copy_body(
+            read, lambda loop: builder.index(loops.index(loop)), [scatter.comparison.result]
+        )
+        step = ravel([builder.index(k) for k in range(1, len(loops))], lengths).resize(long)
+        [so_far] = builder.write([Operand(unset, (0,))])
+        last = builder.finish([so_far.maximum(select(is_hit, step, -1))], **generic.own_attributes)
+
+    loops, result = generic.parallel, shaped.empty_like(output.value)
+    with GenericBuilder([sizes[loop] for loop in loops]) as builder:
+        step = builder.read(last.result, (0,)).resize(index_type())
+        old = builder.read(output.value, renumbered(output.loops, loops))
+
+        def new() -> list[Expr]:
+            at = dict(zip(generic.reductions, unravel(step, lengths), strict=True))
+            at |= {loop: builder.index(k) for k, loop in enumerate(loops)}
+            wanted = [generic.yields[0].owner.operands[1]]
+            return generic.copy_body(
+                lambda k: generic.element_at(k, at.__getitem__), at.__getitem__, wanted
+            )
+
+        chosen = if_else(step >= 0, [old.type], new, lambda: [old])
+        builder.write([Operand(result, renumbered(output.loops, loops))])
+        return builder.finish(chosen, **{IN_BOUNDS: True}).result
