@@ -7,8 +7,8 @@ ARGS ?=
 SEED ?=
 
 .PHONY: demo test test-full test-gpu test-large test-peers fuzz lint docs
-.PHONY: peers bench bench-effects bench-fit bench-foreign bench-standalone bench-startup
-.PHONY: bench-tables sweep accuracy gpu-kit
+.PHONY: peers bench bench-effects bench-everyday bench-fit bench-foreign bench-standalone
+.PHONY: bench-startup bench-tables sweep accuracy gpu-kit
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py
@@ -51,6 +51,10 @@ peers: .venv/has-peers
 
 bench: .venv/has-demo
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(BIN)/python benchmarks/everyday.py)
+
+bench-everyday: .venv/has-demo
+	$(BIN)/python benchmarks/everyday.py $(ARGS)
 
 bench-effects: .venv/has-demo
 	$(BIN)/python benchmarks/effects.py $(ARGS)

@@ -1,4 +1,4 @@
-"""Times eager calls beside NumPy's at sizes from 100 to 10^8, and fails if linfuse falls behind.
+"""Times single operations beside NumPy's at sizes from 100 to 10^8, and fails if linfuse falls behind.
 
 The calls are in sweep_forms.py. At each size the result is checked against NumPy's, and then the
 two take turns in short rounds, so that noise hits both; the medians count. Large sizes get fewer
@@ -55,7 +55,7 @@ class Effort(NamedTuple):
 
 
 FIRST, AGAIN = Effort(1, 7, 0.1), Effort(3, 31, 0.4)
-"""Chosen so that the 1,100 points of a whole sweep take minutes."""
+"""Chosen so that a whole sweep takes minutes."""
 
 
 class Point(NamedTuple):
@@ -133,7 +133,7 @@ def misses(form: Form, points: dict[int, Point], copies: dict[int, float]) -> It
 
 
 def series(form: Form, at: Callable[[int, Effort], Point], copies: dict[int, float]) -> Series:
-    points = {size: at(size, FIRST) for size in copies if size >= form.smallest}
+    points = {size: at(size, FIRST) for size in copies if form.smallest <= size <= form.largest}
     # A wrong result is no noise, so it gets no second try.
     final = {size for size, point in points.items() if not point.is_right}
     while True:

@@ -3,9 +3,9 @@
 A form's size is the number of elements in its largest input or its output, whichever has more.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
-from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class Data:
 
     def matrix(self, size: int) -> Array:
         """As square as can be."""
-        rows = isqrt(size)
+        rows = math.isqrt(size)
         return self.x[: size // rows * rows].reshape(rows, -1)
 
 
@@ -47,6 +47,8 @@ class Form(NamedTuple):
     variant: str
     calls: Callable[[Data, int], Calls]
     smallest: int = 0
+    largest: float = math.inf
+    """Beyond it, NumPy would take minutes."""
     epsilons: int = 0
     """The error allowed in a float result, relative to its largest magnitude."""
     is_logarithmic: bool = False
@@ -89,6 +91,28 @@ def _alike(
     return Form(operator, variant, calls, **traits)
 
 
+def _jitted(
+    operator: str,
+    variant: str,
+    function: Callable[..., Any],
+    arguments: Callable[[Data, int], tuple[Array, ...]] = lambda data, size: (data.x[:size],),
+    **traits: Any,
+) -> Form:
+    """For NumPy code that has no single operator."""
+    compiled = lf.jit(function)
+
+    def calls(data: Data, size: int) -> Calls:
+        given = arguments(data, size)
+        return Calls(partial(function, *given), partial(compiled, *given))
+
+    return Form(operator, variant, calls, **traits)
+
+
+def _rows(length: int, part: int = 1) -> Callable[[Data, int], tuple[Array]]:
+    """A matrix of one `part` of the size."""
+    return lambda data, size: (data.x[: size // part // length * length].reshape(-1, length),)
+
+
 def _search_in(entries: int) -> Callable[[Data, int], tuple[Array, Array]]:
     return lambda data, size: (np.sort(data.x[-min(entries, size) :]), data.x[:size])
 
@@ -124,4 +148,15 @@ FORMS = [
     *_reductions("sum", epsilons=200),
     *_reductions("max"),
     *_reductions("argmax"),
+    _jitted("repeat", "rows of 4 elements", lambda x: np.repeat(x, 3, 0), _rows(4, 3)),
+    _jitted("add", "in Fortran order", lambda x: x + x, lambda d, n: (d.matrix(n).T,)),
+    _alike("sort", "whole", lambda d, n: (d.x[:n],), largest=10**7),
+    _alike("sort", "rows of 10", _rows(10), largest=10**7),
+    _alike("argsort", "stable", lambda d, n: (d.x[:n],), {"stable": True}, largest=10**6),
+    _jitted("median", "", lambda x: np.median(x), largest=10**7),
+    _jitted("unique", "of many", lambda x: np.unique(x), largest=10**6),
+    _jitted("isin", "30", lambda x: np.isin(x, x[:30]), largest=10**7),
+    _jitted("mask", "", lambda x, mask: x[mask], lambda d, n: (d.x[:n], d.mask[:n])),
+    _jitted("accumulate", "maximum", lambda x: np.maximum.accumulate(x)),
+    _jitted("convolve", "9 taps", lambda x: np.convolve(x, x[:9], "same"), epsilons=8),
 ]

@@ -16,7 +16,9 @@ import linfuse as lf
 FOLDER = ROOT / "benchmarks"
 with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
     effects, fit, tables = map(importlib.import_module, ["effects", "fit", "tables"])
-    foreign, standalone = map(importlib.import_module, ["foreign", "standalone"])
+    everyday, foreign, standalone = map(
+        importlib.import_module, ["everyday", "foreign", "standalone"]
+    )
     results, run, sweep, sweep_forms, worker, workloads = map(
         importlib.import_module, ["results", "run", "sweep", "sweep_forms", "worker", "workloads"]
     )
@@ -162,6 +164,8 @@ def test_a_seed_moves_the_number_of_boundaries():
         (run, ["--shrink", "0"]),
         (run, ["--load", "nothing.json"]),
         (run, ["--json", "nowhere/run.json"]),
+        (everyday, ["nothing"]),
+        (everyday, ["--size", "5"]),
         (sweep, ["nothing"]),
         (sweep, ["--largest", "5"]),
     ],
@@ -169,6 +173,26 @@ def test_a_seed_moves_the_number_of_boundaries():
 def test_bad_options_are_refused(tool, arguments):
     with pytest.raises(SystemExit, match="2"):
         tool.main(arguments)
+
+
+@pytest.mark.sampled(one_in=12)
+@pytest.mark.parametrize("name", everyday.PROGRAMS)
+def test_an_everyday_function_agrees_with_numpy(name, monkeypatch):
+    monkeypatch.setattr(everyday, "median_seconds", lambda call: 1.0)
+    assert everyday.measure("linfuse", name, everyday.PROGRAMS[name], 5000)["seconds"] == 1.0
+
+
+def test_a_wrong_everyday_result_ends_the_run(monkeypatch):
+    monkeypatch.setattr(lf, "jit", lambda function: lambda x: function(x)[::-1])
+    with pytest.raises(SystemExit, match="'sort' differs"):
+        everyday.measure("linfuse", "sort", everyday.PROGRAMS["sort"], 1000)
+
+
+@pytest.mark.slow
+def test_the_everyday_functions_give_a_table(capsys):
+    everyday.main(["a mask", "--size", "1000"])
+    heads, _, row, *_ = capsys.readouterr().out.splitlines()
+    assert heads.startswith("| function, ms | NumPy | Polars |") and row.startswith("| a mask |")
 
 
 def test_the_sweep_prints_a_table(capsys):
