@@ -8,12 +8,12 @@ import numpy as np
 
 from linfuse.dialect.core import views
 from linfuse.dialect.core.arguments import require_rank
-from linfuse.dialect.core.conversion import as_in_numpy, as_shared, as_tensor
+from linfuse.dialect.core.conversion import as_in_numpy, as_shared
 from linfuse.dialect.core.promotion import check_range, float_dtype, loop_dtypes, require_broadcasts
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
-from linfuse.dialect.indexing.updating import COMBINERS, combined_at
+from linfuse.dialect.indexing.updating import updated_at
 from linfuse.dialect.ir.dtypes import as_dtype, is_float
 from linfuse.dialect.support import scope
 
@@ -133,11 +133,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
     out, *more = options.pop("out", (None,))
     if method in _FOLDS:
         return written(name, _folded(ufunc, method, inputs, options, out), out)
-    if method == "at" and name in (*COMBINERS, "subtract"):
-        x, key, values = updatable(inputs[0], f"{name}.at"), *inputs[1:]
-        if name == "subtract":
-            values = np.zeros((), x.dtype)[()] - as_tensor(values, "values")
-        views.update(x, combined_at(x, key, values, "add" if name == "subtract" else name))
+    if method == "at" and getattr(np, name, None) is ufunc and (function := function_for(name)):
+        x = updatable(inputs[0], f"{name}.at")
+        views.update(x, updated_at(ufunc, function, x, *inputs[1:]))
         return None
     if method in ("__call__", "outer") and not more:
         return _elementwise(ufunc, method, inputs, options, out)

@@ -50,6 +50,7 @@ from linfuse.passes.targets.select_cpu import cpu_of
 
 from .scheduling.checking import schedule_of
 from .tiling.foralls import foralls_to_tasks
+from .tiling.ranges import with_ranges
 from .tiling.streaming import STREAMS, may_stream
 from .tiling.tasks import ENOUGH_TASKS, Tasks, task_loop, tasks_for
 from .tiling.window import Window, covers
@@ -66,7 +67,7 @@ def tile(module: ir.Operation) -> None:
     for group in tile_groups(module, lambda generic: schedule(generic).kind == Kind.CONTRACTION):
         first, replaced = group[0].generic, [member.generic.op for member in group]
         with before(replaced[-1]):
-            tasks = tasks_for(group, schedule(first))
+            tasks = with_ranges(first, tasks_for(group, schedule(first)))
             if not tasks.steps and covers(1, tasks.chunks):
                 continue
             _free_afterwards(group)

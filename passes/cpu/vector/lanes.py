@@ -37,6 +37,7 @@ from linfuse.passes.rewriting import (
     operations,
 )
 
+from .lane_sums import lane_sum
 from .memory import Buffer
 from .vectors import (
     Lane,
@@ -146,12 +147,13 @@ class Lanes:
         steps = tuple(range(static_value(op.operands[1]) or 0))
         varying = {old: self.vector(new) for old, new in inputs.items() if not is_uniform(new)}
         spilled = {old: spill(vector) for old, vector in varying.items()}
+        cpu = next(iter(self.buffers.values())).cpu
         sums = shaped.allocate([self.count], so_far.type, "memref.alloca")
         with for_range(0, self.count) as lane:
             own: Values = {old: read(lane) for old, read in spilled.items()}
             own |= {counter: Ramp(index(0), steps), so_far: constant(0, so_far.type)}
             [terms] = Lanes(self.buffers, len(steps))._block(body_of(op), inputs | own)
-            create("memref.store", [across("add", terms), sums, lane])
+            create("memref.store", [lane_sum(terms, cpu), sums, lane])
         return emit("vector.load", self.type_of(so_far.type), sums, index(0))
 
     def _branches(self, op: ir.Operation, condition: Lane, values: Values) -> list[Expr]:
