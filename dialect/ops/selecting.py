@@ -3,6 +3,7 @@
 As in a sort, NaN is above all else.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from linfuse.dialect.builder import Expr, index, select
@@ -28,18 +29,18 @@ from .gathering import take_along_axis
 from .reshaping import moveaxis
 from .sorting import in_order
 
-SHORT_ROW = 32
-"""Up to this length, sorting a row is as fast as selecting from it."""
+SHORT_ROW, ELEMENTS_FOR_A_RANK = 128, 64
+"""Sorting is the faster for rows of up to the first number, plus the second for each rank."""
 
-ELEMENTS_FOR_A_RANK, MAX_RANKS = 32, 1024
-"""With fewer elements for each rank, or with more ranks, selecting is no faster than sorting."""
+MAX_RANKS = 64
+"""With more, selecting from a long vector is no faster than sorting it on all threads."""
 
-MAX_PIVOTS = 16
+MAX_PIVOTS = 6
 """A partition takes three passes for each, so with more of them it is slower than a sort."""
 
 NEGLIGIBLE = {MINOR: True, SCHEDULE: {"kind": "scalar"}}
-"""The attributes of a generic that works on ranks. Vectors and tasks would only add to the time that
-it takes to compile."""
+"""The attributes of a generic that works on ranks. Vectors and tasks would gain nothing, and take
+time to compile."""
 
 
 class TopK(NamedTuple):
@@ -47,13 +48,17 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-def selects(length: Dim, ranks: Dim, most: int = MAX_RANKS) -> bool:
-    """Whether to select instead of sorting. A length that the data decide is taken to be long."""
+def selects(shape: Sequence[Dim], ranks: Dim, most: int = MAX_RANKS) -> bool:
+    """Whether selecting from rows of this shape is faster than sorting them.
+
+    It is taken to be for a vector, whose length is then never specialized, and where the data
+    decide the length.
+    """
     if sizes.hint(ranks) is None or sizes.is_long(ranks, most):
         return False
-    return sizes.hint(length) is None or sizes.is_long(
-        length - ELEMENTS_FOR_A_RANK * ranks, SHORT_ROW
-    )
+    if len(shape) == 1 or sizes.hint(shape[-1]) is None:
+        return True
+    return sizes.is_long(shape[-1] - ELEMENTS_FOR_A_RANK * ranks, SHORT_ROW)
 
 
 def _kind_of(x: Tensor) -> dict[str, bool]:
@@ -85,7 +90,7 @@ def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:
             return [compute(shape, picked)]
         return [reduce(shape, [sizes.minimum(length, 1)], picked, lambda _, new: new, 0)]
 
-    if not selects(length, ranks.shape[-1]):
+    if not selects(x.shape, ranks.shape[-1]):
         return by_sorting()[0]
     output, options = uninitialized(shape, x.dtype), {"spreads_nan": spreads_nan, **_kind_of(x)}
     return routine("ranks", [x, ranks], [output], by_sorting, **options)[0]
@@ -102,7 +107,7 @@ def partitioned(
     def by_sorting() -> list[Tensor]:
         return in_order(x, x.ndim - 1, descending, of_positions, count)[-1:]
 
-    if not selects(x.shape[-1], ranks.size, MAX_PIVOTS):
+    if not selects(x.shape, ranks.size, MAX_PIVOTS):
         return by_sorting()[0]
     shape = x.shape if count is None else [*x.shape[:-1], count]
     output = uninitialized(shape, INT64 if of_positions else x.dtype)
@@ -123,9 +128,9 @@ def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
     message = "k must be at most {1}, the size of the axis, got {0}"
     sizes.require(count, "<=", x.shape[axis], ValueError, message)
     is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"
-    if not selects(x.shape[axis], 1, MAX_PIVOTS):
-        return TopK(*in_order(x, axis, is_largest, True, count))
     rows = moveaxis(x, axis, -1)
+    if not selects(rows.shape, 1):
+        return TopK(*in_order(x, axis, is_largest, True, count))
     last = from_elements([cast(index(sizes.extent(count - 1)).maximum(0), INT64)], [1])
     places = partitioned(rows, last, True, is_largest, count)
     values, order = in_order(take_along_axis(rows, places), x.ndim - 1, is_largest, True)

@@ -115,7 +115,7 @@ class _Ranked:
         *self.shape, self._length = rows.shape
         has_nan = _has_nan(a.dtype)
         self._counts = (a == a).sum(tuple(axes)) if has_nan and skips_nan else None
-        is_minor = not self.shape or selects(self._length, count)
+        is_minor = not self.shape or selects(rows.shape, count)
         self.attributes = NEGLIGIBLE if is_minor else {}
         """For a kernel with a few steps for each rank."""
 

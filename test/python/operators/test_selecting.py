@@ -7,7 +7,7 @@ from reference import BFLOAT16, is_float, mixed
 import linfuse as lf
 
 DTYPES = ["float32", "float64", "float16", BFLOAT16, "bool", "int8", "uint32", "int64", "m8[s]"]
-SHAPES = [(700, 301), (3, 2049), (2, 32_769), (2, 150_001)]
+SHAPES = [(150, 601), (3, 2049), (2, 32_769), (2, 150_001)]
 
 
 def arrangements(rng, shape, dtype):
