@@ -26,5 +26,7 @@ def falling(name: str, x: Tensor, axis: int | None = -1, **options: Any) -> Any:
     if name == "top_k":
         order = OPERATORS[name](keys, options["k"], axis, "smallest").indices
         return take_along_axis(x, order, axis), order
+    if name == "sort" and is_float(x.dtype) and x.dtype.itemsize > 2:  # Those keep a NaN's bits.
+        return -OPERATORS[name](keys, axis)
     order = OPERATORS["argsort"](keys, axis)
     return order if name == "argsort" else take_along_axis(x, order, axis)

@@ -3,11 +3,9 @@
 Every sort is stable, and puts NaN above all else.
 """
 
-from typing import NamedTuple
-
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
-from linfuse.dialect.core.registry import Sizes, operator
+from linfuse.dialect.core.registry import operator
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
@@ -18,11 +16,6 @@ from linfuse.dialect.ir.dtypes import INT64, is_time
 from linfuse.dialect.ir.scalars import cast, sorts_before
 
 from .reshaping import moveaxis
-
-
-class TopK(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -85,17 +78,3 @@ def argsort(
     arguments.flag(stable, "stable")
     x = x if x.ndim else x.reshape(1)
     return in_order(*_along(x, axis), arguments.flag(descending, "descending"), True)[1]
-
-
-@operator
-def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
-    """The `k` `"largest"` or `"smallest"` elements along `axis`, in order, and their positions.
-
-    >>> lf.top_k([3, 9, 5, 9], 3)
-    TopK(values=array([9, 9, 5]), indices=array([1, 3, 2]))
-    """
-    (x, axis), count = _along(x, axis), arguments.length(k, "k")
-    message = "k must be at most {1}, the size of the axis, got {0}"
-    sizes.require(count, "<=", x.shape[axis], ValueError, message)
-    is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"
-    return TopK(*in_order(x, axis, is_largest, True, count))

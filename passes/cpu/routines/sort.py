@@ -18,6 +18,7 @@ from .sorting.codes import (
     span_of,
     workspace,
 )
+from .sorting.monotone import sort_if_monotone
 from .sorting.networks import can_sort_across_rows, lanes_of, sort_across_rows
 from .sorting.quicksort import sort_keys
 from .sorting.samplesort import sort_long_row
@@ -56,7 +57,7 @@ def write(call: Call) -> None:
     def side_by_side() -> None:
         _sort_in_tasks(code, rows, x.size, rank > 1)
 
-    with when(x.size > 0):
+    with when(x.size > 0), when(~sort_if_monotone(code, rows)) if rank == 1 else nullcontext():
         if 0 <= x.static_shape[-1] < LONG_ROW:
             side_by_side()
         else:
@@ -78,7 +79,7 @@ def _sort_in_tasks(code: Code, whole: Rows, size: Expr, has_many_rows: bool) -> 
 
             if has_many_rows and can_sort_across_rows(cpu):
                 either(
-                    length <= lanes_of(cpu, keys),
+                    length <= lanes_of(cpu, keys.element),
                     lambda: sort_across_rows(cpu, keys, ordered, count, length),
                     each_row,
                 )

@@ -2,11 +2,111 @@
 
 import numpy as np
 import pytest
-from reference import assert_same, mixed
+from reference import assert_same, mixed, random_bits
 
 import linfuse as lf
+from linfuse.passes.cpu.routines.sorting import quicksort
 
 LENGTHS = [2, 3, 63, 64, 65, 127, 128, 129, 193, 255, 256, 257, 513, 1025, 5000]
+
+
+def distributions(rng, size, dtype):
+    """Each by its name."""
+    bits = random_bits(rng, size, dtype)
+    rising = np.sort(bits)
+    yield from {"random": bits, "rising": rising, "falling": rising[::-1].copy()}.items()
+    yield "falling without ties", np.resize(np.unique(bits)[::-1], size)
+    yield "rising but for its end", np.roll(rising, -1)
+    yield "rising, then falling", np.concatenate([rising[::2], rising[1::2][::-1]])
+    yield "constant", np.full(size, bits[0])
+    yield "nearly constant", np.where(rng.random(size) < 0.02, bits, rising[-1])
+    yield "few values", rng.choice(bits[:3], size)
+    yield "special values", mixed(rng, size, dtype)
+    if bits.dtype.kind == "f":
+        yield "ties that differ", rng.choice(np.array([0.0, -0.0, np.nan, -np.nan, 1], dtype), size)
+    if bits.itemsize == 8:
+        close = rng.integers(0, 300, size)
+        close[0], close[size // 2] = -(2**63), 2**62
+        yield "close values beside far ones", close.view(dtype)
+
+
+def assert_sorts(sort, x, note):
+    """`sort` gives the values, whose bits must be those of a stable sort, and the positions."""
+    (values, order), wanted = sort(x), np.argsort(x, stable=True)
+    assert_same(order, wanted, note)
+    assert values.tobytes() == np.take_along_axis(x, wanted, -1).tobytes(), note
+
+
+def both(x):
+    return np.sort(x), np.argsort(x)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("dtype", "bool int8 uint16 float16 int32 float32 uint64 float64".split())
+def test_a_vector_of_any_length_and_distribution(cpu, rng, dtype):
+    sort = lf.jit(both)
+    for length in [*range(2, 36), *LENGTHS, 40_001]:
+        for name, x in distributions(rng, length, dtype):
+            assert_sorts(sort, x, f"{length} elements, {name}")
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64", "float64"])
+def test_rows_of_any_length_and_distribution(cpu, rng, dtype):
+    sort = lf.jit(both)
+    for shape in [*((701, length) for length in range(2, 19)), (50, 100), (3, 5000), (2, 70_001)]:
+        for name, x in distributions(rng, shape[0] * shape[1], dtype):
+            assert_sorts(sort, x.reshape(shape), f"{shape}, {name}")
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("dtype", ["float32", "uint64", "m8[s]"])
+def test_a_long_descending_sort_is_stable_and_starts_with_nan(rng, dtype):
+    sort = lf.jit(lambda x: (lf.sort(x, descending=True), lf.argsort(x, descending=True)))
+    for name, x in distributions(rng, 40_001, "int64" if dtype == "m8[s]" else dtype):
+        x = x.view(dtype)
+        wanted = len(x) - 1 - np.argsort(x[::-1], stable=True)[::-1]
+        values, order = sort(x)
+        assert_same(order, wanted, name)
+        assert values.tobytes() == x[wanted].tobytes(), name
+
+
+@pytest.mark.costly
+def test_numpys_descending_sort_ends_with_nan(target):
+    x = np.array([0.0, -np.nan, 2, -0.0, np.nan, -1], "float32")
+    got = lf.jit(lambda x: x.__array_function__(np.sort, (), (x,), {"descending": True}))(x)
+    assert got.tobytes() == x[[2, 0, 3, 5, 1, 4]].tobytes()
+
+
+@pytest.mark.costly
+def test_the_worst_pivots_do_not_make_the_recursion_deep(rng, monkeypatch):
+    """With the least key as each pivot, a level would part one key from a million."""
+    monkeypatch.setenv("LINFUSE_CACHE_DIR", "/dev/null")
+    monkeypatch.setattr(quicksort, "_pivot", lambda keys, count: keys[0].like(-(2**63)))
+    x = rng.integers(-(2**63), 2**63, (40, 25_000))
+    assert_same(lf.jit(lambda x: np.sort(x))(x), np.sort(x))
+
+
+@pytest.mark.costly
+def test_lexsort_takes_keys_of_any_dtypes(target, rng):
+    keys = mixed(rng, (3, 300), "float32"), rng.integers(0, 3, (3, 300)), rng.random((3, 300)) < 0.5
+    assert_same(lf.jit(lambda *keys: np.lexsort(keys))(*keys), np.lexsort(keys))
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(
+    ("keys", "axis", "error"),
+    [
+        (lambda x: (), -1, TypeError),
+        (lambda x: (x, x[1:]), -1, ValueError),
+        (lambda x: (x, x[None]), -1, ValueError),
+        (lambda x: (x, x), 1, np.exceptions.AxisError),
+    ],
+)
+def test_lexsort_refuses_what_numpy_does(keys, axis, error):
+    for wrap in (lambda f: f, lf.jit):
+        with pytest.raises(error):
+            wrap(lambda x: np.lexsort(keys(x), axis))(np.arange(4))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint64"])

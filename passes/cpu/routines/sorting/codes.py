@@ -76,7 +76,7 @@ class Values:
 
     def __init__(self, rows: Rows, span: Span | None) -> None:
         self._rows, self._keys, self._type = rows, rows.keys, self.key_type(rows.keys)
-        self._lanes = lanes_of(rows.cpu, rows.source.cast(self._type))
+        self._lanes = lanes_of(rows.cpu, self._type)
         self.unit = constant(1, self._type)
         """Keys that differ by less must be in one call of `decode`."""
 
@@ -163,7 +163,7 @@ class Positions:
 
     def __init__(self, rows: Rows, span: Span | None) -> None:
         self._rows, self._keys = rows, rows.keys
-        self._lanes = lanes_of(rows.cpu, rows.target)
+        self._lanes = lanes_of(rows.cpu, rows.target.element)
         self._place = llvm.word(bits_for(rows.length))
         """How many bits a position has."""
         self._low, self._lost = llvm.word(-1 << rows.keys.bits - 1), llvm.word(0)
@@ -269,7 +269,7 @@ class Positions:
 
 def span_of(rows: Rows, first: Expr, count: Expr) -> Span:
     """Of the keys of at least one 64-bit element."""
-    lanes = lanes_of(rows.cpu, rows.source)
+    lanes = lanes_of(rows.cpu, rows.source.element)
 
     def body(source: Pointer, count: Expr) -> list[Expr]:
         def step(at: Expr, span: list[Expr], mask: Expr | None) -> list[Expr]:

@@ -12,6 +12,7 @@ from mlir import ir
 from linfuse.dialect.builder import (
     Expr,
     bits_for,
+    bits_of,
     emit,
     fold,
     for_range,
@@ -32,14 +33,14 @@ Wires = tuple[int, ...]
 """The wire in each lane of a register."""
 
 
-def lanes_of(cpu: Cpu, keys: Pointer) -> int:
+def lanes_of(cpu: Cpu, key: ir.Type) -> int:
     is_narrow = cpu.vector_bits == 256 and "avx2" not in cpu.features  # AVX has no integers.
-    return (128 if is_narrow else cpu.vector_bits) // keys.bits
+    return (128 if is_narrow else cpu.vector_bits) // bits_of(key)
 
 
 def sort_few(cpu: Cpu, source: Pointer, target: Pointer, count: Expr) -> None:
     """For up to REGISTERS vectors of keys. The target may be the source."""
-    lanes = lanes_of(cpu, source)
+    lanes = lanes_of(cpu, source.element)
 
     def by_size(registers: int, source: Pointer, target: Pointer, count: Expr) -> list[Expr]:
         def sort(full: int) -> list[Expr]:
@@ -150,7 +151,7 @@ def sort_across_rows(cpu: Cpu, source: Pointer, target: Pointer, count: Expr, le
 
     The length is known only when the code runs, so each stage's permutation is computed first.
     """
-    lanes, words = lanes_of(cpu, source), cpu.vector_bits // 32
+    lanes, words = lanes_of(cpu, source.element), cpu.vector_bits // 32
     name = "llvm.x86.avx512.permvar.si.512" if words == 16 else "llvm.x86.avx2.permd"
     each, patterns = words // lanes, _patterns((lanes - 1).bit_length())
 

@@ -32,9 +32,8 @@ def sort_keys(cpu: Cpu, source: Pointer, target: Pointer, spare: Pointer, count:
     _sort(cpu, source, target, spare, count, low, high, 2 * bit_length(count))
 
 
-def _sort(cpu: Cpu, *arguments: Pointer | Expr) -> None:
-    assert isinstance(keys := arguments[0], Pointer)
-    shared(f"sort_{keys.element}", functools.partial(_sort_between, cpu), arguments)
+def _sort(cpu: Cpu, source: Pointer, *others: Pointer | Expr) -> None:
+    shared(f"sort_{source.element}", functools.partial(_sort_between, cpu), [source, *others])
 
 
 def _sort_between(
@@ -59,10 +58,10 @@ def _sort_between(
         _sort(cpu, target, target, spare, lesser, low, pivot - 1, tries - 1)
 
     either(
-        count <= REGISTERS * lanes_of(cpu, source),
+        count <= REGISTERS * lanes_of(cpu, source.element),
         lambda: sort_few(cpu, source, target, count),
         lambda: either(
-            _ascends(source, count, lanes_of(cpu, source)),
+            _ascends(source, count, lanes_of(cpu, source.element)),
             lambda: target.copy_from(source, count),
             in_two,
         ),
@@ -97,7 +96,7 @@ def partition(
 
     Gives the number of the former. Either array may be the source, and both have room for all.
     """
-    lanes = lanes_of(cpu, source)
+    lanes = lanes_of(cpu, source.element)
 
     def body(
         source: Pointer, lesser: Pointer, others: Pointer, count: Expr, pivot: Expr

@@ -50,8 +50,8 @@ def sort_long_row(code: Code, row: Rows) -> None:
         scratch(row.length + 2 * SAMPLES * parts, type) as chunks,
         scratch((parts + 2) * parts, index_type()) as notes,
     ):
+        # A note from each chunk's `encode`, and then where each bucket starts in each chunk.
         pivots, starts = chunks + row.length, notes + parts
-        """Where each bucket starts in the first chunk, then in the second, and so on."""
         span = None
         if needs_span(code, row):
             with tasks(parts) as number:
@@ -77,7 +77,7 @@ def sort_long_row(code: Code, row: Rows) -> None:
                 return [a + b for a, b in zip(sums, piece(chunk, bucket), strict=True)]
 
             first, count = fold(0, parts, 1, [index(0)] * 2, add)
-            with workspace(row, type, first, count) as (keys, ordered):
+            with workspace(row, type, first, count) as (spare, keys):
 
                 def collect(chunk: Expr, ends: list[Expr]) -> list[Expr]:
                     start, size = piece(chunk, bucket)
@@ -85,8 +85,8 @@ def sort_long_row(code: Code, row: Rows) -> None:
                     return [ends[0] + size]
 
                 fold(0, parts, 1, [index(0)], collect)
-                sort_keys(cpu, keys, ordered, keys, count)
-                coder.decode(ordered, first, count, keys)
+                sort_keys(cpu, keys, keys, spare, count)
+                coder.decode(keys, first, count, spare)
         [changed] = fold(0, parts, 1, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
         coder.repair(row.length, changed != 0)
 
@@ -111,11 +111,11 @@ def _choose_pivots(coder: Values | Positions, row: Rows, pivots: Pointer, parts:
         # A key that fills several buckets gets one to itself, which is then in order.
         pivot, previous = (sample[(k - back) * SAMPLES] & -coder.unit for back in range(2))
         pivots[k] = select(pivot == previous, pivot.maximum(pivot + coder.unit), pivot)
+    pivots[parts] = (1 << pivots.bits - 1) - 1
 
 
-def _distribute(cpu: Cpu, *arguments: Pointer | Expr) -> None:
-    assert isinstance(keys := arguments[0], Pointer)
-    shared(f"distribute_{keys.element}", functools.partial(_into_buckets, cpu), arguments)
+def _distribute(cpu: Cpu, source: Pointer, *others: Pointer | Expr) -> None:
+    shared(f"distribute_{source.element}", functools.partial(_into_buckets, cpu), [source, *others])
 
 
 def _into_buckets(
@@ -133,10 +133,14 @@ def _into_buckets(
 
     def in_two() -> None:
         half = buckets >> 1
-        lesser = partition(cpu, source, target, spare, count, pivots[half])
+        # The buckets between equal pivots are empty, so a frequent key is not moved at each level.
+        stays = pivots[half] == pivots[buckets]
+        moved = partition(cpu, source, target, spare, select(stays, 0, count), pivots[half])
+        lesser = select(stays, count, moved)
+        lower = Pointer(select(stays, source.address, target.address), source.element)
         upper = pivots + half, starts + half, start + lesser, half
         _distribute(cpu, spare, target + lesser, spare, count - lesser, *upper)
-        _distribute(cpu, target, target, spare, lesser, pivots, starts, start, half)
+        _distribute(cpu, lower, target, spare, lesser, pivots, starts, start, half)
 
     starts[0] = start
     either(buckets == 1, lambda: target.copy_from(source, count), in_two)
