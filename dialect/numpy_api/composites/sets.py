@@ -1,13 +1,18 @@
-"""Distinct values, and membership."""
+"""Distinct values, and operations on sets."""
 
 from typing import Any
 
+from linfuse.dialect.core import arguments
+from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.distinct import Asked
 from linfuse.dialect.numpy_api.ufuncs import refuse
-from linfuse.dialect.ops.searching import searchsorted
-from linfuse.dialect.ops.sets import Groups
+from linfuse.dialect.ops.joining import concat
+from linfuse.dialect.ops.sets import distinct
+from linfuse.dialect.ops.sorting import sort
 
 from .declaring import numpy_function
+from .membership import isin
 
 
 @numpy_function
@@ -16,29 +21,53 @@ def unique(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: None = None,
+    axis: int | None = None,
     *,
     equal_nan: bool = True,
 ) -> Any:
-    if axis is not None:
+    asked = Asked(bool(return_index), bool(return_inverse), bool(return_counts))
+    axis = None if axis is None else arguments.axis(axis, ar.ndim)
+    if axis is None or ar.ndim == 1:
+        results = distinct(ar, asked, bool(equal_nan))
+    else:
         refuse("unique", " with axis=")
-    groups = Groups(ar, bool(return_index or return_inverse), bool(equal_nan))
-    asked = {
-        groups.indices: return_index,
-        groups.inverse: return_inverse,
-        groups.counts: return_counts,
-    }
-    others = [part() for part, is_asked in asked.items() if is_asked]
-    return (groups.values(), *others) if others else groups.values()
+    return tuple(results) if any(asked) else results[0]
+
+
+def _in_common(name: str, *arrays: Tensor) -> list[Tensor]:
+    dtype = result_dtype(name, *arrays, weak=False)
+    return [x.reshape(-1).astype(dtype) for x in arrays]
 
 
 @numpy_function
-def isin(
-    element: Tensor, test_elements: Tensor, assume_unique: bool = False, invert: bool = False
+def union1d(ar1: Tensor, ar2: Tensor) -> Any:
+    return unique(concat(_in_common("union1d", ar1, ar2)))
+
+
+@numpy_function
+def intersect1d(
+    ar1: Tensor, ar2: Tensor, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
-    ordered = test_elements.reshape(-1).copy()
-    ordered.sort()
-    found = (searchsorted(ordered, element) != searchsorted(ordered, element, "right")) & (
-        element == element
-    )
-    return ~found if invert else found
+    a, b = _in_common("intersect1d", ar1, ar2)
+    if not return_indices:
+        return unique(a[isin(a, b)])
+
+    def shared(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        [positions] = isin(x, other).nonzero()
+        values, firsts = unique(x[positions], True)
+        return values, positions[firsts]
+
+    values, in_a = shared(a, b)
+    return values, in_a, shared(b, values)[1]
+
+
+@numpy_function
+def setdiff1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Any:
+    rest = ar1[isin(ar1, ar2, invert=True)]
+    return rest if assume_unique else unique(rest)
+
+
+@numpy_function
+def setxor1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Any:
+    a, b = _in_common("setxor1d", ar1, ar2)
+    return sort(concat([setdiff1d(a, b, assume_unique), setdiff1d(b, a, assume_unique)]))

@@ -1,0 +1,57 @@
+"""A bit for each element of a vector that differs from the one before, and the count of those."""
+
+from linfuse.dialect.builder import (
+    Expr,
+    ceil_divide,
+    fold,
+    for_range,
+    if_else,
+    index,
+    index_type,
+    int_type,
+)
+
+from .sets.arguments import WORD, Equality, expect_types
+from .tools.calls import Call
+from .tools.control import tasks
+from .tools.lanes import as_bits
+
+TASK = 512
+"""Words: some 10 µs."""
+
+LANES = 16
+
+
+def write(call: Call) -> None:
+    x, marks, count = call.arrays([1], [1, 0])
+    expect_types(call, [marks, count], [int_type(64)] * 2)
+    call.expect_sizes([marks.size], [x.size // WORD + 1])
+    bits, equality = x.data.cast(int_type(x.bits)), Equality(call, x)
+    words = marks.data.cast(index_type())
+
+    def differs(before: Expr, value: Expr) -> Expr:
+        return (equality.key(before) != equality.key(value)) | equality.is_alone(value)
+
+    def in_vectors(first: Expr) -> list[Expr]:
+        def step(k: Expr, word: list[Expr]) -> list[Expr]:
+            pair = bits.load(first + k - 1, LANES), bits.load(first + k, LANES)
+            return [word[0] | as_bits(differs(*pair)) << k]
+
+        return fold(0, WORD, LANES, [index(0)], step)
+
+    def singly(first: Expr) -> list[Expr]:
+        def step(k: Expr, word: list[Expr]) -> list[Expr]:
+            is_start = (first + k == 0) | differs(bits[(first + k - 1).maximum(0)], bits[first + k])
+            return [word[0] | is_start.resize(index_type()) << k]
+
+        return fold(0, (x.size - first).minimum(WORD), 1, [index(0)], step)
+
+    with tasks(ceil_divide(marks.size, TASK)) as task:
+        with for_range(task * TASK, (task * TASK + TASK).minimum(marks.size)) as k:
+            first, is_inner = k * WORD, (k > 0) & (k < marks.size - 1)
+            [words[k]] = if_else(
+                is_inner, [index_type()], lambda: in_vectors(first), lambda: singly(first)
+            )
+    [count.data[0]] = fold(
+        0, marks.size, 1, [index(0)], lambda k, total: [total[0] + words[k].apply("math.ctpop")]
+    )

@@ -1,0 +1,1 @@
+"""What the routines for distinct values and for membership share."""

@@ -1,0 +1,124 @@
+"""`unique` and `isin` at the sizes and on the data for which a CPU changes its method."""
+
+import numpy as np
+import pytest
+from reference import DTYPES, assert_same, mixed
+
+import linfuse as lf
+
+LENGTHS = [0, 1, 63, 64, 65, 1023, 1024, 16384, 16385, 40_001]
+ASKED = [(False, False, False), (False, False, True), (False, True, False), (True, True, True)]
+
+
+def distributions(rng, length, dtype):
+    """Few and many distinct values, dense and scattered, and in any order."""
+    pool = mixed(rng, length // 20 + 1, dtype)
+    few = rng.choice(pool, length)
+    yield from (few, np.sort(few), np.sort(few)[::-1], mixed(rng, length, dtype))
+    yield pool[np.minimum(rng.zipf(1.3, length), len(pool)) - 1]
+    yield np.repeat(pool[:1], length)
+    yield np.concatenate([few[: length // 2], mixed(rng, length - length // 2, dtype)])
+    with np.errstate(over="ignore"):
+        yield rng.integers(-50, 50, length).astype(dtype)
+    # They look dense to a sample, and then collide in the low bits.
+    steps = rng.integers(0, 100, length) * (rng.random(length) < 0.01)
+    yield (steps << 8 * pool.itemsize - 8).astype(f"i{pool.itemsize}").astype(dtype)
+
+
+def stable_unique(x, asked, equal_nan=True):
+    """Of zeros and NaNs the first is kept, where NumPy keeps any."""
+    _, *others = np.unique(x, True, True, True, equal_nan=equal_nan)
+    return [x[others[0]], *(part for part, is_so in zip(others, asked, strict=True) if is_so)]
+
+
+def assert_all_same(got, want):
+    for one, right in zip(got if isinstance(got, tuple) else [got], want, strict=True):
+        assert_same(one, right)
+
+
+@pytest.mark.parametrize("asked", ASKED, ids=str)
+@pytest.mark.parametrize("dtype", "bool int8 uint16 float16 int32 float32 uint64 float64".split())
+@pytest.mark.sampled(one_in=16)
+@pytest.mark.usefixtures("quiet_numpy")
+def test_unique_on_any_data(cpu, rng, dtype, asked):
+    unique = lf.jit(lambda x: np.unique(x, *asked))
+    for length in LENGTHS:
+        for x in distributions(rng, length, dtype):
+            assert_all_same(unique(x := x.copy()), stable_unique(x, asked))
+
+
+@pytest.mark.parametrize("asked", ASKED[1::2], ids=str)
+@pytest.mark.sampled(one_in=2)
+def test_unique_joins_the_parts_of_a_long_vector(rng, asked):
+    unique = lf.jit(lambda x: np.unique(x, *asked))
+    few, many = rng.integers(0, 1000, 140_001) << 44, rng.integers(1 << 40, size=70_000)
+    for x in (few, np.sort(few), few >> 44, np.r_[few[:70_000], many], few[:0]):
+        assert_all_same(unique(x), stable_unique(x, asked))
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+@pytest.mark.parametrize("asked", ASKED[1::2], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "m8[s]"])
+@pytest.mark.sampled(one_in=8)
+def test_unique_among_missing_values(target, rng, dtype, asked, equal_nan):
+    unique = lf.jit(lambda x: np.unique(x, *asked, equal_nan=equal_nan))
+    pool = np.array([np.nan, -np.nan, -0.0, 0.0, -3, 5]).astype(dtype)
+    for missing, first in ((0.02, 0), (0.02, 2), (0.02, 3), (0.45, 4)):
+        x = rng.choice(pool, 3000, p=[missing] * 2 + [0.25 - missing / 2] * 4)
+        x[0] = pool[first]
+        assert_all_same(unique(x), stable_unique(x, asked, equal_nan))
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize("dtype", "bool int8 uint16 float16 int32 float32 uint64 float64".split())
+@pytest.mark.sampled
+@pytest.mark.usefixtures("quiet_numpy")
+def test_isin_on_any_data(cpu, rng, dtype, invert):
+    isin = lf.jit(lambda x, tests: np.isin(x, tests, invert=invert))
+    for length, count in [(5, 3000), (130, 9), (2049, 0), (2049, 8), (3001, 500), (33_001, 5000)]:
+        for whole in distributions(rng, length + count, dtype):
+            x, tests = whole[:length].copy(), whole[length:].copy()
+            assert_same(isin(x, tests), np.isin(x, tests, invert=invert))
+
+
+@pytest.mark.parametrize("partner", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.sampled(one_in=40)
+@pytest.mark.usefixtures("quiet_numpy")
+def test_isin_compares_any_dtypes_as_equal_does(target, rng, dtype, partner):
+    x, tests = mixed(rng, 300, dtype), mixed(rng, 40, partner)
+    x, tests = np.r_[x, tests.astype(dtype)], np.r_[tests, x[:30].astype(partner)]
+    listed = tests[::9].copy()
+    listed.flags.writeable = False
+
+    def wanted(tests):
+        a, b = (y.astype("float32") if y.dtype.name == "bfloat16" else y for y in (x, tests))
+        return (a[:, None] == b).any(1)
+
+    got = lf.jit(lambda x, tests: (np.isin(x, tests), np.isin(x, listed)))(x, tests)
+    assert_all_same(got, [wanted(tests), wanted(listed)])
+
+
+def test_isin_takes_lists_and_scalars(target):
+    def program(x, given):
+        lists = [], [3], [[1, 2.5], [np.nan, -0.0]], list(range(0, 90, 3)), 4, given
+        return [*(np.isin(x, tests) for tests in lists), np.isin(3, x, invert=True)]
+
+    x = np.arange(12).reshape(3, 4)
+    assert_all_same(tuple(lf.jit(program)(x, [7, 5])), program(x, [7, 5]))
+
+
+def test_isin_of_times_in_other_units(target):
+    """A day that nanoseconds cannot hold is no member."""
+    days = np.array(["2024-03-01", "9999-01-01", "NaT", "1969-12-31"] * 50, "M8[D]")
+    instants = np.array(["2024-03-01", "1969-12-31T12", "NaT", "2001-01-01"] * 50, "M8[ns]")
+    got = lf.jit(lambda a, b: (np.isin(a, b), np.isin(b, a), np.isin(a, [])))(days, instants)
+    first = np.arange(200) % 4 == 0
+    assert_all_same(got, [first, first, np.zeros(200, bool)])
+
+
+@pytest.mark.cheap
+@pytest.mark.parametrize(("kind", "message"), [("hash", "kind must be"), ("table", "integers")])
+def test_isin_refuses_a_kind_as_numpy_does(kind, message):
+    with pytest.raises(ValueError, match=message):
+        lf.jit(lambda x: np.isin(x, x, kind=kind))(np.ones(3))
