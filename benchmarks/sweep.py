@@ -1,4 +1,4 @@
-"""Times single operations beside NumPy's at sizes from 100 to 10^8, and fails if linfuse falls behind.
+"""Times operations beside NumPy's at sizes from 100 to 10^8, and fails if linfuse falls behind.
 
 The calls are in sweep_forms.py. At each size the result is checked against NumPy's, and then the
 two take turns in short rounds, so that noise hits both; the medians count. Large sizes get fewer
