@@ -23,6 +23,7 @@ from .cpu import (
     keep_order,
     lower_to_llvm,
     make_standalone,
+    merge_argmax,
     name_kernels,
     pack,
     parallelize,
@@ -146,6 +147,7 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
         ],
         "vector": [
             split_scans.split_scans,
+            merge_argmax.merge_argmax,
             tile.tile,
             pack.pack,
             stage.stage,

@@ -26,7 +26,7 @@ from linfuse.passes.targets.select_cpu import cpu_of
 
 from .scheduling.checking import schedule_of
 from .tiling.streaming import streams
-from .vector import elementwise, reductions
+from .vector import best_steps, elementwise, reductions
 from .vector.blocks import BlockKernel
 from .vector.kernel import Kernel, Position
 
@@ -47,10 +47,20 @@ _CODE: dict[Kind, Callable[[Kernel, Position], None]] = {
     Kind.TRANSPOSE: elementwise.transpose,
     Kind.REDUCE_ALONG: reductions.along_steps,
     Kind.FIRST_HIT: reductions.first_hit,
+    Kind.BEST_STEP: best_steps.along_steps,
     Kind.REDUCE_COLUMNS: reductions.down_columns,
     Kind.REDUCE_ACROSS: reductions.across_outputs,
     Kind.REDUCE_IN_ORDER: reductions.in_order,
     Kind.CONTRACTION: reductions.contraction,
+}
+
+_CODE_FOR_BLOCKS: dict[Kind, Callable[[BlockKernel, Position], None]] = {
+    Kind.ELEMENTWISE: elementwise.each,
+    Kind.REDUCE_ALONG: reductions.across_outputs,
+    Kind.FIRST_HIT: reductions.across_outputs,
+    Kind.BEST_STEP: best_steps.across_outputs,
+    Kind.REDUCE_COLUMNS: reductions.down_short_columns,
+    Kind.CONTRACTION: reductions.short_contraction,
 }
 
 
@@ -63,10 +73,7 @@ def _with_blocks(kernel: Kernel) -> None:
     blocks = BlockKernel(kernel)
     fits = blocks.fits()
     with when(fits):
-        if kernel.schedule.kind == Kind.REDUCE_COLUMNS:
-            blocks.run(reductions.down_short_columns)
-        else:
-            blocks.run(reductions.across_outputs if kernel.generic.reductions else elementwise.each)
+        blocks.run(_CODE_FOR_BLOCKS[kernel.schedule.kind])
     with when(~fits):
         _as_scheduled(kernel)
 

@@ -33,6 +33,7 @@ class Kind(StrEnum):
     TRANSPOSE = "transpose"
     REDUCE_ALONG = "reduce_along"
     FIRST_HIT = "first_hit"
+    BEST_STEP = "best_step"
     REDUCE_COLUMNS = "reduce_columns"
     REDUCE_ACROSS = "reduce_across"
     REDUCE_IN_ORDER = "reduce_in_order"
@@ -77,10 +78,11 @@ _FIELDS = {
     Kind.TRANSPOSE: ("loop lanes row_loop", "squares"),
     Kind.REDUCE_ALONG: ("loop lanes", "unroll row_blocks"),
     Kind.FIRST_HIT: ("loop lanes", "unroll row_blocks"),
+    Kind.BEST_STEP: ("loop lanes", "unroll row_blocks"),
     Kind.REDUCE_COLUMNS: ("loop lanes columns", "unroll masked row_blocks"),
     Kind.REDUCE_ACROSS: ("loop lanes", "unroll masked"),
     Kind.REDUCE_IN_ORDER: ("loop lanes", "unroll masked"),
-    Kind.CONTRACTION: ("loop lanes row_loop rows", "unroll depth"),
+    Kind.CONTRACTION: ("loop lanes row_loop rows", "unroll row_blocks depth"),
     Kind.SCATTER: ("", "loop lanes"),
 }
 """For each kind, the fields that it needs, and those that it may have besides `task`."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from linfuse.dialect.builder import DYNAMIC, defining_op, static_value
+from linfuse.dialect.builder import DYNAMIC, bits_of, defining_op, static_value
 from linfuse.passes.analysis.generic import Generic, stride_along
-from linfuse.passes.analysis.lane_loops import can_widen
+from linfuse.passes.analysis.lane_loops import can_widen, widest_bits
 from linfuse.passes.rewriting import users, walk
 from linfuse.passes.support.schedules import Kind, Schedule
 from linfuse.passes.targets.select_cpu import Cpu
@@ -31,15 +31,21 @@ class Read(NamedTuple):
     """For each loop, how far one step moves along each axis."""
 
 
-def block_lanes(cpu: Cpu) -> int:
-    """The permutes move words of 32 bits."""
-    return cpu.vector_bits // 32
+def block_lanes(generic: Generic, cpu: Cpu) -> int:
+    """Every CPU's permutes move words of 32 bits, and some with AVX-512 also move smaller ones."""
+    if generic.reductions or "avx512bw" not in cpu.features:
+        return cpu.vector_bits // 32
+    least = 8 if "avx512vbmi" in cpu.features else 16
+    loaded = (bits_of(op.result.type) for op in generic.ops if op.name == "memref.load")
+    return cpu.vector_bits // min(max(least, widest_bits(generic), *loaded), 32)
 
 
 def block_loops(generic: Generic, schedule: Schedule) -> list[int]:
     """The loops of which a block takes several steps, from the outside in."""
     if schedule.kind == Kind.REDUCE_COLUMNS:
         return [*generic.reductions, generic.parallel[-1]]
+    if schedule.kind == Kind.CONTRACTION:
+        return generic.parallel[-2:]
     return generic.parallel[-1:] if generic.reductions else generic.parallel[-MAX_LOOPS:]
 
 
@@ -77,7 +83,8 @@ def _slope(value: ir.Value, loop: int, generic: Generic) -> int | None:
 
 def can_run_in_blocks(generic: Generic, schedule: Schedule) -> bool:
     """A block has its lanes in the order of one output, and names no lane for a failed check."""
-    if generic.effects or len(generic.outputs) != 1 or not generic.parallel:
+    has_one_result = len(generic.outputs) == 1 or schedule.kind == Kind.BEST_STEP
+    if generic.effects or not has_one_result or not generic.parallel:
         return False
     if schedule.loop not in (generic.parallel[-1], *generic.reductions):
         return False
@@ -86,7 +93,7 @@ def can_run_in_blocks(generic: Generic, schedule: Schedule) -> bool:
 
 def gains_from_blocks(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
     """Whether the types leave it open that a block holds more than the usual code's vector."""
-    lanes, loop = block_lanes(cpu), schedule.loop
+    lanes, loop = block_lanes(generic, cpu), schedule.loop
     if cpu.permute_words is None or loop is None or walk(generic.op, "scf.for"):
         return False
     if len(generic.reductions) > 1 or not can_run_in_blocks(generic, schedule):
@@ -100,8 +107,8 @@ def gains_from_blocks(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
             return False
     if len(reads) > MAX_READS:
         return False
-    if not generic.reductions and (stride := stride_along(generic.outputs[0], loop)) != 1:
-        return 0 < (stride or 1) * (FEWEST_STEPS - 1) < lanes
+    if loop in generic.parallel and (stride := stride_along(generic.outputs[0], loop)) != 1:
+        return not generic.reductions and 0 < (stride or 1) * (FEWEST_STEPS - 1) < lanes
     if generic.rank < 2 or (generic.static_size(loop) or 1) >= lanes:
         return False
     row = loops[-1 if loop in generic.reductions else -2]

@@ -19,6 +19,7 @@ from linfuse.passes.support.schedules import (
 )
 from linfuse.passes.targets.select_cpu import Cpu
 
+from .best_steps import BEST_STEP, has_best_step
 from .blocks import can_run_in_blocks
 from .defaults import default_schedule, is_scatter, stops_at_first_hit
 from .transposes import MAX_SIDE, MAX_SQUARES, can_pack, can_turn_results
@@ -27,7 +28,7 @@ MAX_CONTRACTION_ROWS = 16
 """No CPU has registers for more, and each row is another copy of the body to compile."""
 
 _WITHOUT_REDUCTION = (Kind.ELEMENTWISE, Kind.SHORT_ROWS, Kind.TRANSPOSE)
-_ALONG_STEPS = (Kind.REDUCE_ALONG, Kind.FIRST_HIT)
+_ALONG_STEPS = (Kind.REDUCE_ALONG, Kind.FIRST_HIT, Kind.BEST_STEP)
 
 
 def schedule_of(generic: Generic, cpu: Cpu) -> Schedule:
@@ -72,7 +73,10 @@ def _unmet_needs(schedule: Schedule, generic: Generic) -> Iterator[str]:
                 'scf.while, and no scf.for whose bounds change between them. "scalar" takes any'
             )
 
-    if generic.reductions and kind not in (Kind.SCALAR, Kind.REDUCE_IN_ORDER):
+    if kind == Kind.BEST_STEP:
+        if not has_best_step(generic):
+            yield f"a reduction with {BEST_STEP}, as merge-argmax writes it"
+    elif generic.reductions and kind not in (Kind.SCALAR, Kind.REDUCE_IN_ORDER):
         yield from _needs_to_reorder(schedule, generic)
     elif kind == Kind.SHORT_ROWS:
         assert loop is not None

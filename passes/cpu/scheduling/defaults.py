@@ -25,6 +25,7 @@ from linfuse.passes.rewriting import walk
 from linfuse.passes.support.schedules import MAX_LANES, Kind, Schedule, fields_of
 from linfuse.passes.targets.select_cpu import Cpu
 
+from .best_steps import has_best_step
 from .blocks import gains_from_blocks
 from .transposes import block_side, can_pack, contiguous_loop, is_copy, square_loops
 
@@ -48,7 +49,11 @@ it needs fewer vectors in flight than `OVERLAP`."""
 
 def default_schedule(generic: Generic, cpu: Cpu) -> Schedule:
     loop, lanes = lane_loop(generic, cpu.vector_bits), lanes_for(generic, cpu.vector_bits)
-    if loop is None:
+    if has_best_step(generic):
+        bits = bits_of(generic.outputs[1].value.type)
+        unroll = OVERLAP if generic.cost < LONG_BODY else 1
+        schedule = Schedule(Kind.BEST_STEP, generic.reductions[0], cpu.vector_bits // bits, unroll)
+    elif loop is None:
         schedule = Schedule(Kind.SCALAR)
     elif loop in generic.reductions:
         schedule = _lanes_along_steps(generic, loop, lanes)

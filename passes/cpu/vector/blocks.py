@@ -39,6 +39,8 @@ from linfuse.passes.cpu.scheduling.blocks import (
     block_loops,
     reads_of,
 )
+from linfuse.passes.support.llvm import intrinsic
+from linfuse.passes.support.schedules import Kind
 
 from .kernel import Kernel, Position, State
 from .lanes import Lanes, Values
@@ -54,8 +56,12 @@ Steps = dict[int, Extent]
 """A number for each loop of the block."""
 
 
-def _word(number: Extent) -> Expr | int:
-    return number if isinstance(number, int) else number.resize(int_type(32))
+def _quotient(room: Expr, distance: Extent) -> Expr:
+    """In 32 bits, as LLVM makes two divisions and a branch of each that has 64."""
+    divisor = larger(smaller(distance, _ONE), 1)
+    if isinstance(divisor, int):
+        return room // divisor
+    return (room.resize(int_type(32)) // divisor.resize(int_type(32))).resize(index_type())
 
 
 def _dot(counts: Steps, strides: Steps) -> Extent:
@@ -81,14 +87,15 @@ class BlockKernel(Kernel):
     def __init__(self, kernel: Kernel) -> None:
         vars(self).update(vars(kernel))
         generic = self.generic
-        self.loops, self.count = block_loops(generic, self.schedule), block_lanes(self.cpu)
+        self.loops, self.count = block_loops(generic, self.schedule), block_lanes(generic, self.cpu)
+        self._word_type = int_type(self.cpu.vector_bits // self.count)
         # The rows of a reduction are read once for each step, so fewer would share the work.
         self._width = self.count * (2 if self.schedule.loop in generic.reductions else 1)
         self._windows = [
             _Window(read, self._strides(read.memref, read.slopes))
             for read in reads_of(generic, self.loops)
         ]
-        [(output, axes)] = generic.outputs
+        output, axes = generic.outputs[0]
         self.layout = self._strides(output, {k: [int(k == a) for a in axes] for k in self.loops})
         """The distance between the lanes of two steps."""
         if self.loops[0] in generic.reductions:
@@ -97,6 +104,9 @@ class BlockKernel(Kernel):
             bool(generic.reductions) or stride_along(generic.outputs[0], self.loops[-1]) == 1
         )
         self.steps = self._most_steps()
+
+    def _word(self, number: Extent) -> Expr | int:
+        return number if isinstance(number, int) else number.resize(self._word_type)
 
     def _strides(self, memref: ir.Value, slopes: dict[int, list[int]]) -> Steps:
         strides = dict(enumerate(self.scalar.buffers[memref].strides))
@@ -108,33 +118,40 @@ class BlockKernel(Kernel):
         for loop in reversed(self.loops):
             last = {inner: count - 1 for inner, count in steps.items()}
             filled, apart = index(_dot(last, self.layout)), self.layout[loop]
-            more = select(filled < apart, (self.count - 1 - filled) // larger(apart, 1), 0)
+            more = select(filled < apart, _quotient(self.count - 1 - filled, apart), 0)
             for window in self._windows:
                 if not isinstance(distance := window.distances[loop], int) or distance:
                     room = index(self._width - 1 - _dot(last, window.distances))
-                    more = more.minimum(room // larger(distance, 1))
+                    more = more.minimum(_quotient(room, distance))
             steps[loop] = (more + 1).minimum(larger(self.sizes[loop], 1))
         return steps
 
     def fits(self) -> Expr:
-        loop = self.loops[-1]
-        size = self.sizes[loop]
-        if self._is_row_whole:
-            return index(self.steps[loop]) == size
-        return index(self.steps[loop]) >= FEWEST_STEPS
+        """Whether the sizes and strides let blocks do better than the usual code."""
+        first, last = (index(self.steps[self.loops[k]]) for k in (0, -1))
+        if not self._is_row_whole:
+            return last >= FEWEST_STEPS
+        is_whole = last == self.sizes[self.loops[-1]]
+        # A contraction's usual tile has several rows too.
+        is_tiled = self.schedule.kind == Kind.CONTRACTION
+        return is_whole & (first >= FEWEST_STEPS) if is_tiled else is_whole
 
     def run(self, code: Callable[["BlockKernel", Position], None]) -> None:
         self.counters, rest = {}, integers(range(self.count), int_type(32))
         """For each loop, the step of each lane within the block."""
         for loop in self.loops:
-            apart = _word(select(index(self.steps[loop]) > 1, index(self.layout[loop]), self.count))
-            self.counters[loop] = rest * (_ONE // apart + 1) >> _FRACTION_BITS
-            rest = rest - self.counters[loop] * apart
+            if loop == self.loops[-1] and isinstance(unit := self.layout[loop], int) and unit == 1:
+                self.counters[loop], rest = rest.resize(self._word_type), rest.like(0)
+                break
+            is_several = index(self.steps[loop]) > 1
+            apart = select(is_several, index(self.layout[loop]), self.count).resize(int_type(32))
+            step = rest * (_ONE // apart + 1) >> _FRACTION_BITS
+            self.counters[loop], rest = step.resize(self._word_type), rest - step * apart
         self._has_element = rest == 0
         last = {loop: count - 1 for loop, count in self.steps.items()}
         self._before = [_dot(last, window.backwards) for window in self._windows]
         self._offsets = [
-            self._offsets_in(window) + _word(before)
+            self._offsets_in(window) + self._word(before)
             for window, before in zip(self._windows, self._before, strict=True)
         ]
         with ExitStack() as loops:
@@ -144,7 +161,7 @@ class BlockKernel(Kernel):
             )
 
     def _offsets_in(self, window: _Window) -> Expr:
-        words: Steps = {loop: _word(stride) for loop, stride in window.strides.items()}
+        words: Steps = {loop: self._word(stride) for loop, stride in window.strides.items()}
         return index(_dot(dict(self.counters), words))
 
     def block_at(self, at: Position) -> tuple[Lanes, Position]:
@@ -154,7 +171,7 @@ class BlockKernel(Kernel):
             count = self.steps[loop]
             if isinstance(first := at.get(loop), Expr):
                 count = smaller(count, self.sizes[loop] - first)
-            mask &= self.counters[loop] < _word(count)
+            mask &= self.counters[loop] < self._word(count)
             self._last[loop] = count - 1
         at = {self.loops[-1]: index(0)} | at
         return replace(self.scalar, count=self.count, mask=mask), at
@@ -185,15 +202,21 @@ class BlockKernel(Kernel):
             else:
                 position = self.position(operands[value], at)
             # A block at the end has fewer steps, and must not read what the others would.
-            unread = _word(before - _dot(self._last, window.backwards))
-            places = integers(range(self._width), int_type(32)) - unread
-            mask = places.compare("ule", _word(_dot(self._last, window.distances)))
+            unread = self._word(before - _dot(self._last, window.backwards))
+            places = integers(range(self._width), self._word_type) - unread
+            mask = places.compare("ule", self._word(_dot(self._last, window.distances)))
             table = self.scalar.buffers[memref].load_under(mask, position, -before)
-            known[value] = lookup(table, offsets, self.cpu)
+            known[value] = self._permuted(table, offsets)
         for op in generic.ops:
             if op.name == "linalg.index" and (loop := op.attributes["dim"].value) in self.loops:
                 known[op.result] = self.counters[loop].resize(index_type()) + _scalar(at[loop])
         return super().evaluate(lanes, at, wanted, known)
+
+    def _permuted(self, table: Expr, offsets: Expr) -> Expr:
+        if table.bits >= 32 or table.type != offsets.type:
+            return lookup(table, offsets, self.cpu)
+        name = f"llvm.x86.avx512.permvar.{'qi' if table.bits == 8 else 'hi'}.512"
+        return intrinsic(name, [table, offsets], table.type)
 
     def starts(self, lanes: Lanes, at: Position) -> State:
         if START in self.generic.op.attributes:
@@ -203,7 +226,7 @@ class BlockKernel(Kernel):
         return [lanes.buffers[output.value].load_under(lanes.mask, self.position(output, at))]
 
     def store(self, lanes: Lanes, at: Position, results: Sequence[Lane]) -> None:
-        [output], [result] = self.generic.outputs, results
+        output, [result] = self.generic.outputs[0], results
         assert lanes.mask is not None
         position = self.position(output, at)
         lanes.buffers[output.value].store_under(lanes.mask, lanes.vector(result), position)

@@ -73,7 +73,8 @@ class Kernel:
         ]
 
     def store(self, lanes: Lanes, at: Position, results: Sequence[Lane]) -> None:
-        for result, output in zip(results, self.generic.outputs, strict=True):
+        """Writes as many outputs as there are results."""
+        for result, output in zip(results, self.generic.outputs, strict=False):
             lanes.store(result, output.value, self.position(output, at))
 
     def vector_at(

@@ -232,7 +232,8 @@ def down_short_columns(kernel: BlockKernel, at: Position) -> None:
     totals = fold(0, height, rows * ROWS_AT_ONCE, accumulator.start(type), add_some)
     state = fold(1, rows, 1, totals, merge)
     lanes, first = kernel.block_at(at)
-    lanes = replace(lanes, mask=(kernel.counters[down] == 0) & lanes.mask)
+    assert lanes.mask is not None
+    lanes = replace(lanes, mask=lanes.mask & (kernel.counters[down] == 0))
     state = accumulator.add(state, kernel.starts(lanes, first)[0])
     kernel.store(lanes, first, [accumulator.result(state)])
 
@@ -241,12 +242,9 @@ def contraction(kernel: Kernel, at: Position) -> None:
     """A tile of rows by vectors of outputs stays in registers while it takes all steps."""
     row_loop, count = kernel.schedule.row_loop, kernel.schedule.rows
     assert row_loop is not None
-    height, attributes = kernel.sizes[row_loop], kernel.generic.op.attributes
-    accumulator = _accumulator(kernel)
+    height, accumulator = kernel.sizes[row_loop], _contraction_accumulator(kernel)
     if isinstance(height, int):
         count = min(count, max(height, 1))
-    if MAX_SIZE in attributes and attributes[MAX_SIZE].value <= CONTRACTION_DEPTH:
-        accumulator = accumulator.short_run
 
     def tiles(lanes: Lanes, inner: Position) -> None:
         with for_range(0, height, count) as first:
@@ -255,6 +253,18 @@ def contraction(kernel: Kernel, at: Position) -> None:
             _across(kernel, lanes, rows, accumulator)
 
     kernel.over_outputs(at, tiles)
+
+
+def short_contraction(kernel: BlockKernel, at: Position) -> None:
+    """Each lane has an output, as in a product of many points and a small matrix."""
+    accumulator = _contraction_accumulator(kernel)
+    kernel.over_outputs(at, lambda lanes, inner: _across(kernel, lanes, [inner], accumulator))
+
+
+def _contraction_accumulator(kernel: Kernel) -> Accumulator:
+    attributes, accumulator = kernel.generic.op.attributes, _accumulator(kernel)
+    is_short = MAX_SIZE in attributes and attributes[MAX_SIZE].value <= CONTRACTION_DEPTH
+    return accumulator.short_run if is_short else accumulator
 
 
 def across_outputs(kernel: Kernel, at: Position) -> None:

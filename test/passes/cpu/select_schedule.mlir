@@ -74,7 +74,7 @@ func.func @product(%x: memref<?x?xf32>, %y: memref<?xf32>, %z: memref<f32>) {
 }
 
 // CHECK-LABEL: @matmul(
-// CHECK:         linfuse.schedule = {depth = 1024 : i64, kind = "contraction", lanes = 8 : i64, loop = 1 : i64, row_loop = 0 : i64, rows = 6 : i64, unroll = 2 : i64}
+// CHECK:         linfuse.schedule = {depth = 1024 : i64, kind = "contraction", lanes = 8 : i64, loop = 1 : i64, row_blocks, row_loop = 0 : i64, rows = 6 : i64, unroll = 2 : i64}
 func.func @matmul(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {
   linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
   return

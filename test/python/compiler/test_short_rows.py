@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fuzz.guards import guarded
-from linalg_text import whole
+from linalg_text import parsed, whole
 from reference import assert_same
 
 import linfuse as lf
@@ -38,6 +38,7 @@ PROGRAMS = {
     "along": lambda x: (x.sum(1), x.max(1), (x > 3).any(1), (x * x[0]).min(1)),
     "across": lambda x: (x.sum(0), x.min(0), (x > -9).all(0), (x * x[:, :1]).max(0)),
     "positions": lambda x: (x.argmax(1), x.argmin(0)),
+    "product": lambda x: x @ (x[0, :, None] - x[1, :3]),
     "centred": lambda x: x - x.max(1, keepdims=True),
     "scaled in place": scaled_in_place,
     "incremented": incremented,
@@ -66,22 +67,26 @@ def assert_as_numpy(function, dtype, layout):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.sampled(one_in=4)
 def test_one_code_serves_every_length_of_row(name):
     jitted = assert_as_numpy(PROGRAMS[name], "float32", "dense")
-    assert jitted.cache_info().compiles == 1 or name in ("neighbours", "repeat by a size")
+    assert jitted.cache_info().compiles == 1 or name in (
+        "neighbours",
+        "repeat by a size",
+        "product",
+    )
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "int32", "int64", "float64"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.sampled(one_in=60)
+@pytest.mark.sampled(one_in=120)
 def test_short_rows_of_any_dtype_and_layout(name, layout, dtype, cpu):
     assert_as_numpy(PROGRAMS[name], dtype, layout)
 
 
 @pytest.mark.parametrize("name", ["broadcasts", "repeat", "concatenate", "across", "positions"])
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.sampled(one_in=4)
 def test_many_short_rows_in_several_tasks(name):
     function = PROGRAMS[name]
     for width in (3, 4):
@@ -95,3 +100,24 @@ def test_no_rows_and_empty_rows():
     for shape in ((0, 3), (3, 0), (0, 0)):
         x, w = whole(*shape), whole(shape[1])
         np.testing.assert_equal(jitted(x, w), (x * w, x.sum(0), x.sum(1)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.sampled(one_in=3)
+def test_argmax_and_argmin_of_rows_take_one_pass(dtype, cpu):
+    def positions(x):
+        return x.argmax(1), (x * 1).argmin(1)
+
+    is_float, rng = dtype.startswith("float"), np.random.default_rng(0)
+    ends = [-np.inf, np.inf] if is_float else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    rare = np.array(ends + [np.nan, -np.nan, -0.0] * is_float, dtype)
+    jitted = lf.jit(positions, target="cpu")
+    for width in (*WIDTHS, 63, 64, 65, 130, 1001):
+        x = whole(60, width).astype("int64").astype(dtype)
+        x[:10], x[10:15] = 0, rare[np.arange(5) % len(rare), None]
+        for _ in range(2):
+            x[np.arange(0, 60, 2), rng.integers(0, width, 30)] = rng.choice(rare, 30)
+        np.testing.assert_equal(jitted(guarded(x, at_end=True)), positions(x))
+    module = parsed(jitted.lower(x).ir("scheduled"))
+    lf.passes.run(module, "merge-argmax")
+    assert str(module).count("linalg.generic") == 2

@@ -79,7 +79,7 @@ def test_printed_ir_keeps_the_order_and_takes_out_in_c_order():
 
 def test_the_order_of_an_argument_must_list_its_axes():
     text = lf.jit(PROGRAMS["sum"], target="cpu").lower(FORTRAN).ir()
-    with pytest.raises(ValueError, match="linfuse.order must list each of 2 axes once"):
+    with pytest.raises(ValueError, match="order must list each of 2 axes once"):
         lf.compile(text.replace("order = [1, 0]", "order = [1, 1]"), target="cpu")
 
 
