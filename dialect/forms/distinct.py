@@ -55,22 +55,26 @@ def distinct_by(
         return (i == index(0)) | (sorts_before(before, value) if equal_nan else before != value)
 
     def marked() -> list[Tensor]:
-        bits = packed(compute(ordered.shape, is_first))
-        return [
-            bits,
-            reduce([], bits.shape, lambda i: bits[i].apply("math.ctpop"), Expr.__add__, 0),
-        ]
-
-    def taken() -> list[Tensor]:
-        return _of_runs(starts, ordered, order, asked)
+        return _marks(compute(ordered.shape, is_first))
 
     blanks = [uninitialized([word_count(kept.size)], INT64), uninitialized([], INT64)]
-    starts, count = routine("mark_runs", [ordered], blanks, marked, **options)
-    runs = [sizes.symbol(as_position(element(count)))]
-    shapes = compress([runs, x.shape, runs], asked)
-    blanks = [uninitialized(runs, x.dtype), *(uninitialized(shape, INT64) for shape in shapes)]
-    inputs = [ordered, starts, *order, *notes]
-    return routine("take_runs", inputs, blanks, taken, **options)
+    marks = routine("mark_runs", [ordered], blanks, marked, **options)
+    return _take_runs(ordered, marks, order, notes, asked, options)
+
+
+def firsts_of_runs(order: Tensor, is_first: Tensor, asked: Asked) -> list[Tensor]:
+    """For things other than numbers, given their `order` and which in it start a run of equals.
+
+    The position of the first of each run takes the place of the values.
+    """
+    orders, notes = [order] * (asked.indices or asked.inverse), _blanks(order, asked)
+    return _take_runs(order, _marks(is_first), orders, notes, asked, asked._asdict())
+
+
+def _marks(is_first: Tensor) -> list[Tensor]:
+    """As packed bits, and their count."""
+    bits = packed(is_first)
+    return [bits, reduce([], bits.shape, lambda i: bits[i].apply("math.ctpop"), Expr.__add__, 0)]
 
 
 def _without_repeats(
@@ -84,23 +88,43 @@ def _without_repeats(
     - for the inverse: at each position, that of the kept element which stands for it.
     - for the counts: at the position of each kept element, how many were left out for it.
     """
-    dtypes = [x.dtype, *[INT32] * (1 + asked.inverse + asked.counts)]
     length = index(sizes.extent(x.size))
-
-    def blanks() -> list[Tensor]:
-        return [uninitialized(x.shape, dtype) for dtype in dtypes]
-
     count, values, *notes = routine(
         "drop_repeats",
         [x],
-        [uninitialized([], INT64), *blanks()],
-        lambda: [from_elements([cast(length, INT64)], ()), *blanks()],
+        [uninitialized([], INT64), *_blanks(x, asked)],
+        lambda: [from_elements([cast(length, INT64)], ()), *_blanks(x, asked)],
         **options,
     )
     kept, whole = as_position(element(count)), shaped.cast_shape(x.value, values.value.type.shape)
     either = emit("arith.select", whole.type, kept < length, values.value, whole).value
     front = Tensor(shaped.extract_slice(either, [0], [kept]), x.dtype, [sizes.symbol(kept)])
     return front, [values, *notes]
+
+
+def _blanks(x: Tensor, asked: Asked) -> list[Tensor]:
+    """The notes for a vector of which nothing is left out."""
+    dtypes = [x.dtype, *[INT32] * (1 + asked.inverse + asked.counts)]
+    return [uninitialized(x.shape, dtype) for dtype in dtypes]
+
+
+def _take_runs(
+    ordered: Tensor,
+    marks: list[Tensor],
+    order: list[Tensor],
+    notes: list[Tensor],
+    asked: Asked,
+    options: dict[str, bool],
+) -> list[Tensor]:
+    starts, runs = marks[0], [sizes.symbol(as_position(element(marks[1])))]
+    shapes = compress([runs, notes[0].shape, runs], asked)
+    return routine(
+        "take_runs",
+        [ordered, starts, *order, *notes],
+        [uninitialized(runs, ordered.dtype), *(uninitialized(shape, INT64) for shape in shapes)],
+        lambda: _of_runs(starts, ordered, order, asked),
+        **options,
+    )
 
 
 def _of_runs(starts: Tensor, ordered: Tensor, order: list[Tensor], asked: Asked) -> list[Tensor]:

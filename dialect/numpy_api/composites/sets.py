@@ -6,12 +6,12 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.distinct import Asked
-from linfuse.dialect.numpy_api.ufuncs import refuse
 from linfuse.dialect.ops.joining import concat
 from linfuse.dialect.ops.sets import distinct
 from linfuse.dialect.ops.sorting import sort
 
 from .declaring import numpy_function
+from .distinct_rows import distinct_along
 from .membership import isin
 
 
@@ -30,7 +30,7 @@ def unique(
     if axis is None or ar.ndim == 1:
         results = distinct(ar, asked, bool(equal_nan))
     else:
-        refuse("unique", " with axis=")
+        results = distinct_along(ar, axis, asked)
     return tuple(results) if any(asked) else results[0]
 
 

@@ -63,7 +63,6 @@ def test_numpys_ways_to_pass_arguments():
         (lambda x: np.take(x, [1], mode="wrap"), "numpy.take .* mode="),
         (lambda x: x.reshape(-1, order="F"), "numpy.reshape .* order="),
         (lambda x: np.ravel(x, "F"), "numpy.ravel .* order="),
-        (lambda x: np.unique(x, axis=0), "numpy.unique .* axis="),
         (lambda x: np.stack([x, x], dtype="int8"), "numpy.stack .* dtype="),
         (lambda x: np.exp(x, where=x > 0), "numpy.exp .* where="),
         (lambda x: np.exp(x, out=np.float32(X.tolist())), r"np\.array\(a\)"),

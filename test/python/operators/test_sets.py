@@ -122,3 +122,13 @@ def test_isin_of_times_in_other_units(target):
 def test_isin_refuses_a_kind_as_numpy_does(kind, message):
     with pytest.raises(ValueError, match=message):
         lf.jit(lambda x: np.isin(x, x, kind=kind))(np.ones(3))
+
+
+@pytest.mark.costly
+def test_unique_rows_of_any_shape(target, rng):
+    """Rows may differ in their last element only, or have none."""
+    unique = lf.jit(lambda x: np.unique(x, True, True, True, axis=0))
+    for length, width in [(3000, 2), (700, 40), (5, 0), (0, 3)]:
+        x = rng.choice([-0.5, 1, np.nan], (length, width), p=[0.6, 0.39, 0.01])
+        x[:, :-2] = 1
+        assert_all_same(unique(x), np.unique(x, True, True, True, axis=0))
