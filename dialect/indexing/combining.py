@@ -61,12 +61,14 @@ def by_ufunc(ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, values: T
     loop_dtypes(ufunc, x, values)  # It refuses the bits of floats, and a difference of bools.
     dtype = result_dtype(name, x, values)
     require_same_kind(name, dtype, x)
-    if is_integer(dtype) and name not in ("maximum", "minimum"):
-        dtype = x.dtype  # The low bits of the result depend on no others.
+    if (name in ("maximum", "minimum")) != is_integer(dtype):
+        dtype = x.dtype  # Rounding keeps the order, and low bits depend on no others.
     values = values.astype(dtype)
     if name == "subtract":
         name, values = "add", -values
     combine, neutral = _ASSOCIATIVE[name]
+    if is_float(dtype) and dtype != x.dtype:  # Each step rounds, and no other element is touched.
+        return Combiner(values, lambda a, b: cast(combine(cast(a, dtype), b), x.dtype), x.dtype)
     return Combiner(values, combine, dtype, neutral(dtype))
 
 

@@ -69,13 +69,6 @@ def updated_at(
     return _updated(x, key, given, partial(by_ufunc, ufunc, function))
 
 
-COMBINERS = ("add", "multiply", "maximum", "minimum")
-
-
-def combined_at(x: Tensor, key: Any, values: Any, ufunc: str) -> Tensor:
-    return updated_at(getattr(np, ufunc), OPERATORS[ufunc], x, key, values)
-
-
 class Flat:
     """`x.flat`, whose subscripts count the elements in C order."""
 

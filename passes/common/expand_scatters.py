@@ -23,6 +23,7 @@ from linfuse.dialect.builder import (
     index,
     int_type,
     product,
+    select,
     unravel,
     when,
 )
@@ -50,6 +51,8 @@ _ATOMIC_KINDS = {
     "arith.xori": 15,
 }
 """As arith's AtomicRMWKind numbers them."""
+
+_EXTREMES = ("arith.maximumf", "arith.minimumf")
 
 
 @register
@@ -134,12 +137,21 @@ class Steps:
             return loops[:-1], loops[-1]
         return loops, None
 
+    def _new_element(self) -> Expr:
+        """x86 would branch to choose between two floats, and miss at each new maximum."""
+        found = accumulator_for(self.generic)
+        if not found or found.combiner not in _EXTREMES:
+            return self.value_of(self.generic.yields[0])
+        old, term = map(self.value_of, (*self.generic.output_elements, found.term))
+        wins = old > term if found.combiner == "arith.maximumf" else old < term
+        # The first choice is one instruction. The sum keeps LLVM from merging the two.
+        return select(old.is_nan(), old + old, select(wins, old, term))
+
     def update(self, along: int | None) -> None:
         """Of one element, or of all along a loop."""
         generic, output = self.generic, self.output
         if along is None:
-            new = self.value_of(generic.yields[0])
-            create("memref.store", [new, output.value, *self.place(output.loops)])
+            create("memref.store", [self._new_element(), output.value, *self.place(output.loops)])
             return
         length, known = self.sizes[along], self._is_hit()
         lines = {x: self._line(x, along, 0, length) for x in [*generic.live_inputs, output]}

@@ -46,11 +46,7 @@ def prepare_scatters(module: ir.Operation) -> None:
         if scatter is None or scatter.comparison is None or not len(generic.op.results):
             continue
         with before(generic.op):
-            if accumulator := accumulator_for(generic):
-                wide = _atomic_form(accumulator)
-                result = wide and _widened(generic, accumulator, *wide)
-            else:
-                result = _by_last_steps(generic, scatter) if _assigns(generic, scatter) else None
+            result = _restated(generic, scatter)
             if result is None:
                 continue
             result = shaped.cast_shape(result, generic.op.result.type.shape)
@@ -59,6 +55,44 @@ def prepare_scatters(module: ir.Operation) -> None:
     if changed:
         clean_up(module)
         fuse(module)
+
+
+def _restated(generic: Generic, scatter: Scatter) -> ir.Value | None:
+    if accumulator := accumulator_for(generic):
+        form = _atomic_form(accumulator)
+        return form and _widened(generic, [accumulator.term], form[1], *form)
+    choice, varies = defining_op(generic.yields[0], "arith.select"), generic.dependence
+    if choice is None or scatter.comparison is None or generic.effects:
+        return None
+    (is_hit, new, otherwise), [old] = choice.operands, generic.output_elements
+    if is_hit != scatter.comparison.result or otherwise != old:
+        return None
+    if scatter.row not in varies.get(new, ()):
+        is_whole = set(generic.parallel).isdisjoint(varies.get(scatter.position, ()))
+        return _by_last_steps(generic, scatter, new) if is_whole else None
+    term = _wider_term(new, old)
+    if term is None or scatter.row in varies.get(term, ()):
+        return None
+
+    def widen(x: Expr) -> Expr:
+        return x.convert("arith.extf", ir.F64Type.get())
+
+    return _widened(
+        generic,
+        [is_hit, term],
+        lambda hit, value: select(hit, widen(value), -0.0),
+        "arith.addf",
+        widen,
+        lambda x: x.convert("arith.truncf", old.type),
+    )
+
+
+def _wider_term(new: ir.Value, old: ir.Value) -> ir.Value | None:
+    """`term`, if `new` is `truncf(extf(old) + term)`."""
+    rounding = defining_op(new, "arith.truncf")
+    addition = rounding and defining_op(rounding.operands[0], "arith.addf")
+    widening = addition and defining_op(addition.operands[0], "arith.extf")
+    return addition.operands[1] if addition and widening and widening.operands[0] == old else None
 
 
 def _atomic_form(accumulator: Accumulator) -> tuple[str, Convert, Convert] | None:
@@ -94,32 +128,24 @@ def _converted(tensor: ir.Value, convert: Convert) -> ir.Value:
 
 
 def _widened(
-    generic: Generic, accumulator: Accumulator, combiner: str, widen: Convert, narrow: Convert
+    generic: Generic,
+    parts: list[ir.Value],
+    term: Callable[..., Expr],
+    combiner: str,
+    widen: Convert,
+    narrow: Convert,
 ) -> ir.Value:
+    """`term` makes the new scatter's term from `parts`, which are values of the body."""
     [output] = generic.outputs
     start = _converted(output.value, widen)
     with GenericBuilder(generic.sizes(), generic.reductions) as builder:
-        [term] = generic.copy_body(
-            lambda k: builder.read(*generic.inputs[k]), builder.index, [accumulator.term]
-        )
+        known = generic.copy_body(lambda k: builder.read(*generic.inputs[k]), builder.index, parts)
         [so_far] = builder.write([Operand(start, output.loops)])
-        total = builder.finish([so_far.apply(combiner, widen(term))], **generic.own_attributes)
+        total = builder.finish([so_far.apply(combiner, term(*known))], **generic.own_attributes)
     return _converted(total.result, narrow)
 
 
-def _assigns(generic: Generic, scatter: Scatter) -> bool:
-    """Whether a step replaces a whole row by values that do not depend on the old ones."""
-    choice = defining_op(generic.yields[0], "arith.select")
-    [old], varies = generic.output_elements, generic.dependence
-    if choice is None or scatter.comparison is None or generic.effects:
-        return False
-    condition, new, otherwise = choice.operands
-    is_choice = condition == scatter.comparison.result and otherwise == old
-    is_whole = set(generic.parallel).isdisjoint(varies.get(scatter.position, ()))
-    return is_choice and is_whole and scatter.row not in varies.get(new, ())
-
-
-def _by_last_steps(generic: Generic, scatter: Scatter) -> ir.Value:
+def _by_last_steps(generic: Generic, scatter: Scatter, value: ir.Value) -> ir.Value:
     sizes, [output], long = generic.sizes(), generic.outputs, int_type(64)
     rows, lengths = [sizes[scatter.row]], [sizes[loop] for loop in generic.reductions]
     unset = fill(shaped.empty(rows, long), rows, constant(-1, long)).result
@@ -145,9 +171,8 @@ def _by_last_steps(generic: Generic, scatter: Scatter) -> ir.Value:
         def new() -> list[Expr]:
             at = dict(zip(generic.reductions, unravel(step, lengths), strict=True))
             at |= {loop: builder.index(k) for k, loop in enumerate(loops)}
-            wanted = [generic.yields[0].owner.operands[1]]
             return generic.copy_body(
-                lambda k: generic.element_at(k, at.__getitem__), at.__getitem__, wanted
+                lambda k: generic.element_at(k, at.__getitem__), at.__getitem__, [value]
             )
 
         chosen = if_else(step >= 0, [old.type], new, lambda: [old])
