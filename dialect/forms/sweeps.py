@@ -126,6 +126,10 @@ def scan(
     output, shape = windows.uninitialized(x.shape, stored), extents(x.shape)
     if any(sizes.identical(size, 0) for size in x.shape):
         return output
+    if axis < x.ndim - 2:  # A CPU's vectors run along the last axis, which may be short.
+        rows = x.reshape(*x.shape[: axis + 1], sizes.total(x.shape[axis + 1 :]))
+        totals: Tensor = scan(rows, axis, combine, start, dtype, stored).reshape(x.shape)
+        return totals.detached()
 
     def step(position: Position, state: State) -> tuple[State, State]:
         term = cast(element(x, *position), dtype)

@@ -148,6 +148,8 @@ def _folded(
     name, function = ufunc.__name__, function_for(ufunc.__name__)
     if function is None or getattr(np, name, None) is not ufunc:
         refuse(f"{name}.{method}")
+    # NumPy repeats among the keywords an input that was given by name.
+    options = {key: value for key, value in options.items() if key not in ("array", "indices")}
     if unknown := options.keys() - _FOLDS[method]:
         refuse(f"{name}.{method}", f" with {min(unknown)}=")
     x = as_in_numpy(inputs[0], "array").detached()
