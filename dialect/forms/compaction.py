@@ -57,7 +57,7 @@ class Chosen:
     def __init__(self, words: Tensor) -> None:
         self._words = words
         counts = compute(words.shape, lambda i: words[i].apply("math.ctpop"))
-        self._ends = scan(counts, 0, Expr.__add__, 0, INT64, **{MINOR: True})
+        self._ends = scan(counts, 0, Expr.__add__, 0, INT64, INT64, **{MINOR: True})
         [self._steps] = extents(words.shape)
         self.count = sizes.symbol(as_position(element(self._ends, self._steps - 1)))
 
@@ -131,7 +131,7 @@ def all_but(positions: Tensor, length: Dim) -> Chosen:
 
     def others(i: Expr) -> Expr:
         left = cast(limit - i * WORD, INT64)
-        return ~named[i] & select(left < WORD, (left.like(1) << (left & WORD - 1)) - 1, -1)
+        return select(left < WORD, (left.like(1) << (left & WORD - 1)) - 1, -1) & ~named[i]
 
     named = scatter(filled([word_count(length)], 0, INT64), positions.shape, bit, Expr.__or__, 0)
     return Chosen(compute(named.shape, others))

@@ -57,7 +57,8 @@ def reduce_segments(
         stop = select(number + 1 < count, following.maximum(first + 1), length)
         if isinstance(pieces, Expr):
             first, stop = _piece_of(first, stop, piece, pieces)
-        place = [piece, *row, number, *[0] * len(trailing)], [*[1] * (axis + 2), *trailing]
+        offsets: list[Extent] = [piece, *row, number, *[0] * len(trailing)]
+        place = offsets, [*[1] * (axis + 2), *trailing]
         segment = _Segment(x, row, trailing, combine, dtype)
         own = segment.reduced(shaped.extract_slice(whole, *place), first, stop, neutral)
         shaped.end_forall((own, whole, *place))
@@ -122,7 +123,7 @@ class _Segment:
 
     def _into(self, own: ir.Value, first: Expr, steps: Extent, combine: Combine) -> ir.Value:
         axis, rank = len(self.row), 1 + len(self.trailing)
-        offsets = [*self.row, first, *[0] * len(self.trailing)]
+        offsets: list[Extent] = [*self.row, first, *[0] * len(self.trailing)]
         terms = shaped.extract_slice(self.x.value, offsets, [*[1] * axis, steps, *self.trailing])
         with GenericBuilder([steps, *self.trailing], [0]) as builder:
             term = typed(builder.read(terms, (*[None] * axis, *range(rank))).value, self.x.dtype)

@@ -144,7 +144,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dic
 
 def _folded(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any], out: Any
-) -> Tensor:
+) -> Any:
     name, function = ufunc.__name__, function_for(ufunc.__name__)
     if function is None or getattr(np, name, None) is not ufunc:
         refuse(f"{name}.{method}")
@@ -161,8 +161,7 @@ def _folded(
     if method == "reduce" and name in _REDUCTIONS:
         plain = OPERATORS[_REDUCTIONS[name]]
         if options.keys() <= plain.parameters.keys() and (name != "logaddexp" or is_float(x.dtype)):
-            result: Tensor = plain(x, **{"axis": 0} | options)
-            return result
+            return plain(x, **{"axis": 0} | options)
     result = getattr(Folds(ufunc, function), method)(x, *inputs[1:], **options).detached()
     result.weak, result._is_scalar = False, not result.ndim
     result._in_c_order = x._in_c_order or result.ndim < 2

@@ -19,6 +19,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import (
     Expr,
+    Extent,
     attribute,
     ceil_divide,
     create,
@@ -145,7 +146,7 @@ def _by_rows(forall: ir.Operation, loop: ir.Operation) -> None:
     # Small matrices of a stack share a task.
     each = product([height, width.minimum(COLUMNS), 2 * MEMORY_COST, *outer[1:]])
     group = TASK_COST // index(each).maximum(1) + 1
-    steps = [group, *[1] * (len(outer) - 1)] if outer else []
+    steps: list[Extent] = [group, *[1] * (len(outer) - 1)] if outer else []
     with task_loop([*outer, width], [*steps, COLUMNS]) as [*firsts, left]:
         totals = shaped.allocate([COLUMNS], start.type, "memref.alloca")
         count = (width - left).minimum(COLUMNS)

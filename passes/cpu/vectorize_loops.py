@@ -256,7 +256,7 @@ def _compressed(vector: Expr, mask: Expr, cpu: Cpu) -> Expr:
 def _independent(loop: ir.Operation, cpu: Cpu) -> None:
     first, stop, _ = map(Expr, loop.operands)
     stored = [store.operands[0].type for store in walk(loop, "memref.store")]
-    count = min(_lane_count(type, cpu) for type in stored)
+    count = min((_lane_count(type, cpu) for type in stored), default=2)
     lanes, body = _lanes_for(loop, cpu, count), body_of(loop)
     whole = first + ((stop - first).maximum(0) & -count)
     with for_range(first, whole, count) as at:

@@ -6,10 +6,12 @@ from linfuse.dialect.builder import DYNAMIC, element_of, index_type, int_type
 from linfuse.dialect.ir.attributes import (
     AUXILIARY,
     CHECK,
+    COMPRESSES,
     ERROR,
     IN_BOUNDS,
     MAX_SIZE,
     MESSAGE,
+    PACKS,
     RUNS,
     SCAN,
     SCATTER,
@@ -44,7 +46,7 @@ _OPERATIONS = {
 }
 _CORE = {f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()}
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf")
-_FLAGS = (AUXILIARY, IN_BOUNDS, RUNS, SCAN, SCATTER, SIGNED, SORTED, UNSIGNED)
+_FLAGS = (AUXILIARY, COMPRESSES, IN_BOUNDS, PACKS, RUNS, SCAN, SCATTER, SIGNED, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 

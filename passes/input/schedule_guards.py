@@ -24,9 +24,11 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import (
     CHECK,
+    COMPRESSES,
     FIRST,
     IN_BOUNDS,
     MAX_SIZE,
+    PACKS,
     SCAN,
     SCATTER,
     SCHEDULE,
@@ -55,7 +57,7 @@ from linfuse.passes.support.forall import check_steps_differ
 from linfuse.passes.support.maps import evaluate_map
 from linfuse.passes.support.origins import described
 
-_PROMISES = (FIRST, IN_BOUNDS, MAX_SIZE, SCAN, SCATTER, SORTED)
+_PROMISES = (COMPRESSES, FIRST, IN_BOUNDS, MAX_SIZE, PACKS, SCAN, SCATTER, SORTED)
 _SLICES = ("tensor.extract_slice", "memref.subview")
 _WRITES = ("memref.copy", "memref.store", "vector.store", "vector.transfer_write")
 _WRITABLE = "bufferization.writable"

@@ -91,6 +91,15 @@ def test_an_argument_is_assigned_in_place():
     assert x.tolist() == [0, 1, 2, 0, 1, 2, 3, 4]
 
 
+def test_the_values_for_a_mask_may_be_a_view_of_the_array():
+    def spread(x):
+        x[x % 2 == 0] = x[: len(x) // 2]
+
+    x = np.arange(1000)
+    lf.jit(spread)(x)
+    assert_same(x[::2], np.arange(500))
+
+
 def test_delete_takes_positions_in_any_order(target, rng):
     calls = [(np.arange(n), rng.integers(-n, n, k)) for n, k in [(64, 9), (63, 500), (999, 0)]]
     agrees(lambda x, at: (np.delete(x, at), np.delete(x, [5, 0, 5, 6])), *calls)
