@@ -32,7 +32,11 @@ def make_contiguous(module: ir.Operation, call: ir.Operation) -> None:
     """Afterwards. It copies each input that is not in C order from the start of its buffer."""
     with before(call):
         for position, value in enumerate(arrays_of(call)[0]):
-            if not shaped.is_contiguous((source := uncast(value)).type):
+            type = (source := uncast(value)).type
+            plain = ir.MemRefType.get(type.shape, type.element_type)
+            if type.rank == 1 and type != plain and type.get_strides_and_offset() == ([1], 0):
+                source = create("memref.cast", [source], [plain]).result
+            elif not shaped.is_contiguous(type):
                 create("memref.copy", [value, source := _new_like(value)])
             call.operands[position] = source
     _declare(module, call)
