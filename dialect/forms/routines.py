@@ -9,6 +9,7 @@ and has as operands the inputs, then a tensor for each result, then whatever els
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from itertools import count
+from typing import Any
 
 from mlir import ir
 
@@ -48,7 +49,7 @@ def routine(
         _is_inside.reset(token)
         holder.erase()
     numbers = {key: int(x) if isinstance(x, bool) else x for key, x in options.items()}
-    mark = {ROUTINE: {"name": name, "inputs": len(inputs), **numbers}}
+    mark: dict[str, Any] = {ROUTINE: {"name": name, "inputs": len(inputs), **numbers}}
     call = create("func.call", operands, types, callee=ir.FlatSymbolRefAttr.get(symbol), **mark)
     return [Tensor(y, x.dtype, x.shape) for y, x in zip(call.results, outputs, strict=True)]
 

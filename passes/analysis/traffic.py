@@ -9,6 +9,7 @@ from linfuse.dialect.builder import Expr, Extent, defining_op, index, product
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import AUXILIARY, START
 from linfuse.passes.rewriting import users, walk
+from linfuse.passes.support.routines import arrays_of, is_routine
 from linfuse.passes.support.signature import item_size
 
 from .generic import Generic
@@ -46,6 +47,9 @@ def _uses_by(op: ir.Operation) -> Iterator[tuple[ir.Value, bool]]:
                     yield value, False
                 if is_output:
                     yield value, True
+    elif is_routine(op):
+        for writes, buffers in enumerate(arrays_of(op)):
+            yield from ((buffer, bool(writes)) for buffer in buffers)
     elif op.name == "memref.copy":
         yield from zip(op.operands, (False, True), strict=True)
     else:

@@ -18,6 +18,7 @@ from linfuse.dialect.ir.locations import Site, kernel_at, sites_in
 from linfuse.passes.analysis.traffic import bytes_moved
 from linfuse.passes.rewriting import before, body_of, entry_of, operations, terminator, walk
 from linfuse.passes.support import llvm
+from linfuse.passes.support.routines import is_routine
 
 Owner: TypeAlias = str | tuple[Site, ...]
 """What work is booked to: a kernel's name, or for any other loop its line, if it has one."""
@@ -66,7 +67,7 @@ class Counters:
                 for inner in _blocks_of(op):
                     self._count(inner)
         for owner, ops in owned.items():
-            if any(walk(op, *_LOOPS) for op in ops):
+            if any(walk(op, *_LOOPS) or is_routine(op) for op in ops):
                 with before(terminator(block)):
                     self._add(("calls", owner), 1)
                 self._count_bytes(block, owner, ops)

@@ -48,7 +48,8 @@ def simplify(module: ir.Operation) -> None:
 
 def _drop_spare_routines(module: ir.Operation) -> bool:
     """Upstream takes any call to have effects. Returns whether one was unused, or a repetition."""
-    calls, first = routines_in(module), {}
+    calls = routines_in(module)
+    first: dict[object, ir.Operation] = {}
     for op in calls:
         inputs, outputs = arrays_of(op)
         key = op.block, op.attributes[ROUTINE], *inputs, *outputs

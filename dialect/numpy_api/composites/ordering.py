@@ -3,7 +3,6 @@
 from typing import Any
 
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ops.gathering import take_along_axis
 from linfuse.dialect.ops.sorting import argsort
 
@@ -11,7 +10,7 @@ from .declaring import as_array, numpy_function
 
 
 @numpy_function
-def lexsort(keys: Any, axis: int = -1) -> Tensor:
+def lexsort(keys: Any, axis: int = -1) -> Any:
     """A stable sort by each key in turn, so that the last one decides."""
     arrays = [as_array(key, f"keys[{k}]") for k, key in enumerate(keys)]
     if not arrays:

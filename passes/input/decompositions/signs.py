@@ -17,7 +17,7 @@ _WITH_ANY_TYPE = ("arith.constant", "arith.select")
 
 
 def drop_signs(entry: ir.Operation, ops: list[ir.Operation]) -> None:
-    """`ops` are all of the entry's operations."""
+    """`ops` are the module's functions and all their operations."""
     ops = [op for op in ops if op.name in _WITH_ANY_TYPE or not op.name.startswith("arith.")]
     values = [
         value
@@ -35,7 +35,8 @@ def drop_signs(entry: ir.Operation, ops: list[ir.Operation]) -> None:
     for op in ops:
         if op.name == "arith.constant":
             op.attributes["value"] = without_sign(op.attributes["value"])
-    retype(entry, [signless.get(type, type) for type in signature.results])
+        elif op.name == "func.func":
+            retype(op, [signless.get(x, x) for x in op.attributes["function_type"].value.results])
 
 
 def without_sign(literal: ir.Attribute) -> ir.Attribute:

@@ -92,7 +92,7 @@ class Values:
 
             return by_vectors(count, self._lanes, step, [index(0)])
 
-        arguments = [self._rows.source + first, keys, count]
+        arguments = self._rows.source + first, keys, count
         return shared(f"encode_{self._keys.name}", body, arguments, [index_type()])[0]
 
     def decode(self, keys: Pointer, first: Expr, count: Expr, spare: Pointer) -> None:
@@ -190,8 +190,8 @@ class Positions:
 
             by_vectors(count, lanes, step, [columns_of(lane, size) + llvm.word(first)])
 
-        arguments = [self._rows.source + first, keys, first, count, self._rows.length]
-        layout = [self._low, self._lost, self._place]
+        arguments = self._rows.source + first, keys, first, count, self._rows.length
+        layout = self._low, self._lost, self._place
         shared(f"pack_{self._keys.name}", body, [*arguments, *layout])
         return index(0)
 
@@ -200,8 +200,8 @@ class Positions:
         if self._keys.bits == 64:
             length = self._rows.length
             with when(self._lost > 0), for_range(0, count, length) as row:
-                arguments = [self._rows.source + row, keys + row, spare, count.minimum(length)]
-                layout = [self._low, self._lost, self._place]
+                arguments = self._rows.source + row, keys + row, spare, count.minimum(length)
+                layout = self._low, self._lost, self._place
                 shared(f"refine_{self._keys.name}", self._refine, [*arguments, *layout])
 
         def body(keys: Pointer, count: Expr, unit: Expr) -> None:
@@ -280,7 +280,7 @@ def span_of(rows: Rows, first: Expr, count: Expr) -> Span:
         low, high = by_vectors(count, lanes, step, [rows.keys.tied(some).splat(lanes)] * 2)
         return [reduced(low, "minsi"), reduced(high, "maxsi")]
 
-    arguments = [rows.source + first, count]
+    arguments = rows.source + first, count
     low, high = shared(f"span_{rows.keys.name}", body, arguments, [int_type(64)] * 2)
     return low, high
 

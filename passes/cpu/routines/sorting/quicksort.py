@@ -110,5 +110,5 @@ def partition(
 
         return by_vectors(count, lanes, step, [index(0)])
 
-    arguments = [source, lesser, others, count, pivot]
+    arguments = source, lesser, others, count, pivot
     return shared(f"partition_{source.element}", body, arguments, [index_type()])[0]
