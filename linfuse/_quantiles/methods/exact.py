@@ -13,6 +13,7 @@ from linfuse.runtime.inputs.arrays import Array
 
 from . import ranks, sorting
 from .edges import Goal, edges_in
+from .plain import plain_edges
 from .ranks import Ranks
 from .selection import select
 
@@ -46,6 +47,9 @@ def fit(dataset: Dataset, goal: Goal) -> Fit:
 
 def _fits(at: Array, table: Table, goal: Goal) -> Iterator[tuple[Array, Fit]]:
     if not sorting.has_few_rows(table):
+        if (plain := plain_edges(table, goal)) is not None:
+            yield at, Fit(*plain, [])
+            return
         found = select(table, goal)
         leaves, unit = found.leaves, found.scale.unit
         summary = [] if leaves is None else [ranks.from_cells(leaves, unit, goal.pieces)]

@@ -35,6 +35,9 @@ from .quickselect import quickselect, room_for
 from .rows import CHUNK, Rows
 from .tallies import COUNTS, Brackets, brackets_for
 
+LONG_ROW = 1 << 13
+"""The brackets of a shorter one would hold over a quarter of its keys, and so save no time."""
+
 MAX_BRACKETS = 12
 """Each is a pass over keys in the L1 cache. More are slower than quickselect of all keys."""
 
@@ -67,7 +70,7 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
     call.expect(ranks.element == int_type(64), "ranks of i64")
     count = ranks.shape[-1]
     busy = select((rows.length > 0) & (count > 0), rows.count, 0)
-    long = select(rows.length > CHUNK, busy, 0)
+    long = select(rows.length > LONG_ROW, busy, 0)
     with (
         _in_order(ranks, rows.length) as ranks_of,
         brackets_for(rows, long, count) as brackets,
