@@ -44,6 +44,7 @@ from linfuse.passes.rewriting import (
     operations,
     replace,
     retype,
+    symbol_name,
     terminator,
     walk,
 )
@@ -58,7 +59,7 @@ from linfuse.passes.support.signature import (
     site_of,
 )
 
-from .parallelize import TASK
+from .parallelize import TASK, launchers_of
 from .task_memory import address_of, bind_memory, bound_stack
 
 ENTRY = "linfuse_main"
@@ -75,15 +76,20 @@ def bind_runtime(module: ir.Operation) -> None:
     entry = entry_of(module)
     tasks = [function for function in functions(module) if TASK in function.attributes]
     signature, numbers = signature_of(entry), result_numbers(entry)
-    bound_stack(entry)  # Each kernel that is too small for tasks adds to the entry's frame.
-    handle = _bind_arguments(entry)
-    _poll_before_loops(body_of(entry), handle)
-    _bind_buffers(entry, handle, numbers, [spec.get("order") for spec in signature["results"]])
-    for launch in walk(entry, "scf.parallel"):
-        _bind_launch(launch, handle, body_of(entry))
+    orders = [spec.get("order") for spec in signature["results"]]
     failures: Failures = []
-    bind_checks(entry, handle, failures)
-    _return_status(entry)
+    launchers = launchers_of(module)
+    for function in (entry, *launchers):
+        bound_stack(function)  # Each kernel that is too small for tasks adds to the frame.
+        handle = _bind_arguments(entry) if function == entry else _add_handle(function)
+        _poll_before_loops(body_of(function), handle)
+        _bind_buffers(function, handle, numbers, orders)
+        for launch in walk(function, "scf.parallel"):
+            _bind_launch(launch, handle, body_of(function))
+        if launchers:
+            _bind_calls(function, handle, list(map(symbol_name, launchers)))
+        bind_checks(function, handle, failures)
+        _return_status(function)
     for task in tasks:
         release = bind_memory(task)
         bind_checks(task, _bind_task(task), failures, release)
@@ -101,10 +107,23 @@ def _replace_arguments(function: ir.Operation, count: int, values: list[Expr]) -
         block.erase_argument(0)
 
 
+def _add_handle(function: ir.Operation) -> Expr:
+    return Expr(body_of(function).add_argument(llvm.pointer_type(), function.location))
+
+
+def _bind_calls(function: ir.Operation, handle: Expr, launchers: list[str]) -> None:
+    for op in walk(function, "func.call"):
+        if (callee := op.attributes["callee"]).value in launchers:
+            with before(op):
+                status = emit("func.call", int_type(32), *op.operands, handle, callee=callee)
+                return_unless(status == 0)
+            op.erase()
+
+
 def _bind_arguments(entry: ir.Operation) -> Expr:
     block, pointer = body_of(entry), llvm.pointer_type()
     types = [argument.type for argument in block.arguments]
-    handle = Expr(block.add_argument(pointer, entry.location))
+    handle = _add_handle(entry)
     header = llvm.struct_type([pointer, int_type(32), pointer, pointer])
     memrefs = []
     with ir.InsertionPoint.at_block_begin(block):

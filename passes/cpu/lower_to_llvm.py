@@ -29,7 +29,7 @@ doubles the time to compile them."""
 
 _NOT_UNROLLED = ("scf.for", "vector.maskedload", "vector.maskedstore", "vector.gather")
 
-_AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
+AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
 
 _DIRECT = ("math.absf", "math.ctlz", "math.ctpop", "math.cttz", "math.fma")
 """`convert-to-llvm` lowers these. A program with no other math is spared the passes below."""
@@ -55,7 +55,7 @@ def lower_to_llvm(module: ir.Operation) -> None:
             function = next(outer for outer in ancestors(op) if outer.name == "func.func")
             op.move_before(body_of(function).operations[0])
         elif op.name == "scf.for" and not _is_short(op):
-            op.attributes["loop_annotation"] = ir.Attribute.parse(_AS_WRITTEN)
+            op.attributes["loop_annotation"] = ir.Attribute.parse(AS_WRITTEN)
     has_math = any(op.name.startswith("math.") and op.name not in _DIRECT for op in ops)
     for function in functions(module):
         cut_into_blocks(function)

@@ -28,6 +28,7 @@ from linfuse.passes.rewriting import (
     body_of,
     clone,
     entry_of,
+    functions,
     inputs_of,
     operations,
     symbol_name,
@@ -37,11 +38,19 @@ from linfuse.passes.rewriting import (
 TASK = "linfuse.task"
 """On a function: its first argument is a task's number, and its calls may run at the same time."""
 
+LAUNCHES = "linfuse.launches"
+"""On a function that the entry calls: it may start tasks, allocate and fail, as the entry does."""
+
+
+def launchers_of(module: ir.Operation) -> list[ir.Operation]:
+    return [function for function in functions(module) if LAUNCHES in function.attributes]
+
 
 @register
 def parallelize(module: ir.Operation) -> None:
     entry = entry_of(module)
-    for number, loop in enumerate(walk(entry, "scf.parallel")):
+    loops = [op for caller in (entry, *launchers_of(module)) for op in walk(caller, "scf.parallel")]
+    for number, loop in enumerate(loops):
         with before(loop):
             _outline(loop, ".".join([symbol_name(entry), f"task{number}", *_kernels(loop)]), entry)
         loop.erase()

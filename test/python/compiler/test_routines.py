@@ -75,6 +75,19 @@ def test_unused_and_repeated_calls_are_dropped():
 
 
 @pytest.mark.costly
+def test_calls_that_are_alike_share_their_code(rng):
+    def f(*columns):
+        return [np.sort(column) for column in columns]
+
+    jitted, columns = lf.jit(f), [rng.random(size) for size in (5, 40_000, 300)]
+    for got, wanted in zip(jitted(*columns), f(*columns), strict=True):
+        assert_same(got, wanted)
+    one, three = (jitted.lower(*columns[:count]).ir("vector") for count in (1, 3))
+    assert three.count("scf.parallel") == one.count("scf.parallel")
+    assert [kernel.calls for kernel in jitted.profile(*columns).kernels] == [1, 1, 1]
+
+
+@pytest.mark.costly
 def test_views_reach_a_routine_in_c_order(rng):
     def f(x):
         return [np.sort(view) for view in (x[:, :5], x[1:], x[::-1, ::2], x.T)]

@@ -6,6 +6,9 @@ bucket's pieces, and sorts them into their place. A chunk or a bucket fits in a 
 """
 
 import functools
+from collections.abc import Callable
+
+from mlir import ir
 
 from linfuse.dialect.builder import (
     Expr,
@@ -16,6 +19,7 @@ from linfuse.dialect.builder import (
     index_type,
     select,
 )
+from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
 from linfuse.passes.cpu.routines.tools.control import either, tasks
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
@@ -76,7 +80,7 @@ def sort_long_row(code: Code, row: Rows) -> None:
             def add(chunk: Expr, sums: list[Expr]) -> list[Expr]:
                 return [a + b for a, b in zip(sums, piece(chunk, bucket), strict=True)]
 
-            first, count = fold(0, parts, 1, [index(0)] * 2, add)
+            first, count = _short_fold(parts, [index(0)] * 2, add)
             with workspace(row, type, first, count) as (spare, keys):
 
                 def collect(chunk: Expr, ends: list[Expr]) -> list[Expr]:
@@ -84,18 +88,23 @@ def sort_long_row(code: Code, row: Rows) -> None:
                     (keys + ends[0]).copy_from(chunks + (chunk_at(chunk)[0] + start), size)
                     return [ends[0] + size]
 
-                fold(0, parts, 1, [index(0)], collect)
+                _short_fold(parts, [index(0)], collect)
                 sort_keys(cpu, keys, keys, spare, count)
                 coder.decode(keys, first, count, spare)
-        [changed] = fold(0, parts, 1, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
+        [changed] = _short_fold(parts, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
         coder.repair(row.length, changed != 0)
+
+
+def _short_fold(count: Expr, initial: list[Expr], body: Callable[..., list[Expr]]) -> list[Expr]:
+    """A loop over the parts. Unrolling it would cost more time to compile than it could save."""
+    return fold(0, count, 1, initial, body, loop_annotation=ir.Attribute.parse(AS_WRITTEN))
 
 
 def _joined(bounds: Pointer, count: Expr) -> Span:
     def widen(k: Expr, span: list[Expr]) -> list[Expr]:
         return [span[0].minimum(bounds[k]), span[1].maximum(bounds[k])]
 
-    low, high = fold(0, count, 1, [bounds[0]] * 2, widen)
+    low, high = _short_fold(count, [bounds[0]] * 2, widen)
     return low, high
 
 
