@@ -88,6 +88,7 @@ def vectorize(module: ir.Operation) -> None:
             kernel = Kernel(generic, schedule_of(generic, cpu), cpu)
             bypass = kernel.scalar.buffers[generic.outputs[0].value].streams = streams(generic)
             elementwise.merge_dense_rows(kernel)
+            elementwise.allow_overruns(kernel)
             (_with_blocks if kernel.schedule.row_blocks else _as_scheduled)(kernel)
             if bypass is not None:
                 # Without a fence, other threads might not yet see stores that bypass the cache.

@@ -95,6 +95,7 @@ class BlockKernel(Kernel):
             _Window(read, self._strides(read.memref, read.slopes))
             for read in reads_of(generic, self.loops)
         ]
+        self._operands = dict(zip(generic.arguments, generic.inputs + generic.outputs, strict=True))
         output, axes = generic.outputs[0]
         self.layout = self._strides(output, {k: [int(k == a) for a in axes] for k in self.loops})
         """The distance between the lanes of two steps."""
@@ -103,6 +104,8 @@ class BlockKernel(Kernel):
         self._is_row_whole = len(self.loops) > 1 and (
             bool(generic.reductions) or stride_along(generic.outputs[0], self.loops[-1]) == 1
         )
+        self._overlaps = self.may_repeat_steps() and self.loops[0] in generic.parallel
+        """Whether a loop's last block overlaps the one before, so that all have the same masks."""
         self.steps = self._most_steps()
 
     def _word(self, number: Extent) -> Expr | int:
@@ -123,6 +126,8 @@ class BlockKernel(Kernel):
                 if not isinstance(distance := window.distances[loop], int) or distance:
                     room = index(self._width - 1 - _dot(last, window.distances))
                     more = more.minimum(_quotient(room, distance))
+            for inner, count in steps.items():  # A block's results follow one another.
+                more = select(index(count) == self.sizes[inner], more, 0)
             steps[loop] = (more + 1).minimum(larger(self.sizes[loop], 1))
         return steps
 
@@ -148,28 +153,36 @@ class BlockKernel(Kernel):
             step = rest * (_ONE // apart + 1) >> _FRACTION_BITS
             self.counters[loop], rest = step.resize(self._word_type), rest - step * apart
         self._has_element = rest == 0
-        last = {loop: count - 1 for loop, count in self.steps.items()}
-        self._before = [_dot(last, window.backwards) for window in self._windows]
-        self._offsets = [
-            self._offsets_in(window) + self._word(before)
-            for window, before in zip(self._windows, self._before, strict=True)
-        ]
+        self._last = {loop: count - 1 for loop, count in self.steps.items()}
+        """The last step of each loop in the present block."""
+        self._places = {x.read.value: self._places_in(x) for x in self._windows}
+        row = self.loops[-1]
+        self._fixed: Values = {
+            x.read.value: self._read(x, {row: index(0)})
+            for x in self._windows
+            if self._is_row_whole
+            and x.read.value in self._operands
+            and self.generic.dependence[x.read.value] == {row}
+        }
+        """What all blocks share."""
         with ExitStack() as loops:
             outer = (loop for loop in self.generic.parallel if loop not in self.loops)
             code(
                 self, {loop: loops.enter_context(for_range(0, self.sizes[loop])) for loop in outer}
             )
 
-    def _offsets_in(self, window: _Window) -> Expr:
+    def _places_in(self, window: _Window) -> tuple[Extent, Expr]:
+        """How far it starts before the first lane's element, and where in it each lane's is."""
+        before = _dot(self._last, window.backwards)
         words: Steps = {loop: self._word(stride) for loop, stride in window.strides.items()}
-        return index(_dot(dict(self.counters), words))
+        return before, index(_dot(dict(self.counters), words)) + self._word(before)
 
     def block_at(self, at: Position) -> tuple[Lanes, Position]:
         """A loop that `at` lacks is taken whole."""
         mask, self._last = self._has_element, {}
         for loop in reversed(self.loops):
             count = self.steps[loop]
-            if isinstance(first := at.get(loop), Expr):
+            if isinstance(first := at.get(loop), Expr) and not self._overlaps:
                 count = smaller(count, self.sizes[loop] - first)
             mask &= self.counters[loop] < self._word(count)
             self._last[loop] = count - 1
@@ -185,32 +198,37 @@ class BlockKernel(Kernel):
     ) -> None:
         with ExitStack() as loops:
             for loop in self.loops[:-1] if self._is_row_whole else self.loops:
-                at = at | {
-                    loop: loops.enter_context(for_range(0, self.sizes[loop], self.steps[loop]))
-                }
+                size, count = self.sizes[loop], self.steps[loop]
+                first = loops.enter_context(for_range(0, size, count))
+                at = at | {loop: first.minimum(size - count) if self._overlaps else first}
             body(*self.block_at(at))
 
     def evaluate(
         self, lanes: Lanes, at: Position, wanted: Sequence[ir.Value], known: Values
     ) -> list[Lane]:
-        generic, known = self.generic, dict(known)
-        operands = dict(zip(generic.arguments, generic.inputs + generic.outputs, strict=True))
-        for window, before, offsets in zip(self._windows, self._before, self._offsets, strict=True):
-            value, memref, _ = window.read
-            if load := defining_op(value):
-                position = super().evaluate(self.scalar, at, list(load.operands)[1:], {})
-            else:
-                position = self.position(operands[value], at)
-            # A block at the end has fewer steps, and must not read what the others would.
-            unread = self._word(before - _dot(self._last, window.backwards))
-            places = integers(range(self._width), self._word_type) - unread
-            mask = places.compare("ule", self._word(_dot(self._last, window.distances)))
-            table = self.scalar.buffers[memref].load_under(mask, position, -before)
-            known[value] = self._permuted(table, offsets)
+        generic, known = self.generic, known | self._fixed
+        known |= {
+            x.read.value: self._read(x, at) for x in self._windows if x.read.value not in known
+        }
         for op in generic.ops:
             if op.name == "linalg.index" and (loop := op.attributes["dim"].value) in self.loops:
                 known[op.result] = self.counters[loop].resize(index_type()) + _scalar(at[loop])
         return super().evaluate(lanes, at, wanted, known)
+
+    def _read(self, window: _Window, at: Position) -> Expr:
+        value, memref, _ = window.read
+        if load := defining_op(value):
+            position = super().evaluate(self.scalar, at, list(load.operands)[1:], {})
+        else:
+            position = self.position(self._operands[value], at)
+        before, offsets = self._places[value]
+        # A block at the end has fewer steps, and must not read what the others would.
+        unread = self._word(before - _dot(self._last, window.backwards))
+        places = integers(range(self._width), self._word_type) - unread
+        mask = places.compare("ule", self._word(_dot(self._last, window.distances)))
+        return self._permuted(
+            self.scalar.buffers[memref].load_under(mask, position, -before), offsets
+        )
 
     def _permuted(self, table: Expr, offsets: Expr) -> Expr:
         if table.bits >= 32 or table.type != offsets.type:

@@ -6,8 +6,10 @@ from functools import partial, reduce
 from itertools import permutations
 
 from linfuse.dialect.builder import Expr, Extent, for_range, if_else, index, select, when
+from linfuse.dialect.ir import shaped
 from linfuse.passes.analysis.generic import stride_along
 from linfuse.passes.cpu.scheduling.defaults import LONG_BODY
+from linfuse.passes.support.schedules import Kind
 from linfuse.passes.targets.select_cpu import CACHE_LINE
 
 from .kernel import Kernel, Position, stateless
@@ -37,6 +39,21 @@ def merge_dense_rows(kernel: Kernel) -> None:
     is_dense = reduce(Expr.__and__, (width == stride for stride in strides))
     kernel.sizes[outer] = select(is_dense, 1, height)
     kernel.sizes[inner] = select(is_dense, height * width, width)
+
+
+def allow_overruns(kernel: Kernel) -> None:
+    """If masks are slow, a row's last vector may spill over into the rows that come later."""
+    generic, schedule, output = kernel.generic, kernel.schedule, kernel.generic.outputs[0]
+    buffer = kernel.scalar.buffers[output.value]
+    if buffer.has_masks or schedule.kind != Kind.ELEMENTWISE or generic.rank < 2:
+        return
+    if schedule.loop != generic.parallel[-1] or generic.effects or not kernel.may_repeat_steps():
+        return
+    sizes = shaped.sizes_of(output.value)
+    axes = [output.loops.index(loop) for loop in generic.parallel]
+    dense = shaped.contiguous_strides([sizes[axis] for axis in axes])
+    pairs = zip(axes, dense, strict=True)
+    buffer.fills_in_order = reduce(Expr.__and__, (index(buffer.strides[k]) == n for k, n in pairs))
 
 
 def each(kernel: Kernel, at: Position) -> None:

@@ -8,8 +8,10 @@ from itertools import chain
 from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, fold, for_range, index, int_type
+from linfuse.dialect.ir.attributes import START
 from linfuse.dialect.ir.generic_builder import Operand
 from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.analysis.accesses import may_alias
 from linfuse.passes.analysis.generic import Generic
 from linfuse.passes.analysis.starts import start_of
 from linfuse.passes.support.schedules import Schedule
@@ -31,6 +33,14 @@ class Kernel:
         used = chain(generic.op.operands, *generic.inputs_of.values())
         memrefs = dict.fromkeys(value for value in used if isinstance(value.type, ir.MemRefType))
         self.scalar = Lanes({memref: Buffer(memref, cpu) for memref in memrefs})
+
+    def may_repeat_steps(self) -> bool:
+        """Whether the first output's elements may be written twice: it never reads that memory."""
+        generic, output = self.generic, self.generic.outputs[0].value
+        read = [x.value for x in generic.live_inputs + generic.outputs[1:]]
+        read += [x for x in chain(*generic.inputs_of.values()) if x in self.scalar.buffers]
+        overwrites = generic.is_elementwise or START in generic.op.attributes
+        return overwrites and not any(may_alias(memref, output) for memref in read)
 
     @contextmanager
     def outer_loops(self) -> Iterator[Position]:

@@ -33,6 +33,10 @@ MAX_SINGLE_LOADS = 32
 """Up to this many lanes at a stride are loaded one by one: three times as fast as a gather on
 Zen 4. More would take too long to compile."""
 
+BYTES_AHEAD = 2048
+"""How far ahead of a block of short rows memory is prefetched. `repeat` took a third less time
+than with no distance, and a tenth less than with a quarter of this one."""
+
 
 class Buffer:
     """A memref of any layout, as a flat one and a stride for each axis.
@@ -46,9 +50,14 @@ class Buffer:
         self.streams: Expr | None = None
         """Whether stores that are aligned bypass the cache."""
         self.element = self.type.element_type
+        needed = "avx" if bits_of(self.element) >= 32 else "avx512bw"
+        self.has_masks = needed in cpu.features
+        """If not, LLVM makes a branch for each lane of a masked access."""
+        self.fills_in_order: Expr | None = None
+        """Whether later stores overwrite all that follows a store, which then needs no mask."""
         base, self.offset, sizes, self.strides = shaped.layout_of(memref)
-        reaches = ((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
-        span = sum(reach.maximum(-reach) for reach in reaches)
+        self._reaches = [(n - 1) * stride for n, stride in zip(sizes, self.strides, strict=True)]
+        span = sum(reach.maximum(-reach) for reach in self._reaches)
         flat = ir.MemRefType.get([DYNAMIC], self.element, ir.StridedLayoutAttr.get(DYNAMIC, [1]))
         self.flat = shaped.reinterpret(base, flat, [span + 1], [1], self.offset)
 
@@ -139,27 +148,52 @@ class Buffer:
 
     def load_under(self, mask: Expr, position: Sequence[Lane], shift: Extent = 0) -> Expr:
         """The memory from `shift` elements after a position on, whatever the strides are."""
-        return self._load_masked(self._address(position)[0] + shift, mask)
+        return self._load_masked(self._address(position)[0] + shift, mask, BYTES_AHEAD)
 
     def store_under(self, mask: Expr, run: Expr, position: Sequence[Lane]) -> None:
-        self._store_masked(run, self._address(position)[0], mask)
+        self._store_masked(run, self._address(position)[0], mask, BYTES_AHEAD)
 
-    def _load_masked(self, start: Expr, mask: Expr) -> Expr:
-        type = vector_type(mask.lanes, self.element)
-        self._announce(start)
-        return emit("vector.maskedload", type, self.flat, start, mask, constant(0, type))
+    def _load_masked(self, start: Expr, mask: Expr, ahead: int = 0) -> Expr:
+        lanes, zeros = mask.lanes or 1, constant(0, vector_type(mask.lanes, self.element))
 
-    def _store_masked(self, run: Expr, start: Expr, mask: Expr) -> None:
-        self._announce(start)
-        create("vector.maskedstore", [self.flat, start, mask, run])
+        def masked() -> list[Expr]:
+            return [emit("vector.maskedload", zeros.type, self.flat, start, mask, zeros)]
 
-    def _announce(self, start: Expr) -> None:
-        """Zen's prefetchers overlook AVX-512's masked accesses, but follow a prefetch of the same
-        place. Without it, rows that are all tail took three times as long."""
-        if self.cpu.vector_bits == 512:
-            how = {"isWrite": ir.BoolAttr.get(False), "isDataCache": ir.BoolAttr.get(True)}
-            nearest = ir.IntegerAttr.get(int_type(32), 3)
-            create("memref.prefetch", [self.flat, start], localityHint=nearest, **how)
+        def whole() -> list[Expr]:
+            return [select(mask, self._load_run(start, lanes), zeros)]
+
+        if self.has_masks:
+            self._announce(start, ahead)
+        if self.has_masks or (self.type.rank < 2 and not ahead):  # A vector's tail is never inside.
+            return masked()[0]
+        is_inside = (start >= 0) & (start + lanes <= self._end())
+        return if_else(is_inside, [zeros.type], whole, masked)[0]
+
+    def _store_masked(self, run: Expr, start: Expr, mask: Expr, ahead: int = 0) -> None:
+        def masked() -> list[Expr]:
+            create("vector.maskedstore", [self.flat, start, mask, run])
+            return []
+
+        def whole() -> list[Expr]:
+            create("vector.store", [run, self.flat, start])
+            return []
+
+        if self.has_masks:
+            self._announce(start, ahead)
+        if self.fills_in_order is None:
+            masked()
+        else:
+            is_inside = self.fills_in_order & (start + (run.lanes or 1) <= self._end())
+            if_else(is_inside, [], whole, masked)
+
+    def _end(self) -> Expr:
+        """Just past the element at the highest address."""
+        return sum((reach.maximum(0) for reach in self._reaches), index(1))
+
+    def _announce(self, start: Expr, ahead: int) -> None:
+        """Zen's prefetchers overlook masked accesses, but follow a prefetch of the same place.
+        Without it, rows that are all tail took three times as long."""
+        prefetch(self.flat, [start + ahead * 8 // max(bits_of(self.element), 8)], writes=False)
 
     def _byte_at(self, start: Expr) -> Expr:
         base = emit("memref.extract_aligned_pointer_as_index", index_type(), self.flat)
@@ -188,6 +222,17 @@ class Buffer:
             self._byte_at(start) | select(self.streams, index(0), 1)
         ) & alignment - 1 == 0
         if_else(is_bypassed, [], lambda: store(**bypass), store)
+
+
+def prefetch(memref: ir.Value, position: Sequence[Lane], writes: bool) -> None:
+    """Asks for an element's cache line. The position may be out of bounds."""
+    create(
+        "memref.prefetch",
+        [memref, *(to_vector(at, None) for at in position)],
+        isWrite=ir.BoolAttr.get(writes),
+        localityHint=ir.IntegerAttr.get(int_type(32), 3),
+        isDataCache=ir.BoolAttr.get(True),
+    )
 
 
 def _times(position: Expr, stride: Extent) -> Expr:

@@ -1,8 +1,6 @@
 """Prefetches for a kernel whose own stores would otherwise make it wait for memory."""
 
-from mlir import ir
-
-from linfuse.dialect.builder import Expr, bits_of, create, int_type
+from linfuse.dialect.builder import bits_of
 from linfuse.dialect.ir.attributes import NODE
 from linfuse.passes.analysis.generic import stride_along
 from linfuse.passes.rewriting import walk
@@ -10,21 +8,11 @@ from linfuse.passes.targets.select_cpu import CACHE_LINE
 
 from .kernel import Kernel, Position
 from .lanes import Lanes
+from .memory import prefetch
 from .vectors import Ramp
 
 VECTORS_AHEAD = 2
 """A search takes longer for this many vectors than a line takes to come from memory."""
-
-
-def prefetch(memref: ir.Value, position: list[Expr], writes: bool) -> None:
-    """Asks for an element's cache line. The position may be out of bounds."""
-    create(
-        "memref.prefetch",
-        [memref, *position],
-        isWrite=ir.BoolAttr.get(writes),
-        localityHint=ir.IntegerAttr.get(int_type(32), 3),
-        isDataCache=ir.BoolAttr.get(True),
-    )
 
 
 def prefetch_around_nodes(kernel: Kernel, lanes: Lanes, at: Position) -> None:
