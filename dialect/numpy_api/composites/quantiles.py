@@ -11,7 +11,7 @@ import numpy as np
 
 from linfuse.dialect.builder import Expr, Extent, index, select
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import compute, element
+from linfuse.dialect.core.compute import compute, element, read
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
@@ -132,7 +132,7 @@ class _Ranked:
     def size(self, row: Sequence[Expr]) -> Expr:
         if self._counts is None:
             return cast(index(sizes.extent(self._length)), INT64)
-        return self._counts[tuple(row)]
+        return read(self._counts, row)
 
     def value(self, row: Sequence[Expr], number: Extent) -> Expr:
         return element(self._values, *row, number)

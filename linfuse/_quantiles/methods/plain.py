@@ -3,6 +3,9 @@
 It is several times as fast as the histograms, but copies the table, and counts no ties.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from linfuse._jit import jit
@@ -11,7 +14,7 @@ from linfuse._quantiles.data.table import Table
 from linfuse._support.chunks import is_mapped
 from linfuse.dialect.builder import Expr, index
 from linfuse.dialect.core import sizes
-from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.compute import compute, read
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import INT64, is_float
 from linfuse.dialect.ir.scalars import cast
@@ -31,13 +34,13 @@ def _select(x: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     totals, edges = (x == x).sum(0), steps.shape[0]
 
     def rank(column: Expr, k: Expr) -> Expr:
-        total, buckets = totals[column], cast(index(sizes.extent(edges - 1)), INT64)
-        return (total * steps[k] // buckets).minimum(total - 1).maximum(0)
+        total, buckets = read(totals, [column]), cast(index(sizes.extent(edges - 1)), INT64)
+        return (total * read(steps, [k]) // buckets).minimum(total - 1).maximum(0)
 
     return of_ranks(x.T, compute([x.shape[1], edges], rank, **NEGLIGIBLE), False), totals
 
 
-_compiled = jit(_select, target="cpu")
+_compiled: Callable[..., Any] = jit(_select, target="cpu")
 
 
 def plain_edges(table: Table, goal: Goal) -> tuple[Array, Array] | None:

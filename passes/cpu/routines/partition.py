@@ -67,7 +67,7 @@ def _keep_distinct(pivots: Brackets, row: Expr, found: Found) -> None:
         ends[count * 2 - 2] = ends[count * 2 - 1] = keys[k]
         return [count]
 
-    [pivots.used[row]] = fold(0, found.ranks.count, 1, [index(0)], add)
+    [pivots.used[row]] = fold(0, found.ranks.size, 1, [index(0)], add)
 
 
 def _find_spans(

@@ -23,9 +23,9 @@ def write(call: Call) -> None:
     spreads_nan = call.flag("spreads_nan")
 
     def store(row: Expr, found: Found) -> None:
-        with for_range(0, found.ranks.count) as k:
+        with for_range(0, found.ranks.size) as k:
             key = found.keys[k]
             key = select(found.greatest == rows.nan, rows.nan, key) if spreads_nan else key
-            y.data[row * found.ranks.count + found.ranks.places[k]] = rows.restored(key)
+            y.data[row * found.ranks.size + found.ranks.places[k]] = rows.restored(key)
 
     find(call, rows, ranks, store)

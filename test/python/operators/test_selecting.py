@@ -5,6 +5,7 @@ import pytest
 from reference import BFLOAT16, is_float, mixed
 
 import linfuse as lf
+from linfuse.passes.cpu.routines.selecting import quickselect, ranking
 
 DTYPES = ["float32", "float64", "float16", BFLOAT16, "bool", "int8", "uint32", "int64", "m8[s]"]
 SHAPES = [(150, 601), (3, 2049), (2, 32_769), (2, 150_001)]
@@ -71,6 +72,28 @@ def test_top_k_is_stable(rng, mode):
             found = function(x, k)
             assert_equal(found.indices, order[:, :k])
             assert found.values.tobytes() == np.take_along_axis(x, order[:, :k], 1).tobytes()
+
+
+@pytest.mark.costly
+def test_bad_luck_costs_only_time(cpu, rng, monkeypatch):
+    """Nearly every bracket misses, and every pivot but the first halves the range of the keys."""
+    monkeypatch.setattr(ranking, "DEVIATIONS", 0)
+    monkeypatch.setattr(ranking, "SLACK", 1)
+    monkeypatch.setattr(quickselect, "PATIENCE", 1)
+    function = lf.jit(lambda x: np.partition(x, [77, 9000])[:, [77, 9000]])
+    for x in arrangements(rng, (5, 20_000), "int64"):
+        assert_equal(function(x), np.sort(x)[:, [77, 9000]])
+
+
+@pytest.mark.costly
+def test_a_vector_compiles_once_for_all_lengths(rng):
+    median = lf.jit(lambda x: np.median(x))
+    for length in (2, 3, 15, 16, 17, 33, 1000, 8192, 8193, 70_000):
+        x = rng.standard_normal(length)
+        assert median(x) == np.median(x)
+        x[rng.integers(length)] = np.nan
+        assert np.isnan(median(x))
+    assert median.cache_info().compiles <= 1
 
 
 @pytest.mark.costly

@@ -182,7 +182,7 @@ def test_a_sample_that_misleads_costs_only_passes(monkeypatch, rng, by_passes):
 def test_the_data_is_read_twice(monkeypatch, rng):
     calls = []
     monkeypatch.setattr(reader, "tally", lambda *given: calls.append(1) or tally.tally(*given))
-    x = rng.standard_normal(300_000)
+    x = rng.standard_normal(250_000)
     assert_same(lf.quantiles(x, 32), exact(x, 32))
     assert len(calls) == 2
 

@@ -54,7 +54,7 @@ class Ranks(NamedTuple):
 
     ascending: Pointer
     places: Pointer
-    count: Expr
+    size: Expr
 
 
 class Found(NamedTuple):
@@ -136,8 +136,8 @@ def _in_order(ranks: Array, length: Expr) -> Iterator[Callable[[Expr], Ranks]]:
 def _choose_brackets(rows: Rows, row: Expr, ranks: Ranks, brackets: Brackets) -> None:
     """A sample of about n^(2/3) keys costs as much as the keys that it leaves inside."""
     size = index(1) << (bit_length(rows.length) * 2 // 3 - 1)
-    with scratch(ranks.count * 4 + room_for(rows, size), rows.type) as memory:
-        places, sample = memory.cast(index_type()), memory + ranks.count * 4
+    with scratch(ranks.size * 4 + room_for(rows, size), rows.type) as memory:
+        places, sample = memory.cast(index_type()), memory + ranks.size * 4
 
         def widen(k: Expr, state: list[Expr]) -> list[Expr]:
             """A bracket that meets the one before joins it."""
@@ -149,7 +149,7 @@ def _choose_brackets(rows: Rows, row: Expr, ranks: Ranks, brackets: Brackets) ->
             places[used * 2 - 1] = reach = high.maximum(reach)
             return [used, reach]
 
-        used, _ = fold(0, ranks.count, 1, [index(0), index(-1)], widen)
+        used, _ = fold(0, ranks.size, 1, [index(0), index(-1)], widen)
         brackets.used[row] = select(used <= MAX_BRACKETS, used, 0)
         with when(used <= MAX_BRACKETS):
             _draw(rows, row, size, sample)
@@ -208,7 +208,7 @@ def _rank_inside(brackets: Brackets, row: Expr, ranks: Ranks, wanted: Pointer) -
         wanted[k], is_hit = fold(0, brackets.used[row], 1, nowhere, past)
         return [state[0] & is_hit]
 
-    return fold(0, ranks.count, 1, [constant(1, int_type(1))], one_rank)[0]
+    return fold(0, ranks.size, 1, [constant(1, int_type(1))], one_rank)[0]
 
 
 def _copy_inside(brackets: Brackets, row: Expr, inside: Pointer, end: Expr, keys: Pointer) -> Expr:
@@ -220,5 +220,5 @@ def _copy_inside(brackets: Brackets, row: Expr, inside: Pointer, end: Expr, keys
 
 
 def _load_all(rows: Rows, row: Expr, ranks: Ranks, wanted: Pointer, keys: Pointer) -> Expr:
-    wanted.copy_from(ranks.ascending, ranks.count)
+    wanted.copy_from(ranks.ascending, ranks.size)
     return rows.load_keys(rows.data + row * rows.length, rows.length, keys)[1]
