@@ -11,36 +11,15 @@ from linfuse.dialect.ops import creation, joining, reshaping
 from .declaring import at, numpy_function
 
 
-def _places(bitorder: Any, axis: int, ndim: int) -> Tensor:
-    """Where each of eight bits lies in its byte, along the axis after `axis`."""
-    is_big = arguments.choice(bitorder, "bitorder", "big", "little") == "big"
-    places = creation.arange(8, dtype=np.uint8)
-    return reshaping.expand_dims(7 - places if is_big else places, range(1, ndim - axis))
-
-
-def _along(a: Tensor, axis: Any) -> tuple[Tensor, int]:
-    x = a.reshape(-1) if axis is None or not a.ndim else a
-    return x, 0 if axis is None else arguments.axis(axis, x.ndim)
-
-
-@numpy_function
-def packbits(a: Tensor, axis: Any = None, bitorder: str = "big") -> Any:
-    if a.dtype.kind not in "biu":
-        raise TypeError(f"a must hold integers or bools, got {a.dtype}")
-    x, axis = _along(a, axis)
-    count = (x.shape[axis] + 7) // 8
-    widths = [(0, 8 * count - size if k == axis else 0) for k, size in enumerate(x.shape)]
-    bits = joining.pad((x != 0).astype(np.uint8), widths)
-    bits = bits.reshape(*x.shape[:axis], count, 8, *x.shape[axis + 1 :])
-    return (bits << _places(bitorder, axis, x.ndim)).sum(axis + 1, np.uint8)
-
-
 @numpy_function
 def unpackbits(a: Tensor, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
     if a.dtype != np.uint8:
         raise TypeError(f"a must hold uint8, got {a.dtype}")
-    x, axis = _along(a, axis)
-    bits = reshaping.expand_dims(x, axis + 1) >> _places(bitorder, axis, x.ndim) & 1
+    x = a.reshape(-1) if axis is None or not a.ndim else a
+    axis = 0 if axis is None else arguments.axis(axis, x.ndim)
+    is_big = arguments.choice(bitorder, "bitorder", "big", "little") == "big"
+    places = reshaping.expand_dims(creation.arange(8, dtype=np.uint8), range(1, x.ndim - axis))
+    bits = reshaping.expand_dims(x, axis + 1) >> (7 - places if is_big else places) & 1
     bits = reshaping.merge_axes(bits, [1 + (k == axis) for k in range(x.ndim)])
     if count is None:
         return bits

@@ -88,7 +88,7 @@ in_numpy("array_equal-nan", lambda xp, x: xp.array_equal(x, x[::-1][::-1], True)
 in_numpy("average", lambda xp, x: xp.average(x, 0, returned=True), "s", VECTORS, **SUM)
 in_numpy(
     "average-weights",
-    lambda xp, x, y: [xp.average(x, weights=y * y), xp.average(x, -1, (y * y).max(0), True)],
+    lambda xp, x, y: [xp.average(x, weights=y * y), xp.average(x, -1, (y * y).sum(0, y.dtype), True)],
     "st",
     MATRICES,
     **SUM,
@@ -263,12 +263,6 @@ in_numpy("logspace", lambda xp, x: xp.logspace(0, real(x), 5, base=2), "s", (0,)
 in_numpy("heaviside", None, "xy")
 in_numpy("float_power", None, "st", ulps=4)
 in_numpy("modf")
-in_numpy(
-    "packbits",
-    lambda xp, x: [xp.packbits(x), xp.packbits(x, 0, bitorder="little")],
-    "s",
-    kinds="biu",
-)
 in_numpy(
     "unpackbits",
     lambda xp, x: [
