@@ -492,7 +492,7 @@ class TestMistakes:
             (lambda x: range(lf.sum(x > 0)), "whole arrays"),
             (lambda x: list(lf.repeat(x, 300)), "whole array"),
             (lambda x: np.float32(x), r"x\.astype"),
-            (lambda x: np.linalg.norm(x), "outside the jitted function"),
+            (lambda x: np.linalg.inv(x), "outside the jitted function"),
             (lambda x: len(lf.repeat(x, x.astype("int64"))), "depends on the data"),
             (lambda x: lf.exp(x, out=np.zeros(5)), "the result's dtype float32"),
             (lambda x: {"name": "x"}, r"the result\['name'\]"),

@@ -88,7 +88,10 @@ in_numpy("array_equal-nan", lambda xp, x: xp.array_equal(x, x[::-1][::-1], True)
 in_numpy("average", lambda xp, x: xp.average(x, 0, returned=True), "s", VECTORS, **SUM)
 in_numpy(
     "average-weights",
-    lambda xp, x, y: [xp.average(x, weights=y * y), xp.average(x, -1, (y * y).sum(0, y.dtype), True)],
+    lambda xp, x, y: [
+        xp.average(x, weights=y * y),
+        xp.average(x, -1, (y * y).sum(0, y.dtype), True),
+    ],
     "st",
     MATRICES,
     **SUM,
@@ -123,7 +126,7 @@ in_numpy(
 
 # Products.
 
-in_numpy("linalg.outer", lambda xp, x, y: xp.linalg.outer(x, y), "st", (1, 2))
+in_numpy("linalg.outer", lambda xp, x, y: xp.linalg.outer(x, y), "st", VECTORS)
 in_numpy("linalg.diagonal", lambda xp, x: xp.linalg.diagonal(x, offset=1), ranks=MATRICES)
 in_numpy("linalg.trace", lambda xp, x: xp.linalg.trace(x), "s", MATRICES, **SUM)
 in_numpy("linalg.matrix_transpose", lambda xp, x: xp.linalg.matrix_transpose(x), ranks=MATRICES)

@@ -1,0 +1,68 @@
+"""What the catalogue does not show of NumPy's daily functions: errors, limits and Series."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import linfuse as lf
+
+X = np.array([3.0, 1.0, 4.0, 1.0, 5.0, 9.0])
+
+
+@pytest.mark.sampled(one_in=3)
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: np.nanargmax(x * np.nan), ValueError, "all NaN"),
+        (lambda x: np.average(x, weights=x * 0), ZeroDivisionError, "must not sum to zero"),
+        (lambda x: np.average(x, weights=x[1:]), TypeError, "axis must be given"),
+        (lambda x: np.cov(x, aweights=-x), ValueError, "aweights must not be negative"),
+        (lambda x: np.cov(x, fweights=x / 2), TypeError, "fweights must be whole"),
+        (lambda x: np.insert(x, x.argmax() + 2, 0), IndexError, "size 6, got 7"),
+        (lambda x: np.insert(x, [0, 7], 0), IndexError, "size 6, got 7"),
+        (lambda x: np.unravel_index(x.argmax(), (2, 2)), ValueError, r"\[0, 4\), got 5"),
+        (lambda x: np.ravel_multi_index([x.argmax()] * 2, [2**32] * 2), ValueError, "2..63"),
+        (lambda x: np.choose(x.astype(int), [x, x]), ValueError, r"\[0, 2\), got 3"),
+        (lambda x: np.linalg.outer(x[None], x), ValueError, "x1 must have 1 dimension"),
+        (lambda x: np.gradient(x[:1]), ValueError, "needs 2 elements"),
+        (lambda x: x.max(where=x > 2), ValueError, "initial"),
+    ],
+)
+@pytest.mark.usefixtures("quiet_numpy")
+def test_errors_are_numpys(call, error, message):
+    with pytest.raises(error):
+        call(X)
+    with pytest.raises(error, match=message):
+        lf.jit(call)(X)
+
+
+@pytest.mark.parametrize("shape", [(2**25 - 1, 2**27 - 3), (2**31 + 1, 2**31 - 1)])
+def test_positions_in_a_huge_array_are_exact(shape):
+    def there_and_back(flat):
+        positions = np.unravel_index(flat, shape)
+        return *positions, np.ravel_multi_index(positions, shape)
+
+    flat = shape[0] * shape[1] - np.array([1, 2, shape[1], shape[1] + 1])
+    np.testing.assert_array_equal(lf.jit(there_and_back)(flat), there_and_back(flat))
+
+
+@pytest.mark.sampled(one_in=2)
+@pytest.mark.parametrize("variables", [3, 5, 20])
+def test_correlations_of_long_columns_far_from_zero(variables, rng):
+    table = rng.standard_normal((20_000, variables)) + 1e6
+    got = lf.jit(lambda x: np.corrcoef(x, rowvar=False))(table)
+    np.testing.assert_allclose(got, np.corrcoef(table, rowvar=False), atol=1e-12)
+
+
+def test_many_places_to_insert_keep_their_order(rng):
+    x, places = rng.random(50_000), rng.integers(-100, 100, 3000)
+    values = np.arange(3000.0)
+    np.testing.assert_array_equal(
+        lf.jit(np.insert)(x, places, values), np.insert(x, places, values)
+    )
+
+
+def test_a_submodules_function_takes_a_series():
+    series = pytest.importorskip("pandas").Series(X)
+    got = lf.jit(lambda s: sliding_window_view(s, 2).sum(1) / np.linalg.norm(s))(series)
+    np.testing.assert_allclose(got, (X[1:] + X[:-1]) / np.linalg.norm(X))
