@@ -67,7 +67,7 @@ def _is_listed(x: Tensor, tests: Tensor, invert: bool) -> Tensor:
 
     def body(*i: Expr) -> Expr:
         hits = ((x[i] == test) & is_valid for test, is_valid in listed)
-        found = functools.reduce(Expr.__or__, hits)
+        found: Expr = functools.reduce(Expr.__or__, hits)
         return ~found if invert else found
 
     return compute(x.shape, body)

@@ -49,12 +49,12 @@ MAX_SLOT_BITS = 21
 PROBES = 8
 """In a table that is half full, about one key in 300 lies further from its home."""
 
-SHARE, SHARE_WITHOUT_ORDER = 4, 8
-"""A part may keep one in so many elements. Beyond that the misses cost what the sort saves."""
+SHARE, SHARE_WITHOUT_ORDER = 4, {64: 16, 32: 32, 16: 32, 8: 32}
+"""A part may keep one in so many elements. Beyond that the misses cost what the sort saves. A sort
+that gives no order is faster, and more so for elements of fewer bits."""
 
 BLOCKS = 64
-"""A part is judged after each of its blocks. If fewer than one in so many of the first were
-repeats, random draws would go on to exceed the `SHARE`."""
+"""A part is judged after each of its blocks."""
 
 SAMPLES = 64
 """Elements that estimate the range. They miss about 3% of it."""
@@ -66,7 +66,7 @@ def write(call: Call) -> None:
     expect_types(call, [count, values], [int_type(64), x.element])
     call.expect_sizes([values.size], [x.size])
     keys, notes = x.data.cast(int_type(x.bits)), Notes.of(call, others, x.size)
-    share = SHARE if has_order(call) else SHARE_WITHOUT_ORDER
+    share = SHARE if has_order(call) else SHARE_WITHOUT_ORDER[x.bits]
 
     count.data[0] = x.size
     with when((x.size >= MIN_LENGTH) & (x.size <= MAX_LENGTH)):
@@ -74,7 +74,7 @@ def write(call: Call) -> None:
         is_dense = span.compare("ult", (x.size // share).minimum(1 << MAX_SLOT_BITS))
         parts = _parts(x.size, select(is_dense, span * share, 0))
         length, counts = index(ceil_divide(x.size, parts)), stack(MAX_PARTS, index_type())
-        bits = bits_for(select(is_dense, span + span // 4, 0).maximum(2 * length // share))
+        bits = bits_for(select(is_dense, span + span // 4, 0).maximum(2 * length // SHARE))
         bits = bits.minimum(MAX_SLOT_BITS)
         room = (index(1) << bits) + 2 * PROBES
         with scratch(parts * room, int_type(32)) as slots:
@@ -146,7 +146,8 @@ class _Part:
         """How many are kept, or -1 if it gives up."""
 
         def pays(done: Expr, count: Expr) -> Expr:
-            has_repeats = self.table.is_dense | (done - count >= done // BLOCKS)
+            # Random draws from as many values as may be kept give the first block twice as many.
+            has_repeats = self.table.is_dense | (done - count >= done * share // (4 * BLOCKS))
             return has_repeats & (count <= length // share)
 
         def take_block(done: Expr, count: Expr) -> list[Expr]:

@@ -27,6 +27,7 @@ from linfuse.dialect.support.with_blocks import contextmanager
 from .sets.arguments import WORD, Equality, Notes, expect_types, has_order, noted_in
 from .tools.calls import Array, Call
 from .tools.control import tasks
+from .tools.lanes import numbers
 from .tools.memory import Pointer, scratch
 
 TASK = 1 << 14
@@ -35,17 +36,20 @@ TASK = 1 << 14
 AHEAD = 32
 """Elements whose places in the inverse are being fetched."""
 
+SEARCHES = 16
+"""Bisections in one vector. In scalars LLVM gives them branches, which takes five times as long."""
+
 
 def write(call: Call) -> None:
     asked, fixed = list(filter(call.flag, ("indices", "inverse", "counts"))), 2 + has_order(call)
     call.arrays([1] * (fixed + 2 + len(noted_in(call))), [1] * (1 + len(asked)))
     (x, marks, *orders), (kept, *noted) = call.inputs[:fixed], call.inputs[fixed:]
     values, *others = call.outputs
-    length, numbers = kept.size, [marks, *orders, *others]
-    expect_types(call, [kept, values, *numbers], [x.element] * 2 + [int_type(64)] * len(numbers))
+    length, wide = kept.size, [marks, *orders, *others]
+    expect_types(call, [kept, values, *wide], [x.element] * 2 + [int_type(64)] * len(wide))
     lengths = [length if name == "inverse" else values.size for name in asked]
     call.expect_sizes(
-        [y.size for y in numbers], [x.size // WORD + 1, *[x.size] * len(orders), *lengths]
+        [y.size for y in wide], [x.size // WORD + 1, *[x.size] * len(orders), *lengths]
     )
     notes, is_thinned = Notes.of(call, noted, length), x.size < length
     results = {name: y.data.cast(index_type()) for name, y in zip(asked, others, strict=True)}
@@ -86,9 +90,9 @@ def write(call: Call) -> None:
 
 
 @contextmanager
-def _in_tasks(length: Expr, part: int) -> Iterator[Expr]:
+def _in_tasks(length: Expr, part: int, step: int = 1) -> Iterator[Expr]:
     with tasks(ceil_divide(length, part)) as task:
-        with for_range(task * part, (task * part + part).minimum(length)) as i:
+        with for_range(task * part, (task * part + part).minimum(length), step) as i:
             yield i
 
 
@@ -164,16 +168,18 @@ class _Runs:
 def _searched(equality: Equality, values: Array, kept: Array, count: Expr) -> Iterator[Pointer]:
     """The run of each of `count` kept elements. Without an order, it must be looked for."""
 
-    def key(array: Array, at: Expr) -> Expr:
-        return equality.key(array.data.cast(int_type(array.bits))[at])
+    def keys(array: Array, at: Expr) -> Expr:
+        return equality.key(array.data.cast(int_type(array.bits)).gather(at))
 
     def bisect(_: Expr, state: list[Expr]) -> list[Expr]:
-        (rest, at), half = state, state[0] >> 1
-        is_further = key(values, at + half) <= wanted
-        return [rest - half, select(is_further, at + half, at)]
+        rest, at = state
+        probe = at + (rest >> 1).resize(int_type(32))
+        return [rest - (rest >> 1), select(keys(values, probe) <= wanted, probe, at)]
 
-    with scratch(count, index_type()) as runs:
-        with _in_tasks(count, TASK // 16) as k:
-            wanted, steps = key(kept, k), bit_length(values.size - 1)
-            runs[k] = fold(0, steps, 1, [values.size, index(0)], bisect)[1]
+    with scratch(count + SEARCHES, int_type(32)) as runs:
+        with _in_tasks(count, TASK // 16, SEARCHES) as k:
+            own = numbers(range(SEARCHES), 32) + k.resize(int_type(32))
+            wanted = keys(kept, own.minimum((count - 1).resize(int_type(32))))
+            steps = bit_length(values.size - 1)
+            runs[k] = fold(0, steps, 1, [values.size, own.like(0)], bisect)[1]
         yield runs

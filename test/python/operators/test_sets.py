@@ -33,7 +33,8 @@ def stable_unique(x, asked, equal_nan=True):
 
 def assert_all_same(got, want):
     for one, right in zip(got if isinstance(got, tuple) else [got], want, strict=True):
-        assert_same(one, right)
+        assert one.dtype == right.dtype
+        assert_same(*(y.view("int64") if y.dtype.kind == "m" else y for y in (one, right)))
 
 
 @pytest.mark.parametrize("asked", ASKED, ids=str)
@@ -132,3 +133,19 @@ def test_unique_rows_of_any_shape(target, rng):
         x = rng.choice([-0.5, 1, np.nan], (length, width), p=[0.6, 0.39, 0.01])
         x[:, :-2] = 1
         assert_all_same(unique(x), np.unique(x, True, True, True, axis=0))
+
+
+@pytest.mark.costly
+def test_unique_of_a_view_leaves_its_argument_alone(target, rng):
+    """Where nothing is hashed away, the sort reads the argument's own memory."""
+
+    def program(x):
+        values = np.unique(x[::-2])
+        values += 1
+        x[0] = -7
+        return values, np.unique(x), x.copy()
+
+    function = lf.jit(program)
+    for high in (9, 1 << 30):
+        x = rng.integers(high, size=3000)
+        assert_all_same(function(x.copy()), program(x))
