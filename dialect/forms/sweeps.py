@@ -42,36 +42,20 @@ def _along(
     first: Position,
     axis: int,
     count: Extent,
-    strands: Sequence[tuple[Extent, State]],
+    state: State,
     step: Step,
     **attributes: bool,
 ) -> list[ir.Value]:
-    """Fills tensors that have one row along `axis`, which starts at `first` of the whole.
+    """Fills tensors that have one row along `axis`, which starts at `first` of the whole."""
 
-    Each strand has its start in the row and its state, and takes `count` steps. One that reaches
-    the row's end writes the last element again.
-    """
-    last, width = shaped.size_of(rows[0], axis) - 1, len(strands[0][1])
+    def body(at: Expr, carried: State) -> State:
+        values, following = step(_moved(first, axis, at), carried[: len(state)])
+        place = list(map(index, _moved([0] * len(first), axis, at)))
+        pairs = zip(values, carried[len(state) :], strict=True)
+        return following + [emit("tensor.insert", row.type, x, row, *place) for x, row in pairs]
 
-    def body(k: Expr, carried: State) -> State:
-        states, written = [], carried[width * len(strands) :]
-        for number, (start, _) in enumerate(strands):
-            state, offset = carried[width * number :][:width], k + start
-            at = offset.minimum(last) if number else offset
-            values, following = step(_moved(first, axis, at), state)
-            if number:
-                following = [
-                    select(at < last, *pair) for pair in zip(following, state, strict=True)
-                ]
-            place = list(map(index, _moved([0] * len(first), axis, at)))
-            pairs = zip(values, written, strict=True)
-            written = [emit("tensor.insert", row.type, x, row, *place) for x, row in pairs]
-            states += following
-        return states + written
-
-    initial = [part for _, state in strands for part in state]
-    results = fold(0, count, 1, [*initial, *map(Expr, rows)], body, **attributes)
-    return [result.value for result in results[len(initial) :]]
+    results = fold(0, count, 1, [*state, *map(Expr, rows)], body, **attributes)
+    return [result.value for result in results[len(state) :]]
 
 
 def sweep(
@@ -80,31 +64,25 @@ def sweep(
     axis: int,
     begin: Callable[[Position], State],
     step: Step,
-    strands: int = 1,
-    length: int | None = None,
-    is_needed: Callable[[Position], Expr] | None = None,
+    length: int,
+    is_needed: Callable[[Position], Expr],
 ) -> list[ir.Value]:
-    """Writes tensors of `shape` in parallel pieces along `axis`, by default whole rows.
+    """Writes tensors of `shape` in parallel pieces, of `length` along `axis`.
 
-    With `length`, a piece is several `strands` of so many elements, which advance in step.
-    `begin` gives the state at a strand's first position. A piece may be left out, by its first.
+    `begin` gives the state at a piece's first position, by which the piece may also be left out.
     """
-    grid, piece = list(shape), length and strands * length
-    grid[axis] = ceil_divide(shape[axis], piece) if piece else 1
+    grid = list(shape)
+    grid[axis] = ceil_divide(shape[axis], length)
     loop = shaped.forall(product(grid), outputs, **{IN_BOUNDS: True})
     number, *wholes = loop.regions[0].blocks[0].arguments
     with ir.InsertionPoint(loop.regions[0].blocks[0]):
         first: Position = list(unravel(Expr(number), grid))
-        first[axis] = first[axis] * piece if piece else 0
+        first[axis] = first[axis] * length
         lengths: Position = [1] * len(shape)
-        lengths[axis] = smaller(shape[axis] - first[axis], piece) if piece else shape[axis]
-        count = smaller(lengths[axis], length) if length else lengths[axis]
-        if is_needed:
-            count = select(is_needed(first), index(count), 0)
-        starts = [0, *(smaller(k * (length or 0), lengths[axis] - 1) for k in range(1, strands))]
-        begun = [(start, begin(_moved(first, axis, start))) for start in starts]
+        lengths[axis] = smaller(shape[axis] - first[axis], length)
+        count, state = select(is_needed(first), index(lengths[axis]), 0), begin(first)
         rows = [shaped.extract_slice(whole, first, lengths) for whole in wholes]
-        rows = _along(rows, first, axis, count, begun, step)
+        rows = _along(rows, first, axis, count, state, step)
         shaped.end_forall(*((*pair, first, lengths) for pair in zip(rows, wholes, strict=True)))
     return list(loop.results)
 
@@ -144,9 +122,9 @@ def scan(
         return [cast(typed(total.value, dtype), stored)], [total]
 
     def along(row: ir.Value, first: Position) -> ir.Value:
-        strands = [(0, [scalar(0 if start is None else start, dtype)])]
+        state = [scalar(0 if start is None else start, dtype)]
         marks = {SCAN: True, IN_BOUNDS: True}
-        return _along([row], first, axis, shape[axis], strands, step, **marks, **attributes)[0]
+        return _along([row], first, axis, shape[axis], state, step, **marks, **attributes)[0]
 
     if x.ndim == 1:
         return Tensor(along(output.value, [0]), stored, x.shape)
