@@ -106,7 +106,9 @@ def part_of(x: Tensor, window: Sequence[Span]) -> Tensor:
         return x.detached()
     if _is_empty(x, window):
         return uninitialized(shape, x.dtype)
-    return Tensor(shaped.extract_slice(x.value, *_place(x, window)), x.dtype, shape)
+    part = Tensor(shaped.extract_slice(x.value, *_place(x, window)), x.dtype, shape)
+    part._in_c_order = x._in_c_order
+    return part
 
 
 def with_part(x: Tensor, window: Sequence[Span], part: Tensor) -> Tensor:

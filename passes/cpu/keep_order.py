@@ -15,16 +15,19 @@ from mlir import ir
 from linfuse.dialect.builder import attribute, defining_op
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import ANY_ORDER, ORDER, START, TRANSPOSED
-from linfuse.dialect.ir.generic_builder import affine_map
-from linfuse.passes.analysis.generic import Generic, generics, through_casts
+from linfuse.dialect.ir.generic_builder import Operand, affine_map, copy_elements
+from linfuse.passes.analysis.generic import Generic, through_casts
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import (
     before,
     body_of,
     entry_of,
+    has_one_use,
+    replace,
     retype,
     terminator,
     value_attributes,
+    walk,
 )
 from linfuse.passes.support.schedules import is_overridden
 from linfuse.passes.support.signature import axes_in
@@ -41,13 +44,31 @@ def keep_order(module: ir.Operation) -> None:
     orders = {x: axes_in(own, ORDER, x) for x, own in given if ORDER in own}
     if not orders:
         return
-    for generic in generics(entry):
-        loops = _loops_in_memory(generic, orders)
-        if loops and _is_free(generic) and all(_may_turn(x, entry) for x in generic.op.results):
-            _turn(generic, loops, entry)
-            orders.update({x: list(range(x.type.rank)) for x in generic.op.results})
+    _copy_returned_parts(entry, orders)
+    for op in walk(entry, "linalg.generic", "tensor.insert_slice"):
+        if op.name == "tensor.insert_slice":
+            _turn_joined(op, orders, entry)
+        elif (generic := Generic(op)).is_plain and _is_free(generic):
+            loops = _loops_in_memory(generic, orders)
+            if loops and all(_may_turn(x, entry) for x in op.results):
+                _turn(generic, loops, entry)
+                orders.update({x: list(range(x.type.rank)) for x in op.results})
     retype(entry, [x.type for x in terminator(body_of(entry)).operands])
     clean_up(module)
+
+
+def _copy_returned_parts(entry: ir.Operation, orders: Orders) -> None:
+    """An argument or a slice of one is copied anyway. A generic that does so can be turned."""
+    end = terminator(body_of(entry))
+    for number, own in enumerate(value_attributes(entry, "res_attrs", len(end.operands))):
+        if ANY_ORDER in own and _whole_of(value := end.operands[number]) in orders:
+            with before(end):
+                end.operands[number] = _copied(value, shaped.empty_like(value))
+
+
+def _copied(source: ir.Value, target: ir.Value, axes: Sequence[int] = ()) -> ir.Value:
+    loops = tuple(range(source.type.rank))
+    return copy_elements(Operand(source, loops), Operand(target, tuple(axes) or loops)).result
 
 
 def _loops_in_memory(generic: Generic, orders: Orders) -> list[int] | None:
@@ -97,15 +118,14 @@ def _may_turn(value: ir.Value, entry: ir.Operation) -> bool:
         reader = Generic(op) if op.name == "linalg.generic" else None
         return bool(reader and reader.is_plain and number < reader.input_count)
 
-    return all(follows(*use) for use in _uses(value))
+    uses = _uses(value)
+    return bool(uses) and all(follows(*use) for use in uses)
 
 
 def _turn(generic: Generic, loops: list[int], entry: ir.Operation) -> None:
-    """Gives each output its axes in the order of `loops`, after any of size 1."""
     outputs = enumerate(zip(generic.outputs, generic.op.results, strict=True), generic.input_count)
     for number, (output, result) in outputs:
-        places = [loops.index(loop) if loop in loops else -1 for loop in output.loops]
-        axes = sorted(range(len(places)), key=places.__getitem__)
+        axes = _axes_along(output, loops)
         with before(generic.op):
             sizes = shaped.sizes_of(output.value)
             empty = shaped.empty([sizes[axis] for axis in axes], result.type.element_type)
@@ -135,3 +155,72 @@ def _permute(op: ir.Operation, number: int, axes: Sequence[int]) -> None:
     old = maps[number].value
     maps[number] = affine_map(old.n_dims, [old.results[axis] for axis in axes])
     op.attributes["indexing_maps"] = attribute(maps)
+
+
+def _turn_joined(last: ir.Operation, orders: Orders, entry: ir.Operation) -> None:
+    """If `last` ends a concatenation whose parts have one order, joins them in that order."""
+    if not _may_turn(last.result, entry) or not (links := _links_up_to(last)):
+        return
+    found = [_order_of_part(link, orders) for link in links]
+    axes = next(filter(None, found), None)
+    is_thin = [sum(size != 1 for size in link.operands[0].type.shape) < 2 for link in links]
+    if axes is None or any(
+        own != axes and not thin for own, thin in zip(found, is_thin, strict=True)
+    ):
+        return
+    with before(links[0]):
+        sizes = shaped.sizes_of(links[0].operands[1])
+        whole = shaped.empty([sizes[axis] for axis in axes], last.result.type.element_type)
+        whole = shaped.cast_shape(whole, [last.result.type.shape[axis] for axis in axes])
+    for link in links:
+        with before(link):
+            place = [[part[axis] for axis in axes] for part in shaped.slice_of(link)]
+            target = shaped.extract_slice(whole, *place)
+            if writer := _writer_of(link):
+                part = writer.op.clone(ir.InsertionPoint.current).operation
+                _permute(part, writer.input_count, axes)
+                part.operands[writer.input_count] = target
+                part.result.set_type(target.type)
+            else:
+                part = _copied(link.operands[0], target, axes).owner.operation
+            whole = shaped.view(link.name, [part.result, whole], whole.type, *place).result
+    _permute_uses(last.result, axes, entry)
+    replace(last, whole)
+    orders[whole] = list(range(len(axes)))
+
+
+def _links_up_to(last: ir.Operation) -> list[ir.Operation] | None:
+    """The insertions that fill a new tensor."""
+    links = [last]
+    while earlier := defining_op(links[-1].operands[1], "tensor.insert_slice"):
+        links.append(earlier)
+    are_plain = all(
+        link.block == last.block and link.operands[0].type.rank == last.result.type.rank
+        for link in links
+    )
+    return links[::-1] if are_plain and defining_op(links[-1].operands[1], "tensor.empty") else None
+
+
+def _writer_of(link: ir.Operation) -> Generic | None:
+    """The generic that computes a part straight into its place."""
+    op = defining_op(link.operands[0], "linalg.generic")
+    if op is None or len(op.results) != 1 or not has_one_use(op.result):
+        return None
+    generic = Generic(op)
+    is_simple = generic.is_plain and generic.is_elementwise and not generic.effects
+    is_placed = defining_op(op.operands[generic.input_count], "tensor.extract_slice")
+    return generic if is_simple and is_placed and not is_overridden(op) else None
+
+
+def _order_of_part(link: ir.Operation, orders: Orders) -> list[int] | None:
+    if (writer := _writer_of(link)) is None:
+        order = orders.get(_whole_of(link.operands[0]))
+        return order if order and order != sorted(order) else None
+    loops = _loops_in_memory(writer, orders)
+    return _axes_along(writer.outputs[0], loops) if loops else None
+
+
+def _axes_along(output: Operand, loops: list[int]) -> list[int]:
+    """Its axes in the order of `loops`, after any of size 1."""
+    places = [loops.index(loop) if loop in loops else -1 for loop in output.loops]
+    return sorted(range(len(places)), key=places.__getitem__)

@@ -33,6 +33,10 @@ PROGRAMS = {
     "copy": lambda x: (x * 2).copy(),
     "contiguous": lambda x: np.ascontiguousarray(x + 1),
     "flattened": lambda x: (x + 1).ravel(),
+    "kept copy": np.copy,
+    "differences": lambda x: np.diff(x, axis=0),
+    "joined": lambda x: np.concatenate([x, x * 2, x[:, :1]], 1),
+    "joined and read": lambda x: (lambda y: (y, y.sum(0), y + 1))(np.concatenate([x - 1, x])),
     "new axis": lambda x: x[:, None] + 1,
 }
 
