@@ -101,9 +101,11 @@ def gains_from_blocks(generic: Generic, schedule: Schedule, cpu: Cpu) -> bool:
     loops = block_loops(generic, schedule)
     reads = reads_of(generic, loops)
     values = {read.value for read in reads}
-    for op in generic.ops:  # Whole rows from a table would have to be gathered.
-        is_row = op.name == "memref.load" and len(op.operands) > 2 and op.result not in values
-        if is_row and not generic.dependence[op.result].isdisjoint(loops):
+    for op in generic.ops:  # Any other read is a gather, where the usual code may load a run.
+        if op.name != "memref.load" or op.result in values:
+            continue
+        is_table = op.operands[0].type.rank == 1 and op.operands[0].type.has_static_shape
+        if not is_table and not generic.dependence[op.result].isdisjoint(loops):
             return False
     if len(reads) > MAX_READS:
         return False

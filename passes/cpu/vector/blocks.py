@@ -134,6 +134,8 @@ class BlockKernel(Kernel):
     def fits(self) -> Expr:
         """Whether the sizes and strides let blocks do better than the usual code."""
         first, last = (index(self.steps[self.loops[k]]) for k in (0, -1))
+        if (along := self.schedule.loop) in self.generic.reductions:
+            return (last >= FEWEST_STEPS) & (index(self.sizes[along]) <= self.count)
         if not self._is_row_whole:
             return last >= FEWEST_STEPS
         is_whole = last == self.sizes[self.loops[-1]]

@@ -95,6 +95,11 @@ def test_many_short_rows_in_several_tasks(name):
         np.testing.assert_equal(lf.jit(function, target="cpu")(x), function(x))
 
 
+def test_long_runs_at_computed_places_are_not_gathered():
+    lowered = lf.jit(lambda x: x.argmax(), target="cpu").lower(whole(10_000))
+    assert "vector.gather" not in lowered.ir("vector")
+
+
 def test_no_rows_and_empty_rows():
     jitted = lf.jit(lambda x, w: (x * w, x.sum(0), x.sum(1)), target="cpu")
     for shape in ((0, 3), (3, 0), (0, 0)):
