@@ -86,4 +86,7 @@ def _sort_in_tasks(code: Code, whole: Rows, size: Expr, has_many_rows: bool) -> 
             else:
                 each_row()
             coder.decode(ordered, index(0), count, keys)
-        coder.repair(count, changed != 0)
+        if isinstance(coder, Values) and rows.keys.infinity:
+            with when(changed != 0), for_range(0, count, length) as first:
+                with coder.each_tie(first) as (tie, place):
+                    coder.collect(tie, first, length, place)

@@ -16,7 +16,6 @@ from linfuse.dialect.builder import (
     bit_length,
     bits_for,
     constant,
-    fold,
     for_range,
     if_else,
     index,
@@ -81,7 +80,7 @@ class Values:
         """Keys that differ by less must be in one call of `decode`."""
 
     def encode(self, first: Expr, count: Expr, keys: Pointer) -> Expr:
-        """Writes the keys of `count` elements. Gives 0, unless `repair` is needed afterwards."""
+        """Writes the keys of `count` elements. Gives 0, unless one has lost bits."""
 
         def body(source: Pointer, keys: Pointer, count: Expr) -> list[Expr]:
             def step(at: Expr, changed: list[Expr], mask: Expr | None) -> list[Expr]:
@@ -107,15 +106,44 @@ class Values:
         if self._keys != Keys(keys.bits, 0, False):  # Those are their own keys, and in place.
             shared(f"decode_{self._keys.name}", body, [keys, self._rows.target + first, count])
 
-    def repair(self, count: Expr, is_needed: Expr) -> None:
-        if not self._keys.infinity:
-            return
-        rows = self._rows
-        with when(is_needed), for_range(0, count, rows.length) as first:
-            for bits in (0, self._nan):
-                arguments = rows.source + first, rows.target + first, rows.length
-                tie = constant(bits, self._keys.type)
-                shared(f"put_back_{self._keys.name}", self._put_back, [*arguments, tie])
+    @contextmanager
+    def each_tie(self, first: Expr) -> Iterator[tuple[Expr, Pointer]]:
+        """For 0.0 and for NaN, if the sorted row from `first` has it: its bits, and its place."""
+
+        def find(target: Pointer, length: Expr, tie: Expr) -> list[Expr]:
+            def halve(start: Expr, count: Expr) -> list[Expr]:
+                half = count >> 1
+                is_below = self._keys.tied(target[start + half - 1]) < self._keys.tied(tie)
+                return [select(is_below, start + half, start), count - half]
+
+            return loop_while([index(0), length], lambda _, count: count > 1, halve)[:1]
+
+        target = self._rows.target + first
+        with for_range(0, 2) as number:
+            tie = number.resize(self._keys.type) * self._nan
+            arguments = target, self._rows.length, tie
+            [start] = shared(f"find_{self._keys.name}", find, arguments, [index_type()])
+            with when(target[start] == tie):
+                yield tie, target + start
+
+    def collect(self, tie: Expr, first: Expr, count: Expr, target: Pointer) -> Expr:
+        """Copies those of `count` elements that have the key of `tie`, and gives their number."""
+        lanes = self._lanes
+
+        def body(source: Pointer, target: Pointer, count: Expr, tie: Expr) -> list[Expr]:
+            def step(at: Expr, ends: list[Expr], mask: Expr | None) -> list[Expr]:
+                bits = source.load(at, lanes, mask, 1)  # Neither a zero nor a NaN.
+                is_tied = self._plain(bits) == tie
+                found = count_true(is_tied)
+                moved = compress(self._rows.cpu, bits.resize(self._type), is_tied)
+                is_found = numbers(range(lanes), 32) < found.resize(int_type(32))
+                target.store(ends[0], moved.resize(self._keys.type), is_found)
+                return [ends[0] + found]
+
+            return by_vectors(count, lanes, step, [index(0)])
+
+        arguments = self._rows.source + first, target, count, tie
+        return shared(f"collect_{self._keys.name}", body, arguments, [index_type()])[0]
 
     @property
     def _nan(self) -> int:
@@ -127,29 +155,6 @@ class Values:
             return bits
         size = bits & self._keys.greatest
         return select(size > self._keys.infinity, self._nan, select(size == 0, size, bits))
-
-    def _put_back(self, source: Pointer, target: Pointer, length: Expr, tie: Expr) -> None:
-        """Overwrites the elements of a sorted row that equal `tie`."""
-        wanted, lanes = self._keys.tied(tie), self._lanes
-
-        def halve(start: Expr, count: Expr) -> list[Expr]:
-            half = count >> 1
-            is_below = self._keys.tied(target[start + half - 1]) < wanted
-            return [select(is_below, start + half, start), count - half]
-
-        def step(at: Expr, ends: list[Expr]) -> list[Expr]:
-            mask = first_lanes(length - at, lanes)
-            bits = source.load(at, lanes, mask)
-            is_tied = mask & (self._plain(bits) == tie)
-            found = count_true(is_tied)
-            with when(found > 0):
-                moved = compress(self._rows.cpu, bits.resize(self._type), is_tied)
-                target.store(ends[0], moved.resize(self._keys.type), first_lanes(found, lanes))
-            return [ends[0] + found]
-
-        start, _ = loop_while([index(0), length], lambda _, count: count > 1, halve)
-        with when(target[start] == tie):
-            fold(0, length, lanes, [start], step)
 
 
 class Positions:
@@ -212,9 +217,6 @@ class Positions:
             by_vectors(count, self._lanes, step)
 
         shared("unpack", body, [keys, count, self.unit])
-
-    def repair(self, count: Expr, is_needed: Expr) -> None:
-        pass
 
     def _above(self, bits: Expr, low: Expr) -> Expr:
         return Expr((self._keys.tied(bits).resize(int_type(64)) - low).value, unsigned=True)

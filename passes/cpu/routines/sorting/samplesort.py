@@ -18,6 +18,7 @@ from linfuse.dialect.builder import (
     index,
     index_type,
     select,
+    when,
 )
 from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
 from linfuse.passes.cpu.routines.tools.control import either, tasks
@@ -91,8 +92,29 @@ def sort_long_row(code: Code, row: Rows) -> None:
                 _short_fold(parts, [index(0)], collect)
                 sort_keys(cpu, keys, keys, spare, count)
                 coder.decode(keys, first, count, spare)
-        [changed] = _short_fold(parts, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
-        coder.repair(row.length, changed != 0)
+        if isinstance(coder, Values) and row.keys.infinity:
+            [changed] = _short_fold(parts, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
+            with when(changed != 0):
+                _put_ties_back(coder, chunk_at, parts, chunks.cast(row.keys.type), notes)
+
+
+def _put_ties_back(
+    coder: Values,
+    chunk_at: Callable[[Expr], tuple[Expr, Expr]],
+    parts: Expr,
+    room: Pointer,
+    counts: Pointer,
+) -> None:
+    with coder.each_tie(index(0)) as (tie, place):
+        with tasks(parts) as number:
+            first, count = chunk_at(number)
+            counts[number] = coder.collect(tie, first, count, room + first)
+
+        def append(chunk: Expr, ends: list[Expr]) -> list[Expr]:
+            (place + ends[0]).copy_from(room + chunk_at(chunk)[0], counts[chunk])
+            return [ends[0] + counts[chunk]]
+
+        _short_fold(parts, [index(0)], append)
 
 
 def _short_fold(count: Expr, initial: list[Expr], body: Callable[..., list[Expr]]) -> list[Expr]:
