@@ -39,7 +39,6 @@ _SAME = {
     "expand_dims": "a:x axis",
     "flip": "m:x axis",
     "full_like": "a:x fill_value dtype order",
-    "histogram": "a:x bins range density weights",
     "imag": "val:x",
     "isclose": "a:x1 b:x2 rtol atol equal_nan",
     "linspace": "start stop num endpoint retstep dtype",
@@ -82,12 +81,10 @@ _WITHOUT_EFFECT: dict[str, tuple[Any, ...]] = {
     "axis": (0,),
     "casting": ("same_kind",),
     "copy": (True,),
-    "density": (None,),
     "dtype": (None,),
     "kind": (None, "stable", "mergesort", "quicksort", "heapsort"),
     "mode": ("raise",),
     "order": (None, "C", "K"),
-    "range": (None,),
     "retstep": (False,),
     "shape": (None,),
     "sorted": (True, False),
@@ -123,7 +120,7 @@ def _has_effect(key: str, value: Any, is_ours: bool) -> bool:
     if value is _NOT_GIVEN:
         return False
     if is_ours:
-        return not (value is None and key in ("density", "descending", "stable"))
+        return not (value is None and key in ("descending", "stable"))
     return not any(type(value) is type(x) and value == x for x in _WITHOUT_EFFECT.get(key, ()))
 
 
@@ -164,8 +161,6 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
             given[key] = list_as(value, None, key)
     if isinstance(given.get("arrays"), Tensor | StandIn):
         given["arrays"] = list(as_tensor(given["arrays"], "arrays"))
-    if name == "histogram":
-        given.setdefault("bins", 10)
     if ends_with_nan(name, given):
         return falling(name, **given)
     return written(name, operator(**given), out)

@@ -1,4 +1,4 @@
-"""Histograms with a number of bins, interpolation, and `ufunc.at`."""
+"""Histograms with a number of bins, and interpolation."""
 
 import numpy as np
 
