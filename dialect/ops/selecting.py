@@ -22,7 +22,7 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.routines import routine
 from linfuse.dialect.forms.windows import uninitialized
 from linfuse.dialect.ir.attributes import MINOR, SCHEDULE
-from linfuse.dialect.ir.dtypes import BOOL, INT64, is_time
+from linfuse.dialect.ir.dtypes import BOOL, INT64, is_float, is_time
 from linfuse.dialect.ir.scalars import cast
 
 from .gathering import take_along_axis
@@ -63,6 +63,14 @@ def selects(shape: Sequence[Dim], ranks: Dim, most: int = MAX_RANKS) -> bool:
 
 def _kind_of(x: Tensor) -> dict[str, bool]:
     return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "times": is_time(x.dtype)}
+
+
+def count_numbers(x: Tensor) -> Tensor:
+    """How many elements of each row are not NaN or NaT, for rows that are worth selecting from."""
+    if not is_float(x.dtype) and not is_time(x.dtype):
+        return compute(x.shape[:-1], lambda *_: cast(index(sizes.extent(x.shape[-1])), INT64))
+    output = uninitialized(x.shape[:-1], INT64)
+    return routine("count_numbers", [x], [output], lambda: [(x == x).sum(-1)], **_kind_of(x))[0]
 
 
 def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:

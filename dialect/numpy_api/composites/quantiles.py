@@ -36,7 +36,7 @@ from linfuse.dialect.ops.gathering import take_along_axis
 from linfuse.dialect.ops.reductions import cumulative_sum
 from linfuse.dialect.ops.reshaping import broadcast_to, moveaxis
 from linfuse.dialect.ops.searching import searchsorted
-from linfuse.dialect.ops.selecting import NEGLIGIBLE, of_ranks, selects
+from linfuse.dialect.ops.selecting import NEGLIGIBLE, count_numbers, of_ranks, selects
 from linfuse.dialect.ops.sorting import argsort
 
 from .declaring import COMPOSITES
@@ -114,9 +114,11 @@ class _Ranked:
         rows = _as_rows(a, axes)
         *self.shape, self._length = rows.shape
         has_nan = _has_nan(a.dtype)
-        self._counts = (a == a).sum(tuple(axes)) if has_nan and skips_nan else None
-        is_minor = not self.shape or selects(rows.shape, count)
-        self.attributes = NEGLIGIBLE if is_minor else {}
+        is_long = selects(rows.shape, count)
+        self._counts = None
+        if has_nan and skips_nan:
+            self._counts = count_numbers(rows) if is_long else (a == a).sum(tuple(axes))
+        self.attributes = NEGLIGIBLE if is_long or not self.shape else {}
         """For a kernel with a few steps for each rank."""
 
         def rank(*i: Expr) -> Expr:

@@ -18,7 +18,7 @@ from linfuse.dialect.core.compute import compute, read
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import INT64, is_float
 from linfuse.dialect.ir.scalars import cast
-from linfuse.dialect.ops.selecting import MAX_RANKS, NEGLIGIBLE, of_ranks
+from linfuse.dialect.ops.selecting import MAX_RANKS, NEGLIGIBLE, count_numbers, of_ranks
 from linfuse.dialect.support import scope
 from linfuse.runtime.inputs.arrays import Array
 
@@ -31,13 +31,14 @@ MIN_ELEMENTS, MAX_ELEMENTS = 1 << 18, 1 << 22
 
 def _select(x: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     """For each column, its edges, and how many of its values are not NaN. `steps` counts from 0."""
-    totals, edges = (x == x).sum(0), steps.shape[0]
+    rows, edges = x.T, steps.shape[0]
+    totals = count_numbers(rows)
 
     def rank(column: Expr, k: Expr) -> Expr:
         total, buckets = read(totals, [column]), cast(index(sizes.extent(edges - 1)), INT64)
         return (total * read(steps, [k]) // buckets).minimum(total - 1).maximum(0)
 
-    return of_ranks(x.T, compute([x.shape[1], edges], rank, **NEGLIGIBLE), False), totals
+    return of_ranks(rows, compute([x.shape[1], edges], rank, **NEGLIGIBLE), False), totals
 
 
 _compiled: Callable[..., Any] = jit(_select, target="cpu")

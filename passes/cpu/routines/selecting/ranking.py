@@ -33,7 +33,7 @@ from linfuse.passes.support import llvm
 
 from .quickselect import quickselect, room_for
 from .rows import CHUNK, Rows
-from .tallies import COUNTS, Brackets, brackets_for
+from .tallies import ADD, COUNTS, MAX, Brackets, atomically, brackets_for
 
 LONG_ROW = 1 << 13
 """The brackets of a shorter one would hold over a quarter of its keys, and so save no time."""
@@ -46,7 +46,6 @@ DEVIATIONS, SLACK = 3.5, 8
 and this many places more. It then misses less than once in 2,000 times."""
 
 _GOLDEN = 0x9E3779B97F4A7C15
-_ADD, _MAX, _MONOTONIC = 1, 7, 2  # The numbers in the attributes of llvm.atomicrmw.
 
 
 class Ranks(NamedTuple):
@@ -83,9 +82,9 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
             ends[row], peaks[row] = row * rows.length, ~rows.greatest
         with tasks(long * rows.chunks) as number, scratch(CHUNK + rows.lanes, rows.type) as kept:
             row, (size, greatest) = rows.chunk(number)[0], brackets.tally(number, kept)
-            _atomically(_MAX, peaks + row, greatest.resize(index_type()))
+            atomically(MAX, peaks + row, greatest.resize(index_type()))
             # The order in which the tasks come changes no key's rank.
-            (inside + _atomically(_ADD, ends + row, size)).copy_from(kept, size)
+            (inside + atomically(ADD, ends + row, size)).copy_from(kept, size)
         with (
             rows.shares(busy) as (first, last),
             scratch(room_for(rows, rows.length + count * 2) + count * 3, rows.type) as found,
@@ -179,13 +178,6 @@ def _draw(rows: Rows, row: Expr, size: Expr, sample: Pointer) -> None:
         sample[k] = rows.key(source[start + ((fraction * stretch) >> 16)])
     # A bracket that reaches an end of the sample is open there.
     sample[0], sample[1] = ~rows.greatest, rows.greatest
-
-
-def _atomically(how: int, word: Pointer, operand: Expr) -> Expr:
-    """Gives what the word held before."""
-    operands = word.address, llvm.word(operand)
-    old = emit("llvm.atomicrmw", int_type(64), *operands, bin_op=how, ordering=_MONOTONIC)
-    return old.resize(index_type())
 
 
 def _rank_inside(brackets: Brackets, row: Expr, ranks: Ranks, wanted: Pointer) -> Expr:

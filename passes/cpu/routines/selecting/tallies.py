@@ -12,19 +12,24 @@ from linfuse.dialect.builder import (
     Expr,
     Extent,
     constant,
+    emit,
     fold,
     for_range,
     index,
     index_type,
+    int_type,
 )
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, stack
+from linfuse.passes.support import llvm
 
 from .rows import BLOCK, CHUNK, Rows
 
 COUNTS = 4
+
+ADD, MAX, _MONOTONIC = 1, 7, 2  # The numbers in the attributes of llvm.atomicrmw.
 
 
 @dataclass
@@ -70,6 +75,13 @@ def brackets_for(rows: Rows, count: Expr, most: Expr) -> Iterator[Brackets]:
     words = count + count * (rows.chunks + 1) * most * COUNTS
     with scratch(words, index_type()) as used, scratch(count * most * 2, rows.type) as keys:
         yield Brackets(rows, most, used, keys, used + count)
+
+
+def atomically(how: int, word: Pointer, operand: Expr) -> Expr:
+    """Gives what the word held before."""
+    operands = word.address, llvm.word(operand)
+    old = emit("llvm.atomicrmw", int_type(64), *operands, bin_op=how, ordering=_MONOTONIC)
+    return old.resize(index_type())
 
 
 def _tally(
