@@ -5,7 +5,7 @@ from typing import Any
 
 from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import compute, gather
+from linfuse.dialect.core.compute import compute, gather, read
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.registry import Scalar, Sizes, operator, view
 from linfuse.dialect.core.sizes import Dim, Size
@@ -75,7 +75,7 @@ def _interleaved(columns: Sequence[Tensor], shape: Sequence[Dim]) -> Tensor:
     """Writes whole rows, where a column at a time would pass over the result once for each."""
 
     def chosen(*i: Expr) -> Expr:
-        value, *others = (x[(*i[:-1], 0)] for x in columns)
+        value, *others = (read(x, (*i[:-1], 0)) for x in columns)
         for number, other in enumerate(others, 1):
             value = select(i[-1] == number, other, value)
         return value

@@ -1,10 +1,13 @@
-"""How a function here gets its place under NumPy's name."""
+"""How a function here gets its place under NumPy's name, and helpers that several use."""
 
 from collections.abc import Callable
 from typing import Any
 
+from linfuse.dialect.builder import Expr
+from linfuse.dialect.core.compute import compute, read
 from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.ir.checks import check
 
 COMPOSITES: dict[str, Callable[..., Any]] = {}
 
@@ -36,6 +39,16 @@ def as_array(value: Any, name: str) -> Tensor:
 def at(axis: int, key: Any) -> tuple[Any, ...]:
     """The subscript that applies `key` to one axis, which counts from 0."""
     return (*[slice(None)] * axis, key)
+
+
+def provided(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:
+    """`x`, or an error unless `holds`, which has its shape, is true throughout."""
+
+    def checked(*i: Expr) -> Expr:
+        check(holds[i], error, message)
+        return read(x, i)
+
+    return compute(x.shape, checked)
 
 
 def tensors(arrays: Any) -> list[Tensor]:

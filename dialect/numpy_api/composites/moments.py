@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from linfuse.dialect.builder import Expr
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import compute, with_shape
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ir.checks import DivisionError, check
+from linfuse.dialect.ir.checks import DivisionError
 from linfuse.dialect.ir.dtypes import FLOAT64, DType, accumulator
 from linfuse.dialect.ops import (
     arithmetic,
@@ -19,21 +18,11 @@ from linfuse.dialect.ops import (
     statistics,
 )
 
-from .declaring import as_array, numpy_function
+from .declaring import as_array, numpy_function, provided
 from .shapes import at_least
 
 _LEAST_COLUMNS = 4
 """A narrower product of long rows is many times faster if it is made a column at a time."""
-
-
-def _provided(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:
-    """`x`, or an error unless `holds`, which has its shape, is true throughout."""
-
-    def checked(*i: Expr) -> Expr:
-        check(holds[i], error, message)
-        return x[i]
-
-    return compute(x.shape, checked)
 
 
 @numpy_function
@@ -50,7 +39,7 @@ def average(
         dtype = result_dtype("average", a, weights, statistics.mean(a, ()))
         a, weights = (x.astype(dtype).astype(accumulator(dtype)) for x in (a, weights))
         total = weights.sum(axis, keepdims=keepdims)
-        total = _provided(total, total != 0, DivisionError, "weights must not sum to zero")
+        total = provided(total, total != 0, DivisionError, "weights must not sum to zero")
         mean = ((a * weights).sum(axis, keepdims=keepdims) / total).astype(dtype)
     if not arguments.flag(returned, "returned"):
         return mean
@@ -89,8 +78,8 @@ def _weights(given: Any, name: str, count: sizes.Dim) -> Tensor:
         raise RuntimeError(f"{name} must have 1 dimension, got shape {weights.shape}")
     agree(weights.size, count, f"{name} has {{0}} elements for {{1}} observations")
     if name == "fweights":
-        weights = _provided(weights, weights == weights.round(), TypeError, f"{name} must be whole")
-    return _provided(weights, ~(weights < 0), ValueError, f"{name} must not be negative")
+        weights = provided(weights, weights == weights.round(), TypeError, f"{name} must be whole")
+    return provided(weights, ~(weights < 0), ValueError, f"{name} must not be negative")
 
 
 def _covariance(

@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.builder import Expr
+from linfuse.dialect.builder import defining_op
 from linfuse.dialect.core import arguments
-from linfuse.dialect.core.compute import compute
+from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import is_float, is_time
+from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.routines import routine
+from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, is_float, is_time
 from linfuse.dialect.ops import (
     comparisons,
+    elementary,
     statistics,
     times,
 )
 from linfuse.dialect.ops.comparisons import where as choose
 
 from . import keywords
-from .declaring import COMPOSITES, numpy_function
+from .declaring import COMPOSITES, numpy_function, provided
 
 
 @numpy_function
@@ -67,10 +69,31 @@ def nanprod(
     return keywords.reduced(np.multiply, _without_nan(a, 1), axis, dtype, keepdims, initial, where)
 
 
+def _column_moments(a: Tensor, axis: Any, keepdims: bool) -> list[Tensor] | None:
+    """For a stored table: each column's count of numbers, their sum and their squared deviations.
+
+    One routine is quicker to compile and to run than three reductions, but nothing fuses into it.
+    """
+    is_table = a.ndim == 2 and a.dtype in (FLOAT32, FLOAT64) and arguments.axes(axis, 2) == [0]
+    if not is_table or defining_op(a.value, "linalg.generic"):
+        return None
+
+    def portable() -> list[Tensor]:
+        count, total = (a == a).sum(0), _without_nan(a, 0).sum(0)
+        gaps = choose(a == a, a - (total / count).astype(a.dtype), 0)
+        return [x.astype(FLOAT64) for x in (count, total, (gaps * gaps).sum(0))]
+
+    outputs = [windows.uninitialized(a.shape[1:], FLOAT64) for _ in range(3)]
+    moments = routine("nan_moments", [a], outputs, portable)
+    return [x[None] for x in moments] if arguments.flag(keepdims, "keepdims") else moments
+
+
 @numpy_function
 def nanmean(
     a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Any:
+    if dtype is None and where is True and (moments := _column_moments(a, axis, keepdims)):
+        return (moments[1] / moments[0]).astype(a.dtype)
     return keywords.mean(a, axis, dtype, keepdims, _known(a, where))
 
 
@@ -88,7 +111,14 @@ def _nan_spread(
 ) -> Any:
     if correction is not None and not (isinstance(ddof, int) and ddof == 0):
         raise ValueError(f"nan{name} takes ddof or correction, but got both")
-    ddof, known = ddof if correction is None else correction, _known(a, where)
+    ddof = as_in_numpy(ddof if correction is None else correction, "ddof")
+    arguments.require_rank(ddof, "ddof", 0, 0)
+    is_plain = dtype is None and mean is None and where is True
+    if is_plain and (moments := _column_moments(a, axis, keepdims)):
+        count, _, squares = moments  # Merging blocks may round a tiny sum to below zero.
+        variance = choose(count > ddof, abs(squares) / (count - ddof), np.nan).astype(a.dtype)
+        return elementary.sqrt(variance) if name == "std" else variance
+    known = _known(a, where)
     result = keywords.spread(name, a, axis, dtype, ddof, keepdims, known, mean)
     if not is_float(a.dtype):
         return result
@@ -127,12 +157,8 @@ def _nan_position(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = Fa
         return OPERATORS[name](a, axis, keepdims=keepdims)
     first = OPERATORS[name](keys, axis, keepdims=keepdims)
     is_found = (a == a).any(axis, keepdims=keepdims)
-
-    def checked(*i: Expr) -> Expr:
-        check(is_found[i], ValueError, f"nan{name} needs a number, but a slice of a is all NaN")
-        return first[i]
-
-    return compute(first.shape, checked)
+    message = f"nan{name} needs a number, but a slice of a is all NaN"
+    return provided(first, is_found, ValueError, message)
 
 
 for _function, _names in (

@@ -66,3 +66,22 @@ def test_a_submodules_function_takes_a_series():
     series = pytest.importorskip("pandas").Series(X)
     got = lf.jit(lambda s: sliding_window_view(s, 2).sum(1) / np.linalg.norm(s))(series)
     np.testing.assert_allclose(got, (X[1:] + X[:-1]) / np.linalg.norm(X))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.usefixtures("quiet_numpy")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_moments_of_columns_with_holes(dtype, rng):
+    def moments(x):
+        return np.nanmean(x, 0), np.nanvar(x, 0, ddof=1), np.nanstd(x, -2, keepdims=True)
+
+    compiled = lf.jit(moments)
+    for shape in [(0, 7), (5, 0), (20_001, 7), (300, 1100)]:
+        x = (rng.standard_normal(shape) + np.arange(shape[0])[:, None] / 100 + 1e4).astype(dtype)
+        x[rng.random(shape) < 0.2] = np.nan
+        if x.size:
+            x[:, 0], x[1:, 1], x[:200, 2], x[:, 3] = np.nan, np.nan, np.nan, 2.5
+            x[-1, 4], x[0, 5], x[-1, 5] = np.inf, np.inf, -np.inf
+        for got, wanted in zip(compiled(x), moments(x.astype("float64")), strict=True):
+            assert got.dtype == dtype
+            np.testing.assert_allclose(got, wanted, rtol=1e-6 if dtype == "float32" else 1e-12)

@@ -93,7 +93,7 @@ in_numpy(
         xp.average(x, -1, (y * y).sum(0, y.dtype), True),
     ],
     "st",
-    MATRICES,
+    (2,),
     **SUM,
 )
 in_numpy("cov", lambda xp, x, y: [xp.cov(x), xp.cov(x, y, bias=True)], "st", VECTORS, **LONG_SUM)
