@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from linfuse.dialect.core import arguments
+from linfuse.dialect.core import arguments, sizes
+from linfuse.dialect.core.compute import as_position, compute, element
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.distinct import Asked
@@ -70,4 +71,13 @@ def setdiff1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Any:
 @numpy_function
 def setxor1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Any:
     a, b = _in_common("setxor1d", ar1, ar2)
-    return sort(concat([setdiff1d(a, b, assume_unique), setdiff1d(b, a, assume_unique)]))
+    rest = concat([a, b])[concat([isin(a, b, invert=True), isin(b, a, invert=True)])]
+    if assume_unique:
+        return sort(rest)
+    values = unique(rest)
+    if a.dtype.kind in "biu":
+        return values
+    # The NaN of one array does not equal that of the other, so the last value may count twice.
+    extra = sizes.symbol(as_position(element((a != a).any() & (b != b).any())))
+    last = sizes.extent(values.size) - 1
+    return compute([values.size + extra], lambda k: element(values, k.minimum(last)))

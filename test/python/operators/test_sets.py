@@ -149,3 +149,13 @@ def test_unique_of_a_view_leaves_its_argument_alone(target, rng):
     for high in (9, 1 << 30):
         x = rng.integers(high, size=3000)
         assert_all_same(function(x.copy()), program(x))
+
+
+@pytest.mark.parametrize("name", ["union1d", "intersect1d", "setdiff1d", "setxor1d"])
+@pytest.mark.sampled
+def test_sets_with_nan_in_one_array_or_both(target, name):
+    function = getattr(np, name)
+    compiled = lf.jit(lambda a, b: function(a, b))
+    a, b = np.array([np.nan, 3, 1, 3, np.nan, 7]), np.array([np.nan, np.nan, 2, 1, 2])
+    for pair in ((a, b), (a, b[2:]), (a[1:4], a[1:4]), (a[:0], b)):
+        assert_same(compiled(*pair), function(*pair))

@@ -35,7 +35,7 @@ branch. A larger one has at least two, which misses the cache less."""
 MAX_IDLE_BITS = 1 << 23
 """A range of up to 1 MB of bits stays in the cache, and so beats hashing even for few tests."""
 
-AHEAD = 16
+AHEAD = 32
 """Keys whose slots are being fetched."""
 
 
