@@ -158,10 +158,15 @@ def _move_positions(block: _Block, offset: Expr) -> Expr:
 
 def _move_elements(block: _Block, source: Pointer, is_whole: Expr) -> Expr:
     lanes, size = block.rows.lanes, select(is_whole, 0, block.size)
-    chosen = stack(BLOCK + lanes, source.element)
-    chosen.copy_from(source, size)  # Here a whole vector can be read, also at the end.
-    count = block.choose(size, lambda at: chosen.load(at, lanes), chosen)
+    chosen, rest = (stack(count, source.element) for count in (BLOCK + lanes, lanes))
+    rest.copy_from(source + (full := size & -lanes), size - full)
+    count = block.choose(
+        size, lambda at: _either(at < full, source + at, rest).load(0, lanes), chosen
+    )
     count = select(is_whole, block.size, count).minimum(block.room)
-    moved = Pointer(select(is_whole, source.address, chosen.address), source.element)
-    block.target.copy_from(moved, count)
+    block.target.copy_from(_either(is_whole, source, chosen), count)
     return count
+
+
+def _either(is_first: Expr, first: Pointer, second: Pointer) -> Pointer:
+    return Pointer(select(is_first, first.address, second.address), first.element)

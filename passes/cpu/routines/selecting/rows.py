@@ -20,8 +20,8 @@ from linfuse.passes.cpu.routines.tools.keys import Keys
 from linfuse.passes.cpu.routines.tools.lanes import reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
 
-CHUNK = 1 << 15
-"""Elements in a task, which then takes about 5 µs."""
+CHUNK = 1 << 14
+"""Elements in a task, which then takes 3 to 10 µs."""
 
 BLOCK = 1 << 11
 """Elements whose keys are made at once. They stay in the L1 cache for all passes over them."""
