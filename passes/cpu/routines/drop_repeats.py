@@ -16,8 +16,6 @@ from linfuse.dialect.builder import (
     bit_length,
     bits_for,
     ceil_divide,
-    fold,
-    for_range,
     if_else,
     index,
     index_type,
@@ -29,6 +27,7 @@ from linfuse.passes.support.llvm import intrinsic, word
 
 from .sets.arguments import Equality, Notes, expect_types, has_order, noted_in
 from .sets.hashing import GOLDEN
+from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.control import loop_while, tasks
 from .tools.memory import Pointer, scratch, stack

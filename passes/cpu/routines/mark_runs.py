@@ -3,8 +3,6 @@
 from linfuse.dialect.builder import (
     Expr,
     ceil_divide,
-    fold,
-    for_range,
     if_else,
     index,
     index_type,
@@ -12,6 +10,7 @@ from linfuse.dialect.builder import (
 )
 
 from .sets.arguments import WORD, Equality, expect_types
+from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.control import tasks
 from .tools.lanes import as_bits

@@ -13,8 +13,6 @@ from linfuse.dialect.builder import (
     advance,
     bit_length,
     ceil_divide,
-    fold,
-    for_range,
     if_else,
     index,
     index_type,
@@ -25,6 +23,7 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.support.with_blocks import contextmanager
 
 from .sets.arguments import WORD, Equality, Notes, expect_types, has_order, noted_in
+from .sets.loops import fold, for_range
 from .tools.calls import Array, Call
 from .tools.control import tasks
 from .tools.lanes import numbers

@@ -1,0 +1,31 @@
+"""Loops that LLVM leaves as they are written.
+
+These routines wait for memory, so unrolling gains nothing, and costs a tenth of a first call.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from mlir import ir
+
+from linfuse.dialect import builder
+from linfuse.dialect.builder import Expr, Extent
+from linfuse.dialect.support.with_blocks import contextmanager
+from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
+
+
+def fold(
+    start: Extent,
+    stop: Extent,
+    step: Extent,
+    initial: Sequence[Expr],
+    body: Callable[[Expr, list[Expr]], Sequence[Expr]],
+) -> list[Expr]:
+    how = ir.Attribute.parse(AS_WRITTEN)
+    return builder.fold(start, stop, step, initial, body, loop_annotation=how)
+
+
+@contextmanager
+def for_range(start: Extent, stop: Extent, step: Extent = 1) -> Iterator[Expr]:
+    with builder.for_range(start, stop, step) as i:
+        i.value.owner.owner.attributes["loop_annotation"] = ir.Attribute.parse(AS_WRITTEN)
+        yield i
