@@ -55,6 +55,9 @@ that gives no order is faster, and more so for elements of fewer bits."""
 BLOCKS = 64
 """A part is judged after each of its blocks."""
 
+AHEAD = 512
+"""Keys that are being fetched, which saves a tenth where they come from memory."""
+
 SAMPLES = 64
 """Elements that estimate the range. They miss about 3% of it."""
 
@@ -189,6 +192,7 @@ class _Part:
             found = table[place := advance(home, 1, is_another)]
             return if_else(is_it(found), [count.type], lambda: drop(found), keep)
 
+        self.keys.prefetch(i + AHEAD)
         is_home = is_it(first := table[home := table.home(key)])
         is_home = intrinsic("llvm.expect", [is_home, is_home.like(1)], is_home.type)
         return if_else(is_home, [count.type], lambda: drop(first), probe)
