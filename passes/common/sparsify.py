@@ -115,7 +115,7 @@ class _Rule:
         # A scatter has no wider accumulator of its own, and float32 would stop counting at 2**24.
         wide = ir.F64Type.get() if is_sum and not self.gathers else type
         on = known_values(generic, hot, True).get(accumulator.term)
-        is_constant = not self.gathers and not is_sum and isinstance(on, int)
+        fixed = on if isinstance(on, int) and not self.gathers and not is_sum else None
         if counts := wide != type and isinstance(on, int | float) and 0 < abs(on) < math.inf:
             visited = self._visit(
                 lambda _: constant(1, int_type(64)), "arith.addi", 0, int_type(64), reads=False
@@ -123,12 +123,14 @@ class _Rule:
         else:
             visited = self._visit(
                 lambda term: (
-                    constant(on, type) if is_constant else term(True).convert("arith.extf", wide)
+                    term(True).convert("arith.extf", wide)
+                    if fixed is None
+                    else constant(fixed, type)
                 ),
                 accumulator.combiner,
                 accumulator.identity,
                 wide,
-                reads=not is_constant,
+                reads=fixed is None,
             )
 
         # What the steps that are left out add: NaN, else 0 if one is that, else -0.

@@ -47,7 +47,7 @@ from linfuse.passes.targets.select_cpu import Cpu, cpu_of
 from .routines.tools.lanes import compress, count_true
 from .stage import STRIP
 from .tiling.ranges import LEAST_RANGE, LEAST_STEPS, has_long_steps
-from .vector.prefetching import prefetch
+from .vector.memory import prefetch
 from .vector.vectors import across, integers, vector_type
 
 AHEAD = 48
@@ -79,7 +79,8 @@ def _ways(steps: Steps, cpu: Cpu) -> list[tuple[Expr, Way]]:
     """Those that the static sizes allow, each with its condition."""
     generic, rows = steps.generic, steps.sizes[steps.row]
     elements = product([steps.sizes[loop] for loop in generic.parallel])
-    is_long, ways = index(steps.sizes[generic.reductions[-1]]) >= LEAST_STEPS, []
+    is_long = index(steps.sizes[generic.reductions[-1]]) >= LEAST_STEPS
+    ways: list[tuple[Expr, Way]] = []
     few = cpu.vector_bits // 8  # Counting then takes two instructions a step.
     if _adds_a_constant(steps) and not (isinstance(rows, int) and rows > few):
         ways.append((is_long & (index(rows) <= few), _count))

@@ -10,7 +10,7 @@ from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import from_elements
 from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.promotion import agree, result_dtype
-from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms.equal_bins import EqualBins, Span, bin_count
 from linfuse.dialect.ir.dtypes import FLOAT64, INT64, is_float
 from linfuse.dialect.ops import counting, creation
@@ -52,13 +52,15 @@ def _bins(a: Tensor, bins: Any, range: Any, weights: Any) -> Any:
     rule = _WIDTHS[arguments.choice(bins, "a rule for bins", *_WIDTHS)]
     if weights is not None:
         raise TypeError(f"bins={bins!r} takes no weights; pass a number of bins, or edges")
-    x = a.reshape(-1)
+    x: Any = a.reshape(-1)
     span = Span(x, range)
     low, high = (from_elements([end], []) for end in (span.low, span.high))
     x = x.astype(x.dtype if is_float(x.dtype) else FLOAT64)
     if range is not None:
         x = x[(x >= low.astype(span.dtype)) & (x <= high.astype(span.dtype))]
-    x = np.pad(x, (0, sizes.at_least(1 - x.shape[0], 0)))  # No values are as one: they get one bin.
+    x = OPERATORS["pad"](
+        x, (0, sizes.at_least(1 - x.shape[0], 0))
+    )  # No values are as one: they get one bin.
     width = rule(x, as_tensor(x.shape[0], "the size"))
     least = width if is_float(a.dtype) else np.maximum(width, 1)
     return where(width > 0, np.ceil((high - low) / least), 1).astype(INT64)
