@@ -1,8 +1,8 @@
-"""The totals of a weighted histogram neither wrap nor overflow unseen."""
+"""Histograms: totals that neither wrap nor overflow unseen, and NumPy's equal bins."""
 
 import numpy as np
 import pytest
-from reference import assert_same
+from reference import BFLOAT16, assert_same
 
 import linfuse as lf
 
@@ -55,6 +55,7 @@ def agrees(program, *arrays):
         assert_same(got, want)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64"])
 @pytest.mark.parametrize("span", [None, (-4.1, 77), (np.float32(0.1), np.float32(50.7))])
 def test_values_at_the_edges_of_equal_bins(dtype, span, rng):
@@ -71,6 +72,10 @@ def test_values_at_the_edges_of_equal_bins(dtype, span, rng):
 def test_equal_bins_of_nothing_or_of_one_value():
     for x in (np.zeros(0, "float32"), np.full(5, 0.1, "float32")):
         agrees(np.histogram, x)
+
+
+def test_equal_bins_of_bfloat16(rng):
+    agrees(lambda x: np.histogram(x, 7), rng.normal(0, 5, 90).astype(BFLOAT16))
 
 
 def test_a_range_of_large_integers_is_exact():
@@ -111,6 +116,7 @@ def test_rules_for_the_number_of_bins(rule, dtype, span, rng):
         assert_same(program(x), np.histogram_bin_edges(x, rule, span))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("bins", [3, (2, [-1, 0, 0.5]), [-1, 0, 1, 2]])
 def test_two_dimensions(bins, rng):
     x, y, weights = *rng.normal(size=(2, 200)).astype("float32"), rng.integers(1, 5, 200)

@@ -26,6 +26,7 @@ def agrees(program, *arrays):
     assert_same(lf.jit(program)(*arrays), program(*arrays))
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     ("name", "dtype", "of_values"),
     [

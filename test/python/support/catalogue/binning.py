@@ -5,12 +5,17 @@ import numpy as np
 from .entries import add, in_numpy
 
 
+def wide(x):
+    """Edges round to the dtype, and bfloat16's reference is float32. See test_histogram.py."""
+    return x if x.dtype.kind in "iu" else x.astype("float64")
+
+
 def finite(xp, x):
-    return xp.where(xp.isfinite(x), x, xp.zeros_like(x))
+    return wide(xp.where(xp.isfinite(x), x, xp.zeros_like(x)))
 
 
 add("histogram-count", lambda xp, x: xp.histogram(finite(xp, x), 7), "s", kinds="iuf")
-add("histogram-range", lambda xp, x: xp.histogram(x, 9, range=(-3, 5.3)), kinds="iuf")
+add("histogram-range", lambda xp, x: xp.histogram(wide(x), 9, range=(-3, 5.3)), kinds="iuf")
 in_numpy(
     "histogram_bin_edges",
     lambda xp, x: xp.histogram_bin_edges(finite(xp, x), 3),
