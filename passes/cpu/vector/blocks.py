@@ -82,7 +82,7 @@ class _Window:
 
 
 class BlockKernel(Kernel):
-    """Takes the place of a kernel whose rows `fit`. Positions are those of a block's first lane."""
+    """Takes a kernel's place if it `fits`. Positions are those of a block's first lane."""
 
     def __init__(self, kernel: Kernel) -> None:
         vars(self).update(vars(kernel))

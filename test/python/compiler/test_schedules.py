@@ -16,7 +16,7 @@ from linfuse.dialect.ir.attributes import SCHEDULE
 from linfuse.passes.analysis.generic import generics
 from linfuse.passes.cpu.scheduling.checking import schedule_of
 from linfuse.passes.errors import InvalidIR
-from linfuse.passes.support.schedules import checksum_of, is_overridden
+from linfuse.passes.support.schedules import Kind, checksum_of, fields_of, is_overridden
 from linfuse.passes.targets.select_cpu import cpu_of
 
 ELEMENTS = {"float32": "f32", "float64": "f64", "float16": "f16", "int32": "i32", "int8": "i8"}
@@ -227,6 +227,7 @@ PROGRAMS = {
     "bools": (lambda x: ((x > 0).T.copy(), (x > 8).any(0), (x > 8).sum(1)), WIDE),
     "halves": (lambda x, y: x.T * y, WIDE.astype("float16"), whole(700, 301, dtype="float16")),
     "two reductions": (lambda x: (x.sum((0, 2)), x.transpose(1, 2, 0).min((0, 1))), DEEP),
+    "short rows": (lambda x: (x * x[0], x.sum(0), x.max(1), x @ x[:3]), whole(301, 3)),
     "runs": (lambda x, n: lf.repeat(x, n, axis=0), WIDE, whole(301, dtype="int64") % 3),
     "counters": (lambda x: np.tril(x) + np.sin(x[:, :1]), WIDE),
     "histogram": (lambda i: lf.one_hot(i, 7).sum(0), whole(90_001, dtype="int64")),
@@ -254,6 +255,8 @@ def any_schedule(draw):
         "contraction": unrolled | rows | draw.choice([{}, {"depth": 50}]),
     }
     kind = draw.choice(list(fields))
+    if "row_blocks" in fields_of(Kind(kind)):
+        fields[kind] = fields[kind] | draw.choice([{}, {"row_blocks": True}])
     return written(kind, **fields[kind])
 
 
