@@ -55,12 +55,11 @@ class TestTheValue:
         usual = CPU.stages["vector"]
         assert CPU.insert_before("vector", "cse").stages["vector"] == ("cse", *usual)
         assert CPU.insert_after("vector", "cse,fuse").stages["vector"] == (*usual, "cse", "fuse")
-        assert CPU.insert_before("pack", "cse").stages["vector"][:3] == ("tile", "cse", "pack")
-        assert CPU.replace("tile", add_instead, "cse").stages["vector"][:2] == (
-            "add-instead",
-            "cse",
-        )
-        assert CPU.remove("tile").stages["vector"] == usual[1:]
+        head, tail = usual[: usual.index("tile")], usual[usual.index("tile") + 1 :]
+        assert CPU.insert_before("tile", "cse").stages["vector"] == (*head, "cse", "tile", *tail)
+        replaced = CPU.replace("tile", add_instead, "cse")
+        assert replaced.stages["vector"] == (*head, "add-instead", "cse", *tail)
+        assert CPU.remove("tile").stages["vector"] == (*head, *tail)
         assert CPU.remove("vector").stages["vector"] == ()
         assert CPU == passes.pipeline("cpu") and CPU.stages["vector"] == usual
         with pytest.raises(AttributeError):
