@@ -5,8 +5,9 @@ import platform
 
 import linfuse as lf
 from linfuse.dialect.builder import index_type, packed, unpacked
+from linfuse.dialect.forms import segments
 from linfuse.passes.analysis import chains
-from linfuse.passes.cpu import tile
+from linfuse.passes.cpu import split_scans, tile
 from linfuse.passes.cpu.tiling import streaming, tasks
 from linfuse.passes.cpu.vector import lookup
 from linfuse.passes.cpu.vector.vectors import join, spill
@@ -31,7 +32,7 @@ def _plain():
         return [PASSES[name] for name in names.split()]
 
     PIPELINES["cpu"] = {
-        "checked": named("check-input insert-checks widen-sums"),
+        "checked": named("drop-routines check-input insert-checks widen-sums"),
         "llvm": [
             *named("bufferize legalize-types expand-math"),
             to_loops,
@@ -45,6 +46,7 @@ def _low_thresholds():
     tasks.TASK_COST = tile.TASK_COST = 1 << 11
     tasks.PANEL_ROWS = 48
     streaming.LEAST_TRAFFIC = 1 << 10
+    split_scans.LEAST_CHUNK, split_scans.COLUMNS, segments.LEAST_PIECE = 64, 32, 16
     chains.MAX_LINKS, fuse.MAX_COST = 2, 8
 
 

@@ -23,6 +23,7 @@ from . import watchdog
 from .backends import MAX_ELEMENTS
 from .drawing import cases
 from .effects import Effects
+from .everyday import Everyday
 from .handwritten import Handwritten
 from .inputs import constant
 from .lockstep import Lockstep
@@ -31,6 +32,7 @@ from .trials import Subject, other_sizes
 
 GENERATORS = {
     "traced": (Traced, Subject),
+    "everyday": (Everyday, Subject),
     "handwritten": (Handwritten, Subject),
     "effects": (Effects, Lockstep),
 }

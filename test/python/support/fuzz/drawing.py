@@ -5,6 +5,7 @@ next input. A step that the oracle refuses is left out, and so is one that no re
 """
 
 import re
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,7 +59,7 @@ class Draft:
 
     def define(self, letter, expression):
         name = f"{letter}{len(self.lines)}"
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             self.values[name] = eval(expression, self.values)
         self.lines[name] = expression
         return name

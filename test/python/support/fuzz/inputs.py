@@ -1,5 +1,7 @@
 """The arrays that a program asks for with `new`."""
 
+import math
+
 import numpy as np
 import reference
 from reference import LAYOUTS, is_float
@@ -28,6 +30,12 @@ def _sorted(rng, shape, dtype, _):
     return np.take_along_axis(x, np.argsort(keys, -1), -1)
 
 
+def _skewed(rng, shape, dtype, _):
+    """Most elements are equal, or all."""
+    is_other = rng.random(shape) < rng.choice([0, 0.01, 0.3])
+    return np.where(is_other, _smooth(rng, shape, dtype), _mixed(rng, (), dtype))
+
+
 def _within(rng, shape, dtype, size):
     limits = np.iinfo(dtype)
     low, high = max(-size, limits.min), min(size - 1, limits.max)
@@ -50,9 +58,12 @@ FILLS = {
     "mixed": _mixed,
     "smooth": _smooth,
     "sorted": _sorted,
+    "ascending": lambda rng, shape, *how: _sorted(rng, (math.prod(shape),), *how).reshape(shape),
+    "skewed": _skewed,
     "within": _within,
     "indices": _indices,
     "below": lambda rng, shape, dtype, stop: rng.integers(0, stop, shape).astype(dtype),
+    "rising": lambda rng, shape, dtype, stop: np.sort(rng.integers(0, stop, shape)).astype(dtype),
     "around": lambda rng, shape, dtype, stop: rng.integers(-1, stop + 1, shape).astype(dtype),
 }
 

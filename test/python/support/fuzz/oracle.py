@@ -13,6 +13,8 @@ import numpy as np
 import reference
 from reference import BFLOAT16, is_float
 
+from .numpy_calls import call_numpy
+
 WIDE = np.longdouble
 """On Linux it holds every int64, uint64 and float64, so it compares them as numbers."""
 
@@ -360,6 +362,87 @@ class Oracle:
 
     def _einsum(self, subscripts, a, b):
         return self._contraction(functools.partial(np.einsum, subscripts), a, b)
+
+    # The rules for NumPy's own functions, which are called by name.
+
+    def _each(self, result, finish=lambda part: part):
+        if isinstance(result, tuple | list):
+            return tuple(self._each(part, finish) for part in result)
+        self.fits(*np.shape(result))
+        return finish(np.asarray(result))
+
+    def exactly(self, name, *args, **options):
+        _floats_in(args)
+        return self._each(call_numpy(name, *args, **options))
+
+    def ordered(self, name, *args, **options):
+        """It compares elements, so it may give either of -0.0 and 0.0."""
+        floats = _floats_in(args)
+        require(all(x.dtype != BFLOAT16 for x in floats))  # NumPy cannot sort its NaN.
+        is_open = floats and not _has_one_zero(*floats)
+
+        def finish(part):
+            return Rough(part, np.zeros(part.shape)) if is_open and is_float(part.dtype) else part
+
+        return self._each(call_numpy(name, *args, **options), finish)
+
+    def selected(self, name, *args, **options):
+        """The same, with sizes that depend on the data."""
+        result = self.ordered(name, *args, **options)
+        require(all(1 not in x.shape for x in (result if isinstance(result, tuple) else [result])))
+        return result
+
+    def summed(self, name, *args, **options):
+        """Each result is a sum of elements, or of products of two."""
+        floats, value = _floats_in(args), self.exactly(name, *args, **options)
+        if not is_float(value.dtype):
+            return value
+        operands = [x for x in args[: 1 if name.startswith("add.") else 2] if isinstance(x, np.ndarray)]
+        require(all(x.dtype != BFLOAT16 for x in floats) or len(operands) == 1)
+
+        def of(change):
+            changed = [change(x.astype(value.dtype)) for x in operands]
+            return call_numpy(name, *changed, *args[len(operands) :], **options)
+
+        parts = of(_real), value.dtype, of(lambda x: np.ones(x.shape)), of(_finite)
+        return _summed(*parts, error=0, is_whole=False)
+
+    def averaged(self, name, *args, **options):
+        """Its results are about as large as its operands."""
+        return self._bounded(lambda largest, _: largest, name, args, options)
+
+    def squared(self, name, *args, **options):
+        return self._bounded(lambda largest, _: largest**2, name, args, options)
+
+    def totalled(self, name, *args, **options):
+        return self._bounded(lambda largest, count: largest * count, name, args, options)
+
+    def _bounded(self, scale, name, args, options):
+        """Some roundings of a number as large as `scale(largest operand, count of elements)`."""
+        floats, value = _floats_in(args), self.exactly(name, *args, **options)
+        require(all(x.dtype != BFLOAT16 for x in floats) and args[0].size)
+        if not is_float(value.dtype):
+            return value
+        limits = max((np.finfo(x.dtype) for x in (value, *floats)), key=lambda found: found.eps)
+        arrays = [x for x in args if isinstance(x, np.ndarray)]
+        largest = np.float64(max(4, *(_finite(x).max(initial=0) for x in arrays)))
+        count = max(x.size for x in arrays)
+        roundings = 32 * float(limits.eps) + count**0.5 * min(float(limits.eps), 2.0**-23)
+        may_overflow = 4 * largest**2 * count > float(limits.max)
+        error = np.inf if may_overflow else roundings * scale(largest, count)
+        exact = call_numpy(name, *map(_widened, args), **options)
+        return _rounded(exact, value.dtype, np.full(value.shape, error))
+
+
+def _floats_in(args):
+    """The arrays of floats among these, in lists too. None may be `Rough`."""
+    found = [x for arg in args for x in (arg if isinstance(arg, list | tuple) else [arg])]
+    require(not any(isinstance(x, Rough) for x in found))
+    return [x for x in found if isinstance(x, np.ndarray) and is_float(x.dtype)]
+
+
+def _widened(x):
+    return _real(x) if isinstance(x, np.ndarray) and is_float(x.dtype) else x
 
 
 _BROADCASTING = "add copysign divide maximum minimum multiply subtract where".split()

@@ -14,11 +14,13 @@ from .drawing import REFUSALS
 from .guards import blank, guarded, margins_are_intact
 from .inputs import Inputs
 from .interpreter import Interpreter
+from .numpy_calls import call_numpy
 from .oracle import assert_matches
 
 EDGES = [0, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 23, 24, 31, 32, 33, 47, 48, 63, 64, 65, 96]
-EDGES += [127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049, 4095, 4097, 16385, 70001]
-"""Around the widths of vectors, the sides of tiles and the lengths of blocks."""
+EDGES += [127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049, 4095, 4097, 8191, 8193]
+EDGES += [16385, 32769, 70001, 131073]
+"""Around the widths of vectors, the sides of tiles, and the lengths of blocks and of long rows."""
 
 MAX_COMPILES = 3
 """For one program. Trials that would need more are not run."""
@@ -29,6 +31,8 @@ class Library:
 
     def __getattr__(self, name):
         return getattr(np if name == "flatnonzero" else lf, name)
+
+    exactly = ordered = selected = summed = averaged = squared = totalled = staticmethod(call_numpy)
 
     def masked(self, x, mask):
         return x[mask]
