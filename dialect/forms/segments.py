@@ -1,6 +1,6 @@
 """Reductions over segments of an axis, whose bounds are data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -16,6 +16,7 @@ from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.ir.scalars import cast, scalar, typed
 
 from . import windows
+from .scatters import Combine
 
 ENOUGH_PIECES = 64
 """Fewer segments than this are each cut into pieces, so that all threads have work."""
@@ -25,8 +26,6 @@ LEAST_PIECE = 4096
 
 SHORT = 8
 """Up to so many elements are combined one by one, which is faster than starting on vectors."""
-
-Combine = Callable[[Expr, Expr], Expr]
 
 
 def reduce_segments(

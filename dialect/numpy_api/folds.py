@@ -17,14 +17,13 @@ from linfuse.dialect.core.compute import broadcast_at, compute, filled, reduce
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.promotion import check_range, require_broadcasts
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.scatters import Combine
 from linfuse.dialect.forms.segments import reduce_segments
 from linfuse.dialect.forms.sweeps import scan
 from linfuse.dialect.indexing.selection import cast_size
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, INT64, DType, accumulator, as_dtype, is_float, is_time
 from linfuse.dialect.ir.scalars import cast, typed
-
-Combine = Callable[[Expr, Expr], Expr]
 
 _BYTE = np.dtype(np.uint8)
 
@@ -113,7 +112,9 @@ class Folds:
             check(at.compare("ult", cast_size(limit)), IndexError, message, at, limit)
             return at
 
-        how = operation.combine, operation.neutral, operation.wide
+        # Pieces of a product of floats could overflow where the whole does not.
+        in_order = self.ufunc is np.multiply and is_float(operation.dtype)
+        how = operation.combine, None if in_order else operation.neutral, operation.wide
         totals = reduce_segments(operation.terms(x), along, compute(given.shape, start), *how)
         return totals.astype(operation.dtype)
 

@@ -62,6 +62,7 @@ def _writes_a_vector(loop: ir.Operation) -> bool:
         and defining_op(loop.operands[4], "tensor.empty") is not None
         and [static_value(loop.operands[k]) for k in (0, 2)] == [0, 1]
         and exact_accumulator(loop) is not None
+        and walk(loop, "scf.for") == [loop]
     )
 
 

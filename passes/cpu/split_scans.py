@@ -42,7 +42,7 @@ from linfuse.passes.analysis.scans import (
     stands_alone,
 )
 from linfuse.passes.registry import register
-from linfuse.passes.rewriting import ancestors, before, body_of, clone, operations, walk
+from linfuse.passes.rewriting import ancestors, before, body_of, clone, operations, users, walk
 from linfuse.passes.support.forall import bounds_of
 
 from .tiling.tasks import ENOUGH_TASKS, TASK_COST, task_loop
@@ -132,7 +132,7 @@ def _goes_down_columns(loop: ir.Operation) -> bool:
         all(isinstance(number, int) and number == 1 for number in numbers)
         and all(isinstance(start, int) and start == 0 for start, _, _ in bounds_of(forall))
         and {loop.operands[1], loop.operands[3]}.isdisjoint(body_of(forall).arguments)
-        and all(op.name != "memref.load" or op.operands[0] != view.result for op in walk(loop))
+        and users(view.result) == stores
         and len(position) == len(sizes)
         and column in place
         and row in position[: place.index(column)]

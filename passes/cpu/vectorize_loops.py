@@ -38,11 +38,13 @@ from linfuse.passes.registry import register
 from linfuse.passes.rewriting import (
     before,
     body_of,
+    checks_in,
     clone,
     inputs_of,
     is_check,
     operations,
     terminator,
+    users,
     walk,
 )
 from linfuse.passes.targets.select_cpu import Cpu, cpu_of
@@ -55,15 +57,10 @@ from .vector.vectors import Lane, Ramp, lane_of, shuffle, vector_type
 
 WORD = 64
 
-_IN_LANES = (
-    "arith.",
-    "math.",
-    "memref.load",
-    "memref.store",
-    "scf.if",
-    "scf.yield",
-    "builtin.unrealized_conversion_cast",
-)
+_VIEW = "builtin.unrealized_conversion_cast"
+"""With it, `legalize-types` reads a buffer of bools or 16-bit floats as integers."""
+
+_IN_LANES = ("arith.", "math.", "memref.load", "memref.store", "scf.if", "scf.yield", _VIEW)
 """How the names of the operations begin that lanes can run."""
 
 
@@ -89,6 +86,8 @@ def vectorize_loops(module: ir.Operation) -> None:
     ]
     for loop, code in marked:
         if MINOR not in loop.attributes and _suits_lanes(loop):
+            for view in walk(loop, _VIEW):
+                view.move_before(loop)
             with before(loop):
                 code(loop, cpu_of(module))
 
@@ -109,8 +108,6 @@ def _suits_lanes(loop: ir.Operation) -> bool:
 
 
 def _lanes_for(loop: ir.Operation, cpu: Cpu, count: int) -> Lanes:
-    for view in walk(loop, "builtin.unrealized_conversion_cast"):  # Those of `legalize-types`.
-        view.move_before(loop)
     memrefs = (x for x in inputs_of(loop) if isinstance(x.type, ir.MemRefType))
     return _StoringLanes({memref: Buffer(memref, cpu) for memref in memrefs}, count)
 
@@ -161,18 +158,23 @@ def _scan(loop: ir.Operation, cpu: Cpu) -> None:
 
 def _pack(loop: ir.Operation, cpu: Cpu) -> None:
     """Only a full word is read as a vector."""
+    if not _has_only(loop, stores=0):
+        return
     body = body_of(loop)
     joined = defining_op(terminator(body).operands[0], "arith.ori")
     shifts = [defining_op(x, "arith.shli") for x in (joined.operands if joined else ())]
     widened = [defining_op(op.operands[0], "arith.extui") for op in shifts if op]
     if len(widened) != 1 or widened[0] is None or loop.result.type != int_type(WORD):
         return
-    bit, lanes = widened[0].operands[0], _lanes_for(loop, cpu, WORD)
+    bit = widened[0].operands[0]
+    if bit.type != int_type(1) or (ops := _needed(body, bit, body.arguments[0])) is None:
+        return
+    lanes = _lanes_for(loop, cpu, WORD)
     del loop.attributes[PACKS]
 
     def at_once() -> list[Expr]:
         values: Values = {body.arguments[0]: _from(index(0), lanes)}
-        lanes.run(_needed(body, [bit]), values)
+        lanes.run(ops, values)
         bits = lanes.vector(values.get(bit, Expr(bit)))
         return [lane_of(emit("vector.bitcast", vector_type(1, int_type(WORD)), bits), index(0))]
 
@@ -182,27 +184,32 @@ def _pack(loop: ir.Operation, cpu: Cpu) -> None:
     )
 
 
-def _needed(
-    body: ir.Block, wanted: list[ir.Value], known: Sequence[ir.Value] = ()
-) -> list[ir.Operation]:
-    """The operations that give `wanted` from `known`."""
-    values, ops = set(wanted).difference(known), []
+def _has_only(loop: ir.Operation, stores: int) -> bool:
+    """Whether one carried value and so many stores are all that the loop leaves behind."""
+    is_plain = len(loop.results) == 1 and not checks_in(loop)
+    return is_plain and len(walk(loop, "memref.store")) == stores
+
+
+def _needed(body: ir.Block, wanted: ir.Value, known: ir.Value) -> list[ir.Operation] | None:
+    """The operations that give `wanted` from `known`. None if they need more of the loop."""
+    values, ops = {wanted} - {known}, []
     for op in reversed(operations(body)):
         if not values.isdisjoint(op.results):
             ops.append(op)
-            values.update(x for x in inputs_of(op) if x not in known)
-    return ops[::-1]
+            values.update(x for x in inputs_of(op) if x != known)
+    return ops[::-1] if values.isdisjoint(body.arguments) else None
 
 
 def _compress(loop: ir.Operation, cpu: Cpu) -> None:
     """Without an instruction that compresses, the loop over the set bits is as good."""
     body, stores = body_of(loop), walk(loop, "memref.store")
-    if "avx512f" not in cpu.features or len(stores) != 1 or len(loop.results) != 1:
+    if "avx512f" not in cpu.features or not _has_only(loop, stores=1) or users(loop.result):
         return
-    places = [op.result for op in rewriting.users(body.arguments[1]) if op.name == "math.cttz"]
+    places = [op.result for op in users(body.arguments[1]) if op.name == "math.cttz"]
     value, word = stores[0].operands[0], Expr(loop.operands[3], unsigned=True)
-    ops = _needed(body, [value], places)
-    if len(places) != 1 or any(x in body.arguments for op in ops for x in inputs_of(op)):
+    if len(places) != 1 or (ops := _needed(body, value, places[0])) is None:
+        return
+    if list(stores[0].operands)[2:] != [body.arguments[0]] or word.type != int_type(WORD):
         return
     count = _lane_count(value.type, cpu)
     lanes = _lanes_for(loop, cpu, count)

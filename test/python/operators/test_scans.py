@@ -256,6 +256,12 @@ def test_segments_along_any_axis(target, axis, rng):
     agrees(lambda x: np.add.reduceat(x, [2, 0, 5, 5, 6], axis), (x,), (x[:, :7],))
 
 
+def test_a_segments_product_stays_in_order(target):
+    x = np.full(20_000, 2.0)
+    x[0] = 0  # On its own, any later piece would overflow.
+    agrees(lambda x: np.multiply.reduceat(x, [0]), (x,))
+
+
 def test_a_long_segments_sum_is_accurate(rng):
     x = rng.random(LONG, "float32")
     got = lf.jit(lambda x: np.add.reduceat(x, [0, 10]))(x)
@@ -274,3 +280,32 @@ def test_the_keywords_of_reduce(target, rng):
         ]
 
     agrees(reduced, (rng.integers(0, 9, (4, 5)), 7))
+
+
+COMPRESSING = """
+func.func @main(%x: tensor<40xi32>, %word: i64) -> tensor<2xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %one = arith.constant 1 : i64
+  %empty = tensor.empty() : tensor<2xi32>
+  %r:2 = scf.for %k = %c0 to %c2 step %c1
+      iter_args(%rest = %word, %y = %empty) -> (i64, tensor<2xi32>) {
+    %bit = math.cttz %rest : i64
+    %at = arith.index_cast %bit : i64 to index
+    %a = tensor.extract %x[%at] : tensor<40xi32>
+    %more = tensor.insert %a into %y[%k] : tensor<2xi32>
+    %below = arith.subi %rest, %one : i64
+    %next = arith.andi %rest, %below : i64
+    scf.yield %next, %more : i64, tensor<2xi32>
+  } {linfuse.compresses}
+  return %r#1 : tensor<2xi32>
+}
+"""
+
+
+def test_a_marked_loop_keeps_its_checks():
+    compiled, x = lf.compile(COMPRESSING), np.arange(40, dtype="int32")
+    assert compiled(x, 1 << 39 | 1 << 3).tolist() == [3, 39]
+    with pytest.raises(IndexError):
+        compiled(x, 1 << 40 | 1 << 3)

@@ -19,7 +19,7 @@ FORMS = {
         {exact}.reduce({v}, {axis}, keepdims={flag}); {exact}.at({v}, {rows}, {updates})
         {exact}.reduce({v}, {axis}, initial=1, where={mask})
         {wrapping}.accumulate({integers}, {axis}); {wrapping}.reduceat({integers}, {starts}, {axis})
-        {wrapping}.reduce({integers}, {axes}); {wrapping}.at({integers}, {rows}, 3)
+        {wrapping}.reduce({integers}, {axes}); {wrapping}.at({integers}, {rows}, True)
         nancumprod({integers}, {axes}); nanprod({integers}, {axes})
         prod({integers}, {axis}, where={mask}, initial=2); {logical}({v}, {axes}, where={mask})
         place({v}, {mask}, {values}); setitem({v}, {mask}, 1); setitem({v}, {rows}, {updates})
@@ -33,7 +33,7 @@ FORMS = {
         ravel({v}, {order}); pad({v}, (1, 2), constant_values=(1, 0))
         concatenate([{v}, {twin}], dtype='float64'); linalg.diagonal({v}, offset={few})
         linalg.matrix_transpose({v}); linalg.outer({row}, {values}); kron({v}, {values})
-        cross({integers}[..., :3], {integers}[..., -3:]); vander({integers}, 4, {flag})
+        linalg.cross({integers}[..., :3], {integers}[..., -3:]); vander({integers}, 4, {flag})
         polyval({integers}[:3], {integers}); ediff1d({v}); array_equiv({v}, {twin})
         array_equal({v}, {twin}, True); isposinf({v}); isneginf({v}); fix({v}); modf({v})
         heaviside({v}, {twin}); unpackbits({bytes}, {axes}); {triangle}({matrix}[:40, :40], {few})
@@ -165,7 +165,9 @@ class Fields:
     def mask(self):
         if self._draft.chance(50):
             return self._new("{v}.shape", "bool")
-        return self._draft.call(self._draft.pick(["greater", "not_equal"]), self["v"], self["few"] % 3)
+        return self._draft.call(
+            self._draft.pick(["greater", "not_equal"]), self["v"], self["few"] % 3
+        )
 
     # New inputs.
 

@@ -397,7 +397,9 @@ class Oracle:
         floats, value = _floats_in(args), self.exactly(name, *args, **options)
         if not is_float(value.dtype):
             return value
-        operands = [x for x in args[: 1 if name.startswith("add.") else 2] if isinstance(x, np.ndarray)]
+        operands = [
+            x for x in args[: 1 if name.startswith("add.") else 2] if isinstance(x, np.ndarray)
+        ]
         require(all(x.dtype != BFLOAT16 for x in floats) or len(operands) == 1)
 
         def of(change):
