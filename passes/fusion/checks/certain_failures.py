@@ -8,7 +8,15 @@ from linfuse.dialect.ir.checks import filled
 from linfuse.dialect.ir.shaped import empty
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import upstream
-from linfuse.passes.rewriting import before, body_of, checks_in, operations, replace, walk
+from linfuse.passes.rewriting import (
+    before,
+    body_of,
+    checks_in,
+    functions,
+    operations,
+    replace,
+    walk,
+)
 
 
 def settle_certain_failures(module: ir.Operation) -> None:
@@ -29,7 +37,8 @@ def _propagate_constants(module: ir.Operation) -> None:
     as its start. It also takes a shared output to stay the constant that it starts as. So it gets
     to see unknown values in those places."""
     stand_ins = {}
-    for loop in walk(module, "scf.forall"):
+    # It follows a routine's call into the portable form, which a walk of the module leaves out.
+    for loop in [op for function in functions(module) for op in walk(function, "scf.forall")]:
         outputs = list(body_of(loop).arguments)[len(loop.attributes["staticStep"]) :]
         for values, place in (
             (loop.results, ir.InsertionPoint.after(loop)),

@@ -228,6 +228,13 @@ def test_one_reader_of_two_scans(rng):
     agrees(spread, *((rng.integers(0, 9, length),) for length in (3, LONG)))
 
 
+def test_a_scan_of_a_routines_result(rng):
+    def running(x):
+        return [np.cumsum(y) for y in (np.sort(x), *np.unique(x, True, True, True))]
+
+    agrees(running, (rng.integers(0, 9, 30),))
+
+
 def test_a_scan_over_its_own_argument(rng):
     def update(x, y):
         np.maximum.accumulate(x, out=x)
