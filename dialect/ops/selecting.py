@@ -4,7 +4,6 @@ As in a sort, NaN is above all else.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import arguments, sizes
@@ -27,7 +26,7 @@ from linfuse.dialect.ir.scalars import cast
 
 from .gathering import take_along_axis
 from .reshaping import moveaxis
-from .sorting import in_order
+from .sorting import TopK, in_order
 
 SHORT_ROW, ELEMENTS_FOR_A_RANK = 128, 64
 """Sorting is the faster for rows of up to the first number, plus the second for each rank."""
@@ -41,11 +40,6 @@ MAX_PIVOTS = 6
 NEGLIGIBLE = {MINOR: True, SCHEDULE: {"kind": "scalar"}}
 """The attributes of a generic that works on ranks. Vectors and tasks would gain nothing, and take
 time to compile."""
-
-
-class TopK(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def selects(shape: Sequence[Dim], ranks: Dim, most: int = MAX_RANKS) -> bool:

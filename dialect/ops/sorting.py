@@ -3,6 +3,8 @@
 Every sort is stable, and puts NaN above all else.
 """
 
+from typing import NamedTuple
+
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
 from linfuse.dialect.core.registry import operator
@@ -16,6 +18,13 @@ from linfuse.dialect.ir.dtypes import INT64, is_time
 from linfuse.dialect.ir.scalars import cast, sorts_before
 
 from .reshaping import moveaxis
+
+
+class TopK(NamedTuple):
+    """What `top_k` gives. Users' pickles name this module."""
+
+    values: Tensor
+    indices: Tensor
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:

@@ -19,7 +19,7 @@ from linfuse.passes.rewriting import (
     operations,
     walk,
 )
-from linfuse.passes.support.routines import check_routine, is_routine, routines_in
+from linfuse.passes.support.routines import fits_its_mark, is_routine, routines_in
 
 from .decompositions.control_flow import structure
 from .module_limits import check_inlined_size, check_names
@@ -55,8 +55,9 @@ def _inline(module: ir.Operation) -> None:
     """All but the calls of routines."""
     ops = walk(module, "func.func", "func.call")
     for op in ops:
+        if is_routine(op) and not fits_its_mark(op):
+            del op.attributes[ROUTINE]
         if is_routine(op):
-            check_routine(op)
             op.attributes["no_inline"] = attribute(True)
         elif "no_inline" in op.attributes:
             del op.attributes["no_inline"]

@@ -51,11 +51,12 @@ def arrays_of(call: ir.Operation) -> tuple[list[ir.Value], list[ir.Value]]:
     return operands[:count], operands[count:][: len(call.results) or None]
 
 
-def check_routine(call: ir.Operation) -> None:
-    """For a call on tensors. The routine checks their ranks, elements and sizes."""
-    count, (inputs, outputs) = int(mark_of(call)["inputs"]), arrays_of(call)
+def fits_its_mark(call: ir.Operation) -> bool:
+    """Whether it has the inputs, and a tensor of each result's type. The routine checks the rest.
+
+    A tool that does not know the mark may have dropped an operand, or made buffers of them.
+    """
+    count, (inputs, outputs) = mark_of(call)["inputs"], arrays_of(call)
     types = [result.type for result in call.results]
     are_tensors = all(isinstance(x.type, ir.RankedTensorType) for x in inputs + outputs)
-    if not (types and are_tensors and count == len(inputs) and [x.type for x in outputs] == types):
-        rule = f"must take {count} tensors as inputs, and then one of the type of each result"
-        raise InvalidIR(f"a call with {ROUTINE} {rule}", call.location)
+    return are_tensors and count == len(inputs) and [x.type for x in outputs] == types != []

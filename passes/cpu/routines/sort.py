@@ -3,6 +3,7 @@
 Elements become integer keys (`sorting/codes.py`), so one sort for each of two widths serves all.
 """
 
+import math
 from contextlib import nullcontext
 
 from linfuse.dialect.builder import Expr, ceil_divide, for_range, index, int_type, product, when
@@ -19,7 +20,13 @@ from .sorting.codes import (
     workspace,
 )
 from .sorting.monotone import sort_if_monotone
-from .sorting.networks import can_sort_across_rows, lanes_of, sort_across_rows
+from .sorting.networks import (
+    can_sort_across_rows,
+    lanes_of,
+    most_in_registers,
+    sort_across_rows,
+    sort_few,
+)
 from .sorting.quicksort import sort_keys
 from .sorting.samplesort import sort_long_row
 from .tools.calls import Call
@@ -52,41 +59,50 @@ def write(call: Call) -> None:
 
     def one_by_one() -> None:
         with for_range(0, x.size, length) if rank > 1 else nullcontext(index(0)) as first:
-            sort_long_row(code, rows.after(first))
+            row = rows.after(first)
+            with when(~sort_if_monotone(code, row, length)):
+                sort_long_row(code, row)
 
     def side_by_side() -> None:
-        _sort_in_tasks(code, rows, x.size, rank > 1)
+        step = (TASK_KEYS // length).maximum(1) * length
+        with tasks(ceil_divide(x.size, step)) as number:
+            some, size = rows.after(number * step), (x.size - number * step).minimum(step)
+            with nullcontext() if are_few else when(~sort_if_monotone(code, some, size)):
+                _sort_rows(code, some, size, longest, rank > 1)
 
-    with when(x.size > 0), when(~sort_if_monotone(code, rows)) if rank == 1 else nullcontext():
-        if 0 <= x.static_shape[-1] < LONG_ROW:
+    longest = x.static_shape[-1] if x.static_shape[-1] >= 0 else math.inf
+    are_few = longest <= most_in_registers(call.cpu, code.key_type(keys))
+    with when(x.size > 0):
+        if longest < LONG_ROW:
             side_by_side()
         else:
             either(length >= LONG_ROW * count.minimum(ENOUGH_ROWS), one_by_one, side_by_side)
 
 
-def _sort_in_tasks(code: Code, whole: Rows, size: Expr, has_many_rows: bool) -> None:
-    cpu, length = whole.cpu, whole.length
-    step = (TASK_KEYS // length).maximum(1) * length
-    with tasks(ceil_divide(size, step)) as number:
-        rows, count = whole.after(number * step), (size - number * step).minimum(step)
-        coder = code(rows, span_of(rows, index(0), count) if needs_span(code, rows) else None)
-        with workspace(rows, code.key_type(rows.keys), index(0), count) as (keys, ordered):
-            changed = coder.encode(index(0), count, keys)
+def _sort_rows(code: Code, rows: Rows, count: Expr, longest: float, are_many: bool) -> None:
+    """Those in `count` elements, on one thread. No code is built for rows above `longest`."""
+    cpu, length, type = rows.cpu, rows.length, code.key_type(rows.keys)
+    coder = code(rows, span_of(rows, index(0), count) if needs_span(code, rows) else None)
+    with workspace(rows, type, index(0), count) as (keys, ordered):
+        changed = coder.encode(index(0), count, keys)
 
-            def each_row() -> None:
-                with for_range(0, count, length) as at:
+        def each_row() -> None:
+            with for_range(0, count, length) as at:
+                if longest <= most_in_registers(cpu, type):
+                    sort_few(cpu, keys + at, ordered + at, length, int(longest))
+                else:
                     sort_keys(cpu, keys + at, ordered + at, keys + at, length)
 
-            if has_many_rows and can_sort_across_rows(cpu):
-                either(
-                    length <= lanes_of(cpu, keys.element),
-                    lambda: sort_across_rows(cpu, keys, ordered, count, length),
-                    each_row,
-                )
-            else:
-                each_row()
-            coder.decode(ordered, index(0), count, keys)
-        if isinstance(coder, Values) and rows.keys.infinity:
-            with when(changed != 0), for_range(0, count, length) as first:
-                with coder.each_tie(first) as (tie, place):
-                    coder.collect(tie, first, length, place)
+        if are_many and can_sort_across_rows(cpu):
+            either(
+                length <= lanes_of(cpu, type),
+                lambda: sort_across_rows(cpu, keys, ordered, count, length),
+                each_row,
+            )
+        else:
+            each_row()
+        coder.decode(ordered, index(0), count, keys)
+    if isinstance(coder, Values) and rows.keys.infinity:
+        with when(changed != 0), for_range(0, count, length) as first:
+            with coder.each_tie(first) as (tie, place):
+                coder.collect(tie, first, length, place)

@@ -1,4 +1,4 @@
-"""Sorts a row that already rises or falls, in one pass. Any other mostly shows that at once."""
+"""Sorts rows that already rise or fall, in one pass. Any other mostly shows that at once."""
 
 from linfuse.dialect.builder import Expr, advance, if_else, index, int_type, select
 from linfuse.passes.cpu.routines.tools.functions import shared
@@ -10,11 +10,11 @@ from .codes import Code, Positions, Rows
 from .networks import lanes_of
 
 
-def sort_if_monotone(code: Code, row: Rows) -> Expr:
-    """Gives whether the row is sorted now. If not, a part of the target has been written."""
-    keys, lanes = row.keys, lanes_of(row.cpu, code.key_type(row.keys))
+def sort_if_monotone(code: Code, rows: Rows, count: Expr) -> Expr:
+    """Whether all rows in `count` elements are sorted now. If not, the target is arbitrary."""
+    keys, lanes = rows.keys, lanes_of(rows.cpu, code.key_type(rows.keys))
 
-    def body(source: Pointer, target: Pointer, length: Expr) -> list[Expr]:
+    def one_row(source: Pointer, target: Pointer, length: Expr) -> list[Expr]:
         falls, last = keys.tied(source[0]) > keys.tied(source[length - 1]), length - lanes
 
         def write(at: Expr) -> None:
@@ -38,11 +38,16 @@ def sort_if_monotone(code: Code, row: Rows) -> Expr:
 
         return [advance(0, lanes, goes_on) >= length]
 
+    def body(source: Pointer, target: Pointer, length: Expr, count: Expr) -> list[Expr]:
+        def goes_on(at: Expr) -> Expr:
+            return if_else(
+                (at < count) & (length > lanes),
+                [int_type(1)],
+                lambda: one_row(source + at, target + at, length),
+                lambda: [index(0) == 1],
+            )[0]
+
+        return [advance(0, length, goes_on) >= count]
+
     name = f"monotone_{code.__name__.lower()}_{keys.name}"
-    [is_sorted] = if_else(
-        row.length > lanes,
-        [int_type(1)],
-        lambda: shared(name, body, [row.source, row.target, row.length], [int_type(1)]),
-        lambda: [index(0) == 1],
-    )
-    return is_sorted
+    return shared(name, body, [rows.source, rows.target, rows.length, count], [int_type(1)])[0]

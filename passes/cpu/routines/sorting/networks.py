@@ -38,9 +38,14 @@ def lanes_of(cpu: Cpu, key: ir.Type) -> int:
     return (128 if is_narrow else cpu.vector_bits) // bits_of(key)
 
 
-def sort_few(cpu: Cpu, source: Pointer, target: Pointer, count: Expr) -> None:
-    """For up to REGISTERS vectors of keys. The target may be the source."""
+def most_in_registers(cpu: Cpu, key: ir.Type) -> int:
+    return REGISTERS * lanes_of(cpu, key)
+
+
+def sort_few(cpu: Cpu, source: Pointer, target: Pointer, count: Expr, most: int) -> None:
+    """For up to `most` keys, which must fit in the registers. The target may be the source."""
     lanes = lanes_of(cpu, source.element)
+    largest = max(2, 1 << ((most - 1) // lanes).bit_length())
 
     def by_size(registers: int, source: Pointer, target: Pointer, count: Expr) -> list[Expr]:
         def sort(full: int) -> list[Expr]:
@@ -53,8 +58,8 @@ def sort_few(cpu: Cpu, source: Pointer, target: Pointer, count: Expr) -> None:
         fewer = functools.partial(by_size, half, source, target, count)
         return if_else(count > half * lanes, [], lambda: sort(half), fewer)
 
-    body = functools.partial(by_size, REGISTERS)
-    shared(f"sort_few_{source.element}", body, [source, target, count])
+    body = functools.partial(by_size, largest)
+    shared(f"sort_{largest}_vectors_{source.element}", body, [source, target, count])
 
 
 def _sort_registers(

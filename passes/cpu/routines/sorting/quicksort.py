@@ -22,7 +22,7 @@ from linfuse.passes.cpu.routines.tools.lanes import as_bits, by_vectors, compres
 from linfuse.passes.cpu.routines.tools.memory import Pointer
 from linfuse.passes.targets.select_cpu import Cpu
 
-from .networks import REGISTERS, lanes_of, sort_few
+from .networks import lanes_of, most_in_registers, sort_few
 
 
 def sort_keys(cpu: Cpu, source: Pointer, target: Pointer, spare: Pointer, count: Expr) -> None:
@@ -57,9 +57,10 @@ def _sort_between(
         _sort(cpu, spare, target + lesser, spare, count - lesser, pivot, high, tries - 1)
         _sort(cpu, target, target, spare, lesser, low, pivot - 1, tries - 1)
 
+    few = most_in_registers(cpu, source.element)
     either(
-        count <= REGISTERS * lanes_of(cpu, source.element),
-        lambda: sort_few(cpu, source, target, count),
+        count <= few,
+        lambda: sort_few(cpu, source, target, count, few),
         lambda: either(
             _ascends(source, count, lanes_of(cpu, source.element)),
             lambda: target.copy_from(source, count),

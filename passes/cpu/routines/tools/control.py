@@ -1,4 +1,4 @@
-"""Tasks, loops with a condition, and functions, beside the loops of dialect/builder.py."""
+"""Tasks, branches and loops with a condition, beside the loops of dialect/builder.py."""
 
 from collections.abc import Callable, Iterator, Sequence
 

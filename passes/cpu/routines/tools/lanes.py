@@ -60,10 +60,7 @@ def as_bits(mask: Expr) -> Expr:
 
 
 def count_true(mask: Expr) -> Expr:
-    word = Expr(emit("llvm.bitcast", int_type(mask.lanes or 1), mask).value, True)
-    return llvm.intrinsic("llvm.ctpop", [word.resize(int_type(64))], int_type(64)).resize(
-        index_type()
-    )
+    return llvm.word(as_bits(mask)).apply("math.ctpop").resize(index_type())
 
 
 def shuffle(first: Expr, second: Expr, picks: Sequence[int]) -> Expr:

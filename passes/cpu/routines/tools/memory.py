@@ -122,7 +122,7 @@ def _unaligned() -> ir.Attribute:
 
 @contextmanager
 def scratch(count: Extent, element: ir.Type) -> Iterator[Pointer]:
-    """Memory that starts at a cache line, in a routine or a task but not in a `function`."""
+    """Memory that starts at a cache line, in a routine or a task but not in a `shared` function."""
     buffer = shaped.allocate([count], element)
     yield Pointer.to_buffer(buffer, element)
     create("memref.dealloc", [buffer])
