@@ -121,7 +121,7 @@ class ArraySpec:
 class Signature:
     arguments: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
-    failures: tuple[tuple[str, str, int | str | None], ...]
+    failures: tuple[tuple[str, str, int | tuple[int, ...] | str | None], ...]
     """The exception's name, its message and the site for each check, from number 1. A site is
     a line, such as "model.py:12", or the number that the front end has for one."""
 
@@ -141,8 +141,9 @@ class Signature:
         parts = {"{0}": str(first), "{1}": str(second), "{{}": "{"}
         text = re.sub(r"\{[01{]\}", lambda found: parts[found[0]], message)
         error = _ERRORS.get(name, ValueError)(text)
-        if isinstance(site, int):
-            site = sites[site] if site < len(sites) else None
+        if isinstance(site, int | tuple):
+            numbers = [site] if isinstance(site, int) else site
+            site = " or ".join(sites[number] for number in numbers if number < len(sites))
         if site:
             error.add_note(f"(at {site})")
         return error
@@ -184,13 +185,20 @@ def read_signature(module: ir.Operation) -> Signature:
                 (
                     failure["error"].value,
                     failure["message"].value,
-                    failure["site"].value if "site" in failure else None,
+                    _site(failure["site"]) if "site" in failure else None,
                 )
                 for failure in described["failures"]
             ),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"the module's linfuse.signature is malformed: {error}") from error
+
+
+def _site(described: Any) -> Any:
+    """From an attribute or JSON: a line, its number, or the numbers of several."""
+    if isinstance(described, list | ir.ArrayAttr):
+        return tuple(map(_site, described))
+    return getattr(described, "value", described)
 
 
 def to_json(signature: Signature) -> dict[str, Any]:
@@ -225,7 +233,7 @@ def from_json(described: dict[str, Any]) -> Signature:
         tuple(map(spec, described["arguments"])),
         tuple(map(spec, described["results"])),
         tuple(
-            (failure["error"], failure["message"], failure.get("site"))
+            (failure["error"], failure["message"], _site(failure.get("site")))
             for failure in described["failures"]
         ),
     )

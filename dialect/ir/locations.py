@@ -3,12 +3,14 @@
     loc("model.py":12:0)                              a line
     loc("linfuse.site3")                              the line that a trace has numbered 3
     loc("kernel0_sum"(fused["model.py":12:0, ...]))   a part of a kernel, which has these lines
+    loc("linfuse.any"(fused[...]))                    code that runs for any of these lines
 
 A trace is compiled with numbers in place of its lines, so its code stays valid when they move.
 """
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeAlias
 
 from mlir import ir
@@ -18,6 +20,7 @@ from linfuse.dialect.support.callers import Line
 Site: TypeAlias = Line | int
 """A line, or its number in a trace."""
 
+_ANY = "linfuse.any"
 _NUMBERED = re.compile(r"linfuse\.site([0-9]{1,9})")
 _KERNEL = re.compile(r"kernel[0-9]{1,9}_[a-z0-9_]{1,40}")
 
@@ -31,6 +34,17 @@ def location_of(site: Site) -> ir.Location:
 def fused(locations: Iterable[ir.Location]) -> ir.Location:
     """One location for several. An error names the first."""
     return ir.Location.fused(list(locations))
+
+
+def any_of(locations: Iterable[ir.Location]) -> ir.Location:
+    """For code that operations at these locations share. An error names a line for each."""
+    firsts = dict.fromkeys(site for each in locations for site in sites_to_name(each))
+    return ir.Location.name(_ANY, fused(map(location_of, firsts)) if firsts else None)
+
+
+def sites_to_name(location: ir.Location) -> list[Site]:
+    is_shared = location.is_a_name() and _text(location, "name_str") == _ANY
+    return list(islice(sites_in(location), None if is_shared else 1))
 
 
 def sites_in(location: ir.Location) -> Iterator[Site]:

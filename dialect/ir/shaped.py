@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
@@ -313,4 +312,7 @@ def expand(value: ir.Value, parts: Sequence[Sequence[Extent]], **attributes: Any
 def counts_from_zero(array: NDArray[Any]) -> bool:
     """Whether it is `np.arange`, along one of its axes."""
     is_line = array.dtype.kind in "iu" and array.size > 1 and array.size in array.shape
-    return is_line and array.flat[1] == 1 and np.array_equal(array.ravel(), np.arange(array.size))
+    if not is_line or array.flat[0] != 0 or array.flat[-1] != array.size - 1:
+        return False
+    line = array.reshape(-1)  # Rising integers with these ends leave none out.
+    return bool((line[:-1] < line[1:]).all())

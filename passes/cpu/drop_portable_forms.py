@@ -12,7 +12,7 @@ from linfuse.dialect.builder import call
 from linfuse.dialect.ir.attributes import ROUTINE
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, entry_of, functions, replace
-from linfuse.passes.support.routines import arrays_of, routines_in, show_portable_forms
+from linfuse.passes.support.routines import DECLARED, arrays_of, routines_in, show_portable_forms
 
 
 @register
@@ -25,7 +25,7 @@ def drop_portable_forms(module: ir.Operation) -> None:
         inputs, outputs = arrays_of(op)
         types, mark = [x.type for x in outputs], {ROUTINE: op.attributes[ROUTINE]}
         with before(op):
-            replace(op, call(f"linfuse.routine{number}", inputs + outputs, types, **mark).results)
+            replace(op, call(f"{DECLARED}{number}", inputs + outputs, types, **mark).results)
     for function in defined:
         if function != entry:
             function.erase()

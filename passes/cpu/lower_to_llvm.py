@@ -23,6 +23,8 @@ from linfuse.passes.rewriting import (
 from linfuse.passes.support.addressing import lower_strided_views
 from linfuse.passes.targets.select_cpu import CPU, FEATURES, cpu_of
 
+from .parallelize import COLD
+
 SHORT_LOOP = 20
 """LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it
 doubles the time to compile them."""
@@ -74,6 +76,8 @@ def lower_to_llvm(module: ir.Operation) -> None:
         if op.name == "llvm.func" and len(op.regions[0].blocks):
             # The ExecutionEngine wraps each function, and would compile it again in its wrapper.
             op.attributes["no_inline"] = attribute(True)
+            if COLD in op.attributes:
+                op.attributes["optimize_none"] = attribute(True)
             op.attributes["passthrough"] = attribute(
                 [
                     ["target-cpu", module.attributes[CPU]],

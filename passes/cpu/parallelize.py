@@ -24,6 +24,7 @@ from linfuse.dialect.ir.locations import kernel_at, kernel_number
 from linfuse.passes.registry import register
 from linfuse.passes.rewriting import (
     Mapping,
+    ancestors,
     before,
     body_of,
     clone,
@@ -40,6 +41,9 @@ TASK = "linfuse.task"
 
 LAUNCHES = "linfuse.launches"
 """On a function that the entry calls: it may start tasks, allocate and fail, as the entry does."""
+
+COLD = "linfuse.cold"
+"""On a function: it and its tasks take too little time to be worth optimizing."""
 
 
 def launchers_of(module: ir.Operation) -> list[ir.Operation]:
@@ -86,6 +90,8 @@ def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:
             sym_visibility="private",
         )
     task.attributes[TASK] = attribute(True)
+    if any(COLD in outer.attributes for outer in ancestors(loop)):
+        task.attributes[COLD] = attribute(True)
     block = task.regions[0].blocks.append(*types)
     with ir.InsertionPoint(block):
         mapping: Mapping = dict(zip(passed, block.arguments[1:], strict=True))

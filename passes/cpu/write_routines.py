@@ -17,11 +17,11 @@ from mlir import ir
 
 from linfuse.dialect.builder import attribute, create
 from linfuse.dialect.ir.attributes import ROUTINE
-from linfuse.dialect.ir.locations import sites_in
+from linfuse.dialect.ir.locations import any_of
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.registry import register, upstream
-from linfuse.passes.rewriting import attributes_of, before, body_of
-from linfuse.passes.support.routines import mark_of, routines_in
+from linfuse.passes.rewriting import attributes_of, before, body_of, operations, symbol_name
+from linfuse.passes.support.routines import DECLARED, mark_of, routines_in
 
 from . import routines
 from .parallelize import LAUNCHES
@@ -29,13 +29,15 @@ from .parallelize import LAUNCHES
 
 @register
 def write_routines(module: ir.Operation) -> None:
+    declared = (op for op in operations(body_of(module)) if op.name == "func.func")
+    if not any(symbol_name(op).startswith(DECLARED) for op in declared):
+        return
     alike = defaultdict[Hashable, list[ir.Operation]](list)
     for op in routines_in(module):
         alike[op.attributes[ROUTINE], *(value.type for value in op.operands)].append(op)
     for number, calls in enumerate(alike.values()):
         _write(calls[0] if len(calls) == 1 else _shared(calls, number, module), module)
-    if alike:
-        upstream(module, "cse")
+    upstream(module, "cse", "symbol-dce")
 
 
 def _write(op: ir.Operation, module: ir.Operation) -> None:
@@ -54,11 +56,7 @@ def _shared(calls: list[ir.Operation], number: int, module: ir.Operation) -> ir.
     """Lets all `calls` go through one new function, and gives the routine's call in that."""
     first, types = calls[0], [value.type for value in calls[0].operands]
     symbol = f"linfuse.{mark_of(first)['name']}.{number}"
-    has_one_line = len({tuple(sites_in(op.location)) for op in calls}) == 1
-    with (
-        ir.InsertionPoint(body_of(module)),
-        first.location if has_one_line else ir.Location.unknown(),
-    ):
+    with ir.InsertionPoint(body_of(module)), any_of(op.location for op in calls):
         function = create(
             "func.func",
             regions=1,

@@ -7,6 +7,9 @@ from linfuse.dialect.ir.attributes import PORTABLE, ROUTINE
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import entry_of, functions, walk
 
+DECLARED = "linfuse.routine"
+"""With a number, the callee of each call from `drop-portable-forms` to `write-routines`."""
+
 
 def is_routine(op: ir.Operation) -> bool:
     return bool(op.name == "func.call" and ROUTINE in op.attributes)

@@ -15,7 +15,7 @@ from linfuse.dialect.ir.attributes import (
     WRITTEN,
 )
 from linfuse.dialect.ir.dtypes import DType, dtype_of
-from linfuse.dialect.ir.locations import sites_in
+from linfuse.dialect.ir.locations import sites_to_name
 from linfuse.dialect.support.callers import Line
 from linfuse.passes.errors import InvalidIR
 from linfuse.passes.rewriting import body_of, terminator, value_attributes
@@ -39,12 +39,16 @@ def signature_of(entry: ir.Operation) -> dict[str, Any]:
     }
 
 
-def site_of(op: ir.Operation) -> int | str | None:
-    """The line that a failure of `op` names, or the number that a trace has for it."""
-    site = next(sites_in(op.location), None)
-    if isinstance(site, Line):
-        return None if site.path.endswith(_IR_FILES) else str(site)
-    return site
+def site_of(op: ir.Operation) -> int | list[int] | str | None:
+    """The line that a failure of `op` names, or the number that a trace has for it.
+
+    Shared code has several.
+    """
+    sites = sites_to_name(op.location)
+    if numbers := [site for site in sites if isinstance(site, int)]:
+        return numbers if len(numbers) > 1 else numbers[0]
+    lines = (site for site in sites if isinstance(site, Line) and not site.path.endswith(_IR_FILES))
+    return " or ".join(map(str, lines)) or None
 
 
 def failure_number(check: ir.Operation, failures: Failures) -> int:
@@ -56,7 +60,7 @@ def add_failure(op: ir.Operation, error: Any, message: Any, failures: Failures) 
     failure = {"error": attribute(error), "message": attribute(message)}
     site = site_of(op)
     if site is None and not names_a_line(failure["message"].value):
-        site = next(map(str, sites_in(op.location)), None)
+        site = " or ".join(map(str, sites_to_name(op.location))) or None
     if site is not None:
         failure["site"] = site
     if failure not in failures:

@@ -37,8 +37,6 @@ def test_a_cpu_runs_the_routine_and_a_gpu_the_function(target):
         (program('"sort"'), "must be a dictionary"),
         (program('{name = "sort"}'), "must be a dictionary"),
         (program('{name = "sort", inputs = 1, descending = [1]}'), "must be a dictionary"),
-        (program('{name = "sort", inputs = 2}'), "must take 2 tensors"),
-        (program('{name = "sort", inputs = -1}'), "must take -1 tensors"),
         (program('{name = "tools", inputs = 1}'), "must be one of .*sort"),
         (program('{name = "sort", inputs = 1, descending = "yes"}'), "descending from 0 to 1"),
         (program(result="tensor<?xi8>"), "an output of i32"),
@@ -127,3 +125,44 @@ def test_a_routine_in_a_compiled_loop(rng):
     }}"""
     x = rng.integers(-9, 9, 40_000, "int32")
     assert_same(lf.compile(text)(x, 2), np.sort(np.sort(x) ** 2) ** 2)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("inputs", [2, -1])
+def test_a_call_that_does_not_fit_its_mark_runs_the_function(inputs):
+    x = np.int32([3, 1, 2])
+    assert_same(lf.compile(program(f'{{name = "sort", inputs = {inputs}}}'))(x), x)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda cpu: cpu.insert_before("fused", "remove-dead-values"),
+        lambda cpu: cpu.insert_after("fuse", "remove-dead-values"),
+        lambda cpu: cpu.remove("drop-portable-forms"),
+        lambda cpu: cpu.replace("vector", "convert-linalg-to-loops"),
+    ],
+)
+def test_an_edited_pipeline_still_sorts(edit, rng):
+    x = rng.random((3, 50))
+    sort = lf.jit(lambda x: np.sort(x * 2) + 1, pipeline=edit(lf.passes.pipeline("cpu")))
+    assert_same(sort(x), np.sort(x * 2) + 1)
+
+
+@pytest.mark.costly
+def test_an_error_in_shared_code_names_the_line_of_each_call():
+    def call(name, line):
+        mark = f"{{linfuse.routine = {SORT}}} : ({T}, {T}) -> {T}"
+        return f'%{name}s = call @form(%{name}, %out) {mark} loc("user.py":{line}:0)'
+
+    text = f"""
+    func.func private @form(%x: {T}, %y: {T}) -> {T} {{ return %x : {T} }}
+    func.func @main(%x: {T}, %y: {T}, %out: {T}) -> ({T}, {T}) {{
+      {call("x", 7)}
+      {call("y", 9)}
+      return %xs, %ys : {T}, {T}
+    }}"""
+    with pytest.raises(ValueError, match="needs a size of 4") as caught:
+        lf.compile(text)(*(np.ones(size, "int32") for size in (3, 4, 3)))
+    assert caught.value.__notes__ == ["(at user.py:7 or user.py:9)"]

@@ -1,5 +1,7 @@
 """Sorts and scans at the sizes where their pieces, passes and threads meet."""
 
+import pickle
+
 import numpy as np
 import pytest
 from reference import assert_same, mixed, random_bits
@@ -69,6 +71,31 @@ def test_a_long_descending_sort_is_stable_and_starts_with_nan(rng, dtype):
         values, order = sort(x)
         assert_same(order, wanted, name)
         assert values.tobytes() == x[wanted].tobytes(), name
+
+
+@pytest.mark.costly
+def test_rows_of_which_some_or_all_rise_or_fall(rng):
+    sort = lf.jit(both)
+    for shape in [(90, 9), (90, 100), (5, 3000), (3, 100_000)]:
+        x = np.sort(rng.random(shape))
+        x[::2] = x[::2, ::-1]
+        assert_sorts(sort, x, shape)
+        x[1, -1] = -1
+        assert_sorts(sort, x, shape)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("length", [2, 17, 33, 64, 65, 128, 129])
+def test_rows_of_a_fixed_length(cpu, rng, length):
+    sort = lf.jit(lambda x: both(x[:, np.arange(length)]))
+    x = mixed(rng, (5, length), "float32")
+    assert_sorts(sort, x, length)
+
+
+@pytest.mark.cheap
+def test_an_old_pickle_finds_the_class_of_top_ks_result():
+    found = pickle.loads(b"clinfuse.dialect.ops.sorting\nTopK\n.")
+    assert found._fields == ("values", "indices")
 
 
 @pytest.mark.costly

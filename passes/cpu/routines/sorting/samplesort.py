@@ -8,8 +8,6 @@ bucket's pieces, and sorts them into their place. A chunk or a bucket fits in a 
 import functools
 from collections.abc import Callable
 
-from mlir import ir
-
 from linfuse.dialect.builder import (
     Expr,
     bit_length,
@@ -20,9 +18,8 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
-from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
 from linfuse.passes.cpu.routines.tools.control import either, tasks
-from linfuse.passes.cpu.routines.tools.functions import shared
+from linfuse.passes.cpu.routines.tools.functions import directing, shared
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
 from linfuse.passes.targets.select_cpu import Cpu
 
@@ -43,6 +40,13 @@ _GOLDEN = 0x9E3779B1
 
 
 def sort_long_row(code: Code, row: Rows) -> None:
+    def body(source: Pointer, target: Pointer, length: Expr) -> None:
+        _sort_by_buckets(code, Rows(row.cpu, row.keys, source, target, length))
+
+    directing("sort_long_row", body, [row.source, row.target, row.length])
+
+
+def _sort_by_buckets(code: Code, row: Rows) -> None:
     cpu, type = row.cpu, code.key_type(row.keys)
     levels = (bit_length(row.length) - BUCKET_BITS).maximum(LEAST_LEVELS).minimum(MOST_LEVELS)
     parts = index(1) << levels
@@ -81,7 +85,7 @@ def sort_long_row(code: Code, row: Rows) -> None:
             def add(chunk: Expr, sums: list[Expr]) -> list[Expr]:
                 return [a + b for a, b in zip(sums, piece(chunk, bucket), strict=True)]
 
-            first, count = _short_fold(parts, [index(0)] * 2, add)
+            first, count = fold(0, parts, 1, [index(0)] * 2, add)
             with workspace(row, type, first, count) as (spare, keys):
 
                 def collect(chunk: Expr, ends: list[Expr]) -> list[Expr]:
@@ -89,11 +93,11 @@ def sort_long_row(code: Code, row: Rows) -> None:
                     (keys + ends[0]).copy_from(chunks + (chunk_at(chunk)[0] + start), size)
                     return [ends[0] + size]
 
-                _short_fold(parts, [index(0)], collect)
+                fold(0, parts, 1, [index(0)], collect)
                 sort_keys(cpu, keys, keys, spare, count)
                 coder.decode(keys, first, count, spare)
         if isinstance(coder, Values) and row.keys.infinity:
-            [changed] = _short_fold(parts, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
+            [changed] = fold(0, parts, 1, [index(0)], lambda k, so_far: [so_far[0] | notes[k]])
             with when(changed != 0):
                 _put_ties_back(coder, chunk_at, parts, chunks.cast(row.keys.type), notes)
 
@@ -114,19 +118,14 @@ def _put_ties_back(
             (place + ends[0]).copy_from(room + chunk_at(chunk)[0], counts[chunk])
             return [ends[0] + counts[chunk]]
 
-        _short_fold(parts, [index(0)], append)
-
-
-def _short_fold(count: Expr, initial: list[Expr], body: Callable[..., list[Expr]]) -> list[Expr]:
-    """A loop over the parts. Unrolling it would cost more time to compile than it could save."""
-    return fold(0, count, 1, initial, body, loop_annotation=ir.Attribute.parse(AS_WRITTEN))
+        fold(0, parts, 1, [index(0)], append)
 
 
 def _joined(bounds: Pointer, count: Expr) -> Span:
     def widen(k: Expr, span: list[Expr]) -> list[Expr]:
         return [span[0].minimum(bounds[k]), span[1].maximum(bounds[k])]
 
-    low, high = _short_fold(count, [bounds[0]] * 2, widen)
+    low, high = fold(0, count, 1, [bounds[0]] * 2, widen)
     return low, high
 
 

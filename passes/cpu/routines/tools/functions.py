@@ -6,6 +6,7 @@ from typing import Any
 from mlir import ir
 
 from linfuse.dialect.builder import Expr, Extent, create, index
+from linfuse.passes.cpu.parallelize import COLD, LAUNCHES
 
 from .control import enclosing_module
 from .memory import Pointer
@@ -16,6 +17,7 @@ def shared(
     body: Callable[..., Sequence[Expr] | None],
     arguments: Sequence[Pointer | Extent],
     results: Sequence[ir.Type] = (),
+    **attributes: Any,
 ) -> list[Expr]:
     """`body(*arguments)`, as a call of a function that is built on first use. It may recurse.
 
@@ -37,12 +39,23 @@ def shared(
                 sym_name=symbol,
                 function_type=ir.FunctionType.get(types, list(results)),
                 sym_visibility="private",
+                **attributes,
             )
         block = function.regions[0].blocks.append(*types)
         with ir.InsertionPoint(block):
             create("func.return", body(*map(_like, arguments, block.arguments)) or ())
     called = create("func.call", values, results, callee=ir.FlatSymbolRefAttr.get(symbol))
     return [Expr(result) for result in called.results]
+
+
+def directing(name: str, body: Callable[..., None], arguments: Sequence[Pointer | Extent]) -> None:
+    """`body(*arguments)` in a function that may start tasks, check and have scratch memory.
+
+    It and its tasks must leave all hard work to `shared` functions: LLVM does not optimize them,
+    which saves a seventh of its time for a sort. Each use has its own, as errors name its line.
+    """
+    number = len(enclosing_module().regions[0].blocks[0].operations)
+    shared(f"{name}.{number}", body, arguments, (), **{LAUNCHES: True, COLD: True})
 
 
 def _like(model: Pointer | Extent, value: ir.Value) -> Any:
