@@ -25,7 +25,7 @@ def fuzz(folder, *options):
     return python("-m", "fuzz", "--seed=0", f"--output={folder}", *options)
 
 
-PROGRAMS = {"traced": 17, "handwritten": 13, "effects": 5}
+PROGRAMS = {"traced": 17, "everyday": 10, "handwritten": 13, "effects": 5}
 """What each generator tries in about 15 seconds. A count is the same on every machine."""
 
 
@@ -84,3 +84,15 @@ def test_the_oracle_allows_rounding_and_no_more(rng):
     assert_matches(got, wanted, "")
     with pytest.raises(AssertionError):
         assert_matches(got * np.float32(1.0001), wanted, "")
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [("summed", "nancumsum"), ("averaged", "nanstd"), ("squared", "nanvar"), ("totalled", "sum")],
+)
+def test_the_rules_for_numpys_functions_allow_rounding_and_no_more(rule, name, rng):
+    x = rng.uniform(0, 4, (4, 100)).astype("float32")
+    wanted, got = getattr(Oracle(1 << 20), rule)(name, x, 1), getattr(np, name)(x, 1)
+    assert_matches(got, wanted, "")
+    with pytest.raises(AssertionError):
+        assert_matches(got * np.float32(1.001), wanted, "")

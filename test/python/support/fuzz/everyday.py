@@ -46,7 +46,7 @@ FORMS = {
         sort({v}, {axes}); argsort({v}, {axes}, stable=True); lexsort(({v}, {twin}), {axis})
         partition({v}, {kth}); argpartition({v}, {kth}); pad({v}, (2, 1), 'maximum')
         isin({v}, {members}, invert={flag}); isin({members}, {v})
-        {quantile}({v}, {fractions}, {axes}, method={picking})
+        {quantile}({v}, {fractions}, {axes}, method={picking}); median({v}, {axes})
         histogram({v}, {bins})[0]; histogram({v}, {bins}, (-3, 5.3))[0]
         histogram2d({row}, {row}[::-1], (3, {width}), [(-2, 5), (0, 4)])[0]
         histogramdd([{row}, {row}[::-1], {row}], 2, [(-2, 5)] * 3)[0]
@@ -65,7 +65,7 @@ FORMS = {
         correlate({taps}, {row}, {mode}); linalg.vecdot({v}, {twin}, axis={axis}); linalg.trace({v})
     """,
     "averaged": """
-        median({v}, {axes}); nanmedian({v}, {axes}, keepdims={flag})
+        nanmedian({v}, {axes}, keepdims={flag})
         {quantile}({v}, {fractions}, {axes}, method={blending}); histogram_bin_edges({v}, {bins})
         nanstd({v}, {axes}); std({v}, {axis}, where={mask}); nanmean({v}, {axes}, where={mask})
         average({v}, {axis}, {weights}); gradient({v}, 0.5, axis={axis}, edge_order=2)
