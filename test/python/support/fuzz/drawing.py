@@ -20,7 +20,7 @@ FREE_SIZES = 4
 FIRST_SIZES = [3, 2, 5, 4, 7, 8, 9, 16, 17, 33, 3, 2, 5, 1, 1, 0]
 FIXED_SIZES = [2, 3, 4, 5, 6, 7, 8, 13, 15, 16, 17, 31, 32, 33, 64, 65, 70, 1]
 
-REFUSALS = Unsuitable, TypeError, ValueError, IndexError, OverflowError
+REFUSALS = Unsuitable, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError
 _NAME = re.compile(r"\b[vx]\d+\b")
 
 

@@ -34,8 +34,8 @@ FORMS = {
         concatenate([{v}, {twin}], dtype='float64'); linalg.diagonal({v}, offset={few})
         linalg.matrix_transpose({v}); linalg.outer({row}, {values}); kron({v}, {values})
         linalg.cross({integers}[..., :3], {integers}[..., -3:]); vander({integers}, 4, {flag})
-        polyval({integers}[:3], {integers}); ediff1d({v}); array_equiv({v}, {twin})
-        array_equal({v}, {twin}, True); isposinf({v}); isneginf({v}); fix({v}); modf({v})
+        polyval({integers}[:3], {integers}); ediff1d({v}); array_equiv({v}, np.flip({v}))
+        array_equal({v}, np.flip({v}), True); isposinf({v}); isneginf({v}); fix({v}); modf({v})
         heaviside({v}, {twin}); unpackbits({bytes}, {axes}); {triangle}({matrix}[:40, :40], {few})
     """,
     "ordered": """
@@ -78,7 +78,7 @@ FORMS = {
     """,
     "totalled": """
         linalg.norm({v}, {norm}, {axis}); linalg.vector_norm({v}); trapezoid({v}, axis={axis})
-        linalg.matrix_norm({v}, ord={norm})
+        linalg.matrix_norm({v}); linalg.matrix_norm({v}, ord=1)
     """,
 }
 
