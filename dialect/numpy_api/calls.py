@@ -85,6 +85,7 @@ _WITHOUT_EFFECT: dict[str, tuple[Any, ...]] = {
     "kind": (None, "stable", "mergesort", "quicksort", "heapsort"),
     "mode": ("raise",),
     "order": (None, "C", "K"),
+    "reflect_type": ("even",),
     "retstep": (False,),
     "shape": (None,),
     "sorted": (True, False),
@@ -150,7 +151,13 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     if len(args) > len(ours):
         refuse(name, f" with more than {len(ours)} positional arguments")
     given = dict(zip(ours.values(), args, strict=False))
-    given.update((ours.get(key, key), value) for key, value in kwargs.items())
+    given.update((ours.get(key, key), value) for key, value in kwargs.items() if key in ours)
+    for key in (key for key in kwargs if key not in ours and kwargs[key] is not _NOT_GIVEN):
+        is_default = key == "correction" and type(given.get(key)) is int and not given[key]
+        if key in given and not is_default:
+            theirs = next(theirs for theirs in ours if ours[theirs] == key)
+            raise ValueError(f"{name} takes {theirs} or {key}, but got both")
+        given[key] = kwargs[key]
     out = given.pop("out", None)
     others = (item for item in given.items() if item[0] not in operator.parameters)
     if operator.__name__ in EXTENSIONS and any(_has_effect(*item, False) for item in others):

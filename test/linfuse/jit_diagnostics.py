@@ -14,8 +14,8 @@ refused(lf.jit(lambda x: x if x > 0 else -x), x)
 refused(lf.jit(lambda x, depth: lf.one_hot(x, depth)), x, 4)
 # CHECK-NEXT: TypeError: float() needs the value of a traced array{{.*}}x.astype('float64')
 refused(lf.jit(lambda x: float(lf.sum(x))), x)
-# CHECK-NEXT: TypeError: numpy.median is not supported on a traced array
-refused(lf.jit(np.median), x)
+# CHECK-NEXT: TypeError: numpy.linalg.eigvals is not supported on a traced array
+refused(lf.jit(np.linalg.eigvals), x)
 # CHECK-NEXT: TypeError: a traced array can be iterated over if it has at most 256 rows, got 300
 refused(lf.jit(lambda x: [2 * value for value in x]), np.tile(x, 100))
 # CHECK-NEXT: TypeError: this size depends on the data{{.*}}use x.shape[0]

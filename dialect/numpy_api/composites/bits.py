@@ -8,7 +8,7 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ops import creation, joining, reshaping
 
-from .declaring import at, numpy_function
+from .declaring import along, at, numpy_function
 
 
 @numpy_function
@@ -18,7 +18,7 @@ def unpackbits(a: Tensor, axis: Any = None, count: Any = None, bitorder: str = "
     x = a.reshape(-1) if axis is None or not a.ndim else a
     axis = 0 if axis is None else arguments.axis(axis, x.ndim)
     is_big = arguments.choice(bitorder, "bitorder", "big", "little") == "big"
-    places = reshaping.expand_dims(creation.arange(8, dtype=np.uint8), range(1, x.ndim - axis))
+    places = along(creation.arange(8, dtype=np.uint8), axis, x.ndim)
     bits = reshaping.expand_dims(x, axis + 1) >> (7 - places if is_big else places) & 1
     bits = reshaping.merge_axes(bits, [1 + (k == axis) for k in range(x.ndim)])
     if count is None:

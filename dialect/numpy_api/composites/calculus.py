@@ -14,21 +14,10 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import FLOAT64, INT64, is_float, is_integer, is_time
 from linfuse.dialect.ir.scalars import cast, scalar
 from linfuse.dialect.numpy_api.ufuncs import refuse
-from linfuse.dialect.ops import (
-    arithmetic,
-    creation,
-    joining,
-    reductions,
-    reshaping,
-)
+from linfuse.dialect.ops import arithmetic, creation, joining, reductions, reshaping
 from linfuse.dialect.ops.comparisons import where as choose
 
-from .declaring import as_array, at, numpy_function
-
-
-def _along(vector: Tensor, axis: int, ndim: int) -> Tensor:
-    """A vector that broadcasts along `axis`."""
-    return reshaping.expand_dims(vector, range(1, ndim - axis))
+from .declaring import along, as_array, at, numpy_function
 
 
 @numpy_function
@@ -52,15 +41,15 @@ def _slope(f: Tensor, axis: int, spacing: Tensor, order: int) -> Tensor:
     message = f"gradient needs {{1}} elements along axis {axis}, got {{0}}"
     sizes.require(f.shape[axis], ">=", order + 1, ValueError, message)
 
-    def run(x: Tensor, start: int | None, stop: int | None) -> Any:
-        return x[at(axis if x is f else 0, slice(start, stop))]
+    def run(start: int | None, stop: int | None) -> Any:
+        return f[at(axis, slice(start, stop))]
 
     def weighted(a: Any, b: Any, c: Any, points: list[Tensor]) -> Any:
         return a * points[0] + b * points[1] + c * points[2]
 
-    inner = [run(f, None, -2), run(f, 1, -1), run(f, 2, None)]
-    head = [run(f, k, k + 1) for k in range(order + 1)]
-    tail = [run(f, k, k + 1 or None) for k in range(-order - 1, 0)]
+    inner = [run(None, -2), run(1, -1), run(2, None)]
+    head = [run(k, k + 1) for k in range(order + 1)]
+    tail = [run(k, k + 1 or None) for k in range(-order - 1, 0)]
 
     def evenly(first: Any, last: Any) -> list[Any]:
         middle = (inner[2] - inner[0]) / (2.0 * first)
@@ -78,7 +67,7 @@ def _slope(f: Tensor, axis: int, spacing: Tensor, order: int) -> Tensor:
     steps = joining.diff(spacing.astype(FLOAT64) if is_integer(spacing.dtype) else spacing)
     parts, is_even = evenly(steps[0], steps[-1]), (steps == steps[0]).all()
     # The slopes of the parabola through three points that lie `p` and `q` apart.
-    p, q = (_along(x, axis, f.ndim) for x in (steps[:-1], steps[1:]))
+    p, q = (along(x, axis, f.ndim) for x in (steps[:-1], steps[1:]))
     uneven = {1: weighted(-q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q)), inner)}
     if order == 2:
         p, q = steps[0], steps[1]
@@ -94,14 +83,14 @@ def _slope(f: Tensor, axis: int, spacing: Tensor, order: int) -> Tensor:
 
 @numpy_function
 def trapezoid(y: Tensor, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    along = arguments.axis(axis, y.ndim)
+    k = arguments.axis(axis, y.ndim)
     if x is None:
         widths = as_in_numpy(dx, "dx")
     elif (x := as_array(x, "x")).ndim == 1:
-        widths = _along(joining.diff(x), along, y.ndim)
+        widths = along(joining.diff(x), k, y.ndim)
     else:
         widths = joining.diff(x, axis=axis)
-    return (widths * (y[at(along, slice(1, None))] + y[at(along, slice(-1))]) / 2.0).sum(axis)
+    return (widths * (y[at(k, slice(1, None))] + y[at(k, slice(-1))]) / 2.0).sum(axis)
 
 
 @numpy_function
@@ -162,7 +151,7 @@ def polyval(p: Any, x: Any) -> Any:
 def vander(x: Tensor, N: Any = None, increasing: bool = False) -> Tensor:
     arguments.require_rank(x, "x", 1, 1)
     count = x.size if N is None else arguments.length(N, "N")
-    dtype = np.promote_types(x.dtype, INT64) if not is_float(x.dtype) else FLOAT64
+    dtype = FLOAT64 if is_float(x.dtype) else np.promote_types(x.dtype, INT64)
     factors = choose(creation.arange(count) > 0, x.astype(dtype)[:, None], True)
     powers = reductions.cumulative_prod(factors, 1)
     return powers if arguments.flag(increasing, "increasing") else reshaping.flip(powers, 1).copy()

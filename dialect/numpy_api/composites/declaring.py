@@ -8,6 +8,7 @@ from linfuse.dialect.core.compute import compute, read
 from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check
+from linfuse.dialect.ops import reshaping
 
 COMPOSITES: dict[str, Callable[..., Any]] = {}
 
@@ -39,6 +40,11 @@ def as_array(value: Any, name: str) -> Tensor:
 def at(axis: int, key: Any) -> tuple[Any, ...]:
     """The subscript that applies `key` to one axis, which counts from 0."""
     return (*[slice(None)] * axis, key)
+
+
+def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
+    """A vector that broadcasts along `axis` of an array with `ndim` axes."""
+    return reshaping.expand_dims(vector, range(1, ndim - axis))
 
 
 def provided(x: Tensor, holds: Tensor, error: type[Exception], message: str) -> Tensor:

@@ -26,7 +26,7 @@ from linfuse.dialect.ops import (
 
 from .declaring import COMPOSITES, at, numpy_function, tensors
 from .keywords import joined
-from .shapes import at_least, atleast_3d
+from .shapes import at_least
 
 
 @numpy_function
@@ -42,7 +42,7 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
 
 @numpy_function
 def dstack(tup: Any) -> Tensor:
-    return joining.concat([atleast_3d(x) for x in tensors(tup)], 2)
+    return joining.concat([COMPOSITES["atleast_3d"](x) for x in tensors(tup)], 2)
 
 
 @numpy_function
@@ -201,13 +201,14 @@ def pad(
         raise ValueError(f"constant_values is for the mode 'constant', got {mode!r}")
     if stat_length is not None and mode not in _STATISTICS:
         raise ValueError(f"stat_length is for the modes {', '.join(_STATISTICS)}, got {mode!r}")
-    value = as_in_numpy(0 if constant_values is None else constant_values, "constant_values")
+    given = 0 if constant_values is None else constant_values
+    value = as_in_numpy(list_as(given, array.dtype, "constant_values"), "constant_values")
     if mode not in _STATISTICS and not value.ndim:
         mode = "constant" if mode == "empty" else mode
         return joining.pad(array, pad_width, mode, constant_values=value)
     if value.ndim:
         require_broadcasts(value, [array.ndim, 2], "constant_values")
-        value = reshaping.broadcast_to(value, [array.ndim, 2]).astype(array.dtype)
+        value = creation.full([array.ndim, 2], value, array.dtype)
     lengths = stat_length is not None and joining.widths(stat_length, array.ndim, "stat_length")
     array = array.copy()
     for axis, widths in enumerate(joining.widths(pad_width, array.ndim, "pad_width")):
@@ -219,7 +220,7 @@ def pad(
             rims = [_statistic(mode, array[at(axis, end)], axis) for end in ends]
         else:
             rims = [_statistic(mode, array, axis)] * 2
-        before, after = map(_fitted, rims, [array] * 2, [axis] * 2, widths)
+        before, after = (_fitted(x, array, axis, n) for x, n in zip(rims, widths, strict=True))
         array = joining.concat([before, array, after], axis)
     return array
 

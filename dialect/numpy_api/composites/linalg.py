@@ -10,12 +10,7 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import accumulator
 from linfuse.dialect.numpy_api.ufuncs import refuse
-from linfuse.dialect.ops import (
-    contractions,
-    elementary,
-    reshaping,
-    statistics,
-)
+from linfuse.dialect.ops import contractions, elementary, reshaping, statistics
 
 from . import keywords, products, shapes
 from .declaring import numpy_function_in

@@ -15,7 +15,7 @@ from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.numpy_api.ufuncs import updatable
 from linfuse.dialect.ops import comparisons, creation, gathering, reshaping
 
-from .declaring import as_array, numpy_function, tensors
+from .declaring import along, as_array, numpy_function, tensors
 
 _MOST_ELEMENTS = (1 << 63) - 1024
 """The largest float64 that int64 holds."""
@@ -120,7 +120,7 @@ def diag_indices_from(arr: Tensor) -> tuple[Tensor, ...]:
 
 @numpy_function
 def ix_(*args: Any) -> tuple[Tensor, ...]:
-    def along(axis: int, given: Any) -> Tensor:
+    def spread(axis: int, given: Any) -> Tensor:
         arguments.require_rank(x := as_array(given, "a sequence"), "a sequence", 1, 1)
         if x.dtype == BOOL:
             [x] = gathering.nonzero(x)
@@ -128,7 +128,7 @@ def ix_(*args: Any) -> tuple[Tensor, ...]:
             x = x.astype(INT64)
         return reshaping.expand_dims(x, [k for k in range(len(args)) if k != axis])
 
-    return tuple(along(*pair) for pair in enumerate(args))
+    return tuple(spread(*pair) for pair in enumerate(args))
 
 
 @numpy_function
@@ -148,12 +148,11 @@ def put_along_axis(arr: Any, indices: Tensor, values: Any, axis: int | None) -> 
     target = updatable(arr, "put_along_axis")
     if indices.dtype.kind not in "iu":
         raise IndexError(f"indices must hold integers, got {indices.dtype}")
-    if axis is None:
-        target, axis = target.reshape(-1), 0
+    if axis is None:  # A reshape may be a copy, in which the values would be lost.
+        put_along_axis(flat := target.flatten(), indices, values, 0)
+        target[...] = flat.reshape(target.shape)
+        return
     axis = arguments.axis(axis, target.ndim)
     arguments.require_rank(indices, "indices", target.ndim, target.ndim)
-    key = [
-        reshaping.expand_dims(creation.arange(size), range(1, target.ndim - k))
-        for k, size in enumerate(target.shape)
-    ]
+    key = [along(creation.arange(size), k, target.ndim) for k, size in enumerate(target.shape)]
     target[(*key[:axis], indices, *key[axis + 1 :])] = values

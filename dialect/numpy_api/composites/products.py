@@ -4,12 +4,7 @@ from typing import Any
 
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.ops import (
-    arithmetic,
-    contractions,
-    joining,
-    reshaping,
-)
+from linfuse.dialect.ops import arithmetic, contractions, joining, reshaping
 
 from .declaring import as_array, numpy_function
 

@@ -1,20 +1,17 @@
 """What an array is, and its shapes."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from linfuse.dialect.core import arguments, sizes, views
+from linfuse.dialect.core.conversion import as_shared, list_as
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.dtypes import BOOL
 from linfuse.dialect.numpy_api.creators import CREATORS
 from linfuse.dialect.numpy_api.ufuncs import refuse
-from linfuse.dialect.ops import (
-    contractions,
-    creation,
-    joining,
-    reshaping,
-)
+from linfuse.dialect.ops import contractions, creation, joining, reshaping
 from linfuse.dialect.ops.comparisons import where as choose
 
 from .declaring import COMPOSITES, numpy_function
@@ -83,19 +80,14 @@ def at_least(rank: int, x: Tensor) -> Tensor:
     return x if x.ndim >= rank else reshaping.expand_dims(x, range(rank - x.ndim))
 
 
-@numpy_function
-def atleast_1d(a: Tensor) -> Tensor:
-    return at_least(1, a)
+def _each_at_least(rank: int, *arys: Any) -> Any:
+    """The first two axes come in front, and a third behind."""
+    arrays = [at_least(min(rank, 2), as_shared(list_as(x, None, "arys"), "arys")) for x in arys]
+    results = tuple(x if x.ndim >= rank else x[..., None] for x in arrays)
+    return results[0] if len(results) == 1 else results
 
 
-@numpy_function
-def atleast_2d(a: Tensor) -> Tensor:
-    return at_least(2, a)
-
-
-@numpy_function
-def atleast_3d(a: Tensor) -> Tensor:
-    return a if a.ndim > 2 else reshaping.expand_dims(at_least(2, a), -1)
+COMPOSITES.update({f"atleast_{k}d": functools.partial(_each_at_least, k) for k in (1, 2, 3)})
 
 
 @numpy_function

@@ -12,16 +12,14 @@ from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.routines import routine
 from linfuse.dialect.ir.dtypes import FLOAT32, FLOAT64, is_float, is_time
-from linfuse.dialect.ops import (
-    comparisons,
-    elementary,
-    statistics,
-    times,
-)
+from linfuse.dialect.ops import comparisons, elementary, statistics, times
 from linfuse.dialect.ops.comparisons import where as choose
 
 from . import keywords
 from .declaring import COMPOSITES, numpy_function, provided
+
+_SKIPS_NAT = not np.isnat(np.nansum(np.array("NaT", "m8[s]")))
+"""From NumPy 2.6 on, the functions that skip NaN skip NaT too."""
 
 
 @numpy_function
@@ -51,7 +49,7 @@ def nansum(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    if a.dtype.kind == "m" and not np.isnat(np.nansum(np.array("NaT", a.dtype))):  # From NumPy 2.6.
+    if a.dtype.kind == "m" and _SKIPS_NAT:
         a = choose(a != a, np.zeros((), a.dtype), a)
     return keywords.reduced(np.add, _without_nan(a, 0), axis, dtype, keepdims, initial, where)
 
@@ -148,7 +146,7 @@ def _nan_extremum(
 
 
 def _nan_position(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if is_time(a.dtype) and not np.isnat(np.nansum(np.array("NaT", "m8[s]"))):  # From NumPy 2.6.
+    if is_time(a.dtype) and _SKIPS_NAT:
         counts = a.view("int64")  # That of NaT is the least.
         keys = counts if name == "argmax" else choose(a == a, counts, np.iinfo("int64").max)
     elif is_float(a.dtype):

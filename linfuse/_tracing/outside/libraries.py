@@ -16,6 +16,7 @@ from linfuse.dialect.core.conversion import as_in_numpy, as_shared, holds_traced
 from linfuse.dialect.core.stand_ins import StandIn, lifted, outranks
 from linfuse.dialect.core.tensor import OPERATORS, Tensor, numpy_name
 from linfuse.dialect.numpy_api import calls
+from linfuse.dialect.numpy_api.concatenators import concatenated
 from linfuse.dialect.numpy_api.creators import CREATORS
 from linfuse.dialect.support import scope
 
@@ -136,8 +137,12 @@ def _call_operator(
 
 
 def special(watched: Handler, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Arithmetic between a Series or the like from outside and a traced value, or else MISSING."""
+    """With a traced value: `np.r_[...]`, `np.c_[...]`, or arithmetic on a Series or the like from
+    outside. Else MISSING."""
     if not any(map(is_traced, leaves((args, kwargs)))):
         return MISSING
+    if name == "__getitem__" and (watched.target is np.r_ or watched.target is np.c_):
+        [key] = mapped(lifted, watched.watcher.opened(args))
+        return concatenated("r_" if watched.target is np.r_ else "c_", key)
     labelled = lifted(watched.proxy)
     return getattr(labelled, name)(*args, **kwargs) if outranks(labelled) else MISSING

@@ -26,6 +26,10 @@ X = np.array([3.0, 1.0, 4.0, 1.0, 5.0, 9.0])
         (lambda x: np.linalg.outer(x[None], x), ValueError, "x1 must have 1 dimension"),
         (lambda x: np.gradient(x[:1]), ValueError, "needs 2 elements"),
         (lambda x: x.max(where=x > 2), ValueError, "initial"),
+        (lambda x: np.std(x, ddof=1, correction=1), ValueError, "ddof or correction"),
+        (lambda x: np.pad(x.astype(int), 1, constant_values=(np.nan, 0)), ValueError, "NaN"),
+        (lambda x: np.pad(x.astype("i1"), 1, constant_values=(300, 0)), OverflowError, "300"),
+        (lambda x: np.r_[x.astype("u1"), -1], OverflowError, "-1"),
     ],
 )
 @pytest.mark.usefixtures("quiet_numpy")
@@ -60,6 +64,34 @@ def test_many_places_to_insert_keep_their_order(rng):
     np.testing.assert_array_equal(
         lf.jit(np.insert)(x, places, values), np.insert(x, places, values)
     )
+
+
+@pytest.mark.sampled(one_in=2)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: [np.r_[True, x[1:] != x[:-1]], np.r_[0, np.flatnonzero(x > 2), x.size]],
+        lambda x: [np.r_[x.astype("f4"), np.nan], np.r_[x[0], [1, 2], : x.argmax(), 0:1:3j, X]],
+        lambda x: [np.c_[x, X, np.ones(x.shape)], np.c_[x.reshape(3, 2), 0:3], np.c_[x[0], 1]],
+        lambda x: [np.r_[np.datetime64("NaT", "D"), x.astype(int).astype("M8[s]")]],
+        lambda x: [*np.atleast_1d(x[0], x), *np.atleast_3d(x[0], x, x[None])],
+        lambda x: [
+            np.var(x[:2], correction=1, ddof=0),
+            np.pad(x, 2, "reflect", reflect_type="even"),
+        ],
+    ],
+)
+def test_other_spellings(call):
+    for got, wanted in zip(lf.jit(call)(X), call(X), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_flat_positions_reach_an_array_in_any_order():
+    def put(x):
+        np.put_along_axis(x.T, np.array([1, 4]), -1, None)
+
+    lf.jit(put)(table := X.reshape(2, 3).copy())
+    assert table.tolist() == [[3, 1, -1], [-1, 5, 9]]
 
 
 def test_a_submodules_function_takes_a_series():

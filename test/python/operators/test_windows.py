@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engines import assert_arrays, engine_for, invoke
 from numpy.lib.stride_tricks import sliding_window_view
 
 import linfuse as lf
@@ -63,6 +64,19 @@ def test_a_mask_may_decide_the_lengths(rng):
         np.testing.assert_array_equal(compiled(np.array(x)), smooth(np.array(x)))
     with pytest.raises(ValueError, match="v must not be empty"):
         compiled(np.ones(3, int))
+
+
+@pytest.mark.costly
+def test_the_routines_run_in_upstreams_engine(rng):
+    def f(x, weights, table):
+        return np.convolve(x, weights), np.nanmean(table, 0)
+
+    given = [rng.integers(-3, 4, shape).astype(float) for shape in (70_001, 5, (9000, 11))]
+    given[2][::7] = np.nan
+    engine = engine_for(lf.jit(f).lower(*given).ir("linalg"))
+    got, error = invoke(engine, [(1, "f8")] * 2, *given)
+    assert error is None
+    assert_arrays(got, f(*given))
 
 
 def test_windows_are_never_stored(rng):
