@@ -131,7 +131,8 @@ def all_but(positions: Tensor, length: Dim) -> Chosen:
 
     def others(i: Expr) -> Expr:
         left = cast(limit - i * WORD, INT64)
-        return select(left < WORD, (left.like(1) << (left & WORD - 1)) - 1, -1) & ~named[i]
+        gone: Expr = named[i]
+        return select(left < WORD, (left.like(1) << (left & WORD - 1)) - 1, -1) & ~gone
 
     named = scatter(filled([word_count(length)], 0, INT64), positions.shape, bit, Expr.__or__, 0)
     return Chosen(compute(named.shape, others))

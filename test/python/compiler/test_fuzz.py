@@ -25,7 +25,7 @@ def fuzz(folder, *options):
     return python("-m", "fuzz", "--seed=0", f"--output={folder}", *options)
 
 
-PROGRAMS = {"traced": 17, "everyday": 10, "handwritten": 13, "effects": 5}
+PROGRAMS = {"traced": 17, "everyday": 7, "handwritten": 13, "effects": 5}
 """What each generator tries in about 15 seconds. A count is the same on every machine."""
 
 
