@@ -188,6 +188,7 @@ class Term(enum.IntEnum):
     DIVIDE = 4
     MAX = 5
     INT = 6  # the slot of a Python int
+    STRIDE = 7  # a slot and an axis
 
 
 class Order(enum.IntFlag):

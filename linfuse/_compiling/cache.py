@@ -102,13 +102,13 @@ def _arrays(call: Call, target: str) -> list[Any]:
     return arrays
 
 
-def _keeps_order(arrays: Sequence[Array], out: Any, target: str) -> bool:
-    """Whether results are laid out as permuted inputs are. An `out=` in C order goes first."""
-    if out is None or not any(map(permuted_order, arrays)):
+def _keeps_order(out: Any, target: str) -> bool:
+    """Whether results may be laid out as their operands are. An `out=` in C order goes first."""
+    if out is None or target != "cpu":
         return target == "cpu"
     given: list[Any] = []
     flatten(out, given)
-    return target == "cpu" and any(type(x) is np.ndarray and permuted_order(x) for x in given)
+    return any(isinstance(x, np.ndarray) and permuted_order(x) for x in given)
 
 
 class Cache:
@@ -145,15 +145,15 @@ class Cache:
         `profiles`, the result comes in a `Profile`."""
         target = self._target or target_named(None)
         own = Inputs(call.leaves, _arrays(call, target))
-        keeps_order = _keeps_order(own.arrays, out, target)
-        parts: list[Any] = [call.key, target, keeps_order]
+        keeps_order = _keeps_order(out, target)
+        parts: list[Any] = [call.key, target]
         for leaf, array in zip(*own, strict=True):
             parts += layout_key(array), is_weak(leaf), isinstance(leaf, np.generic)
         same = Identities(numbers=positions_of(self._sentinels, own))
         # One round, unless the trace depends on which inputs are the same object, and some are.
         while True:
             key = (*parts, same)
-            match = self._find(key, call, own, target)
+            match = self._find(key, call, own, target, keeps_order)
             found, inputs = match or self._trace(
                 key, call, description, own, target, same, keeps_order
             )
@@ -187,15 +187,16 @@ class Cache:
 
     def lower(self, call: Call) -> Lowered:
         target = target_named(self._target)
-        arrays = _arrays(call, target)
-        keeps_order = _keeps_order(arrays, None, target)
+        arrays, keeps_order = _arrays(call, target), _keeps_order(None, target)
         traced = trace(call.apply, call.leaves, arrays, converter(target), keeps_order=keeps_order)
         return Lowered(traced.with_lines(), self._pipeline or target)
 
     def _find(
-        self, key: Hashable, call: Call, own: Inputs, target: str
+        self, key: Hashable, call: Call, own: Inputs, target: str, keeps_order: bool
     ) -> tuple[Specialization, Inputs] | None:
         for each in self._by_key.get(key, ()):
+            if each.keeps_order not in (None, keeps_order):
+                continue
             if (inputs := each.inputs_for(own, call.subjects, converter(target))) is not None:
                 self._hits += 1
                 return each, inputs

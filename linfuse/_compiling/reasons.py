@@ -12,7 +12,7 @@ from linfuse._support.numbers import Packed
 from linfuse._support.settings import debug_level
 from linfuse._support.trees import Structure, Subclass, static_key
 from linfuse.dialect.support import guards
-from linfuse.runtime.inputs.arrays import Array, unit_strides
+from linfuse.runtime.inputs.arrays import Array, permuted_order, unit_strides
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,11 @@ def _of_array(array: Array, value: Any) -> list[Fact]:
     is_number = isinstance(value, int | float) and not isinstance(value, np.generic)
     kind = f"a Python {type(array.item()).__name__}" if is_number else str(array.dtype)
     ones, units = tuple(size == 1 for size in array.shape), unit_strides(array)
+    layout = "C-contiguous" if units is None else f"strided by {array.strides} bytes"
     return [
         Fact((array.dtype, is_number), kind),
         Fact(ones, f"of shape {array.shape}"),
-        Fact(units, "C-contiguous" if units is None else f"strided by {array.strides} bytes"),
+        Fact((units, permuted_order(array)), layout),
     ]
 
 

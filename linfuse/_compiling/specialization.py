@@ -82,7 +82,7 @@ class Specialization:
     def __init__(self, traced: Traced, code: Code, facts: Facts, subjects: Sequence[Any]) -> None:
         self.guards, self.facts, self.code = traced.guards, facts, code
         self.state: State = traced.state
-        self._subjects = subjects
+        self._subjects, self.keeps_order = subjects, traced.keeps_order
         self._conditions = list(map(guards.evaluator, self.guards))
         self._written, self._merged = traced.written, traced.merged
         self._compares_arrays = traced.state.compares_arrays

@@ -90,6 +90,8 @@ class Traced:
     """The function's changes to lists and dicts among its arguments, which each call repeats."""
     edited_result: Maker | None
     """Takes the place of `returns` if there are edits."""
+    keeps_order: bool | None
+    """Whether results may be laid out as their operands are. None if that is C order anyway."""
 
     @cached_property
     def source(self) -> bytes:
@@ -136,7 +138,8 @@ class Tracer:
         self.convert, self._merges = convert, merges
         self.broadcasts_at_run_time = False
         self.keeps_order = False
-        """Whether results may be laid out as permuted inputs are."""
+        """Whether results may be laid out as their operands are."""
+        self._has_permuted_input = False
         self.watcher = Watcher(self)
         self.containers: Containers | None = None
         """The function's own copies of the lists and dicts among its arguments."""
@@ -219,8 +222,8 @@ class Tracer:
             )
             x._strides, x._in_c_order = [1 if one else None for one in unit], x.ndim < 2
             x._has_gaps = True
-            if self.keeps_order and (order := permuted_order(array)):
-                self._attributes[-1][ORDER] = order
+            if self.convert is not None and (order := permuted_order(array)):  # Not in an export.
+                self._attributes[-1][ORDER], self._has_permuted_input = list(order), True
         self._inputs.append(x)
         if self._merges and not x._is_scalar:
             first, other = self._places.setdefault(
@@ -358,7 +361,12 @@ class Tracer:
             ),
             edits,
             edited_result,
+            self.keeps_order if any(map(self._may_be_permuted, results)) else None,
         )
+
+    def _may_be_permuted(self, result: Tensor) -> bool:
+        """Not a view of arrays in C order, such as `x.T`, which is returned to transpose it."""
+        return not result._in_c_order and (self._has_permuted_input or result._link is None)
 
     def _end(self, results: list[tuple[Tensor, int | None]]) -> None:
         """Each result comes with the number of the input that it updates, if it does."""
@@ -373,12 +381,11 @@ class Tracer:
         )
         self._function.attributes["function_type"] = attribute(signature)
         self._function.attributes["arg_attrs"] = attribute(self._attributes)
-        is_permuted = any(ORDER in attributes for attributes in self._attributes)
 
         def role(x: Tensor, updated: int | None) -> dict[str, Any]:
             if updated is not None:
                 return {UPDATES: updated}
-            return {ANY_ORDER: True} if is_permuted and not x._in_c_order else {}
+            return {ANY_ORDER: True} if self.keeps_order and self._may_be_permuted(x) else {}
 
         self._function.attributes["res_attrs"] = attribute(
             [_attributes_for(x.dtype) | role(x, k) for x, k in results]

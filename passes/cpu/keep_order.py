@@ -1,6 +1,6 @@
-"""`keep-order`: lays out what is computed from permuted arguments as those are, as NumPy does.
+"""`keep-order`: lays out what is computed from permuted operands as those are, as NumPy does.
 
-With `%x` in Fortran order, the kernel then runs along the memory of both arrays:
+With `%x` in Fortran order, or transposed, the kernel then runs along the memory of both arrays:
 
     %y = generic ins(%x[i, j]) outs([i, j])    ->    %t = generic ins(%x[i, j]) outs([j, i])
     return %y {linfuse.any_order}                    return %t {linfuse.transposed = [1, 0]}
@@ -33,7 +33,8 @@ from linfuse.passes.support.schedules import is_overridden
 from linfuse.passes.support.signature import axes_in
 
 Orders = dict[ir.Value, list[int]]
-"""For each tensor that follows a permuted argument, its axes from the outermost in memory."""
+"""For each argument that is permuted and each tensor that was turned, its axes from the outermost
+in memory. Any other is in C order."""
 
 
 @register
@@ -42,7 +43,8 @@ def keep_order(module: ir.Operation) -> None:
     arguments = list(body_of(entry).arguments)
     given = zip(arguments, value_attributes(entry, "arg_attrs", len(arguments)), strict=True)
     orders = {x: axes_in(own, ORDER, x) for x, own in given if ORDER in own}
-    if not orders:
+    results = value_attributes(entry, "res_attrs", len(terminator(body_of(entry)).operands))
+    if not orders and not any(ANY_ORDER in own for own in results):
         return
     _copy_returned_parts(entry, orders)
     for op in walk(entry, "linalg.generic", "tensor.insert_slice"):
@@ -53,8 +55,9 @@ def keep_order(module: ir.Operation) -> None:
             if loops and all(_may_turn(x, entry) for x in op.results):
                 _turn(generic, loops, entry)
                 orders.update({x: list(range(x.type.rank)) for x in op.results})
-    retype(entry, [x.type for x in terminator(body_of(entry)).operands])
-    clean_up(module)
+    if orders:
+        retype(entry, [x.type for x in terminator(body_of(entry)).operands])
+        clean_up(module)
 
 
 def _copy_returned_parts(entry: ir.Operation, orders: Orders) -> None:
@@ -77,10 +80,9 @@ def _loops_in_memory(generic: Generic, orders: Orders) -> list[int] | None:
     for value, loops in generic.live_inputs:
         if not isinstance(value.type, ir.RankedTensorType):
             continue
-        order = orders.get(_whole_of(value))
-        along = (loops[axis] for axis in order or range(len(loops)))
+        along = (loops[axis] for axis in orders.get(_whole_of(value), range(len(loops))))
         each.append([loop for loop in along if loop is not None and loop in long])
-        if order and sorted(each[-1]) == long:
+        if sorted(each[-1]) == long:
             found = each[-1]
     if found is None or any(own != sorted(own, key=found.index) for own in each):
         return None

@@ -35,6 +35,9 @@ def guard_words(
                 return [Term.CONSTANT, value]
             case ("size", number, axis):
                 return [Term.SIZE, first_slot + number, axis]
+            case ("distance", number, axis):  # Between the elements along it, in bytes
+                stride = [Term.STRIDE, first_slot + number, axis]
+                return [Term.MAX, *stride, Term.MULTIPLY, Term.CONSTANT, -1, *stride]
             case ("number", number) if first_slot + number in ints:
                 return [Term.INT, first_slot + number]
             case ("-", operand):

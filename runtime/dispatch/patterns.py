@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.runtime.inputs.arrays import Array, unit_strides
+from linfuse.runtime.inputs.arrays import Array, axes_in_memory, unit_strides
 from linfuse.runtime.inputs.attoseconds import is_time
 from linfuse.runtime.inputs.dtypes import DTYPES
 from linfuse.runtime.layouts import AXIS, NODE, WANTED, Node
@@ -55,12 +55,16 @@ class Pattern:
         self._arrays: dict[int, tuple[Array, int]] = {}
         """For the slot of each array: the array, and where its `wanted` starts among the words."""
         self._ints: set[int] = set()
+        self._orders: list[tuple[Any, ...]] = []
+        """Guards on the order of the arguments' axes in memory, which follow all else."""
         self.sentinels: Collection[Any] = ()
         """Numbers of which it matters whether an argument is that very object."""
 
     def words(self) -> list[int]:
         if self._unseen or self._undescribed:
             raise UnmatchableError
+        while self._orders:
+            self.guard(self._orders.pop())
         if self._count_at is None:
             return self._words + NODE.words(kind=Node.ALL, type=0, a=0, b=0)
         return self._words
@@ -153,6 +157,8 @@ class Pattern:
             flags = _ALIGNED | (_CONTIGUOUS if units is None else 0)
             sizes = [(1, size == 1) for size in array.shape]
             self._array_leaf(array, _ALIGNED | _CONTIGUOUS, flags, sizes, strides)
+            if units and any(units[:-1]):
+                self._in_this_order(array, self.slots - 1 - self.outputs)
         elif kind is float:
             self._leaf(Node.FLOAT, kind)
         elif kind in (int, bool) and -(1 << 63) <= value < 1 << 63:
@@ -162,6 +168,11 @@ class Pattern:
             self._leaf(Node.SCALAR, kind)
         else:
             raise UnmatchableError
+
+    def _in_this_order(self, array: Array, number: int) -> None:
+        for outer, inner in pairwise(axes_in_memory(array)):
+            relation = ">=" if outer < inner else ">"
+            self._orders.append((relation, *(("distance", number, k) for k in (outer, inner))))
 
     def declared(self, value: Any, shape: Sequence[int], strides: Sequence[int] | None) -> None:
         """An argument of a fixed type, in which -1 is any size or stride. No strides: C order."""

@@ -248,18 +248,22 @@ def layout_key(array: Strided) -> Hashable:
     """All that traced code takes for granted of an array, apart from its guards."""
     shape = array.shape
     ones = tuple([size == 1 for size in shape]) if 1 in shape else len(shape)
-    return array.dtype, ones, unit_strides(array), times.zone_of(array.dtype)
+    return array.dtype, ones, unit_strides(array), permuted_order(array), times.zone_of(array.dtype)
 
 
-def permuted_order(array: Strided) -> list[int] | None:
-    """Its axes from the outermost in memory, if another than the last one is contiguous."""
-    if array.flags.c_contiguous:
+def axes_in_memory(array: Strided) -> list[int]:
+    """Its axes of more than one element, from the longest stride. Ties are in C order."""
+    long = [axis for axis, size in enumerate(array.shape) if size > 1]
+    return sorted(long, key=lambda axis: -abs(array.strides[axis]))
+
+
+def permuted_order(array: Strided) -> tuple[int, ...] | None:
+    """All its axes from the outermost in memory, if another than the last one is contiguous."""
+    if array.flags.c_contiguous or not (order := axes_in_memory(array)):
         return None
-    strides = {axis: abs(array.strides[axis]) for axis, n in enumerate(array.shape) if n > 1}
-    order = sorted(strides, key=lambda axis: -strides[axis])
-    if not order or order[-1] == max(strides) or array.strides[order[-1]] != array.itemsize:
+    if order[-1] == max(order) or array.strides[order[-1]] != array.itemsize:
         return None
-    return [axis for axis in range(len(array.shape)) if axis not in strides] + order
+    return *(axis for axis in range(len(array.shape)) if axis not in order), *order
 
 
 def unit_strides(array: Strided) -> tuple[bool, ...] | None:

@@ -87,8 +87,9 @@ class Window:
     def _schedule(self, has_own_outputs: bool) -> dict[str, Any]:
         """The attributes that hand the generic's schedule down to this block.
 
-        A default is handed down if all that it was chosen by is the same: the body, the operands'
-        layouts and the static sizes. Else the block has none, and `schedule_of` chooses again.
+        A default is handed down if all that it was chosen by is the same: the body and the
+        operands' layouts, and no further size is static. A size that was static still bounds the
+        block's, whose type cannot say so. Else the block has none, and `schedule_of` chooses again.
         """
         generic, attributes = self.generic, self.generic.op.attributes
         if is_overridden(generic.op):
@@ -101,10 +102,7 @@ class Window:
             and not (self.scratch or self.tiles)
             and (has_own_outputs or generic.reductions)
             and generic.indexed.isdisjoint(self.offsets)
-            and all(
-                generic.static_size(loop) is None and isinstance(self.sizes[loop], Expr)
-                for loop in self.offsets
-            )
+            and all(isinstance(self.sizes[loop], Expr) for loop in self.offsets)
         )
         return {name: attributes[name] for name in (SCHEDULE, SCHEDULE_CHECKSUM) if is_same}
 

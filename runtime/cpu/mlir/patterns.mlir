@@ -529,22 +529,26 @@ llvm.func internal @evaluate(%term: !llvm.ptr, %slots: !llvm.ptr, %value_at: !ll
   %kind = llvm.load %term : !llvm.ptr -> i64
   %operands = llvm.getelementptr %term[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %third = llvm.getelementptr %term[2] : (!llvm.ptr) -> !llvm.ptr, i64
-  llvm.switch %kind : i64, ^binary [$Term.CONSTANT: ^constant, $Term.SIZE: ^size, $Term.INT: ^number]
+  llvm.switch %kind : i64, ^binary [$Term.CONSTANT: ^constant, $Term.SIZE: ^axis, $Term.STRIDE: ^axis, $Term.INT: ^number]
 ^constant:
   %constant = llvm.load %operands : !llvm.ptr -> i64
   llvm.br ^yes(%constant, %third : i64, !llvm.ptr)
-^size:
+^axis:
   %number = llvm.load %operands : !llvm.ptr -> i64
   %axis = llvm.load %third : !llvm.ptr -> i64
   %slot = llvm.getelementptr %slots[%number] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
   %fields_at = llvm.getelementptr %slot[0, $slot.fields] : (!llvm.ptr) -> !llvm.ptr, !slot
   %fields = llvm.load %fields_at : !llvm.ptr -> !llvm.ptr
   %sizes_at = llvm.getelementptr %fields[0, $array.sizes] : (!llvm.ptr) -> !llvm.ptr, !array
-  %sizes = llvm.load %sizes_at : !llvm.ptr -> !llvm.ptr
-  %size_at = llvm.getelementptr %sizes[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-  %size = llvm.load %size_at : !llvm.ptr -> i64
-  %after_size = llvm.getelementptr %term[3] : (!llvm.ptr) -> !llvm.ptr, i64
-  llvm.br ^yes(%size, %after_size : i64, !llvm.ptr)
+  %strides_at = llvm.getelementptr %fields[0, $array.strides] : (!llvm.ptr) -> !llvm.ptr, !array
+  %size_kind = arith.constant $Term.SIZE : i64
+  %is_size = arith.cmpi eq, %kind, %size_kind : i64
+  %list_at = llvm.select %is_size, %sizes_at, %strides_at : i1, !llvm.ptr
+  %list = llvm.load %list_at : !llvm.ptr -> !llvm.ptr
+  %entry_at = llvm.getelementptr %list[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  %entry = llvm.load %entry_at : !llvm.ptr -> i64
+  %after_axis = llvm.getelementptr %term[3] : (!llvm.ptr) -> !llvm.ptr, i64
+  llvm.br ^yes(%entry, %after_axis : i64, !llvm.ptr)
 ^number:
   %position = llvm.load %operands : !llvm.ptr -> i64
   %word_at = llvm.getelementptr %slots[%position, $slot.value] : (!llvm.ptr, i64) -> !llvm.ptr, !slot

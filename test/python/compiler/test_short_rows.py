@@ -100,6 +100,14 @@ def test_long_runs_at_computed_places_are_not_gathered():
     assert "vector.gather" not in lowered.ir("vector")
 
 
+def test_a_product_of_few_long_rows_runs_along_them():
+    jitted, x = lf.jit(lambda x: x.reshape(2, -1) @ x.reshape(2, -1).T, target="cpu"), whole(2, 99)
+    module = parsed(jitted.lower(x).ir("scheduled"))
+    lf.passes.run(module, "tile")
+    assert "reduce_along" in str(module) and "contraction" not in str(module)
+    assert_same(jitted(x), x @ x.T)
+
+
 def test_no_rows_and_empty_rows():
     jitted = lf.jit(lambda x, w: (x * w, x.sum(0), x.sum(1)), target="cpu")
     for shape in ((0, 3), (3, 0), (0, 0)):

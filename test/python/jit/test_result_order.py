@@ -56,6 +56,33 @@ def test_three_axes_in_any_order(axes):
         assert_as_numpy(lambda x: (x * 2, x.max(1)), x)
 
 
+def test_the_order_does_not_depend_on_earlier_calls():
+    jitted, cube = lf.jit(lambda x: x * 2, target="cpu"), whole(4, 4, 4)
+    spread = np.broadcast_to(cube[0, 0, :, None, None], cube.shape)
+    for _ in range(4):
+        for x in (cube.T, cube.transpose(2, 0, 1), cube.T[:, ::-1], spread):
+            got = jitted(x)
+            assert got.strides == (cube if x is spread else x * 2).strides
+            assert_same(got, x * 2)
+    assert jitted.cache_info().compiles == 3
+
+
+def test_a_transposition_inside_the_function():
+    x = whole(37, 5)
+    assert_as_numpy(lambda x, y: (x.T * 2, x.T + x[:, 0], x.T + y), x, whole(5, 37))
+    assert lf.jit(lambda x: x.T, target="cpu")(x).flags.c_contiguous
+    jitted = lf.jit(PROGRAMS["transposed"], target="cpu")
+    for _ in range(3):
+        assert_same(jitted(x, out=whole(5, 37)), x.T * 2)
+        assert jitted(x).flags.f_contiguous
+
+
+def test_out_does_not_compile_again_where_the_order_is_settled():
+    jitted = lf.jit(lambda x: x.sum(0), target="cpu")
+    assert_same(jitted(FORTRAN), jitted(FORTRAN, out=whole(5)))
+    assert jitted.cache_info().compiles == 1
+
+
 def test_operands_in_different_orders_give_c_order():
     assert_as_numpy(lambda x, y: x + y, FORTRAN, whole(37, 5))
 
