@@ -16,6 +16,7 @@ from linfuse.passes.rewriting import (
     branch,
     cut_into_blocks,
     functions,
+    is_public,
     operations,
     split_after,
     walk,
@@ -29,7 +30,10 @@ SHORT_LOOP = 20
 """LLVM may unroll a loop of up to this many operations. Longer ones gain nothing by it, and it
 doubles the time to compile them."""
 
-_NOT_UNROLLED = ("scf.for", "vector.maskedload", "vector.maskedstore", "vector.gather")
+_NOT_UNROLLED = (
+    *("scf.for", "vector.maskedload", "vector.maskedstore", "vector.gather", "memref.prefetch"),
+    *("func.call", "llvm.intr.masked.load", "llvm.intr.masked.store", "llvm.intr.masked.gather"),
+)
 
 AS_WRITTEN = "#llvm.loop_annotation<unroll = <disable = true>, vectorize = <disable = true>>"
 
@@ -74,8 +78,10 @@ def lower_to_llvm(module: ir.Operation) -> None:
     )
     for op in operations(body_of(module)):
         if op.name == "llvm.func" and len(op.regions[0].blocks):
-            # The ExecutionEngine wraps each function, and would compile it again in its wrapper.
+            # The ExecutionEngine wraps a function, and would compile it again in its wrapper.
             op.attributes["no_inline"] = attribute(True)
+            if not is_public(op):  # It then has no wrapper.
+                op.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
             if COLD in op.attributes:
                 op.attributes["optimize_none"] = attribute(True)
             op.attributes["passthrough"] = attribute(

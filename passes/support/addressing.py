@@ -14,10 +14,12 @@ def lower_expansions(module: ir.Operation) -> None:
 
 
 def lower_strided_views(module: ir.Operation) -> None:
-    lower_expansions(module)
-    for op in walk(module, "memref.load", "memref.store"):
+    for op in walk(module, "memref.expand_shape", "memref.load", "memref.store"):
         with before(op):
-            _address_by_offset(op, 1 if op.name == "memref.store" else 0)
+            if op.name == "memref.expand_shape":
+                replace(op, [_expanded(op)])
+            else:
+                _address_by_offset(op, 1 if op.name == "memref.store" else 0)
 
 
 def _expanded(op: ir.Operation) -> ir.Value:

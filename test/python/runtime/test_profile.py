@@ -151,10 +151,9 @@ class TestPerfMap:
             for function in ("task0.kernel0_mul", "main")
         ]
         [[found]] = fresh._cache._by_key.values()
-        for (address, size, _), name in zip(
-            rows[-2:], ["main.task0.kernel0_mul", "linfuse_main"], strict=True
-        ):
-            assert int(address, 16) == found.callee.program.address_of(name) and int(size, 16) > 0
+        (task, task_size), (main, size) = ([int(x, 16) for x in row[:2]] for row in rows[-2:])
+        assert main == found.callee.program.address_of("linfuse_main") and size > 0
+        assert task < task + task_size <= main < task + task_size + 64
 
     @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
     def test_a_child_has_a_map_of_its_own(self, path, monkeypatch):

@@ -17,6 +17,7 @@ from linfuse.dialect.builder import (
     int_type,
     select,
 )
+from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
 from linfuse.passes.support import llvm
 from linfuse.passes.targets.select_cpu import Cpu
 
@@ -47,7 +48,8 @@ def by_vectors(
 ) -> list[Expr]:
     """`step(at, carried, None)` for each whole vector, and once more with the mask of the rest."""
     whole = count & -lanes
-    carried = fold(0, whole, lanes, initial, lambda at, so_far: step(at, so_far, None))
+    how = {"loop_annotation": ir.Attribute.parse(AS_WRITTEN)}
+    carried = fold(0, whole, lanes, initial, lambda at, so_far: step(at, so_far, None), **how)
     rest = (count & lanes - 1).resize(int_type(32))
     return list(step(whole, carried, numbers(range(lanes), 32) < rest))
 
