@@ -1,5 +1,6 @@
 """The calls that a CPU replaces by routines: their operands, their places and their marks."""
 
+import engines
 import numpy as np
 import pytest
 from reference import assert_same
@@ -166,3 +167,11 @@ def test_an_error_in_shared_code_names_the_line_of_each_call():
     with pytest.raises(ValueError, match="needs a size of 4") as caught:
         lf.compile(text)(*(np.ones(size, "int32") for size in (3, 4, 3)))
     assert caught.value.__notes__ == ["(at user.py:7 or user.py:9)"]
+
+
+@pytest.mark.costly
+def test_a_long_sort_in_mlirs_own_engine(rng):
+    x = rng.integers(-9999, 9999, 70_000, "int32")
+    [y], error = engines.invoke(engines.engine_for(program()), [(1, "int32")], x)
+    assert error is None
+    assert_same(y, np.sort(x))

@@ -69,7 +69,7 @@ def test_kernels_that_share_their_tasks_are_told_apart(monkeypatch):
     assert sum(k.share for k in profile.kernels) <= 1
     assert re.search(rf"kernel2_sum +1 +[\d.]+ ms +\d+% +2.4 kB +80 B .* {line(3)}\n", str(profile))
     [timed], ordinary = modules, jitted.lower(X).ir("llvm")
-    for pattern in (r"llvm.func @main\.\S+\(", r"llvm.f(?:add|mul|div) .* : vector<\w+>"):
+    for pattern in (r"llvm.func internal @main\.\S+\(", r"llvm.f(?:add|mul|div) .* : vector<\w+>"):
         assert len(re.findall(pattern, timed)) == len(re.findall(pattern, ordinary)) > 0
 
 
