@@ -112,7 +112,7 @@ class EqualBins(Span):
     def bins_of(self, x: Tensor) -> Tensor:
         """The bin of each element of a vector, or -1. A quotient gives it to within one, and then
         the edges on both sides decide. To compute those again is faster than to read them."""
-        wide, last = accumulator(np.result_type(self.real, self.dtype)), self.count - 1
+        wide, last = np.result_type(self.real, self.dtype), self.count - 1
         low, high = cast(self.low, self.dtype), cast(self.high, self.dtype)
         origin, width = cast(self.low, wide), cast(self.high, wide) - cast(self.low, wide)
         count = cast(self.count, wide)

@@ -8,9 +8,9 @@ import numpy as np
 from linfuse.dialect.builder import Expr
 from linfuse.dialect.core.elements import Element, evaluate
 from linfuse.dialect.core.promotion import loop_dtypes, result_dtype
-from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms.scatters import Combine
-from linfuse.dialect.ir.dtypes import BOOL, DType, is_float, is_integer
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, DType, accumulator, is_float, is_integer
 from linfuse.dialect.ir.scalars import cast, scalar
 
 from .in_place import require_same_kind
@@ -51,6 +51,14 @@ def assignment(x: Tensor, values: Tensor) -> Combiner:
     return Combiner(values.astype(x.dtype), replaced, x.dtype)
 
 
+def summation(x: Tensor, values: Tensor) -> Combiner:
+    """As `np.add.at`, but floats are added in float64, and rounded once."""
+    if not is_float(x.dtype):
+        return by_ufunc(np.add, OPERATORS["add"], x, values)
+    terms = values.astype(result_dtype("add", x, values)).astype(FLOAT64)
+    return Combiner(terms, Expr.__add__, FLOAT64, -0.0)
+
+
 def by_ufunc(ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, values: Tensor) -> Combiner:
     """`function` computes `ufunc` on tensors. One of a single operand ignores `values`."""
     name = ufunc.__name__
@@ -66,6 +74,8 @@ def by_ufunc(ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, values: T
     values = values.astype(dtype)
     if name == "subtract":
         name, values = "add", -values
+    if name == "add" and is_float(dtype):  # A plain sum of 16-bit floats would be kept in float32.
+        values = values.astype(dtype := accumulator(dtype))
     combine, neutral = _ASSOCIATIVE[name]
     if is_float(dtype) and dtype != x.dtype:  # Each step rounds, and no other element is touched.
         return Combiner(values, lambda a, b: cast(combine(cast(a, dtype), b), x.dtype), x.dtype)

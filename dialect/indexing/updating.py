@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.builder import Expr, Extent, if_else, index, ravel, select, unravel
+from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import sizes, views
 from linfuse.dialect.core.compute import (
-    as_position,
     broadcast_at,
     compute,
     element,
-    extents,
-    filled,
     read,
     reduce,
 )
@@ -26,13 +23,16 @@ from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.scatters import scatter
 from linfuse.dialect.ir.attributes import AUXILIARY
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import INT64, UINT64, element_type, is_time
-from linfuse.dialect.ir.scalars import cast, typed
+from linfuse.dialect.ir.dtypes import INT64, UINT64, is_time
+from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.ir.times import refuse, require_alike
 
-from .combining import Combiner, assignment, by_ufunc, replaced
+from .combining import Combiner, assignment, by_ufunc, replaced, summation
 from .in_place import has_no_elements
 from .selection import OUTSIDE, Selection, is_mask, items_of, with_masked
+
+How = Callable[[Tensor, Tensor], Combiner]
+"""From the array and the values."""
 
 
 class At:
@@ -55,18 +55,21 @@ class Update:
 
     def add(self, values: Any) -> Tensor:
         """As `np.add.at(x, key, values)` on a copy. Several values for one element all count."""
-        return updated_at(np.add, OPERATORS["add"], self._x, self._key, values)
+        return _combined("add", self._x, self._key, values, summation)
 
 
 def updated_at(
     ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, key: Any, values: Any = False
 ) -> Tensor:
     """As `ufunc.at(x, key, values)` on a copy. `function` computes `ufunc` on tensors."""
+    return _combined(ufunc.__name__, x, key, values, partial(by_ufunc, ufunc, function))
+
+
+def _combined(name: str, x: Tensor, key: Any, values: Any, how: How) -> Tensor:
     given = as_tensor(values, "values")
     if is_time(x.dtype) or is_time(given.dtype):
-        name = ufunc.__name__
         refuse(f"{name}.at does not take times or durations; use x[key] = x[key] + values")
-    return _updated(x, key, given, partial(by_ufunc, ufunc, function))
+    return _updated(x, key, given, how)
 
 
 class Flat:
@@ -97,9 +100,7 @@ class Flat:
         views.update(self._x, flat.at[key].set(given).reshape(self._x.shape))
 
 
-def _updated(
-    x: Tensor, key: Any, values: Tensor, how: Callable[[Tensor, Tensor], Combiner] = assignment
-) -> Tensor:
+def _updated(x: Tensor, key: Any, values: Tensor, how: How = assignment) -> Tensor:
     x.check_scope()
     check_range("values", values, x.dtype)
     if is_time(x.dtype) or is_time(values.dtype):
@@ -120,13 +121,11 @@ def _updated(
     require_broadcasts(values, selection.shape, "values")
     if has_no_elements(values):
         return x.detached()
-    combiner, named = combiner._replace(values=values), list(selection.positions)
+    combiner = combiner._replace(values=values)
     if mask is not None or not selection.arrays:
         changed = _in_place(part, selection, combiner, mask)
-    elif how is not assignment or named == list(range(len(named))):
-        changed = _scattered(part, selection, combiner)
     else:
-        changed = _assigned(part, selection, values)
+        changed = _scattered(part, selection, combiner)
     return windows.with_part(x, selection.window, changed)
 
 
@@ -185,53 +184,15 @@ def _in_place(
     return compute(part.shape, body)
 
 
-def _row(selection: Selection, lengths: Sequence[Extent], step: Sequence[Expr]) -> Expr:
-    """The positions that a step names, as one number."""
-    return ravel(list(selection.located(step).values()), lengths)
-
-
 def _scattered(part: Tensor, selection: Selection, combiner: Combiner) -> Tensor:
+    """In `part` as it lies, so that a few updates cost little, whatever its axes and its order."""
     named, (values, combine, dtype, neutral) = list(selection.positions), combiner
     others = [axis for axis in range(part.ndim) if axis not in named]
-    order = named + others
-    arranged = OPERATORS["permute_dims"](part.astype(dtype), order)
-    rows = arranged.reshape(
-        sizes.total(arranged.shape[: len(named)]), *arranged.shape[len(named) :]
-    )
-    lengths = extents(arranged.shape[: len(named)])
 
-    def update(step: Sequence[Expr], within: Sequence[Expr]) -> tuple[Expr, Expr]:
+    def update(step: Sequence[Expr], within: Sequence[Expr]) -> tuple[Expr, ...]:
         by_axis = dict(zip(others, within, strict=True))
         at = selection.arranged(step, [by_axis.get(axis) for axis in range(part.ndim)])
-        return _row(selection, lengths, step), read(values, broadcast_at(values, at))
+        return *selection.located(step).values(), read(values, broadcast_at(values, at))
 
-    total = scatter(rows, selection.block, update, combine, neutral)
-    total = total.reshape(arranged.shape)
-    restored: Tensor = OPERATORS["permute_dims"](total, list(map(order.index, range(part.ndim))))
-    return restored.astype(part.dtype)
-
-
-def _assigned(part: Tensor, selection: Selection, values: Tensor) -> Tensor:
-    """Finds the last step that names each row, and then gathers. Where the named axes are not
-    the first, that saves a scatter's two transpositions."""
-    named = list(selection.positions)
-    shape = [part.shape[axis] for axis in named]
-    lengths, block = extents(shape), extents(selection.block)
-
-    def update(step: Sequence[Expr], _: Sequence[Expr]) -> tuple[Expr, Expr]:
-        return _row(selection, lengths, step), cast(ravel(step, block), INT64)
-
-    unset = filled([sizes.total(shape)], -1, INT64)
-    last = scatter(unset, selection.block, update, Expr.maximum, -1).reshape(shape)
-
-    def body(*i: Expr) -> Expr:
-        step, old = last[tuple(i[axis] for axis in named)], part[i]
-
-        def new() -> list[Expr]:
-            at = selection.arranged(unravel(as_position(step), block), i)
-            return [element(values, *broadcast_at(values, at))]
-
-        [chosen] = if_else(step >= 0, [element_type(part.dtype)], new, lambda: [old])
-        return typed(chosen.value, part.dtype)
-
-    return compute(part.shape, body)
+    total = scatter(part.astype(dtype), selection.block, update, combine, neutral, named)
+    return total.astype(part.dtype)

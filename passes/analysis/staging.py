@@ -28,12 +28,11 @@ def stages_of(generic: Generic) -> Stages:
         )
     # A scatter's positions and terms gain too: its own steps cannot run in vectors.
     scatter = scatter_of(generic)
-    allowed = everything - {scatter.row} if scatter else set(generic.parallel)
-    if scatter and scatter.position in frontier:  # It takes less room before it becomes an index.
-        cast = defining_op(scatter.position, "arith.index_cast")
-        frontier = {
-            cast.operands[0] if cast and x == scatter.position else x: None for x in frontier
-        }
+    allowed = everything.difference(scatter.loops) if scatter else set(generic.parallel)
+    if scatter:  # A position takes less room before it becomes an index.
+        casts = [defining_op(axis.position, "arith.index_cast") for axis in scatter.axes]
+        narrow = {cast.result: cast.operands[0] for cast in casts if cast}
+        frontier = {narrow.get(x, x): None for x in frontier}
     stages: Stages = {}
     for value in sorted(frontier, key=lambda value: len(varies[value])):
         ops, _ = generic.needed([value], {known for values in stages.values() for known in values})

@@ -98,4 +98,4 @@ def _most_visits(op: ir.Operation, use: Use) -> Extent | None:
         return None  # It is in a loop of the body, as in a search.
     scatter = scatter_of(generic)
     sizes = enumerate(generic.sizes())
-    return product([size for loop, size in sizes if not scatter or loop != scatter.row])
+    return product([size for loop, size in sizes if not scatter or loop not in scatter.loops])

@@ -4,9 +4,11 @@
       y[row] += select(row == p[n], v[n], 0)  ->     if 0 <= p[n] < rows: y[p[n]] += v[n]
     } {linfuse.scatter}                            }
 
+The mark may list other axes than the first, each of which has such a comparison.
 A task on a CPU takes its steps in order. On a GPU each is a thread, which updates atomically.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
@@ -32,8 +34,8 @@ from linfuse.dialect.ir.attributes import SCATTER
 from linfuse.dialect.ir.generic_builder import GenericBuilder, IndexMap, Operand
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import Accumulator, accumulator_for
-from linfuse.passes.analysis.generic import Generic, buffer_generics
-from linfuse.passes.analysis.scatters import Scatter, scatter_of
+from linfuse.passes.analysis.generic import Generic, buffer_generics, stride_along
+from linfuse.passes.analysis.scatters import Axis, Scatter, names_whole_rows, scatter_of
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import Mapping, before, body_of
 from linfuse.passes.support.schedules import forget_default_schedule
@@ -64,7 +66,7 @@ def expand_scatters(module: ir.Operation) -> None:
         forget_default_schedule(generic.op)
         if scatter is not None:
             with before(generic.op):
-                if scatter.comparison is not None:
+                if scatter.axes:
                     _expand(Steps(generic, scatter), machine_of(module).scatters_atomically)
             generic.op.erase()
     if flagged:
@@ -75,13 +77,17 @@ class Steps:
     """Writes a scatter's work for the counters in `at`."""
 
     def __init__(self, generic: Generic, scatter: Scatter) -> None:
-        assert scatter.comparison is not None and scatter.position is not None
-        self.generic, self.row, self.offset = generic, scatter.row, scatter.offset
-        self.comparison, self._position = scatter.comparison, scatter.position
+        self.generic, self.axes, self.row = generic, scatter.axes, scatter.row
         self.sizes, [self.output] = generic.sizes(), generic.outputs
         self.at: dict[int, Expr] = {}
-        self.row_varies = generic.dependence.get(self._position, frozenset())
-        """The loops along which the row that a step names changes."""
+        self.names_whole_rows = names_whole_rows(generic, scatter)
+        within = [loop for loop in generic.parallel if loop not in scatter.loops]
+        dense = [loop for loop in generic.parallel if stride_along(self.output, loop) == 1]
+        is_across = bool(dense) and set(dense).isdisjoint(within) and not generic.effects
+        self.outer = within if is_across else []
+        """The loops along a row whose elements lie apart. Each of their steps is a scatter."""
+        self.inner = [] if is_across else sorted(within, key=dense.__contains__)
+        """Or else those loops, with the contiguous one last."""
 
     @contextmanager
     def over(self, loops: Sequence[int]) -> Iterator[None]:
@@ -103,16 +109,17 @@ class Steps:
         return self.generic.copy_body(argument, self.at.__getitem__, [value], self._is_hit())[0]
 
     def _is_hit(self) -> Mapping:
-        return {self.comparison.result: constant(1, int_type(1)).value}
+        return {axis.comparison.result: constant(1, int_type(1)).value for axis in self.axes}
 
-    def named_row(self) -> Expr:
-        return self._in_output(self.value_of(self._position))
-
-    def _in_output(self, position: Expr) -> Expr:
-        return position if self.offset is None else position - Expr(self.offset)
+    def locate(self, axes: Sequence[Axis]) -> Expr:
+        """Sets their counters to what the step names. Returns whether that is in the output."""
+        for axis in axes:
+            self.at[axis.loop] = _in_output(axis, self.value_of(axis.position))
+        inside = [self.at[axis.loop].compare("ult", self.sizes[axis.loop]) for axis in axes]
+        return functools.reduce(Expr.__and__, inside or [constant(1, int_type(1))])
 
     def named_rows(self, builder: GenericBuilder, loop: int, start: Expr) -> Expr:
-        """In a generic over the steps of one loop from `start`."""
+        """Along the first named axis, in a generic over the steps of one loop from `start`."""
 
         def argument(k: int) -> Expr:
             with builder.outside:
@@ -122,7 +129,8 @@ class Steps:
         def counter(k: int) -> Expr:
             return builder.index(0) + start if k == loop else self.at[k]
 
-        return self._in_output(self.generic.copy_body(argument, counter, [self._position])[0])
+        [position] = self.generic.copy_body(argument, counter, [self.axes[0].position])
+        return _in_output(self.axes[0], position)
 
     def _line(self, operand: Operand, loop: int, start: Extent, length: Extent) -> Operand:
         starts = [start if k == loop else 0 if k is None else self.at[k] for k in operand.loops]
@@ -131,11 +139,17 @@ class Steps:
         return Operand(shaped.subview(operand.value, starts, shape), loops)
 
     def loops_in_a_row(self, has_vectors: bool) -> tuple[list[int], int | None]:
-        """The plain ones, and the one that stays a generic, to be vectorized."""
-        loops = self.generic.parallel[1:]
-        if has_vectors and loops and loops[-1] not in self.row_varies and not self.generic.effects:
-            return loops[:-1], loops[-1]
-        return loops, None
+        """The plain ones, and the one that stays a generic, to be vectorized. Where elements lie
+        apart, vectors gain nothing, and a short row would pay for all their lanes."""
+        generic = self.generic
+        if not has_vectors or not self.inner or generic.effects:
+            return self.inner, None
+        *loops, last = self.inner
+        moves = any(last in generic.dependence.get(axis.position, ()) for axis in self.axes)
+        are_dense = all(
+            stride_along(x, last) in (0, 1) for x in [*generic.live_inputs, self.output]
+        )
+        return (loops, last) if are_dense and not moves else (self.inner, None)
 
     def _new_element(self) -> Expr:
         """x86 would branch to choose between two floats, and miss at each new maximum."""
@@ -167,6 +181,10 @@ class Steps:
             del op.attributes[SCATTER]
 
 
+def _in_output(axis: Axis, position: Expr) -> Expr:
+    return position if axis.offset is None else position - Expr(axis.offset)
+
+
 def _atomic(generic: Generic) -> Accumulator | None:
     """A GPU's atomic addition of float32 flushes subnormals, and narrow types have none."""
     accumulator = accumulator_for(generic)
@@ -179,21 +197,18 @@ def _atomic(generic: Generic) -> Accumulator | None:
 def _expand(steps: Steps, at_once: bool) -> None:
     generic, output = steps.generic, steps.output
     inner, along = steps.loops_in_a_row(has_vectors=not at_once)
-    loops = generic.reductions + inner
-
-    def has_row() -> Expr:
-        row = steps.at[steps.row] = steps.named_row()
-        return row.compare("ult", steps.sizes[steps.row])
-
+    loops = steps.outer + generic.reductions + inner
     if not at_once or (atomic := _atomic(generic)) is None:
-        with steps.over(loops), when(has_row()):
+        within = inner if steps.names_whole_rows else []
+        around = [loop for loop in loops if loop not in within]
+        with steps.over(around), when(steps.locate(steps.axes)), steps.over(within):
             steps.update(along)
         return
     lengths = [steps.sizes[loop] for loop in loops]
     body = body_of(shaped.forall(product(lengths), []))
     with ir.InsertionPoint(body):
         steps.at.update(zip(loops, unravel(Expr(body.arguments[0]), lengths), strict=True))
-        with when(has_row()):
+        with when(steps.locate(steps.axes)):
             term, kind = steps.value_of(atomic.term), _ATOMIC_KINDS[atomic.combiner]
             place = steps.place(output.loops)
             emit("memref.atomic_rmw", term.type, term, output.value, *place, kind=kind)

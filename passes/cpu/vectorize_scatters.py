@@ -31,6 +31,7 @@ from linfuse.dialect.builder import (
     int_type,
     product,
     select,
+    when,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
@@ -78,7 +79,7 @@ def vectorize_scatters(module: ir.Operation) -> None:
 def _ways(steps: Steps, cpu: Cpu) -> list[tuple[Expr, Way]]:
     """Those that the static sizes allow, each with its condition."""
     generic, rows = steps.generic, steps.sizes[steps.row]
-    elements = product([steps.sizes[loop] for loop in generic.parallel])
+    elements = product([steps.sizes[loop] for loop in generic.parallel if loop not in steps.outer])
     is_long = index(steps.sizes[generic.reductions[-1]]) >= LEAST_STEPS
     ways: list[tuple[Expr, Way]] = []
     few = cpu.vector_bits // 8  # Counting then takes two instructions a step.
@@ -104,7 +105,7 @@ def _adds_a_constant(steps: Steps) -> bool:
     generic, accumulator = steps.generic, accumulator_for(steps.generic)
     if accumulator is None or accumulator.combiner != "arith.addi" or len(generic.parallel) > 1:
         return False
-    ops, used = generic.needed([accumulator.term], [steps.comparison.result])
+    ops, used = generic.needed([accumulator.term], [steps.axes[0].comparison.result])
     return used.isdisjoint(generic.arguments) and all(op.name != "linalg.index" for op in ops)
 
 
@@ -118,7 +119,7 @@ def _strips(steps: Steps, rows: ir.Value, lanes: int) -> Iterator[tuple[Expr, Ex
     names, or -1, and after those a vector of -1."""
     *outer, loop = steps.generic.reductions
     element = rows.type.element_type
-    with steps.over(outer), for_range(0, steps.sizes[loop], STRIP) as start:
+    with steps.over(steps.outer + outer), for_range(0, steps.sizes[loop], STRIP) as start:
         length = (steps.sizes[loop] - start).minimum(STRIP)
         part = shaped.subview(rows, [0], [length])
         with GenericBuilder([length]) as builder:
@@ -187,8 +188,15 @@ def _filter(steps: Steps, cpu: Cpu) -> None:
     def entry(memref: ir.Value, k: Expr) -> Expr:
         return shaped.extract(memref, [k]).resize(index_type())
 
+    def visit(k: Expr) -> Expr:
+        steps.at[steps.row] = entry(rows, k)
+        steps.at[steps.generic.reductions[-1]] = start + entry(numbers, k)
+        return steps.locate(steps.axes[1:])
+
     def fetch(k: Expr) -> None:
-        prefetch(output.value, [entry(rows, k), *[index(0)] * (len(output.loops) - 1)], True)
+        visit(k)
+        steps.at.update(dict.fromkeys(steps.inner, index(0)))
+        prefetch(output.value, steps.place(output.loops), True)
 
     with _strips(steps, rows, lanes) as (start, length):
         [count] = fold(0, length, lanes, [index(0)], keep)
@@ -196,8 +204,6 @@ def _filter(steps: Steps, cpu: Cpu) -> None:
             fetch(k)
         with for_range(0, count) as k:
             fetch((k + AHEAD).minimum(count - 1))
-            steps.at[steps.row] = entry(rows, k)
-            steps.at[steps.generic.reductions[-1]] = start + entry(numbers, k)
             inner, along = steps.loops_in_a_row(has_vectors=True)
-            with steps.over(inner):
+            with when(visit(k)), steps.over(inner):
                 steps.update(along)

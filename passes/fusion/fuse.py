@@ -199,7 +199,7 @@ def _is_repeated(kernel: Generic, loops: IndexMap, member: Generic) -> bool:
     """
     along = set(used_loops(loops))
     if not member.effects and (scatter := scatter_of(kernel)):
-        along.add(scatter.row)  # A step visits one row.
+        along.update(scatter.loops)  # A step visits one row.
     if all(loop in along or kernel.static_size(loop) == 1 for loop in range(kernel.rank)):
         return False
     return not along <= set(kernel.parallel) or bool(member.effects or kernel.effects)

@@ -26,11 +26,11 @@ from linfuse.dialect.builder import (
     unravel,
 )
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import IN_BOUNDS
+from linfuse.dialect.ir.attributes import IN_BOUNDS, SCATTER
 from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand, copy_elements, fill
 from linfuse.passes.analysis.accumulators import Accumulator, FloatExtremum, accumulator_for
 from linfuse.passes.analysis.generic import Generic, generics, renumbered
-from linfuse.passes.analysis.scatters import Scatter, scatter_of
+from linfuse.passes.analysis.scatters import Scatter, names_whole_rows, scatter_of
 from linfuse.passes.fusion.fuse import fuse
 from linfuse.passes.registry import clean_up, register
 from linfuse.passes.rewriting import before, replace
@@ -43,7 +43,7 @@ def prepare_scatters(module: ir.Operation) -> None:
     changed = False
     for generic in generics(module):
         scatter = scatter_of(generic)
-        if scatter is None or scatter.comparison is None or not len(generic.op.results):
+        if scatter is None or not scatter.axes or not len(generic.op.results):
             continue
         with before(generic.op):
             result = _restated(generic, scatter)
@@ -62,14 +62,14 @@ def _restated(generic: Generic, scatter: Scatter) -> ir.Value | None:
         form = _atomic_form(accumulator)
         return form and _widened(generic, [accumulator.term], form[1], *form)
     choice, varies = defining_op(generic.yields[0], "arith.select"), generic.dependence
-    if choice is None or scatter.comparison is None or generic.effects:
+    if choice is None or generic.effects:
         return None
     (is_hit, new, otherwise), [old] = choice.operands, generic.output_elements
-    if is_hit != scatter.comparison.result or otherwise != old:
+    if otherwise != old or not _is_hit(is_hit, scatter):
         return None
     if scatter.row not in varies.get(new, ()):
-        is_whole = set(generic.parallel).isdisjoint(varies.get(scatter.position, ()))
-        return _by_last_steps(generic, scatter, new) if is_whole else None
+        is_whole = names_whole_rows(generic, scatter)
+        return _by_last_steps(generic, scatter, is_hit, new) if is_whole else None
     term = _wider_term(new, old)
     if term is None or scatter.row in varies.get(term, ()):
         return None
@@ -85,6 +85,13 @@ def _restated(generic: Generic, scatter: Scatter) -> ir.Value | None:
         widen,
         lambda x: x.convert("arith.truncf", old.type),
     )
+
+
+def _is_hit(truth: ir.Value, scatter: Scatter) -> bool:
+    """Whether it is a conjunction of the scatter's comparisons."""
+    if both := defining_op(truth, "arith.andi"):
+        return all(_is_hit(part, scatter) for part in both.operands)
+    return any(truth == axis.comparison.result for axis in scatter.axes)
 
 
 def _wider_term(new: ir.Value, old: ir.Value) -> ir.Value | None:
@@ -145,27 +152,26 @@ def _widened(
     return _converted(total.result, narrow)
 
 
-def _by_last_steps(generic: Generic, scatter: Scatter, value: ir.Value) -> ir.Value:
+def _by_last_steps(generic: Generic, scatter: Scatter, hit: ir.Value, value: ir.Value) -> ir.Value:
     sizes, [output], long = generic.sizes(), generic.outputs, int_type(64)
-    rows, lengths = [sizes[scatter.row]], [sizes[loop] for loop in generic.reductions]
+    rows, lengths = ([sizes[k] for k in loops] for loops in (scatter.loops, generic.reductions))
     unset = fill(shaped.empty(rows, long), rows, constant(-1, long)).result
-    loops = [scatter.row, *generic.reductions]
-    with GenericBuilder(rows + lengths, range(1, len(loops))) as builder:
+    loops = scatter.loops + generic.reductions
+    steps = range(len(rows), len(loops))
+    with GenericBuilder(rows + lengths, steps) as builder:
 
         def read(k: int) -> Expr:
             return builder.read(generic.inputs[k].value, renumbered(generic.inputs[k].loops, loops))
 
-        assert scatter.comparison is not None
-        [is_hit] = generic.copy_body(
-            read, lambda loop: builder.index(loops.index(loop)), [scatter.comparison.result]
-        )
-        step = ravel([builder.index(k) for k in range(1, len(loops))], lengths).resize(long)
-        [so_far] = builder.write([Operand(unset, (0,))])
-        last = builder.finish([so_far.maximum(select(is_hit, step, -1))], **generic.own_attributes)
+        [is_hit] = generic.copy_body(read, lambda loop: builder.index(loops.index(loop)), [hit])
+        step = ravel([builder.index(k) for k in steps], lengths).resize(long)
+        [so_far] = builder.write([Operand(unset, tuple(range(len(rows))))])
+        attributes = generic.own_attributes | {SCATTER: list(range(len(rows)))}
+        last = builder.finish([so_far.maximum(select(is_hit, step, -1))], **attributes)
 
     loops, result = generic.parallel, shaped.empty_like(output.value)
     with GenericBuilder([sizes[loop] for loop in loops]) as builder:
-        step = builder.read(last.result, (0,)).resize(index_type())
+        step = builder.read(last.result, renumbered(scatter.loops, loops)).resize(index_type())
         old = builder.read(output.value, renumbered(output.loops, loops))
 
         def new() -> list[Expr]:

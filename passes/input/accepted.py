@@ -46,7 +46,7 @@ _OPERATIONS = {
 }
 _CORE = {f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()}
 _UNSUPPORTED = ("arith.scaling_extf", "arith.scaling_truncf")
-_FLAGS = (AUXILIARY, COMPRESSES, IN_BOUNDS, PACKS, RUNS, SCAN, SCATTER, SIGNED, SORTED, UNSIGNED)
+_FLAGS = (AUXILIARY, COMPRESSES, IN_BOUNDS, PACKS, RUNS, SCAN, SIGNED, SORTED, UNSIGNED)
 _LITERALS = ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr | ir.DenseElementsAttr
 _ELEMENT_REGIONS = ("linalg.generic", "tensor.generate", "tensor.pad")
 
@@ -132,6 +132,10 @@ def _check_attributes(op: ir.Operation) -> None:
         for flag in _FLAGS:
             if flag in attributes and str(attributes[flag]) not in ("unit", "true"):
                 raise InvalidIR(f"{flag} takes no value, got {attributes[flag]}", op.location)
+    if SCATTER in op.attributes and str(axes := op.attributes[SCATTER]) not in ("unit", "true"):
+        items = axes if isinstance(axes, ir.ArrayAttr) else []
+        if not len(items) or not all(isinstance(axis, ir.IntegerAttr) for axis in items):
+            raise InvalidIR(f"{SCATTER} takes no value, or a list of axes; got {axes}", op.location)
     if START in op.attributes:
         raise InvalidIR(f"{START} is for linfuse's own passes; fill the output", op.location)
     if SCHEDULE_CHECKSUM in op.attributes:

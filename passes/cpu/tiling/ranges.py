@@ -19,7 +19,7 @@ from linfuse.dialect.builder import (
     select,
 )
 from linfuse.passes.analysis.generic import Generic
-from linfuse.passes.analysis.scatters import Scatter, scatter_of
+from linfuse.passes.analysis.scatters import Scatter, names_whole_rows, scatter_of
 
 from .tasks import Tasks
 
@@ -40,15 +40,9 @@ tasks, most of their time goes on that."""
 
 def has_long_steps(generic: Generic, scatter: Scatter) -> bool:
     """Whether the rows that a strip of steps names can be found in advance."""
-    if scatter.position is None or generic.effects:
-        return False
-    varies, length = (
-        generic.dependence.get(scatter.position),
-        generic.static_size(generic.reductions[-1]),
-    )
-    return set(generic.parallel).isdisjoint(varies or ()) and (
-        length is None or length >= LEAST_STEPS
-    )
+    length = generic.static_size(generic.reductions[-1])
+    is_long = length is None or length >= LEAST_STEPS
+    return is_long and not generic.effects and names_whole_rows(generic, scatter)
 
 
 def with_ranges(generic: Generic, tasks: Tasks) -> Tasks:
@@ -56,11 +50,11 @@ def with_ranges(generic: Generic, tasks: Tasks) -> Tasks:
     scatter = scatter_of(generic)
     if scatter is None or not has_long_steps(generic, scatter):
         return tasks
-    sizes = generic.sizes()
-    rows, width = sizes[scatter.row], product([sizes[loop] for loop in generic.parallel[1:]])
-    if isinstance(elements := rows * width, int) and elements < 2 * LEAST_RANGE:
+    sizes, row = generic.sizes(), scatter.row
+    elements = product([sizes[loop] for loop in generic.parallel])
+    if isinstance(elements, int) and elements < 2 * LEAST_RANGE:
         return tasks
-    updates = product([width, *(sizes[loop] for loop in generic.reductions)])
+    updates = product([size for loop, size in enumerate(sizes) if loop not in scatter.loops])
     tiles = product([ceil_divide(sizes[loop], step) for loop, step in tasks.steps.items()])
     threads = Expr(call("linfuse_threads", [], [int_type(64)]).result).resize(index_type())
     ranges = threads.minimum(MAX_RANGES)
@@ -68,4 +62,4 @@ def with_ranges(generic: Generic, tasks: Tasks) -> Tasks:
         ranges = ranges.minimum(limit)
     is_cut = (index(tasks.chunks) <= 1) & (index(sizes[generic.reductions[-1]]) >= LEAST_STEPS)
     ranges = select(is_cut, larger(ranges // larger(tiles, 1), 1), index(1))
-    return replace(tasks, steps={scatter.row: larger(ceil_divide(rows, ranges), 1)} | tasks.steps)
+    return replace(tasks, steps={row: larger(ceil_divide(sizes[row], ranges), 1)} | tasks.steps)

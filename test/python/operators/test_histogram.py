@@ -121,3 +121,10 @@ def test_rules_for_the_number_of_bins(rule, dtype, span, rng):
 def test_two_dimensions(bins, rng):
     x, y, weights = *rng.normal(size=(2, 200)).astype("float32"), rng.integers(1, 5, 200)
     agrees(lambda x, y, w: np.histogram2d(x, y, bins, density=True, weights=w), x, y, weights)
+
+
+def test_many_bins_of_float16_round_as_in_numpy():
+    rng, compiled = np.random.default_rng(0), lf.jit(lambda x: np.histogram(x, 1000)[0])
+    for scale in np.linspace(1, 2, 20):
+        x = (rng.random(5000) * scale).astype("float16")
+        assert_same(compiled(x), np.histogram(x, 1000)[0])

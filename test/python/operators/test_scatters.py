@@ -125,3 +125,60 @@ def test_an_argument_in_fortran_order(target, rng):
     other = x.copy()
     assert_same(lf.jit(program)(x, i, j), program(other, i, j))
     assert_same(x, other)
+
+
+def columns(x, i, j):
+    x[1:, j] = x[1:, :1] + j[:, None]
+
+
+def apart(x, i, j):
+    x[i, :, j] = j[:, None]
+
+
+def crossed(x, i, j):
+    np.add.at(x, (slice(None, None, -1), i[:3, None], j), 1)
+
+
+@pytest.mark.sampled(one_in=3)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("program", [columns, apart, crossed])
+def test_any_axes_are_updated_as_they_lie(program, order, target, rng):
+    side, count = (40, 20_000) if target == "cpu" else (5, 12)
+    x = np.asarray(rng.integers(0, 9, (side,) * 3), "float32", order)
+    (i, j), other = rng.integers(-side, side, (2, count)), x.copy()
+    if program is columns:
+        j = j[:200]
+    lf.jit(program)(x, i, j)
+    program(other, i, j)
+    assert_same(x, other)
+
+
+def a_few(x, i, j):
+    x[i, j] = 1
+    x[:, j] = 2
+    np.add.at(x, (i, j), 1)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_few_updates_copy_nothing(order):
+    x, i = np.zeros((9, 8), "float16", order), np.arange(3)
+    assert "memref.alloc(" not in lf.jit(a_few, target="cpu").lower(x, i, i).ir("scheduled")
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 2**24), ("float16", 2**11)])
+def test_at_add_rounds_once_and_the_ufunc_each_time(dtype, large):
+    x, key, ones = np.full(3, large, dtype), np.zeros(8, "int64"), np.ones(8, dtype)
+    total = lf.jit(lambda x, key, ones: x.at[key].add(ones), target="cpu")(x, key, ones)
+    assert_same(total, x + np.array([8, 0, 0], dtype))
+    assert_same(lf.jit(at(np.add), target="cpu")(x, key, ones), x)
+
+
+def test_a_target_that_is_also_the_positions_and_the_values(rng):
+    def program(x):
+        np.add.at(x, x, x)
+        x[x % len(x)] = x
+
+    x = rng.integers(0, 40_000, 40_000)
+    program(other := x.copy())
+    lf.jit(program, target="cpu")(x)
+    assert_same(x, other)
