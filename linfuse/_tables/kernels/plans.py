@@ -59,10 +59,6 @@ ROWS, STRIP, SCRATCH, LINES, HEAD = range(5)
 FIRST_PIECE, PIECES, PLACE, FAILED, LINE = range(5)
 """The words of a line. FAILED becomes the first row with a BAD code, unless it is negative."""
 
-LONG_STRIP, WAKING_TASKS = 1 << 14, 8
-"""The pool takes a job of under 8 tasks for too short to wake a worker. So each long strip comes
-with 7 tasks that do nothing."""
-
 _MINIMUM, _MONOTONIC = 8, 2
 """LLVM's numbers for a kind of `atomicrmw` and for an ordering."""
 
@@ -144,16 +140,13 @@ def _runner() -> Executable:
 def _run(words: Expr) -> None:
     plan = address_of(words.value)
     rows, strip = load_word(plan, ROWS), load_word(plan, STRIP)
-    strips = index(ceil_divide(rows, strip))
-    spacing = select((strip >= LONG_STRIP) & (strips > 1), index(WAKING_TASKS), 1)
-    bounds = [index(0), strips * spacing, index(1)]
+    bounds = [index(0), index(ceil_divide(rows, strip)), index(1)]
     tasks = create("scf.parallel", bounds, regions=1, segments=[1, 1, 1, 0])
     block = tasks.regions[0].blocks.append(index_type())
     with ir.InsertionPoint(block):
         task = Expr(block.arguments[0])
-        with when(task % spacing == 0):
-            first = task // spacing * strip
-            _run_strip(plan, first, (first + strip).minimum(rows), task // spacing)
+        first = task * strip
+        _run_strip(plan, first, (first + strip).minimum(rows), task)
         create("scf.reduce")
 
 

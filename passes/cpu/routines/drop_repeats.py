@@ -39,9 +39,6 @@ SPLIT_LENGTH, MAX_PARTS = 1 << 17, 64
 """From this length on there are two parts, and twice as many for four times the length. Each part
 keeps its own copy of each value, so they are few."""
 
-WAKING_TASKS = 8
-"""The thread pool takes fewer tasks for a job that is too short to wake a worker for."""
-
 MAX_SLOT_BITS = 21
 """A table of 8 MB. Probing a larger one takes about as long as sorting."""
 
@@ -80,8 +77,7 @@ def write(call: Call) -> None:
         bits = bits.minimum(MAX_SLOT_BITS)
         room = (index(1) << bits) + 2 * PROBES
         with scratch(parts * room, int_type(32)) as slots:
-            padded = select(parts > 1, parts.maximum(WAKING_TASKS), 1)
-            with tasks(padded) as number, when(number < parts):
+            with tasks(parts) as number:
                 start, table = number * length, _Table(slots + number * room, bits, is_dense)
                 part = _Part(keys + start, notes.after(start), Equality(call, x), start, table)
                 counts[number] = part.thin((x.size - start).minimum(length), share)

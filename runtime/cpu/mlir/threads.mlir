@@ -37,6 +37,8 @@ llvm.mlir.global internal @is_stopping(false) : i1
 llvm.mlir.global internal @size_at(0 : i64) : i64
 llvm.mlir.global internal @patience(0 : i64) : i64
 llvm.mlir.global internal @last_asked(0 : i64) : i64
+// Task functions whose last job was short, at slots that their addresses choose.
+llvm.mlir.global internal @short_tasks(dense<0> : tensor<61xi64>) : !llvm.array<61 x i64>
 llvm.mlir.global internal @clock_id(0 : i32) : i32
 // A thread whose value for this pthread key is not null runs its jobs without workers. -1 is no key.
 llvm.mlir.global internal @single_threaded_key(0 : i64) : i64
@@ -234,28 +236,61 @@ llvm.func internal @worker(%number: !llvm.ptr) -> !llvm.ptr {
   llvm.br ^idle
 }
 
-// Waking costs the caller about a task, and the worker arrives some tasks later. So a job of under
-// 8 tasks wakes nobody, unless it follows another so closely that more are likely to come.
-llvm.func internal @is_worth_waking(%job: !llvm.ptr) -> i1 {
-  %many = arith.constant 8 : i64
-  %count_at = llvm.getelementptr %job[0, $job.tasks] : (!llvm.ptr) -> !llvm.ptr, !job
-  %count = llvm.load %count_at : !llvm.ptr -> i64
-  %is_long = arith.cmpi sge, %count, %many : i64
+llvm.func internal @slot_of(%task: !llvm.ptr) -> !llvm.ptr {
+  %slots = arith.constant 61 : i64
+  %short_tasks = llvm.mlir.addressof @short_tasks : !llvm.ptr
+  %address = llvm.ptrtoint %task : !llvm.ptr to i64
+  %number = arith.remui %address, %slots : i64
+  %slot = llvm.getelementptr %short_tasks[%number] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  llvm.return %slot : !llvm.ptr
+}
+
+// Notes whether the job that `is_worth_waking` was asked about took less time than waking does.
+llvm.func internal @note_length(%task: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %now = llvm.call @nanoseconds() : () -> i64
+  %is_short = llvm.call @is_soon(%now) : (i64) -> i1
+  %note = llvm.select %is_short, %task, %null : i1, !llvm.ptr
+  %slot = llvm.call @slot_of(%task) : (!llvm.ptr) -> !llvm.ptr
+  llvm.store %note, %slot : !llvm.ptr, !llvm.ptr
+  llvm.return
+}
+
+llvm.func internal @is_soon(%now: i64) -> i1 {
   %patience_at = llvm.mlir.addressof @patience : !llvm.ptr
   %patience = llvm.load %patience_at : !llvm.ptr -> i64
   %asked_at = llvm.mlir.addressof @last_asked : !llvm.ptr
   %asked = llvm.load %asked_at : !llvm.ptr -> i64
-  %now = llvm.call @nanoseconds() : () -> i64
-  llvm.store %now, %asked_at : i64, !llvm.ptr
   %since = arith.subi %now, %asked : i64
   %is_soon = arith.cmpi ult, %since, %patience : i64
+  llvm.return %is_soon : i1
+}
+
+// Waking costs the caller about a usual task, and the worker arrives some tasks later. So a job of
+// under 8 tasks wakes nobody if it was short last time, unless it follows another so closely that
+// more are likely to come. The count alone does not tell: one task may sort a long row.
+llvm.func internal @is_worth_waking(%job: !llvm.ptr) -> i1 {
+  %many = arith.constant 8 : i64
+  %count_at = llvm.getelementptr %job[0, $job.tasks] : (!llvm.ptr) -> !llvm.ptr, !job
+  %count = llvm.load %count_at : !llvm.ptr -> i64
+  %has_many = arith.cmpi sge, %count, %many : i64
+  %task_at = llvm.getelementptr %job[0, $job.task] : (!llvm.ptr) -> !llvm.ptr, !job
+  %task = llvm.load %task_at : !llvm.ptr -> !llvm.ptr
+  %slot = llvm.call @slot_of(%task) : (!llvm.ptr) -> !llvm.ptr
+  %short_task = llvm.load %slot : !llvm.ptr -> !llvm.ptr
+  %may_be_long = llvm.icmp "ne" %task, %short_task : !llvm.ptr
+  %is_long = arith.ori %has_many, %may_be_long : i1
+  %now = llvm.call @nanoseconds() : () -> i64
+  %is_soon = llvm.call @is_soon(%now) : (i64) -> i1
+  %asked_at = llvm.mlir.addressof @last_asked : !llvm.ptr
+  llvm.store %now, %asked_at : i64, !llvm.ptr
   %worth = arith.ori %is_long, %is_soon : i1
   llvm.return %worth : i1
 }
 
 // Offers a job to `wanted` workers. It starts those that are missing, and wakes as many as the
-// ones that are awake fall short by.
-llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
+// ones that are awake fall short by. Says whether they fell short.
+llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %seat = arith.constant 0x100000000 : i64
@@ -303,7 +338,7 @@ llvm.func internal @post(%job: !llvm.ptr, %wanted: i64) {
       llvm.call @pthread_cond_signal(%posted) : (!llvm.ptr) -> i32
     }
   }
-  llvm.return
+  llvm.return %wakes : i1
 }
 
 // Waits for the job that is running, and then ends the workers. A later job starts new ones.
@@ -404,7 +439,7 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   llvm.call @work(%job, %zero) : (!llvm.ptr, i64) -> ()
   llvm.return
 ^shared:
-  llvm.call @post(%job, %wanted) : (!llvm.ptr, i64) -> ()
+  %were_asleep = llvm.call @post(%job, %wanted) : (!llvm.ptr, i64) -> i1
   llvm.call @work(%job, %zero) : (!llvm.ptr, i64) -> ()
   // Without seats no worker joins the job, so one that is slow to wake is not waited for.
   %gate = llvm.mlir.addressof @gate : !llvm.ptr
@@ -415,6 +450,9 @@ llvm.func internal @run_tasks(%call: !llvm.ptr, %task: !llvm.ptr, %data: !llvm.p
   %have_left = llvm.call @watch_gate(%zero, %zero) : (i64, i64) -> i1
   llvm.cond_br %have_left, ^done, ^wait
 ^done:
+  scf.if %were_asleep {
+    llvm.call @note_length(%task) : (!llvm.ptr) -> ()
+  }
   llvm.store %zero, %is_busy_at atomic release {alignment = 8} : i64, !llvm.ptr
   llvm.return
 }
