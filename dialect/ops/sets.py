@@ -34,7 +34,7 @@ def distinct(x: Tensor, asked: Asked, equal_nan: bool = False) -> list[Tensor]:
     results = distinct_by(
         x.reshape(-1), lambda y, positions: in_order(y, 0, False, positions), asked, equal_nan
     )
-    if asked.inverse:
+    if asked.inverse and x.ndim != 1:
         results[1 + asked.indices] = results[1 + asked.indices].reshape(x.shape)
     return results
 

@@ -9,7 +9,7 @@ from linfuse.dialect.core.compute import compute, element, filled
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.routines import routine
 from linfuse.dialect.forms.windows import uninitialized
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, DType, is_float, is_integer, is_time
+from linfuse.dialect.ir.dtypes import BOOL, DType, is_time
 from linfuse.dialect.ir.scalars import cast, sorts_before
 from linfuse.dialect.ir.times import Time, is_same_unit, placed, require_alike
 from linfuse.dialect.ops.searching import searchsorted
@@ -30,7 +30,7 @@ def isin(
     *,
     kind: str | None = None,
 ) -> Any:
-    """`assume_unique` and `kind` only choose among NumPy's methods."""
+    """Dtypes compare exactly, as in all searches. `assume_unique` and `kind` change no result."""
     x, tests = element, test_elements.reshape(-1)
     if kind is not None and arguments.choice(kind, "kind", "sort", "table") == "table":
         if any(y.dtype.kind not in "biu" for y in (x, tests)):
@@ -41,16 +41,9 @@ def isin(
         return filled(x.shape, bool(invert), BOOL)
     if is_time(x.dtype) or is_time(tests.dtype):
         require_alike("isin", [x.dtype, tests.dtype])
-    x, tests = _as_compared(x, tests.dtype), _as_compared(tests, x.dtype)
     if isinstance(tests.size, int) and tests.size <= MAX_LISTED:
         return _is_listed(x, tests, bool(invert))
     return _is_member(x.reshape(-1), tests, bool(invert)).reshape(x.shape)
-
-
-def _as_compared(x: Tensor, other: DType) -> Tensor:
-    """NumPy rounds an integer of 64 bits to compare it with a float. All else compares exactly."""
-    is_rounded = is_integer(x.dtype) and x.dtype.itemsize == 8 and is_float(other)
-    return x.astype(FLOAT64) if is_rounded else x
 
 
 def _narrowed(test: Expr, dtype: DType) -> tuple[Expr, Expr]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
-from linfuse.dialect.core.promotion import result_dtype
+from linfuse.dialect.core.promotion import check_range, result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms.distinct import Asked
 from linfuse.dialect.ops.joining import concat
@@ -25,7 +25,9 @@ def unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
+    """With `sorted=False` NumPy promises no order, so the same one serves."""
     asked = Asked(bool(return_index), bool(return_inverse), bool(return_counts))
     axis = None if axis is None else arguments.axis(axis, ar.ndim)
     if axis is None or ar.ndim == 1:
@@ -35,14 +37,16 @@ def unique(
     return tuple(results) if any(asked) else results[0]
 
 
-def _in_common(name: str, *arrays: Tensor) -> list[Tensor]:
-    dtype = result_dtype(name, *arrays, weak=False)
+def _in_common(name: str, *arrays: Tensor, weak: bool = False) -> list[Tensor]:
+    dtype = result_dtype(name, *arrays, weak=weak)
+    for x in arrays:
+        check_range(name, x, dtype)
     return [x.reshape(-1).astype(dtype) for x in arrays]
 
 
 @numpy_function
 def union1d(ar1: Tensor, ar2: Tensor) -> Any:
-    return unique(concat(_in_common("union1d", ar1, ar2)))
+    return unique(concat(_in_common("union1d", ar1, ar2, weak=True)))
 
 
 @numpy_function

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from catalogue.sets import exact_isin
 from reference import DTYPES, assert_same, mixed
 
 import linfuse as lf
@@ -86,18 +87,14 @@ def test_isin_on_any_data(cpu, rng, dtype, invert):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.sampled(one_in=40)
 @pytest.mark.usefixtures("quiet_numpy")
-def test_isin_compares_any_dtypes_as_equal_does(target, rng, dtype, partner):
+def test_isin_compares_any_dtypes_exactly(target, rng, dtype, partner):
     x, tests = mixed(rng, 300, dtype), mixed(rng, 40, partner)
     x, tests = np.r_[x, tests.astype(dtype)], np.r_[tests, x[:30].astype(partner)]
     listed = tests[::9].copy()
     listed.flags.writeable = False
 
-    def wanted(tests):
-        a, b = (y.astype("float32") if y.dtype.name == "bfloat16" else y for y in (x, tests))
-        return (a[:, None] == b).any(1)
-
     got = lf.jit(lambda x, tests: (np.isin(x, tests), np.isin(x, listed)))(x, tests)
-    assert_all_same(got, [wanted(tests), wanted(listed)])
+    assert_all_same(got, [exact_isin(x, tests), exact_isin(x, listed)])
 
 
 def test_isin_takes_lists_and_scalars(target):
@@ -159,3 +156,51 @@ def test_sets_with_nan_in_one_array_or_both(target, name):
     a, b = np.array([np.nan, 3, 1, 3, np.nan, 7]), np.array([np.nan, np.nan, 2, 1, 2])
     for pair in ((a, b), (a, b[2:]), (a[1:4], a[1:4]), (a[:0], b)):
         assert_same(compiled(*pair), function(*pair))
+
+
+def test_isin_tells_an_integer_from_the_float_that_it_rounds_to(target):
+    x, tests = np.array([2**53, 2**53 + 1, 2**63 - 1]), np.array([2.0**53, 2.0**63] * 10)
+    got = lf.jit(lambda x, tests: (np.isin(x, tests), np.isin(x, [2.0**53, 2.0**63])))(x, tests)
+    assert_all_same(got, [np.array([True, False, False])] * 2)
+
+
+def test_a_python_number_joins_a_union_in_the_dtype_of_the_array():
+    x = np.array([0.1, 0.5], "float32")
+    assert_same(lf.jit(lambda x: np.unique(np.union1d(x, 0.1), sorted=False))(x), x)
+    with pytest.raises(OverflowError, match="300"):
+        lf.jit(lambda x: np.union1d(x, 300))(np.ones(2, "uint8"))
+
+
+def recoded(x):
+    """Each step leaves fewer distinct values, so that the routines change their methods."""
+    values, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return inverse // 2 + counts[inverse] % 3 + np.isin(x, values[::2])
+
+
+@pytest.mark.costly
+def test_the_routines_in_an_exported_file(rng, tmp_path):
+    lf.jit(recoded).export(tmp_path / "recoded.lf", np.arange(9))
+    loaded = lf.load(tmp_path / "recoded.lf")
+    for length, high in [(0, 1), (1, 1), (3000, 1 << 40), (140_000, 50)]:
+        x = rng.integers(high, size=length)
+        assert_same(loaded(x), recoded(x))
+
+
+@pytest.mark.costly
+def test_the_routines_in_a_compiled_loop(target, rng):
+    x = want = rng.integers(1 << 40, size=3000)
+    step = lf.jit(recoded).lower(x).ir("linalg").replace("@main", "private @step").rstrip()
+    text = f"""{step.removesuffix("}")}
+      func.func @main(%x: tensor<?xi64>, %steps: index) -> tensor<?xi64> {{
+        %zero = arith.constant 0 : index
+        %one = arith.constant 1 : index
+        %last = scf.for %i = %zero to %steps step %one iter_args(%a = %x) -> tensor<?xi64> {{
+          %b = func.call @step(%a) : (tensor<?xi64>) -> tensor<?xi64>
+          scf.yield %b : tensor<?xi64>
+        }}
+        return %last : tensor<?xi64>
+      }}
+    }}"""
+    for _ in range(8):
+        want = recoded(want)
+    assert_same(lf.compile(text)(x, 8), want)

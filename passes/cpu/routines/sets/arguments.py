@@ -54,12 +54,12 @@ class Equality:
     """Which elements count as one. The methods take their bits, as scalars or vectors."""
 
     def __init__(self, call: Call, x: Array) -> None:
-        self._keys, self._is_time = Keys.of(x.element, call.flag("unsigned")), call.flag("times")
-        self._nans_differ = (x.is_float or self._is_time) and not call.flag("equal_nan")
+        self._keys = Keys.of(x.element, call.flag("unsigned"), of_times=call.flag("times"))
+        self._nans_differ = (x.is_float or call.flag("times")) and not call.flag("equal_nan")
 
     def key(self, bits: Expr) -> Expr:
         """A signed integer in the order of sorting, which is the greatest for NaN and NaT."""
-        return bits - 1 if self._is_time else self._keys.tied(bits)
+        return self._keys.tied(bits)
 
     def is_alone(self, bits: Expr) -> Expr:
         """Whether it differs from all others, whatever their key."""
