@@ -25,7 +25,7 @@ from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import MAX_SIZE, MINOR
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.analysis.accumulators import accumulator_for
-from linfuse.passes.analysis.generic import Generic, cost_of
+from linfuse.passes.analysis.generic import Generic, cost_of, stride_along
 from linfuse.passes.analysis.row_groups import Group
 from linfuse.passes.analysis.scatters import scatter_of
 from linfuse.passes.analysis.staging import stages_of
@@ -77,7 +77,7 @@ def tasks_for(group: Group, schedule: Schedule) -> Tasks:
     if MINOR in first.op.attributes and len(group) == 1:
         return Tasks({})
     sizes, bounded = first.sizes(), _bounded_sizes(first)
-    rows = [loop for loop in group[0].rows if not scatter or loop != scatter.row]
+    rows = [loop for loop in group[0].rows if not scatter or loop not in scatter.loops]
     cost = larger(sum(_cost(member.generic, member.rows) for member in group), 1)
     units = _units(first, schedule, sizes)
     stages = stages_of(first)
@@ -100,7 +100,7 @@ def tasks_for(group: Group, schedule: Schedule) -> Tasks:
     tiles = _count([ceil_divide(sizes[loop], step) for loop, step in steps.items()])
     tile = _count([smaller(steps.get(loop, sizes[loop]), sizes[loop]) for loop in rows])
     terms = product([bounded[loop] for loop in first.reductions])
-    partials = _count([bounded[scatter.row]]) if scatter else 1
+    partials = _count([bounded[loop] for loop in scatter.loops]) if scatter else 1
     chunks: Extent = ENOUGH_TASKS // tiles
     for limit in (
         MAX_PARTIALS // outputs,
@@ -142,7 +142,7 @@ def _cost(generic: Generic, rows: Sequence[int]) -> Extent:
     each = sum(map(cost_of, generic.needed(generic.yields, staged)[0]))
     each += sum(max(bits_of(x.value.type) // 8, 1) for x in operands) + SCATTER_COST * bool(scatter)
     inner = (loop for loop in range(generic.rank) if loop not in rows)
-    return product([each, *(sizes[k] for k in inner if not scatter or k != scatter.row)])
+    return product([each, *(sizes[k] for k in inner if not scatter or k not in scatter.loops)])
 
 
 def _units(first: Generic, schedule: Schedule, sizes: Sequence[Extent]) -> dict[int, Extent]:
@@ -153,6 +153,9 @@ def _units(first: Generic, schedule: Schedule, sizes: Sequence[Extent]) -> dict[
         for loops in stages_of(first)
         if loops and loops <= set(first.parallel)
     }
+    if schedule.kind == Kind.SCATTER:  # Tasks must not share the cache lines of a row.
+        dense = [loop for loop in first.parallel if stride_along(first.outputs[0], loop) == 1]
+        return units | dict.fromkeys(dense, COLUMN_BLOCK)
     if schedule.loop is None:
         return units
     if schedule.kind == Kind.CONTRACTION:
