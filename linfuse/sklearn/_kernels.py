@@ -24,7 +24,8 @@ def encoded(
     if encode == "onehot-dense":
         return xp.one_hot(bins, depth, dtype=dtype).reshape(rows, features * depth)
     if encode == "onehot":
-        return bins.astype(dtype) + xp.arange(features, dtype=dtype) * depth
+        columns = bins.astype(dtype) + xp.arange(features, dtype=dtype) * depth
+        return columns.copy()  # In C order, as CSR has them.
     return bins.astype(dtype)
 
 
