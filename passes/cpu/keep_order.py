@@ -44,9 +44,10 @@ def keep_order(module: ir.Operation) -> None:
     given = zip(arguments, value_attributes(entry, "arg_attrs", len(arguments)), strict=True)
     orders = {x: axes_in(own, ORDER, x) for x, own in given if ORDER in own}
     results = value_attributes(entry, "res_attrs", len(terminator(body_of(entry)).operands))
-    if not orders and not any(ANY_ORDER in own for own in results):
+    free = [number for number, own in enumerate(results) if ANY_ORDER in own]
+    if not orders and not free:
         return
-    _copy_returned_parts(entry, orders)
+    _copy_returned_parts(entry, free, orders)
     for op in walk(entry, "linalg.generic", "tensor.insert_slice"):
         if op.name == "tensor.insert_slice":
             _turn_joined(op, orders, entry)
@@ -60,11 +61,11 @@ def keep_order(module: ir.Operation) -> None:
         clean_up(module)
 
 
-def _copy_returned_parts(entry: ir.Operation, orders: Orders) -> None:
+def _copy_returned_parts(entry: ir.Operation, numbers: list[int], orders: Orders) -> None:
     """An argument or a slice of one is copied anyway. A generic that does so can be turned."""
     end = terminator(body_of(entry))
-    for number, own in enumerate(value_attributes(entry, "res_attrs", len(end.operands))):
-        if ANY_ORDER in own and _whole_of(value := end.operands[number]) in orders:
+    for number in numbers:
+        if _whole_of(value := end.operands[number]) in orders:
             with before(end):
                 end.operands[number] = _copied(value, shaped.empty_like(value))
 
@@ -129,12 +130,15 @@ def _turn(generic: Generic, loops: list[int], entry: ir.Operation) -> None:
     for number, (output, result) in outputs:
         axes = _axes_along(output, loops)
         with before(generic.op):
-            sizes = shaped.sizes_of(output.value)
-            empty = shaped.empty([sizes[axis] for axis in axes], result.type.element_type)
-            empty = shaped.cast_shape(empty, [result.type.shape[axis] for axis in axes])
+            generic.op.operands[number] = _empty_turned(output.value, axes)
         _permute(generic.op, number, axes)
-        generic.op.operands[number] = empty
         _permute_uses(result, axes, entry)
+
+
+def _empty_turned(like: ir.Value, axes: list[int]) -> ir.Value:
+    sizes = shaped.sizes_of(like)
+    empty = shaped.empty([sizes[axis] for axis in axes], like.type.element_type)
+    return shaped.cast_shape(empty, [like.type.shape[axis] for axis in axes])
 
 
 def _permute_uses(value: ir.Value, axes: list[int], entry: ir.Operation) -> None:
@@ -171,9 +175,7 @@ def _turn_joined(last: ir.Operation, orders: Orders, entry: ir.Operation) -> Non
     ):
         return
     with before(links[0]):
-        sizes = shaped.sizes_of(links[0].operands[1])
-        whole = shaped.empty([sizes[axis] for axis in axes], last.result.type.element_type)
-        whole = shaped.cast_shape(whole, [last.result.type.shape[axis] for axis in axes])
+        whole = _empty_turned(links[0].operands[1], axes)
     for link in links:
         with before(link):
             place = [[part[axis] for axis in axes] for part in shaped.slice_of(link)]

@@ -71,8 +71,7 @@ def _as_scheduled(kernel: Kernel) -> None:
 
 def _with_blocks(kernel: Kernel) -> None:
     blocks = BlockKernel(kernel)
-    fits = blocks.fits()
-    with when(fits):
+    with when(fits := blocks.fits()):
         blocks.run(_CODE_FOR_BLOCKS[kernel.schedule.kind])
     with when(~fits):
         _as_scheduled(kernel)

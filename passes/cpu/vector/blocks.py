@@ -214,7 +214,9 @@ class BlockKernel(Kernel):
         }
         for op in generic.ops:
             if op.name == "linalg.index" and (loop := op.attributes["dim"].value) in self.loops:
-                known[op.result] = self.counters[loop].resize(index_type()) + _scalar(at[loop])
+                first = at[loop]
+                assert isinstance(first, Expr)
+                known[op.result] = self.counters[loop].resize(index_type()) + first
         return super().evaluate(lanes, at, wanted, known)
 
     def _read(self, window: _Window, at: Position) -> Expr:
@@ -250,8 +252,3 @@ class BlockKernel(Kernel):
         assert lanes.mask is not None
         position = self.position(output, at)
         lanes.buffers[output.value].store_under(lanes.mask, lanes.vector(result), position)
-
-
-def _scalar(value: Lane) -> Expr:
-    assert isinstance(value, Expr)
-    return value

@@ -108,6 +108,13 @@ def test_a_product_of_few_long_rows_runs_along_them():
     assert_same(jitted(x), x @ x.T)
 
 
+def test_a_rows_sum_has_the_same_bits_in_a_block_and_alone():
+    jitted, rng = lf.jit(lambda x: x.sum(1), target="cpu"), np.random.default_rng(0)
+    for width in (3, 8, 10):
+        x = (rng.standard_normal((64, width)) * 10.0 ** rng.integers(-3, 4, width)).astype("f4")
+        assert_same(jitted(x), np.concatenate([jitted(pair) for pair in np.split(x, 32)]))
+
+
 def test_no_rows_and_empty_rows():
     jitted = lf.jit(lambda x, w: (x * w, x.sum(0), x.sum(1)), target="cpu")
     for shape in ((0, 3), (3, 0), (0, 0)):
