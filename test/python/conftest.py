@@ -166,6 +166,7 @@ def either_method(request, monkeypatch):
 @pytest.fixture
 def by_passes(monkeypatch):
     monkeypatch.setattr("linfuse._quantiles.methods.sorting.FEW_ROWS", 0)
+    monkeypatch.setattr("linfuse._quantiles.methods.plain.MAX_ROWS", 0)
 
 
 @pytest.fixture

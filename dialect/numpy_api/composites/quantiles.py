@@ -93,6 +93,8 @@ def _nan(dtype: DType) -> Expr:
 
 def _as_rows(x: Tensor, axes: list[int]) -> Tensor:
     """With `axes` merged into a last one."""
+    if len(axes) == 1:
+        return moveaxis(x, axes[0], -1)
     kept = [k for k in range(x.ndim) if k not in axes]
     length = sizes.total([x.shape[k] for k in axes])
     rows: Tensor = x.transpose([*kept, *sorted(axes)]).reshape(*(x.shape[k] for k in kept), length)
@@ -169,7 +171,7 @@ def _median(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Any:
-    axes, dtype = arguments.axes(axis, a.ndim), _dtype_of(np.median, a)
+    axes, dtype = arguments.axes(axis, a.ndim), _dtype_of(np.mean, a)
     middle = _Ranked(a, axes, name == "nanmedian", 2, lambda k, n: (n - 1 + cast(k, INT64)) >> 1)
 
     def mean(*row: Expr) -> Expr:

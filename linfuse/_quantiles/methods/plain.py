@@ -28,6 +28,9 @@ from .selection import SAMPLE
 MIN_ELEMENTS, MAX_ELEMENTS = 1 << 18, 1 << 22
 """Fewer would not repay compiling a second method. More would take over 100 MB for the copies."""
 
+MAX_ROWS = 1 << 20
+"""One thread selects many ranks from a column. With more rows, the histograms are faster."""
+
 
 def _select(x: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     """For each column, its edges, and how many of its values are not NaN. `steps` counts from 0."""
@@ -46,9 +49,11 @@ _compiled: Callable[..., Any] = jit(_select, target="cpu")
 
 def plain_edges(table: Table, goal: Goal) -> tuple[Array, Array] | None:
     """The edges as keys, and which columns are empty. None if this method does not suit."""
-    if table.weights is not None or goal.pieces or goal.num_buckets >= MAX_RANKS:
+    if table.weights is not None or goal.pieces or is_mapped(table.x):
         return None
-    if not MIN_ELEMENTS <= table.x.size <= MAX_ELEMENTS or is_mapped(table.x):
+    if goal.num_buckets >= MAX_RANKS or table.rows > MAX_ROWS:
+        return None
+    if not MIN_ELEMENTS <= table.x.size <= MAX_ELEMENTS:
         return None
     if goal.sets_apart:  # A value that fills half a bucket of a sample may well fill a whole one.
         sample, step = np.sort(table.sample(SAMPLE), axis=0), SAMPLE // (2 * goal.num_buckets)

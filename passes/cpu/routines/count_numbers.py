@@ -22,7 +22,7 @@ def write(call: Call) -> None:
     totals.clear(rows.count)
     with rows.shares(rows.count * rows.chunks) as share, for_range(*share) as number:
         row, start, length = rows.chunk(number)
-        source = rows.data + (row * rows.length + start)
+        source = rows.at(row, start)
         keys = stack(BLOCK + rows.lanes, rows.type)
 
         def vector(at: Expr, count: list[Expr]) -> list[Expr]:

@@ -24,7 +24,8 @@ from linfuse.dialect.ir.checks import check
 
 from .selecting.ranking import Found, find
 from .selecting.rows import BLOCK, CHUNK, Rows
-from .selecting.tallies import COUNTS, Brackets, brackets_for
+from .selecting.tallies import COUNTS, Brackets
+from .selecting.workspace import workspace
 from .tools.calls import Call
 from .tools.lanes import compress, count_true, numbers
 from .tools.memory import Pointer, scratch, stack
@@ -39,7 +40,9 @@ def write(call: Call) -> None:
     call.expect_sizes(y.shape[:-1], x.shape[:-1])
     rows = Rows(call, x, ties_zeros=True)
     check(width <= rows.length, ValueError, "the routine partition cannot make rows longer")
-    with brackets_for(rows, rows.count, ranks.size.maximum(1)) as pivots:
+    most = ranks.size.maximum(1)
+    with workspace(*Brackets.rooms(rows, rows.count, most)) as arrays:
+        pivots = Brackets(rows, most, *arrays)
         pivots.used.clear(rows.count)
         find(call, rows, ranks, functools.partial(_keep_distinct, pivots))
         with rows.shares(rows.count * rows.chunks) as share, for_range(*share) as number:
@@ -101,7 +104,7 @@ def _move(
     of_positions: bool,
 ) -> None:
     rows, ends = pivots.rows, pivots.keys(row)
-    source, keys = rows.data + row * rows.length, stack(BLOCK + rows.lanes, rows.type)
+    source, keys = rows.at(row), stack(BLOCK + rows.lanes, rows.type)
     with for_range(start, start + length, BLOCK) as offset:
         size = (start + length - offset).minimum(BLOCK)
         least, greatest = rows.load_keys(source + offset, size, keys)

@@ -24,5 +24,13 @@ def test_it_agrees_with_the_histograms(rng, monkeypatch, dtype):
         ]
 
     selected = fits()
-    monkeypatch.setattr(plain, "MAX_ELEMENTS", 0)
+    monkeypatch.setattr(plain, "MAX_ROWS", 0)
     assert selected == fits()
+
+
+def test_it_copies_no_memory_map_and_no_long_column(rng, monkeypatch, tmp_path):
+    monkeypatch.setattr(plain, "_compiled", None)
+    x = rng.standard_normal(plain.MAX_ROWS + 1, "float32")
+    np.save(tmp_path / "x.npy", x[: plain.MIN_ELEMENTS])
+    for y in (x, np.load(tmp_path / "x.npy", mmap_mode="r")):
+        assert lf.quantiles(y, 2) == np.sort(y)[len(y) // 2]

@@ -179,10 +179,10 @@ def test_a_sample_that_misleads_costs_only_passes(monkeypatch, rng, by_passes):
     assert_same(lf.quantiles(x, 33), exact(x, 33))
 
 
-def test_the_data_is_read_twice(monkeypatch, rng):
+def test_the_data_is_read_twice(monkeypatch, rng, by_passes):
     calls = []
     monkeypatch.setattr(reader, "tally", lambda *given: calls.append(1) or tally.tally(*given))
-    x = rng.standard_normal(250_000)
+    x = rng.standard_normal(300_000)
     assert_same(lf.quantiles(x, 32), exact(x, 32))
     assert len(calls) == 2
 

@@ -5,7 +5,7 @@ keys inside those, and quickselect finishes. It gets all keys of a row that is s
 brackets, or has a rank outside them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mlir import ir
@@ -25,7 +25,6 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
-from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.control import tasks
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
@@ -33,7 +32,8 @@ from linfuse.passes.support import llvm
 
 from .quickselect import quickselect, room_for
 from .rows import CHUNK, Rows
-from .tallies import ADD, COUNTS, MAX, Brackets, atomically, brackets_for
+from .tallies import ADD, COUNTS, MAX, Brackets, atomically
+from .workspace import workspace
 
 LONG_ROW = 1 << 13
 """The brackets of a shorter one would hold over a quarter of its keys, and so save no time."""
@@ -70,13 +70,11 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
     count = ranks.shape[-1]
     busy = select((rows.length > 0) & (count > 0), rows.count, 0)
     long = select(rows.length > LONG_ROW, busy, 0)
-    with (
-        _in_order(ranks, rows.length) as ranks_of,
-        brackets_for(rows, long, count) as brackets,
-        scratch(long * rows.length, rows.type) as inside,
-        scratch(long * 2, index_type()) as ends,
-    ):
-        peaks = ends + long
+    words = [(size, index_type()) for size in (long, long, ranks.size, ranks.size)]
+    rooms = *words, *Brackets.rooms(rows, long, count), (long * rows.length, rows.type)
+    with workspace(*rooms) as (ends, peaks, ascending, places, *arrays, inside):
+        brackets = Brackets(rows, count, *arrays)
+        ranks_of = _in_order(ranks, rows.length, ascending, places)
         with tasks(long) as row:
             _choose_brackets(rows, row, ranks_of(row), brackets)
             ends[row], peaks[row] = row * rows.length, ~rows.greatest
@@ -87,10 +85,14 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
             (inside + atomically(ADD, ends + row, size)).copy_from(kept, size)
         with (
             rows.shares(busy) as (first, last),
-            scratch(room_for(rows, rows.length + count * 2) + count * 3, rows.type) as found,
+            workspace(
+                (count, index_type()),
+                (count, rows.type),
+                (room_for(rows, rows.length + count * 2), rows.type),
+            ) as (wanted, found, keys),
             for_range(first, last) as row,
         ):
-            own, wanted, keys = ranks_of(row), (found + count).cast(index_type()), found + count * 3
+            own = ranks_of(row)
             [is_hit] = if_else(
                 long > 0,
                 [int_type(1)],
@@ -110,33 +112,32 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
             use(row, Found(own, found, greatest))
 
 
-@contextmanager
-def _in_order(ranks: Array, length: Expr) -> Iterator[Callable[[Expr], Ranks]]:
+def _in_order(
+    ranks: Array, length: Expr, ascending: Pointer, places: Pointer
+) -> Callable[[Expr], Ranks]:
     """Sorts by insertion, as ranks are few and mostly in order. It also keeps them in range."""
     count, given = ranks.shape[-1], ranks.data.cast(index_type())
-    with scratch(ranks.size * 2, index_type()) as ascending:
-        places = ascending + ranks.size
-        with for_range(0, ranks.size, count.maximum(1)) as start, for_range(0, count) as k:
-            rank = given[start + k].minimum(length - 1).maximum(0)
+    with for_range(0, ranks.size, count.maximum(1)) as start, for_range(0, count) as k:
+        rank = given[start + k].minimum(length - 1).maximum(0)
 
-            def moves_up(at: Expr) -> Expr:
-                before = (at - 1).maximum(start)
-                with when(is_greater := (at > start) & (ascending[before] > rank)):
-                    ascending[at], places[at] = ascending[before], places[before]
-                return is_greater
+        def moves_up(at: Expr) -> Expr:
+            before = (at - 1).maximum(start)
+            with when(is_greater := (at > start) & (ascending[before] > rank)):
+                ascending[at], places[at] = ascending[before], places[before]
+            return is_greater
 
-            ascending[start + k] = rank
-            at = advance(start + k, -1, moves_up)
-            ascending[at], places[at] = rank, k
-        stride = count if len(ranks.shape) > 1 else index(0)
-        yield lambda row: Ranks(ascending + row * stride, places + row * stride, count)
+        ascending[start + k] = rank
+        at = advance(start + k, -1, moves_up)
+        ascending[at], places[at] = rank, k
+    stride = count if len(ranks.shape) > 1 else index(0)
+    return lambda row: Ranks(ascending + row * stride, places + row * stride, count)
 
 
 def _choose_brackets(rows: Rows, row: Expr, ranks: Ranks, brackets: Brackets) -> None:
     """A sample of about n^(2/3) keys costs as much as the keys that it leaves inside."""
     size = index(1) << (bit_length(rows.length) * 2 // 3 - 1)
-    with scratch(ranks.size * 4 + room_for(rows, size), rows.type) as memory:
-        places, sample = memory.cast(index_type()), memory + ranks.size * 4
+    rooms = (ranks.size * 2, index_type()), (room_for(rows, size), rows.type)
+    with workspace(*rooms) as (places, sample):
 
         def widen(k: Expr, state: list[Expr]) -> list[Expr]:
             """A bracket that meets the one before joins it."""
@@ -171,7 +172,7 @@ def _around(rank: Expr, length: Expr, size: Expr) -> tuple[Expr, Expr]:
 
 def _draw(rows: Rows, row: Expr, size: Expr, sample: Pointer) -> None:
     """One key from each of `size` stretches, at a scattered place so that no period can match."""
-    source, stretch = rows.data + row * rows.length, rows.length // size
+    source, stretch = rows.at(row), rows.length // size
     with for_range(0, size) as k:
         fraction = Expr((k * k * _GOLDEN).value, unsigned=True) >> 48
         start = (k * rows.length) >> (bit_length(size) - 1)
@@ -213,4 +214,4 @@ def _copy_inside(brackets: Brackets, row: Expr, inside: Pointer, end: Expr, keys
 
 def _load_all(rows: Rows, row: Expr, ranks: Ranks, wanted: Pointer, keys: Pointer) -> Expr:
     wanted.copy_from(ranks.ascending, ranks.size)
-    return rows.load_keys(rows.data + row * rows.length, rows.length, keys)[1]
+    return rows.load_keys(rows.at(row), rows.length, keys)[1]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from linfuse.dialect.builder import (
     Expr,
+    Extent,
     ceil_divide,
     emit,
     fold,
@@ -35,9 +36,8 @@ class Rows:
 
     def __init__(self, call: Call, x: Array, ties_zeros: bool) -> None:
         self.cpu, self._ties_zeros = call.cpu, ties_zeros
-        self._keys = Keys.of(x.element, call.flag("unsigned"), call.flag("descending"))
-        self._shift = int(call.flag("times"))  # NaT is the least count, and wraps around.
-        self._has_nan = bool(x.is_float or self._shift)
+        self._keys = Keys.of(x.element, *map(call.flag, ("unsigned", "descending", "times")))
+        self._has_nan = x.is_float or self._keys.of_times
         self._float = x.element if x.is_float and x.bits >= 32 else None
         self.data = x.data.cast(self._keys.type)
         self.count, self.length = index(product(x.shape[:-1])), x.shape[-1]
@@ -47,18 +47,20 @@ class Rows:
         self.greatest = (1 << self.bits - 1) - 1
         self.nan = self._keys.greatest
         """The key of NaN or NaT, in ascending order."""
-        flags = self._keys.unsigned, self._keys.descending, self._shift, ties_zeros
-        self.name = f"{x.element}_{''.join(str(int(flag)) for flag in flags)}"
+        self.name = self._keys.name + "_tied" * (ties_zeros and x.is_float)
         """Tells apart the functions that read elements."""
+
+    def at(self, row: Expr, start: Extent = 0) -> Pointer:
+        return self.data + row * self.length + start
 
     def key(self, bits: Expr) -> Expr:
         keys = self._keys
         if keys.infinity and not self._ties_zeros:
             bits = select(bits & keys.greatest > keys.infinity, keys.greatest, bits)
-        return (keys.tied if self._ties_zeros else keys.exact)(bits - self._shift).resize(self.type)
+        return (keys.tied if self._ties_zeros else keys.exact)(bits).resize(self.type)
 
     def restored(self, key: Expr) -> Expr:
-        return self._keys.restored(key.resize(self._keys.type)) + self._shift
+        return self._keys.restored(key.resize(self._keys.type))
 
     def may_lie_in(self, bits: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr]:
         """Masks of the elements that may be at least `low`, and at most `high`. A NaN is in both.

@@ -5,7 +5,6 @@ below the high one, and up to that.
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from linfuse.dialect.builder import (
@@ -19,13 +18,13 @@ from linfuse.dialect.builder import (
     index_type,
     int_type,
 )
-from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
-from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, stack
+from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
 from linfuse.passes.support import llvm
 
 from .rows import BLOCK, CHUNK, Rows
+from .workspace import Room
 
 COUNTS = 4
 
@@ -39,8 +38,14 @@ class Brackets:
     rows: Rows
     most: Expr
     used: Pointer
-    _keys: Pointer
     _counts: Pointer
+    _keys: Pointer
+
+    @staticmethod
+    def rooms(rows: Rows, count: Expr, most: Expr) -> list[Room]:
+        """For its three arrays, with `count` rows."""
+        counts = count * (rows.chunks + 1) * most * COUNTS
+        return [(count, index_type()), (counts, index_type()), (count * most * 2, rows.type)]
 
     def keys(self, row: Expr) -> Pointer:
         return self._keys + row * self.most * 2
@@ -53,10 +58,7 @@ class Brackets:
         """Counts a chunk. Gives how many keys it has written to `kept`, and a key
         that is NaN's if the chunk has one."""
         rows, (row, start, length) = self.rows, self.rows.chunk(number)
-        source, counts = (
-            rows.data + (row * rows.length + start),
-            self.counts(row, start // CHUNK + 1),
-        )
+        source, counts = rows.at(row, start), self.counts(row, start // CHUNK + 1)
         given = source, length, self.keys(row), self.used[row], counts, kept
         body = functools.partial(_tally, rows)
         return shared(f"tally_{rows.name}", body, given, [index_type(), rows.type])
@@ -67,14 +69,6 @@ class Brackets:
         with for_range(0, self.rows.chunks) as chunk, for_range(0, self.used[row] * COUNTS) as k:
             at = chunk * width + k
             counts[at + width] += counts[at]
-
-
-@contextmanager
-def brackets_for(rows: Rows, count: Expr, most: Expr) -> Iterator[Brackets]:
-    """For the first `count` rows."""
-    words = count + count * (rows.chunks + 1) * most * COUNTS
-    with scratch(words, index_type()) as used, scratch(count * most * 2, rows.type) as keys:
-        yield Brackets(rows, most, used, keys, used + count)
 
 
 def atomically(how: int, word: Pointer, operand: Expr) -> Expr:

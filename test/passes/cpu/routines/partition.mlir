@@ -2,7 +2,7 @@
 
 // One function counts around the brackets and then around the pivots. A last pass moves the positions.
 // CHECK-LABEL: func.func @main(
-// CHECK:         call @[[TALLY:linfuse.tally_i64_[01]+]](
+// CHECK:         call @[[TALLY:linfuse.tally_i64]](
 // CHECK:         call @linfuse.quickselect_i64(
 // CHECK:         call @[[TALLY]](
 // CHECK:         scf.parallel

@@ -5,7 +5,7 @@
 // CHECK:         scf.parallel
 // CHECK:           call @linfuse.quickselect_i32(
 // CHECK:         scf.parallel
-// CHECK:           call @linfuse.tally_f32
+// CHECK:           call @linfuse.tally_f8e32
 // CHECK:         scf.parallel
 // CHECK:           call @linfuse.quickselect_i32(
 // CHECK-NOT:     scf.parallel
