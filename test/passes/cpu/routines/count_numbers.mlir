@@ -4,7 +4,7 @@
 // CHECK-LABEL: func.func @main(
 // CHECK:         call @memset
 // CHECK:         scf.parallel
-// CHECK:           call @linfuse.load_keys_f64
+// CHECK:           call @linfuse.load_keys_f11e64
 // CHECK:           llvm.atomicrmw add
 func.func private @linfuse.routine0(memref<3x?xf64>, memref<3xi64>)
 
