@@ -3,10 +3,11 @@
 Beside the routine `ranks`, whose keys it shares, it compiles much faster than a reduction.
 """
 
-from linfuse.dialect.builder import Expr, fold, for_range, index, index_type, int_type
+from linfuse.dialect.builder import Expr, index, index_type, int_type
 
 from .selecting.rows import BLOCK, Rows
 from .selecting.tallies import ADD, atomically
+from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.lanes import count_true
 from .tools.memory import stack

@@ -10,22 +10,15 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from linfuse.dialect.builder import (
-    Expr,
-    fold,
-    for_range,
-    index,
-    index_type,
-    int_type,
-    select,
-    when,
-)
+from linfuse.dialect import builder
+from linfuse.dialect.builder import Expr, index, index_type, int_type, select, when
 from linfuse.dialect.ir.checks import check
 
 from .selecting.ranking import Found, find
 from .selecting.rows import BLOCK, CHUNK, Rows
 from .selecting.tallies import COUNTS, Brackets
 from .selecting.workspace import workspace
+from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.lanes import compress, count_true, numbers
 from .tools.memory import Pointer, scratch, stack
@@ -154,7 +147,7 @@ def _move_positions(block: _Block, offset: Expr) -> Expr:
     rows = block.rows
     chosen, lanes = stack(BLOCK + rows.lanes, int_type(32)), numbers(range(rows.lanes), rows.bits)
     count = block.choose(block.size, lambda at: lanes + at.resize(rows.type), chosen)
-    with for_range(0, count := count.minimum(block.room)) as k:
+    with builder.for_range(0, count := count.minimum(block.room)) as k:  # LLVM vectorizes it.
         block.target[k] = chosen[k].resize(index_type()) + offset
     return count
 

@@ -2,7 +2,8 @@
 
 import functools
 
-from linfuse.dialect.builder import Expr, advance, constant, fold, for_range, index, select, when
+from linfuse.dialect.builder import Expr, advance, constant, index, select, when
+from linfuse.passes.cpu.routines.sets.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true, reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack

@@ -16,8 +16,6 @@ from linfuse.dialect.builder import (
     bit_length,
     constant,
     emit,
-    fold,
-    for_range,
     if_else,
     index,
     index_type,
@@ -25,6 +23,7 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
+from linfuse.passes.cpu.routines.sets.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.control import tasks
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
