@@ -157,7 +157,9 @@ def operators() -> str:
     names = {x.__name__ for x in vars(np).values() if isinstance(x, np.ufunc)}
     traced = sorted(filter(ufuncs.function_for, names))
     parts.append(f"## NumPy's functions that trace\n\n{listed(calls.NAMES)}\n")
-    parts.append(f"These trace in your own code:\n\n{listed(sorted(creators.CREATORS))}\n")
+    parts.append(
+        f"These trace in your own code:\n\n{listed(sorted([*creators.CREATORS, 'c_', 'r_']))}\n"
+    )
     parts.append(f"The ufuncs are:\n\n{listed(traced)}\n")
     return "\n".join(parts)
 

@@ -4,8 +4,8 @@ import importlib
 
 GROUPS = (
     "encoding repeating searching arithmetic elementary comparisons bits converting creation "
-    "reshaping joining gathering reductions statistics contractions sorting selecting sets counting "
-    "softmax times"
+    "reshaping joining gathering reductions statistics contractions sorting selecting sets "
+    "counting softmax times"
 ).split()
 """The modules, in the manual's order. Importing one registers its operators."""
 

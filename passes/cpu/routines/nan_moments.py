@@ -4,6 +4,7 @@ Memory is read once. A block of rows gets its own moments while it is in the cac
 are then merged in order. All sums are float64.
 """
 
+import math
 from collections.abc import Callable
 
 from mlir import ir
@@ -16,7 +17,7 @@ from .tools.lanes import first_lanes
 from .tools.memory import scratch
 
 BLOCK_ROWS = 128
-"""Their cache lines fit the L1 cache. The blocks' moments then take 3% of float64 input."""
+"""Their cache lines fit the L1 cache. The blocks' moments then take 4% of float64 input."""
 
 TASK_COLUMNS = 512
 """A page of each row."""
@@ -40,44 +41,48 @@ def write(call: Call) -> None:
             body(column, first_lanes(stop - column, lanes))
 
     def moments(start: Expr, stop: Expr, part: Callable[[Expr], list[Expr]]) -> list[Expr]:
-        """A count, a sum, and the sums of the squared and of the plain deviations from the mean.
-        The last would be 0 if the mean were exact. Each part gives these four, and its mean."""
+        """A count, a sum, a flaw, and the sums of the squared and of the plain deviations from the
+        mean. The flaw is 0, or NaN for an infinite element. The last would be 0 if the mean were
+        exact. Each part gives these five, and its mean."""
 
         def add(k: Expr, sums: list[Expr]) -> list[Expr]:
             return list(map(Expr.__add__, sums, part(k)))
 
         def add_deviations(k: Expr, sums: list[Expr]) -> list[Expr]:
-            own_count, _, squares, rest, own_mean = part(k)
+            own_count, _, _, squares, rest, own_mean = part(k)
             gap = own_mean - mean
             moved = gap * own_count + rest
             terms = (moved + rest) * gap + squares, moved
             return [a + select(own_count > 0, b, 0) for a, b in zip(sums, terms, strict=True)]
 
-        count, total = fold(start, stop, 1, [zero, zero], add)
+        count, total, flaw = fold(start, stop, 1, [zero] * 3, add)
         mean = total / count
-        return [count, total, *fold(start, stop, 1, [zero, zero], add_deviations)]
+        return [count, total, flaw, *fold(start, stop, 1, [zero, zero], add_deviations)]
 
     def of_block(column: Expr, mask: Expr) -> None:
         def element(row: Expr) -> list[Expr]:
             value = x.data.load(row * width + column, lanes, mask).convert("arith.extf", real)
             is_nan, nothing = value.is_nan(), zero.like(-0.0)  # Adding -0.0 takes no instruction.
-            return [select(is_nan, zero, 1), select(is_nan, zero, value), nothing, nothing, value]
+            term = select(is_nan, zero, value)
+            return [select(is_nan, zero, 1), term, term * 0, nothing, nothing, value]
 
         top = block * BLOCK_ROWS
         for k, moment in enumerate(moments(top, (top + BLOCK_ROWS).minimum(height), element)):
-            partial.store((block * 4 + k) * width + column, moment, mask)
+            partial.store((block * 5 + k) * width + column, moment, mask)
 
     def of_all(column: Expr, mask: Expr) -> None:
         def stored(block: Expr) -> list[Expr]:
-            own = [partial.load((block * 4 + k) * width + column, lanes, mask) for k in range(4)]
+            own = [partial.load((block * 5 + k) * width + column, lanes, mask) for k in range(5)]
             return [*own, own[1] / own[0]]
 
-        for y, moment in zip(results, moments(index(0), blocks, stored)[:3], strict=True):
+        count, total, flaw, squares, _ = moments(index(0), blocks, stored)
+        squares = select(squares.is_nan(), math.inf, squares) + flaw  # An overflow stays infinite.
+        for y, moment in zip(results, (count, total, squares), strict=True):
             y.data.store(column, moment, mask)
 
     vectors = index(ceil_divide(width.minimum(TASK_COLUMNS), lanes)).maximum(1)
     each = (TASK_VECTORS // BLOCK_ROWS // vectors).maximum(1)
-    with scratch(blocks * 4 * width, real) as partial:
+    with scratch(blocks * 5 * width, real) as partial:
         with tasks(ceil_divide(blocks, each) * panels) as task:
             first = task // panels * each
             with for_range(first, (first + each).minimum(blocks)) as block:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from reference import assert_same
 
 import linfuse as lf
 
@@ -117,3 +118,10 @@ def test_moments_of_columns_with_holes(dtype, rng):
         for got, wanted in zip(compiled(x), moments(x.astype("float64")), strict=True):
             assert got.dtype == dtype
             np.testing.assert_allclose(got, wanted, rtol=1e-6 if dtype == "float32" else 1e-12)
+
+
+@pytest.mark.usefixtures("quiet_numpy")
+def test_a_variance_that_overflows_is_infinite():
+    x = np.tile([1e307, 1.0, 1e200, np.nan], (300, 1))
+    x[7], x[8, 3] = (np.nan, np.inf, 0, 1), 3
+    assert_same(lf.jit(lambda x: np.nanvar(x, 0))(x), np.array([np.inf, np.nan, np.inf, 1]))
