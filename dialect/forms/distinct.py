@@ -55,10 +55,14 @@ def distinct_by(
         return (i == index(0)) | (sorts_before(before, value) if equal_nan else before != value)
 
     def marked() -> list[Tensor]:
-        return _marks(compute(ordered.shape, is_first))
+        return _marks(compute(ordered.shape, is_first)) + [ordered] * len(order)
 
     blanks = [uninitialized([word_count(kept.size)], INT64), uninitialized([], INT64)]
-    marks = routine("mark_runs", [ordered], blanks, marked, **options)
+    if order:  # The routine gathers the elements itself.
+        blanks.append(uninitialized(kept.shape, x.dtype))
+        *marks, ordered = routine("mark_runs", [kept, *order], blanks, marked, **options)
+    else:
+        marks = routine("mark_runs", [ordered], blanks, marked, **options)
     return _take_runs(ordered, marks, order, notes, asked, options)
 
 

@@ -62,7 +62,8 @@ SAMPLES = 64
 def write(call: Call) -> None:
     count, values, *others = call.arrays([1], [0, 1, 1, *[1] * len(noted_in(call))])[1:]
     [x] = call.inputs
-    expect_types(call, [count, values], [int_type(64), x.element])
+    expect_types(call, [count], int_type(64))
+    expect_types(call, [values], x.element)
     call.expect_sizes([values.size], [x.size])
     keys, notes = x.data.cast(int_type(x.bits)), Notes.of(call, others, x.size)
     share = SHARE if has_order(call) else SHARE_WITHOUT_ORDER[x.bits]

@@ -1,4 +1,8 @@
-"""A bit for each element of a vector that differs from the one before, and the count of those."""
+"""A bit for each element of a vector that differs from the one before, and the count of those.
+
+If it is also given an order, it first writes the elements in that order to a third output, and
+marks those. A kernel of its own for that would make the first call a tenth longer.
+"""
 
 from linfuse.dialect.builder import (
     Expr,
@@ -9,7 +13,7 @@ from linfuse.dialect.builder import (
     int_type,
 )
 
-from .sets.arguments import WORD, Equality, expect_types
+from .sets.arguments import WORD, Equality, expect_types, has_order
 from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.control import tasks
@@ -22,8 +26,12 @@ LANES = 16
 
 
 def write(call: Call) -> None:
-    x, marks, count = call.arrays([1], [1, 0])
-    expect_types(call, [marks, count], [int_type(64)] * 2)
+    call.arrays([1] + [1] * has_order(call), [1, 0] + [1] * has_order(call))
+    (given, *order), (marks, count, *ordered) = call.inputs, call.outputs
+    x = ordered[0] if order else given
+    expect_types(call, [marks, count, *order], int_type(64))
+    expect_types(call, ordered, given.element)
+    call.expect_sizes([y.size for y in order + ordered], [given.size] * 2 * len(order))
     call.expect_sizes([marks.size], [x.size // WORD + 1])
     bits, equality = x.data.cast(int_type(x.bits)), Equality(call, x)
     words = marks.data.cast(index_type())
@@ -46,7 +54,11 @@ def write(call: Call) -> None:
         return fold(0, (x.size - first).minimum(WORD), 1, [index(0)], step)
 
     with tasks(ceil_divide(marks.size, TASK)) as task:
-        with for_range(task * TASK, (task * TASK + TASK).minimum(marks.size)) as k:
+        start, stop = task * TASK, (task * TASK + TASK).minimum(marks.size)
+        if order:  # The task before may not have written its last element yet.
+            with for_range((start * WORD - 1).maximum(0), (stop * WORD).minimum(x.size)) as i:
+                x.data[i] = given.data[order[0].data[i]]
+        with for_range(start, stop) as k:
             first, is_inner = k * WORD, (k > 0) & (k < marks.size - 1)
             [words[k]] = if_else(
                 is_inner, [index_type()], lambda: in_vectors(first), lambda: singly(first)

@@ -45,7 +45,8 @@ def write(call: Call) -> None:
     (x, marks, *orders), (kept, *noted) = call.inputs[:fixed], call.inputs[fixed:]
     values, *others = call.outputs
     length, wide = kept.size, [marks, *orders, *others]
-    expect_types(call, [kept, values, *wide], [x.element] * 2 + [int_type(64)] * len(wide))
+    expect_types(call, [kept, values], x.element)
+    expect_types(call, wide, int_type(64))
     lengths = [length if name == "inverse" else values.size for name in asked]
     call.expect_sizes(
         [y.size for y in wide], [x.size // WORD + 1, *[x.size] * len(orders), *lengths]

@@ -204,3 +204,14 @@ def test_the_routines_in_a_compiled_loop(target, rng):
     for _ in range(8):
         want = recoded(want)
     assert_same(lf.compile(text)(x, 8), want)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "m8[s]"])
+@pytest.mark.sampled(one_in=3)
+def test_the_extremes_are_keys_like_any_other(rng, dtype):
+    """Their distances wrap around, and the least test also marks an empty slot."""
+    function = lf.jit(lambda x, tests: (np.isin(x, tests), *np.unique(x, return_counts=True)))
+    ends = np.array([-(2**63), 1 - 2**63, -1, 0, 1, 2**63 - 2, 2**63 - 1]).view(dtype)
+    for pool in (ends[:2], ends[-2:], ends[::2], ends[1:-1]):
+        x, tests = rng.choice(ends, 3000), rng.choice(pool, 50)
+        assert_all_same(function(x, tests), function.__wrapped__(x, tests))

@@ -360,6 +360,28 @@ class TestThreads:
 
     @linux_only
     @pytest.mark.costly
+    def test_a_job_of_two_long_tasks_wakes_a_worker(self, run_sharing):
+        source = """
+            import time
+
+            def sleeps():
+                time.sleep(0.1)
+                tasks = set(os.listdir("/proc/self/task")) - others
+                texts = [open(f"/proc/self/task/{task}/status").read().split() for task in tasks]
+                return [words[words.index("voluntary_ctxt_switches:") + 1] for words in texts]
+
+            x = np.random.default_rng(0).random((2, 60_000))
+            others = set(os.listdir("/proc/self/task"))
+            for _ in range(2):
+                lf.sort(x)
+                before = sleeps()
+            lf.sort(x)
+            print(sleeps() != before)
+        """
+        assert run_sharing(source, LINFUSE_NUM_THREADS="2") == "True\n"
+
+    @linux_only
+    @pytest.mark.costly
     def test_a_forked_child_gets_its_own_pool(self, run_sharing):
         source = """
             import signal, threading

@@ -24,8 +24,8 @@ def noted_in(call: Call) -> list[str]:
     return list(filter(call.flag, ("inverse", "counts")))
 
 
-def expect_types(call: Call, arrays: Sequence[Array], types: Sequence[ir.Type]) -> None:
-    for x, type in zip(arrays, types, strict=True):
+def expect_types(call: Call, arrays: Sequence[Array], type: ir.Type) -> None:
+    for x in arrays:
         call.expect(x.element == type, f"an array of {type} in place of that of {x.element}")
 
 
@@ -41,7 +41,7 @@ class Notes(NamedTuple):
 
     @staticmethod
     def of(call: Call, arrays: Sequence[Array], length: Expr) -> "Notes":
-        expect_types(call, arrays, [int_type(32)] * len(arrays))
+        expect_types(call, arrays, int_type(32))
         call.expect_sizes([x.size for x in arrays], [length] * len(arrays))
         given = dict(zip(noted_in(call), (x.data for x in arrays[1:]), strict=True))
         return Notes(arrays[0].data, given.get("inverse"), given.get("counts"))
