@@ -199,7 +199,7 @@ def _expand(steps: Steps, at_once: bool) -> None:
     inner, along = steps.loops_in_a_row(has_vectors=not at_once)
     loops = steps.outer + generic.reductions + inner
     if not at_once or (atomic := _atomic(generic)) is None:
-        within = inner if steps.names_whole_rows else []
+        within = inner if steps.names_whole_rows and not generic.effects else []
         around = [loop for loop in loops if loop not in within]
         with steps.over(around), when(steps.locate(steps.axes)), steps.over(within):
             steps.update(along)

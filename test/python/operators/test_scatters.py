@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engines import engine_for, invoke
 from reference import assert_same
 
 import linfuse as lf
@@ -182,3 +183,11 @@ def test_a_target_that_is_also_the_positions_and_the_values(rng):
     program(other := x.copy())
     lf.jit(program, target="cpu")(x)
     assert_same(x, other)
+
+
+def test_a_large_scatter_without_linfuses_runtime(rng):
+    x, key = np.zeros(50_000, "int64"), rng.integers(0, 50_000, 50_000)
+    text = lf.jit(at(np.add), target="cpu").lower(x, key, key).ir()
+    [got], error = invoke(engine_for(text), [(1, "int64")], x, key, key)
+    assert error is None
+    assert_same(got, at(np.add)(x, key, key))
