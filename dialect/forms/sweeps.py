@@ -64,23 +64,24 @@ def sweep(
     axis: int,
     begin: Callable[[Position], State],
     step: Step,
-    length: int,
-    is_needed: Callable[[Position], Expr],
+    length: int | None = None,
+    is_needed: Callable[[Position], Expr] | None = None,
 ) -> list[ir.Value]:
-    """Writes tensors of `shape` in parallel pieces, of `length` along `axis`.
+    """Writes tensors of `shape` in parallel pieces, of `length` along `axis` or else whole rows.
 
     `begin` gives the state at a piece's first position, by which the piece may also be left out.
     """
     grid = list(shape)
-    grid[axis] = ceil_divide(shape[axis], length)
+    grid[axis] = ceil_divide(shape[axis], length) if length else 1
     loop = shaped.forall(product(grid), outputs, **{IN_BOUNDS: True})
     number, *wholes = loop.regions[0].blocks[0].arguments
     with ir.InsertionPoint(loop.regions[0].blocks[0]):
         first: Position = list(unravel(Expr(number), grid))
-        first[axis] = first[axis] * length
+        first[axis] = first[axis] * length if length else 0
         lengths: Position = [1] * len(shape)
-        lengths[axis] = smaller(shape[axis] - first[axis], length)
-        count, state = select(is_needed(first), index(lengths[axis]), 0), begin(first)
+        lengths[axis] = smaller(shape[axis] - first[axis], length) if length else shape[axis]
+        count = select(is_needed(first), index(lengths[axis]), 0) if is_needed else lengths[axis]
+        state = begin(first)
         rows = [shaped.extract_slice(whole, first, lengths) for whole in wholes]
         rows = _along(rows, first, axis, count, state, step)
         shaped.end_forall(*((*pair, first, lengths) for pair in zip(rows, wholes, strict=True)))
