@@ -49,7 +49,7 @@ START = "linfuse.start"
 """On a reduction: the constant that it starts from, in place of what its output holds."""
 
 SCAN = "linfuse.scan"
-"""On an `scf.for`: it writes the running totals of a vector, and reads none that it wrote."""
+"""On an `scf.for`: it writes the running totals of a vector, and no step reads another's."""
 
 PACKS = "linfuse.packs"
 """On an `scf.for` with at most 64 steps: step k ors a bool into bit k of an i64, from 0."""

@@ -11,6 +11,7 @@ from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 
 from .composites import COMPOSITES, EXTENSIONS
+from .concatenators import with_weak_numbers
 from .falling import ends_with_nan, falling
 from .ufuncs import refuse, written
 
@@ -168,6 +169,8 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
             given[key] = list_as(value, None, key)
     if isinstance(given.get("arrays"), Tensor | StandIn):
         given["arrays"] = list(as_tensor(given["arrays"], "arrays"))
+    if name == "concatenate" and given.get("axis", 0) is None and given["arrays"]:
+        given["arrays"] = with_weak_numbers(given["arrays"])
     if ends_with_nan(name, given):
         return falling(name, **given)
     return written(name, operator(**given), out)

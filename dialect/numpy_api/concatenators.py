@@ -1,5 +1,6 @@
 """`np.r_` and `np.c_`, which join what stands between their brackets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from linfuse.dialect.core.conversion import as_in_numpy
@@ -17,6 +18,13 @@ def concatenated(name: str, key: Any) -> Tensor:
     dtype, rank = result_dtype(name, *parts), 1 if name == "r_" else 2
     parts = [reshaping.expand_dims(creation.asarray(x, dtype), range(x.ndim, rank)) for x in parts]
     return joining.concat(parts, 0 if name == "r_" else -1)
+
+
+def with_weak_numbers(arrays: Sequence[Any]) -> list[Tensor]:
+    """For `np.concatenate` with `axis=None`, where a Python number takes the arrays' dtype too."""
+    parts = [as_in_numpy(x, f"arrays[{k}]") for k, x in enumerate(arrays)]
+    dtype = result_dtype("concatenate", *parts)
+    return [creation.asarray(x, dtype) if x.weak else x for x in parts]
 
 
 def _part(name: str, item: Any) -> Tensor:

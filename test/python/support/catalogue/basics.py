@@ -394,6 +394,7 @@ for name in ("fmax", "fmin"):
     in_numpy(name, None, "xy", zeros_differ=False)
 for name in ("hstack", "vstack", "column_stack"):
     in_numpy(name, lambda xp, x, m, name=name: getattr(xp, name)([x, m]), "xm")
+in_numpy("concatenate-numbers", lambda xp, x: xp.concatenate((x, 3, 0.1)[: 2 + x.ndim % 2], None))
 in_numpy("concatenate", lambda xp, x, m: xp.concatenate([x, m], 0), "xm", SOME)
 in_numpy("append", None, "xy")
 in_numpy("split", lambda xp, x: [*xp.split(x, [1, 4]), *xp.split(xp.repeat(x, 2), 2)], ranks=SOME)
