@@ -7,9 +7,9 @@ from linfuse.dialect.builder import Expr, index, index_type, int_type
 
 from .selecting.rows import BLOCK, Rows
 from .selecting.tallies import ADD, atomically
-from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.lanes import count_true
+from .tools.loops import fold, for_range
 from .tools.memory import stack
 
 

@@ -27,9 +27,9 @@ from linfuse.passes.support.llvm import intrinsic, word
 
 from .sets.arguments import Equality, Notes, expect_types, has_order, noted_in
 from .sets.hashing import GOLDEN
-from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.control import loop_while, tasks
+from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch, stack
 
 MIN_LENGTH, MAX_LENGTH = 1 << 10, (1 << 31) - 1

@@ -14,10 +14,10 @@ from linfuse.dialect.builder import (
 )
 
 from .sets.arguments import WORD, Equality, expect_types, has_order
-from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.control import tasks
 from .tools.lanes import as_bits
+from .tools.loops import fold, for_range
 
 TASK = 512
 """Words: some 10 µs."""

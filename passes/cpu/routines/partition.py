@@ -18,9 +18,9 @@ from .selecting.ranking import Found, find
 from .selecting.rows import BLOCK, CHUNK, Rows
 from .selecting.tallies import COUNTS, Brackets
 from .selecting.workspace import workspace
-from .sets.loops import fold, for_range
 from .tools.calls import Call
 from .tools.lanes import compress, count_true, numbers
+from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch, stack
 
 

@@ -23,10 +23,10 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.support.with_blocks import contextmanager
 
 from .sets.arguments import WORD, Equality, Notes, expect_types, has_order, noted_in
-from .sets.loops import fold, for_range
 from .tools.calls import Array, Call
 from .tools.control import tasks
 from .tools.lanes import numbers
+from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch
 
 TASK = 1 << 14

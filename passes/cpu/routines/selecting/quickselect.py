@@ -3,9 +3,9 @@
 import functools
 
 from linfuse.dialect.builder import Expr, advance, constant, index, select, when
-from linfuse.passes.cpu.routines.sets.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true, reduced
+from linfuse.passes.cpu.routines.tools.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
 
 from .rows import Rows

@@ -23,9 +23,9 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
-from linfuse.passes.cpu.routines.sets.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.control import tasks
+from linfuse.passes.cpu.routines.tools.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
 from linfuse.passes.support import llvm
 

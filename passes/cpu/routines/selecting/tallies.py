@@ -8,9 +8,9 @@ import functools
 from dataclasses import dataclass
 
 from linfuse.dialect.builder import Expr, Extent, constant, emit, index, index_type, int_type
-from linfuse.passes.cpu.routines.sets.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
+from linfuse.passes.cpu.routines.tools.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
 from linfuse.passes.support import llvm
 

@@ -1,6 +1,7 @@
 """Loops that LLVM leaves as they are written.
 
-These routines wait for memory, so unrolling gains nothing, and costs a tenth of a first call.
+Where a routine waits for memory or only keeps books, unrolling gains nothing. It costs a tenth
+of a first call.
 """
 
 from collections.abc import Callable, Iterator, Sequence
