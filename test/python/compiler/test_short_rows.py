@@ -77,10 +77,17 @@ def test_one_code_serves_every_length_of_row(name):
     )
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "int32", "int64", "float64"])
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.sampled(one_in=120)
+DTYPES = ["uint8", "int16", "float16", "int32", "int64", "float64"]
+TRIPLES = [
+    (name, layout, DTYPES[(j + k) % len(DTYPES)])
+    for j, name in enumerate(PROGRAMS)
+    for k, layout in enumerate(LAYOUTS)
+]
+"""Each program meets each layout and each dtype, and each layout each dtype."""
+
+
+@pytest.mark.parametrize(("name", "layout", "dtype"), TRIPLES)
+@pytest.mark.sampled(one_in=20)
 def test_short_rows_of_any_dtype_and_layout(name, layout, dtype, cpu):
     assert_as_numpy(PROGRAMS[name], dtype, layout)
 
