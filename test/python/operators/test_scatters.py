@@ -191,3 +191,9 @@ def test_a_large_scatter_without_linfuses_runtime(rng):
     [got], error = invoke(engine_for(text), [(1, "int64")], x, key, key)
     assert error is None
     assert_same(got, at(np.add)(x, key, key))
+
+
+def test_a_mark_that_lists_no_axes():
+    text = lf.jit(apart, target="cpu").lower(np.zeros((2, 2, 2)), *np.eye(2, dtype=int)).ir()
+    with pytest.raises(ValueError, match="a list of axes"):
+        lf.compile(text.replace("linfuse.scatter = [0, 2]", "linfuse.scatter = false"))
