@@ -80,10 +80,11 @@ def full(shape: Integers, fill_value: _Operand, dtype: DTypeLike | None = None, 
 def full_like(x: _Operand, fill_value: _Operand, dtype: DTypeLike | None = None, *, device: Any = None) -> _Value: """As `full`, with the shape and by default the dtype of `x`."""
 def greater(x1: _Operand, x2: _Operand) -> _Value: """`x1 > x2`."""
 def greater_equal(x1: _Operand, x2: _Operand) -> _Value: """`x1 >= x2`."""
-def histogram(x: _Operand, bins: _Operand, *, weights: _Operand | None = None, density: Flag = False) -> tuple[_Value, _Value]: """The count or weight of the elements in each bin, and `bins`, which are the bins' edges.
+def histogram(x: _Operand, bins: _Operand | Integer = 10, *, range: Any = None, weights: _Operand | None = None, density: Flag = False) -> tuple[_Value, _Value]: """The count or weight of the elements in each bin, and the bins' edges.
 
-    The last bin holds its right edge too. With `density`, the bins' areas add up to 1. Integer
-    weights give int64, or uint64 for uint64, and 16-bit floats give float32."""
+    `bins` are the edges, or a number of equal bins. Those cover `range`, a pair of numbers, or else
+    all of `x`. The last bin holds its right edge too. With `density`, the bins' areas add up to 1.
+    Integer weights give int64, or uint64 for uint64, and 16-bit floats give float32."""
 def hypot(x1: _Operand, x2: _Operand) -> _Value: """`sqrt(x1**2 + x2**2)`, without overflow or underflow on the way."""
 def imag(x: _Operand) -> _Value: """Zeros, as there are no complex dtypes."""
 def isclose(x1: _Operand, x2: _Operand, rtol: _Operand = 1e-05, atol: _Operand = 1e-08, equal_nan: Flag = False) -> _Value: """Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`, or both are the same infinity."""

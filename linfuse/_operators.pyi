@@ -116,13 +116,16 @@ def full(shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None,
 def full_like(x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, device: Any = None, out: Any = None) -> Array: """As `full`, with the shape and by default the dtype of `x`."""
 def greater(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 > x2`."""
 def greater_equal(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 >= x2`."""
-def histogram(x: ArrayLike, bins: ArrayLike, *, weights: ArrayLike | None = None, density: Flag = False, out: Any = None) -> tuple[Array, Array]: """The count or weight of the elements in each bin, and `bins`, which are the bins' edges.
+def histogram(x: ArrayLike, bins: ArrayLike | Integer = 10, *, range: Any = None, weights: ArrayLike | None = None, density: Flag = False, out: Any = None) -> tuple[Array, Array]: """The count or weight of the elements in each bin, and the bins' edges.
 
-    The last bin holds its right edge too. With `density`, the bins' areas add up to 1. Integer
-    weights give int64, or uint64 for uint64, and 16-bit floats give float32.
+    `bins` are the edges, or a number of equal bins. Those cover `range`, a pair of numbers, or else
+    all of `x`. The last bin holds its right edge too. With `density`, the bins' areas add up to 1.
+    Integer weights give int64, or uint64 for uint64, and 16-bit floats give float32.
 
     >>> lf.histogram([1, 2, 4, 9], [0, 2, 4])
-    (array([1, 2]), array([0, 2, 4]))"""
+    (array([1, 2]), array([0, 2, 4]))
+    >>> lf.histogram([1, 2, 4, 9], 2, range=(0, 10))
+    (array([3, 1]), array([ 0.,  5., 10.]))"""
 def hypot(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`sqrt(x1**2 + x2**2)`, without overflow or underflow on the way."""
 def imag(x: ArrayLike, *, out: Any = None) -> Array: """Zeros, as there are no complex dtypes."""
 def isclose(x1: ArrayLike, x2: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: Flag = False, *, out: Any = None) -> Array: """Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`, or both are the same infinity."""

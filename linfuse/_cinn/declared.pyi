@@ -102,10 +102,11 @@ class Operators:
     def greater(self, x1: Variable | ArrayLike, x2: Variable | ArrayLike) -> Variable: """`x1 > x2`."""
     def greater_equal(self, x: Variable | ArrayLike, y: Variable | ArrayLike, axis: Integer = -1) -> Variable: """As `linfuse.greater_equal`."""
     def greater_than(self, x: Variable | ArrayLike, y: Variable | ArrayLike, axis: Integer = -1) -> Variable: """As `linfuse.greater`."""
-    def histogram(self, x: Variable | ArrayLike, bins: Variable | ArrayLike, *, weights: Variable | ArrayLike | None = None, density: Flag = False) -> tuple[Variable, Variable]: """The count or weight of the elements in each bin, and `bins`, which are the bins' edges.
+    def histogram(self, x: Variable | ArrayLike, bins: Variable | ArrayLike | Integer = 10, *, range: Any = None, weights: Variable | ArrayLike | None = None, density: Flag = False) -> tuple[Variable, Variable]: """The count or weight of the elements in each bin, and the bins' edges.
 
-        The last bin holds its right edge too. With `density`, the bins' areas add up to 1. Integer
-        weights give int64, or uint64 for uint64, and 16-bit floats give float32."""
+        `bins` are the edges, or a number of equal bins. Those cover `range`, a pair of numbers, or else
+        all of `x`. The last bin holds its right edge too. With `density`, the bins' areas add up to 1.
+        Integer weights give int64, or uint64 for uint64, and 16-bit floats give float32."""
     def hypot(self, x1: Variable | ArrayLike, x2: Variable | ArrayLike) -> Variable: """`sqrt(x1**2 + x2**2)`, without overflow or underflow on the way."""
     def identity(self, x: Variable | ArrayLike) -> Variable: """The same values."""
     def imag(self, x: Variable | ArrayLike) -> Variable: """Zeros, as there are no complex dtypes."""
