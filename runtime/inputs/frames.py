@@ -100,7 +100,8 @@ def native_table(value: Any, name: str) -> Any:
     """A table or column as one of pandas, Polars or pyarrow, and else None."""
     if isinstance(value, np.ndarray | list | tuple | int | float):
         return None
-    pandas, polars, kind = sys.modules.get("pandas"), sys.modules.get("polars"), type(value)
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    kind: type = type(value)
     if pandas and isinstance(
         value, (pandas.Series, pandas.DataFrame, pandas.Index, pandas.api.extensions.ExtensionArray)
     ):

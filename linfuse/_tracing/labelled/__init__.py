@@ -29,15 +29,16 @@ _IMMUTABLE = object()
 
 
 def is_labelled(kind: type) -> bool:
-    if issubclass(kind, np.ndarray):
-        return issubclass(kind, np.matrix) or overrides_arrays(kind)
-    return _is_of_a_library(kind)
+    if _is_of_a_library(kind):
+        return True
+    return issubclass(kind, np.ndarray) and (issubclass(kind, np.matrix) or overrides_arrays(kind))
 
 
 @functools.lru_cache(maxsize=64)
 def _is_of_a_library(kind: type) -> bool:
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return hasattr(kind, "__array__") and any(package in _LIBRARIES for package in packages)
+    is_other_array = hasattr(kind, "__array__") and not issubclass(kind, np.ndarray)
+    return is_other_array and any(package in _LIBRARIES for package in packages)
 
 
 def library_of(leaf: Any) -> str:
@@ -97,7 +98,8 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         return Axis(number, tuple(map(repr, index)) if is_named and may_compare else None)
 
     def described(number: int, leaf: Any) -> Any:
-        if (kind := type(leaf)) in (np.ndarray, int, float) or issubclass(kind, np.generic):
+        kind: type = type(leaf)
+        if kind in (np.ndarray, int, float) or issubclass(kind, np.generic):
             return None
         if issubclass(kind, PYTHON_TIMES):
             return kind, None, ()
