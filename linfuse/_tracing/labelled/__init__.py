@@ -5,7 +5,7 @@ linfuse's operators and most of NumPy's functions take them as plain arrays, as 
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -98,13 +98,12 @@ def labels_of(leaves: Sequence[Any], *, may_compare: bool = True) -> tuple[Hasha
         return Axis(number, tuple(map(repr, index)) if is_named and may_compare else None)
 
     def described(number: int, leaf: Any) -> Any:
-        kind: type = type(leaf)
-        if kind in (np.ndarray, int, float) or issubclass(kind, np.generic):
+        if (kind := type(leaf)) in (np.ndarray, int, float) or issubclass(kind, np.generic):
             return None
         if issubclass(kind, PYTHON_TIMES):
             return kind, None, ()
         if not is_labelled(kind):
-            if may_be_table(kind) or isinstance(leaf, RowsByName):
+            if may_be_table(cast(Hashable, kind)) or isinstance(leaf, RowsByName):
                 if any(schema := Schema(frame_names(leaf), has_categories(leaf))):
                     return kind, schema, ()
             return _IMMUTABLE if is_immutable(leaf) else None
