@@ -160,9 +160,9 @@ def _stock(name: str) -> Pipeline:
 def pipeline(name: str) -> Pipeline:
     """linfuse's pipeline of that name, such as "cpu" or "cuda", or the one that printed that text.
 
-    >>> mine = lf.passes.pipeline("cpu").insert_after("tile", "cse")
-    >>> mine.stages["vector"][:2]
-    ('tile', 'cse')
+    >>> mine = lf.passes.pipeline("cpu").insert_after("parallelize", "cse")
+    >>> mine.stages["llvm"][:2]
+    ('parallelize', 'cse')
     >>> lf.passes.pipeline(str(mine)) == mine
     True
     """

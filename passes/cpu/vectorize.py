@@ -24,6 +24,7 @@ from linfuse.passes.support.llvm import intrinsic_call
 from linfuse.passes.support.schedules import Kind
 from linfuse.passes.targets.select_cpu import cpu_of
 
+from .scheduling.blocks import can_run_in_blocks
 from .scheduling.checking import schedule_of
 from .tiling.streaming import streams
 from .vector import best_steps, elementwise, reductions
@@ -86,9 +87,11 @@ def vectorize(module: ir.Operation) -> None:
         with before(generic.op):
             kernel = Kernel(generic, schedule_of(generic, cpu), cpu)
             bypass = kernel.scalar.buffers[generic.outputs[0].value].streams = streams(generic)
-            elementwise.merge_dense_rows(kernel)
+            in_blocks = kernel.schedule.row_blocks and can_run_in_blocks(generic, kernel.schedule)
+            if in_blocks:
+                elementwise.merge_dense_rows(kernel)
             elementwise.allow_overruns(kernel)
-            (_with_blocks if kernel.schedule.row_blocks else _as_scheduled)(kernel)
+            (_with_blocks if in_blocks else _as_scheduled)(kernel)
             if bypass is not None:
                 # Without a fence, other threads might not yet see stores that bypass the cache.
                 with when(bypass):

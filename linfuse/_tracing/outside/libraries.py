@@ -118,6 +118,11 @@ def traced_ufunc(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*operands, *others, **options)
 
 
+def _as_returned(x: Any) -> Any:
+    """An eager call returns no view, and lays any other result out as its operands are."""
+    return x.copy("K" if x._link is None else "C") if isinstance(x, Tensor) else x
+
+
 def _call_operator(
     watcher: BaseWatcher, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -128,7 +133,7 @@ def _call_operator(
         result = (operator if is_plain else function)(*args, **kwargs)
         if function.__name__ in _SHARING or watcher.uses_array_api or kwargs.get("out") is not None:
             return result
-        return mapped(lambda x: x.copy() if isinstance(x, Tensor) else x, result)
+        return mapped(_as_returned, result)
 
     if operator.always_traces and "out" not in kwargs:
         return function(*args, **kwargs)

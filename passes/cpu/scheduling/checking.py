@@ -20,7 +20,6 @@ from linfuse.passes.support.schedules import (
 from linfuse.passes.targets.select_cpu import Cpu
 
 from .best_steps import BEST_STEP, has_best_step
-from .blocks import can_run_in_blocks
 from .defaults import default_schedule, is_scatter, stops_at_first_hit
 from .transposes import MAX_SIDE, MAX_SQUARES, can_pack, can_turn_results
 
@@ -86,11 +85,6 @@ def _unmet_needs(schedule: Schedule, generic: Generic) -> Iterator[str]:
             yield f"loop {loop} to have a static size from 1 to {most} for so many rows, got {got}"
     elif kind == Kind.TRANSPOSE:
         yield from _needs_to_transpose(schedule, generic)
-    if schedule.row_blocks and not can_run_in_blocks(generic, schedule):
-        yield (
-            "one output, no run-time check, the lanes along its last parallel loop or a "
-            "reduction, and a body that can run for several rows at once, to have row_blocks"
-        )
     if schedule.squares:
         yield from _needs_for_squares(schedule.squares, generic)
     if (schedule.squares or schedule.depth) and not can_pack(generic):

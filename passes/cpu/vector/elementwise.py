@@ -25,7 +25,7 @@ def merge_dense_rows(kernel: Kernel) -> None:
     """Makes one long row of rows that turn out to follow one another in all operands, as the
     columns of arrays in Fortran order do. `collapse-loops` cannot tell that from their types."""
     generic = kernel.generic
-    if not kernel.schedule.row_blocks or generic.reductions or generic.rank < 2:
+    if generic.reductions or generic.rank < 2:
         return
     outer, inner = generic.parallel[-2:]
     operands = generic.live_inputs + generic.outputs

@@ -300,7 +300,7 @@ def test_a_row_of_any_length_has_its_argmax_from_one_variant(exported):
     [
         (lambda x, y: x * y, [8, 8], 5, 6),
         (programs.encode, programs.ENCODE_SHAPES, 11, 6),
-        (programs.features, programs.FEATURES_SHAPES, 19, 9),
+        (programs.features, programs.FEATURES_SHAPES, 20, 9),
         (lambda x: x[2:5] * 2, [8], 4, 10),
     ],
     ids=["product", "encode", "features", "slice"],

@@ -400,7 +400,7 @@ def test_a_masked_argument_is_named_plainly():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x.partition(1)", "no attribute 'partition'; use linfuse's operators"),
+        ("x.byteswap()", "no attribute 'byteswap'; use linfuse's operators"),
         ("[0] * k", "static_argnames"),
         ("{k: 1}", "unhashable type: a traced value.*static_argnames"),
         ("'%d' % k", "not a traced value.*outside the jitted function"),

@@ -25,6 +25,7 @@ def assert_as_numpy(function, *arguments):
 
 PROGRAMS = {
     "sum": lambda x: x + x,
+    "operator": lambda x: lf.add(x, 1),
     "cast": lambda x: (x > 0, x.astype("int16")),
     "broadcast": lambda x: x * x[0] - x[:, :1],
     "temporary": lambda x: (lambda y: y - y.max(0))(np.sqrt(x * x)),

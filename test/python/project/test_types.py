@@ -165,6 +165,7 @@ ARGUMENTS = {
     "dtype": "float32", "keepdims": True, "ddof": 1, "decimals": 1, "min": 1, "max": 2,
     "copy": True, "repeats": 2, "indices": [0], "values": 5, "mode": "raise", "kind": "stable",
     "stable": None, "v": 2, "side": "right", "sorter": [1, 0], "b": [1.0, 2.0],
+    "kth": 1,
 }  # fmt: skip
 """For each parameter of a method a value, where possible one that changes the result's type."""
 
@@ -179,6 +180,7 @@ def test_a_method_of_tensor_takes_its_declared_parameters_as_numpys_does(name, b
         for key, parameter in signature_of(ADDED[name]).parameters.items():
             value = out if key == "out" else ARGUMENTS[key]
             value = "C" if key == "order" and name in ("ravel", "reshape") else value
+            value = "introselect" if key == "kind" and name.endswith("partition") else value
             value = "int64" if key == "dtype" and name == "view" else value
             if parameter.kind is parameter.KEYWORD_ONLY or (
                 by_name and parameter.kind is parameter.POSITIONAL_OR_KEYWORD

@@ -150,6 +150,7 @@ in_numpy(
     lambda xp, x, c: [
         xp.gradient(x, xp.cumsum(steps), axis=0, edge_order=order)
         for steps, order in ((c + 1, 1), (c + 1, 2), (c * 0 + 2, 2))
+        if x.shape[0] > 1  # NumPy's own check comes after an IndexError.
     ],
     "sc",
     SOME,
