@@ -62,6 +62,12 @@ def _ignoring_nan(name: str) -> Callable[[Tensor, Tensor], Any]:
     return extreme
 
 
+def _float_power(a: Tensor, b: Tensor) -> Any:
+    """In float64, unless ml_dtypes gives NumPy a loop for the operands."""
+    ones = (x.dtype.type(1).item() if x.weak else x.dtype.type(1) for x in (a, b))
+    return (a.astype(np.float64) ** b.astype(np.float64)).astype(np.float_power(*ones).dtype)
+
+
 def _heaviside(x: Tensor, at_zero: Tensor) -> Any:
     where, dtype = OPERATORS["where"], loop_dtypes(np.heaviside, x, at_zero)[0]
     x = x.astype(dtype)
@@ -79,7 +85,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "divmod": divmod,
     "expit": lambda x: 1 / (1 + OPERATORS["exp"](-_real(x))),
     "fabs": lambda x: abs(_real(x)),
-    "float_power": lambda a, b: a.astype(np.float64) ** b.astype(np.float64),
+    "float_power": _float_power,
     "fmax": _ignoring_nan("maximum"),
     "fmin": _ignoring_nan("minimum"),
     "heaviside": _heaviside,
