@@ -81,6 +81,7 @@ AS_THEY_ARE = {
     "bitcast",
     "diff",
     "matmul",
+    "linalg.matmul",
     "erf",
     "erfc",
     "one_hot",
