@@ -10,7 +10,7 @@ import numpy as np
 
 def _on_a_copy(update):
     def updated(x, *args):
-        changed = x.copy()
+        changed = np.copy(x, "C")  # A scalar becomes an array.
         update(changed, *args)
         return changed
 
