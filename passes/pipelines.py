@@ -157,11 +157,11 @@ PIPELINES: dict[str, dict[str, list[Pass]]] = {
             expand_math.expand_math,
             vectorize_loops.vectorize_loops,
             vectorize.vectorize,
+            hoist_results.hoist_results,  # While a routine is one call, which plainly writes.
             write_routines.write_routines,
         ],
         "llvm": [
             parallelize.parallelize,
-            hoist_results.hoist_results,
             bind_runtime.bind_runtime,
             lower_to_llvm.lower_to_llvm,
             flatten_globals.flatten_globals,
