@@ -226,8 +226,8 @@ in_numpy(
     SOME,
 )
 in_numpy("array_split", lambda xp, x: xp.array_split(x, 4, -1), ranks=SOME)
-for f in (np.hsplit, np.vsplit, np.dsplit):
-    in_numpy(f.__name__, lambda xp, x, f=f: f(x, [1, 3]), ranks=SOME)
+for k, f in enumerate((np.hsplit, np.vsplit, np.dsplit)):
+    in_numpy(f.__name__, lambda xp, x, f=f: f(x, [1, 3]), ranks=SOME[k:])
 in_numpy("dstack", lambda xp, x: xp.dstack([x, x]))
 in_numpy("atleast_3d")
 in_numpy("diagflat", lambda xp, x: xp.diagflat(x[:2], -1), ranks=SOME)
