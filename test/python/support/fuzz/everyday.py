@@ -37,6 +37,13 @@ FORMS = {
         polyval({integers}[:3], {integers}); ediff1d({v}); array_equiv({v}, np.flip({v}))
         array_equal({v}, np.flip({v}), True); isposinf({v}); isneginf({v}); fix({v}); modf({v})
         heaviside({v}, {twin}); unpackbits({bytes}, {axes}); {triangle}({matrix}[:40, :40], {few})
+        diag_indices_from({matrix}[:3, :3]); ix_({wild}, {cells}); iscomplexobj({v}); isrealobj({v})
+        r_({v}, {twin}); r_({few}, {row}, slice({width}), {values}); c_({v}, {mask}, {twin})
+        cross({v}[..., :3], {twin}[..., -3:]); cross({v}[:3], {twin}[-3:], axis=0)
+        unwrap({integers}, axis={axis}, period={width}); power.reduce({integers} % 4, {axis})
+        insert({v}, {rows}, {updates}, 0); delete({v}, slice({few}, None, {width}), {axis})
+        ediff1d({v}, {values}, {row}[:1]); polyval({values}[:5], {v}); vander({row}, {width})
+        reshape({v}, {v}.shape[::-1], order='F'); unpackbits({bytes}, {axis}, {few}, 'little')
     """,
     "ordered": """
         {extremum}.accumulate({v}, {axis}); {extremum}.reduceat({v}, {starts}, {axis})
@@ -50,19 +57,26 @@ FORMS = {
         histogram({v}, {bins})[0]; histogram({v}, {bins}, (-3, 5.3))[0]
         histogram2d({row}, {row}[::-1], (3, {width}), [(-2, 5), (0, 4)])[0]
         histogramdd([{row}, {row}[::-1], {row}], 2, [(-2, 5)] * 3)[0]
+        histogram({v}, {bins}, weights={masses})[0]; histogram({v}, {bins}, (-3, 5.3), True)[0]
+        histogram({v}, [-3, 0, 1, 2.5], weights={masses})[0]; isin({v}, [0, 1, 3, {width}])
+        histogram2d({row}, {row}[::-1], {width}, weights={masses}.ravel())[0]
+        histogramdd([{row}], {bins}, [(-2, 5)], {flag}, {masses}.ravel())[0]
+        quantile({v}, {fractions}, {axes}, method='inverted_cdf', weights={masses} + 1)
+        top_k({v}, {width}, {axis}, {end}); nanmin({v}, {axis}, initial=1, where={mask})
     """,
     "selected": """
         compress({keeps}, {v}, {axis}); extract({mask}, {v}); nonzero({mask}); argwhere({v})
         delete({v}, {keeps}, {axis}); delete({v}, {starts}, {axis}); extract({mask}, {twin})
         unique({v}); unique({v}, {flag}, True, True); unique({v}, return_counts=True)
         unique({integers}, True, True, True, axis={axis}); {set_operation}({v}, {members})
-        intersect1d({v}, {members}, return_indices=True)
+        intersect1d({v}, {members}, return_indices=True); histogram({v}, {bin_rule})[0]
     """,
     "summed": """
         add.accumulate({v}, {axis}); add.reduceat({v}, {starts}, {axis}); nancumsum({v}, {axes})
         add.reduce({v}, {axes}, where={mask}); nansum({v}, {axis}, where={mask})
         convolve({row}, {taps}, {mode}); correlate({row}, {taps}, {mode}); vdot({v}, {twin})
         correlate({taps}, {row}, {mode}); linalg.vecdot({v}, {twin}, axis={axis}); linalg.trace({v})
+        linalg.matmul({v}, {factor}); linalg.tensordot({v}, {factor}, axes=1)
     """,
     "averaged": """
         nanmedian({v}, {axes}, keepdims={flag})
@@ -70,15 +84,22 @@ FORMS = {
         nanstd({v}, {axes}); std({v}, {axis}, where={mask}); nanmean({v}, {axes}, where={mask})
         average({v}, {axis}, {weights}); gradient({v}, 0.5, axis={axis}, edge_order=2)
         interp({v}, [-3, 0, 1, 2.5], [1, -2, 0.5, 3]); interp({grid}, np.arange(9), {row}[:9])
-        pad({v}, 1, 'mean', stat_length=2); sinc({v})
+        pad({v}, 1, 'mean', stat_length=2); sinc({v}); gradient({v}, {places}, axis={axis})
+        interp({v}, [-3, 0, 1, 2.5], [1, -2, 0.5, 3], 4, -4); average({v}, {axes}, keepdims={flag})
     """,
     "squared": """
         nanvar({v}, {axes}, ddof=1); var({v}, {axes}, where={mask}); cov({matrix}[:9], bias={flag})
-        cov({matrix}[:, :9], rowvar=False)
+        cov({matrix}[:, :9], rowvar=False); cov({row}, {twin}.ravel(), fweights={counts})
+    """,
+    "correlated": "corrcoef({matrix}[:9]); corrcoef({matrix}.T[:9]); corrcoef({row}, {row}[::-1])",
+    "powered": """
+        float_power({v}, {twin}); float_power({v}, {few}); logspace(0, {row}[0], 3, {flag}, 2.0)
+        logspace({row}[0], {row}[-1], {width})
     """,
     "totalled": """
         linalg.norm({v}, {norm}, {axis}); linalg.vector_norm({v}); trapezoid({v}, axis={axis})
-        linalg.matrix_norm({v}); linalg.matrix_norm({v}, ord=1)
+        linalg.matrix_norm({v}); linalg.matrix_norm({v}, ord=1); unwrap({doubles}, axis={axis})
+        trapezoid({v}, {places}, axis={axis})
     """,
 }
 
@@ -98,6 +119,8 @@ CHOICES = {
     "order": ["'C'", "'F'"],
     "fractions": [0.5, 0.01, 1, [0.25, 0.75], [k / 16 for k in range(17)]],
     "norm": [None, 1, 2, "np.inf"],
+    "end": ["'largest'", "'smallest'"],
+    "bin_rule": ["'sqrt'", "'sturges'", "'rice'"],
     "flag": [False, True],
     "few": [0, 1, -1, 2],
     "kth": [0, 1, -1, -2, 5, -10, 40],
@@ -162,6 +185,9 @@ class Fields:
     def bytes(self):
         return self._as("uint8")
 
+    def doubles(self):
+        return self._as("float64")
+
     def mask(self):
         if self._draft.chance(50):
             return self._new("{v}.shape", "bool")
@@ -188,6 +214,21 @@ class Fields:
 
     def weights(self):
         return self._new("({v}.shape[{axis}],)", "float64", "below", bound=4)
+
+    def masses(self):
+        """Small and whole, so that their sums are exact in any order."""
+        dtype = self._draft.pick(["float64", "float32", "int64"])
+        return self._new("{v}.shape", dtype, "below", bound=4)
+
+    def counts(self):
+        return self._new("({v}.size,)", "int64", "below", bound=4)
+
+    def factor(self):
+        return self._new(f"({{v}}.shape[-1], {self._draft.size()})")
+
+    def places(self):
+        """Rising, by uneven steps."""
+        return self._draft.call("cumulative_sum", "{weights} / 4 + 0.5".format_map(self), axis=0)
 
     def grid(self):
         return self._new(f"({self._length()},)", "float64", "smooth")

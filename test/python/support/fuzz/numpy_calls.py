@@ -3,9 +3,12 @@
 A function that updates its argument, or has several right answers, gets a form that does not.
 """
 
+import functools
 import operator
 
 import numpy as np
+
+import linfuse as lf
 
 
 def _on_a_copy(update):
@@ -22,7 +25,30 @@ def _sorted_around(x, kth):
     return np.concat([np.sort(x[..., :kth]), x[..., kth, None], np.sort(x[..., kth:][..., 1:])], -1)
 
 
+def _top_k(x, k, axis, mode):
+    """linfuse's own, as most NumPys have none."""
+    if not isinstance(x, np.ndarray):
+        return tuple(lf.top_k(x, k, axis, mode))
+    if k > x.shape[axis]:
+        raise ValueError
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    order = np.argsort(-ranks if mode == "largest" else ranks, axis, stable=True)
+    first = order.take(range(k), axis)
+    return np.take_along_axis(x, first, axis), first
+
+
+def _reduced_power(x, axis):
+    """The `power.reduce` of NumPy 2.4 gives wrong values with AVX-512."""
+    if not isinstance(x, np.ndarray):
+        return np.power.reduce(x, axis)
+    return functools.reduce(np.power, np.moveaxis(x, axis, 0))
+
+
 _FORMS = {
+    "r_": lambda *items: np.r_[items],
+    "c_": lambda *items: np.c_[items],
+    "top_k": _top_k,
+    "power.reduce": _reduced_power,
     "partition": lambda x, kth: _sorted_around(np.partition(x, kth), kth),
     "argpartition": lambda x, kth: _sorted_around(
         np.take_along_axis(x, np.argpartition(x, kth), -1), kth

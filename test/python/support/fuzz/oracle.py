@@ -373,6 +373,7 @@ class Oracle:
 
     def exactly(self, name, *args, **options):
         _floats_in(args)
+        require(name != "floor_divide.at" or args[0].dtype != bool)  # The quotient is no bool.
         return self._each(call_numpy(name, *args, **options))
 
     def ordered(self, name, *args, **options):
@@ -433,7 +434,28 @@ class Oracle:
         may_overflow = 4 * largest**2 * count > float(limits.max)
         error = np.inf if may_overflow else roundings * scale(largest, count)
         exact = call_numpy(name, *map(_widened, args), **options)
-        return _rounded(exact, value.dtype, np.full(value.shape, error))
+        result = _rounded(exact, value.dtype, np.full(value.shape, error))
+        return result if may_overflow or any(np.isinf(x).any() for x in floats) else _nans(result)
+
+    def powered(self, name, *args, **options):
+        """Each result is one power of exact operands."""
+        value = self.exactly(name, *args, **options)
+        require(value.dtype != BFLOAT16)
+        return _nans(_rounded(value, value.dtype, 0, ulps=5))
+
+    def correlated(self, name, *args):
+        """Of rows. One whose spread is small beside its elements has lost that many digits."""
+        value, rows = self.exactly(name, *args), np.vstack(list(map(_real, args)))
+        require(rows.size)
+        largest = abs(rows).max(1)
+        loss = np.where((largest < 1e-100) | (largest > 1e100), np.inf, largest / rows.std(1))
+        error = (32 + rows.shape[1] ** 0.5) * np.finfo(float).eps * np.add.outer(loss, loss)
+        return _rounded(value, value.dtype, error.reshape(value.shape))
+
+
+def _nans(x):
+    """`x`, of which a NaN is the only right answer."""
+    return Rough(x.value, np.where(np.isnan(x.value), 0, x.error))
 
 
 def _floats_in(args):

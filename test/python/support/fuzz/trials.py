@@ -32,7 +32,8 @@ class Library:
     def __getattr__(self, name):
         return getattr(np if name == "flatnonzero" else lf, name)
 
-    exactly = ordered = selected = summed = averaged = squared = totalled = staticmethod(call_numpy)
+    exactly = ordered = selected = summed = staticmethod(call_numpy)
+    averaged = squared = totalled = correlated = powered = exactly
 
     def masked(self, x, mask):
         return x[mask]
@@ -102,6 +103,8 @@ class Subject:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 # Older NumPys only warn of it where the result is empty.
                 warnings.filterwarnings("error", "Out of bound index", DeprecationWarning)
+                # Newer ones refuse such a cross product, as linfuse does.
+                warnings.filterwarnings("error", "Arrays of 2-dimensional", DeprecationWarning)
                 wanted = self._program(oracle, new, *sizes)
         except (IndexError, DeprecationWarning):
             wanted = None
