@@ -12,7 +12,7 @@ os.environ.update(LINFUSE_CACHE_DIR=os.devnull, LINFUSE_TARGET="cpu", OPENBLAS_N
 
 
 def main():
-    from .backends import BACKENDS
+    from .backends import BACKENDS, USUAL_BACKENDS
     from .campaign import GENERATORS, Campaign
     from .faults import FAULTS
 
@@ -22,7 +22,7 @@ def main():
     add("--programs", type=int, default=sys.maxsize, help="stop sooner, after so many")
     add("--seed", type=int, default=random.randrange(1 << 32), help="the default is a new one")
     add("--shapes", type=int, default=30, help="at how many sizes each program runs (30)")
-    add("--backends", nargs="+", choices=BACKENDS, default=list(BACKENDS))
+    add("--backends", nargs="+", choices=BACKENDS, default=USUAL_BACKENDS)
     add("--per-program", type=int, default=2, help="on how many backends, taken in turn (2)")
     add("--generators", nargs="+", choices=GENERATORS, help="all, or those that find --plant")
     add("--shrink-minutes", type=float, default=3, help="for each failure (3)")

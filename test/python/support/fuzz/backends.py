@@ -92,7 +92,11 @@ if platform.machine() == "x86_64":
     if "x86-64-v4" not in BACKENDS:
         BACKENDS["emulated-v4"] = _emulated_v4
 
-MAX_ELEMENTS = dict.fromkeys(BACKENDS, 400_000) | {"cuda-sim": 30_000, "plain": 60_000}
+USUAL_BACKENDS = list(BACKENDS)
+BACKENDS["large"] = _host  # Each trial takes long, so it runs only when it is asked for.
+
+MAX_ELEMENTS = dict.fromkeys(BACKENDS, 400_000)
+MAX_ELEMENTS |= {"cuda-sim": 30_000, "plain": 60_000, "large": 3_000_000}
 """Of any array in a trial. The slow backends get smaller ones."""
 
 

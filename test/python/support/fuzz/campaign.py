@@ -20,7 +20,6 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 import linfuse as lf
 
 from . import watchdog
-from .backends import MAX_ELEMENTS
 from .drawing import cases
 from .effects import Effects
 from .everyday import Everyday
@@ -95,7 +94,7 @@ def _run_trials(case, checker, backend, trials, log):
 
 def run(case, checker, backend, shapes, prepare):
     """Gives the number of trials that were compared and the `calls`, or raises a Failure."""
-    trials = checker.arranged([case.sizes, *other_sizes(case, shapes - 1, MAX_ELEMENTS[backend])])
+    trials = checker.arranged([case.sizes, *other_sizes(case, shapes - 1, backend)])
     with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as errors:
         if not (child := os.fork()):
             try:

@@ -19,7 +19,7 @@ from .oracle import assert_matches
 
 EDGES = [0, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 23, 24, 31, 32, 33, 47, 48, 63, 64, 65, 96]
 EDGES += [127, 128, 129, 255, 256, 257, 511, 513, 1023, 1024, 1025, 2049, 4095, 4097, 8191, 8193]
-EDGES += [16385, 32769, 70001, 131073]
+EDGES += [16385, 32769, 70001, 131073, 300007, 1048577]
 """Around the widths of vectors, the sides of tiles, and the lengths of blocks and of long rows."""
 
 MAX_COMPILES = 3
@@ -42,19 +42,23 @@ class Library:
         return x.at[key].add(values) if adds else x.at[key].set(values)
 
 
-def other_sizes(case, count, most):
+def other_sizes(case, count, backend):
     """Ascending, so that the first to fail is a small one."""
     generator, found = random.Random(case.source), set()
     body = case.source.partition("def program")[2].partition("n3):")[2]
-    used = [f"n{k}" in body for k in range(4)]
-    is_ir = case.source.startswith("IR")
+    is_ir, is_large = case.source.startswith("IR"), backend == "large"
+    # A traced function is specialized on a 1.
+    is_free = [f"n{k}" in body and (is_ir or size > 1) for k, size in enumerate(case.sizes)]
     for _ in range(3 * count):
-        sizes, room = list(case.sizes), most ** generator.uniform(0.4, 1) / 2
-        for k in generator.sample(range(len(sizes)), len(sizes)):
-            if used[k] and (is_ir or sizes[k] > 1):  # A traced function is specialized on a 1.
-                options = [n for n in EDGES + [1] * is_ir if n <= max(room, 3)]
-                sizes[k] = generator.choice(options + options[1:] + options[-4:])
-                room /= max(sizes[k], 1)
+        sizes = list(case.sizes)
+        room = MAX_ELEMENTS[backend] ** generator.uniform(0.85 if is_large else 0.4, 1) / 2
+        free = [k for k in generator.sample(range(len(sizes)), len(sizes)) if is_free[k]]
+        for k in free:
+            options = [n for n in EDGES + [1] * is_ir if n <= max(room, 3)]
+            fills_room = is_large and k == free[-1]
+            options = [max(options)] if fills_room else options + options[1:] + options[-4:]
+            sizes[k] = generator.choice(options)
+            room /= max(sizes[k], 1)
         if len(found) < count:
             found.add(tuple(sizes))
     ordered = sorted(found, key=lambda sizes: (0 in sizes, math.prod(n or 1 for n in sizes), sizes))
