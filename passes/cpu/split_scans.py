@@ -27,6 +27,7 @@ from linfuse.dialect.builder import (
     fold,
     for_range,
     index,
+    index_type,
     product,
     select,
     static_value,
@@ -73,15 +74,17 @@ def split_scans(module: ir.Operation) -> None:
             with before(around[0]):
                 _by_rows(around[0], loop)
             around[0].erase()
-        elif not around and (accumulator := exact_accumulator(loop)) and _may_be_long(loop):
+        elif not around and (accumulator := exact_accumulator(loop)) and _suits_chunks(loop):
             with before(loop):
                 _in_chunks(loop, accumulator)
             loop.erase()
 
 
-def _may_be_long(loop: ir.Operation) -> bool:
-    length = static_value(loop.operands[1])
-    return length is None or length >= LEAST_CHUNKS * LEAST_CHUNK
+def _suits_chunks(loop: ir.Operation) -> bool:
+    """Tasks count in `index`, so a loop that has another type of counter stays whole."""
+    stop = loop.operands[1]
+    is_short = (length := static_value(stop)) is not None and length < LEAST_CHUNKS * LEAST_CHUNK
+    return stop.type == index_type() and not is_short
 
 
 def _part(loop: ir.Operation, first: Expr, stop: Expr, total: Expr) -> ir.Operation:

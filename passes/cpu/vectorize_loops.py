@@ -93,7 +93,7 @@ def vectorize_loops(module: ir.Operation) -> None:
 
 
 def _suits_lanes(loop: ir.Operation) -> bool:
-    """Whether it holds no other marked loop, and the bounds of any loop in it are shared."""
+    """Whether it counts indices by 1, and any loop in it is unmarked and has shared bounds."""
     outside = set(inputs_of(loop))
     for op in walk(loop)[1:]:
         if op.name == "scf.for":
@@ -104,7 +104,8 @@ def _suits_lanes(loop: ir.Operation) -> bool:
                 return False
         elif not op.name.startswith(_IN_LANES) and not is_check(op):
             return False
-    return static_value(loop.operands[2]) == 1
+    step = loop.operands[2]
+    return step.type == index_type() and static_value(step) == 1
 
 
 def _lanes_for(loop: ir.Operation, cpu: Cpu, count: int) -> Lanes:

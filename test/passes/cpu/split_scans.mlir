@@ -71,3 +71,22 @@ func.func @down_columns(%x: memref<90x40xf32>, %y: memref<90x40xf32>) {
   }
   return
 }
+
+// -----
+
+// RUN: linfuse-opt %s --split-input-file --vectorize-loops | FileCheck %s --check-prefix=LANES
+// CHECK-LABEL: @narrow_counter
+// CHECK-NOT:   scf.parallel
+// LANES-LABEL: @narrow_counter
+// LANES-NOT:   vector
+func.func @narrow_counter(%y: memref<?xi32>, %n: i32) {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  scf.for %k = %c0 to %n step %c1 iter_args(%so_far = %c0) -> i32 : i32 {
+    %i = arith.index_cast %k : i32 to index
+    %total = arith.addi %so_far, %k : i32
+    memref.store %total, %y[%i] : memref<?xi32>
+    scf.yield %total : i32
+  } {linfuse.scan}
+  return
+}
