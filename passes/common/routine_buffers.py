@@ -22,9 +22,8 @@ def pass_buffers(module: ir.Operation, call: ir.Operation) -> None:
         for start, buffer in zip(outputs, buffers, strict=True):
             if not defining_op(through_casts(start), "tensor.empty"):
                 create("memref.copy", [_read_only(start), buffer])
-        _declare(
-            module, create("func.call", [*map(_read_only, inputs), *buffers], **attributes_of(call))
-        )
+        operands = [*map(_read_only, inputs), *buffers]
+        _declare(module, create("func.call", operands, **attributes_of(call)))
         replace(call, list(map(_as_tensor, buffers, outputs)))
 
 
@@ -61,6 +60,5 @@ def _as_tensor(buffer: ir.Value, like: ir.Value) -> ir.Value:
 def _declare(module: ir.Operation, call: ir.Operation) -> None:
     """Makes the declaration follow its only call."""
     type = ir.FunctionType.get([value.type for value in call.operands], [])
-    ir.SymbolTable(module)[call.attributes["callee"].value].attributes["function_type"] = attribute(
-        type
-    )
+    declaration = ir.SymbolTable(module)[call.attributes["callee"].value]
+    declaration.attributes["function_type"] = attribute(type)

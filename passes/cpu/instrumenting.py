@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, Extent, call, constant, create, emit, int_type
+from linfuse.dialect.builder import Expr, Extent, call, constant, emit, int_type
 from linfuse.dialect.ir.locations import Site, kernel_at, sites_in
 from linfuse.passes.analysis.traffic import bytes_moved
 from linfuse.passes.rewriting import before, body_of, entry_of, operations, terminator, walk
@@ -24,7 +24,6 @@ Owner: TypeAlias = str | tuple[Site, ...]
 """What work is booked to: a kernel's name, or for any other loop its line, if it has one."""
 
 _LOOPS = ("linalg.generic", "memref.copy", "scf.for", "scf.forall", "scf.parallel", "scf.while")
-_ADD, _MONOTONIC = 1, 2  # LLVM's AtomicBinOp and AtomicOrdering.
 
 
 class Counters:
@@ -119,8 +118,7 @@ class Counters:
 
     def _add(self, key: Hashable, amount: Extent) -> None:
         address = llvm.word(ctypes.addressof(self._words[key]))
-        operands = emit("llvm.inttoptr", llvm.pointer_type(), address), llvm.word(amount)
-        create("llvm.atomicrmw", operands, [int_type(64)], bin_op=_ADD, ordering=_MONOTONIC)
+        llvm.atomic_update("add", emit("llvm.inttoptr", llvm.pointer_type(), address), amount)
 
 
 def _blocks_of(op: ir.Operation) -> Iterator[ir.Block]:

@@ -115,7 +115,7 @@ def _atomic_form(accumulator: Accumulator) -> tuple[str, Convert, Convert] | Non
     if combiner in ("arith.maximumf", "arith.minimumf"):
         keys = FloatExtremum(constant(0, real).value, combiner, accumulator.identity)
         return (
-            f"{combiner[:9]}si",
+            combiner.replace("imumf", "si"),
             lambda x: keys.add(keys.start(real), as_real(x))[0],
             lambda key: keys.result([key]).convert("arith.truncf", type),
         )
@@ -126,10 +126,8 @@ def _atomic_form(accumulator: Accumulator) -> tuple[str, Convert, Convert] | Non
 
 
 def _converted(tensor: ir.Value, convert: Convert) -> ir.Value:
-    loops, type = (
-        tuple(range(tensor.type.rank)),
-        convert(constant(0, tensor.type.element_type)).type,
-    )
+    loops = tuple(range(tensor.type.rank))
+    type = convert(constant(0, tensor.type.element_type)).type
     target = Operand(shaped.empty(shaped.sizes_of(tensor), type), loops)
     return copy_elements(Operand(tensor, loops), target, convert).result
 

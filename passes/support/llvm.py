@@ -52,6 +52,13 @@ def load(type: ir.Type, address: Expr) -> Expr:
     return emit("llvm.load", type, address)
 
 
+def atomic_update(operation: str, address: Expr, operand: Extent) -> Expr:
+    """Applies "add" or "max" to a signed word, which orders no other access. Gives the old one."""
+    number, monotonic = {"add": 1, "max": 7}[operation], 2  # AtomicBinOp and AtomicOrdering.
+    operands = address, word(operand)
+    return emit("llvm.atomicrmw", int_type(64), *operands, bin_op=number, ordering=monotonic)
+
+
 def spill(values: Sequence[Expr], function_body: ir.Block) -> Expr:
     """The address of a struct of `values` on the stack."""
     record = emit("llvm.mlir.poison", struct_type([value.type for value in values]))

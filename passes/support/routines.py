@@ -20,8 +20,12 @@ def routines_in(root: ir.Operation) -> list[ir.Operation]:
 
 
 def hide_portable_forms(module: ir.Operation) -> None:
-    """From `walk`, once all other functions are inlined. Fusing them would be time wasted."""
-    if forms := [function for function in functions(module) if function != entry_of(module)]:
+    """Makes `walk` skip all functions but the entry, as fusing them would be time wasted.
+
+    Any that is not a portable form must have been inlined.
+    """
+    entry = entry_of(module)
+    if forms := [function for function in functions(module) if function != entry]:
         for op in (module, *forms):
             op.attributes[PORTABLE] = attribute(True)
 

@@ -154,7 +154,6 @@ class _Sums:
         [total] = fold(rest, stop, lanes, [functools.reduce(Expr.__add__, sums)], last_steps)
         half = lanes
         while (half := half // 2) > 1:  # A reduction of floats would add lane after lane.
-            total = shuffle(total, total, range(half)) + shuffle(
-                total, total, range(half, 2 * half)
-            )
+            low, high = (shuffle(total, total, range(at, at + half)) for at in (0, half))
+            total = low + high
         return reduced(total, "add")

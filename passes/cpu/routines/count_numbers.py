@@ -6,7 +6,6 @@ Beside the routine `ranks`, whose keys it shares, it compiles much faster than a
 from linfuse.dialect.builder import Expr, index, index_type, int_type
 
 from .selecting.rows import BLOCK, Rows
-from .selecting.tallies import ADD, atomically
 from .tools.calls import Call
 from .tools.lanes import count_true
 from .tools.loops import fold, for_range
@@ -14,8 +13,7 @@ from .tools.memory import stack
 
 
 def write(call: Call) -> None:
-    rank = max([1, *(len(x.shape) for x in call.inputs[:1])])
-    x, y = call.arrays([rank], [rank - 1])
+    x, y = call.arrays([call.rank], [call.rank - 1])
     call.expect(x.is_float or call.flag("times"), "floats or times")
     call.expect(y.element == int_type(64), "an output of i64")
     call.expect_sizes(y.shape, x.shape[:-1])
@@ -33,4 +31,4 @@ def write(call: Call) -> None:
             rows.load_keys(source + at, size := (length - at).minimum(BLOCK), keys)
             return fold(0, size, rows.lanes, count, vector)
 
-        atomically(ADD, totals + row, fold(0, length, BLOCK, [index(0)], block)[0])
+        (totals + row).update_atomically("add", fold(0, length, BLOCK, [index(0)], block)[0])

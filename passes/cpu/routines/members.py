@@ -33,7 +33,7 @@ from .tools.calls import Call
 from .tools.control import either, tasks
 from .tools.keys import Keys
 from .tools.lanes import compress, count_true, numbers
-from .tools.memory import Pointer, scratch, stack
+from .tools.memory import Pointer, one_of, scratch, stack
 
 FEW = 6
 """So many comparisons take about as long as one lookup."""
@@ -71,22 +71,18 @@ def write(call: Call) -> None:
             [count] = fold(0, select(is_first, 0, room), 1, [index(0)], choose)
             members = Members(
                 keys,
-                _one_of(is_first, elements, _one_of(is_whole, given, chosen)),
+                one_of(is_first, elements, one_of(is_whole, given, chosen)),
                 select(is_first, x.size, select(is_whole, tests.size, count)),
                 lanes,
             )
             _look_up(
                 call.cpu,
                 members,
-                _one_of(is_first, given, elements),
-                _one_of(is_first, marks, found.data),
+                one_of(is_first, given, elements),
+                one_of(is_first, marks, found.data),
                 select(is_first, tests.size, x.size),
                 ~is_first & int(call.flag("invert")),
             )
-
-
-def _one_of(condition: Expr, first: Pointer, second: Pointer) -> Pointer:
-    return Pointer(select(condition, first.address, second.address), first.element)
 
 
 def _look_up(
@@ -154,7 +150,7 @@ def _in_blocks(
                 spares[0][count & -lanes] = constant(0, source.element).splat(lanes)
                 spares[0].copy_from(source + start, count)
             pairs = zip(spares, (source + start, target + start), strict=True)
-            ours, theirs = (_one_of(is_ragged, *pair) for pair in pairs)
+            ours, theirs = (one_of(is_ragged, *pair) for pair in pairs)
             block(ours, theirs, count)
             with when(is_ragged):
                 (target + start).copy_from(spares[1], count)

@@ -17,16 +17,14 @@ from linfuse.dialect.ir.checks import check
 from .selecting.ranking import Found, find
 from .selecting.rows import BLOCK, CHUNK, Rows
 from .selecting.tallies import COUNTS, Brackets
-from .selecting.workspace import workspace
 from .tools.calls import Call
 from .tools.lanes import compress, count_true, numbers
 from .tools.loops import fold, for_range
-from .tools.memory import Pointer, scratch, stack
+from .tools.memory import Pointer, one_of, scratch, scratches, stack
 
 
 def write(call: Call) -> None:
-    rank = max([1, *(len(x.shape) for x in call.inputs[:1])])
-    x, ranks, y = call.arrays([rank, 1], [rank])
+    x, ranks, y = call.arrays([call.rank, 1], [call.rank])
     of_positions, width = call.flag("positions"), y.shape[-1]
     wanted = int_type(64) if of_positions else x.element
     call.expect(y.element == wanted, f"an output of {wanted}")
@@ -34,7 +32,7 @@ def write(call: Call) -> None:
     rows = Rows(call, x, ties_zeros=True)
     check(width <= rows.length, ValueError, "the routine partition cannot make rows longer")
     most = ranks.size.maximum(1)
-    with workspace(*Brackets.rooms(rows, rows.count, most)) as arrays:
+    with scratches(*Brackets.rooms(rows, rows.count, most)) as arrays:
         pivots = Brackets(rows, most, *arrays)
         pivots.used.clear(rows.count)
         find(call, rows, ranks, functools.partial(_keep_distinct, pivots))
@@ -113,9 +111,8 @@ def _move(
                 if of_positions:
                     count = _move_positions(block, offset)
                 else:
-                    count = _move_elements(
-                        block, source + offset, (low <= least) & (greatest <= high)
-                    )
+                    elements, is_whole = source + offset, (low <= least) & (greatest <= high)
+                    count = _move_elements(block, elements, is_whole)
                 spans[zone * 2] = first + count
 
 
@@ -157,12 +154,8 @@ def _move_elements(block: _Block, source: Pointer, is_whole: Expr) -> Expr:
     chosen, rest = (stack(count, source.element) for count in (BLOCK + lanes, lanes))
     rest.copy_from(source + (full := size & -lanes), size - full)
     count = block.choose(
-        size, lambda at: _either(at < full, source + at, rest).load(0, lanes), chosen
+        size, lambda at: one_of(at < full, source + at, rest).load(0, lanes), chosen
     )
     count = select(is_whole, block.size, count).minimum(block.room)
-    block.target.copy_from(_either(is_whole, source, chosen), count)
+    block.target.copy_from(one_of(is_whole, source, chosen), count)
     return count
-
-
-def _either(is_first: Expr, first: Pointer, second: Pointer) -> Pointer:
-    return Pointer(select(is_first, first.address, second.address), first.element)

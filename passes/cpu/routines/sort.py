@@ -44,7 +44,7 @@ ENOUGH_ROWS = 32
 
 
 def write(call: Call) -> None:
-    rank = max([1, *(len(x.shape) for x in call.inputs)])
+    rank = call.rank
     x, y = call.arrays([rank], [rank])
     code: Code = Positions if call.flag("positions") else Values
     wanted = int_type(64) if code is Positions else x.element

@@ -23,16 +23,16 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
+from linfuse.passes.cpu.routines.sets.hashing import GOLDEN
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.control import tasks
 from linfuse.passes.cpu.routines.tools.loops import fold, for_range
-from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
+from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, scratches
 from linfuse.passes.support import llvm
 
 from .quickselect import quickselect, room_for
 from .rows import CHUNK, Rows
-from .tallies import ADD, COUNTS, MAX, Brackets, atomically
-from .workspace import workspace
+from .tallies import COUNTS, Brackets
 
 LONG_ROW = 1 << 13
 """The brackets of a shorter one would hold over a quarter of its keys, and so save no time."""
@@ -43,8 +43,6 @@ MAX_BRACKETS = 12
 DEVIATIONS, SLACK = 3.5, 8
 """A bracket reaches this many standard deviations to each side of a rank's place in the sample,
 and this many places more. It then misses less than once in 2,000 times."""
-
-_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Ranks(NamedTuple):
@@ -71,7 +69,7 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
     long = select(rows.length > LONG_ROW, busy, 0)
     words = [(size, index_type()) for size in (long, long, ranks.size, ranks.size)]
     rooms = *words, *Brackets.rooms(rows, long, count), (long * rows.length, rows.type)
-    with workspace(*rooms) as (ends, peaks, ascending, places, *arrays, inside):
+    with scratches(*rooms) as (ends, peaks, ascending, places, *arrays, inside):
         brackets = Brackets(rows, count, *arrays)
         ranks_of = _in_order(ranks, rows.length, ascending, places)
         with tasks(long) as row:
@@ -79,12 +77,12 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
             ends[row], peaks[row] = row * rows.length, ~rows.greatest
         with tasks(long * rows.chunks) as number, scratch(CHUNK + rows.lanes, rows.type) as kept:
             row, (size, greatest) = rows.chunk(number)[0], brackets.tally(number, kept)
-            atomically(MAX, peaks + row, greatest.resize(index_type()))
+            (peaks + row).update_atomically("max", greatest.resize(index_type()))
             # The order in which the tasks come changes no key's rank.
-            (inside + atomically(ADD, ends + row, size)).copy_from(kept, size)
+            (inside + (ends + row).update_atomically("add", size)).copy_from(kept, size)
         with (
             rows.shares(busy) as (first, last),
-            workspace(
+            scratches(
                 (count, index_type()),
                 (count, rows.type),
                 (room_for(rows, rows.length + count * 2), rows.type),
@@ -136,7 +134,7 @@ def _choose_brackets(rows: Rows, row: Expr, ranks: Ranks, brackets: Brackets) ->
     """A sample of about n^(2/3) keys costs as much as the keys that it leaves inside."""
     size = index(1) << (bit_length(rows.length) * 2 // 3 - 1)
     rooms = (ranks.size * 2, index_type()), (room_for(rows, size), rows.type)
-    with workspace(*rooms) as (places, sample):
+    with scratches(*rooms) as (places, sample):
 
         def widen(k: Expr, state: list[Expr]) -> list[Expr]:
             """A bracket that meets the one before joins it."""
@@ -173,7 +171,7 @@ def _draw(rows: Rows, row: Expr, size: Expr, sample: Pointer) -> None:
     """One key from each of `size` stretches, at a scattered place so that no period can match."""
     source, stretch = rows.at(row), rows.length // size
     with for_range(0, size) as k:
-        fraction = Expr((k * k * _GOLDEN).value, unsigned=True) >> 48
+        fraction = Expr((k * k * GOLDEN).value, unsigned=True) >> 48
         start = (k * rows.length) >> (bit_length(size) - 1)
         sample[k] = rows.key(source[start + ((fraction * stretch) >> 16)])
     # A bracket that reaches an end of the sample is open there.

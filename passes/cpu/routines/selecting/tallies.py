@@ -7,19 +7,15 @@ below the high one, and up to that.
 import functools
 from dataclasses import dataclass
 
-from linfuse.dialect.builder import Expr, Extent, constant, emit, index, index_type, int_type
+from linfuse.dialect.builder import Expr, Extent, constant, index, index_type
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
 from linfuse.passes.cpu.routines.tools.loops import fold, for_range
-from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
-from linfuse.passes.support import llvm
+from linfuse.passes.cpu.routines.tools.memory import Pointer, Room, stack
 
 from .rows import BLOCK, CHUNK, Rows
-from .workspace import Room
 
 COUNTS = 4
-
-ADD, MAX, _MONOTONIC = 1, 7, 2  # The numbers in the attributes of llvm.atomicrmw.
 
 
 @dataclass
@@ -60,13 +56,6 @@ class Brackets:
         with for_range(0, self.rows.chunks) as chunk, for_range(0, self.used[row] * COUNTS) as k:
             at = chunk * width + k
             counts[at + width] += counts[at]
-
-
-def atomically(how: int, word: Pointer, operand: Expr) -> Expr:
-    """Gives what the word held before."""
-    operands = word.address, llvm.word(operand)
-    old = emit("llvm.atomicrmw", int_type(64), *operands, bin_op=how, ordering=_MONOTONIC)
-    return old.resize(index_type())
 
 
 def _tally(

@@ -20,7 +20,7 @@ from linfuse.dialect.builder import (
 )
 from linfuse.passes.cpu.routines.tools.control import either, tasks
 from linfuse.passes.cpu.routines.tools.functions import directing, shared
-from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
+from linfuse.passes.cpu.routines.tools.memory import Pointer, one_of, scratch
 from linfuse.passes.targets.select_cpu import Cpu
 
 from .codes import Code, Positions, Rows, Span, Values, needs_span, span_of, workspace
@@ -167,7 +167,7 @@ def _into_buckets(
         stays = pivots[half] == pivots[buckets]
         moved = partition(cpu, source, target, spare, select(stays, 0, count), pivots[half])
         lesser = select(stays, count, moved)
-        lower = Pointer(select(stays, source.address, target.address), source.element)
+        lower = one_of(stays, source, target)
         upper = pivots + half, starts + half, start + lesser, half
         _distribute(cpu, spare, target + lesser, spare, count - lesser, *upper)
         _distribute(cpu, lower, target, spare, lesser, pivots, starts, start, half)

@@ -39,6 +39,11 @@ class Call:
         self._mark, self._location, self.cpu = mark_of(op), op.location, cpu_of(module)
         self.inputs, self.outputs = (list(map(Array, arrays)) for arrays in arrays_of(op))
 
+    @property
+    def rank(self) -> int:
+        """That of the first input, for a routine on rows. They need at least one axis."""
+        return max([1, *(len(x.shape) for x in self.inputs[:1])])
+
     def expect(self, is_so: bool, what: str) -> None:
         """Refuses the module unless the call has `what`, such as "one input"."""
         if not is_so:
@@ -57,16 +62,12 @@ class Call:
         for size, right in zip(found, wanted, strict=True):
             check(index(size) == right, ValueError, message, size, right)
 
+    def expect_elements(self, arrays: Sequence[Array], type: ir.Type) -> None:
+        for x in arrays:
+            self.expect(x.element == type, f"an array of {type} in place of that of {x.element}")
+
     def flag(self, name: str) -> bool:
-        return bool(self.number(name, range(2)))
-
-    def number(self, name: str, allowed: range) -> int:
-        """An option, which is 0 if it is left out."""
+        """An option, which is off if it is left out."""
         value = self._mark.get(name, 0)
-        self.expect(value in allowed, f"{name} from {allowed[0]} to {allowed[-1]}, got {value!r}")
-        return int(value)
-
-    def choice(self, name: str, *allowed: str) -> str:
-        value = self._mark.get(name)
-        self.expect(value in allowed, f"one of {', '.join(allowed)} as {name}, got {value!r}")
-        return str(value)
+        self.expect(value in (0, 1), f"{name} from 0 to 1, got {value!r}")
+        return bool(value)

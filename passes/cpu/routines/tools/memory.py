@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from mlir import ir
 
@@ -18,6 +19,7 @@ from linfuse.dialect.builder import (
     index,
     index_type,
     int_type,
+    select,
 )
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.support.with_blocks import contextmanager
@@ -26,6 +28,9 @@ from linfuse.passes.support import llvm
 from .control import enclosing_module
 
 _BY_OPERAND = -(1 << 31)  # In a getelementptr's constant indices.
+
+Room = tuple[Expr, ir.Type]
+"""How many elements, and of which type."""
 
 
 class Pointer:
@@ -106,14 +111,22 @@ class Pointer:
         length = llvm.word(index(count) * (self.bits // 8))
         call("memmove", [self.address, source.address, length], [llvm.pointer_type()])
 
-    def clear(self, count: Extent, byte: int = 0) -> None:
+    def clear(self, count: Extent) -> None:
         length = llvm.word(index(count) * (self.bits // 8))
-        call("memset", [self.address, constant(byte, int_type(32)), length], [llvm.pointer_type()])
+        call("memset", [self.address, constant(0, int_type(32)), length], [llvm.pointer_type()])
+
+    def update_atomically(self, operation: str, operand: Expr) -> Expr:
+        """Of one index. Gives what it was before."""
+        return llvm.atomic_update(operation, self.address, operand).resize(index_type())
 
     def prefetch(self, at: Extent) -> None:
         """For reading, into all caches. Any address is harmless."""
         manner = (constant(number, int_type(32)) for number in (0, 3, 1))
         llvm.intrinsic_call("llvm.prefetch", [(self + at).address, *manner], [])
+
+
+def one_of(is_first: Expr, first: Pointer, second: Pointer) -> Pointer:
+    return Pointer(select(is_first, first.address, second.address), first.element)
 
 
 def _unaligned() -> ir.Attribute:
@@ -126,6 +139,17 @@ def scratch(count: Extent, element: ir.Type) -> Iterator[Pointer]:
     buffer = shaped.allocate([count], element)
     yield Pointer.to_buffer(buffer, element)
     create("memref.dealloc", [buffer])
+
+
+@contextmanager
+def scratches(*rooms: Room) -> Iterator[list[Pointer]]:
+    """Several arrays in one allocation, as each allocation takes time to compile.
+
+    They follow each other without gaps, so those that must be aligned come first.
+    """
+    *starts, size = 0, *accumulate(count * (bits_of(type) // 8) for count, type in rooms)
+    with scratch(size, int_type(8)) as memory:
+        yield [(memory + at).cast(type) for at, (_, type) in zip(starts, rooms, strict=True)]
 
 
 def stack(count: int, element: ir.Type) -> Pointer:
