@@ -380,6 +380,7 @@ class Oracle:
         """It compares elements, so it may give either of -0.0 and 0.0."""
         floats = _floats_in(args)
         require(all(x.dtype != BFLOAT16 for x in floats))  # NumPy cannot sort its NaN.
+        require(all(_numpy_sorts(x) for x in floats if x.dtype == "float16"))
         is_open = floats and not _has_one_zero(*floats)
 
         def finish(part):
@@ -440,7 +441,7 @@ class Oracle:
     def powered(self, name, *args, **options):
         """Each result is one power of exact operands."""
         value = self.exactly(name, *args, **options)
-        require(value.dtype != BFLOAT16)
+        require(all(x.dtype != BFLOAT16 for x in _floats_in(args)))  # A number would widen it.
         return _nans(_rounded(value, value.dtype, 0, ulps=5))
 
     def correlated(self, name, *args):
@@ -451,6 +452,11 @@ class Oracle:
         loss = np.where((largest < 1e-100) | (largest > 1e100), np.inf, largest / rows.std(1))
         error = (32 + rows.shape[1] ** 0.5) * np.finfo(float).eps * np.add.outer(loss, loss)
         return _rounded(value, value.dtype, error.reshape(value.shape))
+
+
+def _numpy_sorts(x):
+    """With AVX-512, NumPy 2.4 leaves some long arrays of float16 out of order."""
+    return np.array_equal(np.sort(x, None), np.sort(_real(x), None), equal_nan=True)
 
 
 def _nans(x):
