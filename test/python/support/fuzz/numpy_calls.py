@@ -27,7 +27,7 @@ def _sorted_around(x, kth):
 
 def _top_k(x, k, axis, mode):
     """linfuse's own, as most NumPys have none."""
-    if not isinstance(x, np.ndarray):
+    if isinstance(x, lf.Tensor):
         return tuple(lf.top_k(x, k, axis, mode))
     if k > x.shape[axis]:
         raise ValueError
@@ -39,7 +39,7 @@ def _top_k(x, k, axis, mode):
 
 def _reduced_power(x, axis):
     """The `power.reduce` of NumPy 2.4 gives wrong values with AVX-512."""
-    if not isinstance(x, np.ndarray):
+    if isinstance(x, lf.Tensor):
         return np.power.reduce(x, axis)
     return functools.reduce(np.power, np.moveaxis(x, axis, 0))
 
