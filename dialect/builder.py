@@ -413,15 +413,29 @@ def fold(
     return signed_as_initial(list(op.results))
 
 
+def loop_while(
+    initial: Sequence[Expr],
+    goes_on: Callable[..., Expr],
+    body: Callable[..., Sequence[Expr]],
+) -> list[Expr]:
+    """`while goes_on(*state): state = body(*state)`. Gives the last state."""
+    types = [value.type for value in initial]
+    op = create("scf.while", initial, types, regions=2)
+    test, step = (region.blocks.append(*types) for region in op.regions)
+
+    def state(values: Sequence[ir.Value]) -> list[Expr]:
+        return [first.with_value(value) for value, first in zip(values, initial, strict=True)]
+
+    with ir.InsertionPoint(test):
+        create("scf.condition", [goes_on(*state(test.arguments)), *test.arguments])
+    with ir.InsertionPoint(step):
+        create("scf.yield", body(*state(step.arguments)))
+    return state(op.results)
+
+
 def advance(start: Extent, step: Extent, goes_on: Callable[[Expr], Expr]) -> Expr:
     """The first of `start`, `start + step` and so on for which `goes_on` is false."""
-    op = create("scf.while", [index(start)], [index_type()], regions=2)
-    test, body = (region.blocks.append(index_type()) for region in op.regions)
-    with ir.InsertionPoint(test):
-        create("scf.condition", [goes_on(Expr(test.arguments[0])), test.arguments[0]])
-    with ir.InsertionPoint(body):
-        create("scf.yield", [Expr(body.arguments[0]) + step])
-    return Expr(op.result)
+    return loop_while([index(start)], goes_on, lambda at: [at + step])[0]
 
 
 @contextmanager

@@ -56,6 +56,14 @@ def is_python_number(value: Any) -> bool:
     return value.weak if isinstance(value, Tensor) else type(value) in (int, float, bool)
 
 
+_INSTEAD = {
+    "choose": "np.choose",
+    "compress": "np.compress",
+    "strides": "sliding_window_view in place of as_strided",
+}
+"""What to use for an attribute that only NumPy's arrays have."""
+
+
 def numpy_name(function: Any) -> str:
     return f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
 
@@ -163,8 +171,9 @@ class Tensor(Methods):
     if not TYPE_CHECKING:  # It would hide every misspelt name from mypy.
 
         def __getattr__(self, name: str) -> NoReturn:
+            instead = _INSTEAD.get(name, "linfuse's operators")
             error = NoAttributeError(
-                f"a traced array has no attribute {name!r}; use linfuse's operators, or do this "
+                f"a traced array has no attribute {name!r}; use {instead}, or do this "
                 "outside the jitted function"
             )
             if not name.startswith("_") and hasattr(self._python_type(), name):
@@ -394,8 +403,8 @@ class Tensor(Methods):
 
     def __bool__(self) -> bool:
         advice = (
-            "Use lf.where(condition, a, b) in place of `if`, and &, "
-            "| and ~ for `and`, `or` and `not`"
+            "Use lf.where(condition, a, b) in place of `if`; &, | and ~ for `and`, `or` and `not`; "
+            "and np.maximum and np.minimum for Python's max and min"
         )
         if self.weak and self.sample is not None and (tracing := scope.current()) is not None:
             value, formula = self.sample
@@ -416,7 +425,10 @@ class Tensor(Methods):
         return operator.index(self._number("An index or a range", advice, is_int))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number("round()", "Round the result"), digits)
+        is_numpys = self._is_scalar and not self.weak and self.dtype.kind in "iuf"
+        if is_numpys and digits is not None:
+            return self._apply("round", digits)
+        return round(self._number("round()", "Use np.round"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         advice = (

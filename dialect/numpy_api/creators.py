@@ -7,11 +7,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from linfuse.dialect.core import views
+from linfuse.dialect.core import arguments, views
 from linfuse.dialect.core.conversion import as_shared, as_tensor, list_as
 from linfuse.dialect.core.tensor import Link, Tensor
 from linfuse.dialect.ir.dtypes import as_dtype, zone_of
 from linfuse.dialect.ops import creation, reshaping
+
+from .ufuncs import refuse
 
 
 def _new(x: Tensor, order: Any = "C") -> Tensor:
@@ -38,6 +40,21 @@ def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
 def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     first = 0 if start is None else start
     return creation.arange(first, stop, 1 if step is None else step, dtype)
+
+
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Tensor:
+    if retstep:
+        refuse("linspace", " with retstep=True")
+    arguments.axis(axis, 1)
+    return creation.linspace(start, stop, num, endpoint, dtype=dtype)
 
 
 def _array(
@@ -85,9 +102,7 @@ CREATORS: dict[str, Callable[..., Tensor]] = {
     "eye": _eye,
     "full": _full,
     "identity": lambda n, dtype=None: _eye(n, dtype=dtype),
-    "linspace": lambda start, stop, num=50, endpoint=True, *, dtype=None: creation.linspace(
-        start, stop, num, endpoint, dtype=dtype
-    ),
+    "linspace": _linspace,
     "ones": functools.partial(_filled, creation.ones),
     "tri": _tri,
     "zeros": functools.partial(_filled, creation.zeros),

@@ -100,9 +100,21 @@ def function_for(name: str) -> Callable[..., Any] | None:
     return _COMPOSITES.get(name) or OPERATORS.get(name)
 
 
-def refuse(name: str, detail: str = "") -> NoReturn:
+_INSTEAD = {
+    "apply_along_axis": "work on all slices at once, as in x.max(axis=1) - np.median(x, axis=1)",
+    "apply_over_axes": "pass a tuple as axis=, with keepdims=True",
+    "block": "use np.hstack and np.vstack",
+    "is_busday": "write (days.astype('int64') + 3) % 7 < 5 for Monday to Friday",
+    "polyfit": "take np.cov(x, y)[0, 1] / np.var(x, ddof=1) for the slope of a straight line",
+    "rollaxis": "use np.moveaxis",
+}
+"""What to write in place of a function that does not trace."""
+
+
+def refuse(name: str, detail: str = "", prefix: str = "numpy.") -> NoReturn:
+    advice = _INSTEAD.get(name, "use linfuse's operators")
     message = (
-        f"numpy.{name} is not supported on a traced array{detail}; use linfuse's operators, "
+        f"{prefix}{name} is not supported on a traced array{detail}; {advice}, "
         "or call it outside the jitted function"
     )
     scope.refuse(TypeError(message))
@@ -180,8 +192,9 @@ def _elementwise(
     name = ufunc.__name__
     # Another library's ufunc may have the name of an operator, and mean something else.
     is_known = getattr(np, name, None) is ufunc or name in ("erf", "erfc", "expit")
-    function = function_for(name)
-    if function is None or not is_known:
+    if not is_known:
+        refuse(name, prefix="the ufunc ")
+    if (function := function_for(name)) is None:
         refuse(name)
     operands = [as_in_numpy(x, f"an operand of {name}") for x in inputs]
     if method == "outer":

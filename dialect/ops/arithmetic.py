@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linfuse.dialect.builder import Expr, fold, if_else, int_type, select
+from linfuse.dialect.builder import Expr, fold, if_else, int_type, loop_while, select
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.promotion import elementwise, map_elements, result_dtype
 from linfuse.dialect.core.registry import operator, view
@@ -56,6 +56,36 @@ def floor_divide(x1: Tensor, x2: Tensor) -> Tensor:
 def remainder(x1: Tensor, x2: Tensor) -> Tensor:
     """`x1 % x2`, which has the sign of `x2`."""
     return elementwise(np.remainder, lambda a, b: floor_divmod(a, b)[1], x1, x2)
+
+
+def _magnitude(a: Expr) -> Expr:
+    """Unsigned, so that it holds that of the least integer too."""
+    return Expr(select(a < 0, -a, a).value, unsigned=True)
+
+
+def _euclid(a: Expr, b: Expr) -> Expr:
+    return loop_while([a, b], lambda _, b: b != 0, lambda a, b: [b, a % b])[0]
+
+
+@operator
+def gcd(x1: Tensor, x2: Tensor) -> Tensor:
+    """The greatest common divisor of integers, whatever their signs."""
+
+    def divisor(a: Expr, b: Expr) -> Expr:
+        return a.with_value(_euclid(_magnitude(a), _magnitude(b)).value)
+
+    return elementwise(np.gcd, divisor, x1, x2)
+
+
+@operator
+def lcm(x1: Tensor, x2: Tensor) -> Tensor:
+    """The least common multiple of integers, whatever their signs. It wraps as a product does."""
+
+    def multiple(a: Expr, b: Expr) -> Expr:
+        m, n = _magnitude(a), _magnitude(b)
+        return a.with_value((m // _euclid(m, n).maximum(1) * n).value)
+
+    return elementwise(np.lcm, multiple, x1, x2)
 
 
 @operator

@@ -6,13 +6,14 @@ from typing import Any
 from linfuse.dialect.builder import Expr, Extent, if_else, index, select
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
+from linfuse.dialect.core.conversion import as_shared
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check, check_product
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64
 from linfuse.dialect.ir.scalars import cast
-from linfuse.dialect.numpy_api.ufuncs import updatable
+from linfuse.dialect.numpy_api.ufuncs import refuse, updatable
 from linfuse.dialect.ops import comparisons, creation, gathering, reshaping
 
 from .declaring import along, as_array, numpy_function, tensors
@@ -156,3 +157,19 @@ def put_along_axis(arr: Any, indices: Tensor, values: Any, axis: int | None) -> 
     arguments.require_rank(indices, "indices", target.ndim, target.ndim)
     key = [along(creation.arange(size), k, target.ndim) for k, size in enumerate(target.shape)]
     target[(*key[:axis], indices, *key[axis + 1 :])] = values
+
+
+@numpy_function
+def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
+    if isinstance(filt, list | tuple):  # NumPy would give a list, which adds and repeats as one.
+        refuse("trim_zeros", " in a list or tuple")
+    filt = as_shared(filt, "filt")
+    sides = arguments.choice(trim.lower(), "trim", "fb", "bf", "f", "b")
+    key, is_set = [slice(None)] * filt.ndim, filt.astype(BOOL)
+    for k in arguments.axes(axis, filt.ndim):
+        length = filt.shape[k]
+        places = along(creation.arange(length), k, filt.ndim)
+        # Both are 0 if there are only zeros, so that either side alone trims everything.
+        rest, stop = ((is_set * x).max(initial=0) for x in (length - places, places + 1))
+        key[k] = slice(length - rest if "f" in sides else None, stop if "b" in sides else None)
+    return filt[tuple(key)] if key else filt

@@ -20,6 +20,7 @@ from linfuse.dialect.builder import (
     index,
     index_type,
     int_type,
+    loop_while,
     select,
     when,
 )
@@ -28,7 +29,7 @@ from linfuse.passes.support.llvm import intrinsic, word
 from .sets.arguments import Equality, Notes, expect_types, has_order, noted_in
 from .sets.hashing import GOLDEN
 from .tools.calls import Call
-from .tools.control import loop_while, tasks
+from .tools.control import tasks
 from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch, stack
 

@@ -392,6 +392,10 @@ class TestLongLists:
         twice(lambda jit: [g(list(range(n))) for g in [jit(f)] for n in (70, 80, 90)], compiles=1)
 
 
+def test_pythons_round_takes_a_scalar():
+    agrees(function("return round(x.mean() / 7, 2), round(x.argmax() * 17, -1)"), X, calls=1)
+
+
 def test_a_masked_argument_is_named_plainly():
     with pytest.raises(TypeError, match=r"^x is a masked array.*; pass x\.filled\(value\)$"):
         lf.jit(lambda x: x)(np.ma.masked_less(X, 1))
@@ -401,6 +405,12 @@ def test_a_masked_argument_is_named_plainly():
     ("text", "message"),
     [
         ("x.byteswap()", "no attribute 'byteswap'; use linfuse's operators"),
+        ("x.strides", "use sliding_window_view"),
+        ("np.apply_along_axis(np.ptp, 0, x)", "work on all slices at once"),
+        ("np.linspace(x.min(), 9, retstep=True)", "linspace is not supported.*retstep"),
+        ("np.trim_zeros([x[0], k])", "in a list or tuple"),
+        ("np.piecewise(x, [x > 0], [1, 2, 3])", "funclist must have the 1 items"),
+        ("max(x.sum(), 0)", "np.maximum"),
         ("[0] * k", "static_argnames"),
         ("{k: 1}", "unhashable type: a traced value.*static_argnames"),
         ("'%d' % k", "not a traced value.*outside the jitted function"),

@@ -21,11 +21,11 @@ from linfuse.dialect.builder import (
     index,
     index_type,
     int_type,
+    loop_while,
     select,
     when,
 )
 from linfuse.dialect.support.with_blocks import contextmanager
-from linfuse.passes.cpu.routines.tools.control import loop_while
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.keys import Keys
 from linfuse.passes.cpu.routines.tools.lanes import (

@@ -1,6 +1,6 @@
 """Tasks, branches and loops with a condition, beside the loops of dialect/builder.py."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from mlir import ir
 
@@ -23,26 +23,6 @@ def either(condition: Expr, then: Callable[[], object], otherwise: Callable[[], 
         with ir.InsertionPoint(region.blocks.append()):
             branch()
             create("scf.yield")
-
-
-def loop_while(
-    initial: Sequence[Expr],
-    goes_on: Callable[..., Expr],
-    body: Callable[..., Sequence[Expr]],
-) -> list[Expr]:
-    """`while goes_on(*state): state = body(*state)`. Gives the last state."""
-    types = [value.type for value in initial]
-    op = create("scf.while", initial, types, regions=2)
-    test, step = (region.blocks.append(*types) for region in op.regions)
-
-    def state(values: Sequence[ir.Value]) -> list[Expr]:
-        return [first.with_value(value) for value, first in zip(values, initial, strict=True)]
-
-    with ir.InsertionPoint(test):
-        create("scf.condition", [goes_on(*state(test.arguments)), *test.arguments])
-    with ir.InsertionPoint(step):
-        create("scf.yield", body(*state(step.arguments)))
-    return state(op.results)
 
 
 def enclosing_module() -> ir.Operation:

@@ -39,7 +39,7 @@ for name in ("erf", "erfc"):
     add(name, wanted=through_float64(np.vectorize(getattr(math, name), "d")), ulps=4)
 for name in (
     "add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide "
-    "equal floor_divide fmod greater greater_equal less less_equal logical_and logical_or "
+    "equal floor_divide fmod gcd greater greater_equal lcm less less_equal logical_and logical_or "
     "logical_xor multiply nextafter not_equal remainder subtract"
 ).split():
     add(name, None, "xy")

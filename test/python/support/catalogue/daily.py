@@ -264,6 +264,27 @@ in_numpy("fix", lambda xp, x: xp.fix(x / 3), "s")
 in_numpy("isposinf")
 in_numpy("isneginf")
 in_numpy("logspace", lambda xp, x: xp.logspace(0, real(x), 5, base=2), "s", (0,), **SUM)
+in_numpy(
+    "geomspace",
+    lambda xp, x: [xp.geomspace(real(x), x.dtype.type(3), 5, end) for end in (True, False)],
+    "s",
+    (0,),
+    **SUM,
+)
+in_numpy(
+    "piecewise",
+    lambda xp, x, m: [
+        xp.piecewise(x, [x > 1, m], [1, xp.square, lambda v: v[::-1]]),
+        xp.piecewise(x, [m], [lambda v, other: v > other], 1),
+    ],
+    "sm",
+)
+in_numpy(
+    "trim_zeros",
+    lambda xp, x: [xp.trim_zeros(x * (x > 2), side) for side in ("fb", "F", "b")],
+    "s",
+    (1,),
+)
 in_numpy("heaviside", None, "xy")
 in_numpy("float_power", None, "st", ulps=4)
 in_numpy("modf")

@@ -35,7 +35,7 @@ NUMBERS = [1, 0, 2, 3, -1, 7, 0.5, -2.5]
 BINARY = [
     *["add", "subtract", "multiply"] * 4,
     *"divide floor_divide remainder fmod maximum minimum maximum copysign nextafter".split(),
-    *"bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift".split(),
+    *"bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift gcd lcm".split(),
     *"less less_equal greater greater_equal equal not_equal logical_and logical_xor".split(),
 ]
 UNARY = "negative abs square sqrt sign floor ceil trunc round isnan isinf isfinite".split()
