@@ -14,7 +14,7 @@ from mlir import ir
 
 from linfuse.dialect.builder import attribute, defining_op
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.attributes import ANY_ORDER, ORDER, START, TRANSPOSED
+from linfuse.dialect.ir.attributes import ANY_ORDER, ORDER, START, TRANSPOSED, UPDATES
 from linfuse.dialect.ir.generic_builder import Operand, affine_map, copy_elements
 from linfuse.passes.analysis.generic import Generic, through_casts
 from linfuse.passes.registry import clean_up, register
@@ -43,8 +43,7 @@ def keep_order(module: ir.Operation) -> None:
     arguments = list(body_of(entry).arguments)
     given = zip(arguments, value_attributes(entry, "arg_attrs", len(arguments)), strict=True)
     orders = {x: axes_in(own, ORDER, x) for x, own in given if ORDER in own}
-    results = value_attributes(entry, "res_attrs", len(terminator(body_of(entry)).operands))
-    free = [number for number, own in enumerate(results) if ANY_ORDER in own]
+    free = _free_results(entry)
     if not orders and not free:
         return
     _copy_returned_parts(entry, free, orders)
@@ -59,6 +58,12 @@ def keep_order(module: ir.Operation) -> None:
     if orders:
         retype(entry, [x.type for x in terminator(body_of(entry)).operands])
         clean_up(module)
+
+
+def _free_results(entry: ir.Operation) -> list[int]:
+    """Those that may have any layout. One that replaces an argument must keep its axes."""
+    results = value_attributes(entry, "res_attrs", len(terminator(body_of(entry)).operands))
+    return [k for k, own in enumerate(results) if ANY_ORDER in own and UPDATES not in own]
 
 
 def _copy_returned_parts(entry: ir.Operation, numbers: list[int], orders: Orders) -> None:
@@ -117,7 +122,7 @@ def _may_turn(value: ir.Value, entry: ir.Operation) -> bool:
         if op.name == "tensor.cast":
             return _may_turn(op.result, entry)
         if op.name == "func.return":
-            return ANY_ORDER in value_attributes(entry, "res_attrs", len(op.operands))[number]
+            return number in _free_results(entry)
         reader = Generic(op) if op.name == "linalg.generic" else None
         return bool(reader and reader.is_plain and number < reader.input_count)
 
@@ -149,7 +154,9 @@ def _permute_uses(value: ir.Value, axes: list[int], entry: ir.Operation) -> None
             _permute_uses(op.result, axes, entry)
         elif op.name == "func.return":
             attributes = value_attributes(entry, "res_attrs", len(op.operands))
-            attributes[number][TRANSPOSED] = axes
+            own = attributes[number]
+            earlier = axes_in(own, TRANSPOSED, value) if TRANSPOSED in own else sorted(axes)
+            own[TRANSPOSED] = [earlier[axis] for axis in axes]
             entry.attributes["res_attrs"] = attribute(attributes)
         else:
             _permute(op, number, axes)

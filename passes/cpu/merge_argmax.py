@@ -53,6 +53,9 @@ def _are_argmax(best: Generic, first: Generic, cpu: Cpu) -> bool:
         return False
     if (best.parallel, best.reductions) != (first.parallel, first.reductions):
         return False
+    [loop] = best.reductions
+    if set(best.axes_of(loop)).isdisjoint(first.axes_of(loop)):
+        return False  # Their numbers of steps may differ.
     names: dict[Hashable, int] = {}
     return _finds(first, position.term, _name_of(extremum.term, best, names), found, names)
 

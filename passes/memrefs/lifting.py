@@ -32,7 +32,7 @@ from .plain_forms import as_loops
 from .view_operations import window_of
 from .views import CHECKED, Buffer, Window, all_of, as_declared, load
 
-_ANY_ORDER = "linfuse.any_order"
+_STEPS_COMMUTE = "linfuse.steps_commute"
 """Within the pass, on a generic: a condition around it has shown that the order does not matter."""
 
 
@@ -179,7 +179,7 @@ class Lifter:
         if not has_memrefs(op):
             return self._other(op)
         generic, attributes = Generic(op), attributes_of(op)
-        if attributes.pop(_ANY_ORDER, None) is None:
+        if attributes.pop(_STEPS_COMMUTE, None) is None:
             if conditions := conditions_for_any_order(generic, self._windows):
                 return self._in_order_unless(all_of(conditions), generic)
         self.lift(generic.body)
@@ -205,7 +205,7 @@ class Lifter:
         with ir.InsertionPoint(any_order):
             end = create("scf.yield")
         generic.op.move_before(end)
-        generic.op.attributes[_ANY_ORDER] = attribute(True)
+        generic.op.attributes[_STEPS_COMMUTE] = attribute(True)
         if static_value(is_free.value) == 0:
             generic.op.erase()
         with before(choice):

@@ -39,3 +39,15 @@ func.func @temporary(%x: tensor<8x3xf32> {linfuse.order = [1, 0]}) -> tensor<8x3
   } -> tensor<8x3xf32>
   return %y : tensor<8x3xf32>
 }
+
+// -----
+
+// A result that was transposed already is turned back, and one that replaces an argument stays.
+// CHECK-LABEL: @marked(
+// CHECK-SAME:    -> (tensor<3x8xf32> {linfuse.any_order, linfuse.transposed = [0, 1]},
+// CHECK-SAME:        tensor<8x3xf32> {linfuse.any_order, linfuse.updates = 0 : i64})
+func.func @marked(%x: tensor<8x3xf32> {linfuse.order = [1, 0]})
+    -> (tensor<8x3xf32> {linfuse.any_order, linfuse.transposed = [1, 0]},
+        tensor<8x3xf32> {linfuse.any_order, linfuse.updates = 0}) {
+  return %x, %x : tensor<8x3xf32>, tensor<8x3xf32>
+}
