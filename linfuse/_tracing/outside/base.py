@@ -35,6 +35,8 @@ class BaseWatcher(ABC):
         self.deferred = 0
         self.uses_array_api = False
         """Then linfuse's operators stand for NumPy's, which give views."""
+        self.has_foreign_operators = False
+        """Whether the function may hold an object that would not take a size for an int."""
         self.has_times = False
         """Whether an argument holds them."""
         self.reads: dict[Hashable, Read] = {}

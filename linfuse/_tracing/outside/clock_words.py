@@ -50,6 +50,8 @@ class Words:
             self._searched[id(value)] = value
             if is_frame(value):
                 self._searched[id(value.columns)] = value.columns  # Its labels are no times.
+                labels = (_lowered(x) for x in value.columns if issubclass(type(x), _TEXT))
+                self._letters.update(*(x for x in labels if x not in NOW))
             for column in (x for _, x in value.items()) if is_frame(value) else [value]:
                 if _DTYPE_OF_TEXT.match(str(column.dtype)) and getattr(column, "nlevels", 1) == 1:
                     self._search(np.asarray(column).ravel().tolist())
@@ -67,8 +69,9 @@ class Words:
         self._plain_pieces.update(match[1] or match[2] for match in _PLAIN_PIECE.finditer(text))
 
     def _search(self, items: Iterable[Any]) -> None:
-        texts = {x for x in items if issubclass(type(x), _TEXT) and len(x.strip()) <= len("utcnow")}
-        self.is_said = self.is_said or any(map(says_now, texts))
+        texts = {_lowered(x).strip() for x in items if issubclass(type(x), _TEXT)}
+        self._letters.update("".join(texts))
+        self.is_said = self.is_said or not texts.isdisjoint(NOW)
 
 
 def _spell(pieces: set[str]) -> bool:

@@ -6,6 +6,7 @@
 | calls `np.datetime64` or a library with "now"  | the arguments of the call                 |
 | calls `now` of a `datetime`, or of that class  | its code, as neither can have a proxy     |
 | hands `np.datetime64` on, to be called later   | its code too, in `loose_classes.py`       |
+| has a Series or the like without a proxy       | the letters of its texts and tables       |
 | calls a function that is not followed          | that function's code                      |
 
 With a proxy, `is` would fail on such a class, and C code would refuse such a value. Where the code
@@ -49,14 +50,17 @@ _CLOCKS = {id(os.times), *(id(getattr(time, name)) for name in _OF_TIME)}
 _PARSERS = {
     *("busday_count", "busday_offset", "busdaycalendar", "is_busday"),
     *("bdate_range", "date_range", "DatetimeIndex", "DatetimeTZDtype", "to_datetime"),
-    *("Period", "PeriodIndex", "period_range", "datetime64", "Timestamp"),
+    *("CustomBusinessDay", "Period", "PeriodIndex", "period_range", "datetime64", "Timestamp"),
 }
 _TAKE_A_LABEL = {
     *("agg", "alias", "col", "drop", "drop_duplicates", "drop_nulls", "dropna", "get", "group_by"),
     *("groupby", "join", "merge", "rename", "select", "set_index", "sort", "sort_values"),
 }
-_MAKE_LETTERS = ("bytearray", "bytes", "chr", "decode", "encode", "translate")
-_DTYPE = re.compile(r"[<=]?(M8|datetime64)\b")
+_MAKE_LETTERS = (
+    *("bytearray", "bytes", "chr", "decode", "encode", "translate"),
+    *("ctime", "day_name", "month_name", "repr", "strftime"),
+)
+_DTYPE = re.compile(r"[<=>]?(M8|datetime64)\b|([pP]eriod|timestamp)\[")
 
 _OPAQUE = int, float, Proxy, Size, StandIn, Tensor
 """No clock is among them, and a look at a proxy or a traced value may count as a use."""
@@ -69,6 +73,8 @@ class Clocks:
         self._is_users = is_users
         self._is_read = False
         self._can_tell = False
+        self.has_unwatched = False
+        """Whether it has an object of a library as it is, whose methods may parse any text."""
         self._words = Words()
         """In what it has read from outside or has handed to a library."""
         self._fields: set[str] = set()
@@ -132,7 +138,7 @@ class Clocks:
         if (frame := callers.users_frame()) is None:
             return None
         steps = self._steps(frame.f_code)
-        return steps, sum(step.offset <= frame.f_lasti for step in steps) - 1
+        return steps, uses.step_at(steps, frame.f_lasti)
 
     def _is_clock(self, value: Any) -> bool:
         is_function = is_routine(value) or type(value) is types.MethodType
@@ -181,10 +187,10 @@ class Clocks:
             return True
         loaded = (x for each in steps for x in uses.constants_of(each))
         self._words.see_pieces([x for x in loaded if type(x) is not str or x not in self._fields])
-        if self._words.can_be_spelled_plainly:  # A method of any array or Series may parse it.
+        if self._words.can_be_spelled_plainly:
             return True
         can_spell = self._words.can_be_spelled or not names.isdisjoint(_MAKE_LETTERS)
-        return can_spell and loose_classes.is_loose(self._holders, steps)
+        return can_spell and (self.has_unwatched or loose_classes.is_loose(self._holders, steps))
 
     def _unfollowed_codes(self, names: set[str]) -> Iterator[types.CodeType]:
         """Of those that may run, whose globals it sees. A method must be among the `names`."""
@@ -247,4 +253,4 @@ def _is_method(function: types.FunctionType) -> bool:
 
 def _parses_now(kind: type) -> bool:
     pandas = sys.modules.get("pandas")
-    return issubclass(kind, (np.datetime64, pandas.Timestamp) if pandas else np.datetime64)
+    return issubclass(kind, (np.datetime64, np.character, *([pandas.Timestamp] if pandas else [])))

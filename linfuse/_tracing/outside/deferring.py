@@ -49,7 +49,7 @@ def is_traced(value: Any) -> bool:
         return any(map(is_traced, (value.start, value.stop, value.step)))
     if kind is KnownArray:
         return not value._values.is_known
-    if kind is Size:
+    if issubclass(kind, Size):
         return sizes.hint(value) is None
     return value.resolve is None if issubclass(kind, Tensor) else issubclass(kind, StandIn)
 
@@ -64,7 +64,7 @@ def _is_deferred(value: Any) -> bool:
 def plain_number(value: Any) -> Any:
     """A size, or a number that is made of sizes, as Python's. The code is specialized on it."""
     kind = type(value)
-    if kind is Size and sizes.hint(value) is not None:
+    if issubclass(kind, Size) and sizes.hint(value) is not None:
         return value._python_type()(int(value))
     if issubclass(kind, Tensor) and value.resolve is not None:
         return value.resolve() if value.weak else value.dtype.type(value.resolve())

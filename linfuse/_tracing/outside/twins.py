@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import sys
 import types
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from linfuse.dialect.support.callers import UsersGlobals, place
 from .base import BaseWatcher
 from .fingerprints import codes_in, real_globals
 from .introspection import replacements
+from .lengths import len_for
 from .state import MISSING, Place, Way
 
 _READ_FROM_C = ("__name__", "__file__", "__package__", "__spec__", "__loader__", "__path__")
@@ -35,6 +37,8 @@ class _Globals(UsersGlobals):
             return value
         if name in self._replaced and self.watcher.is_open:
             return self._replaced[name]
+        if name == "len" and self.watcher.is_open:
+            return len_for(sys._getframe(1))
         value = vars(builtins)[name]
         return self.watcher.wrap(value, name) if name in ("object", "open") else value
 

@@ -4,6 +4,7 @@ This goes by the steps' places in the source. Unlike the steps around a call, th
 all versions of Python.
 """
 
+import bisect
 import dis
 import itertools
 import types
@@ -25,6 +26,11 @@ _SILENT = ("KW_NAMES", "LOAD_CONST", "PRECALL", "PUSH_NULL")
 
 def steps_of(code: types.CodeType) -> Steps:
     return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+def step_at(steps: Steps, offset: int) -> int:
+    """The step that a frame with this `f_lasti` is at."""
+    return bisect.bisect_right(steps, offset, key=lambda step: step.offset) - 1
 
 
 def call_of(steps: Steps, at: int) -> int | None:
@@ -62,6 +68,12 @@ def callee_of(steps: Steps, at: int) -> str | None:
     earlier = (x for x in reversed(steps[:at]) if x.opname not in _SILENT)
     callee = next((x for x in earlier if _start(x) == _start(steps[at])), steps[at])
     return callee.argval if callee.opname in LOOKUPS else None
+
+
+def first_of(steps: Steps, at: int) -> dis.Instruction | None:
+    """The step that starts the expression, as that which loads `np` does `np.sort(x)[k]`."""
+    own = (x for x in steps[:at] if x.opname not in _SILENT and _is_around(steps[at], x))
+    return next((x for x in own if _start(x) == _start(steps[at])), None)
 
 
 def is_subscript(step: dis.Instruction) -> bool:

@@ -17,7 +17,7 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.support import scope
 from linfuse.runtime.gpu.arrays import DeviceArray
 
-from . import clocks, containers, libraries, randomness
+from . import clocks, containers, lengths, libraries, randomness
 from .arrays import KnownArray
 from .base import BaseWatcher, Trace
 from .deferring import Operation, is_traced, plain_number
@@ -183,7 +183,11 @@ class Watcher(BaseWatcher):
             self._draws.watch_shared(name)
         if getattr(kind, "_joins_traces", False) and hasattr(value, "__wrapped__"):
             return WatchedJitted(self, value, name, is_local).proxy
+        own = value if issubclass(kind, type) else kind
+        self.has_foreign_operators |= self.is_users(own) and lengths.has_operators(own)
         if self._is_transparent(value, package):
+            if own is value:
+                self._note_unwatched(value)
             self.watch_methods(value)
             return value
         if issubclass(kind, type):
@@ -244,9 +248,17 @@ class Watcher(BaseWatcher):
         ):
             return self.wrap(value, value.__name__)
         if not self.is_users(kind):
+            self._note_unwatched(kind, is_made=True)
             return value
         self._made.add(id(value))
         return self.wrap(value, kind.__name__, is_local=True)
+
+    def _note_unwatched(self, kind: type, is_made: bool = False) -> None:
+        """For a class or an object that the function gets as it is, so that its calls go unseen."""
+        package = package_of(kind)
+        if is_installed(package) and package != "linfuse" and not is_value_class(kind):
+            self.has_foreign_operators |= package != "numpy"
+            self._clocks.has_unwatched |= is_made or kind is not np.ndarray
 
     # From the function to code that is not followed.
 

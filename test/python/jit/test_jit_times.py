@@ -40,6 +40,7 @@ NAMED_KINDS = collections.namedtuple("Kinds", "of_numpy of_pandas")(*KINDS)
 UNITS = {np.datetime64: "us", pd.Timestamp: "ns"}
 EVENTS = pd.DataFrame({"start": KNOWN, "today": CUTOFF, "type": ["a", "b", "c"]})
 SPANS = pd.DataFrame({"end": ["now"]})
+WINDS = pd.Series(["north", "west"])
 ASK = operator.methodcaller("now")
 STAMPED = np.vectorize(lambda _: np.datetime64("now"))
 
@@ -563,6 +564,11 @@ def test_ir_names_its_times():
         lambda: applied(np.datetime64, "north"[:2] + "west"[0]),
         lambda: applied(np.datetime64, bytes([110, 111, 119])),
         lambda: ASK(CUTOFF),
+        lambda: (EVENTS.start.dropna() < "north"[:2] + "west"[0]).sum(),
+        lambda: pd.Series(["north"]).str[:2].add("west"[0]).astype("M8[s]").size,
+        lambda: np.array(["north"]).astype("U2").__add__("west"[0]).astype("M8[s]"),
+        lambda: np.str_("north"[:2] + "west"[0]).astype("M8[s]"),
+        lambda: (WINDS.str[:2].iloc[0] + WINDS.str[:1].iloc[1:]).astype("M8[s]").size,
     ],
 )
 def test_the_clock_is_read_in_each_call(now, capsys):
@@ -603,6 +609,8 @@ def test_the_clock_is_read_in_each_call(now, capsys):
         lambda: EVENTS[["today", "type"]].iloc[0, 0] and EVENTS["today"].max(),
         lambda: EVENTS.sort_values("today").shape and EVENTS.today.max(),
         lambda: Span.CLOSED.value,
+        lambda: pd.date_range("2024-03-01", periods=10, freq="D").max(),
+        lambda: isinstance(KNOWN, np.ndarray) and dict.fromkeys(("month", "day"), CUTOFF)["day"],
         lambda: {"unknown": 0, "price_now": 1, "to a day": CUTOFF}["to a day"],
     ],
 )
