@@ -488,7 +488,7 @@ class Size:
         if value is None:
             message = (
                 "this size depends on the data, so Python cannot have it as a number; "
-                "keep it symbolic: use x.shape[0] in arithmetic instead of len(x), int() or range()"
+                "keep it symbolic: use it in arithmetic, and not in int() or range()"
             )
             scope.refuse(TypeError(message))
         self.guard(("==", formula_of(self), value), Role.PINNED)

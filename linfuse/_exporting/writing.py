@@ -207,7 +207,7 @@ def _warn(name: str, search: Search, names: list[str]) -> None:
     """Not an error: a function that loops over its columns is of use with those columns."""
     if pins := next(filter(None, (each.having(Role.PINNED) for each in search.found)), None):
         message = (
-            f"{name} uses a size as a Python number, as len(x), int(n) and range(n) do, so the "
+            f"{name} uses a size as a Python number, as int(n) and range(n) do, so the "
             f"file serves few sizes, such as {' and '.join(guards.text(g, names) for g in pins)}; "
             "x.shape[0] in arithmetic and comparisons would serve every size"
         )

@@ -73,7 +73,7 @@ class Clocks:
         self._is_users = is_users
         self._is_read = False
         self._can_tell = False
-        self.has_unwatched = False
+        self._has_unwatched = False
         """Whether it has an object of a library as it is, whose methods may parse any text."""
         self._words = Words()
         """In what it has read from outside or has handed to a library."""
@@ -128,6 +128,12 @@ class Clocks:
         self._unfollowed += filter(self._is_users, functions)
         enums: list[Any] = [x for x in reached if type(x) is enum.EnumType]
         self._members += (member.value for kind in enums for member in kind)
+
+    def see_unwatched(self, kind: type, is_made: bool) -> None:
+        """For a library's class that has no proxy, or for an object of it that `is_made`."""
+        is_array = issubclass(kind, np.ndarray) and (is_made or kind is not np.ndarray)
+        is_table = is_made and package_of(kind) != "numpy"
+        self._has_unwatched = self._has_unwatched or is_array or is_table or can_tell(kind)
 
     def close(self) -> None:
         self._unfollowed.clear()
@@ -190,7 +196,7 @@ class Clocks:
         if self._words.can_be_spelled_plainly:
             return True
         can_spell = self._words.can_be_spelled or not names.isdisjoint(_MAKE_LETTERS)
-        return can_spell and (self.has_unwatched or loose_classes.is_loose(self._holders, steps))
+        return can_spell and (self._has_unwatched or loose_classes.is_loose(self._holders, steps))
 
     def _unfollowed_codes(self, names: set[str]) -> Iterator[types.CodeType]:
         """Of those that may run, whose globals it sees. A method must be among the `names`."""

@@ -34,7 +34,7 @@ from linfuse.dialect.support import callers
 
 from . import uses
 from .arrays import KnownArray
-from .fingerprints import names_in
+from .fingerprints import codes_in
 from .kinds import is_value, package_of
 from .operands import names_of
 from .proxies import target_of
@@ -71,7 +71,8 @@ def _for_its_uses(size: sizes.Dim, frame: FrameType, at: int) -> sizes.Dim:
     stays = watcher.is_open and not watcher.has_foreign_operators
     stays = stays and all(x is not None and _takes_sizes(x, frame, names) for x in owners)
     if stays and is_kept:  # What the function makes later must be NumPy's too.
-        named = [names.get(name) for name in names_in(frame.f_code)]
+        steps = (step for code in codes_in(frame.f_code) for step in _steps(code))
+        named = [names.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
         stays = all(map(_is_numeric, leaves([*named, *frame.f_locals.values()])))
     return Length(size.terms) if stays else int(size)
 

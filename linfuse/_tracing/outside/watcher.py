@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -256,9 +257,10 @@ class Watcher(BaseWatcher):
     def _note_unwatched(self, kind: type, is_made: bool = False) -> None:
         """For a class or an object that the function gets as it is, so that its calls go unseen."""
         package = package_of(kind)
-        if is_installed(package) and package != "linfuse" and not is_value_class(kind):
+        is_known = package in sys.stdlib_module_names or package == "linfuse"
+        if is_installed(package) and not is_known and not is_value_class(kind):
             self.has_foreign_operators |= package != "numpy"
-            self._clocks.has_unwatched |= is_made or kind is not np.ndarray
+            self._clocks.see_unwatched(kind, is_made)
 
     # From the function to code that is not followed.
 

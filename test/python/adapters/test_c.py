@@ -122,7 +122,7 @@ def test_few_mixes_of_broadcasts_are_compiled_and_all_are_served():
 
 def test_sizes_that_have_no_code():
     with pytest.warns(UserWarning, match="uses a size as a Python number") as caught:
-        lf.jit(lambda x: x + len(x)).build("pinned.o", np.ones(3))
+        lf.jit(lambda x: x + int(x.shape[0])).build("pinned.o", np.ones(3))
     assert caught[0].filename == __file__
     assert_arrays(Built("pinned")([(1, "f8")], np.ones(3)), [np.full(3, 4.0)])
     status, error = Built("pinned")([(1, "f8")], np.ones(8))

@@ -222,11 +222,11 @@ def test_a_branch_on_a_broadcast_size_is_never_taken_wrongly(exported, monkeypat
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: x / len(x), lambda x: sum(x[k] for k in range(x.size))]
+    "function", [lambda x: x / float(len(x)), lambda x: sum(x[k] for k in range(x.size))]
 )
 def test_a_pinned_size_is_a_warning_and_then_an_error(tmp_path, monkeypatch, function):
     monkeypatch.setattr(machines, "LEVELS", ())
-    with pytest.warns(UserWarning, match=r"len\(x\).* such as x.shape\[0\] == 6") as caught:
+    with pytest.warns(UserWarning, match=r"range\(n\).* such as x.shape\[0\] == 6") as caught:
         lf.jit(function).export(tmp_path / "f", X)
     assert caught[0].filename == __file__
     loaded = lf.load(tmp_path / "f")

@@ -183,7 +183,7 @@ class TestSizes:
     @pytest.mark.parametrize(
         "f",
         [
-            lambda x: x * len(x),
+            lambda x: x * len(x).bit_length(),
             lambda x: sum(x * k for k in range(x.shape[0])),
             lambda x: x + sum(np.arange(x.shape[0]).tolist()),
             lambda x: x * (1 << x.shape[0]),
@@ -433,7 +433,7 @@ class TestWhyItCompiles:
         assert why(f, [X], depth=3) == "the arguments are passed in another way"
 
     def test_guards(self, why):
-        f = lf.jit(lambda x, edges: x + (1 if edges.shape[0] <= 15 else len(x)))
+        f = lf.jit(lambda x, edges: x + (1 if edges.shape[0] <= 15 else int(x.shape[0])))
         why(f, X, EDGES)
         why(f, X.astype(int), EDGES)
         assert why(f, X, np.ones(16, "f4")) == "edges.shape[0] <= 15 no longer holds"
@@ -493,7 +493,7 @@ class TestMistakes:
             (lambda x: list(lf.repeat(x, 300)), "whole array"),
             (lambda x: np.float32(x), r"x\.astype"),
             (lambda x: np.linalg.inv(x), "outside the jitted function"),
-            (lambda x: len(lf.repeat(x, x.astype("int64"))), "depends on the data"),
+            (lambda x: range(len(lf.repeat(x, x.astype("int64")))), "depends on the data"),
             (lambda x: lf.exp(x, out=np.zeros(5)), "the result's dtype float32"),
             (lambda x: {"name": "x"}, r"the result\['name'\]"),
             (accumulate, r"a = a \+ x"),

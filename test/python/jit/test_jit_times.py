@@ -609,6 +609,9 @@ def test_the_clock_is_read_in_each_call(now, capsys):
         lambda: EVENTS[["today", "type"]].iloc[0, 0] and EVENTS["today"].max(),
         lambda: EVENTS.sort_values("today").shape and EVENTS.today.max(),
         lambda: Span.CLOSED.value,
+        lambda: (
+            np.iinfo("i8").min and STAMP + pd.DateOffset(**dict.fromkeys(("months", "days"), 0))
+        ),
         lambda: pd.date_range("2024-03-01", periods=10, freq="D").max(),
         lambda: isinstance(KNOWN, np.ndarray) and dict.fromkeys(("month", "day"), CUTOFF)["day"],
         lambda: {"unknown": 0, "price_now": 1, "to a day": CUTOFF}["to a day"],
