@@ -36,7 +36,7 @@ _WITHOUT_NAN = ("all", "any", "argmax", "argmin")
 _SAME_SHAPE = ("abs", "astype", "clip", "copy", "cumprod", "cumsum", "round")
 _OTHERS = ("argsort", "repeat", "squeeze", "take", "transpose")
 """NumPy's functions of these names, too, leave the work to the method of a Series."""
-_KEEP_THE_TYPE = ("fix", "flip", "imag", "isneginf", "isposinf", "real")
+_KEEP_THE_TYPE = ("fix", "flip", "imag", "isneginf", "isposinf", "real", "trim_zeros")
 
 
 class Axis(NamedTuple):

@@ -90,7 +90,7 @@ class KnownArray(StandIn):
         return array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if any(map(outranks, args)):
+        if any(map(outranks, (*args, *kwargs.get("out", ())))):
             return NotImplemented
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         return self._values.watcher.run(function, ufunc.__name__, args, kwargs)

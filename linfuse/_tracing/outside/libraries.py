@@ -68,6 +68,8 @@ def call(
         args, kwargs = watcher.opened((args, kwargs))
         if any(map(is_traced, leaves((args, kwargs)))):
             args, kwargs = mapped(lifted, (args, kwargs))
+        if not _is_creator(function):
+            args, kwargs = _without_unseen(function, args, kwargs)
         given = list(leaves((args, kwargs)))
         if any(map(outranks, given)) and not _is_creator(function):
             return function(*args, **kwargs)
@@ -76,6 +78,23 @@ def call(
         operation = Operation(watcher, _UNSPECIFIED.get(function, function), traced)
         return operation(args, kwargs) if may_wait else operation.on_host(args, kwargs)
     return Operation(watcher, function, function).on_host(args, kwargs)
+
+
+def _without_unseen(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """With tensors for the Series and the like that have no say in the call: NumPy only converts
+    those in a list, as in `np.maximum.reduce([a, b])`, and those in a ufunc's `where=`."""
+    is_ufunc = _is_ufunc(function)
+
+    def converted(x: Any) -> Any:
+        if not outranks(x) or not hasattr(kind := python_type(x), "__array__"):
+            return x
+        return x._as_tensor() if is_ufunc or not hasattr(kind, "__array_function__") else x
+
+    def seen(value: Any, key: str = "") -> Any:
+        is_inside = isinstance(value, list | tuple) and key != "out"
+        return mapped(converted, value) if is_inside or (is_ufunc and key == "where") else value
+
+    return tuple(map(seen, args)), {key: seen(value, key) for key, value in kwargs.items()}
 
 
 def remembered(
@@ -94,10 +113,15 @@ def _is_creator(function: Any) -> bool:
     return name in CREATORS and getattr(np, name) is function
 
 
+def _is_ufunc(function: Any) -> bool:
+    """Or a method of one."""
+    return any(isinstance(x, np.ufunc) for x in (function, getattr(function, "__self__", None)))
+
+
 def _traced_form(function: Any) -> Callable[..., Any] | None:
     if _is_creator(function):
         return CREATORS[function.__name__]
-    if isinstance(function, np.ufunc) or isinstance(getattr(function, "__self__", None), np.ufunc):
+    if _is_ufunc(function):
         return functools.partial(traced_ufunc, function)
     if type(function) is type(np.sum):
         return lambda *args, **kwargs: calls.call(numpy_name(function), args, kwargs)

@@ -53,6 +53,18 @@ def test_a_series(text, target):
 @pytest.mark.parametrize(
     "text",
     [
+        "m = np.zeros((3, 3)); np.add.at(m, (t, t), 1); m",
+        "np.logical_and.reduce([s > 2, t > 0]), np.mean([s, t], axis=0)",
+        "np.add(np.ones(4), [s, t], out=np.zeros((2, 4)), where=s > 2)",
+    ],
+)
+def test_a_series_that_numpy_only_converts_is_an_array(text):
+    agrees(text, SERIES, pd.Series([0, 2, 2, 1], SERIES.index))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         "(s - s.mean()) / s.std()",
         "s.sum(axis=1), s.max(axis='columns'), np.mean(s, axis=0), s.cumsum(), s.T.mean()",
         "(s @ np.ones(2)).mean(), (s - MEANS).sum(), s.fillna(s.mean()), s[t > 2].mean()",
@@ -237,6 +249,8 @@ def test_equal_indexes_may_change_from_call_to_call():
         ("s['a']", (FRAME,), "select it in the caller"),
         ("s.rolling(2)", (SERIES,), "'rolling'"),
         ("np.sum(s)", (FRAME,), "number of an axis"),
+        ("np.trim_zeros(s)", (SERIES,), "numpy.trim_zeros"),
+        ("np.add(np.ones(4), 1, out=s.copy())", (SERIES,), "writing with numpy.add"),
         ("list(s)", (FRAME,), "iteration"),
         ("4 in s", (SERIES,), "`in`"),
         ("s.argmax()", (SERIES,), "missing values"),
