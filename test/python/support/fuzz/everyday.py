@@ -23,7 +23,7 @@ FORMS = {
         nancumprod({integers}, {axes}); nanprod({integers}, {axes})
         prod({integers}, {axis}, where={mask}, initial=2); {logical}({v}, {axes}, where={mask})
         place({v}, {mask}, {values}); setitem({v}, {mask}, 1); setitem({v}, {rows}, {updates})
-        put_along_axis({v}, {along}, 1, {axis}); take({v}, {wild}, {axis}, mode={wrap})
+        put_along_axis({v}, {along}, 1, {axis}); take({v}, {picks}, {axis}, mode={wrap})
         delete({v}, {few}, {axis}); insert({v}, {few}, 1, {axis})
         choose({wild}, [{v}, {twin}], mode={wrap})
         ravel_multi_index(({wild}, {wild}[::-1]), (5, 7), {wrap}, {order})
@@ -160,6 +160,10 @@ class Fields:
     def _length(self):
         return self._draft.pick([*LENGTHS, *[self._draft.size()] * 6])
 
+    def _across(self):
+        """The shape of what one position along the axis selects."""
+        return "{v}.shape[:{axis}] + {v}.shape[{axis}:][1:]".format_map(self)
+
     def _as(self, dtype):
         return self._draft.call("astype", self["v"], repr(dtype))
 
@@ -224,7 +228,8 @@ class Fields:
         return self._new("({v}.size,)", "int64", "below", bound=4)
 
     def factor(self):
-        return self._new(f"({{v}}.shape[-1], {self._draft.size()})")
+        shape = f"({{v}}.shape[-1], {self._draft.size()})"
+        return self._new(shape, selects=f"{self['v']}.shape[:-1]")
 
     def places(self):
         """Rising, by uneven steps."""
@@ -245,13 +250,16 @@ class Fields:
     def wild(self):
         return self._new("({v}.shape[-1],)", "int32", "around", bound=7)
 
+    def picks(self):
+        return self._new("({v}.shape[-1],)", "int32", "around", bound=7, selects=self._across())
+
     def cells(self):
         return self._new(f"({self._length()},)", "int64", "below", bound=f"{self['v']}.size")
 
     def starts(self):
         fill, bound = self._draft.pick(["rising", "below"]), "{v}.shape[{axis}]".format_map(self)
         count = self._length() if fill == "rising" else self._draft.pick(LENGTHS)
-        return self._new(f"({count},)", "int64", fill, bound=bound)
+        return self._new(f"({count},)", "int64", fill, bound=bound, selects=self._across())
 
 
 class Everyday(Traced):
