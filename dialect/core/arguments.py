@@ -112,6 +112,11 @@ def axis(value: Any, ndim: int, name: str = "axis") -> int:
     return position % ndim
 
 
+def array_and_axis(x: Tensor, named: Any) -> tuple[Tensor, int]:
+    """`x` and the axis that is `named`. Where that is None, `x` as a vector and 0."""
+    return (x.reshape(-1), 0) if named is None else (x, axis(named, x.ndim))
+
+
 def axes(value: Any, ndim: int, name: str = "axis") -> list[int]:
     """Distinct axes; None stands for all."""
     if value is None:

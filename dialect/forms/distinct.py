@@ -23,11 +23,11 @@ from linfuse.dialect.core.compute import (
 )
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
-from linfuse.dialect.ir.dtypes import INT32, INT64, is_time
+from linfuse.dialect.ir.dtypes import INT32, INT64
 from linfuse.dialect.ir.scalars import cast, sorts_before
 
 from .compaction import WORD, Chosen, packed, word_count
-from .routines import routine
+from .routines import key_options, routine
 from .scatters import scatter
 from .sweeps import scan
 from .windows import uninitialized
@@ -45,8 +45,7 @@ def distinct_by(
     x: Tensor, sort: Callable[[Tensor, bool], list[Tensor]], asked: Asked, equal_nan: bool
 ) -> list[Tensor]:
     """The values and what is `asked`. `sort` is stable, and gives the positions too if told to."""
-    kind = {"unsigned": x.dtype.kind in "bu", "times": is_time(x.dtype), "equal_nan": equal_nan}
-    options = asked._asdict() | kind
+    options = {**asked._asdict(), **key_options(x), "equal_nan": equal_nan}
     kept, notes = _without_repeats(x, asked, options)
     ordered, *order = sort(kept, asked.indices or asked.inverse)
 

@@ -13,7 +13,16 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.attributes import AUXILIARY
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT32, DType, accumulator, is_float, is_time
+from linfuse.dialect.ir.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT32,
+    DType,
+    accumulator,
+    ends_of,
+    is_float,
+    is_time,
+)
 from linfuse.dialect.ir.scalars import cast, sorts_before
 from linfuse.dialect.ir.times import refuse
 
@@ -28,10 +37,7 @@ def _inexact(*operands: Tensor) -> DType:
 
 def _extremes(x: Tensor) -> list[Tensor]:
     """The least and the greatest element of a vector, or 0 and 1 if it has none."""
-    wide = x.astype(accumulator(x.dtype) if is_float(x.dtype) else x.dtype)
-    limits = (
-        (np.inf, -np.inf) if is_float(x.dtype) else (np.iinfo(x.dtype).max, np.iinfo(x.dtype).min)
-    )
+    wide, limits = x.astype(accumulator(x.dtype)), ends_of(x.dtype)[::-1]
     has_any = index(sizes.extent(x.shape[0])) > 0
     found = [
         element(reduce([], x.shape, lambda i: wide[i], combine, start))
@@ -50,7 +56,7 @@ def _pair(range: Any) -> list[Tensor]:
     return ends
 
 
-class Span:
+class Coverage:
     """What the bins of a vector cover: `range`, or else all its elements. It is never one point."""
 
     def __init__(self, x: Tensor, range: Any) -> None:
@@ -78,13 +84,15 @@ def bin_count(bins: Any) -> Dim:
     return count
 
 
-class EqualBins(Span):
+class EqualBins(Coverage):
+    """A number of `bins` for a vector. It has their `edges`."""
+
     def __init__(self, x: Tensor, bins: Any, range: Any) -> None:
         super().__init__(x, range)
         count = bin_count(bins)
         self.count = index(sizes.extent(count)).resize(int_type(32))
         self.step = (self.high - self.low) / cast(self.count, self.real)
-        has_default = index(sizes.extent(x.shape[0])) == 0
+        has_no_values = index(sizes.extent(x.shape[0])) == 0
 
         def edge(i: Expr) -> Expr:
             k = i.resize(int_type(32))
@@ -92,19 +100,18 @@ class EqualBins(Span):
             if range is not None or self.real == FLOAT64:
                 return at
             # For an empty array, NumPy's range is (0, 1) in Python's numbers.
-            share = cast(k, FLOAT64) * (
-                cast(self.count, FLOAT64).like(1) / cast(self.count, FLOAT64)
-            )
-            return select(has_default & (k < self.count), cast(share, self.dtype), at)
+            count = cast(self.count, FLOAT64)
+            share = cast(k, FLOAT64) * (count.like(1) / count)
+            return select(has_no_values & (k < self.count), cast(share, self.dtype), at)
 
         self.edges = compute([count + 1], edge, **{AUXILIARY: True})
 
-        def is_empty(i: Expr) -> Expr:
+        def has_no_width(i: Expr) -> Expr:
             return cast(~(element(self.edges, i) < element(self.edges, i + 1)), INT32)
 
-        empty = element(reduce([], [count], is_empty, Expr.__or__, 0, **{AUXILIARY: True}))
+        too_narrow = element(reduce([], [count], has_no_width, Expr.__or__, 0, **{AUXILIARY: True}))
         message = f"the range is too narrow for {{0}} bins whose edges differ in {self.dtype}"
-        check(empty == 0, ValueError, message, self.count)
+        check(too_narrow == 0, ValueError, message, self.count)
 
     def _start(self, k: Expr) -> Expr:
         return cast(cast(k, self.real) * self.step + self.low, self.dtype)
@@ -123,9 +130,8 @@ class EqualBins(Span):
             value = cast(x[i], self.dtype)
             is_inside = (value >= low) & (value <= high)
             if x.dtype.itemsize == 8 and not any(is_float(y.dtype) for y in (x, *self.ends)):
-                first, final = map(
-                    element, self.ends
-                )  # float64 may have rounded it into the range.
+                # float64 may have rounded an integer into the range.
+                first, final = map(element, self.ends)
                 is_inside &= ~sorts_before(x[i], first) & ~sorts_before(final, x[i])
             offset = cast(value, wide) - origin
             guess = offset / width * count if scale is None else offset * scale

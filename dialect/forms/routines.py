@@ -17,9 +17,15 @@ from linfuse.dialect.builder import create, defining_op
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import ROUTINE
+from linfuse.dialect.ir.dtypes import is_time
 from linfuse.dialect.support.op_classes import without_op_classes
 
 _is_inside = ContextVar("is_inside", default=False)
+
+
+def key_options(x: Tensor) -> dict[str, bool]:
+    """What a routine must know of the order of the elements, and their type does not say."""
+    return {"unsigned": x.dtype.kind in "bu", "times": is_time(x.dtype)}
 
 
 def routine(

@@ -10,12 +10,11 @@ from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.attributes import SCATTER
 from linfuse.dialect.ir.scalars import scalar
 
+from .combines import Combine
+
 Update = Callable[[Sequence[Expr], Sequence[Expr]], tuple[Expr, ...]]
 """From a step and a position within a row: the position along each axis that names the row which
 the step changes, and then its term."""
-
-Combine = Callable[[Expr, Expr], Expr]
-"""From an element and a term: the new element."""
 
 
 def scatter(

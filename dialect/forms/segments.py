@@ -16,7 +16,7 @@ from linfuse.dialect.ir.generic_builder import GenericBuilder, Operand
 from linfuse.dialect.ir.scalars import cast, scalar, typed
 
 from . import windows
-from .scatters import Combine
+from .combines import Combine
 
 ENOUGH_PIECES = 64
 """Fewer segments than this are each cut into pieces, so that all threads have work."""

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linfuse.dialect.builder import Expr
-from linfuse.dialect.core.elements import Element, evaluate
 from linfuse.dialect.core.promotion import loop_dtypes, result_dtype
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.forms.scatters import Combine
+from linfuse.dialect.forms.combines import Combine, associative, from_elementwise
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, DType, accumulator, is_float, is_integer
-from linfuse.dialect.ir.scalars import cast, scalar
+from linfuse.dialect.ir.scalars import cast
 
 from .in_place import require_same_kind
 
@@ -25,22 +24,8 @@ class Combiner(NamedTuple):
     """The value that changes nothing, if the updates may be grouped in any way."""
 
 
-def _ends(dtype: DType) -> tuple[float, float]:
-    if dtype == BOOL:
-        return 0, 1
-    return (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
-_ASSOCIATIVE: dict[str, tuple[Combine, Callable[[DType], float]]] = {
-    "add": (lambda a, b: a | b if a.is_bool else a + b, lambda _: -0.0),
-    "multiply": (lambda a, b: a & b if a.is_bool else a * b, lambda _: 1),
-    "bitwise_and": (Expr.__and__, lambda _: -1),
-    "bitwise_or": (Expr.__or__, lambda _: 0),
-    "bitwise_xor": (Expr.__xor__, lambda _: 0),
-    "maximum": (Expr.maximum, lambda dtype: _ends(dtype)[0]),
-    "minimum": (Expr.minimum, lambda dtype: _ends(dtype)[1]),
-}
-"""Each with its neutral value."""
+_REGROUPED = "add subtract multiply maximum minimum bitwise_and bitwise_or bitwise_xor".split()
+"""The ufuncs whose updates threads may share. All others are applied in order."""
 
 
 def replaced(_: Expr, new: Expr) -> Expr:
@@ -64,32 +49,31 @@ def by_ufunc(ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, values: T
     name = ufunc.__name__
     if name.startswith("logical_") and ufunc.nin == 2 and x.dtype == BOOL:
         name, values = name.replace("logical", "bitwise"), values.astype(BOOL)
-    if name not in (*_ASSOCIATIVE, "subtract"):
+    if name not in _REGROUPED:
         return _in_order(ufunc, function, x, values)
     loop_dtypes(ufunc, x, values)  # It refuses the bits of floats, and a difference of bools.
     dtype = result_dtype(name, x, values)
     require_same_kind(name, dtype, x)
-    if (name in ("maximum", "minimum")) != is_integer(dtype):
+    is_extremum = name in ("maximum", "minimum")
+    if is_float(dtype) if is_extremum else is_integer(dtype):
         dtype = x.dtype  # Rounding keeps the order, and low bits depend on no others.
     values = values.astype(dtype)
     if name == "subtract":
         name, values = "add", -values
     if name == "add" and is_float(dtype):  # A plain sum of 16-bit floats would be kept in float32.
         values = values.astype(dtype := accumulator(dtype))
-    combine, neutral = _ASSOCIATIVE[name]
-    if is_float(dtype) and dtype != x.dtype:  # Each step rounds, and no other element is touched.
+    known = associative(name, dtype)
+    assert known is not None
+    combine, neutral = known
+    if dtype != x.dtype:  # Each step rounds or wraps, and no other element is touched.
         return Combiner(values, lambda a, b: cast(combine(cast(a, dtype), b), x.dtype), x.dtype)
-    return Combiner(values, combine, dtype, neutral(dtype))
+    return Combiner(values, combine, dtype, neutral)
 
 
 def _in_order(ufunc: np.ufunc, function: Callable[..., Any], x: Tensor, values: Tensor) -> Combiner:
     if values.weak:
         values = values.astype(result_dtype(ufunc.__name__, x, values))
-    old, term = (Element(y.dtype, lambda _, y=y: scalar(0, y.dtype)) for y in (x, values))
-    new = function(*[old, term][: ufunc.nin])
-    require_same_kind(ufunc.__name__, new.dtype, x)
-
-    def combine(a: Expr, b: Expr) -> Expr:
-        return cast(evaluate([new], {}, {old.number: a, term.number: b})[0], x.dtype)
-
+    step = function if ufunc.nin == 2 else lambda old, _: function(old)
+    combine, dtype = from_elementwise(step, x.dtype, values.dtype)
+    require_same_kind(ufunc.__name__, dtype, x)
     return Combiner(values, combine, x.dtype)

@@ -9,11 +9,10 @@ from linfuse.dialect.builder import Expr, Extent, int_type, select
 from linfuse.dialect.core import sizes
 from linfuse.dialect.core.compute import as_position, broadcast_at, check_rank, compute, element
 from linfuse.dialect.core.conversion import as_tensor
-from linfuse.dialect.core.promotion import agree, broadcast_shapes, require_broadcasts
+from linfuse.dialect.core.promotion import agree, broadcast_shapes
 from linfuse.dialect.core.sizes import Dim, Size
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
-from linfuse.dialect.forms.compaction import chosen_by
 from linfuse.dialect.forms.windows import Span
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, INT64, is_integer
@@ -86,16 +85,6 @@ def check_mask(mask: Tensor, x: Tensor, first: int) -> None:
     for axis, size in enumerate(mask.shape, first):
         message = f"a mask must match the array, but has size {{0}} where axis {axis} has {{1}}"
         agree(size, x.shape[axis], message, IndexError)
-
-
-def with_masked(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
-    """`x` with the vector `values` at the true elements of a mask of its shape."""
-    chosen = chosen_by(mask)
-    require_broadcasts(values, [chosen.count], "values")
-    if sizes.identical(values.size, 0):
-        return x.detached()
-    changed = chosen.expand(x.reshape(-1), lambda k: element(values, k))
-    return changed.reshape(x.shape).detached()
 
 
 class Selection:

@@ -8,18 +8,13 @@ import numpy as np
 
 from linfuse.dialect.builder import Expr, index, select
 from linfuse.dialect.core import sizes, views
-from linfuse.dialect.core.compute import (
-    broadcast_at,
-    compute,
-    element,
-    read,
-    reduce,
-)
+from linfuse.dialect.core.compute import broadcast_at, compute, element, read, reduce
 from linfuse.dialect.core.conversion import as_tensor, list_as
 from linfuse.dialect.core.promotion import check_range, require_broadcasts
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
+from linfuse.dialect.forms.compaction import chosen_by
 from linfuse.dialect.forms.scatters import scatter
 from linfuse.dialect.ir.attributes import AUXILIARY
 from linfuse.dialect.ir.checks import check
@@ -29,7 +24,7 @@ from linfuse.dialect.ir.times import refuse, require_alike
 
 from .combining import Combiner, assignment, by_ufunc, replaced, summation
 from .in_place import has_no_elements
-from .selection import OUTSIDE, Selection, is_mask, items_of, with_masked
+from .selection import OUTSIDE, Selection, is_mask, items_of
 
 How = Callable[[Tensor, Tensor], Combiner]
 """From the array and the values."""
@@ -111,7 +106,7 @@ def _updated(x: Tensor, key: Any, values: Tensor, how: How = assignment) -> Tens
     mask = _only_mask(selection, values)
     if mask is None and how is assignment and values.ndim == 1 and not selection.kept:
         if [(is_mask(at), at.ndim) for _, at in selection.arrays] == [(True, x.ndim)] and x.ndim:
-            return with_masked(x, selection.arrays[0][1], values)
+            return _with_masked(x, selection.arrays[0][1], values)
     if mask is None:
         selection.locate(_checked_first)
     else:
@@ -127,6 +122,16 @@ def _updated(x: Tensor, key: Any, values: Tensor, how: How = assignment) -> Tens
     else:
         changed = _scattered(part, selection, combiner)
     return windows.with_part(x, selection.window, changed)
+
+
+def _with_masked(x: Tensor, mask: Tensor, values: Tensor) -> Tensor:
+    """`x` with the vector `values` at the true elements of a mask of its shape."""
+    chosen = chosen_by(mask)
+    require_broadcasts(values, [chosen.count], "values")
+    if sizes.identical(values.size, 0):
+        return x.detached()
+    changed = chosen.expand(x.reshape(-1), lambda k: element(values, k))
+    return changed.reshape(x.shape).detached()
 
 
 def _checked_first(indices: Tensor, size: Dim, axis: int) -> Tensor:

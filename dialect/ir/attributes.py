@@ -67,7 +67,7 @@ PORTABLE = "linfuse.portable"
 """On a function: only calls with ROUTINE reach it, so passes skip it. On a module: it has some."""
 
 SCATTER = "linfuse.scatter"
-"""On a reduction: a step changes only the row that it compares the output's first counter to."""
+"""On a reduction: a step changes one row, named along the first axis or along those listed."""
 
 FIRST = "linfuse.first"
 """On a reduction over one loop, of `select(c, a, identity)`: the first step with c decides it."""

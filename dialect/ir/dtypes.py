@@ -99,3 +99,10 @@ def accumulator(dtype: DType) -> DType:
 def limits_of(dtype: DType) -> Any:
     """The `finfo` of a float dtype."""
     return (importlib.import_module("ml_dtypes") if is_bfloat16(dtype) else np).finfo(dtype)
+
+
+def ends_of(dtype: DType) -> tuple[Any, Any]:
+    """The least and the greatest number that it holds. For floats, they are the infinities."""
+    if is_float(dtype):
+        return -np.inf, np.inf
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -134,7 +134,19 @@ def _effective(name: str, given: Mapping[str, Any], ours: Collection[str]) -> di
     return kept
 
 
+def _correction_as_ddof(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`correction` is the Array API's name for `ddof`, which is NumPy's fifth parameter."""
+    if (correction := kwargs.pop("correction", _NOT_GIVEN)) is _NOT_GIVEN:
+        return kwargs
+    ddof = args[4] if len(args) > 4 else kwargs.get("ddof", 0)
+    if not (isinstance(ddof, int | float) and ddof == 0):
+        raise ValueError(f"{name} takes ddof or correction, but got both")
+    return kwargs | {"ddof": correction}
+
+
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if name in ("var", "std", "nanvar", "nanstd"):
+        kwargs = _correction_as_ddof(name, args, dict(kwargs))
     if name in COMPOSITES:
         result = _call_composite(name, COMPOSITES[name], args, dict(kwargs))
     else:
@@ -154,8 +166,7 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     given = dict(zip(ours.values(), args, strict=False))
     given.update((ours.get(key, key), value) for key, value in kwargs.items() if key in ours)
     for key in (key for key in kwargs if key not in ours and kwargs[key] is not _NOT_GIVEN):
-        is_default = key == "correction" and type(given.get(key)) is int and not given[key]
-        if key in given and not is_default:
+        if key in given:
             theirs = next(theirs for theirs in ours if ours[theirs] == key)
             raise ValueError(f"{name} takes {theirs} or {key}, but got both")
         given[key] = kwargs[key]

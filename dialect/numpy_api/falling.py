@@ -4,7 +4,7 @@ from typing import Any
 
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.ir.dtypes import is_float, is_time
+from linfuse.dialect.ir.dtypes import INT64, is_float, is_time
 from linfuse.dialect.ops.gathering import take_along_axis
 
 _MODES = "largest", "smallest"
@@ -19,10 +19,17 @@ def ends_with_nan(name: str, given: dict[str, Any]) -> bool:
     return is_falling and (is_float(given["x"].dtype) or is_time(given["x"].dtype))
 
 
+def opposite(x: Tensor) -> Tensor:
+    """It turns the order around but leaves NaN and NaT at the end, and is its own inverse."""
+    if is_time(x.dtype):
+        return (-x.view(INT64)).view(x.dtype)
+    return -x if is_float(x.dtype) else ~x
+
+
 def falling(name: str, x: Tensor, axis: int | None = -1, **options: Any) -> Any:
-    """Negation turns the order around, and leaves NaN at its end."""
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
-    keys = -(x.view("int64").view("m8[s]") if is_time(x.dtype) else x)
+    """`sort`, `argsort` or `top_k`, by the rising order of the opposites."""
+    x, axis = arguments.array_and_axis(x, axis)
+    keys = opposite(x)
     if name == "top_k":
         order = OPERATORS[name](keys, options["k"], axis, "smallest").indices
         return take_along_axis(x, order, axis), order

@@ -4,7 +4,6 @@ NumPy's own method is tried on an array of one element. That tells the result's 
 NumPy's errors for dtypes, axes and keywords.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,47 +11,21 @@ from typing import Any
 import numpy as np
 
 from linfuse.dialect.builder import Expr, if_else, select
-from linfuse.dialect.core import arguments, elements, sizes
+from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import broadcast_at, compute, filled, reduce
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.promotion import check_range, require_broadcasts
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.forms.scatters import Combine
+from linfuse.dialect.forms.combines import Combine, associative, from_elementwise
 from linfuse.dialect.forms.segments import reduce_segments
 from linfuse.dialect.forms.sweeps import scan
 from linfuse.dialect.indexing.selection import cast_size
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, INT64, DType, accumulator, as_dtype, is_float, is_time
 from linfuse.dialect.ir.scalars import cast, typed
+from linfuse.dialect.ops.reshaping import as_rows
 
 _BYTE = np.dtype(np.uint8)
-
-_AND, _OR, _XOR = (Expr.__and__, 1), (Expr.__or__, 0), (Expr.__xor__, 0)
-_ON_BOOLS: dict[str, tuple[Combine, float]] = {
-    **dict.fromkeys("multiply minimum fmin logical_and bitwise_and".split(), _AND),
-    **dict.fromkeys("add maximum fmax logical_or bitwise_or".split(), _OR),
-    **dict.fromkeys("not_equal logical_xor bitwise_xor".split(), _XOR),
-}
-_ON_FLOATS: dict[str, tuple[Combine, float]] = {
-    "add": (Expr.__add__, -0.0),
-    "multiply": (Expr.__mul__, 1),
-    "maximum": (Expr.maximum, -math.inf),
-    "minimum": (Expr.minimum, math.inf),
-    "fmax": (lambda a, b: a.apply("arith.maxnumf", b), math.nan),
-    "fmin": (lambda a, b: a.apply("arith.minnumf", b), math.nan),
-}
-
-
-def _on_integers(dtype: DType) -> dict[str, tuple[Combine, float]]:
-    return {
-        "add": (Expr.__add__, 0),
-        "multiply": (Expr.__mul__, 1),
-        "bitwise_and": (Expr.__and__, -1),
-        "bitwise_or": _OR,
-        "bitwise_xor": _XOR,
-        **dict.fromkeys(("maximum", "fmax"), (Expr.maximum, np.iinfo(dtype).min)),
-        **dict.fromkeys(("minimum", "fmin"), (Expr.minimum, np.iinfo(dtype).max)),
-    }
 
 
 @dataclass(frozen=True)
@@ -79,19 +52,10 @@ class Folds:
 
     def _operation(self, x: Tensor, probed: Any) -> _Operation:
         dtype = x.dtype if probed.dtype == x.dtype else as_dtype(probed.dtype, "dtype")
-        if not is_time(dtype):
-            is_bool = dtype == BOOL  # Bools are combined as bytes, which is how vectors hold them.
-            known = _ON_BOOLS if is_bool else _ON_FLOATS if is_float(dtype) else _on_integers(dtype)
-            if found := known.get(self.ufunc.__name__):
-                return _Operation(dtype, _BYTE if is_bool else accumulator(dtype), *found)
-        left, right = (elements.Element(dtype, _given) for _ in range(2))
-        result = self.function(left, right)
-
-        def combine(a: Expr, b: Expr) -> Expr:
-            [value] = elements.evaluate([result], {}, {left.number: a, right.number: b})
-            return cast(value, dtype)
-
-        return _Operation(dtype, dtype, combine)
+        if not is_time(dtype) and (found := associative(self.ufunc.__name__, dtype)):
+            # Bools are combined as bytes, which is how vectors hold them.
+            return _Operation(dtype, _BYTE if dtype == BOOL else accumulator(dtype), *found)
+        return _Operation(dtype, dtype, from_elementwise(self.function, dtype, dtype)[0])
 
     def accumulate(self, x: Tensor, axis: Any = 0, dtype: Any = None) -> Tensor:
         operation = self._operation(x, self.ufunc.accumulate(_probe(x), axis, dtype))
@@ -148,16 +112,12 @@ class Folds:
             for k in axes:
                 sizes.require(x.shape[k], ">", 0, ValueError, message)
             if operation.neutral is None:
-                x, start = _after_first(x.astype(operation.wide), axes, shape)
-                axes = [x.ndim - 1]
+                rows = as_rows(x.astype(operation.wide), axes)
+                x, axes, start = rows[..., 1:].detached(), [rows.ndim - 1], rows[..., 0].copy()
             else:
                 start = filled(shape, operation.neutral, operation.wide)
         result = _reduced(x, axes, operation, start, mask).astype(operation.dtype)
         return result.reshape(kept) if arguments.flag(keepdims, "keepdims") else result
-
-
-def _given(*_: Any) -> Expr:
-    raise AssertionError("the operands of a ufunc are given when it is evaluated")
 
 
 def _probe(x: Tensor) -> Any:
@@ -182,15 +142,6 @@ def _initial(value: Any, operation: _Operation, shape: list[sizes.Dim]) -> Tenso
     check_range("initial", given, operation.dtype)
     given = given.astype(operation.dtype).astype(operation.wide)
     return compute(shape, lambda *_: given[()])
-
-
-def _after_first(x: Tensor, axes: list[int], shape: list[sizes.Dim]) -> tuple[Tensor, Tensor]:
-    """With `axes` as one last axis: all elements but the first, and a copy of the first."""
-    order = [k for k in range(x.ndim) if k not in axes] + axes
-    rows = x.transpose(order)
-    if len(axes) != 1:
-        rows = rows.reshape(*shape, sizes.total([x.shape[k] for k in axes]))
-    return rows[..., 1:].detached(), rows[..., 0].copy()
 
 
 def _reduced(

@@ -133,10 +133,8 @@ def check_edges(edges: Tensor) -> None:
 def bins_between(edges: Tensor, x: Tensor) -> Tensor:
     """The bin of each element of a vector: from -1, below the edges, to one past the last bin."""
     check_edges(edges)
-    above, last = (
-        searchsorted(edges, x, "right", out_int32=True),
-        element(edges, sizes.extent(edges.shape[0] - 1)),
-    )
+    above = searchsorted(edges, x, "right", out_int32=True)
+    last = element(edges, sizes.extent(edges.shape[0] - 1))
 
     def bin_of(i: Expr) -> Expr:
         is_last = ~sorts_before(x[i], last) & ~sorts_before(last, x[i])

@@ -12,13 +12,13 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import (
-    BOOL,
     FLOAT64,
     INT64,
     UINT64,
     DType,
     accumulator,
     as_dtype,
+    ends_of,
     is_float,
 )
 from linfuse.dialect.ir.scalars import cast, dtype_of, scalar, sorts_before
@@ -69,7 +69,7 @@ def _require_held(value: Tensor, name: str, dtype: DType) -> None:
     """
     if is_float(dtype) or (not is_float(value.dtype) and np.can_cast(value.dtype, dtype)):
         return
-    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = ends_of(dtype)
     rule = f"{name} must be a whole number from {low} to {high} for the dtype {dtype}"
     known = value.literal if value.sample is None else value.sample.value
     if known is not None and not (low <= known <= high and known == int(known)):

@@ -1,6 +1,5 @@
 """Reductions and running totals."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from linfuse.dialect.core.compute import as_position, compute, element, reduce
 from linfuse.dialect.core.registry import operator
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
+from linfuse.dialect.forms.combines import Combine
 from linfuse.dialect.forms.sweeps import scan
 from linfuse.dialect.ir.attributes import AUXILIARY, FIRST, MAX_SIZE, MINOR
 from linfuse.dialect.ir.dtypes import (
@@ -22,6 +22,7 @@ from linfuse.dialect.ir.dtypes import (
     DType,
     accumulator,
     as_dtype,
+    ends_of,
     is_float,
 )
 from linfuse.dialect.ir.scalars import cast
@@ -30,8 +31,6 @@ from .arithmetic import plus, times
 from .creation import full
 from .joining import concat
 from .reshaping import expand_dims
-
-Combine = Callable[[Expr, Expr], Expr]
 
 ARGMAX_BLOCK = 1024
 """Long enough that a block's extremum costs little beyond reading it."""
@@ -95,9 +94,7 @@ def prod(x: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 
 
 def _extremum_of(dtype: DType, is_largest: bool) -> tuple[Combine, float]:
-    low, high = -math.inf, math.inf
-    if not is_float(dtype):
-        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = ends_of(dtype)
     return (Expr.maximum, low) if is_largest else (Expr.minimum, high)
 
 

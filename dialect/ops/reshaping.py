@@ -172,6 +172,15 @@ def merge_axes(x: Tensor, lengths: Sequence[int]) -> Tensor:
     return with_shape(shaped.collapse(x.value, lengths), x.dtype, shape)
 
 
+def as_rows(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """With `axes` merged into a last one, in C order."""
+    kept = [k for k in range(x.ndim) if k not in axes]
+    moved = permute_dims(x, [*kept, *sorted(axes)])
+    if len(axes) == 1:
+        return moved
+    return moved.reshape(*moved.shape[: len(kept)], sizes.total(moved.shape[len(kept) :]))
+
+
 def _common_start(a: Sequence[Dim], b: Sequence[Dim]) -> int:
     differing = (k for k, pair in enumerate(zip(a, b, strict=False)) if not sizes.identical(*pair))
     return next(differing, min(len(a), len(b)))

@@ -18,15 +18,15 @@ from linfuse.dialect.core.compute import (
 from linfuse.dialect.core.registry import Sizes, operator
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
-from linfuse.dialect.forms.routines import routine
+from linfuse.dialect.forms.routines import key_options, routine
 from linfuse.dialect.forms.windows import uninitialized
 from linfuse.dialect.ir.attributes import MINOR, SCHEDULE
-from linfuse.dialect.ir.dtypes import BOOL, INT64, is_float, is_time
+from linfuse.dialect.ir.dtypes import INT64, is_float, is_time
 from linfuse.dialect.ir.scalars import cast
 
 from .gathering import take_along_axis
 from .reshaping import moveaxis
-from .sorting import TopK, in_order
+from .sorting import TopK, in_order, with_axis
 
 SHORT_ROW, ELEMENTS_FOR_A_RANK = 128, 64
 """Sorting is the faster for rows of up to the first number, plus the second for each rank."""
@@ -55,16 +55,12 @@ def selects(shape: Sequence[Dim], ranks: Dim, most: int = MAX_RANKS) -> bool:
     return sizes.is_long(shape[-1] - ELEMENTS_FOR_A_RANK * ranks, SHORT_ROW)
 
 
-def _kind_of(x: Tensor) -> dict[str, bool]:
-    return {"unsigned": x.dtype.kind == "u" or x.dtype == BOOL, "times": is_time(x.dtype)}
-
-
 def count_numbers(x: Tensor) -> Tensor:
     """How many elements of each row are not NaN or NaT, for rows that are worth selecting from."""
     if not is_float(x.dtype) and not is_time(x.dtype):
         return compute(x.shape[:-1], lambda *_: cast(index(sizes.extent(x.shape[-1])), INT64))
     output = uninitialized(x.shape[:-1], INT64)
-    return routine("count_numbers", [x], [output], lambda: [(x == x).sum(-1)], **_kind_of(x))[0]
+    return routine("count_numbers", [x], [output], lambda: [(x == x).sum(-1)], **key_options(x))[0]
 
 
 def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:
@@ -94,7 +90,7 @@ def of_ranks(x: Tensor, ranks: Tensor, spreads_nan: bool) -> Tensor:
 
     if not selects(x.shape, ranks.shape[-1]):
         return by_sorting()[0]
-    output, options = uninitialized(shape, x.dtype), {"spreads_nan": spreads_nan, **_kind_of(x)}
+    output, options = uninitialized(shape, x.dtype), {"spreads_nan": spreads_nan, **key_options(x)}
     return routine("ranks", [x, ranks], [output], by_sorting, **options)[0]
 
 
@@ -113,7 +109,7 @@ def partitioned(
         return by_sorting()[0]
     shape = x.shape if count is None else [*x.shape[:-1], count]
     output = uninitialized(shape, INT64 if of_positions else x.dtype)
-    options = {"positions": of_positions, "descending": descending, **_kind_of(x)}
+    options = {"positions": of_positions, "descending": descending, **key_options(x)}
     return routine("partition", [x, ranks], [output], by_sorting, **options)[0]
 
 
@@ -124,9 +120,7 @@ def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
     >>> lf.top_k([3, 9, 5, 9], 3)
     TopK(values=array([9, 9, 5]), indices=array([1, 3, 2]))
     """
-    x = x.reshape(-1) if axis is None else x
-    arguments.require_rank(x, "x", 1)
-    axis, count = arguments.axis(0 if axis is None else axis, x.ndim), arguments.length(k, "k")
+    (x, axis), count = with_axis(x, axis), arguments.length(k, "k")
     message = "k must be at most {1}, the size of the axis, got {0}"
     sizes.require(count, "<=", x.shape[axis], ValueError, message)
     is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"

@@ -12,9 +12,9 @@ from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.merge_sort import sorted_by
-from linfuse.dialect.forms.routines import routine
+from linfuse.dialect.forms.routines import key_options, routine
 from linfuse.dialect.forms.windows import Span
-from linfuse.dialect.ir.dtypes import INT64, is_time
+from linfuse.dialect.ir.dtypes import INT64
 from linfuse.dialect.ir.scalars import cast, sorts_before
 
 from .reshaping import moveaxis
@@ -27,10 +27,10 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    x = x.reshape(-1) if axis is None else x
-    arguments.require_rank(x, "x", 1)
-    return x, 0 if axis is None else arguments.axis(axis, x.ndim)
+def with_axis(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """What is to be put in order, and along which axis."""
+    arguments.require_rank(x, "x", int(axis is not None))
+    return arguments.array_and_axis(x, axis)
 
 
 def in_order(
@@ -61,8 +61,7 @@ def _sorted_rows(rows: Tensor, descending: bool, of_positions: bool, count: Dim 
     if sizes.identical(rows.shape[-1], 1) or any(sizes.identical(size, 0) for size in rows.shape):
         return by_merging()[0]
     output = windows.uninitialized(rows.shape, INT64 if of_positions else rows.dtype)
-    kind = {"unsigned": rows.dtype.kind == "u", "times": is_time(rows.dtype)}
-    options = {"positions": of_positions, "descending": descending, **kind}
+    options = {"positions": of_positions, "descending": descending, **key_options(rows)}
     return routine("sort", [rows], [output], by_merging, **options)[0]
 
 
@@ -76,7 +75,7 @@ def sort(
     array([ 1.,  2., nan])
     """
     arguments.flag(stable, "stable")
-    return in_order(*_along(x, axis), arguments.flag(descending, "descending"), False)[0]
+    return in_order(*with_axis(x, axis), arguments.flag(descending, "descending"), False)[0]
 
 
 @operator
@@ -86,4 +85,4 @@ def argsort(
     """The positions that put the elements in order. Equal ones keep their order."""
     arguments.flag(stable, "stable")
     x = x if x.ndim else x.reshape(1)
-    return in_order(*_along(x, axis), arguments.flag(descending, "descending"), True)[1]
+    return in_order(*with_axis(x, axis), arguments.flag(descending, "descending"), True)[1]

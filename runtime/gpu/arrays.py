@@ -31,11 +31,12 @@ class Layout(NamedTuple):
     steps: tuple[int, ...]
     """The strides in elements."""
     span: tuple[int, int] = (0, 0)
+    """As `span_of` gives it."""
 
 
 @functools.lru_cache(maxsize=256)
 def _layout(shape: tuple[int, ...], given: tuple[int, ...], itemsize: int) -> Layout:
-    """Calls repeat their shapes, and working this out takes as long as a small kernel."""
+    """Every argument and result of a call needs one, and calls repeat their shapes."""
     size, dense = math.prod(shape), c_strides(shape, itemsize)
     strides = given if given and size else dense
     is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))

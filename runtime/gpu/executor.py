@@ -19,7 +19,7 @@ _STATUS_WORDS = 4
 """How many threads have failed a check, and the first one's failure with its two integers."""
 
 MAX_REPLAYS = 64
-"""For each plan, the sizes of arguments whose steps are remembered."""
+"""For how many layouts of its arguments a plan remembers its steps. It only bounds the memory."""
 
 Step = dict[str, Any]
 Provide = Callable[[int, tuple[int, ...]], int | None]
@@ -77,9 +77,8 @@ Action = Callable[[_Call], None]
 class Executor:
     """A plan and its code, loaded on one device. Make and run it within the driver's `in_use`.
 
-    Most of a plan is arithmetic on sizes, which takes Python longer than the kernels take a GPU. So
-    a run with the sizes and strides of an earlier one starts from that one's registers, and
-    repeats only its effects.
+    Most steps of a plan are arithmetic on sizes. So a run with the sizes and strides of an earlier
+    one starts from that one's registers, and repeats only the other steps.
     """
 
     def __init__(self, plan: dict[str, Any], code: Any, driver: Driver) -> None:

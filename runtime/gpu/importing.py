@@ -20,6 +20,8 @@ from .driver import DeviceError
 
 MAX_RANK = 64
 
+_MISALIGNED = "its address and strides must be multiples of {} bytes"
+
 _ON_HOST = (np.ndarray, np.generic, int, float, list, tuple)
 
 
@@ -88,8 +90,9 @@ def _by_interface(value: Any, interface: dict[str, Any], is_original: bool) -> D
 
 def _checked(array: DeviceArray) -> DeviceArray:
     """A GPU cannot read a misaligned element, and the attempt would spoil its whole context."""
-    if not _is_aligned(array._layout) or (array.size and array._address % array.itemsize):
-        raise ValueError(f"its address and strides must be multiples of {array.itemsize} bytes")
+    _check_layout(array._layout)
+    if array.size and array._address % array.itemsize:
+        raise ValueError(_MISALIGNED.format(array.itemsize))
     low, length = array._layout.span
     if length and not 0 < array._address + low <= (1 << 63) - length:
         raise ValueError(f"its address {array._address:#x} cannot hold it")
@@ -97,12 +100,12 @@ def _checked(array: DeviceArray) -> DeviceArray:
 
 
 @functools.lru_cache(maxsize=256)
-def _is_aligned(layout: Layout) -> bool:
-    """Raises for a shape that no array has."""
+def _check_layout(layout: Layout) -> None:
     shape = layout.shape
     if len(shape) > MAX_RANK:
         raise ValueError(f"it can have {MAX_RANK} dimensions, got {len(shape)}")
     if math.prod(max(size, 1) for size in shape) >= 1 << 63 or min(shape, default=0) < 0:
         raise ValueError(f"its shape {shape} is not an array's")
     axes = zip(shape, layout.strides, strict=True)
-    return not any(stride % layout.itemsize for size, stride in axes if size > 1)
+    if any(stride % layout.itemsize for size, stride in axes if size > 1):
+        raise ValueError(_MISALIGNED.format(layout.itemsize))

@@ -108,11 +108,8 @@ def _dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:
 
 def describe(capsule: Any) -> Described:
     tensor, header = _opened(capsule)
-    dtype, rank, strides = (
-        _dtype(tensor.code, tensor.bits, tensor.lanes),
-        tensor.ndim,
-        tensor.strides,
-    )
+    dtype = _dtype(tensor.code, tensor.bits, tensor.lanes)
+    rank, strides = tensor.ndim, tensor.strides
     return Described(
         (tensor.data or 0) + tensor.byte_offset,
         tuple(tensor.shape[:rank]),

@@ -15,8 +15,7 @@ from .declaring import along, at, numpy_function
 def unpackbits(a: Tensor, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
     if a.dtype != np.uint8:
         raise TypeError(f"a must hold uint8, got {a.dtype}")
-    x = a.reshape(-1) if axis is None or not a.ndim else a
-    axis = 0 if axis is None else arguments.axis(axis, x.ndim)
+    x, axis = arguments.array_and_axis(a if a.ndim else a.reshape(1), axis)
     is_big = arguments.choice(bitorder, "bitorder", "big", "little") == "big"
     places = along(creation.arange(8, dtype=np.uint8), axis, x.ndim)
     bits = reshaping.expand_dims(x, axis + 1) >> (7 - places if is_big else places) & 1

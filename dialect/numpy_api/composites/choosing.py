@@ -22,11 +22,7 @@ from linfuse.dialect.indexing.selection import (
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, is_float, limits_of
 from linfuse.dialect.numpy_api.ufuncs import updatable
-from linfuse.dialect.ops import (
-    creation,
-    gathering,
-    joining,
-)
+from linfuse.dialect.ops import creation, gathering, joining
 from linfuse.dialect.ops.comparisons import where as choose
 
 from .declaring import numpy_function, tensors
@@ -48,7 +44,10 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Tensor =
         )
     *choices, result = tensors([*choicelist, default])
     result = result.astype(result_dtype("select", *choices, result))
-    for condition, choice in zip(condlist[::-1], choices[::-1], strict=True):
+    conditions = [as_in_numpy(condition, "condlist") for condition in condlist]
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        if condition.dtype != BOOL:
+            raise TypeError(f"condlist must hold arrays of bools, got one of {condition.dtype}")
         result = choose(condition, choice, result)
     return result
 
@@ -64,16 +63,11 @@ def argwhere(a: Tensor) -> Tensor:
     return positions if a.ndim else positions[:, :0]
 
 
-def _along(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """Without an axis, an array counts as flat."""
-    return (a.reshape(-1), 0) if axis is None else (a, arguments.axis(axis, a.ndim))
-
-
 @numpy_function
 def compress(condition: Tensor, a: Tensor, axis: int | None = None) -> Tensor:
     arguments.require_rank(condition, "condition", 1, 1)
-    (a, axis), mask = _along(a if a.ndim else a.reshape(1), axis), condition.astype(BOOL)
-    length = a.shape[axis]
+    a, axis = arguments.array_and_axis(a if a.ndim else a.reshape(1), axis)
+    mask, length = condition.astype(BOOL), a.shape[axis]
     if not sizes.identical(mask.shape[0], length):
         message = f"condition is true beyond the end of axis {axis}, which has size {{0}}"
         check(~element(mask[length:].any()), IndexError, message, sizes.extent(length))
@@ -103,7 +97,7 @@ def place(arr: Any, mask: Tensor, vals: Any) -> None:
 
 @numpy_function
 def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
-    x, axis = _along(arr, axis)
+    x, axis = arguments.array_and_axis(arr, axis)
     length = x.shape[axis]
     if isinstance(obj, list | tuple) and 0 < len(obj) <= MAX_RUNS:
         if all(type(at) is int and at >= 0 for at in obj):

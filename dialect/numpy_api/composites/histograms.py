@@ -11,16 +11,12 @@ from linfuse.dialect.core.compute import from_elements
 from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.forms.equal_bins import EqualBins, Span, bin_count
+from linfuse.dialect.forms.equal_bins import Coverage, EqualBins, bin_count
 from linfuse.dialect.ir.dtypes import FLOAT64, INT64, is_float
 from linfuse.dialect.ops import counting, creation
 from linfuse.dialect.ops.comparisons import where
 
 from .declaring import numpy_function
-
-
-def _spread(x: Any) -> Any:
-    return x.max() - x.min()
 
 
 def _by_quartiles(x: Any, n: Any) -> Any:
@@ -36,10 +32,10 @@ def _automatic(x: Any, n: Any) -> Any:
 _WIDTHS: dict[str, Callable[[Any, Any], Any]] = {
     "auto": _automatic,
     "fd": _by_quartiles,
-    "rice": lambda x, n: _spread(x) / (2.0 * n ** (1 / 3)),
+    "rice": lambda x, n: np.ptp(x) / (2.0 * n ** (1 / 3)),
     "scott": lambda x, n: (24.0 * math.pi**0.5 / n) ** (1 / 3) * x.std(),
-    "sqrt": lambda x, n: _spread(x) / np.sqrt(n),
-    "sturges": lambda x, n: _spread(x) / (np.log2(n) + 1.0),
+    "sqrt": lambda x, n: np.ptp(x) / np.sqrt(n),
+    "sturges": lambda x, n: np.ptp(x) / (np.log2(n) + 1.0),
 }
 """The width of a bin for `n` values `x`."""
 
@@ -53,14 +49,13 @@ def _bins(a: Tensor, bins: Any, range: Any, weights: Any) -> Any:
     if weights is not None:
         raise TypeError(f"bins={bins!r} takes no weights; pass a number of bins, or edges")
     x: Any = a.reshape(-1)
-    span = Span(x, range)
+    span = Coverage(x, range)
     low, high = (from_elements([end], []) for end in (span.low, span.high))
     x = x.astype(x.dtype if is_float(x.dtype) else FLOAT64)
     if range is not None:
         x = x[(x >= low.astype(span.dtype)) & (x <= high.astype(span.dtype))]
-    x = OPERATORS["pad"](
-        x, (0, sizes.at_least(1 - x.shape[0], 0))
-    )  # No values are as one: they get one bin.
+    # An empty vector gets one bin, as a single value does.
+    x = OPERATORS["pad"](x, (0, sizes.at_least(1 - x.shape[0], 0)))
     width = rule(x, as_tensor(x.shape[0], "the size"))
     least = width if is_float(a.dtype) else np.maximum(width, 1)
     return where(width > 0, np.ceil((high - low) / least), 1).astype(INT64)
@@ -89,7 +84,7 @@ def _edges(x: Tensor, bins: Any, range: Any) -> Tensor:
     """For one of several dimensions, where NumPy does not round the edges to the dtype of `x`."""
     if (edges := as_in_numpy(bins, "bins")).ndim:
         return edges.copy()
-    span = Span(x, range)
+    span = Coverage(x, range)
     low, high = (from_elements([end], []) for end in (span.low, span.high))
     return creation.linspace(low, high, bin_count(bins) + 1)
 
@@ -148,6 +143,6 @@ def histogram2d(
     weights: Any = None,
 ) -> tuple[Any, ...]:
     shape = [len(bins)] if isinstance(bins, list | tuple) else as_tensor(bins, "bins").shape
-    are_edges = bool(shape) and shape[0] != 2
+    are_edges = bool(shape) and shape[0] not in (1, 2)
     totals, edges = histogramdd([x, y], [bins] * 2 if are_edges else bins, range, density, weights)
     return totals, *edges

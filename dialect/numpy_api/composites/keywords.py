@@ -7,9 +7,9 @@ import numpy as np
 
 from linfuse.dialect.core import arguments
 from linfuse.dialect.core.conversion import as_in_numpy
-from linfuse.dialect.core.promotion import require_broadcasts
+from linfuse.dialect.core.promotion import require_broadcasts, result_dtype
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.ir.dtypes import as_dtype, is_time
+from linfuse.dialect.ir.dtypes import as_dtype, is_float, is_time
 from linfuse.dialect.numpy_api.folds import as_mask
 from linfuse.dialect.numpy_api.ufuncs import call_ufunc, refuse
 from linfuse.dialect.ops import elementary, gathering, reshaping, statistics
@@ -61,6 +61,7 @@ def spread(
         refuse(name, " of times or durations")
     if mean is not None:
         require_broadcasts(mean := as_in_numpy(mean, "mean"), x.shape, "mean")
+        x = x.astype(result_dtype(name, x, mean)) if is_float(x.dtype) else x
     dtype, correction = statistics.real_dtype(x, dtype), as_in_numpy(correction, "ddof")
     arguments.require_rank(correction, "ddof", 0, 0)
     mask = mask_for(x, where)
@@ -76,7 +77,7 @@ def joined(
     if dtype is None and casting == "same_kind":
         return OPERATORS[name](parts, axis)
     if dtype is None:
-        refuse(name, " with casting= but without dtype=")
+        dtype = result_dtype(name, *parts, weak=False)
     dtype = as_dtype(dtype, "dtype", times=True)
     for x in parts:
         if not np.can_cast(x.dtype, dtype, casting):

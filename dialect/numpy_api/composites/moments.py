@@ -35,7 +35,7 @@ def average(
         mean = a.mean(axis, keepdims=keepdims)
         total = as_array(sizes.total([a.shape[k] for k in axes]), "the count").astype(mean.dtype)
     else:
-        weights = _lined_up(as_array(weights, "weights"), a, None if axis is None else axes)
+        weights = lined_up(as_array(weights, "weights"), a, None if axis is None else axes)
         dtype = result_dtype("average", a, weights, statistics.mean(a, ()))
         a, weights = (x.astype(dtype).astype(accumulator(dtype)) for x in (a, weights))
         total = weights.sum(axis, keepdims=keepdims)
@@ -47,7 +47,7 @@ def average(
     return mean, reshaping.broadcast_to(total, mean.shape).copy() if mean.ndim else total
 
 
-def _lined_up(weights: Tensor, a: Tensor, axes: list[int] | None) -> Tensor:
+def lined_up(weights: Tensor, a: Tensor, axes: list[int] | None) -> Tensor:
     """Weights in the shape of `a`, or of its `axes`, as an array that broadcasts to `a`."""
     pairs = zip(weights.shape, a.shape, strict=False)
     if weights.ndim == a.ndim and all(sizes.decided(m, "==", n) is not False for m, n in pairs):

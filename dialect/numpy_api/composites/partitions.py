@@ -8,8 +8,9 @@ from linfuse.dialect.core.compute import compute
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import BOOL, INT64, is_float, is_integer, is_time
+from linfuse.dialect.ir.dtypes import BOOL, INT64, is_integer
 from linfuse.dialect.ir.scalars import cast
+from linfuse.dialect.numpy_api.falling import opposite
 from linfuse.dialect.ops.reshaping import moveaxis
 from linfuse.dialect.ops.selecting import NEGLIGIBLE, partitioned
 
@@ -35,21 +36,14 @@ def _ranks(kth: Tensor, length: Dim, size: Dim) -> Tensor:
     return compute(flat.shape, from_start, **NEGLIGIBLE)
 
 
-def _opposite(x: Tensor) -> Tensor:
-    """It turns the order around but leaves NaN and NaT at the end, and is its own inverse."""
-    if is_time(x.dtype):
-        return (-x.view(INT64)).view(x.dtype)
-    return -x if is_float(x.dtype) else ~x
-
-
 def _partition(
     a: Tensor, kth: Tensor, axis: Any, kind: Any, order: Any, descending: Any, of_positions: bool
 ) -> Tensor:
     arguments.choice(kind, "kind", "introselect")
     if order is not None:
         raise ValueError(f"order must be None, as a traced array has no fields; got {order!r:.60}")
-    a, axis = (a.reshape(-1), 0) if axis is None else (a, arguments.axis(axis, a.ndim))
-    turned = _opposite if arguments.flag(descending, "descending") else lambda x: x
+    a, axis = arguments.array_and_axis(a, axis)
+    turned = opposite if arguments.flag(descending, "descending") else lambda x: x
     rows = turned(moveaxis(a, axis, -1))
     rows = partitioned(rows, _ranks(kth, a.shape[axis], a.size), of_positions)
     return moveaxis(rows if of_positions else turned(rows), -1, axis).copy()

@@ -1,6 +1,6 @@
 """Medians, quantiles and percentiles: NumPy's arithmetic on the values of a few ranks.
 
-Each step rounds as NumPy's does, so a position has the dtype of `q`.
+Each step rounds as NumPy's does, so a position is a float32 where `q` is one, and else a float64.
 """
 
 import functools
@@ -34,12 +34,13 @@ from linfuse.dialect.numpy_api.ufuncs import written
 from linfuse.dialect.ops.comparisons import where
 from linfuse.dialect.ops.gathering import take_along_axis
 from linfuse.dialect.ops.reductions import cumulative_sum
-from linfuse.dialect.ops.reshaping import broadcast_to, moveaxis
+from linfuse.dialect.ops.reshaping import as_rows, broadcast_to, moveaxis
 from linfuse.dialect.ops.searching import searchsorted
 from linfuse.dialect.ops.selecting import NEGLIGIBLE, count_numbers, of_ranks, selects
 from linfuse.dialect.ops.sorting import argsort
 
 from .declaring import COMPOSITES
+from .moments import lined_up
 
 
 def _floor(x: Expr) -> Expr:
@@ -91,16 +92,6 @@ def _nan(dtype: DType) -> Expr:
     return scalar(NAT if is_time(dtype) else np.nan, dtype)
 
 
-def _as_rows(x: Tensor, axes: list[int]) -> Tensor:
-    """With `axes` merged into a last one."""
-    if len(axes) == 1:
-        return moveaxis(x, axes[0], -1)
-    kept = [k for k in range(x.ndim) if k not in axes]
-    length = sizes.total([x.shape[k] for k in axes])
-    rows: Tensor = x.transpose([*kept, *sorted(axes)]).reshape(*(x.shape[k] for k in kept), length)
-    return rows
-
-
 class _Ranked:
     """The values of `count` ranks in each row. `rank_of` takes a rank's number, and the size of the
     row, without its NaNs if those are skipped."""
@@ -113,7 +104,7 @@ class _Ranked:
         count: Dim,
         rank_of: Callable[[Expr, Expr], Expr],
     ) -> None:
-        rows = _as_rows(a, axes)
+        rows = as_rows(a, axes)
         *self.shape, self._length = rows.shape
         has_nan = _has_nan(a.dtype)
         is_long = selects(rows.shape, count)
@@ -236,9 +227,9 @@ def _by_rank(
 def _by_weight(a: Tensor, q: Tensor, axes: list[int], skips_nan: bool, weights: Tensor) -> Tensor:
     """The first values at which the running share of the weight reaches `q`."""
     check(~element((weights < 0).any()), ValueError, "weights must not be negative")
-    rows = _as_rows(a, axes)
+    rows = as_rows(a, axes)
     order = argsort(rows)
-    rows, weights = (take_along_axis(x, order) for x in (rows, _as_rows(weights, axes)))
+    rows, weights = (take_along_axis(x, order) for x in (rows, as_rows(weights, axes)))
     weights = where(rows == rows, weights, 0) if skips_nan else weights
     totals = cumulative_sum(weights, -1, FLOAT64)
     whole, end = totals[..., -1:], rows[..., :1] if skips_nan else rows[..., -1:]
@@ -250,17 +241,6 @@ def _by_weight(a: Tensor, q: Tensor, axes: list[int], skips_nan: bool, weights: 
     places = searchsorted(where(shares == 0, -1, shares), wanted)
     found = take_along_axis(rows, places.clip(0, rows.shape[-1] - 1))
     return moveaxis(where(end != end, end, found), -1, 0).copy()
-
-
-def _broadcast_weights(weights: Tensor, a: Tensor, axis: Any, axes: list[int]) -> Tensor:
-    if weights.shape == a.shape:
-        return weights
-    if axis is None:
-        raise TypeError(f"without an axis, weights must have shape {a.shape}, got {weights.shape}")
-    if weights.shape != (along := tuple(a.shape[k] for k in axes)):
-        raise ValueError(f"weights must have shape {a.shape} or {along}, got {weights.shape}")
-    shape = [size if k in axes else 1 for k, size in enumerate(a.shape)]
-    return broadcast_to(weights.transpose(np.argsort(axes).tolist()).reshape(shape), a.shape)
 
 
 def _fractions(q: Tensor, whole: int) -> Tensor:
@@ -310,8 +290,8 @@ def _quantile(
         picks = method in _PICKING or is_whole or not _has_nan(dtype)
         y = _by_rank(a, fractions, axes, skips_nan, method, dtype, picks)
     else:
-        weights = _broadcast_weights(as_in_numpy(weights, "weights"), a, axis, axes)
-        y = _by_weight(a, fractions, axes, skips_nan, weights)
+        weights = lined_up(as_in_numpy(weights, "weights"), a, None if axis is None else axes)
+        y = _by_weight(a, fractions, axes, skips_nan, broadcast_to(weights, a.shape))
     return _finished(name, y.reshape([*q.shape, *y.shape[1:]]).copy(), a, axes, keepdims, out)
 
 

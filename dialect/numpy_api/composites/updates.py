@@ -9,9 +9,7 @@ from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
 from linfuse.dialect.numpy_api.ufuncs import updatable
-from linfuse.dialect.ops import (
-    creation,
-)
+from linfuse.dialect.ops import creation
 from linfuse.dialect.ops.comparisons import where as choose
 
 from .declaring import numpy_function

@@ -28,6 +28,9 @@ X = np.array([3.0, 1.0, 4.0, 1.0, 5.0, 9.0])
         (lambda x: np.gradient(x[:1]), ValueError, "needs 2 elements"),
         (lambda x: x.max(where=x > 2), ValueError, "initial"),
         (lambda x: np.std(x, ddof=1, correction=1), ValueError, "ddof or correction"),
+        (lambda x: np.nanvar(x, ddof=1, correction=1), ValueError, "ddof or correction"),
+        (lambda x: np.select([x], [x]), TypeError, "condlist must hold arrays of bools"),
+        (lambda x: np.histogram2d(x, x, [5]), ValueError, "each of 2 dimensions"),
         (lambda x: np.pad(x.astype(int), 1, constant_values=(np.nan, 0)), ValueError, "NaN"),
         (lambda x: np.pad(x.astype("i1"), 1, constant_values=(300, 0)), OverflowError, "300"),
         (lambda x: np.r_[x.astype("u1"), -1], OverflowError, "-1"),
@@ -80,6 +83,8 @@ def test_many_places_to_insert_keep_their_order(rng):
             np.var(x[:2], correction=1, ddof=0),
             np.pad(x, 2, "reflect", reflect_type="even"),
         ],
+        lambda x: [f(x.astype("f4"), mean=x[:1], correction=2) for f in (np.var, np.nanvar)],
+        lambda x: [np.concatenate([x, x > 2], casting="safe")],
     ],
 )
 def test_other_spellings(call):

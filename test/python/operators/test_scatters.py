@@ -75,6 +75,10 @@ def test_a_ufunc_that_does_not_keep_the_dtype(ufunc, dtype):
         lf.jit(at(ufunc))(np.ones(3, dtype), np.array([0, 1]), np.ones(2, dtype))
 
 
+def test_a_maximum_of_wider_integers_wraps_at_each_step(target):
+    agrees(at(np.maximum), np.ones(2, np.int8), np.array([0, 0, 1]), np.array([300, 100, 5]))
+
+
 @pytest.mark.parametrize("wrong", [3, -4, 2**63 - 1, -(2**63)])
 def test_a_wrong_position_changes_nothing(wrong):
     x = np.zeros(3)
