@@ -13,7 +13,7 @@ from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from .composites import COMPOSITES, EXTENSIONS
 from .concatenators import with_weak_numbers
 from .falling import ends_with_nan, falling
-from .ufuncs import refuse, written
+from .ufuncs import dtype_for_out, refuse, written
 
 _SAME = {
     # NumPy's name and its positional parameters, each with ours after a colon where they differ.
@@ -114,6 +114,12 @@ NAMES = sorted({*_ADAPTED, *COMPOSITES})
 _NEVER_SCALARS = ("isin", "pad", "roll", "tile", "where")
 """These give a 0-d array, which can be updated in place, where others give a scalar."""
 
+_TOTALS = (
+    "cumprod cumsum cumulative_prod cumulative_sum mean nancumprod nancumsum nanmean nanprod "
+    "nansum prod sum"
+).split()
+"""Their `out=` has a say in the dtype in which they compute."""
+
 _NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's default for a keyword that it passes on only if it was given."""
 
@@ -144,9 +150,23 @@ def _correction_as_ddof(name: str, args: Sequence[Any], kwargs: dict[str, Any]) 
     return kwargs | {"ddof": correction}
 
 
+def _with_dtype_for_out(
+    name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    given = dict(zip(("a", "axis", "dtype", "out"), args, strict=False), **kwargs)
+    if given.get("out") is None or given.get("dtype") is not None:
+        return args, kwargs
+    dtype = dtype_for_out(name, as_in_numpy(given["a"], "a"), given["out"])
+    if len(args) > 2:
+        return (*args[:2], dtype, *args[3:]), kwargs
+    return args, {**kwargs, "dtype": dtype}
+
+
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if name in ("var", "std", "nanvar", "nanstd"):
         kwargs = _correction_as_ddof(name, args, dict(kwargs))
+    elif name in _TOTALS:
+        args, kwargs = _with_dtype_for_out(name, args, kwargs)
     if name in COMPOSITES:
         result = _call_composite(name, COMPOSITES[name], args, dict(kwargs))
     else:

@@ -14,7 +14,7 @@ from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
 from linfuse.dialect.indexing.updating import updated_at
-from linfuse.dialect.ir.dtypes import as_dtype, is_float
+from linfuse.dialect.ir.dtypes import DType, as_dtype, is_float, is_time
 from linfuse.dialect.support import scope
 
 from .folds import Folds
@@ -146,6 +146,15 @@ def written(name: str, result: Any, given: Any, broadcasts: bool = False) -> Any
     return given
 
 
+def dtype_for_out(name: str, x: Tensor, out: Any) -> DType | None:
+    """A reduction without `dtype=` computes in the dtype that `x` and `out` have in common."""
+    if out is None or is_time(x.dtype) or is_time(wanted := updatable(out, name).dtype):
+        return None
+    if np.can_cast(x.dtype, wanted):
+        return wanted
+    return np.result_type(x.dtype, wanted) if is_float(wanted) and not is_float(x.dtype) else None
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     name, options = ufunc.__name__, dict(given)
     out, *more = options.pop("out", (None,))
@@ -173,9 +182,8 @@ def _folded(
     x = as_in_numpy(inputs[0], "array").detached()
     if options.get("dtype") is None:
         options.pop("dtype", None)
-        # NumPy computes in the dtype of an `out` that is wider than the array.
-        if out is not None and "logical" not in name and np.can_cast(x.dtype, out.dtype):
-            options["dtype"] = out.dtype
+        if "logical" not in name and (dtype := dtype_for_out(name, x, out)) is not None:
+            options["dtype"] = dtype
     if method == "reduce" and name in _REDUCTIONS:
         plain = OPERATORS[_REDUCTIONS[name]]
         if options.keys() <= plain.parameters.keys() and (name != "logaddexp" or is_float(x.dtype)):

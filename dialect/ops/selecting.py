@@ -26,7 +26,7 @@ from linfuse.dialect.ir.scalars import cast
 
 from .gathering import take_along_axis
 from .reshaping import moveaxis
-from .sorting import TopK, in_order, with_axis
+from .sorting import TopK, in_order
 
 SHORT_ROW, ELEMENTS_FOR_A_RANK = 128, 64
 """Sorting is the faster for rows of up to the first number, plus the second for each rank."""
@@ -120,7 +120,7 @@ def top_k(x: Tensor, k: Sizes, axis: int = -1, mode: str = "largest") -> TopK:
     >>> lf.top_k([3, 9, 5, 9], 3)
     TopK(values=array([9, 9, 5]), indices=array([1, 3, 2]))
     """
-    (x, axis), count = with_axis(x, axis), arguments.length(k, "k")
+    (x, axis), count = arguments.array_and_axis(x, axis), arguments.length(k, "k")
     message = "k must be at most {1}, the size of the axis, got {0}"
     sizes.require(count, "<=", x.shape[axis], ValueError, message)
     is_largest = arguments.choice(mode, "mode", "largest", "smallest") == "largest"

@@ -27,12 +27,6 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-def with_axis(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """What is to be put in order, and along which axis."""
-    arguments.require_rank(x, "x", int(axis is not None))
-    return arguments.array_and_axis(x, axis)
-
-
 def in_order(
     x: Tensor, axis: int, descending: bool, with_positions: bool, count: Dim | None = None
 ) -> list[Tensor]:
@@ -75,7 +69,8 @@ def sort(
     array([ 1.,  2., nan])
     """
     arguments.flag(stable, "stable")
-    return in_order(*with_axis(x, axis), arguments.flag(descending, "descending"), False)[0]
+    x, axis = arguments.array_and_axis(x, axis)
+    return in_order(x, axis, arguments.flag(descending, "descending"), False)[0]
 
 
 @operator
@@ -85,4 +80,5 @@ def argsort(
     """The positions that put the elements in order. Equal ones keep their order."""
     arguments.flag(stable, "stable")
     x = x if x.ndim else x.reshape(1)
-    return in_order(*with_axis(x, axis), arguments.flag(descending, "descending"), True)[1]
+    x, axis = arguments.array_and_axis(x, axis)
+    return in_order(x, axis, arguments.flag(descending, "descending"), True)[1]

@@ -85,6 +85,8 @@ def test_many_places_to_insert_keep_their_order(rng):
         ],
         lambda x: [f(x.astype("f4"), mean=x[:1], correction=2) for f in (np.var, np.nanvar)],
         lambda x: [np.concatenate([x, x > 2], casting="safe")],
+        lambda x: [np.cumprod(x.astype(int) << 20, out=x * 0)],
+        lambda x: [np.prod(x.astype("f4")[:, None] * 2.0**40, 0, None, x[:1] * 0)],
     ],
 )
 def test_other_spellings(call):
