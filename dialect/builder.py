@@ -163,6 +163,9 @@ class Expr:
         """Another value that means what this one does, such as an unsigned integer."""
         return Expr(value, self.unsigned)
 
+    def as_unsigned(self) -> Expr:
+        return Expr(self.value, unsigned=True)
+
     def splat(self, lanes: int | None) -> Expr:
         if not lanes or self.lanes:
             return self
@@ -447,8 +450,8 @@ def _inside(op: ir.Operation, *arguments: ir.Type) -> Iterator[ir.Block]:
 
 
 @contextmanager
-def for_range(start: Extent, stop: Extent, step: Extent = 1) -> Iterator[Expr]:
-    op = create("scf.for", [index(start), index(stop), index(step)], regions=1)
+def for_range(start: Extent, stop: Extent, step: Extent = 1, **attributes: Any) -> Iterator[Expr]:
+    op = create("scf.for", [index(start), index(stop), index(step)], regions=1, **attributes)
     with _inside(op, index_type()) as block:
         yield Expr(block.arguments[0])
 
@@ -472,27 +475,48 @@ def if_else(
     return [Expr(result) for result in op.results]
 
 
+def either(condition: Expr, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+    """An `if` and its `else`, which give nothing."""
+    op = create("scf.if", [condition], regions=2)
+    for region, branch in zip(op.regions, (then, otherwise), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            branch()
+            create("scf.yield")
+
+
+def enclosing_module() -> ir.Operation:
+    """That of the insertion point."""
+    op = ir.InsertionPoint.current.block.owner.operation
+    while op.name != "builtin.module":
+        op = op.parent
+    return op
+
+
+def private_function(
+    name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type] = (), **attributes: Any
+) -> ir.Operation:
+    """A `func.func` at the insertion point. It is a declaration until its region gets a block."""
+    return create(
+        "func.func",
+        regions=1,
+        sym_name=name,
+        function_type=ir.FunctionType.get(list(arguments), list(results)),
+        sym_visibility="private",
+        **attributes,
+    )
+
+
 @without_op_classes
 def call(
     name: str, arguments: Sequence[Expr], results: Sequence[ir.Type] = (), **attributes: Any
 ) -> ir.Operation:
     """Calls an external function, and declares it in the enclosing module on first use."""
-    module = ir.InsertionPoint.current.block.owner.operation
-    while module.name != "builtin.module":
-        module = module.parent
-    body, symbol = module.regions[0].blocks[0], attribute(name)
+    body, symbol = enclosing_module().regions[0].blocks[0], attribute(name)
     # Declarations stand last, after what may be thousands of tasks.
     ops = (body.operations[k] for k in reversed(range(len(body.operations))))
     if not any("sym_name" in op.attributes and op.attributes["sym_name"] == symbol for op in ops):
-        signature = ir.FunctionType.get([argument.type for argument in arguments], list(results))
         with ir.InsertionPoint(body):
-            create(
-                "func.func",
-                regions=1,
-                sym_name=name,
-                function_type=signature,
-                sym_visibility="private",
-            )
+            private_function(name, [argument.type for argument in arguments], results)
     return create(
         "func.call", arguments, results, callee=ir.FlatSymbolRefAttr.get(name), **attributes
     )

@@ -18,6 +18,7 @@ from linfuse.dialect.builder import (
     defining_op,
     index,
     index_type,
+    private_function,
     product,
 )
 from linfuse.dialect.ir.locations import kernel_at, kernel_number
@@ -81,15 +82,7 @@ def _outline(loop: ir.Operation, name: str, entry: ir.Operation) -> None:
 
     types = [index_type(), *(value.type for value in passed)]
     with ir.InsertionPoint(entry):
-        signature = ir.FunctionType.get(types, [])
-        task = create(
-            "func.func",
-            regions=1,
-            sym_name=name,
-            function_type=signature,
-            sym_visibility="private",
-        )
-    task.attributes[TASK] = attribute(True)
+        task = private_function(name, types, (), **{TASK: True})
     if any(COLD in outer.attributes for outer in ancestors(loop)):
         task.attributes[COLD] = attribute(True)
     block = task.regions[0].blocks.append(*types)

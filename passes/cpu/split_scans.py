@@ -20,7 +20,6 @@ from mlir import ir
 from linfuse.dialect.builder import (
     Expr,
     Extent,
-    attribute,
     ceil_divide,
     create,
     defining_op,
@@ -159,8 +158,7 @@ def _by_rows(forall: ir.Operation, loop: ir.Operation) -> None:
                 create("memref.store", [start, totals, j])
             with for_range(0, height, ROWS) as top:
                 bottom = (top + ROWS).minimum(height)
-                with for_range(0, count) as j:
-                    _mark(j, INDEPENDENT)
+                with for_range(0, count, 1, **{INDEPENDENT: True}) as j:
                     counters = [*[leading, *firsts[1:]][: len(outer)], left + j]
                     pairs = zip(body_of(forall).arguments, counters, strict=True)
                     mapping = {old: new.value for old, new in pairs}
@@ -171,10 +169,6 @@ def _by_rows(forall: ir.Operation, loop: ir.Operation) -> None:
                     del part.attributes[SCAN]
                     _store_to_whole(part, own)
                     create("memref.store", [part.result, totals, j])
-
-
-def _mark(counter: Expr, name: str) -> None:
-    counter.value.owner.owner.attributes[name] = attribute(True)
 
 
 def _store_to_whole(loop: ir.Operation, view: ir.Operation) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from linfuse.dialect.builder import attribute, create
+from linfuse.dialect.builder import create, private_function
 from linfuse.dialect.ir.attributes import ROUTINE
 from linfuse.dialect.ir.locations import any_of
 from linfuse.passes.errors import InvalidIR
@@ -57,14 +57,7 @@ def _shared(calls: list[ir.Operation], number: int, module: ir.Operation) -> ir.
     first, types = calls[0], [value.type for value in calls[0].operands]
     symbol = f"linfuse.{mark_of(first)['name']}.{number}"
     with ir.InsertionPoint(body_of(module)), any_of(op.location for op in calls):
-        function = create(
-            "func.func",
-            regions=1,
-            sym_name=symbol,
-            function_type=ir.FunctionType.get(types, []),
-            sym_visibility="private",
-        )
-        function.attributes[LAUNCHES] = attribute(True)
+        function = private_function(symbol, types, (), **{LAUNCHES: True})
         block = function.regions[0].blocks.append(*types)
         with ir.InsertionPoint(block):
             inner = create("func.call", list(block.arguments), **attributes_of(first))

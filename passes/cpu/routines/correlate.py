@@ -23,10 +23,11 @@ from linfuse.dialect.builder import (
     when,
 )
 from linfuse.passes.analysis.accumulators import CONTRACTION_BLOCK
+from linfuse.passes.cpu.vector.vectors import across
 
 from .tools.calls import Array, Call
-from .tools.control import tasks
-from .tools.lanes import first_lanes, reduced, shuffle
+from .tools.lanes import first_lanes, shuffle
+from .tools.tasks import tasks
 
 TILE_VECTORS = 8
 """Enough sums to keep two multipliers busy, and half the registers of AVX2."""
@@ -156,4 +157,4 @@ class _Sums:
         while (half := half // 2) > 1:  # A reduction of floats would add lane after lane.
             low, high = (shuffle(total, total, range(at, at + half)) for at in (0, half))
             total = low + high
-        return reduced(total, "add")
+        return across("add", total)

@@ -26,12 +26,12 @@ from linfuse.dialect.builder import (
 )
 from linfuse.passes.support.llvm import intrinsic, word
 
-from .sets.arguments import Equality, Notes, expect_types, has_order, noted_in
-from .sets.hashing import GOLDEN
+from .sets.arguments import Equality, Notes, has_order, noted_in
 from .tools.calls import Call
-from .tools.control import tasks
+from .tools.hashing import GOLDEN
 from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch, stack
+from .tools.tasks import tasks
 
 MIN_LENGTH, MAX_LENGTH = 1 << 10, (1 << 31) - 1
 """A shorter vector is sorted in microseconds. The positions in a longer one outgrow 32 bits."""
@@ -63,8 +63,8 @@ SAMPLES = 64
 def write(call: Call) -> None:
     count, values, *others = call.arrays([1], [0, 1, 1, *[1] * len(noted_in(call))])[1:]
     [x] = call.inputs
-    expect_types(call, [count], int_type(64))
-    expect_types(call, [values], x.element)
+    call.expect_elements([count], int_type(64))
+    call.expect_elements([values], x.element)
     call.expect_sizes([values.size], [x.size])
     keys, notes = x.data.cast(int_type(x.bits)), Notes.of(call, others, x.size)
     share = SHARE if has_order(call) else SHARE_WITHOUT_ORDER[x.bits]
@@ -126,10 +126,10 @@ class _Table:
 
     def home(self, key: Expr) -> Expr:
         product = key.resize(int_type(64)) * self._factor
-        return (Expr(product.value, unsigned=True) >> self._shift).resize(index_type())
+        return (product.as_unsigned() >> self._shift).resize(index_type())
 
     def __getitem__(self, place: Expr) -> Expr:
-        return Expr(self.slots[place].value, unsigned=True).resize(index_type())
+        return self.slots[place].as_unsigned().resize(index_type())
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,17 @@ marks those. A kernel of its own for that would make the first call a tenth long
 
 from linfuse.dialect.builder import (
     Expr,
-    ceil_divide,
     if_else,
     index,
     index_type,
     int_type,
 )
 
-from .sets.arguments import WORD, Equality, expect_types, has_order
+from .sets.arguments import WORD, Equality, has_order
 from .tools.calls import Call
-from .tools.control import tasks
 from .tools.lanes import as_bits
 from .tools.loops import fold, for_range
+from .tools.tasks import shares
 
 TASK = 512
 """Words: some 10 µs."""
@@ -29,8 +28,8 @@ def write(call: Call) -> None:
     call.arrays([1] + [1] * has_order(call), [1, 0] + [1] * has_order(call))
     (given, *order), (marks, count, *ordered) = call.inputs, call.outputs
     x = ordered[0] if order else given
-    expect_types(call, [marks, count, *order], int_type(64))
-    expect_types(call, ordered, given.element)
+    call.expect_elements([marks, count, *order], int_type(64))
+    call.expect_elements(ordered, given.element)
     call.expect_sizes([y.size for y in order + ordered], [given.size] * 2 * len(order))
     call.expect_sizes([marks.size], [x.size // WORD + 1])
     bits, equality = x.data.cast(int_type(x.bits)), Equality(call, x)
@@ -53,8 +52,7 @@ def write(call: Call) -> None:
 
         return fold(0, (x.size - first).minimum(WORD), 1, [index(0)], step)
 
-    with tasks(ceil_divide(marks.size, TASK)) as task:
-        start, stop = task * TASK, (task * TASK + TASK).minimum(marks.size)
+    with shares(marks.size, TASK) as (start, stop):
         if order:  # The task before may not have written its last element yet.
             with for_range((start * WORD - 1).maximum(0), (stop * WORD).minimum(x.size)) as i:
                 x.data[i] = given.data[order[0].data[i]]

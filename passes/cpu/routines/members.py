@@ -15,8 +15,8 @@ from collections.abc import Callable
 
 from linfuse.dialect.builder import (
     Expr,
-    ceil_divide,
     constant,
+    either,
     fold,
     for_range,
     index,
@@ -30,10 +30,10 @@ from linfuse.passes.targets.select_cpu import CACHE_LINE, Cpu
 
 from .sets.member_tables import AHEAD, Members, Table, as_index
 from .tools.calls import Call
-from .tools.control import either, tasks
 from .tools.keys import Keys
 from .tools.lanes import compress, count_true, numbers
 from .tools.memory import Pointer, one_of, scratch, stack
+from .tools.tasks import shares
 
 FEW = 6
 """So many comparisons take about as long as one lookup."""
@@ -142,9 +142,9 @@ def _in_blocks(
     block: Callable[[Pointer, Pointer, Expr], None],
 ) -> None:
     """`block` may read and write whole vectors: one that ends within a vector gets copies."""
-    with tasks(ceil_divide(length, TASK)) as task:
+    with shares(length, TASK) as share:
         spares = stack(BLOCK, source.element), stack(BLOCK, target.element)
-        with for_range(task * TASK, (task * TASK + TASK).minimum(length), BLOCK) as start:
+        with for_range(*share, BLOCK) as start:
             count = (length - start).minimum(BLOCK)
             with when(is_ragged := count % lanes != 0):
                 spares[0][count & -lanes] = constant(0, source.element).splat(lanes)

@@ -12,9 +12,9 @@ from mlir import ir
 from linfuse.dialect.builder import Expr, ceil_divide, constant, fold, for_range, index, select
 
 from .tools.calls import Call
-from .tools.control import tasks
 from .tools.lanes import first_lanes
 from .tools.memory import scratch
+from .tools.tasks import tasks
 
 BLOCK_ROWS = 128
 """Their cache lines fit the L1 cache. The blocks' moments then take 4% of float64 input."""

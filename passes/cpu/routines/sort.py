@@ -6,7 +6,16 @@ Elements become integer keys (`sorting/codes.py`), so one sort for each of two w
 import math
 from contextlib import nullcontext
 
-from linfuse.dialect.builder import Expr, ceil_divide, for_range, index, int_type, product, when
+from linfuse.dialect.builder import (
+    Expr,
+    ceil_divide,
+    either,
+    for_range,
+    index,
+    int_type,
+    product,
+    when,
+)
 from linfuse.dialect.ir.checks import check
 
 from .sorting.codes import (
@@ -30,8 +39,8 @@ from .sorting.networks import (
 from .sorting.quicksort import sort_keys
 from .sorting.samplesort import sort_long_row
 from .tools.calls import Call
-from .tools.control import either, tasks
 from .tools.keys import Keys
+from .tools.tasks import tasks
 
 TASK_KEYS = 4096
 """A task takes short rows with so many elements in all, which stay in the L1 cache."""

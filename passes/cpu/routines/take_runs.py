@@ -22,12 +22,12 @@ from linfuse.dialect.builder import (
 )
 from linfuse.dialect.support.with_blocks import contextmanager
 
-from .sets.arguments import WORD, Equality, Notes, expect_types, has_order, noted_in
+from .sets.arguments import WORD, Equality, Notes, has_order, noted_in
 from .tools.calls import Array, Call
-from .tools.control import tasks
 from .tools.lanes import numbers
 from .tools.loops import fold, for_range
 from .tools.memory import Pointer, scratch
+from .tools.tasks import shares, tasks
 
 TASK = 1 << 14
 """Elements: some 10 µs, or more where each is a miss of the cache."""
@@ -45,8 +45,8 @@ def write(call: Call) -> None:
     (x, marks, *orders), (kept, *noted) = call.inputs[:fixed], call.inputs[fixed:]
     values, *others = call.outputs
     length, wide = kept.size, [marks, *orders, *others]
-    expect_types(call, [kept, values], x.element)
-    expect_types(call, wide, int_type(64))
+    call.expect_elements([kept, values], x.element)
+    call.expect_elements(wide, int_type(64))
     lengths = [length if name == "inverse" else values.size for name in asked]
     call.expect_sizes(
         [y.size for y in wide], [x.size // WORD + 1, *[x.size] * len(orders), *lengths]
@@ -77,7 +77,7 @@ def write(call: Call) -> None:
                 runs.number(task, origin, inverse)
         with when(is_thinned):
             if inverse and notes.firsts:
-                with _in_tasks(length, TASK) as i:
+                with shares(length, TASK) as share, for_range(*share) as i:
                     inverse[i] = inverse[notes.firsts[i]]
             if counts and notes.repeats:
                 if orders:
@@ -87,13 +87,6 @@ def write(call: Call) -> None:
                         with for_range(0, x.size) as k:
                             repeats = notes.repeats[notes.positions[k]].resize(index_type())
                             counts[found[k]] = counts[found[k]] + repeats
-
-
-@contextmanager
-def _in_tasks(length: Expr, part: int, step: int = 1) -> Iterator[Expr]:
-    with tasks(ceil_divide(length, part)) as task:
-        with for_range(task * part, (task * part + part).minimum(length), step) as i:
-            yield i
 
 
 @dataclass(frozen=True)
@@ -177,7 +170,7 @@ def _searched(equality: Equality, values: Array, kept: Array, count: Expr) -> It
         return [rest - (rest >> 1), select(keys(values, probe) <= wanted, probe, at)]
 
     with scratch(count + SEARCHES, int_type(32)) as runs:
-        with _in_tasks(count, TASK // 16, SEARCHES) as k:
+        with shares(count, TASK // 16) as share, for_range(*share, SEARCHES) as k:
             own = numbers(range(SEARCHES), 32) + k.resize(int_type(32))
             wanted = keys(kept, own.minimum((count - 1).resize(int_type(32))))
             steps = bit_length(values.size - 1)

@@ -12,6 +12,7 @@ from linfuse.dialect.builder import (
     bits_of,
     constant,
     create,
+    either,
     emit,
     if_else,
     index,
@@ -170,13 +171,8 @@ class Buffer:
         return if_else(is_inside, [zeros.type], whole, masked)[0]
 
     def _store_masked(self, run: Expr, start: Expr, mask: Expr, ahead: int = 0) -> None:
-        def masked() -> list[Expr]:
+        def masked() -> None:
             create("vector.maskedstore", [self.flat, start, mask, run])
-            return []
-
-        def whole() -> list[Expr]:
-            create("vector.store", [run, self.flat, start])
-            return []
 
         if self.has_masks:
             self._announce(start, ahead)
@@ -184,7 +180,7 @@ class Buffer:
             masked()
         else:
             is_inside = self.fills_in_order & (start + (run.lanes or 1) <= self._end())
-            if_else(is_inside, [], whole, masked)
+            either(is_inside, lambda: create("vector.store", [run, self.flat, start]), masked)
 
     def _end(self) -> Expr:
         """Just past the element at the highest address."""
@@ -212,16 +208,15 @@ class Buffer:
         lanes, alignment = self.cpu.vector_bits // run.bits, self.cpu.vector_bits // 8
         registers = split(run, lanes)
 
-        def store(**manner: Any) -> list[Expr]:
+        def store(**manner: Any) -> None:
             for k, register in enumerate(registers):
                 create("vector.store", [register, self.flat, start + k * lanes], **manner)
-            return []
 
         bypass = {"nontemporal": ir.BoolAttr.get(True), "alignment": alignment}
         is_bypassed = (
             self._byte_at(start) | select(self.streams, index(0), 1)
         ) & alignment - 1 == 0
-        if_else(is_bypassed, [], lambda: store(**bypass), store)
+        either(is_bypassed, lambda: store(**bypass), store)
 
 
 def prefetch(memref: ir.Value, position: Sequence[Lane], writes: bool) -> None:

@@ -4,9 +4,10 @@ import functools
 
 from linfuse.dialect.builder import Expr, advance, constant, index, select, when
 from linfuse.passes.cpu.routines.tools.functions import shared
-from linfuse.passes.cpu.routines.tools.lanes import compress, count_true, reduced
+from linfuse.passes.cpu.routines.tools.lanes import compress, count_true
 from linfuse.passes.cpu.routines.tools.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
+from linfuse.passes.cpu.vector.vectors import across
 
 from .rows import Rows
 
@@ -97,4 +98,4 @@ def _pivot(rows: Rows, keys: Pointer, length: Expr, rank: Expr) -> Expr:
     [below] = fold(
         0, SAMPLE, 1, [vector.like(0)], lambda k, n: [select(vector > sample[k], n[0] + 1, n[0])]
     )
-    return reduced(select(below <= place.resize(rows.type), vector, ~rows.greatest), "maxsi")
+    return across("maxsi", select(below <= place.resize(rows.type), vector, ~rows.greatest))

@@ -23,11 +23,11 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
-from linfuse.passes.cpu.routines.sets.hashing import GOLDEN
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
-from linfuse.passes.cpu.routines.tools.control import tasks
+from linfuse.passes.cpu.routines.tools.hashing import GOLDEN
 from linfuse.passes.cpu.routines.tools.loops import fold, for_range
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch, scratches
+from linfuse.passes.cpu.routines.tools.tasks import tasks
 from linfuse.passes.support import llvm
 
 from .quickselect import quickselect, room_for
@@ -171,7 +171,7 @@ def _draw(rows: Rows, row: Expr, size: Expr, sample: Pointer) -> None:
     """One key from each of `size` stretches, at a scattered place so that no period can match."""
     source, stretch = rows.at(row), rows.length // size
     with for_range(0, size) as k:
-        fraction = Expr((k * k * GOLDEN).value, unsigned=True) >> 48
+        fraction = (k * k * GOLDEN).as_unsigned() >> 48
         start = (k * rows.length) >> (bit_length(size) - 1)
         sample[k] = rows.key(source[start + ((fraction * stretch) >> 16)])
     # A bracket that reaches an end of the sample is open there.

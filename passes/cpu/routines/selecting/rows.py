@@ -1,6 +1,6 @@
 """The rows to select from, read as keys a block at a time."""
 
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 from linfuse.dialect.builder import (
     Expr,
@@ -13,13 +13,12 @@ from linfuse.dialect.builder import (
     product,
     select,
 )
-from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
-from linfuse.passes.cpu.routines.tools.control import tasks
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.keys import Keys
-from linfuse.passes.cpu.routines.tools.lanes import reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer, stack
+from linfuse.passes.cpu.routines.tools.tasks import shares
+from linfuse.passes.cpu.vector.vectors import across
 
 CHUNK = 1 << 14
 """Elements in a task, which then takes 3 to 10 µs."""
@@ -97,14 +96,11 @@ class Rows:
             return [ends[0].minimum(vector), ends[1].maximum(vector)]
 
         least, greatest = fold(0, whole, self.lanes, [last, last], step)
-        return [reduced(least, "minsi"), reduced(greatest, "maxsi")]
+        return [across("minsi", least), across("maxsi", greatest)]
 
-    @contextmanager
-    def shares(self, count: Expr) -> Iterator[tuple[Expr, Expr]]:
+    def shares(self, count: Expr) -> AbstractContextManager[tuple[Expr, Expr]]:
         """Tasks, each with a range of `count` rows or chunks. Short ones share a task."""
-        each = (CHUNK // self.length.maximum(1)).maximum(1)
-        with tasks(ceil_divide(count, each)) as task:
-            yield task * each, (task * each + each).minimum(count)
+        return shares(count, (CHUNK // self.length.maximum(1)).maximum(1))
 
     def chunk(self, number: Expr) -> tuple[Expr, Expr, Expr]:
         """The row of a chunk, where in that it starts, and its length."""

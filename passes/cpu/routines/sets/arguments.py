@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlir import ir
-
 from linfuse.dialect.builder import Expr, constant, int_type
 from linfuse.passes.cpu.routines.tools.calls import Array, Call
 from linfuse.passes.cpu.routines.tools.keys import Keys
@@ -24,11 +22,6 @@ def noted_in(call: Call) -> list[str]:
     return list(filter(call.flag, ("inverse", "counts")))
 
 
-def expect_types(call: Call, arrays: Sequence[Array], type: ir.Type) -> None:
-    for x in arrays:
-        call.expect(x.element == type, f"an array of {type} in place of that of {x.element}")
-
-
 class Notes(NamedTuple):
     """What `drop_repeats` leaves for `take_runs`."""
 
@@ -41,7 +34,7 @@ class Notes(NamedTuple):
 
     @staticmethod
     def of(call: Call, arrays: Sequence[Array], length: Expr) -> "Notes":
-        expect_types(call, arrays, int_type(32))
+        call.expect_elements(arrays, int_type(32))
         call.expect_sizes([x.size for x in arrays], [length] * len(arrays))
         given = dict(zip(noted_in(call), (x.data for x in arrays[1:]), strict=True))
         return Notes(arrays[0].data, given.get("inverse"), given.get("counts"))

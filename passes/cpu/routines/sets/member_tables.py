@@ -9,6 +9,7 @@ from linfuse.dialect.builder import (
     advance,
     bits_for,
     constant,
+    either,
     emit,
     fold,
     for_range,
@@ -18,12 +19,10 @@ from linfuse.dialect.builder import (
     int_type,
     select,
 )
-from linfuse.passes.cpu.routines.tools.control import either
+from linfuse.passes.cpu.routines.tools.hashing import mixed
 from linfuse.passes.cpu.routines.tools.keys import Keys
-from linfuse.passes.cpu.routines.tools.lanes import reduced
 from linfuse.passes.cpu.routines.tools.memory import Pointer
-
-from .hashing import mixed
+from linfuse.passes.cpu.vector.vectors import across
 
 FILTER_BITS = 4
 """There are 2⁴ bits for each slot, so about one element in 200 is looked up in vain."""
@@ -73,7 +72,7 @@ class Members:
         def of_some() -> list[Expr]:
             whole = self.count & -self.lanes
             low, high = fold(0, whole, self.lanes, [self[index(0)].splat(self.lanes)] * 2, step)
-            ends = [reduced(low, "minsi"), reduced(high, "maxsi")]
+            ends = [across("minsi", low), across("maxsi", high)]
             return fold(whole, self.count, 1, ends, lambda k, ends: widened(ends, self[k]))
 
         types = [self.type] * 2
@@ -124,7 +123,7 @@ class Table:
         def by_distances() -> None:
             with for_range(0, tests.count) as k:
                 # Another thread may have changed the test since its range was taken.
-                distance = Expr((tests[k] - self._low).value, unsigned=True).minimum(self._last)
+                distance = (tests[k] - self._low).as_unsigned().minimum(self._last)
                 at = as_index(distance >> 5)
                 words[at] = words[at] | _bit(distance)
 
@@ -137,7 +136,7 @@ class Table:
         )[0]
 
     def _place(self, hash: Expr) -> Expr:
-        return Expr(hash.value, unsigned=True) >> self._shift
+        return hash.as_unsigned() >> self._shift
 
     def _bits_of(self, hash: Expr) -> Expr:
         """Two in one word, as in a Bloom filter. For a distance they are the same."""
@@ -172,4 +171,4 @@ def _bit(number: Expr) -> Expr:
 
 
 def as_index(number: Expr) -> Expr:
-    return Expr(number.value, unsigned=True).resize(index_type())
+    return number.as_unsigned().resize(index_type())

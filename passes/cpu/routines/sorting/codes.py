@@ -35,9 +35,9 @@ from linfuse.passes.cpu.routines.tools.lanes import (
     count_true,
     first_lanes,
     numbers,
-    reduced,
 )
 from linfuse.passes.cpu.routines.tools.memory import Pointer, scratch
+from linfuse.passes.cpu.vector.vectors import across
 from linfuse.passes.support import llvm
 from linfuse.passes.targets.select_cpu import Cpu
 
@@ -85,7 +85,7 @@ class Values:
         def body(source: Pointer, keys: Pointer, count: Expr) -> list[Expr]:
             def step(at: Expr, changed: list[Expr], mask: Expr | None) -> list[Expr]:
                 bits = source.load(at, self._lanes, mask)
-                plain = self._plain(bits)
+                plain = self._keys.canonical(bits, self._nan)
                 keys.store(at, self._keys.exact(plain).resize(self._type), mask)
                 return [changed[0] | as_bits(plain != bits)]
 
@@ -133,7 +133,7 @@ class Values:
         def body(source: Pointer, target: Pointer, count: Expr, tie: Expr) -> list[Expr]:
             def step(at: Expr, ends: list[Expr], mask: Expr | None) -> list[Expr]:
                 bits = source.load(at, lanes, mask, 1)  # Neither a zero nor a NaN.
-                is_tied = self._plain(bits) == tie
+                is_tied = self._keys.canonical(bits, self._nan) == tie
                 found = count_true(is_tied)
                 moved = compress(self._rows.cpu, bits.resize(self._type), is_tied)
                 is_found = numbers(range(lanes), 32) < found.resize(int_type(32))
@@ -149,12 +149,6 @@ class Values:
     def _nan(self) -> int:
         """The bits of `np.nan`."""
         return self._keys.infinity | self._keys.infinity >> 1
-
-    def _plain(self, bits: Expr) -> Expr:
-        if not self._keys.infinity:
-            return bits
-        size = bits & self._keys.greatest
-        return select(size > self._keys.infinity, self._nan, select(size == 0, size, bits))
 
 
 class Positions:
@@ -219,7 +213,7 @@ class Positions:
         shared("unpack", body, [keys, count, self.unit])
 
     def _above(self, bits: Expr, low: Expr) -> Expr:
-        return Expr((self._keys.tied(bits).resize(int_type(64)) - low).value, unsigned=True)
+        return (self._keys.tied(bits).resize(int_type(64)) - low).as_unsigned()
 
     def _refine(
         self, source: Pointer, keys: Pointer, spare: Pointer, count: Expr, *layout: Expr
@@ -280,7 +274,7 @@ def span_of(rows: Rows, first: Expr, count: Expr) -> Span:
 
         some = source[0]
         low, high = by_vectors(count, lanes, step, [rows.keys.tied(some).splat(lanes)] * 2)
-        return [reduced(low, "minsi"), reduced(high, "maxsi")]
+        return [across("minsi", low), across("maxsi", high)]
 
     arguments = rows.source + first, count
     low, high = shared(f"span_{rows.keys.name}", body, arguments, [int_type(64)] * 2)

@@ -13,10 +13,10 @@ from linfuse.dialect.builder import (
     Expr,
     bits_for,
     bits_of,
+    either,
     emit,
     fold,
     for_range,
-    if_else,
     int_type,
     select,
 )
@@ -47,16 +47,14 @@ def sort_few(cpu: Cpu, source: Pointer, target: Pointer, count: Expr, most: int)
     lanes = lanes_of(cpu, source.element)
     largest = max(2, 1 << ((most - 1) // lanes).bit_length())
 
-    def by_size(registers: int, source: Pointer, target: Pointer, count: Expr) -> list[Expr]:
-        def sort(full: int) -> list[Expr]:
-            _sort_registers(source, target, count, lanes, registers, full)
-            return []
-
+    def by_size(registers: int, source: Pointer, target: Pointer, count: Expr) -> None:
+        sort = functools.partial(_sort_registers, source, target, count, lanes, registers)
         if registers == 2:
-            return sort(0)
-        half = registers // 2
-        fewer = functools.partial(by_size, half, source, target, count)
-        return if_else(count > half * lanes, [], lambda: sort(half), fewer)
+            sort(0)
+        else:
+            half = registers // 2
+            fewer = functools.partial(by_size, half, source, target, count)
+            either(count > half * lanes, lambda: sort(half), fewer)
 
     body = functools.partial(by_size, largest)
     shared(f"sort_{largest}_vectors_{source.element}", body, [source, target, count])
@@ -163,10 +161,8 @@ def sort_across_rows(cpu: Cpu, source: Pointer, target: Pointer, count: Expr, le
     def body(source: Pointer, target: Pointer, count: Expr, length: Expr) -> None:
         word, size = numbers(range(words), 32), length.resize(int_type(32)) * each
         column = columns_of(word, size)
-        orders, listed = (
-            stack(len(patterns) * words, int_type(32)),
-            stack(len(patterns), word.type.element_type),
-        )
+        orders = stack(len(patterns) * words, int_type(32))
+        listed = stack(len(patterns), int_type(32))
         listed[0] = numbers([pattern * each for pattern in patterns], 32)
         levels = bits_for(length)
         stages = (levels * (levels + 1) >> 1) * words

@@ -12,11 +12,11 @@ from linfuse.dialect.builder import (
     advance,
     bit_length,
     constant,
+    either,
     index,
     index_type,
     select,
 )
-from linfuse.passes.cpu.routines.tools.control import either
 from linfuse.passes.cpu.routines.tools.functions import shared
 from linfuse.passes.cpu.routines.tools.lanes import as_bits, by_vectors, compress, count_true
 from linfuse.passes.cpu.routines.tools.memory import Pointer

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from linfuse.dialect.builder import (
     Expr,
     bit_length,
+    either,
     fold,
     for_range,
     index,
@@ -18,9 +19,9 @@ from linfuse.dialect.builder import (
     select,
     when,
 )
-from linfuse.passes.cpu.routines.tools.control import either, tasks
 from linfuse.passes.cpu.routines.tools.functions import directing, shared
 from linfuse.passes.cpu.routines.tools.memory import Pointer, one_of, scratch
+from linfuse.passes.cpu.routines.tools.tasks import tasks
 from linfuse.passes.targets.select_cpu import Cpu
 
 from .codes import Code, Positions, Rows, Span, Values, needs_span, span_of, workspace

@@ -5,10 +5,9 @@ from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.builder import Expr, Extent, create, index
+from linfuse.dialect.builder import Expr, Extent, create, enclosing_module, index, private_function
 from linfuse.passes.cpu.parallelize import COLD, LAUNCHES
 
-from .control import enclosing_module
 from .memory import Pointer
 
 
@@ -33,14 +32,7 @@ def shared(
     if symbol not in names:
         types = [value.type for value in values]
         with ir.InsertionPoint(body_of_module):
-            function = create(
-                "func.func",
-                regions=1,
-                sym_name=symbol,
-                function_type=ir.FunctionType.get(types, list(results)),
-                sym_visibility="private",
-                **attributes,
-            )
+            function = private_function(symbol, types, results, **attributes)
         block = function.regions[0].blocks.append(*types)
         with ir.InsertionPoint(block):
             create("func.return", body(*map(_like, arguments, block.arguments)) or ())

@@ -56,10 +56,14 @@ class Keys:
 
     def tied(self, bits: Expr) -> Expr:
         """One key for all that are equal: that of 0.0 for -0.0, and the greatest for each NaN."""
-        if self.infinity:
-            size = bits & self.greatest
-            bits = select(size > self.infinity, self.greatest, select(size == 0, size, bits))
-        return self.exact(bits)
+        return self.exact(self.canonical(bits, self.greatest))
+
+    def canonical(self, bits: Expr, nan: int) -> Expr:
+        """The bits of 0.0 for -0.0, `nan` for each NaN, and else the element's own."""
+        if not self.infinity:
+            return bits
+        size = bits & self.greatest
+        return select(size > self.infinity, nan, select(size == 0, size, bits))
 
     def _ascending(self, bits: Expr) -> Expr:
         bits = Expr(bits.value)

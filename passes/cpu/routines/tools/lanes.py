@@ -59,7 +59,7 @@ def by_vectors(
 def as_bits(mask: Expr) -> Expr:
     """The index whose bit k is lane k of a mask."""
     bits = emit("llvm.bitcast", int_type(mask.lanes or 1), mask)
-    return Expr(bits.value, unsigned=True).resize(index_type())
+    return bits.as_unsigned().resize(index_type())
 
 
 def count_true(mask: Expr) -> Expr:
@@ -71,14 +71,6 @@ def shuffle(first: Expr, second: Expr, picks: Sequence[int]) -> Expr:
     type = ir.VectorType.get([len(picks)], element_of(first.type))
     mask = ir.DenseI32ArrayAttr.get(list(picks))
     return first.with_value(emit("llvm.shufflevector", type, first, second, mask=mask).value)
-
-
-def reduced(vector: Expr, kind: str) -> Expr:
-    """`kind` is one of vector.reduction's, such as "add", "minsi" or "or"."""
-    how = ir.Attribute.parse(f"#vector.kind<{kind}>")
-    return vector.with_value(
-        emit("vector.reduction", element_of(vector.type), vector, kind=how).value
-    )
 
 
 def compress(cpu: Cpu, vector: Expr, mask: Expr) -> Expr:
@@ -102,7 +94,7 @@ def compress(cpu: Cpu, vector: Expr, mask: Expr) -> Expr:
 def _compress_by_table(vector: Expr, mask: Expr, permute: str, unit: int) -> Expr:
     lanes, each = vector.lanes or 1, vector.bits // unit
     orders, pieces = table(f"split{lanes}x{each}", _orders(lanes, each), int_type(8)), lanes * each
-    order = Expr(orders.load(as_bits(mask) * pieces, pieces).value, True).resize(int_type(unit))
+    order = orders.load(as_bits(mask) * pieces, pieces).as_unsigned().resize(int_type(unit))
     moved = llvm.intrinsic(permute, [emit("llvm.bitcast", order.type, vector), order], order.type)
     return vector.with_value(emit("llvm.bitcast", vector.type, moved).value)
 

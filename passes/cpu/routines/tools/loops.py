@@ -4,13 +4,13 @@ Where a routine waits for memory or only keeps books, unrolling gains nothing. I
 of a first call.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from mlir import ir
 
 from linfuse.dialect import builder
 from linfuse.dialect.builder import Expr, Extent
-from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.cpu.lower_to_llvm import AS_WRITTEN
 
 
@@ -25,8 +25,5 @@ def fold(
     return builder.fold(start, stop, step, initial, body, loop_annotation=how)
 
 
-@contextmanager
-def for_range(start: Extent, stop: Extent, step: Extent = 1) -> Iterator[Expr]:
-    with builder.for_range(start, stop, step) as i:
-        i.value.owner.owner.attributes["loop_annotation"] = ir.Attribute.parse(AS_WRITTEN)
-        yield i
+def for_range(start: Extent, stop: Extent, step: Extent = 1) -> AbstractContextManager[Expr]:
+    return builder.for_range(start, stop, step, loop_annotation=ir.Attribute.parse(AS_WRITTEN))

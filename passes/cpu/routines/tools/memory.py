@@ -16,6 +16,7 @@ from linfuse.dialect.builder import (
     constant,
     create,
     emit,
+    enclosing_module,
     index,
     index_type,
     int_type,
@@ -24,8 +25,6 @@ from linfuse.dialect.builder import (
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.support.with_blocks import contextmanager
 from linfuse.passes.support import llvm
-
-from .control import enclosing_module
 
 _BY_OPERAND = -(1 << 31)  # In a getelementptr's constant indices.
 

@@ -12,5 +12,5 @@ def mixed(key: Expr, seed: Expr) -> Expr:
     One product leaves keys at some strides in clusters, which a second one breaks up.
     """
     factor = GOLDEN >> 64 - key.bits
-    once = Expr(((key ^ seed) * factor).value, unsigned=True)
+    once = ((key ^ seed) * factor).as_unsigned()
     return (once ^ once >> key.bits // 2) * factor
