@@ -44,6 +44,7 @@ FORMS = {
         insert({v}, {rows}, {updates}, 0); delete({v}, slice({few}, None, {width}), {axis})
         ediff1d({v}, {values}, {row}[:1]); polyval({values}[:5], {v}); vander({row}, {width})
         reshape({v}, {v}.shape[::-1], order='F'); unpackbits({bytes}, {axis}, {few}, 'little')
+        piecewise({v}, [{mask}], [np.square, 1]); piecewise({v}, [{mask}, {v} > 2], [0, np.flip])
     """,
     "ordered": """
         {extremum}.accumulate({v}, {axis}); {extremum}.reduceat({v}, {starts}, {axis})
@@ -70,6 +71,7 @@ FORMS = {
         unique({v}); unique({v}, {flag}, True, True); unique({v}, return_counts=True)
         unique({integers}, True, True, True, axis={axis}); {set_operation}({v}, {members})
         intersect1d({v}, {members}, return_indices=True); histogram({v}, {bin_rule})[0]
+        trim_zeros({row}, {sides})
     """,
     "summed": """
         add.accumulate({v}, {axis}); add.reduceat({v}, {starts}, {axis}); nancumsum({v}, {axes})
@@ -86,6 +88,7 @@ FORMS = {
         interp({v}, [-3, 0, 1, 2.5], [1, -2, 0.5, 3]); interp({grid}, np.arange(9), {row}[:9])
         pad({v}, 1, 'mean', stat_length=2); sinc({v}); gradient({v}, {places}, axis={axis})
         interp({v}, [-3, 0, 1, 2.5], [1, -2, 0.5, 3], 4, -4); average({v}, {axes}, keepdims={flag})
+        geomspace({number}, {number} / 5, {width}, {flag})
     """,
     "squared": """
         nanvar({v}, {axes}, ddof=1); var({v}, {axes}, where={mask}); cov({matrix}[:9], bias={flag})
@@ -119,6 +122,7 @@ CHOICES = {
     "order": ["'C'", "'F'"],
     "fractions": [0.5, 0.01, 1, [0.25, 0.75], [k / 16 for k in range(17)]],
     "norm": [None, 1, 2, "np.inf"],
+    "sides": ["'fb'", "'f'", "'b'"],
     "end": ["'largest'", "'smallest'"],
     "bin_rule": ["'sqrt'", "'sturges'", "'rice'"],
     "flag": [False, True],
@@ -206,6 +210,9 @@ class Fields:
 
     def values(self):
         return self._new(f"({self._draft.pick(FIXED_SIZES)},)")
+
+    def number(self):
+        return self._new("()", "float64", "smooth")
 
     def taps(self):
         return self._new(f"({self._draft.pick(LENGTHS)},)", self._draft.dtype(self["v"]))
