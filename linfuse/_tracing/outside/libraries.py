@@ -81,8 +81,8 @@ def call(
 
 
 def _without_unseen(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """With tensors for the Series and the like that have no say in the call: NumPy only converts
-    those in a list, as in `np.maximum.reduce([a, b])`, and those in a ufunc's `where=`."""
+    """With tensors for the Series and the like that count only as arrays: those in a list, as in
+    `np.maximum.reduce([a, b])`, and those in a ufunc's `where=`."""
     is_ufunc = _is_ufunc(function)
 
     def converted(x: Any) -> Any:

@@ -55,7 +55,7 @@ def test_a_series(text, target):
     [
         "m = np.zeros((3, 3)); np.add.at(m, (t, t), 1); m",
         "np.logical_and.reduce([s > 2, t > 0]), np.mean([s, t], axis=0)",
-        "np.add(np.ones(4), [s, t], out=np.zeros((2, 4)), where=s > 2)",
+        "np.add(np.ones(4), [s, t]), np.add(np.ones(4), 1, out=np.zeros(4), where=s > 2)",
     ],
 )
 def test_a_series_that_numpy_only_converts_is_an_array(text):

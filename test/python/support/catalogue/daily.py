@@ -289,6 +289,9 @@ in_numpy("heaviside", None, "xy")
 in_numpy("float_power", None, "st", ulps=4)
 in_numpy("modf")
 in_numpy(
+    "packbits", lambda xp, x: [xp.packbits(x, *how) for how in ((), (0, "little"), (-1,))], "s"
+)
+in_numpy(
     "unpackbits",
     lambda xp, x: [
         xp.unpackbits(x.astype("uint8"), *how) for how in ((), (0, -3, "little"), (-1, 70))
