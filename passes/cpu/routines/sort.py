@@ -113,5 +113,5 @@ def _sort_rows(code: Code, rows: Rows, count: Expr, longest: float, are_many: bo
         coder.decode(ordered, index(0), count, keys)
     if isinstance(coder, Values) and rows.keys.infinity:
         with when(changed != 0), for_range(0, count, length) as first:
-            with coder.each_tie(first) as (tie, place):
-                coder.collect(tie, first, length, place)
+            with coder.each_tie(first) as (tie, place, room):
+                coder.collect(tie, first, length, place, room)

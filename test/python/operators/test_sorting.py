@@ -1,6 +1,7 @@
 """Sorts and scans at the sizes where their pieces, passes and threads meet."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -175,3 +176,26 @@ def test_a_running_sum_of_what_a_parallel_loop_wrote(target):
     x = np.arange(12).reshape(3, 4)
     for got, want in zip(lf.jit(program)(x), program(x), strict=True):
         assert_same(got, want)
+
+
+@pytest.mark.costly
+def test_a_sort_stays_in_its_result_while_another_thread_writes_the_input(rng):
+    """NaNs whose bits differ from `np.nan`'s are read twice, and there may be more by then."""
+    size, done = 300_000, threading.Event()
+    few = np.where(np.arange(size) % 50, rng.standard_normal(size), -np.nan)
+    x, memory, sort = few.copy(), np.zeros(2 * size), lf.jit(lambda x: np.sort(x))
+
+    def write():
+        while not done.is_set():
+            x[:] = few
+            x[:] = -np.nan
+
+    sort(x, out=memory[:size])
+    (writer := threading.Thread(target=write)).start()
+    try:
+        for _ in range(40):
+            sort(x, out=memory[:size])
+    finally:
+        done.set()
+        writer.join()
+    assert not memory[size:].any()

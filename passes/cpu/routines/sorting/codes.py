@@ -107,8 +107,9 @@ class Values:
             shared(f"decode_{self._keys.name}", body, [keys, self._rows.target + first, count])
 
     @contextmanager
-    def each_tie(self, first: Expr) -> Iterator[tuple[Expr, Pointer]]:
-        """For 0.0 and for NaN, if the sorted row from `first` has it: its bits, and its place."""
+    def each_tie(self, first: Expr) -> Iterator[tuple[Expr, Pointer, Expr]]:
+        """For 0.0 and for NaN, if the sorted row from `first` has it: its bits, its place, and the
+        room from there on. The input may have more by now, if another thread writes it."""
 
         def find(target: Pointer, length: Expr, tie: Expr) -> list[Expr]:
             def halve(start: Expr, count: Expr) -> list[Expr]:
@@ -124,25 +125,27 @@ class Values:
             arguments = target, self._rows.length, tie
             [start] = shared(f"find_{self._keys.name}", find, arguments, [index_type()])
             with when(target[start] == tie):
-                yield tie, target + start
+                yield tie, target + start, self._rows.length - start
 
-    def collect(self, tie: Expr, first: Expr, count: Expr, target: Pointer) -> Expr:
-        """Copies those of `count` elements that have the key of `tie`, and gives their number."""
+    def collect(self, tie: Expr, first: Expr, count: Expr, target: Pointer, room: Expr) -> Expr:
+        """Copies up to `room` of `count` elements that have the key of `tie`, and counts all."""
         lanes = self._lanes
 
-        def body(source: Pointer, target: Pointer, count: Expr, tie: Expr) -> list[Expr]:
+        def body(
+            source: Pointer, target: Pointer, count: Expr, tie: Expr, room: Expr
+        ) -> list[Expr]:
             def step(at: Expr, ends: list[Expr], mask: Expr | None) -> list[Expr]:
                 bits = source.load(at, lanes, mask, 1)  # Neither a zero nor a NaN.
                 is_tied = self._keys.canonical(bits, self._nan) == tie
                 found = count_true(is_tied)
                 moved = compress(self._rows.cpu, bits.resize(self._type), is_tied)
-                is_found = numbers(range(lanes), 32) < found.resize(int_type(32))
+                is_found = first_lanes(found.minimum(room - ends[0]), lanes)
                 target.store(ends[0], moved.resize(self._keys.type), is_found)
                 return [ends[0] + found]
 
             return by_vectors(count, lanes, step, [index(0)])
 
-        arguments = self._rows.source + first, target, count, tie
+        arguments = self._rows.source + first, target, count, tie, room
         return shared(f"collect_{self._keys.name}", body, arguments, [index_type()])[0]
 
     @property

@@ -107,17 +107,18 @@ def _put_ties_back(
     coder: Values,
     chunk_at: Callable[[Expr], tuple[Expr, Expr]],
     parts: Expr,
-    room: Pointer,
+    spare: Pointer,
     counts: Pointer,
 ) -> None:
-    with coder.each_tie(index(0)) as (tie, place):
+    with coder.each_tie(index(0)) as (tie, place, room):
         with tasks(parts) as number:
             first, count = chunk_at(number)
-            counts[number] = coder.collect(tie, first, count, room + first)
+            counts[number] = coder.collect(tie, first, count, spare + first, count)
 
         def append(chunk: Expr, ends: list[Expr]) -> list[Expr]:
-            (place + ends[0]).copy_from(room + chunk_at(chunk)[0], counts[chunk])
-            return [ends[0] + counts[chunk]]
+            count = counts[chunk].minimum(room - ends[0])
+            (place + ends[0]).copy_from(spare + chunk_at(chunk)[0], count)
+            return [ends[0] + count]
 
         fold(0, parts, 1, [index(0)], append)
 
