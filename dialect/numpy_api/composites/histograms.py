@@ -12,7 +12,7 @@ from linfuse.dialect.core.conversion import as_in_numpy, as_tensor
 from linfuse.dialect.core.promotion import agree, result_dtype
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms.equal_bins import Coverage, EqualBins, bin_count
-from linfuse.dialect.ir.dtypes import FLOAT64, INT64, is_float
+from linfuse.dialect.ir.dtypes import FLOAT64, INT64, is_float, is_integer
 from linfuse.dialect.ops import counting, creation
 from linfuse.dialect.ops.comparisons import where
 
@@ -119,6 +119,8 @@ def histogramdd(
     shape = [along.shape[0] - 1 for along in edges]
     cells: Any = 0
     for x, along, length in zip(columns, edges, shape, strict=True):
+        if is_integer(dtype) and is_float(along.dtype):
+            x = x.astype(FLOAT64)  # The outer edges are rounded, and the extremes must round too.
         own = counting.bins_between(along, x).astype(INT64)
         cells = where((cells >= 0) & (own >= 0) & (own < length), cells * length + own, -1)
     if weights is not None:

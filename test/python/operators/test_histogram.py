@@ -123,6 +123,11 @@ def test_two_dimensions(bins, rng):
     agrees(lambda x, y, w: np.histogram2d(x, y, bins, density=True, weights=w), x, y, weights)
 
 
+def test_two_dimensions_count_the_extremes_that_float64_rounds():
+    x = 2**60 + np.array([-1, 2**20, 2**30 + 1])
+    agrees(lambda x: np.histogram2d(x, x[::-1], 2), x)
+
+
 def test_many_bins_of_float16_round_as_in_numpy():
     rng, compiled = np.random.default_rng(0), lf.jit(lambda x: np.histogram(x, 1000)[0])
     for scale in np.linspace(1, 2, 20):
