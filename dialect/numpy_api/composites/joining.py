@@ -91,8 +91,10 @@ def dsplit(ary: Tensor, indices_or_sections: Any) -> list[Tensor]:
 @numpy_function
 def resize(a: Tensor, new_shape: Any) -> Tensor:
     shape, flat = arguments.shape(new_shape, "new_shape"), a.reshape(-1)
-    if flat.size == 0:
+    if is_empty := sizes.decided(flat.size, "==", 0):
         return creation.zeros(shape, a.dtype)
+    if is_empty is None:  # If the data leave no element, a single zero is repeated.
+        flat = joining.concat([flat, creation.zeros(sizes.at_least(1 - flat.size, 0), a.dtype)])
     count = sizes.total(shape)
     copies = count // flat.size
     rest = windows.part_of(flat, [Span(0, count - copies * flat.size)])

@@ -232,7 +232,7 @@ def _by_weight(a: Tensor, q: Tensor, axes: list[int], skips_nan: bool, weights: 
     rows, weights = (take_along_axis(x, order) for x in (rows, as_rows(weights, axes)))
     weights = where(rows == rows, weights, 0) if skips_nan else weights
     totals = cumulative_sum(weights, -1, FLOAT64)
-    whole, end = totals[..., -1:], rows[..., :1] if skips_nan else rows[..., -1:]
+    whole, end = totals[..., -1, None], rows[..., 0 if skips_nan else -1, None]
     is_fine = (whole > 0) & (whole < np.inf)
     is_fine = is_fine | (end != end) if skips_nan else is_fine
     check(element(is_fine.all()), ValueError, "weights must be finite, and not all zero")

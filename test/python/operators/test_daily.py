@@ -94,6 +94,19 @@ def test_other_spellings(call):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+def test_a_selection_can_be_resized(target):
+    function = lf.jit(lambda x, least: np.resize(x[x > least], (2, 2)))
+    for least in (-np.inf, 3.5, np.inf):
+        np.testing.assert_array_equal(function(X, least), np.resize(X[X > least], (2, 2)))
+
+
+def test_a_selection_has_a_weighted_quantile():
+    def program(x):
+        return np.quantile(kept := x[x > 1], 0.5, method="inverted_cdf", weights=kept)
+
+    assert lf.jit(program)(X) == program(X)
+
+
 def test_flat_positions_reach_an_array_in_any_order():
     def put(x):
         np.put_along_axis(x.T, np.array([1, 4]), -1, None)

@@ -374,6 +374,7 @@ class Oracle:
     def exactly(self, name, *args, **options):
         _floats_in(args)
         require(name != "floor_divide.at" or args[0].dtype != bool)  # The quotient is no bool.
+        require(name != "unpackbits" or args[0].size)  # NumPy leaves the padding of none unwritten.
         return self._each(call_numpy(name, *args, **options))
 
     def ordered(self, name, *args, **options):
