@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.core import arguments
+from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ops import creation, joining, reshaping
 
@@ -40,8 +40,8 @@ def unpackbits(a: Tensor, axis: Any = None, count: Any = None, bitorder: str = "
     if count is None:
         return bits
     count, size = arguments.dim(count, "count"), bits.shape[axis]
-    if count < -size:
-        raise ValueError(f"count must be at least {-size}, got {count}")
-    if count <= size:
-        return bits[at(axis, slice(count))].copy()
-    return joining.pad(bits, [(0, count - size if k == axis else 0) for k in range(x.ndim)])
+    sizes.require(count, ">=", -size, ValueError, "count must be at least {1}, got {0}")
+    if not sizes.decided(count, "<=", size):
+        missing = sizes.at_least(count - size, 0)
+        bits = joining.pad(bits, [(0, missing if k == axis else 0) for k in range(x.ndim)])
+    return bits[at(axis, slice(count))].copy()

@@ -100,11 +100,17 @@ def test_a_selection_can_be_resized(target):
         np.testing.assert_array_equal(function(X, least), np.resize(X[X > least], (2, 2)))
 
 
-def test_a_selection_has_a_weighted_quantile():
-    def program(x):
-        return np.quantile(kept := x[x > 1], 0.5, method="inverted_cdf", weights=kept)
-
-    assert lf.jit(program)(X) == program(X)
+@pytest.mark.sampled(one_in=2)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: [np.quantile(x, 0.5, method="inverted_cdf", weights=x)],
+        lambda x: [np.unpackbits(x.astype("u1"), count=count) for count in (-3, 5, 40)],
+    ],
+)
+def test_a_selection_is_an_operand_like_any_other(call):
+    for got, wanted in zip(lf.jit(lambda x: call(x[x > 1]))(X), call(X[X > 1]), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 def test_flat_positions_reach_an_array_in_any_order():

@@ -45,6 +45,7 @@ FORMS = {
         ediff1d({v}, {values}, {row}[:1]); polyval({values}[:5], {v}); vander({row}, {width})
         reshape({v}, {v}.shape[::-1], order='F'); unpackbits({bytes}, {axis}, {few}, 'little')
         piecewise({v}, [{mask}], [np.square, 1]); piecewise({v}, [{mask}, {v} > 2], [0, np.flip])
+        packbits({integers}, {axes}); packbits({mask}, {axis}, 'little')
     """,
     "ordered": """
         {extremum}.accumulate({v}, {axis}); {extremum}.reduceat({v}, {starts}, {axis})
