@@ -381,13 +381,13 @@ class Oracle:
         """It compares elements, so it may give either of -0.0 and 0.0."""
         floats = _floats_in(args)
         require(all(x.dtype != BFLOAT16 for x in floats))  # NumPy cannot sort its NaN.
-        require(all(_numpy_sorts(x) for x in floats if x.dtype == "float16"))
         is_open = floats and not _has_one_zero(*floats)
 
         def finish(part):
             return Rough(part, np.zeros(part.shape)) if is_open and is_float(part.dtype) else part
 
-        return self._each(call_numpy(name, *args, **options), finish)
+        call = _sorting_in_float32 if name in _SORTING else call_numpy
+        return self._each(call(name, *args, **options), finish)
 
     def selected(self, name, *args, **options):
         """The same, with sizes that depend on the data."""
@@ -455,9 +455,19 @@ class Oracle:
         return _rounded(value, value.dtype, error.reshape(value.shape))
 
 
-def _numpy_sorts(x):
+_SORTING = "sort partition top_k unique union1d intersect1d setdiff1d setxor1d".split()
+
+
+def _sorting_in_float32(name, *args, **options):
     """With AVX-512, NumPy 2.4 leaves some long arrays of float16 out of order."""
-    return np.array_equal(np.sort(x, None), np.sort(_real(x), None), equal_nan=True)
+    result = call_numpy(name, *args, **options)
+    if all(x.dtype != "float16" for x in _floats_in(args)):
+        return result
+    wide = [x.astype("float32") if getattr(x, "dtype", None) == "float16" else x for x in args]
+    right = call_numpy(name, *wide, **options)
+    if isinstance(result, tuple):
+        return tuple(x.astype(like.dtype) for x, like in zip(right, result, strict=True))
+    return right.astype(result.dtype)
 
 
 def _nans(x):
