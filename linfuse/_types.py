@@ -86,7 +86,7 @@ if TYPE_CHECKING:
         def imag(self) -> Self:
             """Zeros, as there are no complex dtypes."""
 
-        def astype(self, dtype: DTypeLike, *, copy: Flag = True) -> Self:
+        def astype(self, dtype: DTypeLike, order: Any = "K", *, copy: Flag = True) -> Self:
             """Converts each element. Integers wrap, and floats are truncated towards zero."""
 
         def conj(self) -> Self:

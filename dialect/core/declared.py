@@ -106,6 +106,9 @@ class Methods:
         def squeeze(self, axis: Integers | None = None) -> Self:
             """Drops the axes `axis`, which must have size 1, or else all that have."""
 
+        def astype(self, dtype: DTypeLike, order: Any = "K", *, copy: Flag = True) -> Self:
+            """Converts each element to `dtype`."""
+
         def ravel(self, order: Any = "C") -> Self:
             """The elements along one axis, in C order; a view where NumPy gives one."""
 

@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -504,9 +505,18 @@ class Size:
         return hash(int(self))
 
     def __repr__(self) -> str:
-        if hint(self) is None:
-            return "?"
+        return self._text(sys._getframe(1))
+
+    def _text(self, caller: FrameType) -> str:
         is_live = all(s.made_in is scope.current() for factors in self.terms for s in factors)
+        if hint(self) is None:
+            if is_live and callers.is_users(caller) and not callers.is_reporting(caller):
+                message = (
+                    "this size depends on the data, so Python cannot have it as text; "
+                    "return the size, and format it after the call"
+                )
+                scope.refuse(TypeError(message))
+            return "?"
         return str(int(self) if is_live else hint(self))  # The text may decide what is computed.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -539,7 +549,7 @@ class Size:
         return self.as_tensor() ** other
 
     def __format__(self, spec: str) -> str:
-        return format(int(self), spec) if spec else repr(self)
+        return format(int(self), spec) if spec else self._text(sys._getframe(1))
 
     def __round__(self, digits: int | None = None) -> Dim:
         return self if not digits else round(int(self), digits)

@@ -326,9 +326,6 @@ class Tensor(Methods):
         result: Tensor = OPERATORS[name](self, *args, **kwargs)
         return result
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Tensor:
-        return self._apply("astype", dtype, copy=copy)
-
     def copy(self, order: str = "C") -> Tensor:
         twin = self.detached()
         twin._in_c_order = self.ndim < 2 or order == "C" or (order != "F" and self._in_c_order)

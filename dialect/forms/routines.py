@@ -13,7 +13,7 @@ from typing import Any
 
 from mlir import ir
 
-from linfuse.dialect.builder import create, defining_op
+from linfuse.dialect.builder import create, defining_op, private_function
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.ir import shaped
 from linfuse.dialect.ir.attributes import ROUTINE
@@ -83,13 +83,7 @@ def _outlined(
     taken = {op.attributes["sym_name"].value for op in body if "sym_name" in op.attributes}
     symbol = next(s for k in count(len(taken)) if (s := f"linfuse.{name}{k}") not in taken)
     with ir.InsertionPoint(body):
-        function = create(
-            "func.func",
-            regions=1,
-            sym_name=symbol,
-            function_type=ir.FunctionType.get([value.type for value in operands], types),
-            sym_visibility="private",
-        )
+        function = private_function(symbol, [value.type for value in operands], types)
     block.append_to(function.regions[0])
     return symbol, operands
 

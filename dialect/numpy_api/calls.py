@@ -192,7 +192,10 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
         given[key] = kwargs[key]
     out = given.pop("out", None)
     others = (item for item in given.items() if item[0] not in operator.parameters)
-    if operator.__name__ in EXTENSIONS and any(_has_effect(*item, False) for item in others):
+    is_extended = any(_has_effect(*item, False) for item in others)
+    if name == "mean" and out is None and given.get("dtype") is not None:
+        is_extended = True  # Only NumPy's takes an integer dtype.
+    if operator.__name__ in EXTENSIONS and is_extended:
         return _call_composite(name, EXTENSIONS[operator.__name__], (), given | {"out": out})
     given = _effective(name, given, operator.parameters)
     for key, value in given.items():

@@ -130,6 +130,8 @@ def _one_axis(x: Tensor, axis: Any) -> int:
 
 def as_mask(where: Any, x: Tensor) -> Tensor:
     mask = as_in_numpy(where, "where").detached()
+    if mask.weak or isinstance(where, list | tuple):  # NumPy takes the truth of Python's numbers.
+        mask = mask.astype(BOOL)
     if mask.dtype != BOOL:
         raise TypeError(f"where must hold bools, got {mask.dtype}")
     require_broadcasts(mask, x.shape, "where")

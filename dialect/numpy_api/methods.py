@@ -20,7 +20,8 @@ from linfuse.dialect.indexing.updating import At, Flat
 from linfuse.dialect.support import callers
 
 from .calls import call
-from .ufuncs import call_ufunc
+from .creators import CREATORS
+from .ufuncs import call_ufunc, layout, refuse
 
 _BINARY = {
     "add": "add",
@@ -99,6 +100,15 @@ def _numpy_method(name: str) -> Callable[..., Any]:
     return lambda x, /, *args, **kwargs: call(name, (x, *args), kwargs)
 
 
+def _astype(x: Tensor, dtype: Any, order: Any = "K", *, copy: bool = True) -> Tensor:
+    y, order = x._apply("astype", dtype, copy=copy), layout(order)
+    if order == "K" or not y.ndim:
+        return y
+    if y is x and order == "A":
+        refuse("astype", " with order='A' and copy=False")
+    return CREATORS["asarray"](x, order=order) if y is x else y.copy(order)
+
+
 def _view(x: Tensor, dtype: Any = None) -> Tensor:
     own, other = x.dtype, x.dtype if dtype is None else dtype
     link = Link(
@@ -167,6 +177,7 @@ METHODS: dict[str, Any] = {
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
     "at": property(_at),
+    "astype": _astype,
     "flat": property(Flat),
     "view": _view,
     "reshape": _reshape,

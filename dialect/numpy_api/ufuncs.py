@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from linfuse.dialect.core import views
-from linfuse.dialect.core.arguments import require_rank
+from linfuse.dialect.core.arguments import choice, require_rank
 from linfuse.dialect.core.conversion import as_in_numpy, as_shared
 from linfuse.dialect.core.promotion import check_range, float_dtype, loop_dtypes, require_broadcasts
 from linfuse.dialect.core.stand_ins import StandIn
@@ -17,7 +17,7 @@ from linfuse.dialect.indexing.updating import updated_at
 from linfuse.dialect.ir.dtypes import DType, as_dtype, is_float, is_time
 from linfuse.dialect.support import scope
 
-from .folds import Folds
+from .folds import Folds, as_mask
 
 _RENAMED = {
     **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
@@ -213,7 +213,7 @@ def _elementwise(
     if (dtype := options.pop("dtype", None)) is not None:
         dtype = as_dtype(dtype, "dtype")
         operands = [_as_loop(ufunc, x, dtype) for x in operands]
-    mask = options.pop("where", True)
+    mask, order = options.pop("where", True), layout(options.pop("order", None))
     if mask is not True and out is None:
         refuse(name, " with where= but without out=")
     if unknown := options.keys() - ({"axis"} if name == "vecdot" else set()):
@@ -224,8 +224,16 @@ def _elementwise(
     if mask is not True:
         old = updatable(out, name)
         require_same_kind(name, result.dtype, old)
-        result = OPERATORS["where"](mask, result.astype(old.dtype), old)
+        result = OPERATORS["where"](as_mask(mask, old), result.astype(old.dtype), old)
+    if order != "K" and out is None:
+        is_pair = isinstance(result, tuple)
+        return tuple(y.copy(order) for y in result) if is_pair else result.copy(order)
     return written(name, result, out, broadcasts=True)
+
+
+def layout(order: Any) -> str:
+    """The `order` of a ufunc or of `astype`."""
+    return "K" if order is None else choice(order, "order", "K", "A", "C", "F")
 
 
 def _as_loop(ufunc: np.ufunc, x: Tensor, dtype: np.dtype[Any]) -> Tensor:

@@ -1,5 +1,6 @@
 """Tells the user's own code from linfuse's and from libraries, among the frames of a trace."""
 
+import dis
 import os
 import sys
 from types import FrameType, ModuleType
@@ -16,6 +17,37 @@ class UsersGlobals(dict[str, Any]):
 
 def is_users(frame: FrameType | None) -> bool:
     return frame is not None and isinstance(frame.f_globals, UsersGlobals)
+
+
+_LOOKUPS = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_METHOD")
+_REPORTERS = ("critical", "debug", "error", "info", "pprint", "print", "warn", "warning")
+
+
+def is_reporting(frame: FrameType | None) -> bool:
+    """Whether the user's code is within a `raise`, or a call that only shows text, as `print`."""
+    while frame is not None:
+        if is_users(frame) and _is_in_report(frame):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _is_in_report(frame: FrameType) -> bool:
+    """This goes by the steps' places in the source, which are the same in all Pythons."""
+    spans: list[tuple[dis.Instruction, Any, Any]] = [
+        (step, (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
+        for step in dis.get_instructions(frame.f_code)
+        if (at := step.positions) and None not in at
+    ]
+    earlier = [span for span in spans if span[0].offset <= frame.f_lasti]
+    callees = {first: x.argval for x, first, _ in earlier if x.opname.startswith(_LOOKUPS)}
+    return any(
+        step.opname == "RAISE_VARARGS"
+        or (step.opname.startswith("CALL") and callees.get(first) in _REPORTERS)
+        for _, start, end in earlier[-1:]
+        for step, first, last in spans
+        if first <= start and end <= last
+    )
 
 
 def place(path: str, number: int | None) -> str:

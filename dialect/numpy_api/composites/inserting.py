@@ -6,17 +6,17 @@ from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.compute import as_position, compute, element
 from linfuse.dialect.core.conversion import as_in_numpy, list_as
-from linfuse.dialect.core.promotion import require_broadcasts
+from linfuse.dialect.core.promotion import require_broadcasts, result_dtype
 from linfuse.dialect.core.sizes import Dim
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
 from linfuse.dialect.forms import windows
 from linfuse.dialect.forms.windows import Span
 from linfuse.dialect.ir.checks import check
-from linfuse.dialect.ir.dtypes import BOOL, INT64, is_integer
+from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64, is_float, is_integer
 from linfuse.dialect.ir.scalars import cast
 from linfuse.dialect.ops import creation, gathering, joining, reshaping, searching, sorting
 
-from .declaring import COMPOSITES, at, numpy_function
+from .declaring import COMPOSITES, along, as_array, at, numpy_function
 from .shapes import at_least
 
 _OUTSIDE = "obj must lie in [-{1}, {1}] for an axis of size {1}, got {0}"
@@ -93,6 +93,7 @@ def _insert_at_each(arr: Tensor, places: Tensor, values: Tensor, axis: int) -> T
 
 
 _STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
+_ABSENT: Any = object()
 
 
 @numpy_function
@@ -101,15 +102,22 @@ def pad(
     pad_width: Any,
     mode: Any = "constant",
     *,
-    constant_values: Any = None,
-    stat_length: Any = None,
+    constant_values: Any = _ABSENT,
+    end_values: Any = _ABSENT,
+    stat_length: Any = _ABSENT,
 ) -> Tensor:
-    mode = arguments.choice(mode, "mode", *joining.PAD_MODES, "empty", *_STATISTICS)
-    if constant_values is not None and mode != "constant":
-        raise ValueError(f"constant_values is for the mode 'constant', got {mode!r}")
-    if stat_length is not None and mode not in _STATISTICS:
-        raise ValueError(f"stat_length is for the modes {', '.join(_STATISTICS)}, got {mode!r}")
-    given = 0 if constant_values is None else constant_values
+    mode = arguments.choice(mode, "mode", *joining.PAD_MODES, "empty", "linear_ramp", *_STATISTICS)
+    for name, given, modes in (
+        ("constant_values", constant_values, ["constant"]),
+        ("end_values", end_values, ["linear_ramp"]),
+        ("stat_length", stat_length, list(_STATISTICS)),
+    ):
+        if given is not _ABSENT and mode not in modes:
+            raise ValueError(f"{name} is for the mode {' or '.join(map(repr, modes))}, got {mode!r}")
+    if mode == "linear_ramp":
+        return _ramped(array, pad_width, 0 if end_values is _ABSENT else end_values)
+    given = 0 if constant_values is _ABSENT else constant_values
+    stat_length = None if stat_length is _ABSENT else stat_length
     value = as_in_numpy(list_as(given, array.dtype, "constant_values"), "constant_values")
     if mode not in _STATISTICS and not value.ndim:
         mode = "constant" if mode == "empty" else mode
@@ -131,6 +139,31 @@ def pad(
         before, after = (_fitted(x, array, axis, n) for x, n in zip(rims, widths, strict=True))
         array = joining.concat([before, array, after], axis)
     return array
+
+
+def _ramped(array: Tensor, pad_width: Any, end_values: Any) -> Tensor:
+    ends = as_array(end_values, "end_values")
+    require_broadcasts(ends, [array.ndim, 2], "end_values")
+    # NumPy reads a pair for each axis as Python's numbers, which do not widen a float.
+    is_weak = is_float(array.dtype) and ends.ndim == 2 and not sizes.is_one(ends.shape[0])
+    dtype = array.dtype if is_weak else result_dtype("pad", array, ends, weak=False)
+    ends = creation.full([array.ndim, 2], ends, dtype if is_float(dtype) else FLOAT64)
+    array = array.copy()
+    for axis, widths in enumerate(joining.widths(pad_width, array.ndim, "pad_width")):
+        message = f"the mode 'linear_ramp' needs an element along axis {axis}, got none"
+        sizes.require(array.shape[axis], ">=", sizes.minimum(sum(widths), 1), ValueError, message)
+        before = _ramp(ends[axis, 0], array[at(axis, slice(1))], axis, widths[0])
+        after = _ramp(ends[axis, 1], array[at(axis, slice(-1, None))], axis, widths[1])
+        array = joining.concat([before, array, after[at(axis, slice(None, None, -1))]], axis)
+    return array
+
+
+def _ramp(end: Tensor, edge: Tensor, axis: int, count: Dim) -> Tensor:
+    """From `end` to just before `edge`, in the arithmetic of `np.linspace`."""
+    k, gap = along(creation.arange(count).astype(end.dtype), axis, edge.ndim), edge - end
+    step = gap / count
+    ramp: Tensor = OPERATORS["where"]((step == 0).any(), k / count * gap, k * step) + end
+    return (OPERATORS["floor"](ramp) if is_integer(edge.dtype) else ramp).astype(edge.dtype)
 
 
 def _statistic(mode: str, x: Tensor, axis: int) -> Tensor:

@@ -9,7 +9,7 @@ from linfuse.dialect.core import arguments
 from linfuse.dialect.core.conversion import as_in_numpy
 from linfuse.dialect.core.promotion import require_broadcasts, result_dtype
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
-from linfuse.dialect.ir.dtypes import as_dtype, is_float, is_time
+from linfuse.dialect.ir.dtypes import as_dtype, is_float, is_integer, is_time
 from linfuse.dialect.numpy_api.folds import as_mask
 from linfuse.dialect.numpy_api.ufuncs import call_ufunc, refuse
 from linfuse.dialect.ops import elementary, gathering, reshaping, statistics
@@ -24,11 +24,11 @@ def reduced(
     axis: Any = None,
     dtype: Any = None,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = (),
     where: Any = True,
 ) -> Any:
     options = {"axis": axis, "dtype": dtype, "keepdims": keepdims}
-    options |= {} if initial is None else {"initial": initial}
+    options |= {} if isinstance(initial, tuple) else {"initial": initial}
     options |= {} if where is True else {"where": where}
     return call_ufunc(ufunc, "reduce", (x,), options)
 
@@ -43,6 +43,11 @@ def mean(
 ) -> Tensor:
     if is_time(x.dtype):
         refuse("mean", " of times or durations")
+    if dtype is not None and is_integer(as_dtype(dtype, "dtype")):
+        total = reduced(np.add, x, axis, dtype, keepdims, where=where)
+        count = mask_for(x, np.True_ if where is True else where)
+        quotient: Tensor = total / OPERATORS["sum"](count, axis, keepdims=keepdims)
+        return quotient.astype(dtype)
     return statistics.mean_of(x, mask_for(x, where), axis, dtype, keepdims)
 
 

@@ -41,7 +41,7 @@ def nansum(
     dtype: Any = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = (),
     where: Any = True,
 ) -> Any:
     if a.dtype.kind == "m" and _SKIPS_NAT:
@@ -56,7 +56,7 @@ def nanprod(
     dtype: Any = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = (),
     where: Any = True,
 ) -> Any:
     return keywords.reduced(np.multiply, _without_nan(a, 1), axis, dtype, keepdims, initial, where)
@@ -135,10 +135,10 @@ def _nan_extremum(
     axis: Any = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = (),
     where: Any = True,
 ) -> Any:
-    if initial is not None or where is not True:
+    if not isinstance(initial, tuple) or where is not True:
         return keywords.reduced(getattr(np, f"f{name}"), a, axis, None, keepdims, initial, where)
     if is_time(a.dtype):
         return times.extremum(name, a, axis, keepdims, skips_nat=True)

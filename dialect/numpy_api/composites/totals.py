@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from linfuse.dialect.core import arguments
+from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.numpy_api.ufuncs import call_ufunc
 from linfuse.dialect.ops import comparisons
 
-from .declaring import numpy_function
+from .declaring import at, numpy_function
 
 
 def _running(ufunc: np.ufunc, a: Tensor, axis: int | None, dtype: Any) -> Any:
@@ -34,10 +34,19 @@ def ptp(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @numpy_function
 def array_equal(a1: Tensor, a2: Tensor, equal_nan: bool = False) -> Any:
-    are_alike = a1.ndim == a2.ndim and all(a == b for a, b in zip(a1.shape, a2.shape, strict=True))
-    if are_alike and arguments.flag(equal_nan, "equal_nan"):
-        return ((a1 == a2) | ((a1 != a1) & (a2 != a2))).all()
-    return are_alike and (a1 == a2).all()
+    if a1.ndim != a2.ndim:
+        return False
+    are_alike: Any = True
+    for axis, (m, n) in enumerate(zip(a1.shape, a2.shape, strict=True)):
+        if (is_same := sizes.decided(m, "==", n)) is None:  # The data decide.
+            are_alike, common = are_alike & (m == n), at(axis, slice(sizes.minimum(m, n)))
+            a1, a2 = a1[common], a2[common]
+        elif not is_same:
+            return False
+    equal = a1 == a2
+    if arguments.flag(equal_nan, "equal_nan"):
+        equal = equal | ((a1 != a1) & (a2 != a2))
+    return equal.all() if are_alike is True else equal.all() & are_alike
 
 
 @numpy_function

@@ -8,6 +8,7 @@ from linfuse.dialect.core import arguments, sizes
 from linfuse.dialect.core.promotion import result_dtype
 from linfuse.dialect.core.tensor import Tensor
 from linfuse.dialect.indexing.in_place import require_same_kind
+from linfuse.dialect.numpy_api.folds import as_mask
 from linfuse.dialect.numpy_api.ufuncs import updatable
 from linfuse.dialect.ops import creation
 from linfuse.dialect.ops.comparisons import where as choose
@@ -23,7 +24,7 @@ def copyto(dst: Any, src: Tensor, casting: str = "same_kind", where: Any = True)
     if src.weak and casting != "unsafe":
         require_same_kind("copyto", result_dtype("copyto", src, target), target)
     new = target.at[...].set(src)
-    target[...] = new if where is True else choose(where, new, target)
+    target[...] = new if where is True else choose(as_mask(where, target), new, target)
 
 
 @numpy_function

@@ -160,3 +160,31 @@ def test_a_global_named_len_is_the_users():
 def test_a_scalar_has_no_length():
     with pytest.raises(TypeError, match="len"):
         lf.jit(lambda x: x / len(x.sum()))(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lambda y: str(len(y)),
+        lambda y: f"{y.shape[0] + 1} rows",
+        lambda y: f"{y.shape}",
+        lambda y: "{} rows".format(y.size),  # noqa: UP032
+    ],
+)
+def test_a_length_that_depends_on_the_data_is_no_text(text):
+    with pytest.raises(TypeError, match="depends on the data.* as text"):
+        lf.jit(lambda x: x if "2" in text(x[x > 0]) else -x)(np.ones(2))
+
+
+def test_a_length_that_depends_on_the_data_can_be_shown(capsys):
+    def described(y):
+        return f"{len(y)} rows"
+
+    def show(x):
+        y = x[x > 0]
+        print(y.shape, f"{len(y)}", described(y))
+        raise ValueError(f"got {y.shape}")
+
+    with pytest.raises(ValueError, match=r"got \(\?,\)"):
+        lf.jit(show)(np.ones(2))
+    assert "(?,) ? ? rows\n" in capsys.readouterr().out

@@ -224,3 +224,48 @@ def test_arange_counts_its_steps_in_the_dtype_of_its_numbers():
     numbers = np.float32([0, 0.3, 0.1])
     for function in (lf.arange, lf.jit(lf.arange)):
         assert_same(function(*numbers), np.arange(*numbers))
+
+
+def copied(x, where):
+    np.copyto(y := x.copy(), -x, where=where)
+    return y
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: [x.astype("f8", order="F"), x.T.astype("f4", "C", copy=False).ravel()],
+        lambda x: [np.add(x.T, 1, order="C"), *np.divmod(x, 2, order="F")],
+        lambda x: [np.mean(x * 1.5, dtype=int), (x * 9).astype(int).mean(1, "i1", keepdims=True)],
+        lambda x: [np.mean(x, 0, int, where=x > -4), copied(x, [1, 0, 2, 0, 0])],
+        lambda x: [np.pad(x / 3, (3, 0), "linear_ramp", end_values=(0.1, 2))],
+        lambda x: [np.pad(x / 3, 3, "linear_ramp", end_values=[[0.1, 2], [3, 0.7]])],
+        lambda x: [np.pad(x.astype("i1"), (2, 3), "linear_ramp")],
+        lambda x: [np.stack([np.array_equal(x[x > 0], x[x > k]) for k in (-1, 0.5, 11, 99)])],
+        lambda x: [np.stack([np.array_equal(x[x < k], x[0]) for k in (-3, -2, -1)])],
+        lambda x: [np.sum(x, initial=None), np.concatenate([x, x.astype("i1")], casting="safe")],
+    ],
+)
+def test_rare_keywords_and_modes(program):
+    for got, wanted in zip(lf.jit(program)(X), program(X), strict=True):
+        assert_same(got, wanted)
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [
+        (lambda x: copied(x, x.astype(int)), TypeError),
+        (lambda x: np.exp(x, out=x.copy(), where=x.astype(int)), TypeError),
+        (lambda x: np.sum(x[:0], initial=None), ValueError),
+        (lambda x: np.nansum(x[:0], initial=None), ValueError),
+        (lambda x: np.pad(x, 1, "edge", constant_values=None), ValueError),
+        (lambda x: np.pad(x, 1, end_values=0), ValueError),
+        (lambda x: np.pad(x[:0], 1, "linear_ramp"), ValueError),
+        (lambda x: x.astype(int, order="X"), ValueError),
+        (lambda x: np.concatenate([x, x.astype("i1")], casting="no"), TypeError),
+    ],
+)
+def test_what_numpy_rejects_is_rejected(program, error):
+    for function in (program, lf.jit(program)):
+        with pytest.raises(error):
+            function(X)

@@ -1,5 +1,7 @@
 """Selection by rank at the lengths where its samples, blocks and tasks come in."""
 
+import threading
+
 import numpy as np
 import pytest
 from reference import BFLOAT16, is_float, mixed
@@ -110,3 +112,32 @@ def test_columns_in_place_and_descending(target, rng):
     wanted = filled, np.sort(filled, 0)[-6], np.median(x, 0)
     for got, want in zip(lf.jit(program)(x), wanted, strict=True):
         assert_equal(got, want)
+
+
+def test_an_input_that_another_thread_changes_does_no_harm(rng):
+    """All elements may move into one bracket after they were kept for another."""
+    even = rng.normal(size=200_000)
+    states = [even, even * 1e-6, even * 1e-6 - 1.28, even * 1e200]
+    x, done = states[0].copy(), threading.Event()
+    function = lf.jit(lambda x: np.nanquantile(x, [0.1, 0.5]), target="cpu")
+    wanted = function(x)
+
+    def write():
+        while not done.is_set():
+            x[:] = states[rng.integers(len(states))]
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        for _ in range(300):
+            function(x)
+    finally:
+        done.set()
+        writer.join()
+    np.testing.assert_array_equal(function(states[0]), wanted)
+
+
+@pytest.mark.parametrize("function", [lf.sort, lambda x: lf.top_k(x, 1)])
+def test_a_0_d_array_has_no_axis_to_order(function):
+    with pytest.raises(np.exceptions.AxisError):
+        function(np.array(1.0))

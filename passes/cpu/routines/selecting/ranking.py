@@ -31,7 +31,7 @@ from linfuse.passes.cpu.routines.tools.tasks import tasks
 from linfuse.passes.support import llvm
 
 from .quickselect import quickselect, room_for
-from .rows import CHUNK, Rows
+from .rows import BLOCK, CHUNK, Rows
 from .tallies import COUNTS, Brackets
 
 LONG_ROW = 1 << 13
@@ -75,7 +75,8 @@ def find(call: Call, rows: Rows, ranks: Array, use: Callable[[Expr, Found], None
         with tasks(long) as row:
             _choose_brackets(rows, row, ranks_of(row), brackets)
             ends[row], peaks[row] = row * rows.length, ~rows.greatest
-        with tasks(long * rows.chunks) as number, scratch(CHUNK + rows.lanes, rows.type) as kept:
+        room = CHUNK + BLOCK + rows.lanes
+        with tasks(long * rows.chunks) as number, scratch(room, rows.type) as kept:
             row, (size, greatest) = rows.chunk(number)[0], brackets.tally(number, kept)
             (peaks + row).update_atomically("max", greatest.resize(index_type()))
             # The order in which the tasks come changes no key's rank.

@@ -42,8 +42,8 @@ class Brackets:
         return self._counts + (row * (self.rows.chunks + 1) + chunks) * self.most * COUNTS
 
     def tally(self, number: Expr, kept: Pointer) -> list[Expr]:
-        """Counts a chunk. Gives how many keys it has written to `kept`, and a key
-        that is NaN's if the chunk has one."""
+        """Counts a chunk. Gives how many keys it has written to `kept`, and a key that is NaN's if
+        the chunk has one. A block and a vector after those keys may be overwritten."""
         rows, (row, start, length) = self.rows, self.rows.chunk(number)
         source, counts = rows.at(row, start), self.counts(row, start // CHUNK + 1)
         given = source, length, self.keys(row), self.used[row], counts, kept
@@ -78,6 +78,8 @@ def _tally(
             below, count = _narrow(rows, source + start, size, low, high, near)
             _, greatest = rows.load_keys(near, count, keys)
             found = _sift(rows, keys, count, low, high, kept + state[0])
+            # An element that another thread changes may be met in several brackets.
+            found[2] = found[2].minimum(found[1] + length - state[0])
             for place, more in enumerate(found):
                 counts[k * COUNTS + place] += below + more
             return [state[0] + (found[2] - found[1]), state[1].maximum(greatest)]
