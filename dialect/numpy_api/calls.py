@@ -9,6 +9,7 @@ import numpy as np
 from linfuse.dialect.core.conversion import as_in_numpy, as_tensor, list_as
 from linfuse.dialect.core.stand_ins import StandIn
 from linfuse.dialect.core.tensor import OPERATORS, Tensor
+from linfuse.dialect.ir.dtypes import as_dtype, is_integer
 
 from .composites import COMPOSITES, EXTENSIONS
 from .concatenators import with_weak_numbers
@@ -194,7 +195,8 @@ def _call_operator(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     others = (item for item in given.items() if item[0] not in operator.parameters)
     is_extended = any(_has_effect(*item, False) for item in others)
     if name == "mean" and out is None and given.get("dtype") is not None:
-        is_extended = True  # Only NumPy's takes an integer dtype.
+        # Only NumPy's takes an integer dtype.
+        is_extended |= is_integer(as_dtype(given["dtype"], "dtype", times=True))
     if operator.__name__ in EXTENSIONS and is_extended:
         return _call_composite(name, EXTENSIONS[operator.__name__], (), given | {"out": out})
     given = _effective(name, given, operator.parameters)

@@ -113,7 +113,9 @@ def pad(
         ("stat_length", stat_length, list(_STATISTICS)),
     ):
         if given is not _ABSENT and mode not in modes:
-            raise ValueError(f"{name} is for the mode {' or '.join(map(repr, modes))}, got {mode!r}")
+            raise ValueError(
+                f"{name} is for the mode {' or '.join(map(repr, modes))}, got {mode!r}"
+            )
     if mode == "linear_ramp":
         return _ramped(array, pad_width, 0 if end_values is _ABSENT else end_values)
     given = 0 if constant_values is _ABSENT else constant_values

@@ -1,6 +1,7 @@
 """Medians, quantiles and percentiles: NumPy's arithmetic on the values of a few ranks.
 
 Each step rounds as NumPy's does, so a position is a float32 where `q` is one, and else a float64.
+A float16 `q` is treated as in NumPy 2.6: only the share between two ranks is rounded to float16.
 """
 
 import functools
@@ -199,10 +200,11 @@ def _by_rank(
     a: Tensor, q: Tensor, axes: list[int], skips_nan: bool, method: str, dtype: DType, picks: bool
 ) -> Tensor:
     """For a vector `q`, whose axis comes first in the result."""
+    wide = FLOAT64 if q.dtype == FLOAT16 else q.dtype
 
     def position(k: Expr, size: Expr) -> Expr:
         fraction = element(q, k.minimum(sizes.extent(q.size - 1)))
-        return _POSITIONS[method](fraction, cast(size, q.dtype), cast(size - 1, q.dtype))
+        return _POSITIONS[method](cast(fraction, wide), cast(size, wide), cast(size - 1, wide))
 
     def rank_of(k: Expr, size: Expr) -> Expr:
         if picks:
@@ -219,7 +221,7 @@ def _by_rank(
         if method == "averaged_inverted_cdf":
             share = select(share == 0, share.like(0.5), 1)
         low, high = (ranked.value(row, k * 2 + side) for side in range(2))
-        return ranked.unless_nan(row, _between(low, high, share, dtype))
+        return ranked.unless_nan(row, _between(low, high, cast(share, q.dtype), dtype))
 
     return compute([q.size, *ranked.shape], quantile, **ranked.attributes)
 
@@ -254,7 +256,7 @@ def _fractions(q: Tensor, whole: int) -> Tensor:
     def fraction(k: Expr) -> Expr:
         number = (flat[k] if is_float(q.dtype) else cast(flat[k], FLOAT64)) / whole
         check((number >= 0) & (number <= 1), ValueError, f"q must lie in [0, {whole}]")
-        return cast(number, FLOAT32 if q.dtype == FLOAT32 else FLOAT64)
+        return cast(number, q.dtype if q.dtype in (FLOAT16, FLOAT32) else FLOAT64)
 
     return compute(flat.shape, fraction, **NEGLIGIBLE)
 

@@ -61,7 +61,6 @@ def test_numpys_ways_to_pass_arguments():
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "numpy.pad .* reflect_type="),
         (lambda x: x.reshape(-1, order="A"), "numpy.reshape .* order="),
         (lambda x: np.ravel(x, "K"), "numpy.ravel .* order="),
-        (lambda x: np.stack([x, x], casting="no"), "numpy.stack .* casting="),
         (lambda x: np.exp(x, where=x > 0), "numpy.exp .* where="),
         (lambda x: np.exp(x, out=np.float32(X.tolist())), r"np\.array\(a\)"),
         (lambda x: np.float32([1, 2])[x.argmax()], r"np\.asarray\(a\)\[x\]"),

@@ -108,3 +108,10 @@ def test_weights(target, rng):
 def test_bad_arguments(program, error, message):
     with pytest.raises(error, match=message):
         lf.jit(program)(np.arange(5.0))
+
+
+def test_a_float16_q_has_an_exact_position_and_a_rounded_share():
+    x, q = np.arange(3000.0), np.float16([0.1, 0.3, 0.9])
+    share, rank = np.modf(q.astype("float64") * 2999)
+    got = lf.jit(lambda x, q: np.quantile(x, q))(x, q)
+    np.testing.assert_array_equal(got, rank + share.astype("float16"), strict=True)
