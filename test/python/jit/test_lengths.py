@@ -172,7 +172,7 @@ def test_a_scalar_has_no_length():
     ],
 )
 def test_a_length_that_depends_on_the_data_is_no_text(text):
-    with pytest.raises(TypeError, match="depends on the data.* as text"):
+    with pytest.raises(TypeError, match=r"depends on the data.* as text"):
         lf.jit(lambda x: x if "2" in text(x[x > 0]) else -x)(np.ones(2))
 
 
