@@ -116,10 +116,10 @@ def test_columns_in_place_and_descending(target, rng):
 
 def test_an_input_that_another_thread_changes_does_no_harm(rng):
     """All elements may move into one bracket after they were kept for another."""
-    even = rng.normal(size=200_000)
-    states = [even, even * 1e-6, even * 1e-6 - 1.28, even * 1e200]
+    q = np.linspace(0.1, 0.9, 5)
+    states = [rng.random(100_000), *(np.full(100_000, value) for value in q)]
     x, done = states[0].copy(), threading.Event()
-    function = lf.jit(lambda x: np.nanquantile(x, [0.1, 0.5]), target="cpu")
+    function = lf.jit(lambda x: np.quantile(x, q), target="cpu")
     wanted = function(x)
 
     def write():
@@ -129,7 +129,7 @@ def test_an_input_that_another_thread_changes_does_no_harm(rng):
     writer = threading.Thread(target=write)
     writer.start()
     try:
-        for _ in range(300):
+        for _ in range(1000):
             function(x)
     finally:
         done.set()
