@@ -11,6 +11,7 @@ from linfuse.dialect.ops import (
     joining,
     repeating,
 )
+from linfuse.dialect.support import scope
 
 from .declaring import COMPOSITES, at, numpy_function, tensors
 from .keywords import joined
@@ -45,6 +46,12 @@ def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
 
 def _parts(ary: Tensor, cuts: Any, axis: int, are_equal: bool) -> list[Tensor]:
     axis, cuts = arguments.axis(axis, ary.ndim), stand_ins.static(cuts)
+    if isinstance(cuts, Tensor) and cuts.ndim and cuts.resolve is None:
+        message = (
+            "indices_or_sections must be a number or a list, but got a traced array; for the "
+            "total of each part, use np.add.reduceat or np.bincount"
+        )
+        scope.refuse(TypeError(message))
     if not arguments.is_sequence(cuts):
         count = arguments.integer(cuts, "indices_or_sections")
         if not 1 <= count <= MAX_ROWS:

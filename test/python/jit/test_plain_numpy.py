@@ -411,6 +411,7 @@ def test_a_masked_argument_is_named_plainly():
         ("np.trim_zeros([x[0], k])", "in a list or tuple"),
         ("np.piecewise(x, [x > 0], [1, 2, 3])", "funclist must have the 1 items"),
         ("max(x.sum(), 0)", "np.maximum"),
+        ("np.split(x, np.flatnonzero(x))", "use np.add.reduceat"),
         ("[0] * k", "static_argnames"),
         ("{k: 1}", "unhashable type: a traced value.*static_argnames"),
         ("'%d' % k", "not a traced value.*outside the jitted function"),
