@@ -95,7 +95,9 @@ FORMS = {
         nanvar({v}, {axes}, ddof=1); var({v}, {axes}, where={mask}); cov({matrix}[:9], bias={flag})
         cov({matrix}[:, :9], rowvar=False); cov({row}, {twin}.ravel(), fweights={counts})
     """,
-    "correlated": "corrcoef({matrix}[:9]); corrcoef({matrix}.T[:9]); corrcoef({row}, {row}[::-1])",
+    "correlated": """
+        corrcoef({matrix}[:9]); corrcoef(np.transpose({matrix})[:9]); corrcoef({row}, {row}[::-1])
+    """,
     "powered": """
         float_power({v}, {twin}); float_power({v}, {few}); logspace(0, {row}[0], 3, {flag}, 2.0)
         logspace({row}[0], {row}[-1], {width})
