@@ -47,6 +47,9 @@ def _reduced_power(x, axis):
 _FORMS = {
     "r_": lambda *items: np.r_[items],
     "c_": lambda *items: np.c_[items],
+    # These give a Python bool, and further steps need an array.
+    "iscomplexobj": lambda x: np.full_like(x, np.iscomplexobj(x), bool),
+    "isrealobj": lambda x: np.full_like(x, np.isrealobj(x), bool),
     "top_k": _top_k,
     "power.reduce": _reduced_power,
     "partition": lambda x, kth: _sorted_around(np.partition(x, kth), kth),
