@@ -78,6 +78,7 @@ def fmod(x1: _Operand, x2: _Operand) -> _Value: """The remainder that has the si
 def from_dlpack(x: _Operand, *, device: Any = None, copy: Flag | None = None) -> _Value: """Another library's array, as by `asarray`."""
 def full(shape: Integers, fill_value: _Operand, dtype: DTypeLike | None = None, *, device: Any = None) -> _Value: """An array of `shape` that holds `fill_value`, broadcast to it."""
 def full_like(x: _Operand, fill_value: _Operand, dtype: DTypeLike | None = None, *, device: Any = None) -> _Value: """As `full`, with the shape and by default the dtype of `x`."""
+def gcd(x1: _Operand, x2: _Operand) -> _Value: """The greatest common divisor of integers, whatever their signs."""
 def greater(x1: _Operand, x2: _Operand) -> _Value: """`x1 > x2`."""
 def greater_equal(x1: _Operand, x2: _Operand) -> _Value: """`x1 >= x2`."""
 def histogram(x: _Operand, bins: _Operand | Integer = 10, *, range: Any = None, weights: _Operand | None = None, density: Flag = False) -> tuple[_Value, _Value]: """The count or weight of the elements in each bin, and the bins' edges.
@@ -92,6 +93,7 @@ def isfinite(x: _Operand) -> _Value: """Whether an element is neither infinite n
 def isinf(x: _Operand) -> _Value: """Whether an element is infinite."""
 def isnan(x: _Operand) -> _Value: """Whether an element is NaN."""
 def isnat(x: _Operand) -> _Value: """Whether a time or a duration is NaT."""
+def lcm(x1: _Operand, x2: _Operand) -> _Value: """The least common multiple of integers, whatever their signs. It wraps as a product does."""
 def less(x1: _Operand, x2: _Operand) -> _Value: """`x1 < x2`."""
 def less_equal(x1: _Operand, x2: _Operand) -> _Value: """`x1 <= x2`."""
 def linspace(start: _Operand, stop: _Operand, num: Any = 50, endpoint: Flag = True, *, dtype: DTypeLike | None = None, device: Any = None) -> _Value: """`num` evenly spaced numbers from `start` to `stop`. `endpoint=False` leaves `stop` out."""

@@ -114,6 +114,7 @@ def fmod(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """The rema
 def from_dlpack(x: ArrayLike, *, device: Any = None, copy: Flag | None = None, out: Any = None) -> Array: """Another library's array, as by `asarray`."""
 def full(shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, device: Any = None, out: Any = None) -> Array: """An array of `shape` that holds `fill_value`, broadcast to it."""
 def full_like(x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, device: Any = None, out: Any = None) -> Array: """As `full`, with the shape and by default the dtype of `x`."""
+def gcd(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """The greatest common divisor of integers, whatever their signs."""
 def greater(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 > x2`."""
 def greater_equal(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 >= x2`."""
 def histogram(x: ArrayLike, bins: ArrayLike | Integer = 10, *, range: Any = None, weights: ArrayLike | None = None, density: Flag = False, out: Any = None) -> tuple[Array, Array]: """The count or weight of the elements in each bin, and the bins' edges.
@@ -136,6 +137,7 @@ def isnat(x: ArrayLike, *, out: Any = None) -> Array: """Whether a time or a dur
 
     >>> lf.isnat(np.array(["2024-03-01", "NaT"], "M8[D]"))
     array([False,  True])"""
+def lcm(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """The least common multiple of integers, whatever their signs. It wraps as a product does."""
 def less(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 < x2`."""
 def less_equal(x1: ArrayLike, x2: ArrayLike, *, out: Any = None) -> Array: """`x1 <= x2`."""
 def linspace(start: ArrayLike, stop: ArrayLike, num: Any = 50, endpoint: Flag = True, *, dtype: DTypeLike | None = None, device: Any = None, out: Any = None) -> Array: """`num` evenly spaced numbers from `start` to `stop`. `endpoint=False` leaves `stop` out.

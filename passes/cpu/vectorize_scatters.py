@@ -176,7 +176,8 @@ def _counted(counts: Expr, mask: Expr, cpu: Cpu) -> Expr:
 def _filter(steps: Steps, cpu: Cpu) -> None:
     lanes, output = cpu.vector_bits // 32, steps.output
     rows, numbers = (_on_stack(STRIP + lanes, 32) for _ in range(2))
-    words = vector_type(lanes, int_type(32))
+    words, loops = vector_type(lanes, int_type(32)), steps.generic.reductions
+    loop = loops[-1]
 
     def keep(k: Expr, kept: list[Expr]) -> list[Expr]:
         named = emit("vector.load", words, rows, k)
@@ -190,7 +191,7 @@ def _filter(steps: Steps, cpu: Cpu) -> None:
 
     def visit(k: Expr) -> Expr:
         steps.at[steps.row] = entry(rows, k)
-        steps.at[steps.generic.reductions[-1]] = start + entry(numbers, k)
+        steps.at[loop] = start + entry(numbers, k)
         return steps.locate(steps.axes[1:])
 
     def fetch(k: Expr) -> None:
@@ -198,12 +199,20 @@ def _filter(steps: Steps, cpu: Cpu) -> None:
         steps.at.update(dict.fromkeys(steps.inner, index(0)))
         prefetch(output.value, steps.place(output.loops), True)
 
+    def fetch_next_strip(k: Expr) -> None:
+        """Read in bursts, the inputs would wait for memory, and so would the updates after them."""
+        steps.at[loop] = start + entry(numbers, k) + STRIP
+        for operand in steps.generic.live_inputs:
+            if loop in operand.loops and set(operand.loops) <= {None, *steps.outer, *loops}:
+                prefetch(operand.value, steps.place(operand.loops), False)
+
     with _strips(steps, rows, lanes) as (start, length):
         [count] = fold(0, length, lanes, [index(0)], keep)
         with for_range(0, count.minimum(AHEAD)) as k:
             fetch(k)
         with for_range(0, count) as k:
             fetch((k + AHEAD).minimum(count - 1))
+            fetch_next_strip(k)
             inner, along = steps.loops_in_a_row(has_vectors=True)
             with when(visit(k)), steps.over(inner):
                 steps.update(along)
