@@ -2,7 +2,7 @@
 
     generic {linfuse.scatter}     ->     if it counts in few rows:
                                            for each row, count its equals in a strip of bytes
-                                         else if its output exceeds the L1 cache:
+                                         else if it has a range of rows, or a large output:
                                            compress a strip to the steps that name one of its rows
                                            take those in order, and prefetch their rows
                                          else:
@@ -19,6 +19,7 @@ from mlir import ir
 from linfuse.dialect.builder import (
     Expr,
     Extent,
+    bits_of,
     constant,
     create,
     defining_op,
@@ -55,6 +56,9 @@ AHEAD = 48
 """Steps between the prefetch of a row and its update. On Zen 5, 32 were best for an output in the
 L3 cache, and 96 for one in memory."""
 
+CACHED_BYTES = 1 << 19
+"""A smaller output stays in the L2 cache, where prefetching it costs more than it saves."""
+
 ROWS_AT_ONCE = 4
 """Counted from one load of the strip. Their sums also overlap in time."""
 
@@ -86,9 +90,19 @@ def _ways(steps: Steps, cpu: Cpu) -> list[tuple[Expr, Way]]:
     if _adds_a_constant(steps) and not (isinstance(rows, int) and rows > few):
         ways.append((is_long & (index(rows) <= few), _count))
     if not (isinstance(elements, int) and elements < LEAST_RANGE):
-        is_large = (index(elements) >= LEAST_RANGE) & (index(rows) < 1 << 31)
-        ways.append((is_long & is_large, _filter))
+        is_large = index(elements) >= CACHED_BYTES * 8 // max(bits_of(steps.output.value.type), 8)
+        pays = is_large | (index(rows) < _all_rows(steps))
+        ways.append((is_long & pays & (index(rows) < 1 << 31), _filter))
     return ways
+
+
+def _all_rows(steps: Steps) -> Extent:
+    """How many the array has, of which the task may have only a range."""
+    array, loops = steps.output
+    view = defining_op(array, "memref.subview")
+    if view is None or steps.axes[0].offset is None or view.operands[0].type.rank != len(loops):
+        return steps.sizes[steps.row]
+    return shaped.sizes_of(view.operands[0])[loops.index(steps.row)]
 
 
 def _choose(steps: Steps, ways: list[tuple[Expr, Way]], cpu: Cpu) -> list[Expr]:

@@ -18,8 +18,8 @@ refused(lf.jit(lambda x: float(lf.sum(x))), x)
 refused(lf.jit(np.linalg.eigvals), x)
 # CHECK-NEXT: TypeError: a traced array can be iterated over if it has at most 256 rows, got 300
 refused(lf.jit(lambda x: [2 * value for value in x]), np.tile(x, 100))
-# CHECK-NEXT: TypeError: this size depends on the data{{.*}}use x.shape[0]
-refused(lf.jit(lambda x, n: len(lf.repeat(x, n))), x, np.arange(3))
+# CHECK-NEXT: TypeError: this size depends on the data{{.*}}use it in arithmetic
+refused(lf.jit(lambda x, n: range(len(lf.repeat(x, n)))), x, np.arange(3))
 # CHECK-NEXT: TypeError: np.random.normal draws random numbers{{.*}}pass them as an argument
 refused(lf.jit(lambda y: y + np.random.normal()), x)
 # CHECK-NEXT: TypeError: mode must hold numbers{{.*}}'fast'{{.*}}static_argnames

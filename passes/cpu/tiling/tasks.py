@@ -12,6 +12,7 @@ from mlir import ir
 from linfuse.dialect.builder import (
     Expr,
     Extent,
+    bit_length,
     bits_of,
     ceil_divide,
     create,
@@ -55,6 +56,9 @@ MAX_PARTIALS = 1 << 18
 
 STEPS_FOR_A_PARTIAL = 64
 """The least work behind each partial result, so that merging stays a small part of the whole."""
+
+UPDATES_FOR_A_PARTIAL = 8
+"""The same for a scatter, whose steps are not vectorized. Fewer gained nothing on Zen 5."""
 
 SCATTER_COST = 48
 """The cost of one scalar update, in the units of `cost_of`."""
@@ -104,12 +108,14 @@ def tasks_for(group: Group, schedule: Schedule) -> Tasks:
     chunks: Extent = ENOUGH_TASKS // tiles
     for limit in (
         MAX_PARTIALS // outputs,
-        terms // partials // STEPS_FOR_A_PARTIAL,
+        terms // partials // (UPDATES_FOR_A_PARTIAL if scatter else STEPS_FOR_A_PARTIAL),
         cost // larger(TASK_COST // tile, 1),
     ):
         if covers(1, chunks := smaller(chunks, limit)) or covers(1, limit):
             return Tasks(steps)
-    if _is_exact_sum(first, schedule):
+    if scatter:  # There may be few. Two threads would take as long for three as for four.
+        chunks = index(1) << bit_length(index(chunks) >> 1)
+    elif _is_exact_sum(first, schedule):
         chunks = chunks * smaller(chunks // LEAST_CHUNKS_OF_A_SUM, 1)
     length = larger(sizes[first.reductions[0]], 1)
     unit = STEPS_FOR_A_PARTIAL if len(first.reductions) == 1 else 1

@@ -1,6 +1,6 @@
 // RUN: env LINFUSE_CPU=x86-64-v4 linfuse-opt %s --vectorize-scatters | FileCheck %s
 
-// CHECK: @main(%{{.+}}: memref<?xindex>, %[[COUNTS:.+]]: memref<?xi64>)
+// CHECK: @main(%[[ROWS:.+]]: memref<?xindex>, %[[COUNTS:.+]]: memref<?xi64>)
 
 // Few rows: each is compared to vectors of bytes.
 // CHECK:     scf.if
@@ -8,11 +8,12 @@
 // CHECK:       vector.reduction <add>
 // CHECK:       memref.store %{{.+}}, %[[COUNTS]]
 
-// Many rows: the steps that name one are kept, and their rows are fetched ahead.
+// Many rows: the steps that name one are kept, and their rows and the next steps are fetched ahead.
 // CHECK:     } else {
 // CHECK:       scf.if
 // CHECK:         llvm.experimental.vector.compress
 // CHECK:         memref.prefetch %[[COUNTS]]
+// CHECK:         memref.prefetch %[[ROWS]]
 // CHECK:         memref.store %{{.+}}, %[[COUNTS]]
 
 // Between the two, it stays as it is.
