@@ -4,7 +4,7 @@ from typing import Any
 
 from linfuse.dialect.builder import Expr, select
 from linfuse.dialect.core import arguments, sizes
-from linfuse.dialect.core.compute import as_position, compute, element
+from linfuse.dialect.core.compute import as_position, compute
 from linfuse.dialect.core.conversion import as_in_numpy, list_as
 from linfuse.dialect.core.promotion import require_broadcasts, result_dtype
 from linfuse.dialect.core.sizes import Dim
@@ -14,7 +14,7 @@ from linfuse.dialect.forms.windows import Span
 from linfuse.dialect.ir.checks import check
 from linfuse.dialect.ir.dtypes import BOOL, FLOAT64, INT64, is_float, is_integer
 from linfuse.dialect.ir.scalars import cast
-from linfuse.dialect.ops import creation, gathering, joining, reshaping, searching, sorting
+from linfuse.dialect.ops import creation, gathering, joining, reshaping, sorting
 
 from .declaring import COMPOSITES, along, as_array, at, numpy_function
 from .shapes import at_least
@@ -65,7 +65,7 @@ def _insert_block(arr: Tensor, obj: Any, values: Tensor, axis: int) -> Tensor:
 
 
 def _insert_at_each(arr: Tensor, places: Tensor, values: Tensor, axis: int) -> Tensor:
-    """Each element of the result counts the new ones up to it, which tells where it comes from."""
+    """A new slice lands at its place plus the number of new ones before it."""
     size, count = arr.shape[axis], places.size
 
     def checked(k: Expr) -> Expr:
@@ -77,19 +77,13 @@ def _insert_at_each(arr: Tensor, places: Tensor, values: Tensor, axis: int) -> T
 
     before = compute([count], checked)
     order = sorting.argsort(before)
-    # A place before the first gives each search a hit.
-    landed = joining.pad(before[order] + creation.arange(count), (1, 0), constant_values=-1)
-    values = _fitted(values, arr, axis, count)[at(axis, order)]
-    both = joining.concat([arr, values], axis)
-    passed = searching.searchsorted(landed, creation.arange(size + count), side="right")
-
-    def picked(*i: Expr) -> Expr:
-        last = as_position(passed[i[axis]]) - 1
-        is_new = as_position(element(landed, last)) == i[axis]
-        source = select(is_new, last - 1 + sizes.extent(size), i[axis] - last)
-        return element(both, *i[:axis], source, *i[axis + 1 :])
-
-    return compute(both.shape, picked)
+    landed = before[order] + creation.arange(count)
+    is_old = creation.ones([size + count], BOOL)
+    is_old[landed] = False
+    result = creation.zeros([*arr.shape[:axis], size + count, *arr.shape[axis + 1 :]], arr.dtype)
+    result[at(axis, is_old)] = arr
+    result[at(axis, landed)] = _fitted(values, arr, axis, count)[at(axis, order)]
+    return result
 
 
 _STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
