@@ -15,7 +15,7 @@ from .conversion import as_tensor
 from .tensor import OPERATORS, Sample, Tensor
 
 _MAY_OVERFLOW = "add subtract multiply floor_divide pow negative abs bitwise_left_shift".split()
-_ARITHMETIC = (*_MAY_OVERFLOW, "divide", "remainder", "positive", "bitwise_right_shift")
+_ARITHMETIC = _MAY_OVERFLOW + "divide remainder positive bitwise_right_shift bitwise_invert".split()
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
 _SIGNS = _COMPARISONS | {
     "add": "+",

@@ -176,6 +176,10 @@ def test_a_length_that_depends_on_the_data_is_no_text(text):
         lf.jit(lambda x: x if "2" in text(x[x > 0]) else -x)(np.ones(2))
 
 
+def test_a_comparison_of_such_a_length_is_inverted_as_pythons_bool():
+    assert lf.jit(lambda x: ~(len(x[x > 0]) > 1))(np.ones(2)) == -2
+
+
 def test_a_length_that_depends_on_the_data_can_be_shown(capsys):
     def described(y):
         return f"{len(y)} rows"
