@@ -138,15 +138,11 @@ def _nan_extremum(
     initial: Any = (),
     where: Any = True,
 ) -> Any:
-    if not isinstance(initial, tuple) or where is not True:
+    if is_float(a.dtype) or not isinstance(initial, tuple) or where is not True:
         return keywords.reduced(getattr(np, f"f{name}"), a, axis, None, keepdims, initial, where)
     if is_time(a.dtype):
         return times.extremum(name, a, axis, keepdims, skips_nat=True)
-    numbers = _without_nan(a, -np.inf if name == "max" else np.inf)
-    best = OPERATORS[name](numbers, axis, keepdims=keepdims)
-    if not is_float(a.dtype):
-        return best
-    return choose((a == a).any(axis, keepdims=keepdims), best, a.dtype.type(np.nan))
+    return OPERATORS[name](a, axis, keepdims=keepdims)
 
 
 def _nan_position(name: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:

@@ -87,7 +87,9 @@ def test_a_change_of_unit_floors_or_raises(target, rng, source, wanted):
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("source, wanted", itertools.permutations(["Y", "M", "W", "D", "15m"], 2))
+@pytest.mark.parametrize(
+    "source, wanted", list(itertools.permutations(["Y", "M", "W", "D", "15m"], 2))
+)
 def test_a_change_of_unit_is_numpys(target, source, wanted):
     x = np.arange(-150_000, 150_000, 1 if target == "cpu" else 997).view(f"M8[{source}]")
     assert_same_times(lf.astype(x, f"M8[{wanted}]"), x.astype(f"M8[{wanted}]"))
