@@ -124,27 +124,32 @@ def reshape(x: Tensor, shape: Shape, *, copy: bool | None = None) -> Tensor:
            [3, 4]])
     """
     wanted = [arguments.size(size, "shape") for size in arguments.several(shape)]
+    infers = any(map(sizes.is_minus_one, wanted))
     new = _resolved(wanted, x.size)
     if copy is not None and arguments.flag(copy, "copy"):
-        return _reshaped(x, new)
-    return reshaped_view(x, new, lambda strides: layouts.can_reshape(x.shape, strides, new))
+        return _reshaped(x, new, infers)
+    return reshaped_view(x, new, lambda steps: layouts.can_reshape(x.shape, steps, new), infers)
 
 
 def reshaped_view(
-    x: Tensor, new: list[Dim], is_shared: Callable[[layouts.Strides], bool | None]
+    x: Tensor,
+    new: list[Dim],
+    is_shared: Callable[[layouts.Strides], bool | None],
+    infers: bool = False,
 ) -> Tensor:
     old = list(x.shape)
     link = Link(
         x,
-        lambda base: _reshaped(base, new),
-        lambda _, changed: _reshaped(changed, old),
+        lambda base: _reshaped(base, new, infers),
+        lambda _, changed: _reshaped(changed, old, infers),
         lambda strides: layouts.reshaped(old, strides, new),
         is_shared,
     )
     return view_of(link)
 
 
-def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
+def _reshaped(x: Tensor, new: list[Dim], infers: bool = False) -> Tensor:
+    """`infers` says that the shape had a -1, so that none of its other sizes is 0."""
     old = list(x.shape)
     if any(sizes.identical(size, 0) for size in (*old, *new)):
         return uninitialized(new, x.dtype)
@@ -152,7 +157,7 @@ def _reshaped(x: Tensor, new: list[Dim]) -> Tensor:
     # one of those is empty, the others need not hold as many elements before as after.
     head = _common_start(old, new)
     tail = _common_start(old[head:][::-1], new[head:][::-1])
-    if not sizes.identical(sizes.total(old), sizes.total(new)):
+    if not infers and not sizes.identical(sizes.total(old), sizes.total(new)):
         head = tail = 0
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     if not before and not after:

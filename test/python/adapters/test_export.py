@@ -592,7 +592,8 @@ def test_a_paddle_model_is_exported(exported, tmp_path, model):
 @pytest.mark.sampled(one_in=80)
 def test_an_operator_is_exported_for_the_sizes_that_jit_takes(exported, entry, rng):
     rank = max(min(entry.ranks), min(2, max(entry.ranks)))
-    kinds = entry.kinds.replace("f", "") if entry.name.startswith("bitwise") else entry.kinds
+    is_for_integers = entry.name.startswith(("bitwise", "gcd", "lcm"))
+    kinds = entry.kinds.replace("f", "") if is_for_integers else entry.kinds
     dtype = np.dtype("float32" if "f" in kinds else "int32" if "i" in kinds else "bool")
     jitted = lf.jit(functools.partial(entry.call, lf))
 
